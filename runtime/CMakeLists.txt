@@ -1,0 +1,5 @@
+add_subdirectory(support)
+add_subdirectory(formats)
+add_subdirectory(verify)
+add_subdirectory(driver)
+add_subdirectory(vgpu)

@@ -1,0 +1,47 @@
+#ifndef MPK_RUNTIME_FORMATS_WEIGHTSTORE_H
+#define MPK_RUNTIME_FORMATS_WEIGHTSTORE_H
+
+#include "runtime/formats/ElementType.h"
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace mpk {
+
+class MappedFile;
+
+/// A row-major tensor inside a mapped file. Its bytes need not be aligned.
+struct StoredTensor {
+  /// As the file spells it, such as `BF16` or `I8`.
+  std::string typeName;
+  /// Empty for a type that mpkc does not compute with.
+  std::optional<ElementType> type;
+  std::vector<int64_t> shape;
+  std::string_view bytes;
+  std::filesystem::path file;
+};
+
+/// The tensors of one safetensors file or of a checkpoint's shards, memory-mapped.
+class WeightStore {
+public:
+  /// `path` is a .safetensors file, a shard index or a folder that holds either.
+  static WeightStore open(const std::filesystem::path &path);
+  /// Whether `folder` holds a safetensors file or a shard index.
+  static bool existsIn(const std::filesystem::path &folder);
+
+  const std::filesystem::path &origin() const { return source; }
+  const std::map<std::string, StoredTensor> &tensors() const { return byName; }
+  const StoredTensor *find(const std::string &name) const;
+
+private:
+  std::filesystem::path source;
+  std::vector<std::shared_ptr<MappedFile>> files;
+  std::map<std::string, StoredTensor> byName;
+};
+
+} // namespace mpk
+
+#endif

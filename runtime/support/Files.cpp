@@ -1,0 +1,118 @@
+#include "runtime/support/Files.h"
+
+#include "runtime/support/Error.h"
+
+#include <cerrno>
+#include <cstring>
+#include <fcntl.h>
+#include <random>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace fs = std::filesystem;
+
+namespace mpk {
+namespace {
+
+class Descriptor {
+public:
+  explicit Descriptor(int number) : number(number) {}
+  ~Descriptor() {
+    if (number >= 0)
+      close(number);
+  }
+  Descriptor(const Descriptor &) = delete;
+  Descriptor &operator=(const Descriptor &) = delete;
+
+  const int number;
+};
+
+bool writeAll(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    ssize_t written = write(descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR)
+      return false;
+    bytes.remove_prefix(std::max<ssize_t>(written, 0));
+  }
+  return true;
+}
+
+/// Devices and pipes are written in place: renaming over one would destroy it.
+bool isStream(const fs::path &path) {
+  std::error_code ignored;
+  return fs::is_other(fs::status(path, ignored));
+}
+
+} // namespace
+
+MappedFile::MappedFile(const fs::path &path) {
+  Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status = {};
+  if (file.number < 0 || fstat(file.number, &status) != 0)
+    throw BadInput("{}: cannot open: {}", path.string(), std::strerror(errno));
+  if (!S_ISREG(status.st_mode))
+    throw BadInput("{}: expected a regular file, found a {}", path.string(),
+                   S_ISDIR(status.st_mode) ? "folder" : "pipe or device");
+  if (status.st_size == 0)
+    return;
+  void *address = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.number, 0);
+  if (address == MAP_FAILED)
+    throw BadInput("{}: cannot map: {}", path.string(), std::strerror(errno));
+  mapping = std::string_view(static_cast<const char *>(address), status.st_size);
+}
+
+MappedFile::~MappedFile() {
+  if (!mapping.empty())
+    munmap(const_cast<char *>(mapping.data()), mapping.size());
+}
+
+void releaseMappedPages(std::string_view bytes) {
+  auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  auto address = reinterpret_cast<uintptr_t>(bytes.data());
+  uintptr_t begin = (address + page - 1) / page * page;
+  uintptr_t end = (address + bytes.size()) / page * page;
+  if (begin < end)
+    madvise(reinterpret_cast<void *>(begin), end - begin, MADV_DONTNEED);
+}
+
+std::string readFile(const fs::path &path) { return std::string(MappedFile(path).bytes()); }
+
+void checkWritable(const fs::path &path) {
+  std::error_code ignored;
+  if (path.empty())
+    throw BadInput("cannot write a file with an empty name");
+  if (fs::is_directory(path, ignored))
+    throw BadInput("{}: cannot write: it is a folder; name a file", path.string());
+  if (isStream(path))
+    return;
+  fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
+  if (access((folder / "").c_str(), W_OK) != 0)
+    throw BadInput("{}: cannot write in {}: {}", path.string(), folder.string(),
+                   std::strerror(errno));
+}
+
+void writeFile(const fs::path &path, std::string_view bytes) {
+  checkWritable(path);
+  if (isStream(path)) {
+    Descriptor stream(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+    if (stream.number < 0 || !writeAll(stream.number, bytes))
+      throw Failure("{}: cannot write: {}", path.string(), std::strerror(errno));
+    return;
+  }
+  // Resolved first, so that a symbolic link keeps pointing at the new contents.
+  fs::path target = fs::weakly_canonical(path);
+  fs::path temporary = target.parent_path() / fmt::format(".mpk-{:08x}", std::random_device()());
+  Descriptor file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (file.number >= 0 && writeAll(file.number, bytes) && fsync(file.number) == 0 &&
+      rename(temporary.c_str(), target.c_str()) == 0)
+    return;
+  int cause = errno;
+  if (file.number >= 0)
+    unlink(temporary.c_str());
+  throw Failure("{}: cannot write: {}", path.string(), std::strerror(cause));
+}
+
+fs::path executableFolder() { return fs::read_symlink("/proc/self/exe").parent_path(); }
+
+} // namespace mpk

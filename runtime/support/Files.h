@@ -1,0 +1,40 @@
+#ifndef MPK_RUNTIME_SUPPORT_FILES_H
+#define MPK_RUNTIME_SUPPORT_FILES_H
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace mpk {
+
+/// A regular file mapped read-only. Throws BadInput if it cannot be opened.
+class MappedFile {
+public:
+  explicit MappedFile(const std::filesystem::path &path);
+  ~MappedFile();
+  MappedFile(const MappedFile &) = delete;
+  MappedFile &operator=(const MappedFile &) = delete;
+
+  std::string_view bytes() const { return mapping; }
+
+private:
+  std::string_view mapping;
+};
+
+/// Gives back the memory behind part of a MappedFile. It stays readable.
+void releaseMappedPages(std::string_view bytes);
+
+std::string readFile(const std::filesystem::path &path);
+
+/// Throws BadInput if writeFile could not succeed, so that long work is not done in vain.
+void checkWritable(const std::filesystem::path &path);
+
+/// Replaces the file in one step: after a failure the old contents are whole.
+void writeFile(const std::filesystem::path &path, std::string_view bytes);
+
+/// The folder of the running program.
+std::filesystem::path executableFolder();
+
+} // namespace mpk
+
+#endif

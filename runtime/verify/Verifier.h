@@ -1,0 +1,41 @@
+#ifndef MPK_RUNTIME_VERIFY_VERIFIER_H
+#define MPK_RUNTIME_VERIFY_VERIFIER_H
+
+#include "runtime/verify/Schedule.h"
+
+#include <string_view>
+
+namespace mpk {
+
+/// In order of precedence: a schedule gets the first that applies.
+enum class Verdict { Malformed, OutOfBounds, Deadlock, Race, Uninitialized, Safe };
+
+std::string_view toString(Verdict verdict);
+
+struct Finding {
+  /// A remark about one task, by its index in the schedule.
+  struct Note {
+    uint32_t task = 0;
+    std::string message;
+  };
+
+  Verdict verdict = Verdict::Safe;
+  std::string message;
+  /// The tasks involved, the one most at fault first.
+  std::vector<Note> notes;
+
+  bool isSafe() const { return verdict == Verdict::Safe; }
+};
+
+struct VerifyOptions {
+  /// A task that every other task must precede, or the verdict is a race. The kernel starts the
+  /// next step when this one ends.
+  std::optional<uint32_t> closingTask;
+};
+
+/// Judges a schedule exactly, trusting nothing in it.
+Finding verifySchedule(const Schedule &schedule, const VerifyOptions &options = {});
+
+} // namespace mpk
+
+#endif

@@ -1,0 +1,18 @@
+find_package(GTest REQUIRED)
+
+mpk_library(MpkTestSupport SOURCES support/TestSupport.cpp
+            LINKS MpkSupport GTest::gtest GTest::gmock)
+target_compile_definitions(MpkTestSupport PRIVATE MPK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# mpk_test(name SOURCES ... LINKS ...): one GoogleTest program, run by CTest as one test.
+function(mpk_test name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LINKS" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/bin)
+  target_compile_options(${name} PRIVATE -O0)
+  target_link_libraries(${name} PRIVATE ${ARG_LINKS} MpkTestSupport GTest::gtest_main)
+  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+endfunction()
+
+add_subdirectory(runtime)
+add_subdirectory(tools)

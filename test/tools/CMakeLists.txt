@@ -1,0 +1,2 @@
+add_subdirectory(tokenizer)
+add_subdirectory(hub)
