@@ -1,0 +1,35 @@
+#ifndef MPK_TOOLS_HUB_HUB_H
+#define MPK_TOOLS_HUB_HUB_H
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace mpk {
+
+/// Whether `text` has the form `owner/name` or `name` and does not end as a model file's name
+/// does. Only the spelling is judged: a caller tries `text` as a path first.
+bool looksLikeHubId(std::string_view text);
+
+struct HubRequest {
+  std::string id;
+  /// A branch, a tag or a full commit hash.
+  std::string revision = "main";
+  /// One file of the repository, in place of the checkpoint at its root.
+  std::optional<std::string> file;
+  /// When false, `config.json` is enough.
+  bool needsWeights = true;
+};
+
+/// The snapshot folder in the Hugging Face cache or, with `request.file`, that file in it. A hit
+/// needs neither the network nor Python. A miss is announced through `report`, in a line without
+/// its newline, and downloaded by the hub's own client, which writes to standard error.
+/// Throws BadInput if the model cannot be found, and Failure if its download fails.
+std::filesystem::path resolveHubModel(const HubRequest &request,
+                                      const std::function<void(std::string_view)> &report);
+
+} // namespace mpk
+
+#endif
