@@ -1,0 +1,1 @@
+mpk_library(MpkFormats SOURCES Npy.cpp Safetensors.cpp WeightStore.cpp LINKS MpkSupport)

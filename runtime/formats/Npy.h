@@ -13,6 +13,7 @@ struct FloatArray {
   std::vector<float> values;
 };
 
+/// Reads little-endian float32 in C order, and throws BadInput for anything else.
 FloatArray readNpy(const std::filesystem::path &path);
 void writeNpy(const std::filesystem::path &path, const FloatArray &array);
 

@@ -27,7 +27,8 @@ struct StoredTensor {
 /// The tensors of one safetensors file or of a checkpoint's shards, memory-mapped.
 class WeightStore {
 public:
-  /// `path` is a .safetensors file, a shard index or a folder that holds either.
+  /// `path` is a .safetensors file, a shard index or a folder that holds either. Every header
+  /// is validated; what is wrong, or is weights in another format, throws BadInput.
   static WeightStore open(const std::filesystem::path &path);
   /// Whether `folder` holds a safetensors file or a shard index.
   static bool existsIn(const std::filesystem::path &folder);
@@ -37,6 +38,9 @@ public:
   const StoredTensor *find(const std::string &name) const;
 
 private:
+  void addFile(const std::filesystem::path &file);
+  void addShards(const std::filesystem::path &index);
+
   std::filesystem::path source;
   std::vector<std::shared_ptr<MappedFile>> files;
   std::map<std::string, StoredTensor> byName;

@@ -1,0 +1,1 @@
+mpk_test(FormatsTest SOURCES NpyTest.cpp WeightStoreTest.cpp LINKS MpkFormats)

@@ -1,0 +1,137 @@
+#include "runtime/formats/Npy.h"
+
+#include "runtime/formats/Shape.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/Files.h"
+#include "runtime/support/Json.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+#include <fmt/format.h>
+
+namespace fs = std::filesystem;
+
+namespace mpk {
+namespace {
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+constexpr size_t kVersionBytes = 2;
+constexpr size_t kDataAlignment = 64;
+constexpr size_t kMaxRank = 64;
+
+/// The header, a Python dictionary such as `{'descr': '<f4', 'fortran_order': False, 'shape': ()}`.
+class Header {
+public:
+  Header(std::string_view text, const fs::path &path) : text(text), path(path) {}
+
+  /// The text from the start of the key's value onwards.
+  std::string_view valueOf(std::string_view key) const {
+    size_t at =
+        std::min(text.find(fmt::format("'{}'", key)), text.find(fmt::format("\"{}\"", key)));
+    if (at == std::string_view::npos)
+      refuse(key);
+    return skip(text.substr(at + key.size() + 2), ": ");
+  }
+
+  std::string_view type() const {
+    std::string_view value = valueOf("descr");
+    if (!value.starts_with('\'') && !value.starts_with('"'))
+      refuse("descr");
+    return value.substr(1, std::min<size_t>(value.find(value[0], 1) - 1, 16));
+  }
+
+  std::vector<int64_t> shape() const {
+    std::string_view rest = valueOf("shape");
+    if (!rest.starts_with('('))
+      refuse("shape");
+    std::vector<int64_t> extents;
+    for (rest = skip(rest.substr(1), " "); !rest.starts_with(')');) {
+      auto [end, error] =
+          std::from_chars(rest.data(), rest.data() + rest.size(), extents.emplace_back());
+      if (error != std::errc() || extents.size() > kMaxRank)
+        refuse("shape");
+      rest = skip(rest.substr(end - rest.data()), ", ");
+    }
+    return extents;
+  }
+
+  [[noreturn]] void refuse(std::string_view key) const {
+    throw BadInput("{}: the .npy header has no valid '{}'; write the file with numpy.save",
+                   path.string(), key);
+  }
+
+private:
+  static std::string_view skip(std::string_view from, std::string_view characters) {
+    return from.substr(std::min(from.find_first_not_of(characters), from.size()));
+  }
+
+  std::string_view text;
+  const fs::path &path;
+};
+
+/// Returns the header's text and leaves the data in `bytes`.
+std::string_view takeHeader(std::string_view &bytes, const fs::path &path) {
+  auto take = [&](size_t count) {
+    if (bytes.size() < count)
+      throw BadInput("{}: truncated inside the .npy header; write it again", path.string());
+    std::string_view taken = bytes.substr(0, count);
+    bytes.remove_prefix(count);
+    return taken;
+  };
+  if (!bytes.starts_with(kMagic))
+    throw BadInput("{}: not a .npy file; write it with numpy.save", path.string());
+  int major = static_cast<uint8_t>(take(kMagic.size() + kVersionBytes)[kMagic.size()]);
+  if (major < 1 || major > 3)
+    throw BadInput("{}: expected .npy version 1 to 3, found {}", path.string(), major);
+  std::string_view field = take(major == 1 ? sizeof(uint16_t) : sizeof(uint32_t));
+  uint32_t length = 0;
+  std::memcpy(&length, field.data(), field.size());
+  return take(length);
+}
+
+} // namespace
+
+FloatArray readNpy(const fs::path &path) {
+  MappedFile file(path);
+  std::string_view data = file.bytes();
+  Header header(takeHeader(data, path), path);
+  if (header.type() != "<f4")
+    throw BadInput("{}: expected float32 (\"<f4\"), found {}; save array.astype('<f4')",
+                   path.string(), quoteJson(header.type()));
+  if (!header.valueOf("fortran_order").starts_with("False"))
+    throw BadInput("{}: the array is in Fortran order; save numpy.ascontiguousarray(array)",
+                   path.string());
+
+  FloatArray array{header.shape(), {}};
+  std::optional<int64_t> needed = checkedVolume(array.shape, sizeof(float));
+  if (!needed)
+    header.refuse("shape");
+  if (*needed != std::ssize(data))
+    throw BadInput("{}: the shape [{}] takes {} bytes, but the file has {} after its header",
+                   path.string(), fmt::join(array.shape, ", "), *needed, data.size());
+  array.values.resize(data.size() / sizeof(float));
+  std::ranges::copy(data, reinterpret_cast<char *>(array.values.data()));
+  return array;
+}
+
+void writeNpy(const fs::path &path, const FloatArray &array) {
+  if (array.shape.size() > kMaxRank || checkedVolume(array.shape) != std::ssize(array.values))
+    throw BadInput("{}: cannot write {} values in the shape [{}]", path.string(),
+                   array.values.size(), fmt::join(array.shape, ", "));
+  std::string header =
+      fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}{}), }}",
+                  fmt::join(array.shape, ", "), array.shape.size() == 1 ? "," : "");
+  size_t unpadded = kMagic.size() + kVersionBytes + sizeof(uint16_t) + header.size() + 1;
+  header.append(kDataAlignment - unpadded % kDataAlignment, ' ');
+  header += '\n';
+
+  std::string bytes(kMagic);
+  bytes += {1, 0, static_cast<char>(header.size()), static_cast<char>(header.size() >> 8)};
+  bytes += header;
+  bytes.append(reinterpret_cast<const char *>(array.values.data()),
+               array.values.size() * sizeof(float));
+  writeFile(path, bytes);
+}
+
+} // namespace mpk

@@ -1,0 +1,143 @@
+#include "runtime/formats/WeightStore.h"
+
+#include "runtime/formats/Safetensors.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/Files.h"
+#include "runtime/support/Json.h"
+
+#include <algorithm>
+#include <fmt/format.h>
+#include <set>
+
+namespace fs = std::filesystem;
+
+namespace mpk {
+namespace {
+
+constexpr std::string_view kFileSuffix = ".safetensors";
+constexpr std::string_view kIndexSuffix = ".safetensors.index.json";
+
+/// Broken links are listed too, so that they are reported as what they are.
+std::vector<std::string> namesEndingIn(const fs::path &folder, std::string_view suffix) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error))
+    if (std::string name = entry->path().filename(); name.ends_with(suffix) && name[0] != '.')
+      names.push_back(std::move(name));
+  std::ranges::sort(names);
+  return names;
+}
+
+void refuseAdapter(const fs::path &path) {
+  if (path.stem() == "adapter_model")
+    throw BadInput("{}: this is an adapter (LoRA), not a whole model; merge it into its base model "
+                   "with PEFT's merge_and_unload, and use the folder that save_pretrained writes",
+                   path.string());
+}
+
+[[noreturn]] void refuseFolderWithoutSafetensors(const fs::path &folder) {
+  for (std::string_view suffix : {".gguf", ".bin", ".pth", ".pt"}) {
+    std::vector<std::string> names = namesEndingIn(folder, suffix);
+    std::erase(names, "training_args.bin");
+    if (names.empty())
+      continue;
+    refuseAdapter(folder / names[0]);
+    if (suffix == ".gguf")
+      throw BadInput("{}: the weights are GGUF ({}), which mpkc does not read; use the model's "
+                     "safetensors release",
+                     folder.string(), names[0]);
+    throw BadInput("{}: the weights are a PyTorch pickle ({}), which mpkc does not read; load the "
+                   "model in transformers and call save_pretrained to get safetensors",
+                   folder.string(), names[0]);
+  }
+  throw BadInput("{}: found no weights; expected model{} or model{}", folder.string(), kFileSuffix,
+                 kIndexSuffix);
+}
+
+/// The usual names win, in transformers' order. Any other must be the only candidate.
+fs::path chooseInFolder(const fs::path &folder) {
+  std::vector<std::string> files = namesEndingIn(folder, kFileSuffix);
+  std::vector<std::string> indices = namesEndingIn(folder, kIndexSuffix);
+  if (std::ranges::count(files, "model.safetensors"))
+    return folder / "model.safetensors";
+  if (std::ranges::count(indices, "model.safetensors.index.json"))
+    return folder / "model.safetensors.index.json";
+
+  const std::vector<std::string> &candidates = indices.empty() ? files : indices;
+  if (candidates.empty())
+    refuseFolderWithoutSafetensors(folder);
+  if (indices.empty() && files[0].find("-of-0") != std::string::npos)
+    throw BadInput("{}: found the shard {} but no index; download model{} too", folder.string(),
+                   files[0], kIndexSuffix);
+  if (candidates.size() > 1)
+    throw BadInput("{}: cannot choose between {}; name one of them", folder.string(),
+                   fmt::join(candidates, ", "));
+  return folder / candidates[0];
+}
+
+void refuseBrokenLink(const fs::path &path) {
+  std::error_code ignored;
+  if (fs::is_symlink(path, ignored) && !fs::exists(path, ignored))
+    throw BadInput("{}: a link to {}, which does not exist; download the model again, or copy its "
+                   "folder with `cp -rL`",
+                   path.string(), fs::read_symlink(path, ignored).string());
+}
+
+} // namespace
+
+WeightStore WeightStore::open(const fs::path &path) {
+  std::error_code ignored;
+  fs::path chosen = fs::is_directory(path, ignored) ? chooseInFolder(path) : path;
+  refuseAdapter(chosen);
+  refuseBrokenLink(chosen);
+  WeightStore store;
+  store.source = path;
+  if (chosen.extension() == ".json")
+    store.addShards(chosen);
+  else
+    store.addFile(chosen);
+  return store;
+}
+
+bool WeightStore::existsIn(const fs::path &folder) {
+  return !namesEndingIn(folder, kFileSuffix).empty() ||
+         !namesEndingIn(folder, kIndexSuffix).empty();
+}
+
+const StoredTensor *WeightStore::find(const std::string &name) const {
+  auto found = byName.find(name);
+  return found == byName.end() ? nullptr : &found->second;
+}
+
+void WeightStore::addFile(const fs::path &file) {
+  files.push_back(std::make_shared<MappedFile>(file));
+  std::map<std::string, StoredTensor> added = readSafetensors(files.back()->bytes(), file);
+  byName.merge(added);
+  if (added.empty())
+    return;
+  const std::string &name = added.begin()->first;
+  throw BadInput("{}: the tensor {} is also in {}; the shards come from different saves, so "
+                 "download or save the model again",
+                 file.string(), quoteJson(name), byName.at(name).file.string());
+}
+
+void WeightStore::addShards(const fs::path &index) {
+  std::map<std::string, fs::path> shardOf = readShardIndex(MappedFile(index).bytes(), index);
+  std::set<fs::path> seen;
+  for (const auto &[name, shard] : shardOf) {
+    if (seen.insert(shard).second) {
+      refuseBrokenLink(shard);
+      if (std::error_code ignored; !fs::exists(shard, ignored))
+        throw BadInput("{}: the shard {} is missing; the download is incomplete, so fetch it again",
+                       index.string(), quoteJson(shard.filename().string()));
+      addFile(shard);
+    }
+    const StoredTensor *tensor = find(name);
+    if (!tensor || tensor->file != shard)
+      throw BadInput("{}: the tensor {} is not in its shard {}; the index comes from another save, "
+                     "so download or save the model again",
+                     index.string(), quoteJson(name), quoteJson(shard.filename().string()));
+  }
+}
+
+} // namespace mpk
