@@ -1,0 +1,25 @@
+#ifndef MPK_TOOLS_TOKENIZER_FIELDS_H
+#define MPK_TOOLS_TOKENIZER_FIELDS_H
+
+#include "runtime/support/Json.h"
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace mpk {
+
+/// The steps of one stage of a tokenizer file, with each `Sequence` replaced by its `listKey`.
+std::vector<JsonValue> stepsOf(const std::optional<JsonValue> &stage, std::string_view listKey);
+
+/// The string at `key`. Throws BadInput unless it is one of `supported`.
+std::string supportedChoice(const JsonValue &object, std::string_view key,
+                            const std::vector<std::string_view> &supported);
+
+bool readFlag(const JsonValue &object, std::string_view key, bool otherwise = false);
+
+int32_t readTokenId(const JsonValue &id);
+
+} // namespace mpk
+
+#endif

@@ -1,0 +1,40 @@
+#ifndef MPK_TOOLS_TOKENIZER_UNICODE_H
+#define MPK_TOOLS_TOKENIZER_UNICODE_H
+
+#include <string>
+#include <string_view>
+
+namespace mpk::unicode {
+
+/// The start of some bytes, read as UTF-8. An invalid or unfinished character spans the bytes that
+/// one U+FFFD replaces: the Unicode standard's "maximal subpart".
+struct Character {
+  enum class State { Whole, Unfinished, Invalid };
+
+  State state;
+  size_t length;
+  char32_t code;
+};
+
+/// `bytes` is not empty.
+Character firstCharacter(std::string_view bytes);
+/// `text` is valid UTF-8 and not empty.
+Character lastCharacter(std::string_view text);
+
+std::string toUtf8(char32_t code);
+
+bool isWhiteSpace(char32_t code);
+/// `\w` as Unicode Technical Standard 18 defines it.
+bool isWordCharacter(char32_t code);
+
+struct NormalForm {
+  bool compatible;
+  bool composed;
+};
+
+/// `text` is valid UTF-8.
+std::string normalize(std::string_view text, NormalForm form);
+
+} // namespace mpk::unicode
+
+#endif
