@@ -13,13 +13,14 @@ enum class Verdict { Malformed, OutOfBounds, Deadlock, Race, Uninitialized, Safe
 std::string_view toString(Verdict verdict);
 
 struct Finding {
-  /// A remark about one task, by its index in the schedule.
+  /// A remark about one task, by its index in the schedule. It reads on from the task's name.
   struct Note {
     uint32_t task = 0;
     std::string message;
   };
 
   Verdict verdict = Verdict::Safe;
+  /// Complete without the notes. Empty when safe.
   std::string message;
   /// The tasks involved, the one most at fault first.
   std::vector<Note> notes;

@@ -1,0 +1,15 @@
+#ifndef MPK_RUNTIME_VERIFY_SCHEDULEJSON_H
+#define MPK_RUNTIME_VERIFY_SCHEDULEJSON_H
+
+#include "runtime/support/Json.h"
+#include "runtime/verify/Schedule.h"
+
+namespace mpk {
+
+/// Reads the format of docs/schedule-format.md, ignoring keys that it does not define. Throws
+/// BadInput if the schedule is malformed. Only the limit on pieces is left to verifySchedule.
+Schedule readSchedule(const JsonValue &document);
+
+} // namespace mpk
+
+#endif
