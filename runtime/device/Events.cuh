@@ -1,0 +1,62 @@
+// Events are counters that only grow. A block signals with a barrier and then one release, and
+// waits with one acquire and then a barrier, which orders every thread's accesses on both sides.
+
+#ifndef MPK_RUNTIME_DEVICE_EVENTS_CUH
+#define MPK_RUNTIME_DEVICE_EVENTS_CUH
+
+#include "runtime/device/Ptx.cuh"
+
+/// The device address of a member of the `Type` at `base`.
+#define MPK_MEMBER_ADDRESS(base, Type, member) reinterpret_cast<U64>(&((Type *)(base))->member)
+
+namespace mpk::device {
+
+/// This warp polls and signals. It is the last, which small tiles leave without other work.
+constexpr U32 kEventWarp = kWarps - 1;
+
+MPK_DEVICE U64 counterAddress(const LaunchParams &launch, U32 event) {
+  return launch.counters + U64(event) * kCounterBytes;
+}
+
+MPK_DEVICE U64 stepCounterAddress(const LaunchParams &launch) {
+  return MPK_MEMBER_ADDRESS(launch.control, Control, steps);
+}
+
+MPK_DEVICE bool hasFault(const LaunchParams &launch) {
+  return ptx::loadRelaxedGpu(MPK_MEMBER_ADDRESS(launch.control, Control, fault.code)) != 0;
+}
+
+MPK_DEVICE void raiseFault(const LaunchParams &launch, const Fault &fault) {
+  U64 record = MPK_MEMBER_ADDRESS(launch.control, Control, fault);
+  if (ptx::compareAndSwapRelaxedGpu(record, 0, U32(fault.code)) != 0)
+    return;
+  ptx::storeWord(MPK_MEMBER_ADDRESS(record, Fault, task), fault.task);
+  ptx::storeWord(MPK_MEMBER_ADDRESS(record, Fault, event), fault.event);
+  ptx::storeWord(MPK_MEMBER_ADDRESS(record, Fault, missingSignals), fault.missingSignals);
+}
+
+/// Returns false if the launch has a fault or the wait outlasts its limit.
+MPK_DEVICE bool awaitCounter(const LaunchParams &launch, U64 counter, U32 target, U32 task,
+                             U32 event) {
+  constexpr U32 kPollsPerCheck = 64;
+  U64 start = ptx::nanoseconds();
+#pragma unroll 1
+  for (U32 polls = 1;; ++polls) {
+    // A signed difference survives wrap-around.
+    int missing = int(target - ptx::loadAcquireGpu(counter));
+    if (missing <= 0)
+      return true;
+    if (polls % kPollsPerCheck != 0)
+      continue;
+    if (hasFault(launch))
+      return false;
+    if (ptx::nanoseconds() - start > launch.waitLimitNanoseconds) {
+      raiseFault(launch, {FaultCode::TimedOut, task, event, U32(missing)});
+      return false;
+    }
+  }
+}
+
+} // namespace mpk::device
+
+#endif

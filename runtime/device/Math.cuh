@@ -1,0 +1,59 @@
+#ifndef MPK_RUNTIME_DEVICE_MATH_CUH
+#define MPK_RUNTIME_DEVICE_MATH_CUH
+
+#include "runtime/device/Ptx.cuh"
+
+namespace mpk::device {
+
+constexpr float kLog2E = 1.44269504088896341F;
+
+MPK_DEVICE constexpr U32 smaller(U32 a, U32 b) { return a < b ? a : b; }
+MPK_DEVICE constexpr U32 larger(U32 a, U32 b) { return a > b ? a : b; }
+MPK_DEVICE constexpr U32 divideUp(U32 a, U32 b) { return (a + b - 1) / b; }
+MPK_DEVICE constexpr U32 roundUp(U32 a, U32 b) { return divideUp(a, b) * b; }
+
+MPK_DEVICE float warpSum(float value) {
+#pragma unroll
+  for (U32 mask = kWarpSize / 2; mask > 0; mask /= 2)
+    value += ptx::asFloat(ptx::exchangeXor(ptx::asBits(value), mask));
+  return value;
+}
+
+MPK_DEVICE float warpMax(float value) {
+#pragma unroll
+  for (U32 mask = kWarpSize / 2; mask > 0; mask /= 2)
+    value = ptx::max(value, ptx::asFloat(ptx::exchangeXor(ptx::asBits(value), mask)));
+  return value;
+}
+
+MPK_DEVICE float inverseRms(float sumOfSquares, U32 count, float epsilon) {
+  return ptx::inverseSqrt(ptx::fma(sumOfSquares, 1.0F / float(count), epsilon));
+}
+
+MPK_DEVICE float sigmoid(float x) { return ptx::reciprocal(1.0F + ptx::exp2(x * -kLog2E)); }
+
+// Activation functions.
+
+struct Identity {
+  static MPK_DEVICE float apply(float x) { return x; }
+};
+
+struct Silu {
+  static MPK_DEVICE float apply(float x) { return x * sigmoid(x); }
+};
+
+struct Relu {
+  static MPK_DEVICE float apply(float x) { return x < 0 ? 0 : x; }
+};
+
+struct GeluTanh {
+  /// (1 + tanh u) / 2 is sigmoid(2u), and `tanh.approx` is too coarse for float32 accuracy.
+  static MPK_DEVICE float apply(float x) {
+    constexpr float kTwiceRootOfTwoOverPi = 1.59576912160573071F;
+    return x * sigmoid(kTwiceRootOfTwoOverPi * x * ptx::fma(0.044715F * x, x, 1.0F));
+  }
+};
+
+} // namespace mpk::device
+
+#endif

@@ -1,0 +1,304 @@
+// One wrapper per PTX instruction. Global memory is addressed by integer and touched only here, so
+// the compiler cannot turn a load of data written in this launch into `ld.global.nc`.
+
+#ifndef MPK_RUNTIME_DEVICE_PTX_CUH
+#define MPK_RUNTIME_DEVICE_PTX_CUH
+
+#include "runtime/device/Abi.h"
+
+#ifdef __CUDACC_RTC__
+#define MPK_DEVICE __device__ __forceinline__
+#define MPK_SHARED __shared__
+#else
+#define MPK_DEVICE __attribute__((device, always_inline)) inline
+#define MPK_SHARED __attribute__((shared))
+#endif
+
+namespace mpk::device {
+
+/// Registers that move together.
+template <U32 Count>
+struct alignas(Count < 4 ? 4 * Count : 16) Words {
+  U32 word[Count];
+};
+
+namespace ptx {
+
+/// Volatile, so that what a task derives from it is not hoisted out of the queue's loop and kept
+/// in registers through every other task.
+MPK_DEVICE U32 threadIndex() {
+  U32 index;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+  __builtin_assume(index < kThreads);
+  return index;
+}
+
+MPK_DEVICE U32 blockIndex() {
+  U32 index;
+  asm("mov.u32 %0, %%ctaid.x;" : "=r"(index));
+  return index;
+}
+
+MPK_DEVICE U64 nanoseconds() {
+  U64 time;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+}
+
+MPK_DEVICE U32 sharedAddress(const void *pointer) {
+#ifdef __CUDACC_RTC__
+  return static_cast<U32>(__cvta_generic_to_shared(pointer));
+#else
+  return static_cast<U32>(reinterpret_cast<U64>(pointer));
+#endif
+}
+
+// Barriers and exchanges. Every lane of the warp must arrive.
+
+MPK_DEVICE void syncBlock() { asm volatile("bar.sync 0;" ::: "memory"); }
+MPK_DEVICE void syncWarp() { asm volatile("bar.warp.sync 0xffffffff;" ::: "memory"); }
+
+/// A block barrier that also tells whether any thread passed true.
+MPK_DEVICE bool syncBlockAny(bool vote) {
+  U32 any;
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.or.pred p, 0, p;"
+               " selp.u32 %0, 1, 0, p; }"
+               : "=r"(any)
+               : "r"(U32(vote))
+               : "memory");
+  return any != 0;
+}
+
+MPK_DEVICE U32 exchangeXor(U32 value, U32 laneMask) {
+  asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, 0xffffffff;" : "+r"(value) : "r"(laneMask));
+  return value;
+}
+
+// Weak global accesses, ordered by the events around a task.
+
+MPK_DEVICE U32 loadHalfWord(U64 address) {
+  U32 value;
+  asm volatile("ld.global.u16 %0, [%1];" : "=r"(value) : "l"(address));
+  return value;
+}
+
+MPK_DEVICE U32 loadWord(U64 address) {
+  U32 value;
+  asm volatile("ld.global.u32 %0, [%1];" : "=r"(value) : "l"(address));
+  return value;
+}
+
+MPK_DEVICE Words<2> loadPair(U64 address) {
+  Words<2> v;
+  asm volatile("ld.global.v2.u32 {%0, %1}, [%2];"
+               : "=r"(v.word[0]), "=r"(v.word[1])
+               : "l"(address));
+  return v;
+}
+
+MPK_DEVICE Words<4> loadQuad(U64 address) {
+  Words<4> v;
+  asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v.word[0]), "=r"(v.word[1]), "=r"(v.word[2]), "=r"(v.word[3])
+               : "l"(address));
+  return v;
+}
+
+MPK_DEVICE void storeHalfWord(U64 address, U32 value) {
+  asm volatile("st.global.u16 [%0], %1;" ::"l"(address), "r"(value));
+}
+
+MPK_DEVICE void storeWord(U64 address, U32 value) {
+  asm volatile("st.global.u32 [%0], %1;" ::"l"(address), "r"(value));
+}
+
+MPK_DEVICE void storePair(U64 address, U32 first, U32 second) {
+  asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(address), "r"(first), "r"(second));
+}
+
+// Loads for data that nothing writes during the launch and that is read once. Without `wanted`,
+// the registers keep their values.
+
+MPK_DEVICE void streamIf(bool wanted, Words<4> &v, U64 address) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0;"
+               " @p ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4]; }"
+               : "+r"(v.word[0]), "+r"(v.word[1]), "+r"(v.word[2]), "+r"(v.word[3])
+               : "l"(address), "r"(U32(wanted)));
+}
+
+MPK_DEVICE void streamIf(bool wanted, Words<2> &v, U64 address) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %3, 0;"
+               " @p ld.global.nc.L1::no_allocate.L2::128B.v2.u32 {%0, %1}, [%2]; }"
+               : "+r"(v.word[0]), "+r"(v.word[1])
+               : "l"(address), "r"(U32(wanted)));
+}
+
+MPK_DEVICE void prefetchToL2(U64 address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+// Strong accesses, named by ordering and scope.
+
+MPK_DEVICE U32 loadAcquireGpu(U64 address) {
+  U32 value;
+  asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(address) : "memory");
+  return value;
+}
+
+MPK_DEVICE U32 loadRelaxedGpu(U64 address) {
+  U32 value;
+  asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(address) : "memory");
+  return value;
+}
+
+MPK_DEVICE U32 loadRelaxedSystem(U64 address) {
+  U32 value;
+  asm volatile("ld.relaxed.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(address) : "memory");
+  return value;
+}
+
+MPK_DEVICE void storeRelaxedSystem(U64 address, U32 value) {
+  asm volatile("st.relaxed.sys.global.u32 [%0], %1;" ::"l"(address), "r"(value) : "memory");
+}
+
+MPK_DEVICE void incrementReleaseGpu(U64 address) {
+  asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(address) : "memory");
+}
+
+MPK_DEVICE U32 compareAndSwapRelaxedGpu(U64 address, U32 expected, U32 desired) {
+  U32 old;
+  asm volatile("atom.relaxed.gpu.global.cas.b32 %0, [%1], %2, %3;"
+               : "=r"(old)
+               : "l"(address), "r"(expected), "r"(desired)
+               : "memory");
+  return old;
+}
+
+// Asynchronous copies. A wait covers the caller's own copies; other readers need a barrier too.
+
+/// Fills 16 bytes of shared memory: `bytes` of them from `source`, the rest with zeros.
+MPK_DEVICE void copyAsync(void *destination, U64 source, U32 bytes = 16) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(sharedAddress(destination)),
+               "l"(source), "r"(bytes)
+               : "memory");
+}
+
+MPK_DEVICE void commitCopies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+MPK_DEVICE void awaitAllCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+MPK_DEVICE void awaitAllButLastCopyGroup() { asm volatile("cp.async.wait_group 1;" ::: "memory"); }
+
+// Tensor cores. Lane 8m + r gives the address of row r of matrix m, and a row is 16 bytes.
+
+MPK_DEVICE Words<2> loadTwoMatrices(const void *row) {
+  Words<2> v;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
+               : "=r"(v.word[0]), "=r"(v.word[1])
+               : "r"(sharedAddress(row))
+               : "memory");
+  return v;
+}
+
+MPK_DEVICE Words<4> loadFourMatrices(const void *row) {
+  Words<4> v;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v.word[0]), "=r"(v.word[1]), "=r"(v.word[2]), "=r"(v.word[3])
+               : "r"(sharedAddress(row))
+               : "memory");
+  return v;
+}
+
+MPK_DEVICE Words<4> loadFourMatricesTransposed(const void *row) {
+  Words<4> v;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v.word[0]), "=r"(v.word[1]), "=r"(v.word[2]), "=r"(v.word[3])
+               : "r"(sharedAddress(row))
+               : "memory");
+  return v;
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a name and a string literal.
+#define MPK_DEFINE_MMA(name, form)                                                                 \
+  MPK_DEVICE void name(float (&sum)[4], const Words<4> &a, const Words<2> &b) {                    \
+    asm volatile("mma.sync.aligned." form ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9},"     \
+                 " {%0, %1, %2, %3};"                                                              \
+                 : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])                          \
+                 : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "r"(b.word[0]), \
+                   "r"(b.word[1]));                                                                \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+MPK_DEFINE_MMA(mmaBf16, "m16n8k16.row.col.f32.bf16.bf16")
+MPK_DEFINE_MMA(mmaF16, "m16n8k16.row.col.f32.f16.f16")
+MPK_DEFINE_MMA(mmaTf32, "m16n8k8.row.col.f32.tf32.tf32")
+#undef MPK_DEFINE_MMA
+
+// Conversions and arithmetic.
+
+MPK_DEVICE float asFloat(U32 bits) {
+  float value;
+  asm("mov.b32 %0, %1;" : "=f"(value) : "r"(bits));
+  return value;
+}
+
+MPK_DEVICE U32 asBits(float value) {
+  U32 bits;
+  asm("mov.b32 %0, %1;" : "=r"(bits) : "f"(value));
+  return bits;
+}
+
+MPK_DEVICE U32 packBf16(float low, float high) {
+  U32 bits;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+}
+
+MPK_DEVICE U32 packF16Saturating(float low, float high) {
+  U32 bits;
+  asm("cvt.rn.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+}
+
+MPK_DEVICE float widenF16(unsigned short bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
+MPK_DEVICE U32 roundToTf32(float value) {
+  U32 bits;
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
+  return bits;
+}
+
+/// The kernel is compiled without contraction, so that two bodies of one task round alike. Fused
+/// multiply-adds are therefore spelled out.
+MPK_DEVICE float fma(float a, float b, float c) {
+  asm("fma.rn.f32 %0, %1, %2, %0;" : "+f"(c) : "f"(a), "f"(b));
+  return c;
+}
+
+MPK_DEVICE float max(float a, float b) {
+  asm("max.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
+// These three are within two units in the last place. The exact forms would bring a call.
+
+MPK_DEVICE float exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+MPK_DEVICE float reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+MPK_DEVICE float inverseSqrt(float x) {
+  asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+} // namespace ptx
+} // namespace mpk::device
+
+#endif

@@ -1,0 +1,63 @@
+#ifndef MPK_RUNTIME_DEVICE_TASKCONTEXT_CUH
+#define MPK_RUNTIME_DEVICE_TASKCONTEXT_CUH
+
+#include "runtime/device/Events.cuh"
+
+namespace mpk::device {
+
+/// What a task sees. A task is a type with `static bool run(const TaskContext &)`, which every
+/// thread of the block calls. It starts the loads that depend on no other task, calls
+/// awaitInputs() exactly once, and returns false at once if that does.
+struct TaskContext {
+  const LaunchParams &launch;
+  const WorkerState &worker;
+  const TaskDescriptor &task;
+  /// Dynamic shared memory. Nothing in it outlives the task.
+  char *shared;
+  U32 thread;
+
+  /// The same context, from which the compiler must derive addresses anew. It keeps those of one
+  /// phase from being computed early and held in registers through another.
+  MPK_DEVICE TaskContext afresh() const {
+    return {launch, worker, task, shared, ptx::threadIndex()};
+  }
+
+  MPK_DEVICE U32 warp() const { return thread / kWarpSize; }
+  MPK_DEVICE U32 lane() const { return thread % kWarpSize; }
+  MPK_DEVICE const Step &step() const { return worker.step; }
+
+  MPK_DEVICE U64 address(U32 operand) const { return task.address[operand]; }
+  MPK_DEVICE U64 row(U32 operand, U32 index) const {
+    return task.address[operand] + U64(index) * task.stride[operand];
+  }
+
+  /// A task after the choice of output rows works on those alone.
+  template <typename Config>
+  MPK_DEVICE U32 rowCount() const {
+    return Config::kOnOutputRows ? step().outputCount : step().rowCount;
+  }
+
+  /// Where a task that makes that choice finds the input for its row `index`.
+  template <typename Config>
+  MPK_DEVICE U32 inputRow(U32 index) const {
+    return Config::kSelectsRows ? step().outputRow[index] : index;
+  }
+
+  /// Gives all threads the same answer, so that the block leaves as one.
+  MPK_DEVICE bool awaitInputs() const {
+    bool failed = false;
+    if (warp() == kEventWarp) {
+      if (lane() < task.waitCount) {
+        const Wait &wait = task.waits[lane()];
+        failed = !awaitCounter(launch, counterAddress(launch, wait.event),
+                               worker.epoch * wait.signallers + wait.count, task.id, wait.event);
+      }
+      ptx::syncWarp();
+    }
+    return !ptx::syncBlockAny(failed);
+  }
+};
+
+} // namespace mpk::device
+
+#endif

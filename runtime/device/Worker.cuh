@@ -1,0 +1,142 @@
+// The in-kernel runtime. Each block is a worker that walks its own queue once per step. None is
+// set aside to schedule: the worker whose last task follows all others also ends the step.
+
+#ifndef MPK_RUNTIME_DEVICE_WORKER_CUH
+#define MPK_RUNTIME_DEVICE_WORKER_CUH
+
+#include "runtime/device/TaskContext.cuh"
+#include "runtime/device/TokenLoop.cuh"
+
+namespace mpk::device {
+
+/// `Tasks::run(context)` runs the task of kind `context.task.kind`.
+template <typename Tasks>
+class Worker {
+public:
+  MPK_DEVICE Worker(const LaunchParams &launch, WorkerState &state, char *shared)
+      : launch(launch), state(state), shared(shared) {
+    U64 bounds = launch.queueStarts + ptx::blockIndex() * sizeof(U32);
+    queueBegin = ptx::loadWord(bounds);
+    queueEnd = ptx::loadWord(bounds + sizeof(U32));
+  }
+
+  MPK_DEVICE void run() {
+    // Nothing orders a worker without tasks against the step's end, so it must read nothing.
+    if (queueBegin == queueEnd)
+      return;
+    bool running = start();
+#pragma unroll 1
+    while (running)
+      running = runQueue() && endStep();
+    ptx::awaitAllCopies();
+  }
+
+private:
+  MPK_DEVICE bool start() {
+    U32 thread = ptx::threadIndex();
+    if (thread / kWarpSize == kEventWarp)
+      requestDescriptor(queueBegin, slot, thread % kWarpSize);
+    bool faulted = false;
+    if (thread == 0) {
+      // The first step cannot end without this worker, so the count is still the launch's own.
+      state.epoch = ptx::loadRelaxedGpu(stepCounterAddress(launch));
+      state.startTime = ptx::nanoseconds();
+      faulted = hasFault(launch);
+    }
+    loadStep(thread);
+    return !ptx::syncBlockAny(faulted);
+  }
+
+  MPK_DEVICE bool runQueue() {
+#pragma unroll 1
+    for (U32 place = queueBegin; place < queueEnd; ++place, slot ^= 1) {
+      const TaskDescriptor &task = state.descriptors[slot];
+      TaskContext context{launch, state, task, shared, ptx::threadIndex()};
+      bool handlesEvents = context.warp() == kEventWarp;
+      if (handlesEvents)
+        requestDescriptor(place + 1 < queueEnd ? place + 1 : queueBegin, slot ^ 1, context.lane());
+      if (state.step.lastPosition >= task.activeFrom && !Tasks::run(context))
+        return false;
+      ptx::awaitAllCopies();
+      ptx::syncWarp();
+      ptx::syncBlock();
+      if (handlesEvents) {
+        if (context.lane() < task.signalCount)
+          ptx::incrementReleaseGpu(counterAddress(launch, task.signals[context.lane()]));
+        // The next request overwrites this descriptor.
+        ptx::syncWarp();
+      }
+    }
+    return true;
+  }
+
+  /// Returns whether another step follows in this launch.
+  MPK_DEVICE bool endStep() {
+    U32 thread = ptx::threadIndex();
+    bool generating = launch.generation.maxTokens != 0;
+    bool closing = ptx::blockIndex() == launch.closingWorker;
+    if (closing) {
+      if (generating)
+        planNextStep(launch, state, thread);
+      ptx::syncBlock();
+      if (thread == 0)
+        ptx::incrementReleaseGpu(stepCounterAddress(launch));
+    }
+    if (!generating)
+      return false;
+
+    bool failed = false;
+    if (thread == 0) {
+      failed = !awaitCounter(launch, stepCounterAddress(launch), ++state.epoch,
+                             state.descriptors[slot].id, kStepEvent);
+      // Read after the signal, to keep a trip to host memory off the critical path. The other
+      // workers see the fault when they next wait for this one.
+      if (closing && ptx::loadRelaxedSystem(launch.generation.cancel) != 0) {
+        raiseFault(launch, {FaultCode::Cancelled, 0, 0, 0});
+        failed = true;
+      }
+    }
+    ptx::syncWarp();
+    if (ptx::syncBlockAny(failed))
+      return false;
+    loadStep(thread);
+    ptx::syncBlock();
+    return state.step.leave == 0;
+  }
+
+  MPK_DEVICE void requestDescriptor(U32 place, U32 intoSlot, U32 lane) {
+    if (lane < sizeof(TaskDescriptor) / 16)
+      ptx::copyAsync(reinterpret_cast<char *>(&state.descriptors[intoSlot]) + 16 * lane,
+                     launch.descriptors + U64(place) * sizeof(TaskDescriptor) + 16 * lane);
+    ptx::syncWarp();
+  }
+
+  /// A barrier must follow.
+  MPK_DEVICE void loadStep(U32 thread) {
+    static_assert(sizeof(Step) <= 16 * kThreads, "one copy per thread");
+    if (thread < sizeof(Step) / 16)
+      ptx::copyAsync(reinterpret_cast<char *>(&state.step) + 16 * thread,
+                     launch.step + 16 * thread);
+    ptx::awaitAllCopies();
+    ptx::syncWarp();
+  }
+
+  const LaunchParams &launch;
+  WorkerState &state;
+  char *shared;
+  U32 queueBegin;
+  U32 queueEnd;
+  /// Which descriptor is the current task's. The other is being loaded.
+  U32 slot = 0;
+};
+
+template <typename Tasks>
+MPK_DEVICE void runWorker(const LaunchParams &launch) {
+  static MPK_SHARED WorkerState state;
+  extern MPK_SHARED Words<4> taskMemory[];
+  Worker<Tasks>(launch, state, reinterpret_cast<char *>(taskMemory)).run();
+}
+
+} // namespace mpk::device
+
+#endif

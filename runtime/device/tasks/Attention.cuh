@@ -1,0 +1,272 @@
+#ifndef MPK_RUNTIME_DEVICE_TASKS_ATTENTION_CUH
+#define MPK_RUNTIME_DEVICE_TASKS_ATTENTION_CUH
+
+#include "runtime/device/tasks/AttentionInputs.cuh"
+
+namespace mpk::device {
+
+/// Online softmax for one block of queries. Queries are `mma`'s 8-wide operand, so decode wastes
+/// little of it, and no sum is shared between warps, so it does not matter which warp takes what.
+template <typename Shape>
+class AttentionBody : AttentionOperands {
+  using Config = typename Shape::Config;
+  using Cache = typename Config::Cache;
+
+public:
+  MPK_DEVICE AttentionBody(const TaskContext &context, const QueryBlock &block)
+      : context(context), block(block), inputs(context, block) {}
+
+  MPK_DEVICE bool run(bool mustWait) {
+    if (!mustWait)
+      ptx::syncBlock();
+    // Earlier steps wrote these positions, so they are requested before the wait.
+#pragma unroll 1
+    for (U32 tile = 0; tile < Shape::kStages; ++tile)
+      inputs.requestCached(tile);
+    if (mustWait && !context.awaitInputs())
+      return false;
+    inputs.prepareQueries();
+#pragma unroll 1
+    for (U32 tile = 0; tile < Shape::kStages; ++tile)
+      inputs.appendNew(tile);
+
+#pragma unroll 1
+    for (U32 tile = 0; exists(tile); ++tile) {
+      U32 firstPosition = Shape::tilePosition(block.split, tile);
+      U32 positions = smaller(Shape::kTile, roundUp(block.endPosition - firstPosition, 16));
+      ptx::awaitAllButLastCopyGroup();
+      ptx::syncBlock();
+      score(Shape::keys(context, tile), positions);
+      ptx::syncBlock();
+      weigh(firstPosition);
+      ptx::syncBlock();
+      accumulate(Shape::keys(context, tile) + Shape::kValuesOffset, positions);
+      if (exists(tile + Shape::kStages)) {
+        ptx::syncBlock();
+        inputs.requestCached(tile + Shape::kStages);
+        inputs.appendNew(tile + Shape::kStages);
+      } else {
+        ptx::commitCopies();
+      }
+    }
+    finish();
+    return true;
+  }
+
+private:
+  /// Bytes along the summed dimension that one `mma` takes.
+  static constexpr U32 kMmaBytes = 32;
+  static constexpr U32 kPositionTiles = Shape::kTile / 16;
+  static constexpr U32 kHeadTiles = Shape::kPaddedHead / 16;
+  /// Outputs of 16 dimensions by 8 queries that one warp keeps.
+  static constexpr U32 kOutputTiles = divideUp(kHeadTiles * Shape::kQueries / 8, kWarps);
+
+  MPK_DEVICE bool exists(U32 tile) const {
+    return Shape::tilePosition(block.split, tile) < block.endPosition;
+  }
+
+  MPK_DEVICE U32 positionOf(U32 query) const {
+    return block.segment.firstPosition + (block.first + query) / Config::kGroup;
+  }
+
+  /// Lanes past the last query repeat it, into sums that are never stored.
+  MPK_DEVICE U32 clamp(U32 query) const { return smaller(query, block.count - 1); }
+  MPK_DEVICE U32 operandQuery(U32 firstQuery) const {
+    return clamp(firstQuery + context.lane() % 8);
+  }
+  MPK_DEVICE U32 operandOffset() const { return context.lane() / 8 % 2 * 16; }
+
+  /// Where element i of a lane's sums lies in its tile of 16 by 8.
+  MPK_DEVICE U32 sumRow(U32 i) const { return context.lane() / 4 + i / 2 * 8; }
+  MPK_DEVICE U32 sumColumn(U32 i) const { return context.lane() % 4 * 2 + i % 2; }
+
+  MPK_DEVICE void score(const char *keys, U32 positions) const {
+#pragma unroll 1
+    for (U32 item = context.warp(); item / kPositionTiles * 8 < block.count; item += kWarps) {
+      U32 firstQuery = item / kPositionTiles * 8;
+      U32 firstKey = item % kPositionTiles * 16;
+      if (firstKey >= positions)
+        continue;
+      const char *key =
+          keys + (firstKey + context.lane() % 16) * Shape::kHeadPitch + context.lane() / 16 * 16;
+      const char *query = Shape::query(context, operandQuery(firstQuery)) + operandOffset();
+      float sum[4] = {};
+#pragma unroll 8
+      for (U32 offset = 0; offset < Shape::kHeadBytes; offset += kMmaBytes)
+        multiplyFragments<Cache, Config::kPrecise>(sum, ptx::loadFourMatrices(key + offset),
+                                                   ptx::loadTwoMatrices(query + offset));
+#pragma unroll
+      for (U32 i = 0; i < 4; ++i)
+        storeShared<F32>(Shape::scores(context, firstQuery + sumColumn(i)), firstKey + sumRow(i),
+                         sum[i] * (Config::kScale * kLog2E));
+    }
+  }
+
+  /// Turns scores into weights. A tile wholly after a query leaves its state exactly as it was.
+  MPK_DEVICE void weigh(U32 firstPosition) const {
+    constexpr U32 kPerLane = divideUp(Shape::kTile, kWarpSize);
+#pragma unroll 1
+    for (U32 query = context.warp(); query < block.count; query += kWarps) {
+      char *row = Shape::scores(context, query);
+      typename Shape::Softmax state = Shape::softmax(context, query);
+      float scores[kPerLane];
+      bool seen[kPerLane];
+      float maximum = state.maximum;
+#pragma unroll
+      for (U32 i = 0; i < kPerLane; ++i) {
+        U32 index = i * kWarpSize + context.lane();
+        seen[i] = index < Shape::kTile && firstPosition + index <= positionOf(query);
+        scores[i] = seen[i] ? reinterpret_cast<float *>(row)[index] : kNoScore;
+        maximum = ptx::max(maximum, scores[i]);
+      }
+      ptx::syncWarp();
+      maximum = warpMax(maximum);
+
+      float sum = 0;
+#pragma unroll
+      for (U32 i = 0; i < kPerLane; ++i) {
+        U32 index = i * kWarpSize + context.lane();
+        if (index < Shape::kTile)
+          sum += storeShared<Cache>(row, index, seen[i] ? ptx::exp2(scores[i] - maximum) : 0);
+      }
+      sum = warpSum(sum);
+      float decay = maximum == state.maximum ? 1 : ptx::exp2(state.maximum - maximum);
+      if (context.lane() == 0)
+        Shape::softmax(context, query) = {maximum, ptx::fma(state.sum, decay, sum), decay};
+      ptx::syncWarp();
+    }
+  }
+
+  /// The transposed values of one `mma`: 16 dimensions by kMmaBytes of positions.
+  MPK_DEVICE Words<4> valueFragment(const char *corner) const {
+    U32 lane = context.lane();
+    if constexpr (Cache::kBytes == 2) {
+      return ptx::loadFourMatricesTransposed(
+          corner + (lane / 16 * 8 + lane % 8) * Shape::kHeadPitch + operandOffset());
+    } else {
+      Words<4> fragment;
+#pragma unroll
+      for (U32 i = 0; i < 4; ++i)
+        fragment.word[i] = reinterpret_cast<const U32 *>(
+            corner + (lane % 4 + i / 2 * 4) * Shape::kHeadPitch)[lane / 4 + i % 2 * 8];
+      return fragment;
+    }
+  }
+
+  template <typename Visit>
+  MPK_DEVICE void forEachOutputTile(Visit visit) {
+#pragma unroll
+    for (U32 i = 0; i < kOutputTiles; ++i) {
+      U32 item = i * kWarps + context.warp();
+      U32 firstQuery = item / kHeadTiles * 8;
+      if (firstQuery >= block.count)
+        break;
+      visit(outputs[i], firstQuery, item % kHeadTiles * 16);
+    }
+  }
+
+  MPK_DEVICE void accumulate(const char *values, U32 positions) {
+    forEachOutputTile([&](float (&sum)[4], U32 firstQuery, U32 firstDimension) {
+#pragma unroll
+      for (U32 i = 0; i < 4; ++i)
+        sum[i] *= Shape::softmax(context, clamp(firstQuery + sumColumn(i))).decay;
+      const char *weights = Shape::scores(context, operandQuery(firstQuery)) + operandOffset();
+#pragma unroll 2
+      for (U32 position = 0; position < positions; position += kMmaBytes / Cache::kBytes)
+        multiplyFragments<Cache, Config::kPrecise>(
+            sum,
+            valueFragment(values + position * Shape::kHeadPitch + firstDimension * Cache::kBytes),
+            ptx::loadTwoMatrices(weights + position * Cache::kBytes));
+    });
+  }
+
+  MPK_DEVICE void finish() {
+    forEachOutputTile([&](const float (&sum)[4], U32 firstQuery, U32 firstDimension) {
+#pragma unroll
+      for (U32 i = 0; i < 2; ++i)
+        if (firstQuery + sumColumn(i) < block.count)
+          store(firstQuery + sumColumn(i), firstDimension + sumRow(i), sum[i], sum[i + 2]);
+    });
+    ptx::syncWarp();
+  }
+
+  /// Stores two dimensions, eight apart. A row within the first run is complete in split 0, so
+  /// decode at short context never waits for the merge.
+  MPK_DEVICE void store(U32 query, U32 dimension, float first, float second) const {
+    U32 row = block.segment.firstRow + (block.first + query) / Config::kGroup;
+    U32 headInGroup = (block.first + query) % Config::kGroup;
+    const auto &state = Shape::softmax(context, query);
+    if (Config::kSplits > 1 && positionOf(query) >= Config::kRunPositions) {
+      using Layout = PartialLayout<Config>;
+      U64 partial =
+          context.row(kPartials, row) + Layout::offset(block.kvHead, block.split, headInGroup);
+      storePair<F32>(partial, dimension, first, second);
+      if (dimension == 0)
+        ptx::storePair(partial + Layout::kStatisticsOffset, ptx::asBits(state.maximum),
+                       ptx::asBits(state.sum));
+    } else if (block.split == 0) {
+      using Output = typename Config::Output;
+      U32 head = block.kvHead * Config::kGroup + headInGroup;
+      float scale = ptx::reciprocal(state.sum);
+      storePair<Output>(context.row(kOutput, row) + head * Config::kHeadSize * Output::kBytes,
+                        dimension, first * scale, second * scale);
+    }
+  }
+
+  template <typename T>
+  static MPK_DEVICE void storePair(U64 head, U32 dimension, float first, float second) {
+    constexpr bool kIsWhole = Config::kHeadSize == Shape::kPaddedHead;
+    if (kIsWhole || dimension < Config::kHeadSize)
+      storeElement<T>(head, dimension, first);
+    if (kIsWhole || dimension + 8 < Config::kHeadSize)
+      storeElement<T>(head, dimension + 8, second);
+  }
+
+  const TaskContext &context;
+  const QueryBlock &block;
+  AttentionInputs<Shape> inputs;
+  float outputs[kOutputTiles][4] = {};
+};
+
+/// Causal attention over the paged cache for one KV head (tile 0) in one split (tile 1).
+template <typename Config>
+struct AttentionTask {
+  using Shape = AttentionShape<Config>;
+  static constexpr U32 kSharedBytes = Shape::kSharedBytes;
+
+  static MPK_DEVICE bool run(const TaskContext &context) {
+    U32 kvHead = context.task.tile[0].begin;
+    U32 split = context.task.tile[1].begin;
+    bool mustWait = true;
+#pragma unroll 1
+    for (U32 index = 0; index < context.step().segmentCount; ++index) {
+      const Segment &segment = context.step().segment[index];
+      U32 cachedEnd = segment.firstPosition;
+      // The last queries go first: they see every new position, and append them for the others.
+#pragma unroll 1
+      for (U32 end = segment.rowCount * Config::kGroup; end > 0;) {
+        U32 first = end - smaller(end, Shape::kQueries);
+        U32 endPosition = segment.firstPosition + divideUp(end, Config::kGroup);
+        if (Shape::tilePosition(split, 0) >= endPosition)
+          break;
+        QueryBlock block{segment,
+                         kvHead,
+                         split,
+                         first,
+                         end - first,
+                         endPosition,
+                         smaller(cachedEnd, endPosition)};
+        if (!AttentionBody<Shape>(context, block).run(mustWait))
+          return false;
+        mustWait = false;
+        cachedEnd = endPosition;
+        end = first;
+      }
+    }
+    return !mustWait || context.awaitInputs();
+  }
+};
+
+} // namespace mpk::device
+
+#endif

@@ -1,0 +1,177 @@
+#ifndef MPK_RUNTIME_DEVICE_TASKS_ATTENTIONINPUTS_CUH
+#define MPK_RUNTIME_DEVICE_TASKS_ATTENTIONINPUTS_CUH
+
+#include "runtime/device/tasks/AttentionShape.cuh"
+
+namespace mpk::device {
+
+/// Brings attention's queries, keys and values into shared memory: old positions from the cache,
+/// new ones through norm and rotary and on into the cache. Only one split ever touches a position,
+/// so the append needs no other SM.
+template <typename Shape>
+class AttentionInputs : AttentionOperands {
+  using Config = typename Shape::Config;
+  using Cache = typename Config::Cache;
+
+public:
+  MPK_DEVICE AttentionInputs(const TaskContext &context, const QueryBlock &block)
+      : context(context), block(block) {}
+
+  /// Starts copying a tile's cached positions, as one group of copies. Positions past the end are
+  /// zeroed as far as an `mma` reaches, so NaNs in unused slots cannot leak.
+  MPK_DEVICE void requestCached(U32 tile) const {
+    constexpr U32 kThreadsPerPosition = kThreads / Shape::kTile;
+    constexpr U32 kRealBytes = Config::kHeadSize * Cache::kBytes;
+    U32 index = context.thread / kThreadsPerPosition;
+    U32 position = Shape::tilePosition(block.split, tile) + index;
+    bool isCached = position < block.cachedEnd;
+    if (isCached || (position >= block.endPosition && position < roundUp(block.endPosition, 16))) {
+      Slot slot = isCached ? slotOf(position)
+                           : Slot{context.address(kKeyCache), context.address(kValueCache)};
+      char *keys = Shape::keys(context, tile) + index * Shape::kHeadPitch;
+#pragma unroll
+      for (U32 first = 0; first < Shape::kHeadBytes; first += 16 * kThreadsPerPosition) {
+        U32 offset = first + context.thread % kThreadsPerPosition * 16;
+        if (offset >= Shape::kHeadBytes)
+          break;
+        U32 bytes = isCached && offset < kRealBytes ? smaller(16, kRealBytes - offset) : 0;
+        U32 source = bytes != 0 ? offset : 0;
+        ptx::copyAsync(keys + offset, slot.key + source, bytes);
+        ptx::copyAsync(keys + Shape::kValuesOffset + offset, slot.value + source, bytes);
+      }
+    }
+    ptx::syncWarp();
+    ptx::commitCopies();
+  }
+
+  /// Takes warps from the last down, so that in decode it runs beside prepareQueries().
+  MPK_DEVICE void appendNew(U32 tile) const {
+    U32 tilePosition = Shape::tilePosition(block.split, tile);
+    U32 end = smaller(tilePosition + Shape::kTile, block.endPosition);
+#pragma unroll 1
+    for (U32 position = larger(tilePosition, block.cachedEnd) + (kWarps - 1 - context.warp());
+         position < end; position += kWarps) {
+      U32 row = block.segment.firstRow + position - block.segment.firstPosition;
+      Slot slot = slotOf(position);
+      Head value = loadHead<F32>(context.row(kValue, row), block.kvHead);
+      Head key = transform<typename Config::KeyNorm>(context.row(kKey, row), block.kvHead,
+                                                     context.address(kKeyNorm), position);
+      char *keys = Shape::keys(context, tile) + (position - tilePosition) * Shape::kHeadPitch;
+      stage(key, keys);
+      stage(value, keys + Shape::kValuesOffset);
+      forEachElement([&](U32 i, U32 half, U32 dimension) {
+        storeElement<Cache>(slot.key, dimension, key.pair[i][half]);
+        storeElement<Cache>(slot.value, dimension, value.pair[i][half]);
+      });
+    }
+  }
+
+  MPK_DEVICE void prepareQueries() const {
+#pragma unroll 1
+    for (U32 index = context.warp(); index < block.count; index += kWarps) {
+      U32 offset = (block.first + index) / Config::kGroup;
+      U32 head = block.kvHead * Config::kGroup + (block.first + index) % Config::kGroup;
+      Head query = transform<typename Config::QueryNorm>(
+          context.row(kQuery, block.segment.firstRow + offset), head, context.address(kQueryNorm),
+          block.segment.firstPosition + offset);
+      if (context.lane() == 0)
+        Shape::softmax(context, index) = {kNoScore, 0, 0};
+      stage(query, Shape::query(context, index));
+    }
+  }
+
+private:
+  static constexpr U32 kHalf = Config::kHeadSize / 2;
+  static constexpr U32 kPairs = divideUp(kHalf, kWarpSize);
+
+  /// One head across a warp. A lane holds the dimensions that rotary turns into each other.
+  struct Head {
+    float pair[kPairs][2];
+  };
+
+  struct Slot {
+    U64 key;
+    U64 value;
+  };
+
+  template <typename Visit>
+  MPK_DEVICE void forEachElement(Visit visit) const {
+#pragma unroll
+    for (U32 i = 0; i < kPairs; ++i) {
+      U32 dimension = i * kWarpSize + context.lane();
+      if (dimension < kHalf) {
+        visit(i, 0, dimension);
+        visit(i, 1, dimension + kHalf);
+      }
+    }
+    ptx::syncWarp();
+  }
+
+  MPK_DEVICE Slot slotOf(U32 position) const {
+    U64 pages =
+        context.launch.blockTable + U64(block.segment.sequence) * context.launch.blockTableStride;
+    U32 page = ptx::loadWord(pages + U64(position / Config::kPageSize) * sizeof(U32));
+    U64 offset = U64(position % Config::kPageSize) * context.task.cacheTokenStride +
+                 U64(block.kvHead) * context.task.cacheHeadStride;
+    return {context.row(kKeyCache, page) + offset, context.row(kValueCache, page) + offset};
+  }
+
+  template <typename T>
+  MPK_DEVICE Head loadHead(U64 row, U32 index) const {
+    Head head = {};
+    if constexpr (kPresent<T>)
+      forEachElement([&](U32 i, U32 half, U32 dimension) {
+        head.pair[i][half] = loadElement<T>(row, index * Config::kHeadSize + dimension);
+      });
+    return head;
+  }
+
+  /// Loads a head and applies its norm and rotary. All loads come first, to share one round trip.
+  template <typename NormWeight>
+  MPK_DEVICE Head transform(U64 row, U32 index, U64 normWeight, U32 position) const {
+    Head head = loadHead<F32>(row, index);
+    Head weight = loadHead<NormWeight>(normWeight, 0);
+    Head angle = loadHead<typename Config::Rotary>(context.row(kRotary, position), 0);
+
+    float scale = 1;
+    if constexpr (kPresent<NormWeight>) {
+      float squares = 0;
+#pragma unroll
+      for (const auto &pair : head.pair)
+        squares = ptx::fma(pair[0], pair[0], ptx::fma(pair[1], pair[1], squares));
+      scale = inverseRms(warpSum(squares), Config::kHeadSize, Config::kEpsilon);
+    }
+#pragma unroll
+    for (U32 i = 0; i < kPairs; ++i) {
+      float &x = head.pair[i][0];
+      float &y = head.pair[i][1];
+      if constexpr (kPresent<NormWeight>) {
+        x *= scale * weight.pair[i][0];
+        y *= scale * weight.pair[i][1];
+      }
+      if constexpr (kPresent<typename Config::Rotary>) {
+        float cosine = angle.pair[i][0];
+        float sine = angle.pair[i][1];
+        float turned = ptx::fma(x, cosine, -y * sine);
+        y = ptx::fma(y, cosine, x * sine);
+        x = turned;
+      }
+    }
+    return head;
+  }
+
+  MPK_DEVICE void stage(const Head &head, char *destination) const {
+    if (Config::kHeadSize + context.lane() < Shape::kPaddedHead)
+      storeShared<Cache>(destination, Config::kHeadSize + context.lane(), 0);
+    forEachElement([&](U32 i, U32 half, U32 dimension) {
+      storeShared<Cache>(destination, dimension, head.pair[i][half]);
+    });
+  }
+
+  const TaskContext &context;
+  const QueryBlock &block;
+};
+
+} // namespace mpk::device
+
+#endif

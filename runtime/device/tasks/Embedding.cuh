@@ -1,0 +1,45 @@
+#ifndef MPK_RUNTIME_DEVICE_TASKS_EMBEDDING_CUH
+#define MPK_RUNTIME_DEVICE_TASKS_EMBEDDING_CUH
+
+#include "runtime/device/Elements.cuh"
+#include "runtime/device/TaskContext.cuh"
+#include "runtime/device/tasks/Operands.h"
+
+namespace mpk::device {
+
+/// output[row] = table[token of row], for the columns of tile 0.
+template <typename Config>
+struct EmbeddingTask : EmbeddingOperands {
+  static constexpr U32 kSharedBytes = 0;
+
+  static MPK_DEVICE bool run(const TaskContext &context) {
+    if (!context.awaitInputs())
+      return false;
+    Range columns = context.task.tile[0];
+#pragma unroll 1
+    for (U32 row = context.warp(); row < context.step().rowCount; row += kWarps) {
+      U64 source = context.row(kTable, context.step().token[row]);
+      U64 destination = context.row(kOutput, row);
+      // A table row is cold, so its loads are all issued before the first store needs one.
+      constexpr U32 kBatch = 4;
+#pragma unroll 1
+      for (U32 first = columns.begin + context.lane(); first < columns.end;
+           first += kBatch * kWarpSize) {
+        float values[kBatch];
+#pragma unroll
+        for (U32 i = 0; i < kBatch; ++i)
+          values[i] = loadElement<typename Config::Table>(
+              source, smaller(first + i * kWarpSize, columns.end - 1));
+#pragma unroll
+        for (U32 i = 0; i < kBatch; ++i)
+          if (first + i * kWarpSize < columns.end)
+            storeElement<F32>(destination, first + i * kWarpSize, values[i]);
+      }
+    }
+    return true;
+  }
+};
+
+} // namespace mpk::device
+
+#endif

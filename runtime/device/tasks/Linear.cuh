@@ -1,0 +1,174 @@
+#ifndef MPK_RUNTIME_DEVICE_TASKS_LINEAR_CUH
+#define MPK_RUNTIME_DEVICE_TASKS_LINEAR_CUH
+
+#include "runtime/device/tasks/LinearOutputs.cuh"
+#include "runtime/device/tasks/LinearWeights.cuh"
+
+namespace mpk::device {
+
+/// One body of the linear task. LinearShape defines the words used here.
+template <typename Shape>
+class LinearBody : LinearOperands {
+  using Config = typename Shape::Config;
+  using Operand = typename Config::Operand;
+  using Inputs = InputStage<Shape>;
+  using Outputs = PassOutputs<Shape>;
+
+public:
+  MPK_DEVICE LinearBody(const TaskContext &context, RowBlock rows)
+      : context(context), rows(rows), inputs(context, rows) {}
+
+  MPK_DEVICE bool run() {
+    Range columns = context.task.tile[0];
+    weights.seek(context, columns.begin);
+#pragma unroll
+    for (U32 step = 0; step < Shape::kStepsAhead; ++step)
+      weights.request(step);
+    Inputs::prefetchNormWeight(context);
+
+    if (rows.first != 0)
+      ptx::syncBlock();
+    else if (!context.awaitInputs())
+      return false;
+
+    if constexpr (Inputs::kScalesFirst)
+      inputs.measure();
+#pragma unroll 1
+    for (U32 column = columns.begin; column < columns.end; column += Shape::kPassColumns)
+      runPass(column, column == columns.begin);
+    return true;
+  }
+
+private:
+  MPK_DEVICE void runPass(U32 passColumn, bool isFirst) {
+    // The wide body has no registers to hold these through the product.
+    typename Outputs::Addends addends;
+    if constexpr (!Shape::kWide)
+      addends = Outputs(context, rows, passColumn).loadAddends(context.thread);
+    float sums[Shape::kRowTiles][4] = {};
+    bool hasTile =
+        passColumn + Shape::tileOf(context) * Shape::kTileColumns < context.task.tile[0].end;
+#pragma unroll 1
+    for (U32 depth = 0; depth < Config::kDepth; depth += inputs.chunkDepth()) {
+      if (isFirst || !inputs.isResident()) {
+        if (!isFirst || depth != 0)
+          ptx::syncBlock();
+        Inputs(context.afresh(), rows).fill(depth);
+        ptx::syncBlock();
+      }
+      if (hasTile)
+        multiplyChunk(sums, passColumn, depth);
+    }
+
+    TaskContext late = context.afresh();
+    Outputs outputs(late, rows, passColumn);
+    if constexpr (Shape::kWide)
+      addends = outputs.loadAddends(late.thread);
+    if (Inputs::kScalesLast && isFirst)
+      Inputs(late, rows).findScales();
+    if (Shape::kWide || !isFirst)
+      ptx::syncBlock();
+    if (hasTile)
+      outputs.shareSums(sums);
+    ptx::syncBlock();
+    outputs.store(addends);
+  }
+
+  MPK_DEVICE void multiplyChunk(float (&sums)[Shape::kRowTiles][4], U32 passColumn,
+                                U32 firstDepth) {
+    U32 endDepth = smaller(firstDepth + inputs.chunkDepth(), Config::kDepth);
+    U32 sliceDepth = Shape::sliceOf(context) * Shape::kStepDepth;
+    const char *operands = inputs.operands() + sliceDepth * Operand::kBytes;
+#pragma unroll 1
+    for (U32 depth = firstDepth; depth < endDepth; depth += Shape::kRoundDepth) {
+      // The stream runs on into the next pass, so memory stays busy through the reduction.
+      if (depth + Shape::kRoundDepth < Config::kDepth)
+        weights.advance();
+      else
+        weights.seek(context.afresh(), passColumn + Shape::kPassColumns);
+#pragma unroll
+      for (U32 step = 0; step < Shape::kStepsAhead; ++step) {
+        U32 stepDepth = depth + sliceDepth + step * Shape::kCycleDepth;
+        if (Config::kDepth % Shape::kRoundDepth == 0 || stepDepth < Config::kDepth)
+          multiplyStep(sums, step, operands + step * Shape::kCycleDepth * Operand::kBytes);
+        weights.request(step);
+      }
+      operands += Shape::kRoundDepth * Operand::kBytes;
+    }
+  }
+
+  MPK_DEVICE void multiplyStep(float (&sums)[Shape::kRowTiles][4], U32 step, const char *operands) {
+#pragma unroll
+    for (U32 rowTile = 0; rowTile < Shape::kRowTiles; ++rowTile) {
+      if (rowTile != 0 && rowTile * kRowTile >= rows.count)
+        break;
+      const char *staged = operands + rowTile * kRowTile * Shape::stagedPitch(Shape::kChunkDepth);
+#pragma unroll
+      for (U32 term = 0; term < Config::kTerms; ++term) {
+        Words<4> b = *reinterpret_cast<const Words<4> *>(staged + term * Shape::kTermBytes);
+#pragma unroll
+        for (U32 which = 0; which < 2; ++which)
+          multiply(sums[rowTile], weights.fragment(step, which),
+                   {{b.word[2 * which], b.word[2 * which + 1]}}, term);
+      }
+    }
+  }
+
+  /// Weights of 16 bits are exact as operands. Float32 ones are rounded, or split if the
+  /// activations are.
+  static MPK_DEVICE void multiply(float (&sum)[4], const Words<4> &a, const Words<2> &b, U32 term) {
+    if constexpr (kSame<typename Config::Weight, F32>) {
+      Tf32Terms<4> split(a);
+      if (Config::kTerms > 1 && term == 0)
+        Operand::mma(sum, split.low, b);
+      Operand::mma(sum, split.high, b);
+    } else {
+      Operand::mma(sum, a, b);
+    }
+  }
+
+  const TaskContext &context;
+  RowBlock rows;
+  Inputs inputs;
+  WeightStream<Shape> weights;
+};
+
+/// With x = norm(input), for the columns of tile 0:
+///   output = activation(x weight^T + bias) + residual, or with a gate,
+///   output = activation(x gate^T + gateBias) * (x weight^T + bias) + residual.
+template <typename Config>
+struct LinearTask {
+  using Narrow = LinearShape<Config, false>;
+  using Wide = LinearShape<Config, true>;
+  static constexpr bool kHasWideBody = Config::kMaxRows > kRowTile;
+  static constexpr U32 kSharedBytes =
+      larger(Narrow::kSharedBytes, kHasWideBody ? Wide::kSharedBytes : 0);
+
+  static MPK_DEVICE bool run(const TaskContext &context) {
+    U32 rows = context.rowCount<Config>();
+    if (Config::kOnOutputRows && rows == 0)
+      return context.awaitInputs();
+    if constexpr (kHasWideBody) {
+      if (rows > kRowTile)
+        return runWide(context, rows);
+    }
+    return LinearBody<Narrow>(context, {0, rows}).run();
+  }
+
+  /// Split or float32 operands may not fit all rows in shared memory at once.
+  static MPK_DEVICE bool runWide(const TaskContext &context, U32 rows) {
+    if constexpr (Config::kMaxRows <= Wide::kRows) {
+      return LinearBody<Wide>(context, {0, rows}).run();
+    } else {
+#pragma unroll 1
+      for (U32 first = 0; first < rows; first += Wide::kRows)
+        if (!LinearBody<Wide>(context, {first, smaller(Wide::kRows, rows - first)}).run())
+          return false;
+      return true;
+    }
+  }
+};
+
+} // namespace mpk::device
+
+#endif

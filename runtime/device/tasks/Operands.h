@@ -1,0 +1,49 @@
+// The place of each operand in a task's descriptor. Host and kernel share this file.
+
+#ifndef MPK_RUNTIME_DEVICE_TASKS_OPERANDS_H
+#define MPK_RUNTIME_DEVICE_TASKS_OPERANDS_H
+
+namespace mpk::device {
+
+struct EmbeddingOperands {
+  enum : unsigned { kTable, kOutput };
+};
+
+struct LinearOperands {
+  enum : unsigned { kInput, kWeight, kBias, kNorm, kGate, kGateBias, kResidual, kOutput };
+};
+
+struct AttentionOperands {
+  enum : unsigned {
+    kQuery,
+    kKey,
+    kValue,
+    kQueryNorm,
+    kKeyNorm,
+    kRotary,
+    kKeyCache,
+    kValueCache,
+    kPartials,
+    kOutput
+  };
+};
+
+struct AttentionMergeOperands {
+  enum : unsigned { kPartials, kOutput };
+};
+
+struct NormOperands {
+  enum : unsigned { kInput, kWeight, kOutput };
+};
+
+struct PointwiseOperands {
+  enum : unsigned { kInput, kFactor, kAddend, kOutput };
+};
+
+struct ArgmaxOperands {
+  enum : unsigned { kInput, kOutput };
+};
+
+} // namespace mpk::device
+
+#endif
