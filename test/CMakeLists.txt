@@ -15,4 +15,7 @@ function(mpk_test name)
 endfunction()
 
 add_subdirectory(runtime)
+add_subdirectory(passes)
+add_subdirectory(models)
+add_subdirectory(compiler)
 add_subdirectory(tools)

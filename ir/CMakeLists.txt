@@ -1,0 +1,64 @@
+find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+list(APPEND CMAKE_MODULE_PATH ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR})
+set(MPK_LLVM_TOOLS_DIR ${LLVM_TOOLS_BINARY_DIR} CACHE INTERNAL "")
+set(MPK_MLIR_INCLUDE_DIRS ${MLIR_INCLUDE_DIRS} CACHE INTERNAL "")
+
+# MLIR's archives name the shared LLVM. With its two needed parts in its place, programs run on
+# machines without LLVM.
+get_directory_property(imported IMPORTED_TARGETS)
+list(FILTER imported INCLUDE REGEX "^MLIR.")
+foreach(library IN LISTS imported)
+  get_target_property(links ${library} INTERFACE_LINK_LIBRARIES)
+  if(links)
+    list(TRANSFORM links REPLACE "^(\\$<LINK_ONLY:)?LLVM>?$" LLVMSupport)
+    set_target_properties(${library} PROPERTIES INTERFACE_LINK_LIBRARIES "${links}")
+  endif()
+endforeach()
+
+add_library(MpkMlir INTERFACE)
+target_include_directories(MpkMlir SYSTEM INTERFACE ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS}
+                           ${PROJECT_BINARY_DIR}/generated)
+target_link_libraries(MpkMlir INTERFACE MLIRArithDialect MLIRIR MLIRParser MLIRPass MLIRTransforms)
+target_link_options(MpkMlir INTERFACE -Wl,--as-needed)
+add_library(MpkMlirOpt INTERFACE)
+target_link_libraries(MpkMlirOpt INTERFACE MLIROptLib)
+
+set(anchor ${CMAKE_CURRENT_BINARY_DIR}/Precompiled.cpp)
+file(CONFIGURE OUTPUT ${anchor} CONTENT "")
+add_library(MpkPrecompiled OBJECT ${anchor})
+target_link_libraries(MpkPrecompiled PRIVATE MpkMlir)
+target_compile_options(MpkPrecompiled PRIVATE -Xclang -fno-pch-timestamp)
+target_precompile_headers(MpkPrecompiled PRIVATE
+  <filesystem> <map> <set> <span> <variant> <mlir/Dialect/Arith/IR/Arith.h> <mlir/IR/Builders.h>
+  <mlir/IR/BuiltinOps.h> <mlir/IR/DialectImplementation.h> <mlir/IR/OpImplementation.h>
+  <mlir/IR/PatternMatch.h> <mlir/Pass/Pass.h> <mlir/Pass/PassManager.h> <llvm/ADT/TypeSwitch.h>)
+
+# mpk_mlir_library(name SOURCES ... LINKS ...): an mpk_library whose sources include MLIR.
+function(mpk_mlir_library name)
+  mpk_library(${name} ${ARGN})
+  target_link_libraries(${name} PUBLIC MpkMlir)
+  target_precompile_headers(${name} REUSE_FROM MpkPrecompiled)
+endfunction()
+
+# mpk_tablegen(target X.td [part generator]...): makes X<part>.inc, included by its source path.
+function(mpk_tablegen target definition)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  get_filename_component(stem ${definition} NAME_WE)
+  list(TRANSFORM MPK_MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated/${folder})
+  while(ARGN)
+    list(POP_FRONT ARGN part generator)
+    set(output ${PROJECT_BINARY_DIR}/generated/${folder}/${stem}${part}.inc)
+    add_custom_command(OUTPUT ${output} DEPENDS ${definition}
+      COMMAND ${MPK_LLVM_TOOLS_DIR}/mlir-tblgen ${generator} ${includes}
+              ${CMAKE_CURRENT_SOURCE_DIR}/${definition} -o ${output})
+    target_sources(${target} PRIVATE ${output})
+  endwhile()
+endfunction()
+
+set(dialect_parts
+  Dialect.h -gen-dialect-decls Dialect.cpp -gen-dialect-defs
+  Enums.h -gen-enum-decls Enums.cpp -gen-enum-defs
+  Ops.h -gen-op-decls Ops.cpp -gen-op-defs)
+add_subdirectory(graph)
+add_subdirectory(task)

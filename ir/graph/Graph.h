@@ -1,0 +1,26 @@
+#ifndef MPK_IR_GRAPH_GRAPH_H
+#define MPK_IR_GRAPH_GRAPH_H
+
+#include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/IR/Builders.h>
+#include <mlir/IR/OpImplementation.h>
+
+#include "ir/graph/GraphDialect.h.inc"
+#include "ir/graph/GraphEnums.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "ir/graph/GraphAttributes.h.inc"
+#define GET_OP_CLASSES
+#include "ir/graph/GraphOps.h.inc"
+
+namespace mpk::graph {
+
+inline mlir::RankedTensorType tensorTypeOf(mlir::Value value) {
+  return mlir::cast<mlir::RankedTensorType>(value.getType());
+}
+
+/// The last dimension of an activation or a weight.
+inline int64_t widthOf(mlir::Value value) { return tensorTypeOf(value).getShape().back(); }
+
+} // namespace mpk::graph
+
+#endif

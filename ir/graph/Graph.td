@@ -1,0 +1,169 @@
+// The graph dialect: what one step of a model computes, with nothing of how.
+//
+// Every importer ends here. `mpk-fuse` rewrites it, and `mpk-tile` lowers it to the task dialect.
+//
+// Invariants:
+// - A row is one token of one sequence. An activation is `tensor<?xWIDTHxf32>`, whose dynamic
+//   dimension is the step's rows. How it is stored is the lowering's choice.
+// - Weights are the results of `graph.weight` and have static shapes.
+// - Only attention looks beyond its own row. Each attention op has a KV cache of its own.
+// - Sums and products of activations are `arith.addf` and `arith.mulf`.
+//
+//   graph.model context 2048 {
+//     %tokens = graph.tokens : tensor<?xi32>
+//     %table = graph.weight "embed" : tensor<512x64xbf16>
+//     %gain = graph.weight "norm" : tensor<64xbf16>
+//     %x = graph.embedding %tokens, %table : (tensor<?xi32>, tensor<512x64xbf16>)
+//         -> tensor<?x64xf32>
+//     %logits = graph.linear %x, %table norm(%gain) epsilon 1.0e-6
+//         : (tensor<?x64xf32>, tensor<512x64xbf16>, tensor<64xbf16>) -> tensor<?x512xf32>
+//     graph.output %logits : tensor<?x512xf32>
+//   }
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Graph_Dialect : Dialect {
+  let name = "graph";
+  let cppNamespace = "::mpk::graph";
+  let summary = "One step of a model, as a graph of tensors";
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+  let useDefaultAttributePrinterParser = 1;
+}
+
+def Graph_Activation : I32EnumAttr<"Activation", "activation function", [
+    I32EnumAttrCase<"Silu", 0, "silu">,
+    I32EnumAttrCase<"Relu", 1, "relu">,
+    I32EnumAttrCase<"GeluTanh", 2, "gelu_tanh">]> {
+  let cppNamespace = "::mpk::graph";
+}
+
+def Graph_FrequenciesAttr : AttrDef<Graph_Dialect, "Frequencies"> {
+  let mnemonic = "frequencies";
+  let summary = "How fast each pair of a head's dimensions turns";
+  let description = [{
+    Pair i of a head of size d turns by `theta^(-2i/d)` radians a position. With `factor` alone,
+    every pair is that much slower. With the other three too, only pairs that turn fewer than
+    `low_turns` times in `original_context` positions are, those that turn more than `high_turns`
+    times are unchanged, and those between are interpolated.
+  }];
+  let parameters = (ins
+    "::mlir::FloatAttr":$theta,
+    OptionalParameter<"::mlir::FloatAttr">:$factor,
+    OptionalParameter<"::mlir::FloatAttr">:$low_turns,
+    OptionalParameter<"::mlir::FloatAttr">:$high_turns,
+    OptionalParameter<"::mlir::IntegerAttr">:$original_context);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
+def Graph_Tokens : RankedTensorOf<[I32], [HasAnyRankOfPred<[1]>], "1D tensor">;
+def Graph_Rows : 2DTensorOf<[F32]>;
+def Graph_Weight : StaticShapeTensorOf<[BF16, F16, F32]>;
+def Graph_Size : ConfinedAttr<I64Attr, [IntPositive]>;
+
+class Graph_Op<string mnemonic, list<Trait> traits = []> : Op<Graph_Dialect, mnemonic, traits> {
+  let hasVerifier = 1;
+}
+class Graph_ValueOp<string mnemonic, list<Trait> traits = []>
+    : Graph_Op<mnemonic, traits # [Pure, HasParent<"ModelOp">]>;
+
+def Graph_ModelOp : Graph_Op<"model", [IsolatedFromAbove, NoRegionArguments, SingleBlock]> {
+  let summary = "A decoder, for sequences of up to `context` positions";
+  let arguments = (ins Graph_Size:$context_length);
+  let regions = (region SizedRegion<1>:$graph);
+  let assemblyFormat = "`context` $context_length attr-dict-with-keyword $graph";
+}
+
+def Graph_OutputOp : Graph_Op<"output", [Terminator, HasParent<"ModelOp">]> {
+  let summary = "The logits. They are computed only for the rows that a step asks for";
+  let arguments = (ins Graph_Rows:$logits);
+  let assemblyFormat = "$logits attr-dict `:` type($logits)";
+}
+
+def Graph_TokensOp : Graph_ValueOp<"tokens"> {
+  let summary = "The token of each row";
+  let results = (outs Graph_Tokens:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+def Graph_WeightOp : Graph_ValueOp<"weight"> {
+  let summary = "A vector or a row-major matrix, bound by name at run time";
+  let arguments = (ins StrAttr:$name);
+  let results = (outs Graph_Weight:$result);
+  let assemblyFormat = "$name attr-dict `:` type($result)";
+}
+
+def Graph_EmbeddingOp : Graph_ValueOp<"embedding"> {
+  let summary = "The table's row for each token";
+  let arguments = (ins Graph_Tokens:$tokens, Graph_Weight:$table);
+  let results = (outs Graph_Rows:$result);
+  let assemblyFormat = "$tokens `,` $table attr-dict `:` functional-type(operands, results)";
+}
+
+def Graph_RmsNormOp : Graph_ValueOp<"rms_norm", [AllTypesMatch<["input", "result"]>]> {
+  let summary = "x / sqrt(mean(x^2) + epsilon) * weight, over each group as wide as the weight";
+  let arguments = (ins Graph_Rows:$input, Graph_Weight:$weight, F32Attr:$epsilon);
+  let results = (outs Graph_Rows:$result);
+  let assemblyFormat =
+      "$input `,` $weight `epsilon` $epsilon attr-dict `:` type($input) `,` type($weight)";
+}
+
+def Graph_ActivationOp : Graph_ValueOp<"activation", [SameOperandsAndResultType]> {
+  let summary = "A function of each element";
+  let arguments = (ins Graph_Rows:$input, Graph_Activation:$function);
+  let results = (outs Graph_Rows:$result);
+  let assemblyFormat = "$function $input attr-dict `:` type($input)";
+}
+
+def Graph_LinearOp : Graph_ValueOp<"linear", [AttrSizedOperandSegments]> {
+  let summary = "input weight^T + bias, and what fusion has drawn in around it";
+  let description = [{
+    Importers use only `bias`. With x the input, after an RMS norm of the whole row if there is
+    a `norm`, the result is
+
+        activation(x weight^T + bias) + residual, or with a gate,
+        activation(x gate^T + gate_bias) * (x weight^T + bias) + residual.
+  }];
+  let arguments = (ins
+    Graph_Rows:$input, Graph_Weight:$weight, Optional<Graph_Weight>:$bias,
+    Optional<Graph_Weight>:$norm, Optional<Graph_Weight>:$gate, Optional<Graph_Weight>:$gate_bias,
+    Optional<Graph_Rows>:$residual,
+    OptionalAttr<F32Attr>:$epsilon, OptionalAttr<Graph_Activation>:$activation);
+  let results = (outs Graph_Rows:$result);
+  let assemblyFormat = [{
+    $input `,` $weight (`bias` `(` $bias^ `)`)? (`norm` `(` $norm^ `)`)? (`epsilon` $epsilon^)?
+    (`gate` `(` $gate^ `)`)? (`gate_bias` `(` $gate_bias^ `)`)? (`activation` $activation^)?
+    (`residual` `(` $residual^ `)`)? attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def Graph_RotaryOp : Graph_ValueOp<"rotary", [SameOperandsAndResultType]> {
+  let summary = "Turns dimensions i and i + head_size / 2 of each head by the row's position";
+  let arguments = (ins Graph_Rows:$input, Graph_Size:$head_size,
+                       Graph_FrequenciesAttr:$frequencies);
+  let results = (outs Graph_Rows:$result);
+  let assemblyFormat = "$input `head_size` $head_size $frequencies attr-dict `:` type($input)";
+}
+
+def Graph_AttentionOp : Graph_ValueOp<"attention", [AttrSizedOperandSegments]> {
+  let summary = "Causal attention over the row's own sequence, with grouped queries";
+  let description = [{
+    Appends each row's key and value to the cache. Consecutive query heads share a KV head.
+    Fusion draws in an RMS norm of each head and then rotary, for queries and keys.
+  }];
+  let arguments = (ins
+    Graph_Rows:$query, Graph_Rows:$key, Graph_Rows:$value,
+    Optional<Graph_Weight>:$query_norm, Optional<Graph_Weight>:$key_norm,
+    Graph_Size:$head_size, F32Attr:$scale, OptionalAttr<F32Attr>:$epsilon,
+    OptionalAttr<Graph_FrequenciesAttr>:$rotary);
+  let results = (outs Graph_Rows:$result);
+  let assemblyFormat = [{
+    $query `,` $key `,` $value `head_size` $head_size `scale` $scale
+    (`query_norm` `(` $query_norm^ `)`)? (`key_norm` `(` $key_norm^ `)`)? (`epsilon` $epsilon^)?
+    (`rotary` $rotary^)? attr-dict `:` functional-type(operands, results)
+  }];
+}

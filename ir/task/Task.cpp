@@ -1,0 +1,95 @@
+// The verifiers of the task dialect. Whether a schedule is safe is the business of `mpk-verify`.
+
+#include "ir/task/Task.h"
+
+#include <llvm/ADT/StringSet.h>
+
+using namespace mlir;
+
+namespace mpk::task {
+namespace {
+
+template <typename Declaration>
+LogicalResult verifyNamesDiffer(ProgramOp program) {
+  DenseMap<StringAttr, Declaration> byName;
+  for (Declaration op : program.getOps<Declaration>()) {
+    auto [earlier, isNew] = byName.try_emplace(op.getNameAttr(), op);
+    if (isNew)
+      continue;
+    InFlightDiagnostic error = op.emitOpError("repeats the name ") << op.getNameAttr();
+    error.attachNote(earlier->second.getLoc()) << "first declared here";
+    return error;
+  }
+  return success();
+}
+
+} // namespace
+
+LogicalResult ProgramOp::verifyRegions() {
+  for (Operation &op : getOps())
+    if (!isa<BufferOp, OperatorOp, EventOp, RunOp>(op))
+      return op.emitOpError("cannot be in a program, which holds buffers, operators, events and "
+                            "tasks");
+  return failure(failed(verifyNamesDiffer<BufferOp>(*this)) ||
+                 failed(verifyNamesDiffer<OperatorOp>(*this)) ||
+                 failed(verifyNamesDiffer<EventOp>(*this)));
+}
+
+LogicalResult BufferOp::verify() {
+  auto type = dyn_cast<MemRefType>(getLayout());
+  if (!type || !type.hasStaticShape() || type.getRank() < 1 || type.getRank() > 2 ||
+      !type.getLayout().isIdentity() || type.getMemorySpace())
+    return emitOpError("expected a plain static memref of rank 1 or 2, found ") << getLayout();
+  Type element = type.getElementType();
+  if (!element.isBF16() && !element.isF16() && !element.isF32() && !element.isSignlessInteger(32))
+    return emitOpError("expected elements of bf16, f16, f32 or i32, found ") << element;
+  if (getOffset() && getKind() != BufferKind::Scratch)
+    return emitOpError("has an offset, which only scratch buffers have");
+  if (getFrequencies().has_value() != (getKind() == BufferKind::Rotary))
+    return emitOpError("must have frequencies if it is a rotary table, and only then");
+  return success();
+}
+
+LogicalResult OperatorOp::verify() {
+  if (getRoles().size() != getBuffers().size())
+    return emitOpError("expected a role for each of ")
+           << getBuffers().size() << " buffers, found " << getRoles().size();
+  llvm::StringSet<> seen;
+  for (StringRef role : getRoles().getAsValueRange<StringAttr>())
+    if (!seen.insert(role).second)
+      return emitOpError("has the operand '") << role << "' twice";
+  for (NamedAttribute parameter : getParameters()) {
+    auto integer = dyn_cast<IntegerAttr>(parameter.getValue());
+    if (integer ? !integer.getType().isSignlessInteger(64)
+                : !isa<FloatAttr, StringAttr>(parameter.getValue()))
+      return emitOpError("expected an i64, a float or a string for ")
+             << parameter.getName() << ", found " << parameter.getValue();
+  }
+  return success();
+}
+
+LogicalResult RunOp::verify() {
+  ArrayRef<int32_t> tile = getTile();
+  if (tile.size() != 4)
+    return emitOpError("expected a tile of two ranges, found ") << tile.size() / 2;
+  for (size_t i : {0, 2})
+    if (tile[i] < 0 || tile[i] >= tile[i + 1])
+      return emitOpError("expected a range with 0 <= begin < end, found ")
+             << tile[i] << ":" << tile[i + 1];
+  uint64_t workers = (*this)->getParentOfType<ProgramOp>().getWorkers();
+  if (getWorker() && *getWorker() >= workers)
+    return emitOpError("expected a worker below ") << workers << ", found " << *getWorker();
+  if (getCounts().size() != getWaits().size())
+    return emitOpError("expected a count for each of ")
+           << getWaits().size() << " waits, found " << getCounts().size();
+  for (int32_t count : getCounts())
+    if (count < 1)
+      return emitOpError("expected a wait for at least 1 signal, found ") << count;
+  llvm::SmallDenseSet<Value> seen;
+  for (Value event : getSignals())
+    if (!seen.insert(event).second)
+      return emitOpError("signals an event twice");
+  return success();
+}
+
+} // namespace mpk::task

@@ -1,0 +1,126 @@
+// The task dialect: one step of a model as tasks on SMs, and the events between them.
+//
+// `mpk-tile` makes it from the graph dialect, later passes add events, workers and addresses, and
+// code generation reads nothing else.
+//
+// Invariants:
+// - A task does not list the bytes it touches. They follow from its operator and its tile, so the
+//   IR cannot misstate them; `mpk-print-regions` shows them.
+// - The tasks of a worker run in the order written. The last task of all ends the step.
+// - An event is a counter. Each task adds one to those it signals, once per step.
+// - What an operator's operands and parameters must be is known to its kind, in runtime/tasks.
+//   Every pass checks that as it reads the program.
+//
+//   task.program target {...} workers 2 max_rows 8 max_context 64 page_size 16 {
+//     %w = task.buffer "w" weight : memref<32x64xbf16>
+//     %x = task.buffer "x" scratch at 0 : memref<8x64xf32>
+//     %y = task.buffer "y" scratch at 2048 : memref<8x32xf32>
+//     %project = task.operator "project" linear(input = %x, weight = %w, output = %y) {...}
+//     %ready = task.event "ready"
+//     task.run %project[0:16, 0:1] on 0 signals(%ready)
+//     task.run %project[16:32, 0:1] on 1 signals(%ready)
+//     task.run %next[0:32, 0:1] on 0 waits(%ready >= 2)
+//   }
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpAsmInterface.td"
+include "mlir/IR/OpBase.td"
+
+def Task_Dialect : Dialect {
+  let name = "task";
+  let cppNamespace = "::mpk::task";
+  let summary = "One step of a model, as tasks on SMs";
+  let useDefaultTypePrinterParser = 1;
+}
+
+class Task_Handle<string name, string keyword> : TypeDef<Task_Dialect, name> {
+  let mnemonic = keyword;
+}
+def Task_EventType : Task_Handle<"Event", "event">;
+def Task_OperatorType : Task_Handle<"Operator", "operator">;
+def Task_BufferType : Task_Handle<"Buffer", "buffer">;
+
+def Task_BufferKind : I32EnumAttr<"BufferKind", "kind of buffer", [
+    I32EnumAttrCase<"Weight", 0, "weight">,
+    I32EnumAttrCase<"Rotary", 1, "rotary">,
+    I32EnumAttrCase<"Cache", 2, "cache">,
+    I32EnumAttrCase<"Scratch", 3, "scratch">,
+    I32EnumAttrCase<"Output", 4, "output">]> {
+  let cppNamespace = "::mpk::task";
+}
+
+def Task_Size : ConfinedAttr<I64Attr, [IntPositive]>;
+def Task_Index : ConfinedAttr<I64Attr, [IntNonNegative]>;
+
+class Task_Op<string mnemonic, list<Trait> traits = []> : Op<Task_Dialect, mnemonic, traits>;
+
+class Task_Declaration<string mnemonic>
+    : Task_Op<mnemonic, [HasParent<"ProgramOp">,
+                         DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmResultNames"]>]> {
+  let extraClassDefinition = [{
+    void $cppClass::getAsmResultNames(::mlir::OpAsmSetValueNameFn setName) {
+      setName(getResult(), getName());
+    }
+  }];
+}
+
+def Task_ProgramOp
+    : Task_Op<"program", [IsolatedFromAbove, NoRegionArguments, NoTerminator, SingleBlock]> {
+  let summary = "One step, for one GPU";
+  let arguments = (ins DictionaryAttr:$target, Task_Size:$workers, Task_Size:$max_rows,
+                       Task_Size:$max_context, Task_Size:$page_size, UnitAttr:$precise);
+  let regions = (region SizedRegion<1>:$step);
+  let assemblyFormat = [{
+    `target` $target `workers` $workers `max_rows` $max_rows `max_context` $max_context
+    `page_size` $page_size (`precise` $precise^)? attr-dict-with-keyword $step
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Task_BufferOp : Task_Declaration<"buffer"> {
+  let summary = "Global memory";
+  let description = [{
+    A `weight` is bound by its name. A `rotary` table has a row of cosines and sines per position,
+    made from `frequencies`. The shape of a `cache` is that of one position: heads by head size.
+    `scratch` buffers share one arena, `at` an offset, and hold nothing when a step starts.
+  }];
+  let arguments = (ins StrAttr:$name, Task_BufferKind:$kind, OptionalAttr<Task_Index>:$offset,
+                       OptionalAttr<DenseF32ArrayAttr>:$frequencies, TypeAttr:$layout);
+  let results = (outs Task_BufferType:$result);
+  let assemblyFormat = [{
+    $name $kind (`at` $offset^)? (`frequencies` $frequencies^)? attr-dict `:` $layout
+  }];
+  let hasVerifier = 1;
+}
+
+def Task_OperatorOp : Task_Declaration<"operator"> {
+  let summary = "A kind of task, applied to buffers";
+  let arguments = (ins StrAttr:$name, StrAttr:$kind, Variadic<Task_BufferType>:$buffers,
+                       StrArrayAttr:$roles, DictionaryAttr:$parameters);
+  let results = (outs Task_OperatorType:$result);
+  let assemblyFormat = [{
+    $name custom<Application>($kind, $roles, $buffers, $parameters)
+    attr-dict-with-keyword
+  }];
+  let hasVerifier = 1;
+}
+
+def Task_EventOp : Task_Declaration<"event"> {
+  let summary = "A counter that starts each step at zero";
+  let arguments = (ins StrAttr:$name);
+  let results = (outs Task_EventType:$result);
+  let assemblyFormat = "$name attr-dict";
+}
+
+def Task_RunOp : Task_Op<"run", [HasParent<"ProgramOp">, AttrSizedOperandSegments]> {
+  let summary = "A task: one SM's tile of an operator";
+  let arguments = (ins Task_OperatorType:$source, DenseI32ArrayAttr:$tile,
+                       OptionalAttr<Task_Index>:$worker, Variadic<Task_EventType>:$waits,
+                       DenseI32ArrayAttr:$counts, Variadic<Task_EventType>:$signals);
+  let assemblyFormat = [{
+    $source `` custom<Tile>($tile) (`on` $worker^)? `` custom<Waits>($waits, $counts)
+    (`signals` `(` $signals^ `)`)? attr-dict
+  }];
+  let hasVerifier = 1;
+}

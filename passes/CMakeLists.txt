@@ -1,0 +1,5 @@
+add_library(MpkPassDeclarations INTERFACE)
+mpk_tablegen(MpkPassDeclarations Passes.td .h -gen-pass-decls)
+target_link_libraries(MpkPassDeclarations INTERFACE MpkGraphDialect MpkTaskDialect)
+
+add_subdirectory(graph)

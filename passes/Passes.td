@@ -1,0 +1,39 @@
+// The passes, in the order of the pipeline.
+
+include "mlir/Pass/PassBase.td"
+
+def Fuse : Pass<"mpk-fuse", "::mpk::graph::ModelOp"> {
+  let summary = "Draw norms, rotary, activations and residuals into linear and attention ops";
+}
+
+def Tile : Pass<"mpk-tile", "::mlir::ModuleOp"> {
+  let summary = "Lower the graph to buffers, operators and one task per SM's tile";
+  let dependentDialects = ["::mpk::task::TaskDialect"];
+  let constructor = "::mpk::createTile()";
+}
+
+class ProgramPass<string name> : Pass<name, "::mpk::task::ProgramOp">;
+
+def Connect : ProgramPass<"mpk-connect"> {
+  let summary = "Derive events from the overlap of the tasks' regions";
+}
+
+def Place : ProgramPass<"mpk-place"> {
+  let summary = "Give each task a worker, balancing the bytes of each wave";
+}
+
+def MergeEvents : ProgramPass<"mpk-merge-events"> {
+  let summary = "Drop waits and signals that others imply, and join events with the same waiters";
+}
+
+def PlanMemory : ProgramPass<"mpk-plan-memory"> {
+  let summary = "Give scratch buffers offsets, sharing bytes where the schedule orders all uses";
+}
+
+def Verify : ProgramPass<"mpk-verify"> {
+  let summary = "Prove the schedule free of deadlocks and races";
+}
+
+def PrintRegions : ProgramPass<"mpk-print-regions"> {
+  let summary = "Remark on what each task reads and writes";
+}
