@@ -1,0 +1,1 @@
+mpk_test(HubTest SOURCES HubTest.cpp LINKS MpkHub)
