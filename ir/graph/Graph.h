@@ -14,6 +14,10 @@
 
 namespace mpk::graph {
 
+/// The largest dimension and context, so that an index within a step's rows fits 32 bits.
+constexpr int64_t kMaxExtent = 1 << 24;
+constexpr int64_t kMaxHeadSize = 256;
+
 inline mlir::RankedTensorType tensorTypeOf(mlir::Value value) {
   return mlir::cast<mlir::RankedTensorType>(value.getType());
 }

@@ -82,6 +82,7 @@ def Graph_OutputOp : Graph_Op<"output", [Terminator, HasParent<"ModelOp">]> {
   let summary = "The logits. They are computed only for the rows that a step asks for";
   let arguments = (ins Graph_Rows:$logits);
   let assemblyFormat = "$logits attr-dict `:` type($logits)";
+  let hasVerifier = 0;
 }
 
 def Graph_TokensOp : Graph_ValueOp<"tokens"> {
@@ -117,6 +118,7 @@ def Graph_ActivationOp : Graph_ValueOp<"activation", [SameOperandsAndResultType]
   let arguments = (ins Graph_Rows:$input, Graph_Activation:$function);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = "$function $input attr-dict `:` type($input)";
+  let hasVerifier = 0;
 }
 
 def Graph_LinearOp : Graph_ValueOp<"linear", [AttrSizedOperandSegments]> {

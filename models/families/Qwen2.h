@@ -1,0 +1,23 @@
+#ifndef MPK_MODELS_FAMILIES_QWEN2_H
+#define MPK_MODELS_FAMILIES_QWEN2_H
+
+#include "models/Family.h"
+
+namespace mpk::models {
+
+/// Qwen1.5, Qwen2 and Qwen2.5.
+inline constexpr Family kQwen2 = {
+    .modelType = "qwen2",
+    .architecture = "Qwen2ForCausalLM",
+    .defaults = R"({
+      "vocab_size": 151936, "hidden_size": 4096, "intermediate_size": 22016,
+      "num_hidden_layers": 32, "num_attention_heads": 32, "num_key_value_heads": 32,
+      "max_position_embeddings": 32768, "rms_norm_eps": 1e-6,
+      "use_sliding_window": false, "sliding_window": 4096, "max_window_layers": 28
+    })",
+    .variant = [](const Config &) { return DecoderVariant{.qkvBias = true}; },
+};
+
+} // namespace mpk::models
+
+#endif

@@ -1,0 +1,88 @@
+#include "ir/graph/GraphBuilder.h"
+#include "passes/graph/Fusion.h"
+
+#include <mlir/IR/Dominance.h>
+#include <mlir/IR/PatternMatch.h>
+#include <mlir/Transforms/CSE.h>
+
+using namespace mlir;
+
+namespace mpk::graph {
+namespace {
+
+Value normalize(GraphBuilder &builder, Value input, Value weight, FloatAttr epsilon) {
+  return weight ? builder.rmsNorm(input, weight, epsilon.getValueAsDouble()) : input;
+}
+
+Value expand(GraphBuilder &builder, LinearOp op) {
+  Value input = normalize(builder, op.getInput(), op.getNorm(), op.getEpsilonAttr());
+  auto activate = [&](Value value) {
+    return op.getActivation() ? builder.activation(value, *op.getActivation()) : value;
+  };
+  Value result = builder.linear(input, op.getWeight(), op.getBias());
+  if (op.getGate())
+    result = builder.mul(activate(builder.linear(input, op.getGate(), op.getGateBias())), result);
+  else
+    result = activate(result);
+  return op.getResidual() ? builder.add(op.getResidual(), result) : result;
+}
+
+Value expand(GraphBuilder &builder, AttentionOp op) {
+  auto prepare = [&](Value heads, Value norm) {
+    heads = normalize(builder, heads, norm, op.getEpsilonAttr());
+    return op.getRotary() ? builder.rotary(heads, op.getHeadSize(), op.getRotaryAttr()) : heads;
+  };
+  Value query = prepare(op.getQuery(), op.getQueryNorm());
+  Value key = prepare(op.getKey(), op.getKeyNorm());
+  return builder.attention(query, key, op.getValue(), op.getHeadSize(),
+                           op.getScale().convertToFloat());
+}
+
+template <typename Op>
+void expandAll(ModelOp model) {
+  for (Op op : llvm::make_early_inc_range(model.getOps<Op>())) {
+    GraphBuilder builder(op.getLoc(), op);
+    op.getResult().replaceAllUsesWith(expand(builder, op));
+    op.erase();
+  }
+}
+
+} // namespace
+
+void sortFromOutput(ModelOp model) {
+  Block *body = model.getBody();
+  DenseSet<Operation *> needed;
+  // An explicit stack, since a graph may be deeper than the call stack.
+  SmallVector<std::pair<Operation *, unsigned>> path{{body->getTerminator(), 0}};
+  while (!path.empty()) {
+    auto &[op, visited] = path.back();
+    if (visited == op->getNumOperands()) {
+      op->moveBefore(body, body->end());
+      needed.insert(op);
+      path.pop_back();
+    } else if (Operation *source = op->getOperand(visited++).getDefiningOp();
+               !needed.contains(source)) {
+      path.emplace_back(source, 0);
+    }
+  }
+  while (!needed.contains(&body->front())) {
+    body->front().dropAllUses();
+    body->front().erase();
+  }
+}
+
+void unfuse(ModelOp model) {
+  expandAll<LinearOp>(model);
+  expandAll<AttentionOp>(model);
+  // Annotations mean nothing here, and would keep equal ops apart.
+  for (Operation &op : model.getOps())
+    op.setDiscardableAttrs(DictionaryAttr::get(model.getContext()));
+  // Of equal ops the first stays, so the order must be canonical already.
+  sortFromOutput(model);
+  IRRewriter rewriter(model.getContext());
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, model);
+  sortFromOutput(model);
+}
+
+} // namespace mpk::graph
