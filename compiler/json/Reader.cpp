@@ -12,6 +12,14 @@ namespace {
 
 int64_t readExtent(const JsonValue &json) { return json.integer(1, graph::kMaxExtent); }
 
+/// Null is refused so that it cannot pass for an absent key, as it does in `JsonValue::find`.
+void checkKeys(const JsonValue &object, const std::vector<std::string_view> &known) {
+  object.refuseOtherKeys(known);
+  for (const auto &[key, value] : object.members())
+    if (value.isNull() && key != "comment")
+      value.refuse("expected a value, found null; an optional key can be left out");
+}
+
 void checkVersion(const JsonValue &json) {
   if (!isJsonGraph(json))
     json.at("format").refuse(
@@ -135,7 +143,7 @@ private:
     }
     std::vector<std::string_view> keys = {"name", "op", "comment"};
     llvm::append_range(keys, kind->keys);
-    node.refuseOtherKeys(keys);
+    checkKeys(node, keys);
     builder.setName(node.at("name").string());
     return (this->*kind->read)(node);
   }
@@ -178,7 +186,7 @@ private:
   }
 
   graph::FrequenciesAttr readFrequencies(const JsonValue &json) {
-    json.refuseOtherKeys({"theta", "factor", "low_turns", "high_turns", "original_context"});
+    checkKeys(json, {"theta", "factor", "low_turns", "high_turns", "original_context"});
     auto number = [&](const std::optional<JsonValue> &value) {
       return value ? builder.getF64FloatAttr(value->number()) : nullptr;
     };

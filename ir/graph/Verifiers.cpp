@@ -2,7 +2,9 @@
 
 #include <cmath>
 #include <llvm/ADT/StringMap.h>
+#include <llvm/Support/Format.h>
 #include <llvm/Support/JSON.h>
+#include <llvm/Support/ScopedPrinter.h>
 
 using namespace mlir;
 
@@ -15,6 +17,10 @@ bool isPositive(FloatAttr number) {
   return std::isfinite(number.getValueAsDouble()) && number.getValueAsDouble() > 0;
 }
 
+std::string text(FloatAttr number) {
+  return llvm::to_string(llvm::format("%g", number.getValueAsDouble()));
+}
+
 bool isActivation(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
   return tensor && tensor.getRank() == 2 && tensor.getElementType().isF32() &&
@@ -24,8 +30,7 @@ bool isActivation(Type type) {
 LogicalResult expectPositive(Operation *op, StringRef what, FloatAttr number) {
   if (isPositive(number))
     return success();
-  return op->emitOpError("expected a finite, positive ")
-         << what << ", found " << number.getValueAsDouble();
+  return op->emitOpError("expected a finite, positive ") << what << ", found " << text(number);
 }
 
 LogicalResult expectWidth(Operation *op, StringRef what, Value value, int64_t width) {
@@ -102,19 +107,18 @@ LogicalResult FrequenciesAttr::verify(function_ref<InFlightDiagnostic()> emitErr
     if (number && !number.getType().isF64())
       return emitError() << "expected " << name << " of type f64, found " << number.getType();
     if (number && !isPositive(number))
-      return emitError() << "expected a finite, positive " << name << ", found "
-                         << number.getValueAsDouble();
+      return emitError() << "expected a finite, positive " << name << ", found " << text(number);
   }
   if (theta.getValueAsDouble() < 1)
-    return emitError() << "expected a theta of at least 1, found " << theta.getValueAsDouble();
+    return emitError() << "expected a theta of at least 1, found " << text(theta);
   if (!lowTurns && !highTurns && !originalContext)
     return success();
   if (!factor || !lowTurns || !highTurns || !originalContext)
     return emitError() << "expected factor, low_turns, high_turns and original_context together, "
                           "found only some";
   if (lowTurns.getValueAsDouble() >= highTurns.getValueAsDouble())
-    return emitError() << "expected low_turns below high_turns, found "
-                       << lowTurns.getValueAsDouble() << " and " << highTurns.getValueAsDouble();
+    return emitError() << "expected low_turns below high_turns, found " << text(lowTurns) << " and "
+                       << text(highTurns);
   if (!originalContext.getType().isSignlessInteger(64) || !isExtent(originalContext.getInt()))
     return emitError() << "expected an original_context of type i64 from 1 to " << kMaxExtent
                        << ", found " << originalContext;

@@ -4,6 +4,8 @@
 #include "passes/Passes.h"
 #include "passes/graph/Fusion.h"
 
+#include <mlir/Pass/Pass.h>
+
 using namespace mlir;
 
 namespace mpk {

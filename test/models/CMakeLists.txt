@@ -1,0 +1,1 @@
+mpk_test(ModelsTest SOURCES ModelsTest.cpp LINKS MpkEvaluator MpkGraphPasses MpkModels)

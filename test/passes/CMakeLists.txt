@@ -1,0 +1,1 @@
+mpk_test(FusionTest SOURCES graph/FusionTest.cpp LINKS MpkEvaluator MpkGraphPasses)

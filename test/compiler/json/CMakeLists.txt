@@ -1,0 +1,1 @@
+mpk_test(JsonGraphTest SOURCES JsonGraphTest.cpp LINKS MpkEvaluator MpkJsonGraph MpkModels)
