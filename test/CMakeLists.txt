@@ -14,6 +14,7 @@ function(mpk_test name)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
 endfunction()
 
+add_subdirectory(evaluator)
 add_subdirectory(runtime)
 add_subdirectory(passes)
 add_subdirectory(models)
