@@ -65,6 +65,14 @@ function(mpk_library name)
   target_link_libraries(${name} PUBLIC ${ARG_LINKS})
 endfunction()
 
+# mpk_program(name library): a program whose main() is in an mpk_library.
+function(mpk_program name library)
+  set(empty ${PROJECT_BINARY_DIR}/generated/Empty.cpp)
+  file(CONFIGURE OUTPUT ${empty} CONTENT "")
+  add_executable(${name} ${empty})
+  target_link_libraries(${name} PRIVATE ${library})
+endfunction()
+
 add_subdirectory(runtime)
 add_subdirectory(ir)
 add_subdirectory(passes)

@@ -3,7 +3,7 @@ list(APPEND CMAKE_MODULE_PATH ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR})
 set(MPK_LLVM_TOOLS_DIR ${LLVM_TOOLS_BINARY_DIR} CACHE INTERNAL "")
 set(MPK_MLIR_INCLUDE_DIRS ${MLIR_INCLUDE_DIRS} CACHE INTERNAL "")
 
-# MLIR's archives name the shared LLVM. With its two needed parts in its place, programs run on
+# MLIR's archives name the shared LLVM. With the part that they need in its place, programs run on
 # machines without LLVM.
 get_directory_property(imported IMPORTED_TARGETS)
 list(FILTER imported INCLUDE REGEX "^MLIR.")
@@ -21,7 +21,7 @@ target_include_directories(MpkMlir SYSTEM INTERFACE ${MLIR_INCLUDE_DIRS} ${LLVM_
 target_link_libraries(MpkMlir INTERFACE MLIRArithDialect MLIRIR MLIRParser MLIRPass MLIRTransforms)
 target_link_options(MpkMlir INTERFACE -Wl,--as-needed)
 add_library(MpkMlirOpt INTERFACE)
-target_link_libraries(MpkMlirOpt INTERFACE MLIROptLib)
+target_link_libraries(MpkMlirOpt INTERFACE MLIROptLib LLVMRemarks)
 
 set(anchor ${CMAKE_CURRENT_BINARY_DIR}/Precompiled.cpp)
 file(CONFIGURE OUTPUT ${anchor} CONTENT "")

@@ -10,6 +10,14 @@ def Tile : Pass<"mpk-tile", "::mlir::ModuleOp"> {
   let summary = "Lower the graph to buffers, operators and one task per SM's tile";
   let dependentDialects = ["::mpk::task::TaskDialect"];
   let constructor = "::mpk::createTile()";
+  let options = [
+    Option<"target", "target", "std::string", [{"h100"}], "A built-in target or a target file">,
+    Option<"workers", "workers", "int64_t", "0", "SMs to use; 0 for all">,
+    Option<"maxRows", "max-rows", "int64_t", "64", "Tokens in a step">,
+    Option<"maxContext", "max-context", "int64_t", "0", "Positions; 0 for the model's">,
+    Option<"pageSize", "page-size", "int64_t", "16", "Positions in a page of the KV cache">,
+    Option<"precise", "precise", "bool", "false", "Keep float32 accuracy">
+  ];
 }
 
 class ProgramPass<string name> : Pass<name, "::mpk::task::ProgramOp">;

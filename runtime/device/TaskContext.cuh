@@ -31,16 +31,16 @@ struct TaskContext {
     return task.address[operand] + U64(index) * task.stride[operand];
   }
 
-  /// A task after the choice of output rows works on those alone.
+  /// A task that writes an output works only on the rows that the step asks for.
   template <typename Config>
   MPK_DEVICE U32 rowCount() const {
     return Config::kOnOutputRows ? step().outputCount : step().rowCount;
   }
 
-  /// Where a task that makes that choice finds the input for its row `index`.
+  /// Where a task finds the inputs for its row `index`.
   template <typename Config>
   MPK_DEVICE U32 inputRow(U32 index) const {
-    return Config::kSelectsRows ? step().outputRow[index] : index;
+    return Config::kOnOutputRows ? step().outputRow[index] : index;
   }
 
   /// Gives all threads the same answer, so that the block leaves as one.

@@ -43,7 +43,7 @@ struct ArgmaxPartTask : ArgmaxOperands {
     if (!context.awaitInputs())
       return false;
 #pragma unroll 1
-    for (U32 row = 0; row < context.rowCount<Config>(); ++row)
+    for (U32 row = 0; row < context.step().outputCount; ++row)
 #pragma unroll 1
       for (U32 part = context.task.tile[0].begin; part < context.task.tile[0].end; ++part)
         choose(context, row, part);
@@ -84,7 +84,7 @@ struct ArgmaxTask : ArgmaxOperands {
     if (!context.awaitInputs())
       return false;
 #pragma unroll 1
-    for (U32 row = context.warp(); row < context.rowCount<Config>(); row += kWarps) {
+    for (U32 row = context.warp(); row < context.step().outputCount; row += kWarps) {
       Candidate best;
 #pragma unroll
       for (U32 first = 0; first < Config::kParts; first += kWarpSize) {

@@ -18,7 +18,7 @@ struct NormTask : NormOperands {
       return false;
     Range groups = context.task.tile[0];
     Range rows = context.task.tile[1];
-    U32 endRow = smaller(rows.end, context.rowCount<Config>());
+    U32 endRow = smaller(rows.end, context.step().rowCount);
 #pragma unroll 1
     for (U32 row = rows.begin + context.warp(); row < endRow; row += kWarps)
 #pragma unroll 1

@@ -19,14 +19,14 @@ struct PointwiseTask : PointwiseOperands {
     Range columns = context.task.tile[0];
 #pragma unroll 1
     for (U32 row = context.warp(); row < context.rowCount<Config>(); row += kWarps) {
-      U64 input = context.row(kInput, context.inputRow<Config>(row));
+      U32 source = context.inputRow<Config>(row);
 #pragma unroll 2
       for (U32 column = columns.begin + context.lane(); column < columns.end; column += kWarpSize) {
-        float value = Config::Activation::apply(loadElement<F32>(input, column));
+        float value = Config::Activation::apply(loadElement<F32>(context.row(kInput, source), column));
         if constexpr (Config::kHasFactor)
-          value *= loadElement<F32>(context.row(kFactor, row), column);
+          value *= loadElement<F32>(context.row(kFactor, source), column);
         if constexpr (Config::kHasAddend)
-          value += loadElement<F32>(context.row(kAddend, row), column);
+          value += loadElement<F32>(context.row(kAddend, source), column);
         storeElement<F32>(context.row(kOutput, row), column, value);
       }
     }

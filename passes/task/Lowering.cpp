@@ -1,0 +1,286 @@
+#include "passes/task/Lowering.h"
+
+#include "passes/task/ProgramBuilder.h"
+#include "passes/task/Rotary.h"
+#include "passes/task/Tuning.h"
+#include "runtime/support/Arithmetic.h"
+
+#include <llvm/ADT/TypeSwitch.h>
+
+using mlir::cast, mlir::dyn_cast, mlir::isa, mlir::Value;
+
+namespace mpk {
+namespace {
+
+/// What one warp of the embedding or pointwise task has in flight.
+constexpr int64_t kColumnsPerTrip = 128;
+
+ElementType elementTypeOf(Value value) { return mpk::elementTypeOf(graph::tensorTypeOf(value)); }
+
+/// The ops that the logits depend on, in order.
+std::vector<mlir::Operation *> liveOps(graph::ModelOp model) {
+  llvm::DenseSet<mlir::Operation *> needed = {model.getBody()->getTerminator()};
+  std::vector<mlir::Operation *> live;
+  for (mlir::Operation &op : llvm::reverse(*model.getBody())) {
+    if (!needed.contains(&op))
+      continue;
+    live.push_back(&op);
+    for (Value operand : op.getOperands())
+      needed.insert(operand.getDefiningOp());
+  }
+  return {live.rbegin(), live.rend()};
+}
+
+class Lowering {
+public:
+  Lowering(graph::ModelOp model, const CompileOptions &options)
+      : options(options), builder(options), ops(liveOps(model)), logits(ops.back()->getOperand(0)) {}
+
+  mlir::FailureOr<LocatedProgram> run() {
+    declareWeights();
+    tuneAllLinears();
+    for (mlir::Operation *op : ops) {
+      if (isa<graph::RotaryOp>(op))
+        return emitError(op->getLoc(), "this rotary did not fuse into an attention; it must feed "
+                                       "only that, with an equal one on both query and key");
+      location = op->getLoc();
+      llvm::TypeSwitch<mlir::Operation *>(op)
+          .Case<graph::EmbeddingOp, graph::RmsNormOp, graph::LinearOp, graph::AttentionOp,
+                graph::ActivationOp, mlir::arith::AddFOp, mlir::arith::MulFOp, graph::OutputOp>(
+              [&](auto typed) { lower(typed); });
+    }
+    return LocatedProgram(builder.result());
+  }
+
+private:
+  using Roles = std::initializer_list<std::pair<const char *, Value>>;
+
+  void declareWeights() {
+    llvm::StringMap<uint32_t> byName;
+    for (auto weight : llvm::make_filter_range(ops, llvm::IsaPred<graph::WeightOp>)) {
+      llvm::StringRef name = cast<graph::WeightOp>(weight).getName();
+      Value value = weight->getResult(0);
+      if (!byName.contains(name))
+        byName[name] = builder.addBuffer(weight->getLoc(), name.str(), BufferKind::Weight,
+                                         elementTypeOf(value), graph::tensorTypeOf(value).getShape());
+      buffers[value] = byName[name];
+    }
+  }
+
+  void tuneAllLinears() {
+    llvm::DenseMap<Value, int> depths;
+    std::map<int, std::vector<graph::LinearOp>> waves;
+    for (mlir::Operation *op : ops) {
+      int depth = 0;
+      for (Value operand : op->getOperands())
+        depth = std::max(depth, depths[operand] + 1);
+      for (Value result : op->getResults())
+        depths[result] = depth;
+      if (auto linear = dyn_cast<graph::LinearOp>(op))
+        waves[depth].push_back(linear);
+    }
+    for (auto &[depth, linears] : waves) {
+      std::vector<LinearProblem> problems;
+      for (graph::LinearOp op : linears)
+        problems.push_back({elementTypeOf(op.getWeight()), graph::widthOf(op.getInput()),
+                            graph::widthOf(op), bool(op.getGate()), bool(op.getNorm())});
+      for (auto [op, choice] : llvm::zip(linears, tuneLinears(problems, options)))
+        linearChoices[op] = choice;
+    }
+  }
+
+  /// A value that every user would round to the same 16-bit type is stored in it.
+  ElementType narrowestTypeFor(Value value) const {
+    std::set<ElementType> wanted;
+    for (mlir::OpOperand &use : value.getUses()) {
+      auto linear = dyn_cast<graph::LinearOp>(use.getOwner());
+      bool isRounded = linear && &use == &linear.getInputMutable() && !linear.getNorm();
+      wanted.insert(isRounded && !options.precise ? elementTypeOf(linear.getWeight())
+                                                  : ElementType::F32);
+    }
+    return wanted.size() == 1 ? *wanted.begin() : ElementType::F32;
+  }
+
+  Operator start(const std::string &name, const char *kind, Roles roles) {
+    Operator op{builder.claimOperatorName(name), kind, {}, {}};
+    for (auto [role, value] : roles)
+      if (value)
+        op.operands.emplace_back(role, buffers.at(value));
+    return op;
+  }
+
+  uint32_t addOperand(Operator &op, const char *role, BufferKind kind, ElementType type,
+                      std::vector<int64_t> shape) {
+    uint32_t buffer =
+        builder.addBuffer(*location, fmt::format("{}.{}", op.name, role), kind, type, std::move(shape));
+    op.operands.emplace_back(role, buffer);
+    return buffer;
+  }
+
+  void addResult(Operator &op, Value value, ElementType type = ElementType::F32) {
+    bool isOutput = value == logits && (op.kind == "linear" || op.kind == "pointwise");
+    buffers[value] = addOperand(op, "output", isOutput ? BufferKind::Output : BufferKind::Scratch,
+                                type, {options.maxRows, graph::widthOf(value)});
+  }
+
+  std::vector<Range> splitByTrips(Value value) const {
+    int64_t width = graph::widthOf(value);
+    return splitEvenly(width, std::min(options.workers, divideUp(width, kColumnsPerTrip)));
+  }
+
+  static std::string nameAfter(Value weight) {
+    llvm::StringRef name = weight.getDefiningOp<graph::WeightOp>().getName();
+    name.consume_back(".weight");
+    return name.str();
+  }
+
+  void lower(graph::EmbeddingOp embedding) {
+    Operator op = start("embedding", "embedding", {{"table", embedding.getTable()}});
+    addResult(op, embedding);
+    builder.addOperator(*location, std::move(op), splitByTrips(embedding));
+  }
+
+  void lower(graph::RmsNormOp norm) {
+    Operator op = start(nameAfter(norm.getWeight()), "norm",
+                        {{"input", norm.getInput()}, {"weight", norm.getWeight()}});
+    op.parameters["epsilon"] = norm.getEpsilon().convertToDouble();
+    addResult(op, norm);
+    std::vector<Range> groups =
+        splitEvenly(graph::widthOf(norm) / graph::widthOf(norm.getWeight()), options.workers);
+    int64_t rowParts =
+        std::min(divideUp(options.maxRows, device::kWarps), options.workers / std::ssize(groups));
+    builder.addOperator(*location, std::move(op), groups, splitEvenly(options.maxRows, rowParts));
+  }
+
+  void lower(graph::LinearOp linear) {
+    Operator op = start(linear.getResult() == logits ? "head" : nameAfter(linear.getWeight()), "linear",
+                        {{"input", linear.getInput()},
+                         {"norm", linear.getNorm()},
+                         {"weight", linear.getWeight()},
+                         {"bias", linear.getBias()},
+                         {"gate", linear.getGate()},
+                         {"gate_bias", linear.getGateBias()},
+                         {"residual", linear.getResidual()}});
+    const LinearChoice &choice = linearChoices.at(linear);
+    op.parameters = choice.parameters;
+    if (linear.getEpsilon())
+      op.parameters["epsilon"] = linear.getEpsilon()->convertToDouble();
+    if (linear.getActivation())
+      op.parameters["activation"] = stringifyActivation(*linear.getActivation()).str();
+    addResult(op, linear, narrowestTypeFor(linear));
+    builder.addOperator(*location, std::move(op), splitEvenly(graph::widthOf(linear), choice.tasks));
+  }
+
+  /// The cache is as exact as the weights that made its keys.
+  ElementType cacheTypeFor(Value key) const {
+    auto projection = key.getDefiningOp<graph::LinearOp>();
+    return projection && !options.precise ? elementTypeOf(projection.getWeight()) : ElementType::F32;
+  }
+
+  uint32_t rotaryTable(graph::FrequenciesAttr frequencies, int64_t headSize) {
+    auto [table, isNew] = rotaryTables.try_emplace({frequencies, headSize});
+    if (isNew)
+      table->second = builder.addBuffer(*location, {"rotary",
+                                                    BufferKind::Rotary,
+                                                    ElementType::F32,
+                                                    {options.maxContext, headSize},
+                                                    std::nullopt,
+                                                    rotaryFrequencies(frequencies, headSize)});
+    return table->second;
+  }
+
+  void lower(graph::AttentionOp attention) {
+    int64_t headSize = attention.getHeadSize();
+    int64_t heads = graph::widthOf(attention.getKey()) / headSize;
+    AttentionLayout layout = tuneAttention(cacheTypeFor(attention.getKey()), headSize, heads,
+                                           graph::widthOf(attention) / headSize / heads, options);
+    Operator op = start(fmt::format("attention.{}", attentionCount++), "attention",
+                        {{"query", attention.getQuery()},
+                         {"key", attention.getKey()},
+                         {"value", attention.getValue()},
+                         {"query_norm", attention.getQueryNorm()},
+                         {"key_norm", attention.getKeyNorm()}});
+    op.parameters = {{"scale", attention.getScale().convertToDouble()},
+                     {"tile", layout.tilePositions},
+                     {"run", layout.runPositions},
+                     {"splits", layout.splits},
+                     {"queries", layout.blockQueries}};
+    if (attention.getEpsilon())
+      op.parameters["epsilon"] = attention.getEpsilon()->convertToDouble();
+    if (attention.getRotary())
+      op.operands.emplace_back("rotary", rotaryTable(*attention.getRotary(), headSize));
+    for (const char *role : {"key_cache", "value_cache"})
+      addOperand(op, role, BufferKind::Cache, layout.cache, {heads, headSize});
+    if (layout.splits > 1)
+      addOperand(op, "partials", BufferKind::Scratch, ElementType::F32,
+                 {options.maxRows, heads * layout.splits * layout.partialWidth()});
+    addResult(op, attention, narrowestTypeFor(attention));
+
+    std::vector<Range> eachHead = splitEvenly(heads, heads);
+    builder.addOperator(*location, op, eachHead, splitEvenly(layout.splits, layout.splits));
+    if (layout.splits == 1)
+      return;
+    Operator merge = start(op.name + ".merge", "attention_merge", {{"output", attention}});
+    merge.operands.emplace(merge.operands.begin(), "partials", *op.operand("partials"));
+    int64_t rowParts = std::min(divideUp(options.maxRows, device::kRowTile), layout.splits);
+    builder.addOperator(*location, std::move(merge), eachHead, splitEvenly(options.maxRows, rowParts));
+  }
+
+  void addPointwise(Operator op, Value result) {
+    addResult(op, result);
+    builder.addOperator(*location, std::move(op), splitByTrips(result));
+  }
+
+  void lower(graph::ActivationOp activation) {
+    std::string function = stringifyActivation(activation.getFunction()).str();
+    Operator op = start(function, "pointwise", {{"input", activation.getInput()}});
+    op.parameters["activation"] = function;
+    addPointwise(std::move(op), activation);
+  }
+
+  void lower(mlir::arith::AddFOp add) {
+    addPointwise(start("add", "pointwise", {{"input", add.getLhs()}, {"addend", add.getRhs()}}), add);
+  }
+
+  void lower(mlir::arith::MulFOp mul) {
+    addPointwise(start("mul", "pointwise", {{"input", mul.getLhs()}, {"factor", mul.getRhs()}}), mul);
+  }
+
+  void lower(graph::OutputOp /*output*/) {
+    if (builder.result().program.buffers[buffers.at(logits)].kind != BufferKind::Output)
+      addPointwise(start("select", "pointwise", {{"input", logits}}), logits);
+
+    int64_t trips = divideUp(graph::widthOf(logits), device::kThreads);
+    int64_t partWidth = std::min<int64_t>(divideUp(trips, options.workers), 8) * device::kThreads;
+    int64_t parts = divideUp(graph::widthOf(logits), partWidth);
+    Operator part = start("candidates", "argmax_part", {{"input", logits}});
+    part.parameters["part_width"] = partWidth;
+    uint32_t candidates =
+        addOperand(part, "output", BufferKind::Scratch, ElementType::I32, {options.maxRows, 2 * parts});
+    builder.addOperator(*location, std::move(part), splitEvenly(parts, options.workers));
+
+    Operator choice = start("token", "argmax", {});
+    choice.operands.emplace_back("input", candidates);
+    addOperand(choice, "output", BufferKind::Output, ElementType::I32, {options.maxRows, 1});
+    builder.addOperator(*location, std::move(choice), {{0, 1}});
+  }
+
+  const CompileOptions &options;
+  ProgramBuilder builder;
+  std::vector<mlir::Operation *> ops;
+  Value logits;
+  /// That of the op being lowered.
+  std::optional<mlir::Location> location;
+  llvm::DenseMap<Value, uint32_t> buffers;
+  llvm::DenseMap<mlir::Operation *, LinearChoice> linearChoices;
+  llvm::DenseMap<std::pair<mlir::Attribute, int64_t>, uint32_t> rotaryTables;
+  int attentionCount = 0;
+};
+
+} // namespace
+
+mlir::FailureOr<LocatedProgram> lowerGraph(graph::ModelOp model, const CompileOptions &options) {
+  return Lowering(model, options).run();
+}
+
+} // namespace mpk

@@ -1,0 +1,97 @@
+// A wave is the operators at one depth of the dependency graph. Its slowest worker holds up the
+// next wave, so each wave is balanced by itself, and ties go to the worker with least in all.
+
+#include "passes/Passes.h"
+#include "passes/task/ProgramIr.h"
+
+#include <numeric>
+
+namespace mpk {
+
+#define GEN_PASS_DEF_PLACE
+#include "passes/Passes.h.inc"
+
+namespace {
+
+/// The context at which attention is weighed.
+constexpr int64_t kTypicalPosition = 1023;
+/// What an SM could stream during one round trip to memory, which even an empty task takes.
+constexpr int64_t kBytesPerTask = 16 << 10;
+
+/// A task that may be inactive stays in the wave that it waits for. It then avoids the workers that
+/// are busy in every step, and signals at once when it has nothing to do.
+std::vector<uint32_t> wavesOfOperators(const Program &program, const Operations &operations) {
+  std::vector<uint32_t> waves(program.operators.size());
+  std::vector<std::set<uint32_t>> sources(program.events.size());
+  for (const Task &task : program.tasks) {
+    uint32_t distance = operations.activeFrom(task) == 0 ? 1 : 0;
+    for (Schedule::Wait wait : task.waits)
+      for (uint32_t source : sources[wait.event])
+        if (source != task.source)
+          waves[task.source] = std::max(waves[task.source], waves[source] + distance);
+    for (uint32_t event : task.signals)
+      sources[event].insert(task.source);
+  }
+  return waves;
+}
+
+void placeWave(std::span<Task> wave, const Operations &operations, int64_t position,
+               std::vector<int64_t> &totals) {
+  std::vector<std::pair<int64_t, Task *>> byCost;
+  for (Task &task : wave) {
+    int64_t bytes = kBytesPerTask + operations[task.source].streamedBytes(task.tile, position);
+    byCost.emplace_back(operations.activeFrom(task) == 0 ? bytes : bytes / 2, &task);
+  }
+  llvm::sort(byCost, [](const auto &a, const auto &b) {
+ return a.first != b.first ? a.first > b.first : a.second < b.second; });
+
+  std::vector<int64_t> loads(totals.size());
+  for (auto [cost, task] : byCost) {
+    uint32_t best = 0;
+    for (uint32_t worker = 1; worker < loads.size(); ++worker)
+      if (std::pair(loads[worker], totals[worker]) < std::pair(loads[best], totals[best]))
+        best = worker;
+    task->worker = best;
+    loads[best] += cost;
+    totals[best] += cost;
+  }
+}
+
+void place(LocatedProgram &located, const Operations &operations) {
+  Program &program = located.program;
+  std::vector<uint32_t> waves = wavesOfOperators(program, operations);
+  auto waveOf = [&](const Task &task) { return waves[task.source]; };
+
+  std::vector<uint32_t> order(program.tasks.size());
+  std::iota(order.begin(), order.end(), 0);
+  llvm::sort(order, [&](uint32_t a, uint32_t b) {
+    return std::pair(waveOf(program.tasks[a]), a) < std::pair(waveOf(program.tasks[b]), b);
+  });
+  std::vector<Task> tasks;
+  std::vector<mlir::Location> locations;
+  for (uint32_t index : order) {
+    tasks.push_back(std::move(program.tasks[index]));
+    locations.push_back(located.taskLocations[index]);
+  }
+
+  std::vector<int64_t> totals(program.options.workers);
+  int64_t position = std::min(kTypicalPosition, program.options.maxContext - 1);
+  for (auto first = tasks.begin(); first != tasks.end();) {
+    auto last = std::find_if(first, tasks.end(),
+                             [&](const Task &task) { return waveOf(task) != waveOf(*first); });
+    placeWave({first, last}, operations, position, totals);
+    first = last;
+  }
+  program.tasks = std::move(tasks);
+  located.taskLocations = std::move(locations);
+}
+
+struct Place : impl::PlaceBase<Place> {
+  void runOnOperation() override {
+    if (failed(rewriteProgram(getOperation(), place)))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace mpk

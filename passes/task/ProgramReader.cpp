@@ -1,0 +1,128 @@
+#include "passes/task/ProgramIr.h"
+
+using namespace mlir;
+
+namespace mpk {
+namespace {
+
+template <typename Attr>
+Attr targetEntry(DictionaryAttr target, StringRef key) {
+  auto entry = target.getAs<Attr>(key);
+  if (!entry)
+    throw BadInput("its target lacks '{}', or has it with another type", key.str());
+  return entry;
+}
+
+CompileOptions readOptions(task::ProgramOp op) {
+  DictionaryAttr target = op.getTarget();
+  auto integer = [&](StringRef key) {
+    return targetEntry<IntegerAttr>(target, key).getValue().trySExtValue().value_or(-1);
+  };
+  return {.target = {.name = targetEntry<StringAttr>(target, "name").str(),
+                     .arch = integer("arch"),
+                     .smCount = integer("sm_count"),
+                     .sharedBytes = integer("shared_bytes"),
+                     .memoryBytes = integer("memory_bytes"),
+                     .gigabytesPerSecond = integer("gb_per_s")},
+          .workers = op.getWorkersAttr().getInt(),
+          .maxRows = op.getMaxRowsAttr().getInt(),
+          .maxContext = op.getMaxContextAttr().getInt(),
+          .pageSize = op.getPageSizeAttr().getInt(),
+          .precise = op.getPrecise()};
+}
+
+Buffer readBuffer(task::BufferOp op) {
+  auto layout = cast<MemRefType>(op.getLayout());
+  return {.name = op.getName().str(),
+          .kind = static_cast<BufferKind>(op.getKind()),
+          .type = elementTypeOf(layout),
+          .shape = layout.getShape(),
+          .offset = op.getOffset(),
+          .frequencies = op.getFrequencies().value_or(ArrayRef<float>())};
+}
+
+Parameter readParameter(Attribute value) {
+  if (auto integer = dyn_cast<IntegerAttr>(value))
+    return integer.getInt();
+  if (auto real = dyn_cast<FloatAttr>(value))
+    return real.getValueAsDouble();
+  return cast<StringAttr>(value).str();
+}
+
+using Indices = DenseMap<Value, uint32_t>;
+
+Operator readOperator(task::OperatorOp op, const Indices &indices) {
+  Operator result;
+  result.name = op.getName();
+  result.kind = op.getKind();
+  for (auto [role, buffer] : llvm::zip(op.getRoles().getAsValueRange<StringAttr>(), op.getBuffers()))
+    result.operands.emplace_back(role, indices.at(buffer));
+  for (NamedAttribute parameter : op.getParameters())
+    result.parameters[parameter.getName().str()] = readParameter(parameter.getValue());
+  return result;
+}
+
+Task readTask(task::RunOp op, const Indices &indices) {
+  Task task;
+  task.source = indices.at(op.getSource());
+  ArrayRef<int32_t> tile = op.getTile();
+  task.tile = {{{tile[0], tile[1]}, {tile[2], tile[3]}}};
+  task.worker = op.getWorker();
+  for (auto [event, count] : llvm::zip(op.getWaits(), op.getCounts()))
+    task.waits.push_back({indices.at(event), static_cast<uint32_t>(count)});
+  for (Value event : op.getSignals())
+    task.signals.push_back(indices.at(event));
+  return task;
+}
+
+} // namespace
+
+ElementType elementTypeOf(ShapedType type) {
+  Type element = type.getElementType();
+  if (element.isBF16())
+    return ElementType::BF16;
+  if (element.isF16())
+    return ElementType::F16;
+  return element.isF32() ? ElementType::F32 : ElementType::I32;
+}
+
+LocatedProgram readProgram(task::ProgramOp op) {
+  LocatedProgram located;
+  Program &program = located.program;
+  program.options = readOptions(op);
+  Indices indices;
+  for (mlir::Operation &child : op.getOps()) {
+    if (auto buffer = dyn_cast<task::BufferOp>(child)) {
+      indices[buffer] = program.buffers.size();
+      program.buffers.push_back(readBuffer(buffer));
+      located.bufferLocations.push_back(child.getLoc());
+    } else if (auto source = dyn_cast<task::OperatorOp>(child)) {
+      indices[source] = program.operators.size();
+      program.operators.push_back(readOperator(source, indices));
+      located.operatorLocations.push_back(child.getLoc());
+    } else if (auto event = dyn_cast<task::EventOp>(child)) {
+      indices[event] = program.events.size();
+      program.events.push_back(event.getName().str());
+    } else {
+      program.tasks.push_back(readTask(cast<task::RunOp>(child), indices));
+      located.taskLocations.push_back(child.getLoc());
+    }
+  }
+  return located;
+}
+
+LogicalResult inspectProgram(task::ProgramOp op,
+                             function_ref<void(LocatedProgram &, const Operations &)> action) {
+  LocatedProgram located;
+  try {
+    located = readProgram(op);
+    action(located, Operations(located.program));
+    return success();
+  } catch (const BadOperator &error) {
+    return emitError(located.operatorLocations[error.index], error.what());
+  } catch (const Error &error) {
+    return emitError(op.getLoc(), "program: ") << error.what();
+  }
+}
+
+} // namespace mpk

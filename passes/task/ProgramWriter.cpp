@@ -1,0 +1,130 @@
+#include "passes/task/ProgramIr.h"
+
+using namespace mlir;
+
+namespace mpk {
+namespace {
+
+class BodyWriter {
+public:
+  BodyWriter(Block &body, MLIRContext *context, const LocatedProgram &located)
+      : builder(context), located(located), program(located.program),
+        buffers(program.buffers.size()), operators(program.operators.size()),
+        events(program.events.size()) {
+    builder.setInsertionPointToEnd(&body);
+  }
+
+  void write() {
+    for (auto [task, location] : llvm::zip_equal(program.tasks, located.taskLocations))
+      writeTask(task, location);
+    for (uint32_t i = 0; i < operators.size(); ++i)
+      declareOperator(i);
+    for (uint32_t i = 0; i < buffers.size(); ++i)
+      declareBuffer(i);
+  }
+
+private:
+  IntegerAttr optionalInteger(std::optional<int64_t> value) {
+    return value ? builder.getI64IntegerAttr(*value) : IntegerAttr();
+  }
+
+  Value declareBuffer(uint32_t index) {
+    if (buffers[index])
+      return buffers[index];
+    const Buffer &buffer = program.buffers[index];
+    Type elements[] = {builder.getBF16Type(), builder.getF16Type(), builder.getF32Type(),
+                       builder.getI32Type()};
+    return buffers[index] = task::BufferOp::create(
+               builder, located.bufferLocations[index], builder.getType<task::BufferType>(), buffer.name,
+               static_cast<task::BufferKind>(buffer.kind), optionalInteger(buffer.offset),
+               buffer.kind == BufferKind::Rotary ? builder.getDenseF32ArrayAttr(buffer.frequencies)
+                                                 : DenseF32ArrayAttr(),
+               MemRefType::get(buffer.shape, elements[static_cast<int>(buffer.type)]));
+  }
+
+  Attribute attributeOf(const Parameter &parameter) {
+    if (const auto *integer = std::get_if<int64_t>(&parameter))
+      return builder.getI64IntegerAttr(*integer);
+    if (const auto *real = std::get_if<double>(&parameter))
+      return builder.getF32FloatAttr(static_cast<float>(*real));
+    return builder.getStringAttr(std::get<std::string>(parameter));
+  }
+
+  Value declareOperator(uint32_t index) {
+    if (operators[index])
+      return operators[index];
+    const Operator &op = program.operators[index];
+    SmallVector<StringRef> roles;
+    SmallVector<Value> operands;
+    for (const auto &[role, buffer] : op.operands) {
+      roles.push_back(role);
+      operands.push_back(declareBuffer(buffer));
+    }
+    NamedAttrList parameters;
+    for (const auto &[name, value] : op.parameters)
+      parameters.append(name, attributeOf(value));
+    return operators[index] = task::OperatorOp::create(
+               builder, located.operatorLocations[index], builder.getType<task::OperatorType>(), op.name, op.kind, operands,
+               builder.getStrArrayAttr(roles), parameters.getDictionary(builder.getContext()));
+  }
+
+  Value declareEvent(uint32_t index, Location location) {
+    if (!events[index])
+      events[index] = task::EventOp::create(builder, location, builder.getType<task::EventType>(), program.events[index]);
+    return events[index];
+  }
+
+  void writeTask(const Task &task, Location location) {
+    Value source = declareOperator(task.source);
+    SmallVector<int32_t, 4> tile;
+    for (Range range : task.tile)
+      tile.append({static_cast<int32_t>(range.begin), static_cast<int32_t>(range.end)});
+    SmallVector<Value> waits;
+    SmallVector<int32_t> counts;
+    for (Schedule::Wait wait : task.waits) {
+      waits.push_back(declareEvent(wait.event, location));
+      counts.push_back(static_cast<int32_t>(wait.count));
+    }
+    SmallVector<Value> signals;
+    for (uint32_t event : task.signals)
+      signals.push_back(declareEvent(event, location));
+    task::RunOp::create(builder, location, source, tile, optionalInteger(task.worker), waits, counts,
+                        signals);
+  }
+
+  OpBuilder builder;
+  const LocatedProgram &located;
+  const Program &program;
+  std::vector<Value> buffers;
+  std::vector<Value> operators;
+  std::vector<Value> events;
+};
+
+} // namespace
+
+task::ProgramOp createProgram(OpBuilder &builder, Location location, const LocatedProgram &located) {
+  const CompileOptions &options = located.program.options;
+  const Target &target = options.target;
+  auto integer = [&](StringRef key, int64_t value) {
+    return builder.getNamedAttr(key, builder.getI64IntegerAttr(value));
+  };
+  DictionaryAttr description = builder.getDictionaryAttr(
+      {builder.getNamedAttr("name", builder.getStringAttr(target.name)), integer("arch", target.arch),
+       integer("sm_count", target.smCount), integer("shared_bytes", target.sharedBytes),
+       integer("memory_bytes", target.memoryBytes), integer("gb_per_s", target.gigabytesPerSecond)});
+  auto op = task::ProgramOp::create(builder, location, description, options.workers, options.maxRows,
+                                    options.maxContext, options.pageSize, options.precise);
+  BodyWriter(op.getStep().emplaceBlock(), builder.getContext(), located).write();
+  return op;
+}
+
+LogicalResult rewriteProgram(task::ProgramOp op,
+                             function_ref<void(LocatedProgram &, const Operations &)> rewrite) {
+  return inspectProgram(op, [&](LocatedProgram &located, const Operations &operations) {
+    rewrite(located, operations);
+    op.getBody()->clear();
+    BodyWriter(*op.getBody(), op.getContext(), located).write();
+  });
+}
+
+} // namespace mpk

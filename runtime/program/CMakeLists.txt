@@ -1,0 +1,1 @@
+mpk_library(MpkProgram SOURCES CompileOptions.cpp Program.cpp Target.cpp LINKS MpkSupport)

@@ -1,0 +1,57 @@
+#include "runtime/program/CompileOptions.h"
+
+#include "runtime/device/Abi.h"
+#include "runtime/support/Error.h"
+
+#include <nlohmann/json.hpp>
+
+namespace mpk {
+namespace {
+
+/// Beyond this, float32 no longer holds every position.
+constexpr int64_t kLongestContext = 1 << 24;
+constexpr int64_t kLargestPage = 1 << 16;
+
+void checkRange(std::string_view flag, int64_t value, int64_t most) {
+  if (value < 1 || value > most)
+    throw BadInput("{} is {}; expected 1 to {}", flag, value, most);
+}
+
+} // namespace
+
+CompileOptions CompileOptions::resolved(int64_t modelContext) const {
+  CompileOptions options = *this;
+  if (workers == 0)
+    options.workers = target.smCount;
+  if (maxContext == 0)
+    options.maxContext = modelContext;
+  options.check();
+  return options;
+}
+
+void CompileOptions::check() const {
+  target.check();
+  if (workers < 1 || workers > target.smCount)
+    throw BadInput("--workers is {}, but each needs an SM of its own; {} takes 1 to {}", workers,
+                   target.name, target.smCount);
+  checkRange("--max-rows", maxRows, device::kMaxRows);
+  checkRange("--max-context", maxContext, kLongestContext);
+  checkRange("--page-size", pageSize, kLargestPage);
+}
+
+CompileOptions readCompileOptions(const JsonValue &description) {
+  return {.target = readTarget(description.at("target")),
+          .workers = description.at("workers").integer(),
+          .maxRows = description.at("max_rows").integer(),
+          .maxContext = description.at("max_context").integer(),
+          .pageSize = description.at("page_size").integer(),
+          .precise = description.at("precise").boolean()};
+}
+
+nlohmann::json toJson(const CompileOptions &options) {
+  return {{"target", toJson(options.target)}, {"workers", options.workers},
+          {"max_rows", options.maxRows},      {"max_context", options.maxContext},
+          {"page_size", options.pageSize},    {"precise", options.precise}};
+}
+
+} // namespace mpk

@@ -1,0 +1,32 @@
+#ifndef MPK_RUNTIME_PROGRAM_COMPILEOPTIONS_H
+#define MPK_RUNTIME_PROGRAM_COMPILEOPTIONS_H
+
+#include "runtime/program/Target.h"
+
+namespace mpk {
+
+/// All that decides an artifact besides its graph.
+struct CompileOptions {
+  Target target = builtInTargets().front();
+  /// Zero stands for every SM of the target.
+  int64_t workers = 0;
+  int64_t maxRows = 64;
+  /// Zero stands for the model's.
+  int64_t maxContext = 0;
+  int64_t pageSize = 16;
+  bool precise = false;
+
+  bool operator==(const CompileOptions &) const = default;
+
+  /// The same with no zeros, and checked.
+  CompileOptions resolved(int64_t modelContext) const;
+  /// Throws BadInput, naming the flag, if a value is out of range.
+  void check() const;
+};
+
+CompileOptions readCompileOptions(const JsonValue &description);
+nlohmann::json toJson(const CompileOptions &options);
+
+} // namespace mpk
+
+#endif

@@ -1,0 +1,77 @@
+#include "runtime/program/Program.h"
+
+#include "runtime/support/Arithmetic.h"
+#include "runtime/support/Error.h"
+
+namespace mpk {
+namespace {
+
+uint32_t onlyOutput(const Program &program, ElementType type, std::string_view meaning) {
+  std::vector<uint32_t> found;
+  for (uint32_t i = 0; i < program.buffers.size(); ++i)
+    if (program.buffers[i].kind == BufferKind::Output && program.buffers[i].type == type)
+      found.push_back(i);
+  if (found.size() != 1)
+    throw BadInput("a program needs one {} output, for {}; this one has {}", toString(type), meaning,
+                   found.size());
+  return found.front();
+}
+
+} // namespace
+
+int64_t Buffer::pitch() const {
+  return kind == BufferKind::Output ? rowBytes() : roundUp(columns(), 8) * bytesOf(type);
+}
+
+std::optional<uint32_t> Operator::operand(std::string_view role) const {
+  for (const auto &[candidate, buffer] : operands)
+    if (candidate == role)
+      return buffer;
+  return std::nullopt;
+}
+
+std::vector<std::vector<uint32_t>> Program::signallers() const {
+  std::vector<std::vector<uint32_t>> byEvent(events.size());
+  for (uint32_t task = 0; task < tasks.size(); ++task)
+    for (uint32_t event : tasks[task].signals)
+      byEvent[event].push_back(task);
+  return byEvent;
+}
+
+std::vector<std::string> Program::taskNames() const {
+  std::vector<uint32_t> counts(operators.size());
+  std::vector<std::string> names;
+  names.reserve(tasks.size());
+  for (const Task &task : tasks)
+    names.push_back(fmt::format("{}#{}", operators[task.source].name, counts[task.source]++));
+  return names;
+}
+
+int64_t Program::arenaBytes() const {
+  int64_t end = 0;
+  for (const Buffer &buffer : buffers)
+    if (buffer.offset)
+      end = std::max(end, *buffer.offset + buffer.bytes());
+  return end;
+}
+
+int64_t Program::bytesOfKind(BufferKind kind) const {
+  int64_t total = 0;
+  for (const Buffer &buffer : buffers)
+    if (buffer.kind == kind)
+      total += buffer.bytes();
+  return total;
+}
+
+int64_t Program::tokenLimit() const {
+  int64_t limit = INT32_MAX;
+  for (const Operator &op : operators)
+    if (std::optional<uint32_t> table = op.operand("table"))
+      limit = std::min(limit, buffers[*table].rows());
+  return limit;
+}
+
+uint32_t Program::logitsBuffer() const { return onlyOutput(*this, ElementType::F32, "the logits"); }
+uint32_t Program::tokenBuffer() const { return onlyOutput(*this, ElementType::I32, "the token"); }
+
+} // namespace mpk

@@ -1,0 +1,93 @@
+#ifndef MPK_RUNTIME_PROGRAM_PROGRAM_H
+#define MPK_RUNTIME_PROGRAM_PROGRAM_H
+
+#include "runtime/formats/ElementType.h"
+#include "runtime/program/CompileOptions.h"
+#include "runtime/verify/Schedule.h"
+
+#include <array>
+#include <map>
+#include <variant>
+
+namespace mpk {
+
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  int64_t size() const { return end - begin; }
+  bool overlaps(Range other) const { return begin < other.end && other.begin < end; }
+  Range operator*(int64_t unit) const { return {begin * unit, end * unit}; }
+};
+
+/// A task's share of its operator. The operator's kind says what the two ranges count.
+using Tile = std::array<Range, 2>;
+
+enum class BufferKind { Weight, Rotary, Cache, Scratch, Output };
+
+struct Buffer {
+  std::string name;
+  BufferKind kind = BufferKind::Scratch;
+  ElementType type = ElementType::F32;
+  /// One or two dimensions. For a cache, those of one position: heads by head size.
+  std::vector<int64_t> shape;
+  /// Where a scratch buffer lies in the arena.
+  std::optional<int64_t> offset;
+  /// For a rotary table, the radians a position by which each pair turns.
+  std::vector<float> frequencies;
+
+  int64_t rows() const { return shape.size() == 2 ? shape.front() : 1; }
+  int64_t columns() const { return shape.back(); }
+  int64_t rowBytes() const { return columns() * bytesOf(type); }
+  /// Rows are padded so that tasks can load 16 bytes at a time. Outputs are dense.
+  int64_t pitch() const;
+  int64_t bytes() const { return rows() * pitch(); }
+};
+
+using Parameter = std::variant<int64_t, double, std::string>;
+
+/// A kind of task, applied to buffers.
+struct Operator {
+  std::string name;
+  std::string kind;
+  /// From role to buffer.
+  std::vector<std::pair<std::string, uint32_t>> operands;
+  std::map<std::string, Parameter> parameters;
+
+  std::optional<uint32_t> operand(std::string_view role) const;
+};
+
+struct Task {
+  uint32_t source = 0;
+  Tile tile;
+  std::optional<uint32_t> worker;
+  std::vector<Schedule::Wait> waits;
+  std::vector<uint32_t> signals;
+};
+
+/// One step of a model: the task dialect without MLIR. ir/task/Task.td gives the invariants.
+struct Program {
+  CompileOptions options;
+  std::vector<Buffer> buffers;
+  std::vector<Operator> operators;
+  std::vector<std::string> events;
+  std::vector<Task> tasks;
+
+  /// The tasks that signal each event, in order.
+  std::vector<std::vector<uint32_t>> signallers() const;
+  /// The operator's name, `#`, and the task's place among that operator's.
+  std::vector<std::string> taskNames() const;
+  int64_t arenaBytes() const;
+  int64_t bytesOfKind(BufferKind kind) const;
+
+  /// The buffers through which a step gives its results. They throw BadInput if there is none.
+  uint32_t logitsBuffer() const;
+  uint32_t tokenBuffer() const;
+  int64_t vocabulary() const { return buffers[logitsBuffer()].columns(); }
+  /// One past the greatest token that every embedding has a row for.
+  int64_t tokenLimit() const;
+};
+
+} // namespace mpk
+
+#endif

@@ -1,0 +1,110 @@
+#include "runtime/program/Target.h"
+
+#include "runtime/support/Error.h"
+
+#include <charconv>
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+namespace mpk {
+namespace {
+
+constexpr int64_t kFormatVersion = 1;
+constexpr int64_t kOldestArch = 80;
+constexpr int64_t kMostSms = 4096;
+constexpr int64_t kLeastSharedBytes = 48 << 10;
+
+constexpr const char *kSharedKey = "max_dynamic_smem_per_block_bytes";
+constexpr const char *kBandwidthKey = "dram_bandwidth_achievable_gb_per_s";
+
+/// A figure may stand alone or beside a note of where it came from.
+JsonValue figure(const JsonValue &entry) { return entry.isObject() ? entry.at("value") : entry; }
+
+int64_t readArch(const JsonValue &value) {
+  std::string_view text = value.string();
+  int64_t arch = 0;
+  if (text.starts_with("sm_")) {
+    auto [end, error] = std::from_chars(text.data() + 3, text.data() + text.size(), arch);
+    if (error == std::errc() && end == text.data() + text.size())
+      return arch;
+  }
+  value.refuse(fmt::format("expected an architecture such as \"sm_90\", found {}", value.excerpt()));
+}
+
+} // namespace
+
+void Target::check() const {
+  if (arch < kOldestArch || arch > 999)
+    throw BadInput("target {} is sm_{}; mpkc needs a GPU of sm_{} or later", name, arch, kOldestArch);
+  if (smCount < 1 || smCount > kMostSms)
+    throw BadInput("target {} has {} SMs; expected 1 to {}", name, smCount, kMostSms);
+  if (sharedBytes < kLeastSharedBytes || sharedBytes > INT32_MAX)
+    throw BadInput("target {} has {} bytes of shared memory a block; expected {} to {}", name,
+                   sharedBytes, kLeastSharedBytes, INT32_MAX);
+  if (memoryBytes < 1 || gigabytesPerSecond < 0)
+    throw BadInput("target {} must have some memory, and no negative bandwidth", name);
+}
+
+std::span<const Target> builtInTargets() {
+  // docs/targets.md says where the figures come from.
+  static const Target targets[] = {
+      {"h100", 90, 132, 232448, 84942979072, 3190},
+      {"h200", 90, 132, 232448, 150754820096, 4300},
+      {"a100", 80, 108, 166912, 85100068864, 1776},
+      {"l4", 89, 58, 101376, 25769803776, 255},
+      {"l40s", 89, 142, 101376, 47576711168, 800},
+      {"rtx4090", 89, 128, 101376, 25769803776, 921},
+      {"rtx5090", 120, 170, 101376, 34359738368, 1675},
+      {"b200", 100, 148, 232448, 191502876672, 6900},
+  };
+  return targets;
+}
+
+Target findTarget(const std::string &nameOrPath) {
+  std::vector<std::string> names;
+  for (const Target &target : builtInTargets()) {
+    if (target.name == nameOrPath)
+      return target;
+    names.push_back(target.name);
+  }
+  std::filesystem::path path = nameOrPath;
+  std::error_code ignored;
+  if (path.extension() != ".json" && !std::filesystem::is_regular_file(path, ignored))
+    throw BadInput("there is no target '{}'; name one of {}, or a .json file", nameOrPath,
+                   fmt::join(names, ", "));
+  return readTarget(JsonValue::load(path));
+}
+
+Target readTarget(const JsonValue &description) {
+  if (auto version = description.find("version"); version && version->integer(1) > kFormatVersion)
+    version->refuse(fmt::format("this mpkc reads target files up to version {}", kFormatVersion));
+  Target target{.name = "custom",
+                .arch = readArch(figure(description.at("arch"))),
+                .smCount = figure(description.at("sm_count")).integer(),
+                .sharedBytes = figure(description.at(kSharedKey)).integer(),
+                .memoryBytes = builtInTargets().front().memoryBytes};
+  if (auto name = description.find("name"))
+    target.name = name->string();
+  if (auto memory = description.find("memory_bytes"))
+    target.memoryBytes = figure(*memory).integer();
+  if (auto bandwidth = description.find(kBandwidthKey))
+    target.gigabytesPerSecond = std::llround(figure(*bandwidth).number());
+  try {
+    target.check();
+  } catch (const BadInput &error) {
+    description.refuse(error.what());
+  }
+  return target;
+}
+
+nlohmann::json toJson(const Target &target) {
+  return {{"version", kFormatVersion},
+          {"name", target.name},
+          {"arch", fmt::format("sm_{}", target.arch)},
+          {"sm_count", target.smCount},
+          {kSharedKey, target.sharedBytes},
+          {"memory_bytes", target.memoryBytes},
+          {kBandwidthKey, target.gigabytesPerSecond}};
+}
+
+} // namespace mpk

@@ -1,0 +1,39 @@
+#ifndef MPK_RUNTIME_PROGRAM_TARGET_H
+#define MPK_RUNTIME_PROGRAM_TARGET_H
+
+#include "runtime/support/Json.h"
+
+#include <span>
+
+namespace mpk {
+
+/// What the compiler knows of a GPU.
+struct Target {
+  std::string name;
+  /// Compute capability, such as 90 for sm_90.
+  int64_t arch = 0;
+  int64_t smCount = 0;
+  /// The most that one block may opt in to.
+  int64_t sharedBytes = 0;
+  int64_t memoryBytes = 0;
+  /// The best read rate, or 0 where it is not known.
+  int64_t gigabytesPerSecond = 0;
+
+  bool operator==(const Target &) const = default;
+
+  /// Throws BadInput if mpkc cannot compile for such a GPU.
+  void check() const;
+};
+
+/// The first is the default.
+std::span<const Target> builtInTargets();
+
+/// A built-in target by name, or else a target file by path.
+Target findTarget(const std::string &nameOrPath);
+
+Target readTarget(const JsonValue &description);
+nlohmann::json toJson(const Target &target);
+
+} // namespace mpk
+
+#endif

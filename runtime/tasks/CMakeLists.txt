@@ -1,0 +1,4 @@
+mpk_library(MpkTasks
+  SOURCES Argmax.cpp Attention.cpp Embedding.cpp Linear.cpp Norm.cpp Operation.cpp Operations.cpp
+          Pointwise.cpp Proof.cpp
+  LINKS MpkProgram MpkVerify)

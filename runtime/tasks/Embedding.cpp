@@ -1,0 +1,46 @@
+#include "runtime/device/tasks/Operands.h"
+#include "runtime/tasks/Kinds.h"
+
+namespace mpk {
+namespace {
+
+class Embedding : public Operation, device::EmbeddingOperands {
+public:
+  explicit Embedding(Subject subject) : Operation(subject) {
+    expectShape(table, {table->rows(), output->columns()});
+    // The kernel feeds its own choice back without a check.
+    for (const Buffer &logits : program.buffers)
+      if (logits.kind == BufferKind::Output && logits.columns() > table->rows())
+        throw BadInput("the table has {} rows, too few for the {} tokens that '{}' scores",
+                       table->rows(), logits.columns(), logits.name);
+  }
+
+  Tile extent() const override { return {{{0, output->columns()}, {0, 1}}}; }
+
+  std::vector<Access> accesses(const Tile &tile) const override {
+    AccessList list;
+    list.read(table);
+    list.write(output, allRows(), tile[0]);
+    return list;
+  }
+
+  int64_t streamedBytes(const Tile &tile, int64_t /*position*/) const override {
+    return tile[0].size() * bytesOf(table->type);
+  }
+
+  Specialisation specialise() const override {
+    return {"Embedding.cuh", "EmbeddingTask", {{"Table", typeOf(table)}}};
+  }
+
+private:
+  Operand table = takeWeight(kTable, "table");
+  Operand output = takeRows(kOutput, "output");
+};
+
+} // namespace
+
+std::unique_ptr<Operation> makeEmbedding(Operation::Subject subject) {
+  return std::make_unique<Embedding>(subject);
+}
+
+} // namespace mpk

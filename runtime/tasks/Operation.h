@@ -1,0 +1,126 @@
+#ifndef MPK_RUNTIME_TASKS_OPERATION_H
+#define MPK_RUNTIME_TASKS_OPERATION_H
+
+#include "runtime/device/Abi.h"
+#include "runtime/program/Program.h"
+#include "runtime/support/Error.h"
+
+#include <set>
+
+namespace mpk {
+
+/// A rectangle of a buffer's elements. In a cache, rows are heads and columns are splits.
+struct Access {
+  uint32_t buffer = 0;
+  Range rows;
+  Range columns;
+  bool writes = false;
+};
+
+/// An instance of a template in runtime/device/tasks.
+struct Specialisation {
+  struct TypeName {
+    std::string text;
+    bool operator==(const TypeName &) const = default;
+  };
+  using Value = std::variant<TypeName, int64_t, bool, float>;
+
+  std::string header;
+  std::string task;
+  /// The members of the template's Config.
+  std::vector<std::pair<std::string, Value>> config;
+
+  bool operator==(const Specialisation &) const = default;
+};
+
+/// An operator that has been checked against its kind. This is all that the host knows of a task
+/// template, so the compiler, the verifier and the loader agree on it. It refers to its program's
+/// buffers and operators, which must stay in place.
+class Operation {
+public:
+  struct Subject {
+    const Program &program;
+    const Operator &op;
+  };
+
+  /// Throws BadInput for an unknown kind, and for operands or parameters that do not suit it.
+  static std::unique_ptr<Operation> create(const Program &program, const Operator &op);
+  virtual ~Operation() = default;
+
+  /// The tile that covers the whole operator.
+  virtual Tile extent() const = 0;
+  /// Whether a task must take exactly one index along `axis`.
+  virtual bool takesOneIndex(int /*axis*/) const { return false; }
+  /// No less than a task touches, in any step.
+  virtual std::vector<Access> accesses(const Tile &tile) const = 0;
+  /// A task does nothing but signal in steps whose last position is below this.
+  virtual int64_t activeFrom(const Tile & /*tile*/) const { return 0; }
+  /// What a task reads of weights and caches for one row at `position`.
+  virtual int64_t streamedBytes(const Tile &tile, int64_t position) const;
+  virtual int64_t sharedBytes() const { return 0; }
+  virtual Specialisation specialise() const = 0;
+
+  /// The buffer in each place of the task's descriptor.
+  const auto &slots() const { return buffersBySlot; }
+
+protected:
+  /// A buffer in a role, or none.
+  struct Operand {
+    const Buffer *buffer = nullptr;
+    uint32_t index = 0;
+    std::string_view role;
+
+    explicit operator bool() const { return buffer != nullptr; }
+    const Buffer *operator->() const { return buffer; }
+  };
+
+  enum class Need { Required, Optional };
+
+  /// Collects accesses, and passes over operands that are absent.
+  struct AccessList : std::vector<Access> {
+    void read(const Operand &operand);
+    void read(const Operand &operand, Range rows, Range columns);
+    void write(const Operand &operand, Range rows, Range columns);
+  };
+
+  explicit Operation(Subject subject) : program(subject.program), op(subject.op) {}
+
+  // A constructor takes every operand and parameter through these. What is left over is refused.
+  Operand take(unsigned slot, std::string_view role, Need need, std::vector<BufferKind> kinds);
+  Operand takeWeight(unsigned slot, std::string_view role, Need need = Need::Required);
+  /// A float32 scratch buffer with a row for each of a step's.
+  Operand takeRows(unsigned slot, std::string_view role, Need need = Need::Required);
+  /// Scratch rows of any floating-point type.
+  Operand takeNarrowableRows(unsigned slot, std::string_view role);
+  /// The same, or an output, which has a row for each that the step asks for.
+  Operand takeResult(unsigned slot);
+  int64_t takeInteger(const std::string &name, int64_t least, int64_t most);
+  int64_t takePowerOfTwo(const std::string &name, int64_t least, int64_t most);
+  float takeReal(const std::string &name);
+  /// The device type of the optional `activation` parameter.
+  Specialisation::TypeName takeActivation();
+
+  static void expectShape(const Operand &operand, const std::vector<int64_t> &shape);
+  static void expectType(const Operand &operand, ElementType type);
+  static Specialisation::TypeName typeOf(ElementType type);
+  static Specialisation::TypeName typeOf(const Operand &operand);
+
+  Range allRows() const { return {0, program.options.maxRows}; }
+
+  const Program &program;
+  const Operator &op;
+
+private:
+  template <typename T>
+  const T &takeParameter(const std::string &name, std::string_view what);
+  Operand checkRows(Operand operand) const;
+  void refuseLeftovers() const;
+
+  std::array<std::optional<uint32_t>, device::kMaxOperands> buffersBySlot;
+  std::set<std::string, std::less<>> takenOperands;
+  std::set<std::string> takenParameters;
+};
+
+} // namespace mpk
+
+#endif

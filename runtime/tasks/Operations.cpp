@@ -1,0 +1,101 @@
+#include "runtime/tasks/Operations.h"
+
+#include <algorithm>
+
+namespace mpk {
+namespace {
+
+/// So that a row's bytes, and every index that a task forms, fit 32 bits.
+constexpr int64_t kLargestDimension = 1 << 28;
+constexpr int64_t kLargestOffset = int64_t(1) << 48;
+
+void checkBuffer(const Buffer &buffer) {
+  if (buffer.shape.empty() || buffer.shape.size() > 2)
+    throw BadInput("buffer '{}' must have 1 or 2 dimensions", buffer.name);
+  for (int64_t extent : buffer.shape)
+    if (extent < 1 || extent > kLargestDimension)
+      throw BadInput("buffer '{}' has a dimension of {}; expected 1 to {}", buffer.name, extent,
+                     kLargestDimension);
+  if (buffer.offset && (*buffer.offset % 16 != 0 || *buffer.offset > kLargestOffset))
+    throw BadInput("buffer '{}' is at {}; expected a multiple of 16, up to {}", buffer.name,
+                   *buffer.offset, kLargestOffset);
+}
+
+void checkTile(const Operation &operation, const Tile &tile) {
+  Tile extent = operation.extent();
+  for (int axis : {0, 1}) {
+    Range range = tile[axis];
+    if (range.begin < 0 || range.size() < 1 || range.end > extent[axis].end)
+      throw BadInput("a task has the range {}:{}; expected one within 0:{}", range.begin, range.end,
+                     extent[axis].end);
+    if (operation.takesOneIndex(axis) && range.size() != 1)
+      throw BadInput("a task has the range {}:{}; expected a single index", range.begin, range.end);
+  }
+}
+
+/// The verifier takes a task to read all its inputs before it writes, but real ones interleave.
+void checkResultsStandApart(const Program &program, const Operation &operation, const Tile &tile) {
+  std::vector<Access> accesses = operation.accesses(tile);
+  for (const Access &written : accesses) {
+    const Buffer &result = program.buffers[written.buffer];
+    if (!written.writes || result.kind == BufferKind::Cache)
+      continue;
+    for (const Access &access : accesses) {
+      const Buffer &other = program.buffers[access.buffer];
+      bool shareArena = result.offset && other.offset &&
+                        Range{*result.offset, *result.offset + result.bytes()}.overlaps(
+                            {*other.offset, *other.offset + other.bytes()});
+      if (&access != &written && (&other == &result || shareArena))
+        throw BadInput("it writes '{}' over its operand '{}'; no task works in place", result.name,
+                       other.name);
+    }
+  }
+}
+
+} // namespace
+
+Operations::Operations(const Program &program) {
+  program.options.check();
+  for (const Buffer &buffer : program.buffers)
+    checkBuffer(buffer);
+
+  std::set<int64_t> thresholds = {0};
+  uint32_t blamed = 0;
+  try {
+    for (; blamed < program.operators.size(); ++blamed) {
+      operations.push_back(Operation::create(program, program.operators[blamed]));
+      const Operation &operation = *operations.back();
+      if (int64_t limit = taskSharedLimit(program.options.target); operation.sharedBytes() > limit)
+        throw BadInput("it needs {} bytes of shared memory, and {} has {} for a task",
+                       operation.sharedBytes(), program.options.target.name, limit);
+      checkResultsStandApart(program, operation, {{{0, 1}, {0, 1}}});
+    }
+    for (const Task &task : program.tasks) {
+      blamed = task.source;
+      checkTile(*operations[task.source], task.tile);
+      thresholds.insert(activeFrom(task));
+    }
+  } catch (const BadInput &error) {
+    throw BadOperator(program, blamed, error.what());
+  }
+  forms.assign(thresholds.begin(), thresholds.end());
+}
+
+int64_t Operations::sharedBytes() const {
+  int64_t most = 0;
+  for (const auto &operation : operations)
+    most = std::max(most, operation->sharedBytes());
+  return most;
+}
+
+void requireWorkers(const Program &program) {
+  for (const Task &task : program.tasks)
+    if (!task.worker)
+      throw BadOperator(program, task.source, "a task has no worker; mpk-place gives it one");
+}
+
+int64_t taskSharedLimit(const Target &target) {
+  return target.sharedBytes - static_cast<int64_t>(sizeof(device::WorkerState));
+}
+
+} // namespace mpk

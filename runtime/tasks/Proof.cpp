@@ -1,0 +1,78 @@
+#include "runtime/tasks/Proof.h"
+
+#include "runtime/tasks/Attention.h"
+
+namespace mpk {
+namespace {
+
+Schedule::Buffer declare(const Buffer &buffer) {
+  using Kind = Schedule::BufferKind;
+  switch (buffer.kind) {
+  case BufferKind::Weight:
+  case BufferKind::Rotary:
+    return {buffer.name, Kind::Weight, buffer.bytes(), std::nullopt};
+  case BufferKind::Cache:
+    return {buffer.name, Kind::State, buffer.rows() * kMaxSplits, std::nullopt};
+  case BufferKind::Scratch:
+    return {buffer.name, Kind::Scratch, buffer.bytes(), buffer.offset};
+  case BufferKind::Output:
+    break;
+  }
+  return {buffer.name, Kind::Output, buffer.bytes(), std::nullopt};
+}
+
+Schedule::Region regionOf(const Buffer &buffer, const Access &access) {
+  // In a cache, one byte stands for all the positions of one head in one split.
+  bool isLogical = buffer.kind == BufferKind::Cache;
+  int64_t pitch = isLogical ? kMaxSplits : buffer.pitch();
+  Range bytes = access.columns * (isLogical ? 1 : bytesOf(buffer.type));
+  int64_t offset = access.rows.begin * pitch + bytes.begin;
+  // Nothing writes a constant, so claiming the gaps between its rows loses nothing.
+  bool isConstant = buffer.kind == BufferKind::Weight || buffer.kind == BufferKind::Rotary;
+  if (isConstant || bytes.size() == pitch || access.rows.size() == 1)
+    return {access.buffer, offset, (access.rows.size() - 1) * pitch + bytes.size()};
+  return {access.buffer, offset, bytes.size(), access.rows.size(), pitch};
+}
+
+} // namespace
+
+Schedule scheduleOf(const Program &program, const Operations &operations, int64_t lastPosition) {
+  Schedule schedule;
+  schedule.workers = program.options.workers;
+  schedule.events = program.events;
+  for (const Buffer &buffer : program.buffers)
+    schedule.buffers.push_back(declare(buffer));
+  std::vector<std::string> names = program.taskNames();
+  for (size_t i = 0; i < program.tasks.size(); ++i) {
+    const Task &task = program.tasks[i];
+    Schedule::Task &skeleton = schedule.tasks.emplace_back();
+    skeleton.name = std::move(names[i]);
+    skeleton.worker = task.worker;
+    skeleton.signals = task.signals;
+    if (operations.activeFrom(task) > lastPosition)
+      continue;
+    skeleton.waits = task.waits;
+    for (const Access &access : operations.accesses(task))
+      (access.writes ? skeleton.writes : skeleton.reads)
+          .push_back(regionOf(program.buffers[access.buffer], access));
+  }
+  return schedule;
+}
+
+Finding verifyProgram(const Program &program, const Operations &operations) {
+  VerifyOptions options;
+  if (!program.tasks.empty())
+    options.closingTask = program.tasks.size() - 1;
+  const std::vector<int64_t> &forms = operations.stepForms();
+  for (size_t i = forms.size(); i-- > 0;) {
+    Finding finding = verifySchedule(scheduleOf(program, operations, forms[i]), options);
+    if (finding.isSafe())
+      continue;
+    if (i + 1 < forms.size())
+      finding.message += fmt::format(" (in steps that end before position {})", forms[i + 1]);
+    return finding;
+  }
+  return {};
+}
+
+} // namespace mpk

@@ -1,0 +1,18 @@
+#ifndef MPK_RUNTIME_TASKS_PROOF_H
+#define MPK_RUNTIME_TASKS_PROOF_H
+
+#include "runtime/tasks/Operations.h"
+#include "runtime/verify/Verifier.h"
+
+namespace mpk {
+
+/// The skeleton of a step whose last position is `lastPosition`, with the program's tasks, events
+/// and buffers in their order. A task that is not active then only signals.
+Schedule scheduleOf(const Program &program, const Operations &operations, int64_t lastPosition);
+
+/// Verifies every form of step, and that the last task follows all others in each.
+Finding verifyProgram(const Program &program, const Operations &operations);
+
+} // namespace mpk
+
+#endif

@@ -1,0 +1,11 @@
+#include "passes/Passes.h"
+
+#include <mlir/Tools/mlir-opt/MlirOptMain.h>
+
+int main(int argc, char **argv) {
+  mlir::DialectRegistry registry;
+  registry.insert<mlir::arith::ArithDialect, mpk::graph::GraphDialect, mpk::task::TaskDialect>();
+  mpk::registerPasses();
+  return mlir::asMainReturnCode(
+      mlir::MlirOptMain(argc, argv, "Runs mpkc's passes on graph and task IR\n", registry));
+}
