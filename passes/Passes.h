@@ -5,6 +5,7 @@
 #include "ir/task/Task.h"
 
 #include <mlir/IR/BuiltinOps.h>
+#include <mlir/Pass/Pass.h>
 #include <mlir/Pass/PassManager.h>
 
 namespace mpk {

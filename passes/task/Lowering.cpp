@@ -34,7 +34,8 @@ std::vector<mlir::Operation *> liveOps(graph::ModelOp model) {
 class Lowering {
 public:
   Lowering(graph::ModelOp model, const CompileOptions &options)
-      : options(options), builder(options), ops(liveOps(model)), logits(ops.back()->getOperand(0)) {}
+      : options(options), builder(options), ops(liveOps(model)), logits(ops.back()->getOperand(0)) {
+  }
 
   mlir::FailureOr<LocatedProgram> run() {
     declareWeights();
@@ -61,8 +62,9 @@ private:
       llvm::StringRef name = cast<graph::WeightOp>(weight).getName();
       Value value = weight->getResult(0);
       if (!byName.contains(name))
-        byName[name] = builder.addBuffer(weight->getLoc(), name.str(), BufferKind::Weight,
-                                         elementTypeOf(value), graph::tensorTypeOf(value).getShape());
+        byName[name] =
+            builder.addBuffer(weight->getLoc(), name.str(), BufferKind::Weight,
+                              elementTypeOf(value), graph::tensorTypeOf(value).getShape());
       buffers[value] = byName[name];
     }
   }
@@ -111,8 +113,8 @@ private:
 
   uint32_t addOperand(Operator &op, const char *role, BufferKind kind, ElementType type,
                       std::vector<int64_t> shape) {
-    uint32_t buffer =
-        builder.addBuffer(*location, fmt::format("{}.{}", op.name, role), kind, type, std::move(shape));
+    uint32_t buffer = builder.addBuffer(*location, fmt::format("{}.{}", op.name, role), kind, type,
+                                        std::move(shape));
     op.operands.emplace_back(role, buffer);
     return buffer;
   }
@@ -153,14 +155,15 @@ private:
   }
 
   void lower(graph::LinearOp linear) {
-    Operator op = start(linear.getResult() == logits ? "head" : nameAfter(linear.getWeight()), "linear",
-                        {{"input", linear.getInput()},
-                         {"norm", linear.getNorm()},
-                         {"weight", linear.getWeight()},
-                         {"bias", linear.getBias()},
-                         {"gate", linear.getGate()},
-                         {"gate_bias", linear.getGateBias()},
-                         {"residual", linear.getResidual()}});
+    Operator op =
+        start(linear.getResult() == logits ? "head" : nameAfter(linear.getWeight()), "linear",
+              {{"input", linear.getInput()},
+               {"norm", linear.getNorm()},
+               {"weight", linear.getWeight()},
+               {"bias", linear.getBias()},
+               {"gate", linear.getGate()},
+               {"gate_bias", linear.getGateBias()},
+               {"residual", linear.getResidual()}});
     const LinearChoice &choice = linearChoices.at(linear);
     op.parameters = choice.parameters;
     if (linear.getEpsilon())
@@ -168,13 +171,15 @@ private:
     if (linear.getActivation())
       op.parameters["activation"] = stringifyActivation(*linear.getActivation()).str();
     addResult(op, linear, narrowestTypeFor(linear));
-    builder.addOperator(*location, std::move(op), splitEvenly(graph::widthOf(linear), choice.tasks));
+    builder.addOperator(*location, std::move(op),
+                        splitEvenly(graph::widthOf(linear), choice.tasks));
   }
 
   /// The cache is as exact as the weights that made its keys.
   ElementType cacheTypeFor(Value key) const {
     auto projection = key.getDefiningOp<graph::LinearOp>();
-    return projection && !options.precise ? elementTypeOf(projection.getWeight()) : ElementType::F32;
+    return projection && !options.precise ? elementTypeOf(projection.getWeight())
+                                          : ElementType::F32;
   }
 
   uint32_t rotaryTable(graph::FrequenciesAttr frequencies, int64_t headSize) {
@@ -223,7 +228,8 @@ private:
     Operator merge = start(op.name + ".merge", "attention_merge", {{"output", attention}});
     merge.operands.emplace(merge.operands.begin(), "partials", *op.operand("partials"));
     int64_t rowParts = std::min(divideUp(options.maxRows, device::kRowTile), layout.splits);
-    builder.addOperator(*location, std::move(merge), eachHead, splitEvenly(options.maxRows, rowParts));
+    builder.addOperator(*location, std::move(merge), eachHead,
+                        splitEvenly(options.maxRows, rowParts));
   }
 
   void addPointwise(Operator op, Value result) {
@@ -239,11 +245,13 @@ private:
   }
 
   void lower(mlir::arith::AddFOp add) {
-    addPointwise(start("add", "pointwise", {{"input", add.getLhs()}, {"addend", add.getRhs()}}), add);
+    addPointwise(start("add", "pointwise", {{"input", add.getLhs()}, {"addend", add.getRhs()}}),
+                 add);
   }
 
   void lower(mlir::arith::MulFOp mul) {
-    addPointwise(start("mul", "pointwise", {{"input", mul.getLhs()}, {"factor", mul.getRhs()}}), mul);
+    addPointwise(start("mul", "pointwise", {{"input", mul.getLhs()}, {"factor", mul.getRhs()}}),
+                 mul);
   }
 
   void lower(graph::OutputOp /*output*/) {
@@ -255,8 +263,8 @@ private:
     int64_t parts = divideUp(graph::widthOf(logits), partWidth);
     Operator part = start("candidates", "argmax_part", {{"input", logits}});
     part.parameters["part_width"] = partWidth;
-    uint32_t candidates =
-        addOperand(part, "output", BufferKind::Scratch, ElementType::I32, {options.maxRows, 2 * parts});
+    uint32_t candidates = addOperand(part, "output", BufferKind::Scratch, ElementType::I32,
+                                     {options.maxRows, 2 * parts});
     builder.addOperator(*location, std::move(part), splitEvenly(parts, options.workers));
 
     Operator choice = start("token", "argmax", {});

@@ -52,7 +52,8 @@ private:
   void dropImpliedWaits(uint32_t task) {
     auto &waits = program.tasks[task].waits;
     for (size_t which = waits.size(); which-- > 0;)
-      if (llvm::all_of(orderings, [&](const Ordering &form) { return isImplied(form, task, which); }))
+      if (llvm::all_of(orderings,
+                       [&](const Ordering &form) { return isImplied(form, task, which); }))
         waits.erase(waits.begin() + which);
   }
 

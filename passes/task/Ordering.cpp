@@ -1,6 +1,7 @@
 #include "passes/task/Ordering.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace mpk {
 

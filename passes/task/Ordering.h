@@ -23,7 +23,9 @@ public:
   /// What this wait of the task guarantees, or null.
   const Clock *afterWait(uint32_t task, Schedule::Wait wait) const;
 
-  bool hasEnded(uint32_t task, const Clock &clock) const { return clock[workers[task]] > places[task]; }
+  bool hasEnded(uint32_t task, const Clock &clock) const {
+    return clock[workers[task]] > places[task];
+  }
   void markEnded(uint32_t task, Clock &clock) const;
   Clock zero() const { return Clock(workerCount); }
 

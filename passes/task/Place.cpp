@@ -43,7 +43,8 @@ void placeWave(std::span<Task> wave, const Operations &operations, int64_t posit
     byCost.emplace_back(operations.activeFrom(task) == 0 ? bytes : bytes / 2, &task);
   }
   llvm::sort(byCost, [](const auto &a, const auto &b) {
- return a.first != b.first ? a.first > b.first : a.second < b.second; });
+    return a.first != b.first ? a.first > b.first : a.second < b.second;
+  });
 
   std::vector<int64_t> loads(totals.size());
   for (auto [cost, task] : byCost) {

@@ -71,7 +71,8 @@ void planMemory(LocatedProgram &located, const Operations &operations) {
     std::vector<Range> taken;
     for (uint32_t other : planned) {
       const Buffer &earlier = program.buffers[other];
-      if (!llvm::all_of(forms, [&](const auto &form) { return form[index].isApartFrom(form[other]); }))
+      if (!llvm::all_of(forms,
+                        [&](const auto &form) { return form[index].isApartFrom(form[other]); }))
         taken.push_back({*earlier.offset, *earlier.offset + earlier.bytes()});
     }
     buffer.offset = firstFit(std::move(taken), buffer.bytes());

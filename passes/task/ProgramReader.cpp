@@ -55,7 +55,8 @@ Operator readOperator(task::OperatorOp op, const Indices &indices) {
   Operator result;
   result.name = op.getName();
   result.kind = op.getKind();
-  for (auto [role, buffer] : llvm::zip(op.getRoles().getAsValueRange<StringAttr>(), op.getBuffers()))
+  for (auto [role, buffer] :
+       llvm::zip(op.getRoles().getAsValueRange<StringAttr>(), op.getBuffers()))
     result.operands.emplace_back(role, indices.at(buffer));
   for (NamedAttribute parameter : op.getParameters())
     result.parameters[parameter.getName().str()] = readParameter(parameter.getValue());

@@ -35,8 +35,9 @@ private:
     Type elements[] = {builder.getBF16Type(), builder.getF16Type(), builder.getF32Type(),
                        builder.getI32Type()};
     return buffers[index] = task::BufferOp::create(
-               builder, located.bufferLocations[index], builder.getType<task::BufferType>(), buffer.name,
-               static_cast<task::BufferKind>(buffer.kind), optionalInteger(buffer.offset),
+               builder, located.bufferLocations[index], builder.getType<task::BufferType>(),
+               buffer.name, static_cast<task::BufferKind>(buffer.kind),
+               optionalInteger(buffer.offset),
                buffer.kind == BufferKind::Rotary ? builder.getDenseF32ArrayAttr(buffer.frequencies)
                                                  : DenseF32ArrayAttr(),
                MemRefType::get(buffer.shape, elements[static_cast<int>(buffer.type)]));
@@ -64,13 +65,15 @@ private:
     for (const auto &[name, value] : op.parameters)
       parameters.append(name, attributeOf(value));
     return operators[index] = task::OperatorOp::create(
-               builder, located.operatorLocations[index], builder.getType<task::OperatorType>(), op.name, op.kind, operands,
-               builder.getStrArrayAttr(roles), parameters.getDictionary(builder.getContext()));
+               builder, located.operatorLocations[index], builder.getType<task::OperatorType>(),
+               op.name, op.kind, operands, builder.getStrArrayAttr(roles),
+               parameters.getDictionary(builder.getContext()));
   }
 
   Value declareEvent(uint32_t index, Location location) {
     if (!events[index])
-      events[index] = task::EventOp::create(builder, location, builder.getType<task::EventType>(), program.events[index]);
+      events[index] = task::EventOp::create(builder, location, builder.getType<task::EventType>(),
+                                            program.events[index]);
     return events[index];
   }
 
@@ -88,8 +91,8 @@ private:
     SmallVector<Value> signals;
     for (uint32_t event : task.signals)
       signals.push_back(declareEvent(event, location));
-    task::RunOp::create(builder, location, source, tile, optionalInteger(task.worker), waits, counts,
-                        signals);
+    task::RunOp::create(builder, location, source, tile, optionalInteger(task.worker), waits,
+                        counts, signals);
   }
 
   OpBuilder builder;
@@ -102,18 +105,21 @@ private:
 
 } // namespace
 
-task::ProgramOp createProgram(OpBuilder &builder, Location location, const LocatedProgram &located) {
+task::ProgramOp createProgram(OpBuilder &builder, Location location,
+                              const LocatedProgram &located) {
   const CompileOptions &options = located.program.options;
   const Target &target = options.target;
   auto integer = [&](StringRef key, int64_t value) {
     return builder.getNamedAttr(key, builder.getI64IntegerAttr(value));
   };
   DictionaryAttr description = builder.getDictionaryAttr(
-      {builder.getNamedAttr("name", builder.getStringAttr(target.name)), integer("arch", target.arch),
-       integer("sm_count", target.smCount), integer("shared_bytes", target.sharedBytes),
-       integer("memory_bytes", target.memoryBytes), integer("gb_per_s", target.gigabytesPerSecond)});
-  auto op = task::ProgramOp::create(builder, location, description, options.workers, options.maxRows,
-                                    options.maxContext, options.pageSize, options.precise);
+      {builder.getNamedAttr("name", builder.getStringAttr(target.name)),
+       integer("arch", target.arch), integer("sm_count", target.smCount),
+       integer("shared_bytes", target.sharedBytes), integer("memory_bytes", target.memoryBytes),
+       integer("gb_per_s", target.gigabytesPerSecond)});
+  auto op =
+      task::ProgramOp::create(builder, location, description, options.workers, options.maxRows,
+                              options.maxContext, options.pageSize, options.precise);
   BodyWriter(op.getStep().emplaceBlock(), builder.getContext(), located).write();
   return op;
 }

@@ -28,9 +28,9 @@ struct TilePass : impl::TileBase<TilePass> {
         !mlir::isa<graph::ModelOp>(module.getBody()->front()))
       return emitError(module.getLoc(), "expected a module that holds one graph.model and no more");
     auto model = mlir::cast<graph::ModelOp>(module.getBody()->front());
-    CompileOptions options = givenOptions ? *givenOptions
-                                          : CompileOptions{findTarget(target), workers,  maxRows,
-                                                           maxContext,         pageSize, precise};
+    CompileOptions options =
+        givenOptions ? *givenOptions : CompileOptions{findTarget(target), workers,  maxRows,
+                                                      maxContext,         pageSize, precise};
     mlir::FailureOr<LocatedProgram> located =
         lowerGraph(model, options.resolved(model.getContextLengthAttr().getInt()));
     if (failed(located))

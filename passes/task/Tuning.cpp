@@ -115,21 +115,22 @@ std::vector<LinearChoice> tuneLinears(std::span<const LinearProblem> wave,
 AttentionLayout tuneAttention(ElementType cache, int64_t headSize, int64_t kvHeads, int64_t group,
                               const CompileOptions &options) {
   int64_t positionBytes = 2 * powerOfTwoAbove(headSize) * bytesOf(cache);
-  AttentionLayout layout{
-      .cache = cache,
-      .headSize = headSize,
-      .group = group,
-      .tilePositions = std::clamp<int64_t>(kAttentionTileBytes / positionBytes, 16, 128),
-      .runPositions = 0,
-      .splits = 0,
-      .blockQueries = 8};
+  AttentionLayout layout{.cache = cache,
+                         .headSize = headSize,
+                         .group = group,
+                         .tilePositions =
+                             std::clamp<int64_t>(kAttentionTileBytes / positionBytes, 16, 128),
+                         .runPositions = 0,
+                         .splits = 0,
+                         .blockQueries = 8};
   while (layout.tilePositions > 16 && layout.sharedBytes() > sharedBudget(options))
     layout.tilePositions /= 2;
 
   // Both stages are requested before the wait, so a first run costs one round trip to memory.
   layout.runPositions = 2 * layout.tilePositions;
-  layout.splits = std::clamp(options.workers / kvHeads, int64_t(1),
-                             std::min(kMaxSplits, divideUp(options.maxContext, layout.runPositions)));
+  layout.splits =
+      std::clamp(options.workers / kvHeads, int64_t(1),
+                 std::min(kMaxSplits, divideUp(options.maxContext, layout.runPositions)));
 
   layout.blockQueries = std::clamp<int64_t>(powerOfTwoAbove(options.maxRows * group), 8, 64);
   while (layout.blockQueries > 8 && layout.sharedBytes() > sharedBudget(options))

@@ -12,8 +12,8 @@ uint32_t onlyOutput(const Program &program, ElementType type, std::string_view m
     if (program.buffers[i].kind == BufferKind::Output && program.buffers[i].type == type)
       found.push_back(i);
   if (found.size() != 1)
-    throw BadInput("a program needs one {} output, for {}; this one has {}", toString(type), meaning,
-                   found.size());
+    throw BadInput("a program needs one {} output, for {}; this one has {}", toString(type),
+                   meaning, found.size());
   return found.front();
 }
 
@@ -63,15 +63,17 @@ int64_t Program::bytesOfKind(BufferKind kind) const {
   return total;
 }
 
-int64_t Program::tokenLimit() const {
-  int64_t limit = INT32_MAX;
-  for (const Operator &op : operators)
-    if (std::optional<uint32_t> table = op.operand("table"))
-      limit = std::min(limit, buffers[*table].rows());
-  return limit;
-}
-
 uint32_t Program::logitsBuffer() const { return onlyOutput(*this, ElementType::F32, "the logits"); }
 uint32_t Program::tokenBuffer() const { return onlyOutput(*this, ElementType::I32, "the token"); }
+
+void checkTokenIds(const Program &program, std::span<const int32_t> tokens) {
+  int64_t limit = INT32_MAX;
+  for (const Operator &op : program.operators)
+    if (std::optional<uint32_t> table = op.operand("table"))
+      limit = std::min(limit, program.buffers[*table].rows());
+  for (int32_t token : tokens)
+    if (token < 0 || token >= limit)
+      throw BadInput("token id {} is outside the model's vocabulary, 0 to {}", token, limit - 1);
+}
 
 } // namespace mpk

@@ -84,9 +84,10 @@ struct Program {
   uint32_t logitsBuffer() const;
   uint32_t tokenBuffer() const;
   int64_t vocabulary() const { return buffers[logitsBuffer()].columns(); }
-  /// One past the greatest token that every embedding has a row for.
-  int64_t tokenLimit() const;
 };
+
+/// Throws BadInput unless every embedding of the program has a row for each token.
+void checkTokenIds(const Program &program, std::span<const int32_t> tokens);
 
 } // namespace mpk
 

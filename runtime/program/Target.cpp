@@ -28,14 +28,16 @@ int64_t readArch(const JsonValue &value) {
     if (error == std::errc() && end == text.data() + text.size())
       return arch;
   }
-  value.refuse(fmt::format("expected an architecture such as \"sm_90\", found {}", value.excerpt()));
+  value.refuse(
+      fmt::format("expected an architecture such as \"sm_90\", found {}", value.excerpt()));
 }
 
 } // namespace
 
 void Target::check() const {
   if (arch < kOldestArch || arch > 999)
-    throw BadInput("target {} is sm_{}; mpkc needs a GPU of sm_{} or later", name, arch, kOldestArch);
+    throw BadInput("target {} is sm_{}; mpkc needs a GPU of sm_{} or later", name, arch,
+                   kOldestArch);
   if (smCount < 1 || smCount > kMostSms)
     throw BadInput("target {} has {} SMs; expected 1 to {}", name, smCount, kMostSms);
   if (sharedBytes < kLeastSharedBytes || sharedBytes > INT32_MAX)

@@ -12,7 +12,8 @@ class ArgmaxPart : public Operation, device::ArgmaxOperands {
 public:
   explicit ArgmaxPart(Subject subject) : Operation(subject) {
     if (partWidth % device::kThreads != 0)
-      throw BadInput("'part_width' must be a multiple of {}, found {}", device::kThreads, partWidth);
+      throw BadInput("'part_width' must be a multiple of {}, found {}", device::kThreads,
+                     partWidth);
     expectType(input, ElementType::F32);
     expectType(output, ElementType::I32);
     expectShape(input, {allRows().end, input->columns()});

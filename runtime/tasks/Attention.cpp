@@ -136,7 +136,7 @@ private:
   int64_t heads = keyCache->rows();
   AttentionLayout layout{.cache = keyCache->type,
                          .headSize = keyCache->columns(),
-                         .group = divideUp(query->columns(), heads *keyCache->columns()),
+                         .group = divideUp(query->columns(), heads * keyCache->columns()),
                          .tilePositions = takePowerOfTwo("tile", 16, 128),
                          .runPositions = takeInteger("run", 16, 1 << 24),
                          .splits = takeInteger("splits", 1, kMaxSplits),

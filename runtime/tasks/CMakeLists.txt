@@ -1,4 +1,4 @@
 mpk_library(MpkTasks
   SOURCES Argmax.cpp Attention.cpp Embedding.cpp Linear.cpp Norm.cpp Operation.cpp Operations.cpp
-          Pointwise.cpp Proof.cpp
+          Pointwise.cpp Proof.cpp ScheduleWriter.cpp
   LINKS MpkProgram MpkVerify)

@@ -39,7 +39,9 @@ public:
     return list;
   }
 
-  int64_t sharedBytes() const override { return std::max(narrow.sharedBytes(), wide.sharedBytes()); }
+  int64_t sharedBytes() const override {
+    return std::max(narrow.sharedBytes(), wide.sharedBytes());
+  }
 
   Specialisation specialise() const override {
     return {"Linear.cuh",
@@ -69,14 +71,14 @@ public:
 
 private:
   LinearBodyLayout takeBody(const std::string &prefix, int64_t rows) {
-    LinearBodyLayout body{
-        .product = LinearBodyLayout::Product::of(weight->type, program.options.precise),
-        .depth = input->columns(),
-        .isNormed = bool(norm),
-        .slices = slices,
-        .stepsAhead = takeInteger(prefix + "steps_ahead", 1, 8),
-        .rows = rows,
-        .chunkDepth = takeInteger(prefix + "chunk", kSpanDepth, 1 << 16)};
+    LinearBodyLayout body{.product =
+                              LinearBodyLayout::Product::of(weight->type, program.options.precise),
+                          .depth = input->columns(),
+                          .isNormed = bool(norm),
+                          .slices = slices,
+                          .stepsAhead = takeInteger(prefix + "steps_ahead", 1, 8),
+                          .rows = rows,
+                          .chunkDepth = takeInteger(prefix + "chunk", kSpanDepth, 1 << 16)};
     if (body.chunkDepth % body.chunkUnit() != 0)
       throw BadInput("'{}chunk' must be a multiple of {}, found {}", prefix, body.chunkUnit(),
                      body.chunkDepth);
@@ -95,10 +97,10 @@ private:
   float epsilon = norm ? takeReal("epsilon") : 0;
   int64_t slices = takePowerOfTwo("slices", 1, device::kWarps);
   LinearBodyLayout narrow = takeBody("", device::kRowTile);
-  LinearBodyLayout wide =
-      program.options.maxRows > device::kRowTile
-          ? takeBody("wide_", takePowerOfTwo("wide_rows", 2 * device::kRowTile, device::kMaxRows))
-          : narrow;
+  LinearBodyLayout wide = program.options.maxRows > device::kRowTile
+                              ? takeBody("wide_", takePowerOfTwo("wide_rows", 2 * device::kRowTile,
+                                                                 device::kMaxRows))
+                              : narrow;
 };
 
 } // namespace
@@ -106,7 +108,8 @@ private:
 LinearBodyLayout::Product LinearBodyLayout::Product::of(ElementType weight, bool precise) {
   if (!precise)
     return {weight, 1};
-  // Later terms would underflow in f16, so its weights are widened to TF32, which holds them exactly.
+  // Later terms would underflow in f16, so its weights are widened to TF32, which holds them
+  // exactly.
   return weight == ElementType::BF16 ? Product{weight, 3} : Product{ElementType::F32, 2};
 }
 

@@ -69,7 +69,8 @@ Operation::Operand Operation::take(unsigned slot, std::string_view role, Need ne
   }
   const Buffer &buffer = program.buffers[*index];
   if (std::ranges::find(kinds, buffer.kind) == kinds.end())
-    throw BadInput("'{}' must be {}, found {}", role, describe(kinds.front()), describe(buffer.kind));
+    throw BadInput("'{}' must be {}, found {}", role, describe(kinds.front()),
+                   describe(buffer.kind));
   takenOperands.emplace(role);
   buffersBySlot.at(slot) = index;
   return {&buffer, *index, role};

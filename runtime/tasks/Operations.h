@@ -25,7 +25,9 @@ public:
   std::vector<Access> accesses(const Task &task) const {
     return operations[task.source]->accesses(task.tile);
   }
-  int64_t activeFrom(const Task &task) const { return operations[task.source]->activeFrom(task.tile); }
+  int64_t activeFrom(const Task &task) const {
+    return operations[task.source]->activeFrom(task.tile);
+  }
 
   /// The dynamic shared memory of a block.
   int64_t sharedBytes() const;

@@ -75,4 +75,17 @@ Finding verifyProgram(const Program &program, const Operations &operations) {
   return {};
 }
 
+Operations proveRunnable(const Program &program) {
+  Operations operations(program);
+  requireWorkers(program);
+  for (const Buffer &buffer : program.buffers)
+    if (buffer.kind == BufferKind::Scratch && !buffer.offset)
+      throw BadInput("buffer '{}' has no offset; mpk-plan-memory gives it one", buffer.name);
+  program.logitsBuffer();
+  program.tokenBuffer();
+  if (Finding finding = verifyProgram(program, operations); !finding.isSafe())
+    throw Failure("the schedule is not safe: {}: {}", toString(finding.verdict), finding.message);
+  return operations;
+}
+
 } // namespace mpk

@@ -13,6 +13,10 @@ Schedule scheduleOf(const Program &program, const Operations &operations, int64_
 /// Verifies every form of step, and that the last task follows all others in each.
 Finding verifyProgram(const Program &program, const Operations &operations);
 
+/// The gate before code generation and before a launch. Throws BadInput unless the program has its
+/// workers, offsets and outputs, and Failure unless it is safe.
+Operations proveRunnable(const Program &program);
+
 } // namespace mpk
 
 #endif

@@ -34,7 +34,8 @@ public:
         addends.gateBias =
             loadElement<typename Config::GateBias>(context.address(kGateBias), column);
       if constexpr (Config::kHasResidual)
-        addends.residual = loadElement<F32>(context.row(kResidual, context.inputRow<Config>(rows.first + row)), column);
+        addends.residual = loadElement<F32>(
+            context.row(kResidual, context.inputRow<Config>(rows.first + row)), column);
     }
     return addends;
   }

@@ -22,7 +22,8 @@ struct PointwiseTask : PointwiseOperands {
       U32 source = context.inputRow<Config>(row);
 #pragma unroll 2
       for (U32 column = columns.begin + context.lane(); column < columns.end; column += kWarpSize) {
-        float value = Config::Activation::apply(loadElement<F32>(context.row(kInput, source), column));
+        float value =
+            Config::Activation::apply(loadElement<F32>(context.row(kInput, source), column));
         if constexpr (Config::kHasFactor)
           value *= loadElement<F32>(context.row(kFactor, source), column);
         if constexpr (Config::kHasAddend)

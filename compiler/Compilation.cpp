@@ -1,0 +1,160 @@
+#include "compiler/Compilation.h"
+
+#include "compiler/codegen/KernelCompiler.h"
+#include "compiler/json/JsonGraph.h"
+#include "models/Models.h"
+#include "passes/Passes.h"
+#include "passes/task/ProgramIr.h"
+#include "runtime/tasks/Proof.h"
+
+#include <mlir/Parser/Parser.h>
+
+namespace mpk {
+
+struct Compilation::State {
+  mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  std::string origin;
+  /// What the module's task.program says.
+  std::optional<Program> program;
+
+  State() {
+    context.loadDialect<graph::GraphDialect, task::TaskDialect>();
+    context.printOpOnDiagnostic(false);
+  }
+
+  template <typename Op>
+  Op find() const {
+    auto ops = module.get().getOps<Op>();
+    return ops.empty() ? Op() : *ops.begin();
+  }
+
+  graph::ModelOp model() const {
+    if (auto op = find<graph::ModelOp>())
+      return op;
+    throw BadInput("{}: there is no graph.model, which this needs", origin);
+  }
+
+  /// Throws the diagnostics of `action` if it fails, once MLIR's frames are off the stack.
+  void orThrow(llvm::function_ref<mlir::LogicalResult()> action) {
+    std::string report;
+    auto add = [&](const mlir::Diagnostic &diagnostic) {
+      report += fmt::format("{}{}: {}", report.empty() ? "" : "\n",
+                            placeOf(diagnostic.getLocation()), diagnostic.str());
+    };
+    mlir::ScopedDiagnosticHandler handler(&context, [&](mlir::Diagnostic &diagnostic) {
+      add(diagnostic);
+      llvm::for_each(diagnostic.getNotes(), add);
+    });
+    if (failed(action()))
+      throw BadInput("{}", report);
+  }
+
+  std::string placeOf(mlir::Location location) const {
+    if (auto line = location->findInstanceOf<mlir::FileLineColLoc>())
+      return fmt::format("{}:{}:{}", line.getFilename().str(), line.getLine(), line.getColumn());
+    if (auto name = location->findInstanceOf<mlir::NameLoc>())
+      return fmt::format("{}: {}", origin, name.getName().str());
+    return origin;
+  }
+
+  void readProgram() {
+    orThrow([&] {
+      return inspectProgram(find<task::ProgramOp>(),
+                            [&](LocatedProgram &located, const Operations &) {
+                              program = std::move(located.program);
+                            });
+    });
+  }
+
+  CudaSource provenSource() const {
+    try {
+      return generateCuda(*program, proveRunnable(*program));
+    } catch (const BadInput &error) {
+      throw BadInput("{}: {}", origin, error.what());
+    }
+  }
+};
+
+namespace {
+
+std::string print(mlir::ModuleOp module) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module.print(stream, mlir::OpPrintingFlags().assumeVerified());
+  return text;
+}
+
+} // namespace
+
+Compilation::Compilation() : state(std::make_unique<State>()) {}
+Compilation::Compilation(Compilation &&) noexcept = default;
+Compilation &Compilation::operator=(Compilation &&) noexcept = default;
+Compilation::~Compilation() = default;
+
+Compilation Compilation::fromJson(const JsonValue &json, const WeightStore *weights) {
+  Compilation compilation;
+  State &state = *compilation.state;
+  state.origin = json.place();
+  bool isGraph = isJsonGraph(json) || json.find("nodes");
+  state.module = isGraph ? readJsonGraph(state.context, json, weights)
+                         : importCheckpoint(state.context, json, weights);
+  return compilation;
+}
+
+Compilation Compilation::fromIr(std::string_view text, const std::string &origin) {
+  Compilation compilation;
+  State &state = *compilation.state;
+  state.origin = origin;
+  state.orThrow([&] {
+    state.module =
+        mlir::parseSourceString<mlir::ModuleOp>(std::string(text), &state.context, origin);
+    return mlir::success(bool(state.module));
+  });
+  size_t known = bool(state.find<graph::ModelOp>()) + bool(state.find<task::ProgramOp>());
+  if (known == 0 || known != state.module->getBody()->getOperations().size())
+    throw BadInput("{}: expected a module with a graph.model, a task.program, or one of each",
+                   origin);
+  if (state.find<task::ProgramOp>())
+    state.readProgram();
+  return compilation;
+}
+
+std::string Compilation::graphJson() const { return writeJsonGraph(state->model()); }
+
+std::string Compilation::graphIr() const {
+  graph::ModelOp model = state->model();
+  mlir::OwningOpRef<mlir::ModuleOp> alone = mlir::ModuleOp::create(model.getLoc());
+  alone->push_back(model.clone());
+  return print(*alone);
+}
+
+int64_t Compilation::modelContext() const { return state->model().getContextLengthAttr().getInt(); }
+
+bool Compilation::isLowered() const { return state->program.has_value(); }
+
+void Compilation::lower(const CompileOptions &options, bool printsIr) {
+  mlir::PassManager manager(&state->context);
+  addLowering(manager, createTile(options.resolved(modelContext())));
+  if (printsIr)
+    manager.enableIRPrinting(
+        nullptr, [](mlir::Pass *, mlir::Operation *) { return true; },
+        /*printModuleScope=*/true, /*printAfterOnlyOnChange=*/false);
+  state->orThrow([&] { return manager.run(*state->module); });
+  state->readProgram();
+}
+
+std::string Compilation::taskIr() const { return print(*state->module); }
+
+const Program &Compilation::program() const { return state->program.value(); }
+
+Finding Compilation::verify() const { return verifyProgram(program(), Operations(program())); }
+
+std::string Compilation::cuda() const { return state->provenSource().text; }
+
+Artifact Compilation::build() const {
+  CudaSource source = state->provenSource();
+  return {graphJson(), program(), compileKernel(source, program().options.target.arch)};
+}
+
+} // namespace mpk

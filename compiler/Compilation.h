@@ -1,0 +1,49 @@
+#ifndef MPK_COMPILER_COMPILATION_H
+#define MPK_COMPILER_COMPILATION_H
+
+#include "runtime/artifact/Artifact.h"
+#include "runtime/formats/WeightStore.h"
+#include "runtime/verify/Verifier.h"
+
+namespace mpk {
+
+/// One model on its way to an artifact. Its whole state is an MLIR module, so it can be printed
+/// at any stage and taken up again.
+class Compilation {
+public:
+  /// A checkpoint's config or a JSON graph. `weights` may be null.
+  static Compilation fromJson(const JsonValue &json, const WeightStore *weights);
+  /// A module with a graph.model, a task.program, or one of each.
+  static Compilation fromIr(std::string_view text, const std::string &origin);
+
+  Compilation(Compilation &&) noexcept;
+  Compilation &operator=(Compilation &&) noexcept;
+  ~Compilation();
+
+  // These throw BadInput if there is no graph.
+  std::string graphJson() const;
+  std::string graphIr() const;
+  int64_t modelContext() const;
+
+  bool isLowered() const;
+  /// With `printsIr`, the module goes to standard error after each pass.
+  void lower(const CompileOptions &options, bool printsIr = false);
+
+  // These need it lowered. Those that generate code verify first, and throw Failure if unsafe.
+  std::string taskIr() const;
+  const Program &program() const;
+  Finding verify() const;
+  std::string cuda() const;
+  Artifact build() const;
+
+private:
+  struct State;
+
+  Compilation();
+
+  std::unique_ptr<State> state;
+};
+
+} // namespace mpk
+
+#endif

@@ -1,0 +1,20 @@
+#ifndef MPK_COMPILER_CODEGEN_CUDASOURCE_H
+#define MPK_COMPILER_CODEGEN_CUDASOURCE_H
+
+#include "runtime/tasks/Operations.h"
+
+namespace mpk {
+
+struct CudaSource {
+  std::string text;
+  /// For each operator, the case of the kernel's switch that runs it.
+  std::vector<uint32_t> kinds;
+};
+
+/// One instance of a task template for each distinct kind, and the switch between them. Only
+/// numbers and the device library's own names appear in it.
+CudaSource generateCuda(const Program &program, const Operations &operations);
+
+} // namespace mpk
+
+#endif

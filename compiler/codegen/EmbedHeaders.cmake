@@ -1,0 +1,11 @@
+# cmake -DROOT=... -DHEADERS=a;b -DOUTPUT=... -P: defines deviceHeaders() of DeviceHeaders.h.
+set(source "#include \"compiler/codegen/DeviceHeaders.h\"\n")
+string(APPEND source "static constexpr mpk::DeviceHeader kHeaders[] = {\n")
+foreach(header IN LISTS HEADERS)
+  file(RELATIVE_PATH path ${ROOT} ${header})
+  file(READ ${header} text)
+  string(APPEND source "{\"${path}\", R\"header(${text})header\"},\n")
+endforeach()
+string(APPEND source "};\n")
+string(APPEND source "std::span<const mpk::DeviceHeader> mpk::deviceHeaders() { return kHeaders; }\n")
+file(WRITE ${OUTPUT} "${source}")

@@ -1,0 +1,51 @@
+#ifndef MPK_RUNTIME_ARTIFACT_ARTIFACT_H
+#define MPK_RUNTIME_ARTIFACT_ARTIFACT_H
+
+#include "runtime/program/Program.h"
+
+namespace mpk {
+
+/// What ptxas reported of the kernel.
+struct KernelResources {
+  int64_t registers = 0;
+  int64_t spillBytes = 0;
+  int64_t stackBytes = 0;
+};
+
+struct Kernel {
+  static constexpr const char *kEntry = "mpk_kernel";
+
+  /// For each operator, the case of the kernel's switch that runs it.
+  std::vector<uint32_t> kinds;
+  std::string ptx;
+  std::string cubin;
+  KernelResources resources;
+};
+
+/// A compiled model. It holds no weights, addresses or paths.
+struct Artifact {
+  /// The JSON graph that it was compiled from, with `program.options`.
+  std::string graph;
+  Program program;
+  Kernel kernel;
+};
+
+/// An artifact of any release. Its graph and options can always be read.
+struct StoredArtifact {
+  std::string graph;
+  CompileOptions options;
+  /// Empty if it was made for another device ABI, and so must be compiled again.
+  std::optional<Artifact> runnable;
+};
+
+bool looksLikeArtifact(std::string_view bytes);
+
+/// The same artifact always gives the same bytes.
+std::string encodeArtifact(const Artifact &artifact);
+
+/// Throws BadInput, naming `origin`, if the bytes are damaged or from a later release.
+StoredArtifact decodeArtifact(std::string_view bytes, const std::string &origin);
+
+} // namespace mpk
+
+#endif

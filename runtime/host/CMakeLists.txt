@@ -1,0 +1,3 @@
+mpk_library(MpkHost
+  SOURCES Constants.cpp Device.cpp Generate.cpp Instance.cpp LoadedKernel.cpp Memory.cpp Queues.cpp
+  LINKS MpkArtifact MpkDriver MpkFormats MpkTasks MpkVirtualGpu)

@@ -1,0 +1,67 @@
+#include "runtime/host/Constants.h"
+
+#include "runtime/support/Error.h"
+#include "runtime/support/Files.h"
+
+#include <cmath>
+#include <fmt/format.h>
+
+namespace mpk {
+
+void checkWeights(const Program &program, const WeightStore &weights) {
+  for (const Buffer &buffer : program.buffers) {
+    if (buffer.kind != BufferKind::Weight)
+      continue;
+    std::string wanted =
+        fmt::format("{} [{}]", toString(buffer.type), fmt::join(buffer.shape, ", "));
+    const StoredTensor *tensor = weights.find(buffer.name);
+    if (!tensor)
+      throw BadInput("{}: there is no tensor '{}'; the model needs it as {}",
+                     weights.origin().string(), buffer.name, wanted);
+    if (tensor->type != buffer.type || tensor->shape != buffer.shape)
+      throw BadInput(
+          "{}: '{}' is {} [{}], and the model was compiled for {}; compile it with these "
+          "weights",
+          tensor->file.string(), buffer.name,
+          tensor->type ? toString(*tensor->type) : tensor->typeName, fmt::join(tensor->shape, ", "),
+          wanted);
+  }
+}
+
+DeviceMemory uploadWeight(const Device &device, const Buffer &buffer, const StoredTensor &tensor) {
+  // In pieces, so that the host never holds much of the file.
+  constexpr int64_t kPieceBytes = 32 << 20;
+  int64_t rowBytes = buffer.rowBytes();
+  int64_t pitch = buffer.pitch();
+  int64_t rowsPerPiece = std::max<int64_t>(kPieceBytes / pitch, 1);
+  DeviceMemory memory(device, buffer.bytes());
+  std::string padded;
+  for (int64_t first = 0; first < buffer.rows(); first += rowsPerPiece) {
+    int64_t rows = std::min(rowsPerPiece, buffer.rows() - first);
+    std::string_view piece = tensor.bytes.substr(first * rowBytes, rows * rowBytes);
+    if (pitch != rowBytes) {
+      padded.resize(rows * pitch);
+      for (int64_t row = 0; row < rows; ++row)
+        piece.copy(&padded[row * pitch], rowBytes, row * rowBytes);
+    }
+    memory.write(first * pitch, pitch != rowBytes ? padded.data() : piece.data(), rows * pitch);
+    releaseMappedPages(piece);
+  }
+  return memory;
+}
+
+DeviceMemory uploadRotaryTable(const Device &device, const Buffer &buffer, int64_t positions) {
+  size_t pairs = buffer.frequencies.size();
+  size_t pitch = buffer.pitch() / sizeof(float);
+  std::vector<float> table(positions * pitch);
+  for (int64_t position = 0; position < positions; ++position)
+    for (size_t pair = 0; pair < pairs; ++pair) {
+      // Rounded to float32, as in training.
+      double angle = static_cast<float>(position) * buffer.frequencies[pair];
+      table[position * pitch + pair] = static_cast<float>(std::cos(angle));
+      table[position * pitch + pairs + pair] = static_cast<float>(std::sin(angle));
+    }
+  return DeviceMemory::holding(device, table);
+}
+
+} // namespace mpk

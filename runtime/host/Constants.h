@@ -1,0 +1,20 @@
+#ifndef MPK_RUNTIME_HOST_CONSTANTS_H
+#define MPK_RUNTIME_HOST_CONSTANTS_H
+
+#include "runtime/formats/WeightStore.h"
+#include "runtime/host/Memory.h"
+#include "runtime/program/Program.h"
+
+namespace mpk {
+
+/// Throws BadInput, by name, unless `weights` has each of the program's with its type and shape.
+void checkWeights(const Program &program, const WeightStore &weights);
+
+DeviceMemory uploadWeight(const Device &device, const Buffer &buffer, const StoredTensor &tensor);
+
+/// A row for each of the first `positions`: the cosines of its angles, then their sines.
+DeviceMemory uploadRotaryTable(const Device &device, const Buffer &buffer, int64_t positions);
+
+} // namespace mpk
+
+#endif

@@ -1,0 +1,191 @@
+#include "runtime/host/Instance.h"
+
+#include "runtime/host/CacheLayout.h"
+#include "runtime/host/Constants.h"
+#include "runtime/host/Queues.h"
+#include "runtime/support/Sizes.h"
+#include "runtime/tasks/Proof.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace mpk {
+namespace {
+
+/// The proof takes different positions to have different slots.
+InstanceOptions checked(InstanceOptions options, const CompileOptions &compiled) {
+  if (options.positions < 1 || options.positions > compiled.maxContext)
+    throw BadInput("{} positions were asked for; the model's context is {}", options.positions,
+                   compiled.maxContext);
+  std::vector<uint32_t> ascending(divideUp(options.positions, compiled.pageSize));
+  std::iota(ascending.begin(), ascending.end(), 0);
+  if (options.pages.empty())
+    options.pages = ascending;
+  std::vector<uint32_t> sorted = options.pages;
+  std::ranges::sort(sorted);
+  if (sorted != ascending)
+    throw BadInput("the block table must name each of {} pages once", ascending.size());
+  return options;
+}
+
+} // namespace
+
+Instance::Instance(const Device &device, const Artifact &artifact, const WeightStore &weights,
+                   InstanceOptions options)
+    : host(device), artifact(artifact), options(checked(std::move(options), program().options)),
+      operations(proveRunnable(program())), kernel(device, artifact, operations.sharedBytes()) {
+  checkWeights(program(), weights);
+  checkMemory();
+  Queues queues = linkQueues(artifact, operations, allocateBuffers(weights));
+  descriptors = DeviceMemory::holding(host, queues.descriptors);
+  queueStarts = DeviceMemory::holding(host, queues.starts);
+  blockTable = DeviceMemory::holding(host, this->options.pages);
+  counters = DeviceMemory(host, program().events.size() * device::kCounterBytes);
+  control = DeviceMemory(host, sizeof(device::Control));
+  currentStep = DeviceMemory(host, sizeof(device::Step));
+  reset();
+}
+
+void Instance::checkMemory() const {
+  int64_t weights = program().bytesOfKind(BufferKind::Weight);
+  int64_t scratch = program().arenaBytes() + program().bytesOfKind(BufferKind::Output);
+  int64_t cache = 0;
+  for (const Buffer &buffer : program().buffers)
+    if (buffer.kind == BufferKind::Cache)
+      cache += CacheLayout(buffer, program().options.pageSize).bytesFor(options.positions);
+  if (int64_t free = host.freeBytes(); weights + scratch + cache > free)
+    throw Failure("{} has {} free; the run needs {} for weights, {} for the KV cache of {} "
+                  "positions and {} of scratch",
+                  host.gpu().target.name, formatBytes(free), formatBytes(weights),
+                  formatBytes(cache), options.positions, formatBytes(scratch));
+}
+
+std::vector<uint64_t> Instance::allocateBuffers(const WeightStore &weights) {
+  arena = DeviceMemory(host, program().arenaBytes());
+  auto allocate = [&](const Buffer &buffer) -> DeviceMemory {
+    switch (buffer.kind) {
+    case BufferKind::Weight:
+      return uploadWeight(host, buffer, *weights.find(buffer.name));
+    case BufferKind::Rotary:
+      return uploadRotaryTable(host, buffer, options.positions);
+    case BufferKind::Cache:
+      return {host, CacheLayout(buffer, program().options.pageSize).bytesFor(options.positions)};
+    case BufferKind::Output:
+      return {host, buffer.bytes()};
+    case BufferKind::Scratch:
+      break;
+    }
+    return {};
+  };
+  std::vector<uint64_t> addresses;
+  for (const Buffer &buffer : program().buffers) {
+    buffers.push_back(allocate(buffer));
+    addresses.push_back(buffer.offset ? arena.address() + *buffer.offset
+                                      : buffers.back().address());
+  }
+  return addresses;
+}
+
+FloatArray Instance::step(std::span<const int32_t> tokens, int64_t firstPosition) {
+  int64_t rows = std::ssize(tokens);
+  writeStep(tokens, firstPosition, rows);
+  launch({});
+  finish();
+  int64_t vocabulary = program().vocabulary();
+  FloatArray logits{{rows, vocabulary}, std::vector<float>(rows * vocabulary)};
+  buffers[program().logitsBuffer()].read(0, logits.values.data(),
+                                         logits.values.size() * sizeof(float));
+  return logits;
+}
+
+void Instance::fillCache(const std::string &bufferName, std::string_view values) {
+  auto buffer = std::ranges::find(program().buffers, bufferName, &Buffer::name);
+  if (buffer == program().buffers.end() || buffer->kind != BufferKind::Cache)
+    throw BadInput("there is no cache '{}'", bufferName);
+  int64_t headBytes = buffer->rowBytes();
+  int64_t positions = std::ssize(values) / (buffer->rows() * headBytes);
+  if (positions > options.positions || positions * buffer->rows() * headBytes != std::ssize(values))
+    throw BadInput("'{}' takes up to {} whole positions", bufferName, options.positions);
+
+  CacheLayout layout(*buffer, program().options.pageSize);
+  for (int64_t first = 0; first < positions; first += layout.pageSize) {
+    std::string page(layout.pageStride, '\0');
+    for (int64_t slot = 0; slot < std::min(layout.pageSize, positions - first); ++slot)
+      for (int64_t head = 0; head < buffer->rows(); ++head)
+        values.copy(&page[head * layout.headStride + slot * layout.tokenStride], headBytes,
+                    ((first + slot) * buffer->rows() + head) * headBytes);
+    buffers[buffer - program().buffers.begin()].write(
+        options.pages[first / layout.pageSize] * layout.pageStride, page.data(), layout.pageStride);
+  }
+}
+
+void Instance::checkPositions(Range positions) const {
+  if (positions.begin < 0 || positions.end > options.positions)
+    throw BadInput("positions {} to {} are outside the cache, which holds {}", positions.begin,
+                   positions.end - 1, options.positions);
+}
+
+void Instance::writeStep(std::span<const int32_t> tokens, int64_t firstPosition, int64_t outputs) {
+  if (tokens.empty() || std::ssize(tokens) > program().options.maxRows)
+    throw BadInput("a step has {} rows; expected 1 to {}", tokens.size(),
+                   program().options.maxRows);
+  checkTokenIds(program(), tokens);
+  checkPositions({firstPosition, firstPosition + std::ssize(tokens)});
+  device::Step step{};
+  step.rowCount = tokens.size();
+  step.segmentCount = 1;
+  step.outputCount = outputs;
+  step.lastPosition = firstPosition + tokens.size() - 1;
+  std::ranges::copy(tokens, step.token);
+  std::iota(step.outputRow, step.outputRow + outputs, step.rowCount - outputs);
+  step.segment[0] = {0, step.rowCount, static_cast<uint32_t>(firstPosition), 0};
+  currentStep.write(0, &step, sizeof step);
+}
+
+device::Step Instance::readStep() const {
+  device::Step step{};
+  currentStep.read(0, &step, sizeof step);
+  return step;
+}
+
+void Instance::launch(device::Generation generation) {
+  generation.chosenToken = buffers[program().tokenBuffer()].address();
+  generation.logits = buffers[program().logitsBuffer()].address();
+  generation.vocabulary = program().vocabulary();
+  kernel.launch({.descriptors = descriptors.address(),
+                 .queueStarts = queueStarts.address(),
+                 .counters = counters.address(),
+                 .control = control.address(),
+                 .step = currentStep.address(),
+                 .blockTable = blockTable.address(),
+                 .blockTableStride = static_cast<uint32_t>(options.pages.size() * sizeof(uint32_t)),
+                 .closingWorker = *program().tasks.back().worker,
+                 .waitLimitNanoseconds = static_cast<uint64_t>(options.waitLimit.count()),
+                 .generation = generation});
+  ++launchCount;
+}
+
+void Instance::finish() const {
+  host.synchronise();
+  device::Fault fault{};
+  control.read(offsetof(device::Control, fault), &fault, sizeof fault);
+  if (fault.code == device::FaultCode::None)
+    return;
+  if (fault.code == device::FaultCode::Cancelled)
+    throw Failure("the run was cancelled");
+  throw Failure("task '{}' waited over {:g} s for {}, and {} of its signals never came",
+                program().taskNames().at(fault.task),
+                std::chrono::duration<double>(options.waitLimit).count(),
+                fault.event == device::kStepEvent
+                    ? "the step's start"
+                    : fmt::format("event '{}'", program().events.at(fault.event)),
+                fault.missingSignals);
+}
+
+void Instance::reset() const {
+  counters.clear();
+  control.clear();
+  host.synchronise();
+}
+
+} // namespace mpk

@@ -1,0 +1,78 @@
+#ifndef MPK_RUNTIME_HOST_INSTANCE_H
+#define MPK_RUNTIME_HOST_INSTANCE_H
+
+#include "runtime/formats/Npy.h"
+#include "runtime/formats/WeightStore.h"
+#include "runtime/host/LoadedKernel.h"
+#include "runtime/host/Memory.h"
+#include "runtime/tasks/Operations.h"
+
+#include <chrono>
+
+namespace mpk {
+
+struct InstanceOptions {
+  /// How long the sequence may grow.
+  int64_t positions = 0;
+  /// Which page holds each run of positions: a permutation. Empty for ascending order.
+  std::vector<uint32_t> pages = {};
+  /// A task that waits longer ends the launch with an error.
+  std::chrono::nanoseconds waitLimit = std::chrono::seconds(10);
+};
+
+/// An artifact bound to weights and to a KV cache for one sequence, on one device. The device and
+/// the artifact must outlive it; the weights are copied.
+class Instance {
+public:
+  /// Verifies the artifact's schedule again, and throws Failure if it is not safe.
+  Instance(const Device &device, const Artifact &artifact, const WeightStore &weights,
+           InstanceOptions options);
+
+  const Device &device() const { return host; }
+  const Program &program() const { return artifact.program; }
+  int64_t launches() const { return launchCount; }
+
+  /// One launch for tokens that continue the sequence at `firstPosition`. Returns their logits.
+  FloatArray step(std::span<const int32_t> tokens, int64_t firstPosition);
+
+  /// Fills the start of a cache buffer from `values`: [position][head][dimension] of its own type.
+  void fillCache(const std::string &bufferName, std::string_view values);
+
+  // The parts of a launch, for the token loop.
+
+  /// Throws BadInput unless the cache has room for these positions.
+  void checkPositions(Range positions) const;
+  /// The last `outputs` rows go through the output head.
+  void writeStep(std::span<const int32_t> tokens, int64_t firstPosition, int64_t outputs);
+  device::Step readStep() const;
+  /// Returns at once. The addresses of the graph's outputs are filled in here.
+  void launch(device::Generation generation);
+  /// Waits for the launch. Throws Failure if it timed out or was cancelled, and so will every later
+  /// launch until reset().
+  void finish() const;
+  void reset() const;
+
+private:
+  void checkMemory() const;
+  std::vector<uint64_t> allocateBuffers(const WeightStore &weights);
+
+  const Device &host;
+  const Artifact &artifact;
+  InstanceOptions options;
+  Operations operations;
+  LoadedKernel kernel;
+  /// One for each of the program's buffers; empty for those in the arena.
+  std::vector<DeviceMemory> buffers;
+  DeviceMemory arena;
+  DeviceMemory descriptors;
+  DeviceMemory queueStarts;
+  DeviceMemory blockTable;
+  DeviceMemory counters;
+  DeviceMemory control;
+  DeviceMemory currentStep;
+  int64_t launchCount = 0;
+};
+
+} // namespace mpk
+
+#endif

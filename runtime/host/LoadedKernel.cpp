@@ -1,0 +1,73 @@
+#include "runtime/host/LoadedKernel.h"
+
+#include "runtime/tasks/Operations.h"
+
+namespace mpk {
+
+std::optional<std::string> misfit(const Gpu &gpu, const CompileOptions &options,
+                                  int64_t dynamicSharedBytes) {
+  const Target &card = gpu.target;
+  if (!gpu.launchesCooperatively)
+    return "it does not support cooperative launches";
+  if (options.target.arch > card.arch)
+    return fmt::format("it is sm_{}, and the kernel is for sm_{}", card.arch, options.target.arch);
+  if (options.workers > card.smCount)
+    return fmt::format("it has {} SMs, and the kernel has {} workers", card.smCount,
+                       options.workers);
+  if (dynamicSharedBytes > taskSharedLimit(card))
+    return fmt::format("it has {} bytes of shared memory for a task, and the kernel needs {}",
+                       taskSharedLimit(card), dynamicSharedBytes);
+  return std::nullopt;
+}
+
+LoadedKernel::LoadedKernel(const Device &device, const Artifact &artifact,
+                           int64_t dynamicSharedBytes)
+    : device(device), workers(artifact.program.options.workers), sharedBytes(dynamicSharedBytes) {
+  const Gpu &gpu = device.gpu();
+  if (auto reason = misfit(gpu, artifact.program.options, dynamicSharedBytes))
+    throw BadInput("{} ({}) cannot run this kernel: {}; compile for this GPU", gpu.label,
+                   gpu.target.name, *reason);
+  load(artifact.kernel);
+  // Under lazy loading, these calls also finish loading the code before anything is launched.
+  device.call("finding the kernel", &Driver::moduleGetFunction, &function, module.get(),
+              Kernel::kEntry);
+  device.call("reserving shared memory", &Driver::funcSetAttribute, function,
+              CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, sharedBytes);
+  int blocksPerSm = 0;
+  device.call("querying occupancy", &Driver::occupancyMaxActiveBlocks, &blocksPerSm, function,
+              device::kThreads, sharedBytes);
+  if (blocksPerSm < 1)
+    throw Failure("no block of the kernel fits an SM of {}", gpu.target.name);
+}
+
+/// The cubin needs no compiler in the driver, but runs on one family of GPUs alone.
+void LoadedKernel::load(const Kernel &kernel) {
+  char log[4096] = {};
+  CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+  CUmodule loaded = nullptr;
+  auto attempt = [&](const std::string &image) {
+    void *values[] = {log, reinterpret_cast<void *>(sizeof log - 1)};
+    return device.attempt(&Driver::moduleLoadDataEx, &loaded, image.c_str(), 2, options, values);
+  };
+  CUresult result = attempt(kernel.cubin);
+  if (result == CUDA_ERROR_NO_BINARY_FOR_GPU)
+    result = attempt(kernel.ptx);
+  try {
+    device.gpu().driver->check(result, "loading the kernel");
+  } catch (const Failure &error) {
+    bool isTooNew =
+        result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION || result == CUDA_ERROR_INVALID_IMAGE;
+    throw Failure("{}{}{}{}", error.what(),
+                  isTooNew ? "; the driver may be older than the NVRTC that compiled it" : "",
+                  log[0] != '\0' ? "\n" : "", log);
+  }
+  module = {loaded, Unload{&device}};
+}
+
+void LoadedKernel::launch(device::LaunchParams parameters) const {
+  void *arguments[] = {&parameters};
+  device.call("launching the kernel", &Driver::launchCooperativeKernel, function, workers, 1, 1,
+              device::kThreads, 1, 1, sharedBytes, device.stream(), arguments);
+}
+
+} // namespace mpk

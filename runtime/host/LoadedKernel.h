@@ -1,0 +1,40 @@
+#ifndef MPK_RUNTIME_HOST_LOADEDKERNEL_H
+#define MPK_RUNTIME_HOST_LOADEDKERNEL_H
+
+#include "runtime/artifact/Artifact.h"
+#include "runtime/device/Abi.h"
+#include "runtime/host/Device.h"
+
+namespace mpk {
+
+/// Why `gpu` cannot run a kernel compiled with `options`, or nothing if it can.
+std::optional<std::string> misfit(const Gpu &gpu, const CompileOptions &options,
+                                  int64_t dynamicSharedBytes);
+
+/// An artifact's code on a device, ready for a cooperative launch with a block for each worker.
+class LoadedKernel {
+public:
+  /// Throws BadInput if the artifact does not fit the GPU.
+  LoadedKernel(const Device &device, const Artifact &artifact, int64_t dynamicSharedBytes);
+
+  /// Returns at once.
+  void launch(device::LaunchParams parameters) const;
+
+private:
+  struct Unload {
+    const Device *device;
+    void operator()(CUmodule module) const { device->attempt(&Driver::moduleUnload, module); }
+  };
+
+  void load(const Kernel &kernel);
+
+  const Device &device;
+  unsigned workers;
+  unsigned sharedBytes;
+  std::unique_ptr<CUmod_st, Unload> module;
+  CUfunction function = nullptr;
+};
+
+} // namespace mpk
+
+#endif

@@ -1,0 +1,23 @@
+#ifndef MPK_RUNTIME_HOST_QUEUES_H
+#define MPK_RUNTIME_HOST_QUEUES_H
+
+#include "runtime/artifact/Artifact.h"
+#include "runtime/tasks/Operations.h"
+
+namespace mpk {
+
+/// The workers' queues as the kernel reads them.
+struct Queues {
+  std::vector<device::TaskDescriptor> descriptors;
+  /// Worker w owns descriptors starts[w] to starts[w + 1].
+  std::vector<uint32_t> starts;
+};
+
+/// `addresses` has one for each buffer. A task with more waits or signals than a descriptor holds
+/// gets relay entries before or after it.
+Queues linkQueues(const Artifact &artifact, const Operations &operations,
+                  std::span<const uint64_t> addresses);
+
+} // namespace mpk
+
+#endif

@@ -1,0 +1,82 @@
+#include "runtime/tasks/ScheduleWriter.h"
+
+#include "runtime/tasks/Proof.h"
+
+#include <fmt/format.h>
+
+namespace mpk {
+namespace {
+
+template <typename Items, typename Print>
+std::string joined(const Items &items, std::string_view separator, Print print) {
+  std::string text;
+  for (size_t i = 0; i < items.size(); ++i)
+    text += fmt::format("{}{}", i == 0 ? "" : separator, print(items[i]));
+  return text;
+}
+
+std::string describe(const Schedule::Buffer &buffer) {
+  constexpr std::string_view kKinds[] = {"input", "weight", "state", "scratch", "output"};
+  return fmt::format(
+      R"({{"name": {}, "kind": "{}", "bytes": {}{}}})", quoteJson(buffer.name),
+      kKinds[static_cast<int>(buffer.kind)], buffer.bytes,
+      buffer.arenaOffset ? fmt::format(R"(, "arena_offset": {})", *buffer.arenaOffset) : "");
+}
+
+std::string describe(const Schedule &schedule, const Schedule::Task &task,
+                     const std::string &work) {
+  auto region = [&](const Schedule::Region &region) {
+    return fmt::format(R"({{"buffer": {}, "offset": {}, "size": {}{}}})",
+                       quoteJson(schedule.buffers[region.buffer].name), region.offset, region.size,
+                       region.repeat > 1 ? fmt::format(R"(, "repeat": {}, "stride": {})",
+                                                       region.repeat, region.stride)
+                                         : "");
+  };
+  auto event = [&](uint32_t index) { return quoteJson(schedule.events[index]); };
+  auto wait = [&](Schedule::Wait wait) {
+    return fmt::format(R"({{"event": {}, "count": {}}})", event(wait.event), wait.count);
+  };
+  return fmt::format(
+      R"({{"name": {}, {}, "worker": {}, "waits": [{}], "signals": [{}], "reads": [{}], "writes": [{}]}})",
+      quoteJson(task.name), work, task.worker ? std::to_string(*task.worker) : "null",
+      joined(task.waits, ", ", wait), joined(task.signals, ", ", event),
+      joined(task.reads, ", ", region), joined(task.writes, ", ", region));
+}
+
+} // namespace
+
+std::string writeScheduleJson(const Program &program) {
+  Operations operations(program);
+  Schedule schedule = scheduleOf(program, operations, operations.stepForms().back());
+  std::vector<std::string> tasks;
+  for (size_t i = 0; i < program.tasks.size(); ++i) {
+    const Task &task = program.tasks[i];
+    const Operator &op = program.operators[task.source];
+    std::string work = fmt::format(R"("operator": {}, "kind": "{}", "tile": [[{}, {}], [{}, {}]])",
+                                   quoteJson(op.name), op.kind, task.tile[0].begin,
+                                   task.tile[0].end, task.tile[1].begin, task.tile[1].end);
+    if (int64_t position = operations.activeFrom(task); position > 0)
+      work += fmt::format(R"(, "active_from": {})", position);
+    tasks.push_back(describe(schedule, schedule.tasks[i], work));
+  }
+  constexpr std::string_view kNextLine = ",\n    ";
+  return fmt::format(
+      R"({{
+  "format": "mpk.schedule", "version": 1, "workers": {},
+  "buffers": [
+    {}
+  ],
+  "events": [
+    {}
+  ],
+  "tasks": [
+    {}
+  ]
+}}
+)",
+      schedule.workers,
+      joined(schedule.buffers, kNextLine, [](const auto &each) { return describe(each); }),
+      joined(schedule.events, kNextLine, quoteJson), fmt::join(tasks, kNextLine));
+}
+
+} // namespace mpk

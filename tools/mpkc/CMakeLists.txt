@@ -1,0 +1,20 @@
+find_package(CLI11 REQUIRED)
+
+mpk_library(MpkSelfTest SOURCES SelfTest.cpp LINKS MpkHost)
+mpk_library(MpkcMain
+  SOURCES Compile.cpp Console.cpp Devices.cpp Doctor.cpp Inspect.cpp Main.cpp Model.cpp
+          ModelFiles.cpp Run.cpp Statistics.cpp Verify.cpp Vocabulary.cpp
+  LINKS CLI11::CLI11 MpkCompiler MpkHub MpkSelfTest MpkTokenizer)
+target_compile_definitions(MpkcMain PRIVATE MPK_VERSION="${PROJECT_VERSION}")
+mpk_program(mpkc MpkcMain)
+# A bundle keeps the few shared libraries that it needs there.
+set_target_properties(mpkc PROPERTIES BUILD_RPATH "$ORIGIN/../lib")
+
+foreach(case default/llama default/qwen3-long precise/qwen3-odd)
+  get_filename_component(name ${case} NAME)
+  file(GLOB files ${PROJECT_SOURCE_DIR}/test/data/checkpoints/${name}/*)
+  foreach(file IN LISTS files)
+    get_filename_component(leaf ${file} NAME)
+    configure_file(${file} ${PROJECT_BINARY_DIR}/share/mpkc/selftest/${case}/${leaf} COPYONLY)
+  endforeach()
+endforeach()

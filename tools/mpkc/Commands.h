@@ -1,0 +1,54 @@
+#ifndef MPK_TOOLS_MPKC_COMMANDS_H
+#define MPK_TOOLS_MPKC_COMMANDS_H
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace mpk::cli {
+
+/// What to compile, and how. An option that is not given keeps an artifact's value or its default.
+struct ModelArguments {
+  std::string model;
+  std::optional<std::string> weights;
+  std::optional<std::string> revision;
+  std::optional<std::string> file;
+  std::optional<std::string> target;
+  std::optional<int64_t> workers;
+  std::optional<int64_t> maxRows;
+  std::optional<int64_t> maxContext;
+  std::optional<int64_t> pageSize;
+  bool precise = false;
+  bool printsIr = false;
+};
+
+struct Arguments {
+  ModelArguments model;
+  bool json = false;
+
+  std::string output;
+  std::string emit = "artifact";
+
+  std::string device = "auto";
+  std::optional<std::string> prompt;
+  std::optional<std::string> ids;
+  std::optional<std::string> tokenizer;
+  std::optional<std::string> logits;
+  std::optional<int64_t> maxTokens;
+  std::optional<int64_t> prefillChunk;
+  bool ignoresEos = false;
+
+  std::vector<std::string> files;
+};
+
+// Each returns the exit status, or throws.
+int compile(const Arguments &arguments);
+int run(const Arguments &arguments);
+int verify(const Arguments &arguments);
+int inspect(const Arguments &arguments);
+int doctor(const Arguments &arguments);
+
+} // namespace mpk::cli
+
+#endif

@@ -1,0 +1,65 @@
+#include "tools/mpkc/Devices.h"
+
+#include "runtime/support/Error.h"
+#include "tools/mpkc/Console.h"
+
+namespace mpk::cli {
+namespace {
+
+/// Without the GPUs that are too old. Throws Failure if that leaves none.
+std::vector<Gpu> usableGpus() {
+  std::vector<Gpu> usable;
+  std::string reason;
+  for (Gpu &gpu : Gpu::allCuda()) {
+    try {
+      gpu.target.check();
+      usable.push_back(std::move(gpu));
+    } catch (const BadInput &error) {
+      reason = error.what();
+    }
+  }
+  if (usable.empty())
+    throw Failure("{}", reason);
+  return usable;
+}
+
+} // namespace
+
+DeviceChoice DeviceChoice::parse(const std::string &value) {
+  if (value == "virtual")
+    return {};
+  if (value == "cuda")
+    return {usableGpus(), ""};
+  if (value == "auto") {
+    try {
+      return {usableGpus(), ""};
+    } catch (const Failure &error) {
+      return {{}, error.what()};
+    }
+  }
+  constexpr std::string_view kPrefix = "cuda:";
+  auto ordinal =
+      value.starts_with(kPrefix) ? parseCount(value.substr(kPrefix.size())) : std::nullopt;
+  if (!ordinal)
+    throw BadInput("--device is '{}'; expected auto, cuda, cuda:N (one GPU) or virtual", value);
+  std::vector<Gpu> gpus = Gpu::allCuda();
+  if (*ordinal >= std::ssize(gpus))
+    throw BadInput("--device is '{}'; the last GPU here is {}", value, gpus.back().label);
+  return {{gpus[*ordinal]}, ""};
+}
+
+Gpu DeviceChoice::pick(const Target &target) const {
+  if (!gpus.empty())
+    return gpus.front();
+  if (!fallbackReason.empty())
+    say(fmt::format("no GPU, so the virtual GPU runs the kernel on the CPU, slowly ({})",
+                    fallbackReason));
+  return Gpu::makeVirtual(target);
+}
+
+Target presentTarget() {
+  std::vector<Gpu> gpus = DeviceChoice::parse("auto").gpus;
+  return gpus.empty() ? builtInTargets().front() : gpus.front().target;
+}
+
+} // namespace mpk::cli

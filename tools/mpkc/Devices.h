@@ -1,0 +1,26 @@
+#ifndef MPK_TOOLS_MPKC_DEVICES_H
+#define MPK_TOOLS_MPKC_DEVICES_H
+
+#include "runtime/host/Device.h"
+
+namespace mpk::cli {
+
+/// The real GPUs that a `--device` value allows.
+struct DeviceChoice {
+  std::vector<Gpu> gpus;
+  /// Why `auto` found none.
+  std::string fallbackReason;
+
+  /// Throws BadInput for a wrong value, and Failure if CUDA is asked for and is not there.
+  static DeviceChoice parse(const std::string &value);
+
+  /// The first GPU, or else a virtual one like `target`. A fall-back is announced.
+  Gpu pick(const Target &target) const;
+};
+
+/// That of the first usable GPU, or else the default.
+Target presentTarget();
+
+} // namespace mpk::cli
+
+#endif

@@ -1,0 +1,164 @@
+#include "compiler/Compilation.h"
+#include "compiler/codegen/NvrtcLibrary.h"
+#include "runtime/host/LoadedKernel.h"
+#include "runtime/support/Files.h"
+#include "runtime/support/Sizes.h"
+#include "runtime/tasks/Operations.h"
+#include "tools/hub/HubClient.h"
+#include "tools/mpkc/Commands.h"
+#include "tools/mpkc/Console.h"
+#include "tools/mpkc/Devices.h"
+#include "tools/mpkc/SelfTest.h"
+
+#include <nlohmann/json.hpp>
+
+namespace fs = std::filesystem;
+
+namespace mpk::cli {
+namespace {
+
+std::set<fs::path> entriesOf(const fs::path &folder) {
+  std::error_code ignored;
+  return {fs::directory_iterator(folder, ignored), fs::directory_iterator()};
+}
+
+/// The artifact beside a test case that uses most of `gpu`.
+Artifact findPrebuilt(const Gpu &gpu, const fs::path &folder, bool precise) {
+  auto merit = [](const Artifact &artifact) {
+    return std::pair(artifact.program.options.target.arch, artifact.program.options.workers);
+  };
+  std::optional<Artifact> best;
+  for (const fs::path &path : entriesOf(folder)) {
+    if (path.extension() != ".mpk")
+      continue;
+    std::optional<Artifact> artifact = decodeArtifact(readFile(path), path.string()).runnable;
+    if (artifact && artifact->program.options.precise == precise &&
+        !misfit(gpu, artifact->program.options, Operations(artifact->program).sharedBytes()) &&
+        (!best || merit(*artifact) > merit(*best)))
+      best = std::move(artifact);
+  }
+  if (!best)
+    throw Failure("there is no NVRTC, and no prebuilt kernel fits this GPU");
+  return std::move(*best);
+}
+
+Artifact compileFor(const Gpu &gpu, const fs::path &folder, bool precise) {
+  WeightStore weights = WeightStore::open(folder);
+  Compilation compilation =
+      Compilation::fromJson(JsonValue::load(folder / "config.json"), &weights);
+  compilation.lower({.target = gpu.target, .precise = precise});
+  return compilation.build();
+}
+
+class Doctor {
+public:
+  explicit Doctor(const Arguments &arguments) : arguments(arguments) {}
+
+  int examine() {
+    DeviceChoice choice = DeviceChoice::parse(arguments.device);
+    report("mpkc", MPK_VERSION);
+    canCompile = tryToReport("nvrtc", [] { return NvrtcLibrary::get().description; });
+    std::optional<fs::path> client = findHubClient(executableFolder());
+    report("hub client", client ? client->string() : "none, so only cached hub ids resolve");
+    if (tryToReport("driver", driverVersion))
+      for (const Gpu &gpu : Gpu::allCuda())
+        report(gpu.label, describe(gpu));
+
+    if (choice.gpus.empty())
+      choice.gpus.push_back(choice.pick(builtInTargets().front()));
+    bool passed = true;
+    for (const Gpu &gpu : choice.gpus)
+      for (const auto &[folder, precise] : cases())
+        passed &= test(gpu, folder, precise);
+    return passed ? 0 : 1;
+  }
+
+private:
+  static std::string driverVersion() {
+    int version = 0;
+    cudaDriver().check(cudaDriver().driverGetVersion(&version), "querying the driver's version");
+    return fmt::format("for CUDA {}.{}", version / 1000, version % 1000 / 10);
+  }
+
+  static std::string describe(const Gpu &gpu) {
+    const Target &card = gpu.target;
+    std::string text =
+        fmt::format("{}: sm_{}, {} SMs, {}{}", card.name, card.arch, card.smCount,
+                    formatBytes(card.memoryBytes), gpu.hasWatchdog ? ", a watchdog" : "");
+    try {
+      card.check();
+    } catch (const BadInput &error) {
+      text += fmt::format("; not usable: {}", error.what());
+    }
+    return text;
+  }
+
+  /// Each is a checkpoint, in a folder named for the precision that it is tested in.
+  static std::vector<std::pair<fs::path, bool>> cases() {
+    fs::path root = (executableFolder() / "../share/mpkc/selftest").lexically_normal();
+    std::vector<std::pair<fs::path, bool>> found;
+    for (bool precise : {false, true})
+      for (const fs::path &folder : entriesOf(root / (precise ? "precise" : "default")))
+        found.emplace_back(folder, precise);
+    if (found.empty())
+      throw Failure("{}: the self-test's cases are missing; keep share/ beside bin/",
+                    root.string());
+    return found;
+  }
+
+  void report(const std::string &topic, const std::string &finding) const {
+    if (arguments.json)
+      printJsonLine({{"topic", topic}, {"message", finding}});
+    else
+      print(fmt::format("{:<11} {}\n", topic, finding));
+  }
+
+  bool tryToReport(const std::string &topic, std::string (*find)()) const {
+    try {
+      report(topic, find());
+      return true;
+    } catch (const Failure &error) {
+      report(topic, fmt::format("none: {}", error.what()));
+      return false;
+    }
+  }
+
+  bool test(const Gpu &gpu, const fs::path &folder, bool precise) const {
+    SelfTestResult result;
+    try {
+      Artifact artifact =
+          canCompile ? compileFor(gpu, folder, precise) : findPrebuilt(gpu, folder, precise);
+      result = selfTest(Device(gpu), artifact, folder);
+    } catch (const Error &error) {
+      result = {NAN, NAN, error.what()};
+    }
+    bool passed = result.problem.empty();
+    std::string name = folder.filename();
+    if (arguments.json)
+      printJsonLine({{"topic", "self-test"},
+                     {"device", gpu.label},
+                     {"case", name},
+                     {"precise", precise},
+                     {"passed", passed},
+                     {"error", result.error},
+                     {"bound", result.bound},
+                     {"message", result.problem}});
+    else
+      report("self-test",
+             fmt::format("{}, {}{}: {}{}", gpu.label, name, precise ? " (precise)" : "",
+                         passed ? "passed" : "FAILED: " + result.problem,
+                         std::isnan(result.bound) ? ""
+                                                  : fmt::format("; error {:.1e}, allowed {:.1e}",
+                                                                result.error, result.bound)));
+    return passed;
+  }
+
+  const Arguments &arguments;
+  bool canCompile = false;
+};
+
+} // namespace
+
+int doctor(const Arguments &arguments) { return Doctor(arguments).examine(); }
+
+} // namespace mpk::cli

@@ -1,0 +1,137 @@
+#include "runtime/support/Error.h"
+#include "tools/mpkc/Commands.h"
+#include "tools/mpkc/Console.h"
+
+#include <CLI/CLI.hpp>
+
+namespace mpk::cli {
+namespace {
+
+CLI::Option *addText(CLI::App &command, const std::string &name, const std::string &placeholder,
+                     std::optional<std::string> &value, const std::string &help) {
+  auto store = [&value](const std::string &text) { value = text; };
+  return command.add_option_function<std::string>(name, store, help)->type_name(placeholder);
+}
+
+/// CLI11's own conversion would read 010 as eight.
+void addCount(CLI::App &command, const std::string &name, std::optional<int64_t> &value,
+              const std::string &help) {
+  auto store = [&value, name](const std::string &text) {
+    value = parseCount(text);
+    if (value.value_or(0) < 1)
+      throw BadInput("{} is '{}'; expected a whole number from 1", name.substr(name.find("--")),
+                     text);
+  };
+  command.add_option_function<std::string>(name, store, help)->type_name("N");
+}
+
+void addModelOptions(CLI::App &command, ModelArguments &model) {
+  command
+      .add_option("MODEL", model.model,
+                  "A checkpoint folder, a hub id, a config.json, a JSON graph, an .mlir or an .mpk")
+      ->type_name("")
+      ->required();
+  addText(command, "--weights", "PATH", model.weights,
+          "The folder, safetensors file or hub id with the weights, if MODEL has none");
+  addText(command, "--revision", "REV", model.revision, "With a hub id: a branch, tag or commit");
+  addText(command, "--file", "NAME", model.file, "With a hub id: one file of the repository");
+  addText(command, "--target", "GPU", model.target,
+          "h100, h200, a100, l4, l40s, rtx4090, rtx5090, b200 or FILE.json (default: the GPU "
+          "present, else h100)");
+  addCount(command, "--workers", model.workers, "SMs to use (default: all)");
+  addCount(command, "--max-rows", model.maxRows, "Tokens in a step, up to 64 (the default)");
+  addCount(command, "--max-context", model.maxContext, "Positions (default: the model's)");
+  addCount(command, "--page-size", model.pageSize, "Positions in a KV cache page (default: 16)");
+  command.add_flag("--precise", model.precise, "Keep float32 accuracy in activations and KV cache");
+  command.add_flag("--mlir-print-ir-after-all", model.printsIr, "Print the IR after each pass");
+}
+
+void addDeviceOption(CLI::App &command, Arguments &arguments) {
+  command.add_option("--device", arguments.device, "auto (the default), cuda, cuda:N or virtual")
+      ->type_name("DEVICE");
+}
+
+void addCompileOptions(CLI::App &command, Arguments &arguments) {
+  command.add_option("-o,--output", arguments.output, "The file to write; - for standard output")
+      ->type_name("FILE")
+      ->required();
+  command
+      .add_option("--emit", arguments.emit,
+                  "artifact (the default), graph-json, schedule-json, graph-ir, task-ir, cuda, ptx "
+                  "or cubin")
+      ->type_name("FORM");
+  addModelOptions(command, arguments.model);
+}
+
+void addRunOptions(CLI::App &command, Arguments &arguments) {
+  addText(command, "--prompt", "TEXT", arguments.prompt, "Raw text to continue")
+      ->excludes(addText(command, "--ids", "1,2,3", arguments.ids, "Token ids to continue"));
+  addCount(command, "-n,--max-tokens", arguments.maxTokens, "New tokens at most (default: 128)");
+  command.add_flag("--ignore-eos", arguments.ignoresEos, "Go on past stop tokens");
+  addText(command, "--logits", "FILE.npy", arguments.logits,
+          "Keep the logits that chose each token");
+  addText(command, "--tokenizer", "PATH", arguments.tokenizer,
+          "A tokenizer.json or its folder (default: beside the weights)");
+  addDeviceOption(command, arguments);
+  addCount(command, "--prefill-chunk", arguments.prefillChunk,
+           "Prompt tokens in a step (default: --max-rows)");
+  addModelOptions(command, arguments.model);
+}
+
+int dispatch(int argc, char **argv) {
+  CLI::App app("Compiles a model into one verified, persistent CUDA kernel, and runs it.", "mpkc");
+  app.set_version_flag("--version", "mpkc " MPK_VERSION);
+  app.require_subcommand(0, 1);
+  Arguments arguments;
+  std::map<const CLI::App *, int (*)(const Arguments &)> actions;
+  auto add = [&](const char *name, int (*action)(const Arguments &), const char *help) {
+    CLI::App *command = app.add_subcommand(name, help);
+    command->add_flag("--json", arguments.json, "Print one JSON object per line");
+    actions[command] = action;
+    return command;
+  };
+  addCompileOptions(*add("compile", compile, "Compile a model"), arguments);
+  addRunOptions(*add("run", run, "Generate text, greedily"), arguments);
+  add("verify", verify, "Judge whether schedules are free of deadlocks and races")
+      ->add_option("FILE", arguments.files, "Schedules, task IR or artifacts")
+      ->type_name("")
+      ->required();
+  addModelOptions(*add("inspect", inspect, "Describe a model's kernel"), arguments.model);
+  addDeviceOption(*add("doctor", doctor, "Report what is installed, and self-test each GPU"),
+                  arguments);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success &request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError &error) {
+    std::vector<CLI::App *> chosen = app.get_subcommands();
+    throw BadInput("{}; see `mpkc {}--help`", error.what(),
+                   chosen.empty() ? "" : chosen.front()->get_name() + " ");
+  }
+  if (app.get_subcommands().empty()) {
+    std::cerr << app.help();
+    return 2;
+  }
+  return actions.at(app.get_subcommands().front())(arguments);
+}
+
+int report(const char *message, int status) noexcept {
+  std::fprintf(stderr, "mpkc: error: %s\n", message);
+  return status;
+}
+
+} // namespace
+} // namespace mpk::cli
+
+int main(int argc, char **argv) {
+  try {
+    return mpk::cli::dispatch(argc, argv);
+  } catch (const mpk::BadInput &error) {
+    return mpk::cli::report(error.what(), 2);
+  } catch (const std::bad_alloc &) {
+    return mpk::cli::report("out of memory", 1);
+  } catch (const std::exception &error) {
+    return mpk::cli::report(error.what(), 1);
+  }
+}

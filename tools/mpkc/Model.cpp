@@ -1,0 +1,87 @@
+#include "tools/mpkc/Model.h"
+
+#include "runtime/support/Error.h"
+#include "runtime/support/Files.h"
+#include "tools/mpkc/Console.h"
+
+namespace mpk::cli {
+
+Model::Model(ModelFiles files, const ModelArguments &arguments,
+             std::function<Target()> defaultTarget)
+    : where(std::move(files)), arguments(arguments), defaultTarget(std::move(defaultTarget)) {
+  std::string origin = where.definition.string();
+  std::string bytes = readFile(where.definition);
+  if (where.weights)
+    store = WeightStore::open(*where.weights);
+  switch (formOf(where.definition, bytes)) {
+  case FileForm::Artifact:
+    openArtifact(bytes);
+    break;
+  case FileForm::Ir:
+    compilation = Compilation::fromIr(bytes, origin);
+    if (compilation->isLowered() && overridden(program().options) != program().options)
+      throw BadInput("{}: it is already lowered, with other options; leave them out, or start from "
+                     "its --emit graph-ir",
+                     origin);
+    break;
+  case FileForm::Json:
+    document = JsonValue::parse(bytes, origin);
+    compilation = Compilation::fromJson(*document, store ? &*store : nullptr);
+    break;
+  }
+}
+
+void Model::openArtifact(std::string_view bytes) {
+  std::string origin = where.definition.string();
+  StoredArtifact stored = decodeArtifact(bytes, origin);
+  storedGraph = std::move(stored.graph);
+  storedOptions = stored.options;
+  if (overridden(stored.options).resolved(stored.options.maxContext) != stored.options)
+    say(fmt::format("{} was compiled with other options, so its graph is compiled again", origin));
+  else if (!stored.runnable)
+    say(fmt::format("{} is from another release, so its graph is compiled again", origin));
+  else
+    built = std::move(stored.runnable);
+}
+
+CompileOptions Model::overridden(CompileOptions base) const {
+  if (arguments.target) {
+    Target target = findTarget(*arguments.target);
+    if (target != base.target)
+      base.workers = 0;
+    base.target = std::move(target);
+  }
+  base.workers = arguments.workers.value_or(base.workers);
+  base.maxRows = arguments.maxRows.value_or(base.maxRows);
+  base.maxContext = arguments.maxContext.value_or(base.maxContext);
+  base.pageSize = arguments.pageSize.value_or(base.pageSize);
+  base.precise |= arguments.precise;
+  return base;
+}
+
+const Compilation &Model::imported() {
+  if (!compilation)
+    compilation =
+        Compilation::fromJson(JsonValue::parse(storedGraph, where.definition.string()), nullptr);
+  return *compilation;
+}
+
+const Compilation &Model::lowered() {
+  if (!imported().isLowered()) {
+    CompileOptions base = storedOptions.value_or(CompileOptions());
+    if (!storedOptions && !arguments.target)
+      base.target = defaultTarget();
+    compilation->lower(overridden(base), arguments.printsIr);
+  }
+  return *compilation;
+}
+
+const Program &Model::program() { return built ? built->program : lowered().program(); }
+
+const Artifact &Model::artifact() {
+  if (!built)
+    built = lowered().build();
+  return *built;
+}
+
+} // namespace mpk::cli

@@ -1,0 +1,109 @@
+#include "tools/mpkc/ModelFiles.h"
+
+#include "runtime/artifact/Artifact.h"
+#include "runtime/formats/WeightStore.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/Files.h"
+#include "tools/hub/Hub.h"
+#include "tools/mpkc/Console.h"
+
+namespace fs = std::filesystem;
+
+namespace mpk::cli {
+namespace {
+
+class Locator {
+public:
+  Locator(const ModelArguments &arguments, bool needsWeights)
+      : arguments(arguments), needsWeights(needsWeights) {}
+
+  fs::path model() {
+    return find(arguments.model, arguments.file, needsWeights && !arguments.weights);
+  }
+  fs::path weights() { return find(*arguments.weights, std::nullopt, true); }
+
+  void refuseUnusedOptions() const {
+    if ((arguments.revision && !usedHub) || (arguments.file && !usedFile))
+      throw BadInput("--revision and --file choose within a hub id, and '{}' is a path",
+                     arguments.model);
+  }
+
+private:
+  fs::path find(const std::string &name, const std::optional<std::string> &file, bool withWeights) {
+    std::error_code ignored;
+    if (fs::exists(name, ignored))
+      return name;
+    if (!looksLikeHubId(name))
+      throw BadInput("{}: there is no such file or folder", name);
+    usedHub = true;
+    usedFile |= file.has_value();
+    return resolveHubModel({name, arguments.revision.value_or("main"), file, withWeights}, say);
+  }
+
+  const ModelArguments &arguments;
+  bool needsWeights;
+  bool usedHub = false;
+  bool usedFile = false;
+};
+
+} // namespace
+
+FileForm formOf(const fs::path &path, std::string_view bytes) {
+  if (looksLikeArtifact(bytes))
+    return FileForm::Artifact;
+  size_t first = bytes.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
+  std::string_view text = bytes.substr(std::min(first, bytes.size()));
+  if (text.starts_with('{') || path.extension() == ".json")
+    return FileForm::Json;
+  for (std::string_view start : {"module", "\"builtin.module\"", "graph.model", "task.program"})
+    if (text.starts_with(start))
+      return FileForm::Ir;
+  if (path.extension() == ".mpk")
+    return FileForm::Artifact;
+  return path.extension() == ".mlir" || text.starts_with("//") ? FileForm::Ir : FileForm::Json;
+}
+
+ModelFiles ModelFiles::locate(const ModelArguments &arguments, bool needsWeights) {
+  Locator locator(arguments, needsWeights);
+  ModelFiles files{locator.model(), std::nullopt};
+  if (fs::is_directory(files.definition)) {
+    if (needsWeights || WeightStore::existsIn(files.definition))
+      files.weights = files.definition;
+    files.definition /= "config.json";
+    if (!fs::exists(files.definition))
+      throw BadInput("{}: the folder has no config.json, so it is not a checkpoint",
+                     arguments.model);
+  }
+  if (files.definition.extension() == ".safetensors")
+    throw BadInput("{}: these are only weights; name their checkpoint's folder, or give them to "
+                   "--weights",
+                   arguments.model);
+  if (files.definition.extension() == ".onnx")
+    throw BadInput("{}: this mpkc does not read ONNX; use a checkpoint or a JSON graph",
+                   arguments.model);
+  if (arguments.weights)
+    files.weights = locator.weights();
+  locator.refuseUnusedOptions();
+  if (needsWeights && !files.weights)
+    throw BadInput("{}: it holds no weights; name their folder or file with --weights",
+                   arguments.model);
+  return files;
+}
+
+void ModelFiles::checkOutput(const fs::path &output, bool mayReplaceDefinition) const {
+  checkWritable(output);
+  std::error_code ignored;
+  bool isWeights = weights && output.extension() == ".safetensors" && fs::exists(output) &&
+                   fs::equivalent(folderOf(output), folderOf(*weights), ignored);
+  if (isWeights || (!mayReplaceDefinition && fs::equivalent(output, definition, ignored)))
+    throw BadInput("{}: writing it would destroy part of the model; choose another file",
+                   output.string());
+}
+
+fs::path folderOf(const fs::path &path) {
+  if (fs::is_directory(path))
+    return path;
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
+
+} // namespace mpk::cli

@@ -1,0 +1,33 @@
+#ifndef MPK_TOOLS_MPKC_MODELFILES_H
+#define MPK_TOOLS_MPKC_MODELFILES_H
+
+#include "tools/mpkc/Commands.h"
+
+#include <filesystem>
+
+namespace mpk::cli {
+
+enum class FileForm { Artifact, Ir, Json };
+
+/// By its contents, and by its name where those are damaged.
+FileForm formOf(const std::filesystem::path &path, std::string_view bytes);
+
+/// Where MODEL and its weights are on disk, after any download.
+struct ModelFiles {
+  /// A config, a graph, IR or an artifact.
+  std::filesystem::path definition;
+  std::optional<std::filesystem::path> weights;
+
+  /// Without `needsWeights`, nothing large is downloaded and `weights` may be empty.
+  static ModelFiles locate(const ModelArguments &arguments, bool needsWeights);
+
+  /// Throws BadInput if writing `output` would fail, or would replace one of the model's files.
+  void checkOutput(const std::filesystem::path &output, bool mayReplaceDefinition = false) const;
+};
+
+/// `path` if it is a folder, else the folder that it is in.
+std::filesystem::path folderOf(const std::filesystem::path &path);
+
+} // namespace mpk::cli
+
+#endif

@@ -1,0 +1,93 @@
+#include "runtime/host/Constants.h"
+#include "runtime/host/Generate.h"
+#include "tools/mpkc/Console.h"
+#include "tools/mpkc/Devices.h"
+#include "tools/mpkc/Vocabulary.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+namespace mpk::cli {
+namespace {
+
+constexpr int64_t kDefaultMaxTokens = 128;
+
+/// Prints tokens as they are made: as text if there is a tokenizer, else as ids.
+class Streamer {
+public:
+  Streamer(const std::optional<Tokenizer> &tokenizer, const std::vector<int32_t> &stopTokens)
+      : stopTokens(stopTokens) {
+    if (tokenizer)
+      text.emplace(*tokenizer);
+  }
+
+  void push(int32_t token) {
+    if (!text)
+      print(fmt::format("{}{}", std::exchange(separator, ","), token));
+    else if (std::ranges::count(stopTokens, token) == 0)
+      print(text->push(token));
+  }
+
+  void finish() { print((text ? text->finish() : "") + "\n"); }
+
+private:
+  const std::vector<int32_t> &stopTokens;
+  std::optional<TextStream> text;
+  const char *separator = "";
+};
+
+nlohmann::ordered_json describe(const GenerationResult &result, const Instance &instance,
+                                const std::optional<Tokenizer> &tokenizer) {
+  nlohmann::ordered_json line = {{"tokens", result.tokens}};
+  if (tokenizer)
+    line["text"] =
+        tokenizer->decode(std::span(result.tokens).first(result.tokens.size() - result.stopped));
+  line["finish_reason"] = result.stopped ? "stop" : "length";
+  line["device"] = instance.device().gpu().label;
+  line["launches"] = instance.launches();
+  return line;
+}
+
+} // namespace
+
+int run(const Arguments &arguments) {
+  if (!arguments.prompt && !arguments.ids)
+    throw BadInput("run needs --prompt TEXT or --ids 1,2,3");
+  GenerationRequest request{.prompt =
+                                arguments.ids ? parseIds(*arguments.ids) : std::vector<int32_t>(),
+                            .maxTokens = arguments.maxTokens.value_or(kDefaultMaxTokens),
+                            .prefillChunk = arguments.prefillChunk.value_or(0),
+                            .keepsLogits = arguments.logits.has_value()};
+  DeviceChoice devices = DeviceChoice::parse(arguments.device);
+  Model model(ModelFiles::locate(arguments.model, true), arguments.model,
+              [&] { return devices.gpus.empty() ? presentTarget() : devices.gpus.front().target; });
+  std::optional<Tokenizer> tokenizer = findTokenizer(arguments, model);
+  if (arguments.prompt)
+    request.prompt = tokenizer->encode(*arguments.prompt);
+  if (!arguments.ignoresEos)
+    request.stopTokens = findStopTokens(arguments, model);
+
+  // All that can be refused is, before the seconds that code generation takes.
+  if (arguments.logits)
+    model.files().checkOutput(*arguments.logits);
+  request.check(model.program());
+  checkWeights(model.program(), model.weights());
+
+  Device device(devices.pick(model.program().options.target));
+  Instance instance(device, model.artifact(), model.weights(), {.positions = request.positions()});
+  Streamer streamer(tokenizer, request.stopTokens);
+  GenerationResult result = generate(instance, request, [&](int32_t token) {
+    if (!arguments.json)
+      streamer.push(token);
+  });
+  if (arguments.json)
+    printJsonLine(describe(result, instance, tokenizer));
+  else
+    streamer.finish();
+  if (arguments.logits)
+    writeNpy(*arguments.logits, result.logits);
+  return 0;
+}
+
+} // namespace mpk::cli

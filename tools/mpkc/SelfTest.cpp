@@ -1,0 +1,92 @@
+#include "tools/mpkc/SelfTest.h"
+
+#include "runtime/host/Generate.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace mpk::cli {
+namespace {
+
+constexpr double kPreciseBound = 1e-4;
+
+std::vector<int32_t> idsOf(const JsonValue &list) {
+  std::vector<int32_t> ids;
+  for (const JsonValue &id : list.elements())
+    ids.push_back(static_cast<int32_t>(id.integer(0, INT32_MAX)));
+  return ids;
+}
+
+/// The logits of the last `rows` positions of `sequence`.
+std::vector<float> logitsByStep(Instance &instance, std::span<const int32_t> sequence,
+                                size_t rows) {
+  size_t chunk = instance.program().options.maxRows;
+  std::vector<float> logits;
+  for (size_t first = 0; first < sequence.size(); first += chunk) {
+    FloatArray step =
+        instance.step(sequence.subspan(first, std::min(chunk, sequence.size() - first)),
+                      static_cast<int64_t>(first));
+    logits.insert(logits.end(), step.values.begin(), step.values.end());
+  }
+  logits.erase(logits.begin(), logits.end() - rows * instance.program().vocabulary());
+  return logits;
+}
+
+double relativeError(const std::vector<float> &found, const std::vector<float> &expected) {
+  if (found.size() != expected.size())
+    return INFINITY;
+  double difference = 0;
+  double total = 0;
+  for (size_t i = 0; i < found.size(); ++i) {
+    difference += std::pow(double(found[i]) - expected[i], 2);
+    total += std::pow(expected[i], 2);
+  }
+  return std::sqrt(difference / total);
+}
+
+/// Rows are compared for as long as both runs had the same tokens before them.
+std::string compareRuns(const GenerationResult &generated, const std::vector<float> &stepped,
+                        const std::vector<int32_t> &expected, bool isPrecise) {
+  if (generated.tokens.size() != expected.size())
+    return fmt::format("it made {} tokens of {}", generated.tokens.size(), expected.size());
+  size_t vocabulary = stepped.size() / expected.size();
+  for (size_t i = 0; i < expected.size(); ++i) {
+    auto row = std::span(generated.logits.values).subspan(i * vocabulary, vocabulary);
+    if (!std::ranges::equal(row, std::span(stepped).subspan(i * vocabulary, vocabulary)))
+      return fmt::format("the logits of token {} depend on how rows are cut into steps", i);
+    if (generated.tokens[i] != std::ranges::max_element(row) - row.begin())
+      return fmt::format("token {} is not the one with the greatest logit", i);
+    if (generated.tokens[i] != expected[i])
+      return isPrecise ? fmt::format("token {} is not the reference's", i) : "";
+  }
+  return "";
+}
+
+} // namespace
+
+SelfTestResult selfTest(const Device &device, const Artifact &artifact,
+                        const std::filesystem::path &folder) {
+  JsonValue expected = JsonValue::load(folder / "expected.json");
+  std::vector<int32_t> tokens = idsOf(expected.at("tokens"));
+  GenerationRequest request{
+      .prompt = idsOf(expected.at("prompt")), .maxTokens = std::ssize(tokens), .keepsLogits = true};
+  request.check(artifact.program);
+  std::vector<int32_t> sequence = request.prompt;
+  sequence.insert(sequence.end(), tokens.begin(), tokens.end() - 1);
+
+  // An instance each, so that neither run can lean on the other's cache.
+  WeightStore weights = WeightStore::open(folder);
+  Instance stepping(device, artifact, weights, {.positions = request.positions()});
+  std::vector<float> stepped = logitsByStep(stepping, sequence, tokens.size());
+  Instance generating(device, artifact, weights, {.positions = request.positions()});
+  GenerationResult generated = generate(generating, request);
+
+  bool isPrecise = artifact.program.options.precise;
+  SelfTestResult result{relativeError(stepped, readNpy(folder / "logits.npy").values),
+                        isPrecise ? kPreciseBound : expected.at("bf16_error").number(), ""};
+  result.problem = result.error <= result.bound ? compareRuns(generated, stepped, tokens, isPrecise)
+                                                : "the logits are too far from the reference";
+  return result;
+}
+
+} // namespace mpk::cli

@@ -1,0 +1,25 @@
+#ifndef MPK_TOOLS_MPKC_SELFTEST_H
+#define MPK_TOOLS_MPKC_SELFTEST_H
+
+#include "runtime/artifact/Artifact.h"
+#include "runtime/host/Device.h"
+
+namespace mpk::cli {
+
+/// How a kernel compares with a folder's expected.json and logits.npy, which transformers made.
+struct SelfTestResult {
+  /// Relative L2, over the logits of all expected tokens.
+  double error = 0;
+  double bound = 0;
+  /// Empty if all is well.
+  std::string problem;
+};
+
+/// Feeds the expected tokens a step at a time, then generates in one launch. The first must be as
+/// accurate as the artifact promises, and the second must give the same bits.
+SelfTestResult selfTest(const Device &device, const Artifact &artifact,
+                        const std::filesystem::path &folder);
+
+} // namespace mpk::cli
+
+#endif

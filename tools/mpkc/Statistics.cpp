@@ -1,0 +1,22 @@
+#include "tools/mpkc/Statistics.h"
+
+#include "runtime/tasks/Operations.h"
+
+namespace mpk::cli {
+
+nlohmann::ordered_json statisticsOf(const Program &program, const Kernel *kernel) {
+  nlohmann::ordered_json statistics = {
+      {"target", program.options.target.name},
+      {"tasks", program.tasks.size()},
+      {"events", program.events.size()},
+      {"workers", program.options.workers},
+      {"shared_bytes", Operations(program).sharedBytes() + sizeof(device::WorkerState)}};
+  if (kernel) {
+    statistics["registers"] = kernel->resources.registers;
+    statistics["spill_bytes"] = kernel->resources.spillBytes;
+    statistics["stack_bytes"] = kernel->resources.stackBytes;
+  }
+  return statistics;
+}
+
+} // namespace mpk::cli

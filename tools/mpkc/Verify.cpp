@@ -1,0 +1,44 @@
+#include "runtime/support/Files.h"
+#include "runtime/tasks/Proof.h"
+#include "runtime/verify/ScheduleJson.h"
+#include "tools/mpkc/Console.h"
+#include "tools/mpkc/Devices.h"
+#include "tools/mpkc/Model.h"
+
+#include <nlohmann/json.hpp>
+
+namespace mpk::cli {
+namespace {
+
+Finding judge(const std::string &file) {
+  try {
+    std::string bytes = readFile(file);
+    if (formOf(file, bytes) == FileForm::Json)
+      return verifySchedule(readSchedule(JsonValue::parse(bytes, file)));
+    Model model({file, std::nullopt}, {}, presentTarget);
+    if (!model.isArtifact() && !model.imported().isLowered())
+      throw BadInput("{}: it has no task.program; `mpkc compile --emit task-ir` makes one", file);
+    return verifyProgram(model.program(), Operations(model.program()));
+  } catch (const BadInput &error) {
+    return {Verdict::Malformed, error.what(), {}};
+  }
+}
+
+} // namespace
+
+int verify(const Arguments &arguments) {
+  int status = 0;
+  for (const std::string &file : arguments.files) {
+    Finding finding = judge(file);
+    std::string_view verdict = toString(finding.verdict);
+    if (arguments.json)
+      printJsonLine({{"file", file}, {"verdict", verdict}, {"message", finding.message}});
+    else
+      print(fmt::format("{}: {}{}{}\n", file, verdict, finding.isSafe() ? "" : ": ",
+                        finding.message));
+    status = std::max(status, finding.verdict == Verdict::Malformed ? 2 : finding.isSafe() ? 0 : 1);
+  }
+  return status;
+}
+
+} // namespace mpk::cli

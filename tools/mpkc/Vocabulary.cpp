@@ -1,0 +1,78 @@
+#include "tools/mpkc/Vocabulary.h"
+
+#include "runtime/support/Error.h"
+#include "tools/mpkc/Console.h"
+
+namespace fs = std::filesystem;
+
+namespace mpk::cli {
+namespace {
+
+std::optional<std::vector<int32_t>> stopTokensIn(const JsonValue &config) {
+  std::optional<JsonValue> entry = config.find("eos_token_id");
+  if (!entry)
+    return std::nullopt;
+  std::vector<int32_t> tokens;
+  // Some configs write -1 for none, which no chosen token equals.
+  for (const JsonValue &token : entry->isArray() ? entry->elements() : std::vector{*entry})
+    tokens.push_back(static_cast<int32_t>(token.integer(-1, INT32_MAX)));
+  return tokens;
+}
+
+} // namespace
+
+std::optional<Tokenizer> findTokenizer(const Arguments &arguments, const Model &model) {
+  if (arguments.tokenizer) {
+    fs::path path = *arguments.tokenizer;
+    return Tokenizer::load(fs::is_directory(path) ? path / "tokenizer.json" : path);
+  }
+  fs::path path = folderOf(*model.files().weights) / "tokenizer.json";
+  if (!fs::exists(path)) {
+    if (arguments.prompt)
+      throw BadInput(
+          "--prompt needs a tokenizer, and there is no {}; name one with --tokenizer, or "
+          "use --ids",
+          path.string());
+    return std::nullopt;
+  }
+  try {
+    return Tokenizer::load(path);
+  } catch (const BadInput &error) {
+    if (arguments.prompt)
+      throw;
+    say(fmt::format("printing ids, not text: {}", error.what()));
+    return std::nullopt;
+  }
+}
+
+std::vector<int32_t> findStopTokens(const Arguments &arguments, const Model &model) {
+  std::vector<fs::path> folders = {folderOf(*model.files().weights)};
+  if (arguments.tokenizer)
+    folders.push_back(folderOf(*arguments.tokenizer));
+  for (const char *name : {"generation_config.json", "config.json"})
+    for (const fs::path &folder : folders)
+      if (fs::exists(folder / name))
+        if (auto tokens = stopTokensIn(JsonValue::load(folder / name)))
+          return *tokens;
+  return model.json() ? stopTokensIn(*model.json()).value_or(std::vector<int32_t>())
+                      : std::vector<int32_t>();
+}
+
+std::vector<int32_t> parseIds(std::string_view text) {
+  std::vector<int32_t> ids;
+  for (size_t begin = 0; begin <= text.size();) {
+    size_t end = std::min(text.find(',', begin), text.size());
+    std::string_view item = text.substr(begin, end - begin);
+    item.remove_prefix(std::min(item.find_first_not_of(" \t\r\n"), item.size()));
+    item = item.substr(0, item.find_last_not_of(" \t\r\n") + 1);
+    std::optional<int64_t> id = parseCount(item);
+    if (!id || *id > INT32_MAX)
+      throw BadInput("--ids has '{}' as item {}; expected token ids such as 1,2,3", item,
+                     ids.size() + 1);
+    ids.push_back(static_cast<int32_t>(*id));
+    begin = end + 1;
+  }
+  return ids;
+}
+
+} // namespace mpk::cli
