@@ -2,8 +2,7 @@ import os
 
 import lit.formats
 
-config = globals()["config"]
-parameters = globals()["lit_config"].params
+parameters = lit_config.params
 
 config.name = "mpkc"
 config.test_format = lit.formats.ShTest()

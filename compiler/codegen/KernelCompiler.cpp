@@ -3,22 +3,28 @@
 #include "compiler/codegen/DeviceHeaders.h"
 #include "compiler/codegen/NvrtcLibrary.h"
 
-#include <algorithm>
+#include <deque>
 
 namespace mpk {
 namespace {
+
+/// Line information would put the working folder before a relative name.
+constexpr std::string_view kRoot = "/mpkc";
 
 class NvrtcProgram {
 public:
   explicit NvrtcProgram(const std::string &source) {
     std::vector<const char *> paths;
     std::vector<const char *> texts;
+    std::deque<std::string> storage;
     for (const DeviceHeader &header : deviceHeaders()) {
       paths.push_back(header.path);
-      texts.push_back(header.text);
+      storage.push_back(fmt::format("#line 1 \"{}/{}\"\n{}", kRoot, header.path, header.text));
+      texts.push_back(storage.back().c_str());
     }
-    check(nvrtc.createProgram(&program, source.c_str(), "kernel.cu", static_cast<int>(paths.size()),
-                              texts.data(), paths.data()));
+    std::string name = fmt::format("{}/kernel.cu", kRoot);
+    check(nvrtc.createProgram(&program, source.c_str(), name.c_str(),
+                              static_cast<int>(paths.size()), texts.data(), paths.data()));
   }
   ~NvrtcProgram() { nvrtc.destroyProgram(&program); }
   NvrtcProgram(const NvrtcProgram &) = delete;

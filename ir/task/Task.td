@@ -86,10 +86,10 @@ def Task_BufferOp : Task_Declaration<"buffer"> {
     `scratch` buffers share one arena, `at` an offset, and hold nothing when a step starts.
   }];
   let arguments = (ins StrAttr:$name, Task_BufferKind:$kind, OptionalAttr<Task_Index>:$offset,
-                       OptionalAttr<DenseF32ArrayAttr>:$frequencies, TypeAttr:$layout);
+                       OptionalAttr<FloatElementsAttr<32>>:$frequencies, TypeAttr:$layout);
   let results = (outs Task_BufferType:$result);
   let assemblyFormat = [{
-    $name $kind (`at` $offset^)? (`frequencies` $frequencies^)? attr-dict `:` $layout
+    $name $kind (`at` $offset^)? (`frequencies` `(` $frequencies^ `)`)? attr-dict `:` $layout
   }];
   let hasVerifier = 1;
 }

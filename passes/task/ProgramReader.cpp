@@ -33,12 +33,15 @@ CompileOptions readOptions(task::ProgramOp op) {
 
 Buffer readBuffer(task::BufferOp op) {
   auto layout = cast<MemRefType>(op.getLayout());
+  std::vector<float> frequencies;
+  if (op.getFrequencies())
+    llvm::append_range(frequencies, op.getFrequencies()->getValues<float>());
   return {.name = op.getName().str(),
           .kind = static_cast<BufferKind>(op.getKind()),
           .type = elementTypeOf(layout),
           .shape = layout.getShape(),
           .offset = op.getOffset(),
-          .frequencies = op.getFrequencies().value_or(ArrayRef<float>())};
+          .frequencies = std::move(frequencies)};
 }
 
 Parameter readParameter(Attribute value) {

@@ -28,6 +28,15 @@ private:
     return value ? builder.getI64IntegerAttr(*value) : IntegerAttr();
   }
 
+  /// Not a dense array, whose floats are printed to seven digits only.
+  DenseElementsAttr frequenciesOf(const Buffer &buffer) {
+    if (buffer.kind != BufferKind::Rotary)
+      return {};
+    return DenseElementsAttr::get(
+        RankedTensorType::get(std::ssize(buffer.frequencies), builder.getF32Type()),
+        ArrayRef(buffer.frequencies));
+  }
+
   Value declareBuffer(uint32_t index) {
     if (buffers[index])
       return buffers[index];
@@ -37,9 +46,7 @@ private:
     return buffers[index] = task::BufferOp::create(
                builder, located.bufferLocations[index], builder.getType<task::BufferType>(),
                buffer.name, static_cast<task::BufferKind>(buffer.kind),
-               optionalInteger(buffer.offset),
-               buffer.kind == BufferKind::Rotary ? builder.getDenseF32ArrayAttr(buffer.frequencies)
-                                                 : DenseF32ArrayAttr(),
+               optionalInteger(buffer.offset), frequenciesOf(buffer),
                MemRefType::get(buffer.shape, elements[static_cast<int>(buffer.type)]));
   }
 

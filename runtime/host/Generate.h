@@ -1,6 +1,7 @@
 #ifndef MPK_RUNTIME_HOST_GENERATE_H
 #define MPK_RUNTIME_HOST_GENERATE_H
 
+#include "runtime/formats/Npy.h"
 #include "runtime/host/Instance.h"
 
 #include <functional>

@@ -86,15 +86,18 @@ std::vector<uint64_t> Instance::allocateBuffers(const WeightStore &weights) {
   return addresses;
 }
 
-FloatArray Instance::step(std::span<const int32_t> tokens, int64_t firstPosition) {
-  int64_t rows = std::ssize(tokens);
-  writeStep(tokens, firstPosition, rows);
-  launch({});
-  finish();
-  int64_t vocabulary = program().vocabulary();
-  FloatArray logits{{rows, vocabulary}, std::vector<float>(rows * vocabulary)};
-  buffers[program().logitsBuffer()].read(0, logits.values.data(),
-                                         logits.values.size() * sizeof(float));
+std::vector<float> Instance::score(std::span<const int32_t> tokens, int64_t firstPosition,
+                                   size_t chunk) {
+  size_t vocabulary = program().vocabulary();
+  std::vector<float> logits(tokens.size() * vocabulary);
+  for (size_t first = 0; first < tokens.size(); first += chunk) {
+    size_t rows = std::min(chunk, tokens.size() - first);
+    writeStep(tokens.subspan(first, rows), firstPosition + first, rows);
+    launch({});
+    finish();
+    buffers[program().logitsBuffer()].read(0, &logits[first * vocabulary],
+                                           rows * vocabulary * sizeof(float));
+  }
   return logits;
 }
 

@@ -1,7 +1,6 @@
 #ifndef MPK_RUNTIME_HOST_INSTANCE_H
 #define MPK_RUNTIME_HOST_INSTANCE_H
 
-#include "runtime/formats/Npy.h"
 #include "runtime/formats/WeightStore.h"
 #include "runtime/host/LoadedKernel.h"
 #include "runtime/host/Memory.h"
@@ -32,8 +31,9 @@ public:
   const Program &program() const { return artifact.program; }
   int64_t launches() const { return launchCount; }
 
-  /// One launch for tokens that continue the sequence at `firstPosition`. Returns their logits.
-  FloatArray step(std::span<const int32_t> tokens, int64_t firstPosition);
+  /// The logits of tokens that continue the sequence at `firstPosition`, from one launch of one
+  /// step for each `chunk` of them.
+  std::vector<float> score(std::span<const int32_t> tokens, int64_t firstPosition, size_t chunk);
 
   /// Fills the start of a cache buffer from `values`: [position][head][dimension] of its own type.
   void fillCache(const std::string &bufferName, std::string_view values);

@@ -48,7 +48,6 @@ void Target::check() const {
 }
 
 std::span<const Target> builtInTargets() {
-  // docs/targets.md says where the figures come from.
   static const Target targets[] = {
       {"h100", 90, 132, 232448, 84942979072, 3190},
       {"h200", 90, 132, 232448, 150754820096, 4300},

@@ -9,40 +9,8 @@ namespace mpk::cli {
 namespace {
 
 constexpr double kPreciseBound = 1e-4;
-
-std::vector<int32_t> idsOf(const JsonValue &list) {
-  std::vector<int32_t> ids;
-  for (const JsonValue &id : list.elements())
-    ids.push_back(static_cast<int32_t>(id.integer(0, INT32_MAX)));
-  return ids;
-}
-
-/// The logits of the last `rows` positions of `sequence`.
-std::vector<float> logitsByStep(Instance &instance, std::span<const int32_t> sequence,
-                                size_t rows) {
-  size_t chunk = instance.program().options.maxRows;
-  std::vector<float> logits;
-  for (size_t first = 0; first < sequence.size(); first += chunk) {
-    FloatArray step =
-        instance.step(sequence.subspan(first, std::min(chunk, sequence.size() - first)),
-                      static_cast<int64_t>(first));
-    logits.insert(logits.end(), step.values.begin(), step.values.end());
-  }
-  logits.erase(logits.begin(), logits.end() - rows * instance.program().vocabulary());
-  return logits;
-}
-
-double relativeError(const std::vector<float> &found, const std::vector<float> &expected) {
-  if (found.size() != expected.size())
-    return INFINITY;
-  double difference = 0;
-  double total = 0;
-  for (size_t i = 0; i < found.size(); ++i) {
-    difference += std::pow(double(found[i]) - expected[i], 2);
-    total += std::pow(expected[i], 2);
-  }
-  return std::sqrt(difference / total);
-}
+/// For a case that does not say how far off transformers' own bfloat16 run is.
+constexpr double kUnmeasuredBound = 0.025;
 
 /// Rows are compared for as long as both runs had the same tokens before them.
 std::string compareRuns(const GenerationResult &generated, const std::vector<float> &stepped,
@@ -64,6 +32,25 @@ std::string compareRuns(const GenerationResult &generated, const std::vector<flo
 
 } // namespace
 
+std::vector<int32_t> idsOf(const JsonValue &list) {
+  std::vector<int32_t> ids;
+  for (const JsonValue &id : list.elements())
+    ids.push_back(static_cast<int32_t>(id.integer(0, INT32_MAX)));
+  return ids;
+}
+
+double relativeError(std::span<const float> found, std::span<const float> expected) {
+  if (found.size() != expected.size())
+    return INFINITY;
+  double difference = 0;
+  double total = 0;
+  for (size_t i = 0; i < found.size(); ++i) {
+    difference += std::pow(double(found[i]) - expected[i], 2);
+    total += std::pow(expected[i], 2);
+  }
+  return std::sqrt(difference / total);
+}
+
 SelfTestResult selfTest(const Device &device, const Artifact &artifact,
                         const std::filesystem::path &folder) {
   JsonValue expected = JsonValue::load(folder / "expected.json");
@@ -77,13 +64,16 @@ SelfTestResult selfTest(const Device &device, const Artifact &artifact,
   // An instance each, so that neither run can lean on the other's cache.
   WeightStore weights = WeightStore::open(folder);
   Instance stepping(device, artifact, weights, {.positions = request.positions()});
-  std::vector<float> stepped = logitsByStep(stepping, sequence, tokens.size());
+  std::vector<float> stepped = stepping.score(sequence, 0, artifact.program.options.maxRows);
+  stepped.erase(stepped.begin(), stepped.end() - tokens.size() * artifact.program.vocabulary());
   Instance generating(device, artifact, weights, {.positions = request.positions()});
   GenerationResult generated = generate(generating, request);
 
   bool isPrecise = artifact.program.options.precise;
+  std::optional<JsonValue> bf16Error = expected.find("bf16_error");
+  double defaultBound = bf16Error ? bf16Error->number() : kUnmeasuredBound;
   SelfTestResult result{relativeError(stepped, readNpy(folder / "logits.npy").values),
-                        isPrecise ? kPreciseBound : expected.at("bf16_error").number(), ""};
+                        isPrecise ? kPreciseBound : defaultBound, ""};
   result.problem = result.error <= result.bound ? compareRuns(generated, stepped, tokens, isPrecise)
                                                 : "the logits are too far from the reference";
   return result;

@@ -6,6 +6,11 @@
 
 namespace mpk::cli {
 
+std::vector<int32_t> idsOf(const JsonValue &list);
+
+/// The L2 norm of the difference over that of `expected`. Infinite if the sizes differ.
+double relativeError(std::span<const float> found, std::span<const float> expected);
+
 /// How a kernel compares with a folder's expected.json and logits.npy, which transformers made.
 struct SelfTestResult {
   /// Relative L2, over the logits of all expected tokens.

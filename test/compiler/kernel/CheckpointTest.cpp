@@ -1,0 +1,85 @@
+// Whole checkpoints on the virtual GPU, against transformers.
+
+#include "test/compiler/kernel/Rig.h"
+#include "test/support/TestSupport.h"
+
+#include <algorithm>
+#include <gtest/gtest.h>
+
+namespace mpk {
+namespace {
+
+constexpr std::string_view kExternal = "external_";
+const std::vector<std::string> kCheckpoints = {"llama",
+                                               "llama-biases-f16",
+                                               "llama-linear-f32",
+                                               "llama-negative",
+                                               "llama3-tied-v4",
+                                               "qwen2-biases",
+                                               "qwen2-tied-v4",
+                                               "qwen3-head256-sharded",
+                                               "qwen3-long",
+                                               "qwen3-odd",
+                                               "external_llama",
+                                               "external_llama-linear-rope",
+                                               "external_llama-tied-mha",
+                                               "external_llama3-rope",
+                                               "external_qwen2",
+                                               "external_qwen3",
+                                               "external_qwen3-sharded"};
+
+struct Case {
+  std::string checkpoint;
+  std::string target;
+  int64_t workers;
+  bool precise;
+};
+
+/// Every combination, or for each checkpoint and precision one that changes from case to case.
+std::vector<Case> cases(bool all) {
+  std::vector<Case> list;
+  int turn = 0;
+  for (const std::string &checkpoint : kCheckpoints) {
+    for (bool precise : {false, true}) {
+      int index = 0;
+      for (const char *target : {"h100", "a100"})
+        for (int64_t workers : {int64_t(1), int64_t(7), findTarget(target).smCount})
+          if (all != (index++ == turn % 6))
+            list.push_back({checkpoint, target, workers, precise});
+      ++turn;
+    }
+    turn += 3;
+  }
+  return list;
+}
+
+std::string nameOf(const testing::TestParamInfo<Case> &info) {
+  const Case &given = info.param;
+  std::string name = fmt::format("{}_{}_{}_{}", given.checkpoint, given.target, given.workers,
+                                 given.precise ? "precise" : "default");
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
+
+using Checkpoint = testing::TestWithParam<Case>;
+
+TEST_P(Checkpoint, KeepsItsAccuracyPromise) {
+  const Case &given = GetParam();
+  std::optional folder = test::sourcePath("test/data/checkpoints/" + given.checkpoint);
+  if (given.checkpoint.starts_with(kExternal))
+    folder = test::externalCase("checkpoints/" + given.checkpoint.substr(kExternal.size()));
+  if (!folder)
+    GTEST_SKIP() << "the external cases are absent";
+  test::Rig rig(
+      *folder,
+      {.target = findTarget(given.target), .workers = given.workers, .precise = given.precise});
+  cli::SelfTestResult result = cli::selfTest(rig.device, rig.artifact, *folder);
+  EXPECT_EQ(result.problem, "") << "error " << result.error << ", allowed " << result.bound;
+  RecordProperty("error", fmt::format("{:.2e}", result.error));
+}
+
+INSTANTIATE_TEST_SUITE_P(Some, Checkpoint, testing::ValuesIn(cases(false)), nameOf);
+INSTANTIATE_TEST_SUITE_P(Full, Checkpoint, testing::ValuesIn(cases(true)), nameOf);
+
+} // namespace
+} // namespace mpk

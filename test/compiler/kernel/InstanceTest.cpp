@@ -1,0 +1,168 @@
+// The host runtime and the token loop, with one small kernel.
+
+#include "runtime/host/Queues.h"
+#include "runtime/tasks/Proof.h"
+#include "test/compiler/kernel/Rig.h"
+#include "test/support/TestSupport.h"
+
+#include <gmock/gmock.h>
+#include <numeric>
+
+namespace mpk {
+namespace {
+
+using testing::ElementsAreArray;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+const test::Rig &rig() {
+  static const test::Rig shared(test::sourcePath("test/data/checkpoints/llama"), {.workers = 5});
+  return shared;
+}
+
+GenerationRequest request(size_t promptLength = 5, int64_t maxTokens = 6) {
+  std::vector<int32_t> prompt(promptLength);
+  std::iota(prompt.begin(), prompt.end(), 3);
+  return {.prompt = prompt, .maxTokens = maxTokens, .keepsLogits = true};
+}
+
+GenerationResult run(const GenerationRequest &request) {
+  Instance instance = rig().instance({.positions = request.positions()});
+  GenerationResult result = generate(instance, request);
+  EXPECT_EQ(instance.launches(), 1);
+  return result;
+}
+
+TEST(TokenLoop, ThePrefillChunkChangesNoBit) {
+  for (size_t length : {63, 64, 65, 200}) {
+    GenerationRequest chunked = request(length, 2);
+    GenerationResult whole = run(chunked);
+    for (int64_t chunk : length == 65 ? std::vector{1, 2, 3, 8, 17} : std::vector{17}) {
+      chunked.prefillChunk = chunk;
+      EXPECT_TRUE(run(chunked).logits.values == whole.logits.values) << length << " by " << chunk;
+    }
+  }
+}
+
+TEST(TokenLoop, EndsWithAStopToken) {
+  std::vector<int32_t> all = run(request()).tokens;
+  GenerationRequest stopping = request();
+  // More than one for each thread.
+  stopping.stopTokens.assign(600, -1);
+  stopping.stopTokens.push_back(all[2]);
+  GenerationResult result = run(stopping);
+  EXPECT_TRUE(result.stopped);
+  EXPECT_THAT(result.tokens, ElementsAreArray(all.begin(), std::ranges::find(all, all[2]) + 1));
+  EXPECT_EQ(result.logits.shape[0], std::ssize(result.tokens));
+}
+
+TEST(TokenLoop, StreamsWhileTheKernelRuns) {
+  GenerationRequest longer = request(5, 60);
+  Instance instance = rig().instance({.positions = longer.positions()});
+  std::vector<int32_t> streamed;
+  bool sawItRunning = false;
+  GenerationResult result = generate(instance, longer, [&](int32_t token) {
+    streamed.push_back(token);
+    sawItRunning |= instance.device().isBusy();
+  });
+  EXPECT_EQ(streamed, result.tokens);
+  EXPECT_TRUE(sawItRunning);
+}
+
+TEST(TokenLoop, ResumesAfterLeavingForAWatchdog) {
+  Device device(Gpu::makeVirtual(rig().artifact.program.options.target, /*hasWatchdog=*/true));
+  GenerationRequest sliced = request(70, 4);
+  sliced.watchdogSlice = {};
+  Instance instance(device, rig().artifact, rig().weights, {.positions = sliced.positions()});
+  EXPECT_TRUE(generate(instance, sliced).logits.values == run(sliced).logits.values);
+  EXPECT_EQ(instance.launches(), 5);
+}
+
+TEST(TokenLoop, AThrowingCallerLeavesTheInstanceUsable) {
+  GenerationRequest endless = request(5, 1000);
+  Instance instance = rig().instance({.positions = endless.positions()});
+  EXPECT_THROW(generate(instance, endless, [](int32_t) { throw std::logic_error("gone"); }),
+               std::logic_error);
+  EXPECT_EQ(generate(instance, request()).tokens, run(request()).tokens);
+}
+
+TEST(Instance, ALostSignalEndsInAnErrorThatStaysUntilReset) {
+  Artifact broken = rig().artifact;
+  size_t signal = broken.kernel.ptx.find("red.release.gpu");
+  ASSERT_NE(signal, std::string::npos);
+  for (; signal != std::string::npos;
+       signal = broken.kernel.ptx.find("red.release.gpu", signal + 1))
+    broken.kernel.ptx[broken.kernel.ptx.find(", 1;", signal) + 2] = '0';
+  Instance instance(rig().device, broken, rig().weights,
+                    {.positions = 8, .waitLimit = std::chrono::milliseconds(5)});
+  auto step = [&] { instance.score(std::vector{1}, 0, 1); };
+  EXPECT_THAT(step, ThrowsMessage<Failure>(testing::ContainsRegex("task '.*#.*event '")));
+  EXPECT_THROW(instance.finish(), Failure);
+  instance.reset();
+  EXPECT_NO_THROW(instance.finish());
+}
+
+TEST(Instance, AnUnsafeArtifactIsNeverLaunched) {
+  Artifact unsafe = rig().artifact;
+  std::ranges::find_if(unsafe.program.tasks, [](const Task &task) {
+    return !task.waits.empty();
+  })->waits.clear();
+  EXPECT_THAT([&] { Instance(rig().device, unsafe, rig().weights, {.positions = 8}); },
+              ThrowsMessage<Failure>(HasSubstr("race")));
+}
+
+TEST(Instance, RefusesAGpuThatDoesNotFit) {
+  auto bindOn = [](const Target &target) {
+    Device device(Gpu::makeVirtual(target));
+    Instance(device, rig().artifact, rig().weights, {.positions = 8});
+  };
+  auto refusalOn = [&](const Target &target) { return test::refusal([&] { bindOn(target); }); };
+  EXPECT_THAT(refusalOn({"few", 90, 4, 232448, 1 << 30}), HasSubstr("4 SMs"));
+  EXPECT_THAT(refusalOn({"old", 80, 8, 232448, 1 << 30}), HasSubstr("sm_80"));
+  EXPECT_THAT(refusalOn({"tight", 90, 8, 49152, 1 << 30}), HasSubstr("shared memory"));
+  EXPECT_THAT([&] { bindOn({"small", 90, 8, 232448, 1 << 18}); },
+              ThrowsMessage<Failure>(HasSubstr("for weights")));
+}
+
+TEST(Instance, RefusesWhatTheProofDoesNotCover) {
+  EXPECT_THAT(test::refusal([] { rig().instance({.positions = 32, .pages = {1, 1}}); }),
+              HasSubstr("each of 2 pages once"));
+  Instance instance = rig().instance({.positions = 8});
+  auto refusalOf = [&](std::vector<int32_t> tokens, int64_t position) {
+    return test::refusal([&] { instance.score(tokens, position, tokens.size()); });
+  };
+  EXPECT_THAT(refusalOf({256}, 0), HasSubstr("token id 256"));
+  EXPECT_THAT(refusalOf({-1}, 0), HasSubstr("token id -1"));
+  EXPECT_THAT(refusalOf({1, 2}, 7), HasSubstr("outside the cache"));
+  EXPECT_THAT(refusalOf(std::vector(65, 1), 0), HasSubstr("65 rows"));
+  EXPECT_THAT(test::refusal([&] { generate(instance, request(5, 5)); }),
+              HasSubstr("outside the cache"));
+  EXPECT_EQ(instance.launches(), 0);
+}
+
+TEST(Queues, LongListsSpillIntoRelaysInOrder) {
+  Artifact artifact = rig().artifact;
+  Operations operations = proveRunnable(artifact.program);
+  Task &task = artifact.program.tasks.front();
+  task.waits.clear();
+  task.signals.resize(device::kMaxSignals + 1);
+  std::iota(task.signals.begin(), task.signals.end(), 0);
+  for (uint32_t event = 0; event <= device::kMaxWaits; ++event)
+    task.waits.push_back({event, 1});
+  Queues queues =
+      linkQueues(artifact, operations, std::vector<uint64_t>(artifact.program.buffers.size()));
+
+  const device::TaskDescriptor *entry = &queues.descriptors[queues.starts[*task.worker]];
+  auto summary = [&](int i) {
+    return std::tuple(entry[i].kind == device::kRelayKind, entry[i].waitCount,
+                      entry[i].signalCount);
+  };
+  EXPECT_EQ(summary(0), std::tuple(true, device::kMaxWaits, 0));
+  EXPECT_EQ(summary(1), std::tuple(false, 1, device::kMaxSignals));
+  EXPECT_EQ(summary(2), std::tuple(true, 0, 1));
+  EXPECT_EQ(entry[1].waits[0].event, device::kMaxWaits);
+  EXPECT_EQ(entry[2].signals[0], device::kMaxSignals);
+}
+
+} // namespace
+} // namespace mpk

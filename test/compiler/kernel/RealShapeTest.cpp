@@ -1,0 +1,133 @@
+// Models at the widths of public ones.
+
+#include "runtime/tasks/Proof.h"
+#include "test/compiler/kernel/Rig.h"
+#include "test/support/TestSupport.h"
+
+#include <gmock/gmock.h>
+
+namespace mpk {
+namespace {
+
+using ModelAndTarget = std::tuple<std::string, std::string>;
+using testing::Combine;
+using testing::Values;
+
+TEST(Shapes, AgreeWithThePublicConfigs) {
+  for (std::string name : {"Qwen2.5-0.5B", "Llama-3.2-1B", "Qwen3-8B"}) {
+    auto file = test::externalCase("configs/" + name + ".json");
+    if (!file)
+      GTEST_SKIP() << "the external cases are absent";
+    std::ranges::transform(name, name.begin(), ::tolower);
+    EXPECT_TRUE(Compilation::fromJson(JsonValue::load(*file), nullptr).graphJson() ==
+                Compilation::fromJson(test::realConfig(name), nullptr).graphJson())
+        << name;
+  }
+}
+
+/// The most waits for another worker on any path through a step at short context.
+int dependencyPoints(const Program &program) {
+  Schedule schedule = scheduleOf(program, Operations(program), 0);
+  std::vector<int> ofEvent(schedule.events.size());
+  std::vector<int> ofWorker(schedule.workers);
+  for (const Schedule::Task &task : schedule.tasks) {
+    int &points = ofWorker[*task.worker];
+    for (Schedule::Wait wait : task.waits)
+      points = std::max(points, ofEvent[wait.event] + 1);
+    for (uint32_t event : task.signals)
+      ofEvent[event] = std::max(ofEvent[event], points);
+  }
+  return std::ranges::max(ofWorker);
+}
+
+TEST(Schedule, HasFiveDependencyPointsALayerAndEvenBytes) {
+  Program program = test::lowered(test::realConfig("llama-3.2-1b"), nullptr, {}).program();
+  constexpr int kLayers = 16;
+  constexpr int kHeadAndArgmax = 3;
+  EXPECT_LE(dependencyPoints(program), 5 * kLayers + kHeadAndArgmax);
+
+  Operations operations(program);
+  std::vector<int64_t> bytes(program.options.workers);
+  for (const Task &task : program.tasks)
+    bytes[*task.worker] += operations[task.source].streamedBytes(task.tile, 0);
+  EXPECT_LT(std::ranges::max(bytes), std::ranges::min(bytes) * 21 / 20);
+
+  int64_t unshared = program.bytesOfKind(BufferKind::Scratch);
+  EXPECT_LT(program.arenaBytes(), 2 * unshared / kLayers);
+}
+
+using Kernels = testing::TestWithParam<ModelAndTarget>;
+
+TEST_P(Kernels, HaveNoSpillsStackOrCalls) {
+  auto [model, target] = GetParam();
+  Kernel kernel = test::lowered(test::realConfig(model), nullptr, {.target = findTarget(target)})
+                      .build()
+                      .kernel;
+  EXPECT_EQ(kernel.resources.spillBytes, 0);
+  EXPECT_EQ(kernel.resources.stackBytes, 0);
+  EXPECT_GT(kernel.resources.registers, 32);
+  for (const char *unwanted : {"\tcall", ".func", ".local"})
+    EXPECT_EQ(kernel.ptx.find(unwanted), std::string::npos) << unwanted;
+  EXPECT_EQ(kernel.ptx.find(".entry"), kernel.ptx.rfind(".entry"));
+  EXPECT_NE(kernel.ptx.find("mma.sync.aligned.m16n8k16"), std::string::npos);
+}
+
+INSTANTIATE_TEST_SUITE_P(EachArchitecture, Kernels,
+                         Combine(Values("qwen2.5-0.5b", "llama-3.2-1b", "qwen3-8b"),
+                                 Values("a100", "l4", "h100", "b200", "rtx5090")));
+
+/// Has test/reference/wide_cut.py make a cut, once.
+const std::filesystem::path &wideCut(const std::string &model, const std::string &python) {
+  static std::map<std::string, test::ScratchFolder> folders;
+  auto [entry, isNew] = folders.try_emplace(model);
+  std::string command = fmt::format("'{}' '{}' {} '{}'", python,
+                                    test::sourcePath("test/reference/wide_cut.py").string(), model,
+                                    entry->second.path().string());
+  // NOLINTNEXTLINE(bugprone-command-processor)
+  if (isNew && std::system(command.c_str()) != 0)
+    throw Failure("{} failed", command);
+  return entry->second.path();
+}
+
+using WideCuts = testing::TestWithParam<ModelAndTarget>;
+
+TEST_P(WideCuts, MatchTransformersWithTheSameBitsAtEveryRowCount) {
+  const char *python = std::getenv("MPK_REFERENCE_PYTHON");
+  if (!python)
+    GTEST_SKIP() << "MPK_REFERENCE_PYTHON does not name a Python with transformers";
+  constexpr int64_t kCached = 4096;
+  auto [model, target] = GetParam();
+  const std::filesystem::path &folder = wideCut(model, python);
+  JsonValue expected = JsonValue::load(folder / "expected.json");
+  std::vector<int32_t> ids = cli::idsOf(expected.at("ids"));
+  test::Rig rig(folder, {.target = findTarget(target)});
+  WeightStore cache = WeightStore::open(folder / "cache.safetensors");
+
+  auto score = [&](size_t rows, size_t chunk) {
+    Instance instance = rig.instance({.positions = kCached + std::ssize(ids)});
+    for (int layer : {0, 1})
+      for (const char *part : {"key", "value"})
+        instance.fillCache(fmt::format("attention.{}.{}_cache", layer, part),
+                           cache.find(fmt::format("{}s.{}", part, layer))->bytes);
+    return instance.score(std::span(ids).first(rows), kCached, chunk);
+  };
+  std::vector<float> logits = score(64, 64);
+  std::vector<float> reference = readNpy(folder / "logits.npy").values;
+  std::vector<JsonValue> bounds = expected.at("bf16_error_by_row").elements();
+  size_t width = rig.artifact.program.vocabulary();
+  for (size_t row = 0; row < ids.size(); ++row)
+    EXPECT_LE(cli::relativeError(std::span(logits).subspan(row * width, width),
+                                 std::span(reference).subspan(row * width, width)),
+              bounds[row].number())
+        << "row " << row;
+  for (auto [rows, chunk] : {std::pair(3, 1), {16, 8}, {20, 17}})
+    EXPECT_TRUE(std::ranges::equal(score(rows, chunk), std::span(logits).first(rows * width)))
+        << chunk;
+}
+
+INSTANTIATE_TEST_SUITE_P(Full, WideCuts,
+                         Combine(Values("qwen3-8b", "llama-3.2-1b"),
+                                 Values("h100", "l4", "rtx5090")));
+
+} // namespace
+} // namespace mpk

@@ -1,0 +1,35 @@
+#ifndef MPK_TEST_COMPILER_KERNEL_RIG_H
+#define MPK_TEST_COMPILER_KERNEL_RIG_H
+
+#include "compiler/Compilation.h"
+#include "runtime/host/Generate.h"
+#include "tools/mpkc/SelfTest.h"
+
+namespace mpk::test {
+
+/// `weights` is null for a config alone.
+Compilation lowered(const JsonValue &model, const WeightStore *weights,
+                    const CompileOptions &options);
+
+/// A compiled model with its weights and a virtual GPU like its target.
+struct Rig {
+  WeightStore weights;
+  Artifact artifact;
+  Device device;
+
+  Rig(const JsonValue &model, const std::filesystem::path &weightPath,
+      const CompileOptions &options);
+  Rig(const std::filesystem::path &checkpoint, const CompileOptions &options)
+      : Rig(JsonValue::load(checkpoint / "config.json"), checkpoint, options) {}
+
+  Instance instance(InstanceOptions options) const {
+    return {device, artifact, weights, std::move(options)};
+  }
+};
+
+/// A model's config.json, at the widths of its public one.
+JsonValue realConfig(const std::string &name);
+
+} // namespace mpk::test
+
+#endif

@@ -1,0 +1,1 @@
+mpk_test(ArtifactTest SOURCES ArtifactTest.cpp LINKS MpkArtifact)

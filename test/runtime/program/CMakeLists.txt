@@ -1,0 +1,1 @@
+mpk_test(TargetTest SOURCES TargetTest.cpp LINKS MpkProgram)

@@ -1,0 +1,55 @@
+#include "runtime/program/CompileOptions.h"
+#include "test/support/TestSupport.h"
+
+#include <gmock/gmock.h>
+#include <nlohmann/json.hpp>
+
+namespace mpk {
+namespace {
+
+using testing::HasSubstr;
+
+Target parse(const std::string &text) { return readTarget(JsonValue::parse(text, "gpu.json")); }
+
+TEST(Target, EveryBuiltInOneSurvivesItsFile) {
+  for (const Target &target : builtInTargets())
+    EXPECT_EQ(parse(toJson(target).dump()), target);
+}
+
+TEST(Target, BuiltInFiguresMatchTheirSources) {
+  auto file = test::externalCase("../gpus.json");
+  if (!file)
+    GTEST_SKIP() << "the external cases are absent";
+  for (const auto &[name, description] : JsonValue::load(*file).members()) {
+    Target sourced = readTarget(description);
+    sourced.name = name;
+    EXPECT_EQ(findTarget(name), sourced) << name;
+  }
+}
+
+TEST(Target, MistakesAreNamed) {
+  auto refusal = [](const std::string &arch, const std::string &rest) {
+    return test::refusal([&] {
+      parse(R"({"max_dynamic_smem_per_block_bytes": 101376, "arch": ")" + arch + "\"" + rest + "}");
+    });
+  };
+  EXPECT_THAT(refusal("sm_86", ""), HasSubstr("sm_count"));
+  EXPECT_THAT(refusal("sm_90a", R"(, "sm_count": 1)"), HasSubstr("gpu.json: arch: expected"));
+  EXPECT_THAT(refusal("sm_75", R"(, "sm_count": 1)"), HasSubstr("sm_80 or later"));
+  EXPECT_THAT(refusal("sm_86", R"(, "sm_count": 0)"), HasSubstr("0 SMs"));
+  EXPECT_THAT(refusal("sm_86", R"(, "sm_count": 1, "version": 2)"), HasSubstr("up to version 1"));
+  EXPECT_THAT(test::refusal([] { findTarget("v100"); }), HasSubstr("h100, h200"));
+}
+
+TEST(CompileOptions, ZerosResolveAndLimitsHold) {
+  CompileOptions resolved = CompileOptions().resolved(777);
+  EXPECT_EQ(resolved.workers, 132);
+  EXPECT_EQ(resolved.maxContext, 777);
+  EXPECT_THAT(test::refusal([] { CompileOptions{.workers = 133}.resolved(8); }),
+              HasSubstr("1 to 132"));
+  EXPECT_THAT(test::refusal([] { CompileOptions{.maxRows = 65}.resolved(8); }),
+              HasSubstr("--max-rows"));
+}
+
+} // namespace
+} // namespace mpk

@@ -1,0 +1,97 @@
+import json
+import re
+
+import pytest
+
+OPTIONS = ["--workers", 7, "--precise"]
+
+
+@pytest.mark.parametrize("form", ["task-ir", "graph-ir", "graph-json"])
+def test_every_route_gives_the_same_artifact(mpkc, llama, artifact, tmp_path, form):
+    mpkc("compile", llama, *OPTIONS, "--emit", form, "-o", tmp_path / "emitted")
+    options = [] if form == "task-ir" else OPTIONS
+    mpkc("compile", "emitted", *options, "-o", "again.mpk", cwd=tmp_path)
+    assert (tmp_path / "again.mpk").read_bytes() == artifact.read_bytes()
+
+
+def test_a_config_under_any_name_is_enough(mpkc, llama, artifact, tmp_path):
+    (tmp_path / "shapes.txt").write_bytes((llama / "config.json").read_bytes())
+    facts = mpkc.json("compile", tmp_path / "shapes.txt", *OPTIONS, "-o", tmp_path / "a.mpk")
+    assert (tmp_path / "a.mpk").read_bytes() == artifact.read_bytes()
+    assert facts["workers"] == 7
+    assert facts["tasks"] > facts["events"] > 0
+    assert 0 < facts["registers"] <= 128
+    assert facts["shared_bytes"] > 0
+    assert facts["spill_bytes"] == facts["stack_bytes"] == 0
+
+
+def test_an_artifact_gives_its_code_without_nvrtc(mpkc, artifact, tmp_path):
+    ptx = mpkc("compile", artifact, "--emit", "ptx", "-o", "-", MPKC_NVRTC="/nowhere").stdout
+    assert ".target sm_90" in ptx
+    assert all(path.startswith("/mpkc/") for path in re.findall(r'\.file\s+\d+ "(.*?)"', ptx))
+    mpkc("compile", artifact, "--emit", "cubin", "-o", tmp_path / "k", MPKC_NVRTC="/nowhere")
+    assert (tmp_path / "k").read_bytes().startswith(b"\x7fELF")
+
+
+def test_an_artifact_is_retargeted_from_its_graph(mpkc, artifact):
+    ir = mpkc("compile", artifact, "--target", "l4", "--emit", "task-ir", "-o", "-").stdout
+    assert "workers 58 max_rows 64 max_context 1024 page_size 16 precise" in ir
+
+
+def test_code_does_not_grow_with_depth_or_hold_names(mpkc, llama, tmp_path):
+    config = json.loads((llama / "config.json").read_text()) | {"num_hidden_layers": 40}
+    (tmp_path / "deep.json").write_text(json.dumps(config))
+    deep, shallow = (
+        mpkc("compile", model, "--emit", "cuda", "-o", "-").stdout
+        for model in (tmp_path / "deep.json", llama)
+    )
+    assert deep == shallow
+    assert "proj" not in deep
+
+
+def test_ir_is_printed_after_each_pass(mpkc, llama):
+    log = mpkc("compile", llama, "--mlir-print-ir-after-all", "--emit", "cuda", "-o", "-").stderr
+    passes = "fuse tile connect place merge-events plan-memory"
+    assert re.findall(r"IR Dump After \w+ \(mpk-([a-z-]+)\)", log) == passes.split()
+
+
+def test_inspect_counts_the_floor(mpkc, artifact):
+    facts = mpkc.json("inspect", artifact)
+    layer = 2 * 64 + (128 + 64 + 64 + 128) * 64 + 3 * 128 * 64
+    assert facts["floor_bytes"] == 2 * (2 * layer + 64 + 256 * 64)
+    assert facts["kv_bytes_per_position"] == 2 * 2 * 64 * 4
+    assert "modelled" in mpkc("inspect", artifact).stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--workers", 133], "h100 takes 1 to 132"),
+        (["--workers", "0x10"], "--workers is '0x10'"),
+        (["--max-rows", 65], "--max-rows is 65; expected 1 to 64"),
+        (["--page-size", 0], "--page-size is '0'"),
+        (["--target", "v100"], "there is no target 'v100'"),
+        (["--emit", "sass"], "expected one of artifact, graph-json"),
+        (["--revision", "main"], "within a hub id"),
+        (["--quantize", "int8"], "--quantize"),
+    ],
+)
+def test_a_wrong_call_leaves_the_output_alone(mpkc, llama, tmp_path, arguments, message):
+    (tmp_path / "out").write_text("kept")
+    assert message in mpkc.refusal("compile", llama, "-o", tmp_path / "out", *arguments)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["kept"]
+
+
+@pytest.mark.parametrize("name", ["config.json", "model.safetensors"])
+def test_the_model_is_not_overwritten(mpkc, checkpoint, name):
+    assert "would destroy" in mpkc.refusal("compile", checkpoint, "-o", checkpoint / name)
+
+
+def test_lowered_ir_refuses_other_options(mpkc, llama, tmp_path):
+    mpkc("compile", llama, "--emit", "task-ir", "-o", tmp_path / "a.mlir")
+    assert "already lowered" in mpkc.refusal("inspect", tmp_path / "a.mlir", "--workers", 3)
+
+
+def test_errors_in_ir_have_their_line(mpkc, tmp_path):
+    (tmp_path / "a.mlir").write_text("\ngraph.model context 8 {\n  graph.nothing\n}\n")
+    assert "a.mlir:3:3: " in mpkc.refusal("inspect", tmp_path / "a.mlir")

@@ -1,0 +1,114 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+ROOT = Path(__file__).parents[3]
+SMOLLM2 = json.loads((ROOT / "test/data/smollm2.json").read_text())
+
+
+@pytest.fixture
+def run(artifact, checkpoint, expected):
+    return ["run", artifact, "--weights", checkpoint, "--ids", expected["ids"], "-n", 16]
+
+
+def edit(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def test_tokens_and_logits_are_transformers(mpkc, run, llama, expected, tmp_path):
+    line = mpkc.json(*run, "--logits", tmp_path / "logits.npy")
+    assert line == {
+        "tokens": expected["tokens"],
+        "finish_reason": "length",
+        "device": "virtual",
+        "launches": 1,
+    }
+    logits, reference = np.load(tmp_path / "logits.npy"), np.load(llama / "logits.npy")
+    assert logits.dtype == np.float32
+    assert np.linalg.norm(logits - reference) < 1e-4 * np.linalg.norm(reference)
+
+
+def test_only_auto_announces_the_virtual_gpu(mpkc, run, expected):
+    result = mpkc(*run)
+    assert result.stdout == ",".join(map(str, expected["tokens"])) + "\n"
+    assert "virtual GPU" in result.stderr
+    assert mpkc(*run, "--device", "virtual").stderr == ""
+    assert mpkc(*run, "--device", "cuda", status=1).stdout == ""
+
+
+def test_stop_tokens_come_from_the_generation_config_first(mpkc, run, checkpoint, expected):
+    tokens = expected["tokens"]
+    late = next(token for token in tokens if token != tokens[0])
+    edit(checkpoint / "config.json", eos_token_id=tokens[0])
+    assert mpkc.json(*run)["tokens"] == tokens[:1]
+    edit(checkpoint / "generation_config.json", eos_token_id=[9999, late])
+    line = mpkc.json(*run)
+    assert (line["tokens"], line["finish_reason"]) == (tokens[: tokens.index(late) + 1], "stop")
+    assert mpkc.json(*run, "--ignore-eos")["tokens"] == tokens
+
+
+def test_text_leaves_out_the_stop_token(mpkc, artifact, checkpoint):
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    tokenizer = Tokenizer(models.BPE({letter: i for i, letter in enumerate(alphabet)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.save(str(checkpoint / "tokenizer.json"))
+    run = ["run", artifact, "--weights", checkpoint, "-n", 12, "--prompt", "- naïve"]
+    tokens = mpkc.json(*run)["tokens"]
+    edit(checkpoint / "generation_config.json", eos_token_id=tokens[-1])
+    text = tokenizer.decode(tokens[: tokens.index(tokens[-1])])
+    assert mpkc.json(*run)["text"] == text
+    assert mpkc(*run).stdout.splitlines() == (text + "\n").splitlines()
+
+
+def test_the_example_graph_runs(mpkc, llama):
+    line = mpkc.json(
+        "run", ROOT / "models/tiny-decoder.json", "--weights", llama, "--ids", 1, "-n", 3
+    )
+    assert len(line["tokens"]) == 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "needs --prompt TEXT or --ids"),
+        (["--ids", "1,,2"], "item 2"),
+        (["--ids", "-1"], "item 1"),
+        (["--ids", 256], "token id 256 is outside"),
+        (["--ids", 1, "-n", 1024], "do not fit the context of 1024"),
+        (["--ids", 1, "--prefill-chunk", 65], "--prefill-chunk is 65"),
+        (["--ids", 1, "--device", "tpu"], "--device is 'tpu'"),
+        (["--ids", 1, "--logits", "/nowhere/a.npy"], "/nowhere"),
+        (["--prompt", "hello"], "needs a tokenizer"),
+    ],
+)
+def test_a_wrong_request_is_refused_before_compiling(mpkc, llama, arguments, message):
+    assert message in mpkc.refusal("run", llama, *arguments, MPKC_NVRTC="/nowhere")
+
+
+def test_weights_must_be_named_and_must_match(mpkc, artifact, llama):
+    assert "--weights" in mpkc.refusal("run", artifact, "--ids", 1)
+    other = llama.with_name("qwen3-odd")
+    message = mpkc.refusal("run", artifact, "--weights", other, "--ids", 1)
+    assert "'model.embed_tokens.weight' is bf16 [257, 67]" in message
+
+
+def test_a_real_checkpoint_in_default_precision(mpkc):
+    case = SMOLLM2["cases"][0]
+    line = mpkc.json("run", SMOLLM2["model"], "--prompt", case["prompt"], "-n", 2)
+    assert (line["tokens"], line["launches"]) == (case["tokens"][:2], 1)
+    assert line["text"].startswith(" Paris")
+
+
+@pytest.mark.parametrize(
+    "case",
+    [SMOLLM2["cases"][0], *(pytest.param(c, marks=pytest.mark.full) for c in SMOLLM2["cases"][1:])],
+    ids=lambda case: case["prompt"][:12],
+)
+def test_a_real_checkpoint_gives_transformers_tokens(mpkc, case):
+    options = ["--prompt", case["prompt"], "-n", 64, "--precise", "--ignore-eos"]
+    line = mpkc.json("run", SMOLLM2["model"], *options)
+    assert (line["tokens"], line["text"]) == (case["tokens"], case["text"])
