@@ -1,0 +1,23 @@
+set(handlers
+    instructions/Access.cpp instructions/AsyncCopy.cpp instructions/Atomic.cpp
+    instructions/Barrier.cpp instructions/Bits.cpp instructions/Collective.cpp
+    instructions/Compare.cpp instructions/Control.cpp instructions/Convert.cpp
+    instructions/Float.cpp instructions/Half.cpp instructions/Integer.cpp instructions/Lanewise.cpp
+    instructions/LoadStore.cpp instructions/Matrix.cpp instructions/Move.cpp
+    instructions/Rounding.cpp instructions/SpecialRegisters.cpp)
+# Wide vectors pass only between inlined functions, so their calling convention does not matter.
+# A loop that cannot be vectorised, such as a division's, is still right.
+set_source_files_properties(${handlers} PROPERTIES
+                            COMPILE_OPTIONS "-fno-math-errno;-Wno-psabi;-Wno-pass-failed")
+
+mpk_library(MpkVirtualGpu
+  SOURCES VirtualDriver.cpp
+          api/Context.cpp api/Device.cpp api/DeviceCalls.cpp api/Function.cpp api/LaunchCalls.cpp
+          api/MemoryCalls.cpp api/Module.cpp api/Platform.cpp api/Stream.cpp
+          decode/ControlFlow.cpp decode/Decoder.cpp decode/Emitter.cpp decode/Forms.cpp
+          decode/Isa.cpp decode/RegisterAllocator.cpp decode/Symbols.cpp
+          machine/AddressSpace.cpp machine/Block.cpp machine/Clock.cpp machine/Kernel.cpp
+          machine/Launch.cpp machine/Warp.cpp
+          ptx/Lexer.cpp ptx/Parser.cpp ptx/Type.cpp
+          ${handlers}
+  LINKS MpkDriver MpkSupport Threads::Threads)

@@ -1,0 +1,27 @@
+#include "runtime/vgpu/VirtualDriver.h"
+
+#include "runtime/vgpu/api/Calls.h"
+
+namespace mpk::vgpu {
+
+const Driver &virtualDriver() {
+  static const Driver driver = [] {
+    Driver table;
+    addDeviceCalls(table);
+    addLaunchCalls(table);
+    addMemoryCalls(table);
+    return table;
+  }();
+  return driver;
+}
+
+int deviceOrdinal(const DeviceSpec &spec) {
+  if (spec.smCount <= 0 || spec.maxSharedBytesPerBlock < kSharedBytesWithoutOptIn)
+    throw BadInput(
+        "a virtual GPU with {} SMs and {} bytes of shared memory per block is too small; "
+        "it needs 1 and {}",
+        spec.smCount, spec.maxSharedBytesPerBlock, kSharedBytesWithoutOptIn);
+  return Platform::instance().ordinalOf(spec);
+}
+
+} // namespace mpk::vgpu

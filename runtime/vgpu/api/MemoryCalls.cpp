@@ -1,0 +1,130 @@
+// Allocations and copies.
+
+#include "runtime/vgpu/api/Calls.h"
+
+#include <cstring>
+
+namespace mpk::vgpu {
+namespace {
+
+using Kind = AddressSpace::Kind;
+
+/// A larger copy from pageable memory blocks its caller, as the driver's may.
+constexpr size_t kMaxStagedBytes = 64 << 10;
+
+void getInfo(size_t *available, size_t *total) {
+  std::shared_ptr<Context> context = currentContext();
+  *nonNull(available) = context->memory.freeBytes();
+  *nonNull(total) = context->spec.memoryBytes;
+}
+
+void allocate(CUdeviceptr *address, size_t bytes) {
+  nonNull(address);
+  *address = currentContext()->memory.allocate(bytes, Kind::Device).address;
+}
+
+void releaseWhenIdle(Context &context, U64 address) {
+  context.synchronize();
+  context.checkHealth();
+  context.memory.release(address);
+}
+
+void release(CUdeviceptr address) {
+  std::shared_ptr<Context> context = currentContext();
+  if (address == 0)
+    return;
+  const AddressSpace::Allocation *allocation = context->memory.find(address);
+  if (!allocation || allocation->address != address || allocation->kind != Kind::Device)
+    throw Fault(CUDA_ERROR_INVALID_VALUE, "{:#x} is not the start of a device allocation", address);
+  releaseWhenIdle(*context, address);
+}
+
+void allocateHost(void **pointer, size_t bytes, unsigned flags) {
+  nonNull(pointer);
+  if (flags &
+      ~(CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_WRITECOMBINED))
+    throw Fault(CUDA_ERROR_INVALID_VALUE, "unknown flags {:#x} for host memory", flags);
+  Kind kind = flags & CU_MEMHOSTALLOC_DEVICEMAP ? Kind::MappedHost : Kind::Host;
+  *pointer = currentContext()->memory.allocate(bytes, kind).data;
+}
+
+void releaseHost(void *pointer) {
+  std::shared_ptr<Context> context = currentContext();
+  const AddressSpace::Allocation *allocation = context->memory.findHost(pointer);
+  if (!allocation || allocation->data != pointer)
+    throw Fault(CUDA_ERROR_INVALID_VALUE, "{} is not the start of a host allocation", pointer);
+  releaseWhenIdle(*context, allocation->address);
+}
+
+void getDevicePointer(CUdeviceptr *address, void *pointer, unsigned flags) {
+  const AddressSpace::Allocation *allocation = currentContext()->memory.findHost(pointer);
+  if (flags != 0 || !allocation || allocation->kind != Kind::MappedHost)
+    throw Fault(CUDA_ERROR_INVALID_VALUE, "{} was not allocated with CU_MEMHOSTALLOC_DEVICEMAP",
+                pointer);
+  *nonNull(address) = allocation->address + (static_cast<std::byte *>(pointer) - allocation->data);
+}
+
+Storage deviceRange(const Context &context, CUdeviceptr address, size_t bytes) {
+  if (bytes == 0)
+    return {};
+  const AddressSpace::Allocation *allocation = context.memory.find(address);
+  U64 offset = windowOffset(address);
+  if (!allocation || offset > allocation->size || bytes > allocation->size - offset)
+    throw Fault(CUDA_ERROR_INVALID_VALUE, "{} bytes at device address {:#x} are out of bounds, {}",
+                bytes, address, context.memory.describe(address));
+  return {allocation->data + offset, bytes, allocation->flip};
+}
+
+/// The clock stands still during a transfer, which a kernel may be waiting for.
+void enqueueTransfer(Context &context, CUstream stream, std::function<void()> transfer) {
+  context.enqueue(stream, [transfer = std::move(transfer)] {
+    Clock::Member member(Platform::instance().clock);
+    transfer();
+  });
+}
+
+void copyToDevice(CUdeviceptr address, const void *pointer, size_t bytes, CUstream stream) {
+  std::shared_ptr<Context> context = currentContext();
+  Storage to = deviceRange(*context, address, bytes);
+  const auto *from = static_cast<const std::byte *>(bytes ? nonNull(pointer) : pointer);
+  bool isPageable = !context->memory.findHost(pointer);
+  if (isPageable && bytes <= kMaxStagedBytes) {
+    enqueueTransfer(*context, stream, [to, staged = std::vector(from, from + bytes)] {
+      copyFlipped(to.data, staged.data(), to.size, to.flip);
+    });
+    return;
+  }
+  enqueueTransfer(*context, stream, [=] { copyFlipped(to.data, from, to.size, to.flip); });
+  if (isPageable)
+    context->synchronize(stream);
+}
+
+void copyToHost(void *pointer, CUdeviceptr address, size_t bytes, CUstream stream) {
+  std::shared_ptr<Context> context = currentContext();
+  Storage from = deviceRange(*context, address, bytes);
+  auto *to = static_cast<std::byte *>(bytes ? nonNull(pointer) : pointer);
+  enqueueTransfer(*context, stream, [=] { copyFlipped(to, from.data, from.size, from.flip); });
+}
+
+void fill(CUdeviceptr address, unsigned char value, size_t bytes, CUstream stream) {
+  std::shared_ptr<Context> context = currentContext();
+  Storage to = deviceRange(*context, address, bytes);
+  enqueueTransfer(*context, stream,
+                  [=] { std::fill_n(to.data, to.size, std::byte(value ^ to.flip)); });
+}
+
+} // namespace
+
+void addMemoryCalls(Driver &driver) {
+  driver.memGetInfo = kEntry<getInfo>;
+  driver.memAlloc = kEntry<allocate>;
+  driver.memFree = kEntry<release>;
+  driver.memHostAlloc = kEntry<allocateHost>;
+  driver.memFreeHost = kEntry<releaseHost>;
+  driver.memHostGetDevicePointer = kEntry<getDevicePointer>;
+  driver.memcpyHtoDAsync = kEntry<copyToDevice>;
+  driver.memcpyDtoHAsync = kEntry<copyToHost>;
+  driver.memsetD8Async = kEntry<fill>;
+}
+
+} // namespace mpk::vgpu

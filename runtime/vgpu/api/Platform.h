@@ -1,0 +1,45 @@
+#ifndef MPK_RUNTIME_VGPU_API_PLATFORM_H
+#define MPK_RUNTIME_VGPU_API_PLATFORM_H
+
+#include "runtime/vgpu/api/Context.h"
+#include "runtime/vgpu/machine/Clock.h"
+
+namespace mpk::vgpu {
+
+/// The state behind the driver's table: devices, and each thread's stack of contexts.
+class Platform {
+public:
+  static Platform &instance();
+
+  int ordinalOf(const DeviceSpec &spec);
+  int deviceCount();
+  const DeviceSpec &spec(CUdevice ordinal);
+
+  CUcontext retain(CUdevice ordinal);
+  void release(CUdevice ordinal);
+  void push(CUcontext handle);
+  CUcontext pop();
+  /// Throws Fault if the thread has no context, or that has had a fault.
+  std::shared_ptr<Context> current();
+
+  /// One for all devices, since a kernel may wait for another device's.
+  Clock clock;
+
+private:
+  struct Device {
+    DeviceSpec spec;
+    int retentions = 0;
+    std::shared_ptr<Context> context;
+  };
+
+  Device &device(CUdevice ordinal);
+
+  /// A context's handle is the address of its device.
+  static thread_local std::vector<Device *> stack;
+  std::mutex mutex;
+  std::deque<Device> devices;
+};
+
+} // namespace mpk::vgpu
+
+#endif

@@ -1,0 +1,14 @@
+#ifndef MPK_RUNTIME_VGPU_DECODE_DECODER_H
+#define MPK_RUNTIME_VGPU_DECODE_DECODER_H
+
+#include "runtime/vgpu/decode/Symbols.h"
+
+namespace mpk::vgpu {
+
+/// Makes a kernel ready to run. Throws Fault at the first statement that cannot be executed.
+Kernel decodeKernel(const ptx::Module &module, const ptx::Entry &entry,
+                    const GlobalPlacer &placeGlobal);
+
+} // namespace mpk::vgpu
+
+#endif

@@ -1,0 +1,85 @@
+#ifndef MPK_RUNTIME_VGPU_MACHINE_ADDRESSSPACE_H
+#define MPK_RUNTIME_VGPU_MACHINE_ADDRESSSPACE_H
+
+#include "runtime/vgpu/ptx/Type.h"
+
+#include <atomic>
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+namespace mpk::vgpu {
+
+/// Fresh memory and registers read as this: NaN in every floating-point format.
+constexpr U32 kPoison = ~U32(0);
+
+/// An address is a window's number and an offset in it. Each allocation has a window to itself, so
+/// finding it takes one load, and an overrun cannot land in a neighbour.
+constexpr int kWindowBits = 38;
+constexpr U64 kWindowCount = 1 << 16;
+constexpr U64 windowOffset(U64 address) { return address & ((U64(1) << kWindowBits) - 1); }
+
+/// What turns an address in `space` into a generic one.
+constexpr U64 genericWindow(Space space) {
+  return space <= Space::Global ? 0 : U64(space) << kWindowBits;
+}
+
+constexpr Space spaceOfGeneric(U64 address) {
+  U64 window = address >> kWindowBits;
+  return window >= U64(Space::Shared) && window <= U64(Space::Param) ? Space(window)
+                                                                     : Space::Global;
+}
+
+/// Bytes that hold their values XORed with `flip`. Device memory is flipped by kPoison, so the zero
+/// pages of a fresh mapping are poisoned without being touched.
+struct Storage {
+  std::byte *data = nullptr;
+  U64 size = 0;
+  U32 flip = 0;
+};
+
+/// Copies between flipped and plain memory, either way.
+void copyFlipped(std::byte *to, const std::byte *from, size_t bytes, U32 flip);
+
+/// The memory of one context.
+class AddressSpace {
+public:
+  enum class Kind { Device, Variable, Host, MappedHost };
+
+  struct Allocation : Storage {
+    Kind kind = Kind::Device;
+    U64 address = 0;
+  };
+
+  explicit AddressSpace(U64 capacity);
+  ~AddressSpace();
+
+  const Allocation &allocate(U64 bytes, Kind kind);
+  /// Nothing may be using the allocation.
+  void release(U64 address);
+  U64 freeBytes() const;
+
+  /// The allocation that kernels see in the address's window, if any. Takes no lock.
+  const Allocation *find(U64 address) const {
+    U64 window = address >> kWindowBits;
+    return window < kWindowCount ? visible[window].load(std::memory_order_acquire) : nullptr;
+  }
+
+  /// The page-locked allocation that holds a host address, if any.
+  const Allocation *findHost(const void *pointer) const;
+
+  /// Where an address lies among the allocations, for a message.
+  std::string describe(U64 address) const;
+
+private:
+  mutable std::mutex mutex;
+  U64 available;
+  std::map<U64, Allocation> allocations;
+  std::unique_ptr<std::atomic<const Allocation *>[]> visible;
+};
+
+} // namespace mpk::vgpu
+
+#endif

@@ -1,0 +1,137 @@
+#include "runtime/vgpu/machine/Block.h"
+
+namespace mpk::vgpu {
+namespace {
+
+// In ops. Long slices and turns keep a block's registers in the cache.
+constexpr U64 kSlice = 1 << 13;
+constexpr U64 kTurn = 1 << 19;
+static_assert(32 * kSlice < kTurn, "every warp runs in every turn");
+
+/// A round that is no longer than this and publishes nothing counts as polling. Every warp may
+/// take part in the loop, through a barrier.
+constexpr U64 longestPoll(size_t warps) { return 256 + 64 * warps; }
+static_assert(longestPoll(32) < kSlice, "a warp that uses up its slice is working");
+
+} // namespace
+
+Block::Block(const Launch &launch, U64 linearIndex, U32 sm)
+    : launch(launch), index(coordinates(linearIndex, launch.gridSize)), sm(sm) {
+  const Kernel &kernel = launch.kernel;
+  size_t warpCount = roundUp(volume(launch.blockSize), kWarpSize) / kWarpSize;
+  Row poison;
+  poison.fill(kPoison);
+  rows.assign(warpCount * kernel.rowCount, poison);
+  predicates.resize(warpCount * 2 * kernel.predicateCount);
+  for (size_t operand = 0; operand < predicates.size(); operand += 2)
+    predicates[operand] = kAllLanes;
+  shared.assign(kernel.staticSharedBytes + launch.dynamicSharedBytes, std::byte(kPoison));
+  local.assign(kernel.localBytes * kWarpSize * warpCount, std::byte(kPoison));
+
+  warps.reserve(warpCount);
+  for (size_t warp = 0; warp < warpCount; ++warp) {
+    warps.emplace_back(*this, warp,
+                       WarpMemory{.rows = &rows[warp * kernel.rowCount],
+                                  .constantsEnd = kernel.constants.data() + kernel.constants.size(),
+                                  .predicates = &predicates[warp * 2 * kernel.predicateCount],
+                                  .scratch = scratch.data(),
+                                  .shared = {shared.data(), shared.size(), 0},
+                                  .local = local.data() + kernel.localBytes * kWarpSize * warp});
+    liveWarps |= 1u << warp;
+  }
+}
+
+U64 Block::takeTurn() {
+  U64 work = 0;
+  while (work < kTurn && !isFinished()) {
+    madeProgress = false;
+    U64 executed = runRound();
+    if (!madeProgress && executed <= longestPoll(warps.size()))
+      break;
+    work += executed;
+  }
+  return work;
+}
+
+/// Runs the warps until each has yielded or waits at a barrier.
+U64 Block::runRound() {
+  U64 executed = 0;
+  WarpSet yielded = 0;
+  while (executed < kTurn) {
+    WarpSet ready = liveWarps & ~waitingWarps & ~yielded;
+    if (!ready)
+      break;
+    for (int number : SetBits(ready)) {
+      Warp &warp = warps[number];
+      executed += warp.run(kSlice);
+      madeProgress |= std::exchange(warp.hasPublished, false);
+      if (warp.liveLanes() == 0) {
+        liveWarps &= ~(1u << number);
+        madeProgress = true;
+        for (Barrier &barrier : barriers)
+          releaseIfComplete(barrier);
+      } else if (!warp.stoppedAtBarrier()) {
+        yielded |= 1u << number;
+      }
+    }
+  }
+  if (liveWarps && liveWarps == waitingWarps)
+    reportDeadlock();
+  return executed;
+}
+
+void Block::arrive(Warp &warp, const Op *op, const Arrival &arrival) {
+  auto refuse = [&](const std::string &reason) {
+    warp.fault(op, warp.liveLanes(), CUDA_ERROR_ILLEGAL_INSTRUCTION, reason);
+  };
+  if (arrival.barrier >= barriers.size())
+    refuse(fmt::format("barrier {} does not exist; a block has 0 to 15", arrival.barrier));
+  if (arrival.threads % kWarpSize != 0)
+    refuse(fmt::format("a barrier's {} threads are not a multiple of 32", arrival.threads));
+  Barrier &barrier = barriers[arrival.barrier];
+  if (barrier.arrivedWarps != 0 && barrier.threads != arrival.threads)
+    refuse(fmt::format("warps disagree about the thread count of barrier {}", arrival.barrier));
+  if (arrival.isAligned && arrival.threads == 0) {
+    if (barrier.aligned && barrier.aligned != op)
+      refuse("divergent .aligned barrier: another warp is at " +
+             launch.kernel.describe(barrier.aligned));
+    barrier.aligned = op;
+  }
+
+  barrier.threads = arrival.threads;
+  ++barrier.arrivedWarps;
+  barrier.votes.cast += std::popcount(warp.liveLanes());
+  barrier.votes.inFavour += std::popcount(arrival.votes);
+  if (arrival.waits) {
+    barrier.waiting |= 1u << warp.index;
+    waitingWarps |= 1u << warp.index;
+    warp.stopAtBarrier(op);
+  }
+  releaseIfComplete(barrier);
+}
+
+U32 Block::expectedWarps(const Barrier &barrier) const {
+  return barrier.threads ? barrier.threads / kWarpSize : std::popcount(liveWarps);
+}
+
+void Block::releaseIfComplete(Barrier &barrier) {
+  if (barrier.arrivedWarps < expectedWarps(barrier))
+    return;
+  for (int number : SetBits(barrier.waiting))
+    warps[number].votes = barrier.votes;
+  waitingWarps &= ~barrier.waiting;
+  barrier = {};
+}
+
+void Block::reportDeadlock() const {
+  std::string waits;
+  for (const Barrier &barrier : barriers)
+    if (barrier.waiting)
+      waits += fmt::format("; barrier {} has {} of {} warps", &barrier - barriers.data(),
+                           barrier.arrivedWarps, expectedWarps(barrier));
+  const Warp &warp = warps[std::countr_zero(liveWarps)];
+  warp.fault(warp.stoppedAtBarrier(), warp.liveLanes(), CUDA_ERROR_LAUNCH_FAILED,
+             "deadlock: every warp waits at a barrier" + waits);
+}
+
+} // namespace mpk::vgpu

@@ -1,0 +1,68 @@
+#ifndef MPK_RUNTIME_VGPU_MACHINE_BLOCK_H
+#define MPK_RUNTIME_VGPU_MACHINE_BLOCK_H
+
+#include "runtime/vgpu/machine/Warp.h"
+
+namespace mpk::vgpu {
+
+/// A thread block: its warps, their memory and their barriers. One thread runs it at a time.
+class Block {
+public:
+  /// A warp's arrival at a barrier.
+  struct Arrival {
+    U32 barrier;
+    /// Zero for the whole block.
+    U32 threads;
+    bool waits;
+    bool isAligned;
+    Mask votes;
+  };
+
+  Block(const Launch &launch, U64 linearIndex, U32 sm);
+  Block(const Block &) = delete;
+  Block &operator=(const Block &) = delete;
+
+  /// Runs until the block finishes, only polls, or has had its share. Returns the number of ops
+  /// that were not mere polling.
+  U64 takeTurn();
+  bool isFinished() const { return liveWarps == 0; }
+
+  void arrive(Warp &warp, const Op *op, const Arrival &arrival);
+
+  const Launch &launch;
+  const Dim3 index;
+  const U32 sm;
+
+private:
+  /// One bit per warp.
+  using WarpSet = U32;
+
+  struct Barrier {
+    WarpSet waiting = 0;
+    U32 arrivedWarps = 0;
+    U32 threads = 0;
+    BarrierVotes votes;
+    /// The aligned instruction at which the whole block must arrive, if there is one.
+    const Op *aligned = nullptr;
+  };
+
+  U64 runRound();
+  U32 expectedWarps(const Barrier &barrier) const;
+  void releaseIfComplete(Barrier &barrier);
+  [[noreturn]] void reportDeadlock() const;
+
+  std::array<Row, kScratchRows> scratch;
+  std::vector<Row> rows;
+  std::vector<Mask> predicates;
+  std::vector<std::byte> shared;
+  std::vector<std::byte> local;
+  std::vector<Warp> warps;
+  std::array<Barrier, 16> barriers;
+  WarpSet liveWarps = 0;
+  WarpSet waitingWarps = 0;
+  bool madeProgress = false;
+};
+
+} // namespace mpk::vgpu
+
+#endif

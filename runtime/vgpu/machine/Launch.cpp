@@ -1,0 +1,118 @@
+#include "runtime/vgpu/machine/Launch.h"
+
+#include "runtime/vgpu/machine/Block.h"
+
+#include <algorithm>
+#include <cfenv>
+#include <thread>
+
+namespace mpk::vgpu {
+namespace {
+
+constexpr U64 kWatchdogSeconds = 5;
+/// A thread that finds only polling blocks this many times in a row leaves its core to others.
+constexpr int kRoundsBeforeSleep = 16;
+constexpr std::chrono::microseconds kSleep(50);
+
+/// Every thread sweeps all resident blocks and gives a turn to each that no other thread holds.
+class Grid {
+public:
+  explicit Grid(const Launch &launch)
+      : launch(launch), blockCount(volume(launch.gridSize)),
+        seats(std::min(blockCount, launch.residentBlocks)), unfinished(blockCount),
+        startTime(launch.clock.read()) {}
+
+  void run() {
+    size_t threads = std::clamp<size_t>(std::thread::hardware_concurrency(), 1, seats.size());
+    {
+      std::vector<std::jthread> helpers;
+      for (size_t index = 1; index < threads; ++index)
+        helpers.emplace_back([=, this] { work(seats.size() * index / threads); });
+      work(0);
+    }
+    if (failure)
+      std::rethrow_exception(failure);
+  }
+
+private:
+  struct alignas(64) Seat {
+    std::mutex held;
+    std::unique_ptr<Block> block;
+  };
+
+  bool isOver() const { return unfinished == 0 || failed || launch.stop; }
+
+  void work(size_t firstSeat) {
+    // A thread inherits its rounding and its treatment of subnormals from the application.
+    std::fesetenv(FE_DFL_ENV);
+    Clock::Member member(launch.clock);
+    try {
+      for (int idleRounds = 0; !isOver();) {
+        if (sweep(firstSeat, member)) {
+          idleRounds = 0;
+        } else {
+          member.idled();
+          if (++idleRounds >= kRoundsBeforeSleep)
+            std::this_thread::sleep_for(kSleep);
+        }
+        if (launch.hasWatchdog &&
+            launch.clock.read() - startTime > kWatchdogSeconds * 1'000'000'000)
+          throw Fault(CUDA_ERROR_LAUNCH_TIMEOUT, "the watchdog ended kernel {} after {} s",
+                      launch.kernel.name, kWatchdogSeconds);
+      }
+    } catch (...) {
+      if (!failed.exchange(true))
+        failure = std::current_exception();
+    }
+  }
+
+  /// Returns whether any block did more than poll.
+  bool sweep(size_t firstSeat, Clock::Member &member) {
+    member.beginRound();
+    bool worked = false;
+    for (size_t step = 0; step < seats.size() && !isOver(); ++step) {
+      size_t index = (firstSeat + step) % seats.size();
+      std::unique_lock lock(seats[index].held, std::try_to_lock);
+      if (!lock)
+        continue;
+      // A block that faults is dropped, so that no other thread resumes it.
+      std::unique_ptr<Block> block = std::move(seats[index].block);
+      if (!block)
+        block = startBlock(index);
+      if (!block)
+        continue;
+      if (U64 instructions = block->takeTurn()) {
+        // As if each SM issued one instruction a nanosecond.
+        member.worked(instructions / launch.smCount);
+        worked = true;
+      }
+      if (block->isFinished())
+        --unfinished;
+      else
+        seats[index].block = std::move(block);
+    }
+    return worked;
+  }
+
+  std::unique_ptr<Block> startBlock(size_t seat) {
+    U64 index = started++;
+    if (index >= blockCount)
+      return nullptr;
+    return std::make_unique<Block>(launch, index, seat % launch.smCount);
+  }
+
+  const Launch &launch;
+  const U64 blockCount;
+  std::vector<Seat> seats;
+  std::atomic<U64> started = 0;
+  std::atomic<U64> unfinished;
+  const U64 startTime;
+  std::atomic<bool> failed = false;
+  std::exception_ptr failure;
+};
+
+} // namespace
+
+void runGrid(const Launch &launch) { Grid(launch).run(); }
+
+} // namespace mpk::vgpu

@@ -1,0 +1,32 @@
+#ifndef MPK_RUNTIME_VGPU_MACHINE_LAUNCH_H
+#define MPK_RUNTIME_VGPU_MACHINE_LAUNCH_H
+
+#include "runtime/vgpu/machine/AddressSpace.h"
+#include "runtime/vgpu/machine/Clock.h"
+#include "runtime/vgpu/machine/Kernel.h"
+
+namespace mpk::vgpu {
+
+struct Launch {
+  const Kernel &kernel;
+  Dim3 gridSize;
+  Dim3 blockSize;
+  U32 dynamicSharedBytes;
+  std::vector<std::byte> parameters;
+
+  U32 smCount;
+  /// How many blocks the device holds at once. The others start as these finish.
+  U64 residentBlocks;
+  bool hasWatchdog;
+  const AddressSpace &memory;
+  Clock &clock;
+  /// Ends the launch early.
+  const std::atomic<bool> &stop;
+};
+
+/// Runs a grid to its end on all cores. Throws the first Fault of any of its threads.
+void runGrid(const Launch &launch);
+
+} // namespace mpk::vgpu
+
+#endif
