@@ -25,7 +25,7 @@ std::vector<fs::path> matches(const fs::path &pattern) {
 std::vector<fs::path> candidates() {
   if (const char *chosen = std::getenv("MPKC_NVRTC"); chosen && *chosen)
     return {chosen};
-  auto roots = [](std::vector<const char *> variables, std::vector<fs::path> fixed) {
+  auto roots = [](const std::vector<const char *> &variables, std::vector<fs::path> fixed) {
     for (const char *variable : variables)
       if (const char *value = std::getenv(variable); value && *value)
         fixed.insert(fixed.begin(), value);
