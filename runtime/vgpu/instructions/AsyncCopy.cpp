@@ -7,8 +7,6 @@
 namespace mpk::vgpu {
 namespace {
 
-using Sixteen = Vector<U32, 4>;
-
 /// The sources are the destination, the source, its size, and the destination's displacement.
 const Op *issueCopy(Warp &warp, const Op *op, Mask lanes) {
   Access write{Space::Shared, 0, S32(warp.source(op->operands[5])[0]), op->bytes, op->bytes, true};
@@ -31,8 +29,8 @@ const Op *issueCopy(Warp &warp, const Op *op, Mask lanes) {
       copy.from = from.pointer();
       copy.flip = from.storage.flip;
     }
-    if (copy.bytes == sizeof(Sixteen))
-      storeAs(copy.to, Sixteen(kPoison));
+    if (copy.bytes == sizeof(Quad))
+      storeAs(copy.to, Quad(kPoison));
     else
       std::memset(copy.to, U8(kPoison), copy.bytes);
     warp.pendingCopies.push_back(copy);
@@ -41,8 +39,8 @@ const Op *issueCopy(Warp &warp, const Op *op, Mask lanes) {
 }
 
 void land(const PendingCopy &copy) {
-  if (copy.sourceBytes == sizeof(Sixteen))
-    return storeAs(copy.to, loadAs<Sixteen>(copy.from) ^ copy.flip);
+  if (copy.sourceBytes == sizeof(Quad))
+    return storeAs(copy.to, loadAs<Quad>(copy.from) ^ copy.flip);
   std::memset(copy.to, 0, copy.bytes);
   copyFlipped(copy.to, copy.from, copy.sourceBytes, copy.flip);
 }

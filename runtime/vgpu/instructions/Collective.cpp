@@ -33,7 +33,7 @@ MPK_INLINE const Op *runShuffle(Warp &warp, const Op *op, Mask lanes) {
   Row origins;
   Row absent;
   Mask inRange = 0;
-#pragma clang loop vectorize(enable)
+#pragma clang loop vectorize(enable) unroll(disable)
   for (int lane = 0; lane < kWarpSize; ++lane) {
     int distance = distances[lane] & 31;
     int segment = limits[lane] >> 8 & 31;

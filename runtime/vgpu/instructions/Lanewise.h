@@ -100,14 +100,14 @@ private:
     MPK_INLINE Loop(Warp &warp, const Op *op, Mask lanes, LaneSource<Sources>... sources) {
       if constexpr (std::is_same_v<Result, bool>) {
         Mask mask = 0;
-#pragma clang loop vectorize(enable)
+#pragma clang loop vectorize_width(kWarpSize) unroll(disable)
         for (int lane = 0; lane < kWarpSize; ++lane) [[clang::always_inline]]
           mask |= kLaneBit[lane] & -Mask(Function()(sources[lane]...));
         warp.setPredicate(op->operands[0], mask, lanes);
       } else {
         ResultRows<kSlots<Result>> results(warp, op, lanes);
         // A result may be a source too, but no lane reads another's.
-#pragma clang loop vectorize(assume_safety)
+#pragma clang loop vectorize(assume_safety) vectorize_width(kWarpSize) unroll(disable)
         for (int lane = 0; lane < kWarpSize; ++lane) {
           Halves bits;
           [[clang::always_inline]] bits = laneBits(Function()(sources[lane]...));

@@ -7,9 +7,6 @@ namespace {
 /// The `mode` of an access that is volatile, relaxed, acquire or release.
 constexpr U8 kStrong = 1;
 
-using Quad = Vector<U32, 4>;
-using Octet = Vector<U32, 8>;
-
 /// Elements of up to 32 bits have a row each.
 int rowCount(const Op *op) { return op->bytes / std::min<int>(op->elementBytes, 4); }
 
@@ -67,18 +64,6 @@ const Op *storeEach(Warp &warp, const Op *op, Mask lanes) {
     }
   });
   return op + 1;
-}
-
-/// Transposes the 4 x 4 matrix in the lower halves of `m`, and the one in the upper halves.
-MPK_INLINE std::array<Octet, 4> transpose(const std::array<Octet, 4> &m) {
-  Octet a = __builtin_shufflevector(m[0], m[1], 0, 8, 1, 9, 4, 12, 5, 13);
-  Octet b = __builtin_shufflevector(m[0], m[1], 2, 10, 3, 11, 6, 14, 7, 15);
-  Octet c = __builtin_shufflevector(m[2], m[3], 0, 8, 1, 9, 4, 12, 5, 13);
-  Octet d = __builtin_shufflevector(m[2], m[3], 2, 10, 3, 11, 6, 14, 7, 15);
-  return {__builtin_shufflevector(a, c, 0, 1, 8, 9, 4, 5, 12, 13),
-          __builtin_shufflevector(a, c, 2, 3, 10, 11, 6, 7, 14, 15),
-          __builtin_shufflevector(b, d, 0, 1, 8, 9, 4, 5, 12, 13),
-          __builtin_shufflevector(b, d, 2, 3, 10, 11, 6, 7, 14, 15)};
 }
 
 MPK_INLINE void gatherQuads(const Span &span, const ResultRows<4> &results) {

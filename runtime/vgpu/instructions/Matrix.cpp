@@ -6,11 +6,9 @@
 namespace mpk::vgpu {
 namespace {
 
-/// Half a row at a time leaves enough vector registers for the sums.
-constexpr int kChunk = 16;
-using Words = Vector<U32, kChunk>;
+/// A quarter of a row at a time leaves enough vector registers for the sums.
+constexpr int kChunk = 8;
 using Floats = Vector<float, kChunk>;
-using FloatRow = Vector<float, kWarpSize>;
 
 MPK_INLINE bool gatherWholeWarp(Warp &warp, const Op *op, Mask lanes) {
   if (lanes == kAllLanes)
@@ -23,24 +21,22 @@ MPK_INLINE bool gatherWholeWarp(Warp &warp, const Op *op, Mask lanes) {
 }
 
 /// Element `part` of each word.
-template <Type::Kind Kind, int Count>
-MPK_INLINE Vector<float, Count> unpack(Vector<U32, Count> words, int part) {
-  using Result = Vector<float, Count>;
+template <Type::Kind Kind>
+MPK_INLINE Floats unpack(Octet words, int part) {
   if constexpr (Kind == Type::TensorFloat)
-    return Result(words & 0xffffe000);
+    return Floats(words & 0xffffe000);
   else if constexpr (Kind == Type::BrainFloat)
-    return Result(part ? words & 0xffff0000 : words << 16);
+    return Floats(part ? words & 0xffff0000 : words << 16);
   else
     return __builtin_convertvector(
-        Vector<_Float16, Count>(__builtin_convertvector(words >> 16 * part, Vector<U16, Count>)),
-        Result);
+        Vector<_Float16, kChunk>(__builtin_convertvector(words >> 16 * part, Vector<U16, kChunk>)),
+        Floats);
 }
 
 /// Gives all four lanes of each group what its lane `T` has.
 template <int T>
 MPK_INLINE Floats spread(Floats a) {
-  return __builtin_shufflevector(a, a, T, T, T, T, T + 4, T + 4, T + 4, T + 4, T + 8, T + 8, T + 8,
-                                 T + 8, T + 12, T + 12, T + 12, T + 12);
+  return __builtin_shufflevector(a, a, T, T, T, T, T + 4, T + 4, T + 4, T + 4);
 }
 
 using Four = Vector<float, 4>;
@@ -51,15 +47,7 @@ struct RowOfB {
   Four odd;
 };
 
-template <int T>
-MPK_INLINE RowOfB rowOfB(FloatRow b) {
-  return {__builtin_shufflevector(b, b, T, T + 8, T + 16, T + 24),
-          __builtin_shufflevector(b, b, T + 4, T + 12, T + 20, T + 28)};
-}
-
-MPK_INLINE Floats repeat(Four b) {
-  return __builtin_shufflevector(b, b, 0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3);
-}
+MPK_INLINE Floats repeat(Four b) { return __builtin_shufflevector(b, b, 0, 1, 2, 3, 0, 1, 2, 3); }
 
 /// Products of these types are exact in f32, so nothing is lost by not fusing, which the baseline
 /// instruction set could not do.
@@ -82,28 +70,31 @@ MPK_INLINE const Op *multiply(Warp &warp, const Op *op, Mask lanes) {
   const Operand *b = a + 2 * Steps;
   const Operand *c = b + Steps;
 
-  std::array<std::array<RowOfB, 4>, Steps * kParts> rowsOfB;
+  RowOfB rowsOfB[Steps][kParts][4];
 #pragma unroll
-  for (int index = 0; index < Steps * kParts; ++index) {
-    FloatRow values =
-        unpack<Kind, kWarpSize>(loadAs<Lanes>(&warp.source(b[index / kParts])), index % kParts);
-    rowsOfB[index] = {rowOfB<0>(values), rowOfB<1>(values), rowOfB<2>(values), rowOfB<3>(values)};
+  for (int step = 0; step < Steps; ++step) {
+    std::array<Octet, 4> words = transpose(loadAs<std::array<Octet, 4>>(&warp.source(b[step])));
+#pragma unroll
+    for (int index = 0; index < 4 * kParts; ++index)
+      storeAs(&rowsOfB[step][index / 4][index % 4], unpack<Kind>(words[index % 4], index / 4));
   }
 
 #pragma nounroll
   for (int lane = 0; lane < kWarpSize; lane += kChunk) {
     std::array<Floats, 4> sums = {};
 #pragma nounroll
-    for (int index = 0; index < Steps * kParts; ++index) {
-      const Operand *pair = a + index / kParts * 2;
-      Floats upper =
-          unpack<Kind, kChunk>(loadAs<Words>(&warp.source(pair[0])[lane]), index % kParts);
-      Floats lower =
-          unpack<Kind, kChunk>(loadAs<Words>(&warp.source(pair[1])[lane]), index % kParts);
-      accumulate<0>(sums, upper, lower, rowsOfB[index].data());
-      accumulate<1>(sums, upper, lower, rowsOfB[index].data());
-      accumulate<2>(sums, upper, lower, rowsOfB[index].data());
-      accumulate<3>(sums, upper, lower, rowsOfB[index].data());
+    for (int step = 0; step < Steps; ++step) {
+      auto upperWords = loadAs<Octet>(&warp.source(a[2 * step])[lane]);
+      auto lowerWords = loadAs<Octet>(&warp.source(a[2 * step + 1])[lane]);
+#pragma unroll
+      for (int part = 0; part < kParts; ++part) {
+        Floats upper = unpack<Kind>(upperWords, part);
+        Floats lower = unpack<Kind>(lowerWords, part);
+        accumulate<0>(sums, upper, lower, rowsOfB[step][part]);
+        accumulate<1>(sums, upper, lower, rowsOfB[step][part]);
+        accumulate<2>(sums, upper, lower, rowsOfB[step][part]);
+        accumulate<3>(sums, upper, lower, rowsOfB[step][part]);
+      }
     }
 #pragma unroll
     for (int index = 0; index < 4; ++index)
@@ -111,7 +102,7 @@ MPK_INLINE const Op *multiply(Warp &warp, const Op *op, Mask lanes) {
 #pragma unroll
     for (int index = 0; index < 4; ++index)
       storeAs(&warp.result(op->operands[index])[lane],
-              sums[index] != sums[index] ? Words(~U32(0) >> 1) : Words(sums[index]));
+              sums[index] != sums[index] ? Octet(~U32(0) >> 1) : Octet(sums[index]));
   }
   return op + 1;
 }
@@ -128,7 +119,7 @@ void decodeMultiply(Emitter &emitter) {
 using MatrixRow = Vector<U16, 8>;
 
 /// Three perfect shuffles transpose 8 x 8.
-MPK_INLINE void transpose(std::array<MatrixRow, 8> &rows) {
+MPK_INLINE void transposeInPlace(std::array<MatrixRow, 8> &rows) {
 #pragma unroll
   for (int round = 0; round < 3; ++round) {
     std::array<MatrixRow, 8> old = rows;
@@ -162,7 +153,7 @@ MPK_INLINE const Op *loadMatrices(Warp &warp, const Op *op, Mask lanes) {
     for (int row = 0; row < 8; ++row)
       rows[row] = loadAs<MatrixRow>(span.pointer(8 * matrix + row));
     if constexpr (Transposes)
-      transpose(rows);
+      transposeInPlace(rows);
     Row &result = warp.result(op->operands[matrix]);
 #pragma unroll
     for (int row = 0; row < 8; row += 2)

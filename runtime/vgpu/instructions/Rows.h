@@ -12,6 +12,8 @@ namespace mpk::vgpu {
 template <typename T, int Count>
 using Vector __attribute__((ext_vector_type(Count))) = T;
 
+using Quad = Vector<U32, 4>;
+using Octet = Vector<U32, 8>;
 using Lanes = Vector<U32, kWarpSize>;
 
 alignas(64) constexpr std::array<Mask, kWarpSize> kLaneBit = [] {
@@ -39,9 +41,23 @@ MPK_INLINE Lanes select(Mask lanes, Lanes chosen, Lanes others) {
 
 MPK_INLINE void writeLanes(Row &row, Lanes values, Mask lanes) {
   if (lanes == kAllLanes)
-    storeAs(&row, values);
-  else
-    storeAs(&row, select(lanes, values, loadAs<Lanes>(&row)));
+    return storeAs(&row, values);
+  // If the compiler saw one row here it would use masked stores, which some processors microcode.
+  const Row *old = &row;
+  asm("" : "+r"(old));
+  storeAs(&row, select(lanes, values, loadAs<Lanes>(old)));
+}
+
+/// Transposes the 4 x 4 matrix in the lower halves of `m`, and the one in the upper halves.
+MPK_INLINE std::array<Octet, 4> transpose(const std::array<Octet, 4> &m) {
+  Octet a = __builtin_shufflevector(m[0], m[1], 0, 8, 1, 9, 4, 12, 5, 13);
+  Octet b = __builtin_shufflevector(m[0], m[1], 2, 10, 3, 11, 6, 14, 7, 15);
+  Octet c = __builtin_shufflevector(m[2], m[3], 0, 8, 1, 9, 4, 12, 5, 13);
+  Octet d = __builtin_shufflevector(m[2], m[3], 2, 10, 3, 11, 6, 14, 7, 15);
+  return {__builtin_shufflevector(a, c, 0, 1, 8, 9, 4, 5, 12, 13),
+          __builtin_shufflevector(a, c, 2, 3, 10, 11, 6, 7, 14, 15),
+          __builtin_shufflevector(b, d, 0, 1, 8, 9, 4, 5, 12, 13),
+          __builtin_shufflevector(b, d, 2, 3, 10, 11, 6, 7, 14, 15)};
 }
 
 /// The rows that an op's results go to. A handler computes all 32 lanes, into scratch rows if only

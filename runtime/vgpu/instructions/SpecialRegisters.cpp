@@ -25,12 +25,19 @@ const Op *readClock(Warp &warp, const Op *op, Mask lanes) {
   return op + 1;
 }
 
-MPK_INLINE U32 threadIndex(const Warp &warp, int axis, int lane) {
+MPK_INLINE U32 linearThreadIndex(const Warp &warp, int, int lane) {
+  return warp.index * kWarpSize + lane;
+}
+
+U32 threadIndex(const Warp &warp, int axis, int lane) {
+  return coordinates(linearThreadIndex(warp, axis, lane), warp.launch.blockSize)[axis];
+}
+
+MPK_INLINE const Op *readThreadIndex(Warp &warp, const Op *op, Mask lanes) {
   const Dim3 &size = warp.launch.blockSize;
-  U32 index = warp.index * kWarpSize + lane;
-  if (size[1] == 1 && size[2] == 1)
-    return axis == 0 ? index : 0;
-  return coordinates(index, size)[axis];
+  if (op->mode == 0 && size[1] == 1 && size[2] == 1)
+    return read<linearThreadIndex>(warp, op, lanes);
+  return read<threadIndex>(warp, op, lanes);
 }
 
 U32 blockSize(const Warp &warp, int axis, int) { return warp.launch.blockSize[axis]; }
@@ -58,7 +65,7 @@ std::optional<Value> readSpecialRegister(Emitter &emitter, std::string_view name
 
   // A name that ends in a dot takes an axis.
   static const std::map<std::string_view, Handlers> readers = {
-      {"%tid.", kVectorised<read<threadIndex>>},
+      {"%tid.", kVectorised<readThreadIndex>},
       {"%ntid.", read<blockSize>},
       {"%ctaid.", read<blockIndex>},
       {"%nctaid.", read<gridSize>},
