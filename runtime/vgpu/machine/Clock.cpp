@@ -7,7 +7,7 @@ namespace {
 
 // Leaps start small, because a short task between two waits can look like polling.
 constexpr U64 kFirstLeap = 100;
-constexpr U64 kLongestLeap = 1'000'000;
+constexpr U64 kLongestLeap = 10'000'000;
 
 } // namespace
 

@@ -10,9 +10,15 @@ namespace mpk::vgpu {
 namespace {
 
 constexpr U64 kWatchdogSeconds = 5;
-/// A thread that finds only polling blocks this many times in a row leaves its core to others.
-constexpr int kRoundsBeforeSleep = 16;
-constexpr std::chrono::microseconds kSleep(50);
+
+/// A thread that keeps finding only polling blocks leaves its core to others, for longer each time.
+/// The longest sleep also paces the clock's leaps, which gives a host time to answer a kernel.
+void backOff(U64 idleRounds) {
+  constexpr U64 kRoundsAwake = 16;
+  constexpr U64 kLongestSleep = 1000;
+  if (idleRounds >= kRoundsAwake)
+    std::this_thread::sleep_for(std::chrono::microseconds(std::min(4 * idleRounds, kLongestSleep)));
+}
 
 /// Every thread sweeps all resident blocks and gives a turn to each that no other thread holds.
 class Grid {
@@ -47,13 +53,12 @@ private:
     std::fesetenv(FE_DFL_ENV);
     Clock::Member member(launch.clock);
     try {
-      for (int idleRounds = 0; !isOver();) {
+      for (U64 idleRounds = 0; !isOver();) {
         if (sweep(firstSeat, member)) {
           idleRounds = 0;
         } else {
           member.idled();
-          if (++idleRounds >= kRoundsBeforeSleep)
-            std::this_thread::sleep_for(kSleep);
+          backOff(++idleRounds);
         }
         if (launch.hasWatchdog &&
             launch.clock.read() - startTime > kWatchdogSeconds * 1'000'000'000)

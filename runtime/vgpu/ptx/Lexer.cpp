@@ -86,6 +86,7 @@ size_t Lexer::tokenLength() const {
 
 std::string_view Lexer::take() {
   std::string_view taken = token;
+  takenLine = tokenLine;
   skipBlanksAndComments();
   token = rest.substr(0, tokenLength());
   rest.remove_prefix(token.size());

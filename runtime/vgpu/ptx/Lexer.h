@@ -13,7 +13,9 @@ public:
 
   /// Empty at the end of the text.
   std::string_view peek() const { return token; }
-  int line() const { return tokenLine; }
+  /// Of the token that was taken last.
+  int line() const { return takenLine; }
+  int nextLine() const { return tokenLine; }
   bool atNumber() const;
 
   std::string_view take();
@@ -33,6 +35,7 @@ private:
   std::string_view rest;
   std::string_view token;
   int tokenLine = 1;
+  int takenLine = 1;
 };
 
 } // namespace mpk::vgpu::ptx

@@ -206,7 +206,7 @@ private:
         parseRegisters(entry, entry.scopes[scope]);
       } else if (variableSpace(peek())) {
         parseVariable(entry.scopes[scope].variables, false);
-      } else if (peek() == ".param") {
+      } else if (accept(".param")) {
         refusePtx(line(), "the virtual GPU has no calls; inline the function");
       } else {
         parseStatement(entry, scope);
@@ -265,7 +265,7 @@ private:
   }
 
   void parseStatement(Entry &entry, int scope) {
-    Statement statement{{}, {}, {}, scope, line(), source, inlinedAt};
+    Statement statement{{}, {}, {}, scope, nextLine(), source, inlinedAt};
     if (accept("@"))
       statement.guard = parseScalar();
     statement.opcode = takeName();

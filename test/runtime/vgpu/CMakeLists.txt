@@ -1,0 +1,14 @@
+mpk_library(MpkTestGpu SOURCES TestGpu.cpp LINKS MpkVirtualGpu GTest::gmock)
+target_compile_options(MpkTestGpu PRIVATE -O0)
+
+mpk_test(InstructionTest
+         SOURCES BitCases.cpp ConversionCases.cpp FloatCases.cpp InstructionTest.cpp
+                 IntegerCases.cpp MatrixTest.cpp MemoryCases.cpp WarpCases.cpp
+         LINKS MpkTestGpu)
+mpk_test(VirtualGpuTest SOURCES ExecutionTest.cpp StrictnessTest.cpp VirtualDriverTest.cpp
+         LINKS MpkTestGpu)
+
+add_library(MpkFakeCuda SHARED FakeCuda.cpp)
+set_target_properties(MpkFakeCuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/vgpu)
+target_link_libraries(MpkFakeCuda PRIVATE MpkVirtualGpu)

@@ -1,0 +1,135 @@
+// The checker's account of blocks, barriers, fences, copies and mbarriers.
+
+#include "runtime/vgpu/check/Checker.h"
+
+#include "runtime/vgpu/machine/Block.h"
+
+namespace mpk::vgpu {
+namespace {
+
+/// About a second of the kernel's time.
+constexpr int kIdleSweepsOfDeadlock = 1000;
+constexpr U32 kMbarrierBytes = 8;
+
+} // namespace
+
+Checker::Checker(const Launch &launch, size_t seatCount)
+    : interleaving(launch.checking->seed, seatCount), launch(launch),
+      semantics(launch.kernel.ops.size()), blocksBySeat(seatCount) {}
+
+Checker::BlockState &Checker::stateOf(const Block &block) const { return *blocksBySeat[block.seat]; }
+
+const Semantics &Checker::semanticsOf(const Op *op) {
+  std::optional<Semantics> &known = semantics[op - launch.kernel.ops.data()];
+  if (!known)
+    known = Semantics::of(launch.kernel.infoOf(op).opcode);
+  return *known;
+}
+
+void Checker::startBlock(const Block &block, size_t warpCount) {
+  U64 sharedBytes = launch.kernel.staticSharedBytes + launch.dynamicSharedBytes;
+  blocksBySeat[block.seat] = std::make_unique<BlockState>(
+      BlockState{{U32(block.linearIndex), warpCount}, {}, std::vector<ByteMask>(sharedBytes / kGranuleBytes + 1)});
+}
+
+void Checker::syncWarp(Warp &warp, Mask lanes) {
+  stateOf(warp.block).order.syncWarp(warp.index, lanes == warp.liveLanes() ? kAllLanes : lanes);
+}
+
+void Checker::arriveWithoutWaiting(Warp &warp, U32 barrier) {
+  stateOf(warp.block).order.arrive(barrier, warp.index);
+}
+
+void Checker::completeBarrier(const Block &block, U32 barrier, U32 waitingWarps, bool isWholeBlock) {
+  stateOf(block).order.completeBarrier(barrier, waitingWarps, isWholeBlock);
+}
+
+void Checker::fence(Warp &warp, const Op *op, Mask lanes) {
+  stateOf(warp.block).order.fence(warp.index, lanes, semanticsOf(op));
+}
+
+void Checker::proxyFence(Warp &warp, Mask lanes, Space space) {
+  stateOf(warp.block).order.proxyFence(warp.index, lanes, space);
+}
+
+U32 Checker::beginCopy(Warp &warp, const Op *op, int lane, Extent from, Extent to, bool isBulk) {
+  if (freeTickets.empty()) {
+    freeTickets.push_back(copies.size());
+    copies.emplace_back();
+  }
+  U32 ticket = freeTickets.back();
+  freeTickets.pop_back();
+  copies[ticket] = {&warp.block, warp.index, lane, from, to};
+  check({.warp = warp, .op = op, .lane = lane, .extent = from, .reads = true, .isBulk = isBulk, .ticket = ticket});
+  check({.warp = warp, .op = op, .lane = lane, .extent = to, .writes = true, .isBulk = isBulk, .ticket = ticket});
+  return ticket;
+}
+
+void Checker::land(U32 ticket, const Moment &moment) {
+  const Copy &copy = copies[ticket];
+  auto stamp = [&](auto &records) {
+    // Those of a copy in flight are among the newest.
+    for (auto record = records.rbegin(); record != records.rend(); ++record)
+      if (record->moment.time == Record::kInFlight + ticket)
+        return void(record->moment = moment);
+  };
+  auto forEach = [&](const Extent &extent, auto Granule::*records) {
+    forEachGranule(windowOffset(extent.address), extent.bytes, [&](U64 offset, ByteMask) {
+      stamp(Shadow::granule(shadowOf(stateOf(*copy.block), extent).page(offset), offset).*records);
+    });
+  };
+  forEach(copy.from, &Granule::reads);
+  forEach(copy.to, &Granule::writes);
+  freeTickets.push_back(ticket);
+}
+
+void Checker::endCopy(U32 ticket) {
+  const Copy &copy = copies[ticket];
+  land(ticket, stateOf(*copy.block).order.now(copy.warp, Mask(1) << copy.lane));
+}
+
+void Checker::endCopyOnMbarrier(U32 ticket, U32 mbarrier) {
+  BlockOrder &order = stateOf(*copies[ticket].block).order;
+  Moment completion = order.completionOn(mbarrier);
+  order.mbarriers[mbarrier].arriving.add(Knowledge({completion}));
+  land(ticket, completion);
+}
+
+void Checker::resetMbarrier(Warp &warp, const Op *op, int lane, U32 mbarrier) {
+  check({.warp = warp, .op = op, .lane = lane, .extent = {Space::Shared, mbarrier, kMbarrierBytes}, .writes = true});
+  stateOf(warp.block).order.mbarriers[mbarrier] = {};
+}
+
+/// Its uses race only with weak writes, such as its initialisation, so they count as strong reads.
+void Checker::useMbarrier(Warp &warp, const Op *op, int lane, U32 mbarrier) {
+  check({warp, op, lane, {Space::Shared, mbarrier, kMbarrierBytes}, {.scope = Scope::Block}, true});
+}
+
+void Checker::updateMbarrier(Warp &warp, const Op *op, int lane, U32 mbarrier, bool releases) {
+  useMbarrier(warp, op, lane, mbarrier);
+  BlockOrder &order = stateOf(warp.block).order;
+  order.mbarriers[mbarrier].arriving.add(
+      order.publish(warp.index, lane, {.scope = Scope::Block, .releases = releases}).inBlock);
+}
+
+void Checker::completePhase(const Block &block, U32 mbarrier) {
+  BlockOrder::Mbarrier &state = stateOf(block).order.mbarriers[mbarrier];
+  state.completed.add(std::exchange(state.arriving, {}));
+}
+
+void Checker::testMbarrier(Warp &warp, const Op *op, int lane, U32 mbarrier, bool acquires) {
+  useMbarrier(warp, op, lane, mbarrier);
+  BlockOrder &order = stateOf(warp.block).order;
+  if (acquires)
+    order.observe(warp.index, lane, {.scope = Scope::Block, .acquires = true},
+                  {order.mbarriers[mbarrier].completed, {}});
+}
+
+void Checker::noteSweep(bool worked) {
+  idleSweeps = worked || std::exchange(pollsHost, false) ? 0 : idleSweeps + 1;
+  if (idleSweeps == kIdleSweepsOfDeadlock)
+    reportDeadlock();
+  polls.clear();
+}
+
+} // namespace mpk::vgpu

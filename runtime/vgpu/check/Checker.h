@@ -1,0 +1,141 @@
+#ifndef MPK_RUNTIME_VGPU_CHECK_CHECKER_H
+#define MPK_RUNTIME_VGPU_CHECK_CHECKER_H
+
+#include "runtime/vgpu/check/History.h"
+#include "runtime/vgpu/check/Interleaving.h"
+#include "runtime/vgpu/machine/Warp.h"
+
+#include <set>
+#include <unordered_map>
+
+namespace mpk::vgpu {
+
+struct Access;
+
+/// Checked mode, for one launch on one host thread: happens-before under the PTX memory model, for
+/// global and shared memory. Handlers tell it what they do, through `warp.checker` if that is not
+/// null, and it throws Fault at the first thing that is wrong.
+class Checker {
+public:
+  /// Bytes that are known to be in bounds: a global address, or an offset in shared memory.
+  struct Extent {
+    Space space;
+    U64 address;
+    U32 bytes;
+  };
+
+  Checker(const Launch &launch, size_t seatCount);
+
+  void startBlock(const Block &block, size_t warpCount);
+  void finishBlock(const Block &block);
+
+  /// A load or a store, with the meaning of the op's opcode.
+  void access(Warp &warp, const Op *op, Mask lanes, const Access &access);
+  /// One lane's `atom` or `red`. Only a failed comparison does not write.
+  void modify(Warp &warp, const Op *op, int lane, const Access &access, bool changed);
+
+  void syncWarp(Warp &warp, Mask lanes);
+  void arriveWithoutWaiting(Warp &warp, U32 barrier);
+  void completeBarrier(const Block &block, U32 barrier, U32 waitingWarps, bool isWholeBlock);
+  /// `fence` or `membar`, but no proxy fence.
+  void fence(Warp &warp, const Op *op, Mask lanes);
+  /// `fence.proxy.async`, once for each of global and shared memory that it covers.
+  void proxyFence(Warp &warp, Mask lanes, Space space);
+
+  /// When a copy is issued; a bulk copy works through the async proxy. Until its ticket is given
+  /// back, any other access to its destination, and any write to its source, is a race.
+  U32 beginCopy(Warp &warp, const Op *op, int lane, Extent from, Extent to, bool isBulk);
+  /// The copy has landed because its own thread waited for it.
+  void endCopy(U32 ticket);
+  /// It has landed and will be seen through this mbarrier. Call it before the phase completes.
+  void endCopyOnMbarrier(U32 ticket, U32 mbarrier);
+
+  // An mbarrier is named by its offset in shared memory.
+
+  /// `init` or `inval`.
+  void resetMbarrier(Warp &warp, const Op *op, int lane, U32 mbarrier);
+  /// An arrival, `expect_tx` or `complete_tx`. Call it before the phase completes.
+  void updateMbarrier(Warp &warp, const Op *op, int lane, U32 mbarrier, bool releases);
+  void completePhase(const Block &block, U32 mbarrier);
+  /// Any `test_wait` or `try_wait`. It acquires if it succeeded and is not relaxed.
+  void testMbarrier(Warp &warp, const Op *op, int lane, U32 mbarrier, bool acquires);
+
+  /// After each sweep over all blocks. Throws Fault, with who waits for what, once they have only
+  /// polled for long.
+  void noteSweep(bool worked);
+
+  Interleaving interleaving;
+
+private:
+  struct BlockState {
+    BlockOrder order;
+    Shadow shared;
+    std::vector<ByteMask> written;
+  };
+
+  /// One lane's use of some bytes.
+  struct Use {
+    Warp &warp;
+    const Op *op;
+    int lane;
+    Extent extent;
+    Semantics semantics = {};
+    bool reads = false;
+    bool writes = false;
+    bool isBulk = false;
+    /// Lanes that do just the same, and know just the same.
+    Mask twins = 0;
+    std::optional<U32> ticket = {};
+  };
+
+  struct Copy {
+    const Block *block;
+    U32 warp;
+    int lane;
+    Extent from;
+    Extent to;
+  };
+
+  struct Poll {
+    U64 block;
+    U32 label;
+    const Op *op;
+    Space space;
+    U64 address;
+
+    auto operator<=>(const Poll &) const = default;
+  };
+
+  BlockState &stateOf(const Block &block) const;
+  const Semantics &semanticsOf(const Op *op);
+  Shadow &shadowOf(BlockState &state, const Extent &extent);
+  static Extent extentOf(const Warp &warp, const Op *op, int lane, const Access &access);
+
+  void check(const Use &use);
+  void checkGlobalRules(const Use &use, const AddressSpace::Allocation &allocation);
+  void checkNonCoherent(const Use &use, Shadow::Page &page, U64 offset, const Record &record) const;
+  void checkGranule(const Use &use, BlockOrder &order, const GranuleAccess &access);
+  void land(U32 ticket, const Moment &moment);
+
+  // Reports.cpp
+  std::string describe(const Extent &extent, U32 label) const;
+  std::string describe(const Record &record) const;
+  [[noreturn]] void report(const Use &use, const char *kind, const std::string &reason) const;
+  [[noreturn]] void reportRace(const Use &use, const Conflict &conflict) const;
+  [[noreturn]] void reportDeadlock() const;
+
+  const Launch &launch;
+  std::vector<std::optional<Semantics>> semantics;
+  std::vector<std::unique_ptr<BlockState>> blocksBySeat;
+  std::unordered_map<U64, Shadow> shadowsByWindow;
+  std::pair<U64, Shadow *> recentShadow = {0, nullptr};
+  std::vector<Copy> copies;
+  std::vector<U32> freeTickets;
+  int idleSweeps = 0;
+  bool pollsHost = false;
+  std::set<Poll> polls;
+};
+
+} // namespace mpk::vgpu
+
+#endif

@@ -1,0 +1,105 @@
+#include "runtime/vgpu/check/History.h"
+
+#include <algorithm>
+
+namespace mpk::vgpu {
+namespace {
+
+bool areMorallyStrong(const Record &a, const Record &b) {
+  Scope needed = a.moment.block == b.moment.block ? Scope::Block : Scope::Gpu;
+  return a.scope >= needed && b.scope >= needed && a.elementBytes == b.elementBytes;
+}
+
+} // namespace
+
+bool GranuleAccess::isMorallyStrongWith(const Record &earlier) const {
+  return areMorallyStrong(record, earlier);
+}
+
+Mask GranuleAccess::unordered(const Record &earlier) const {
+  if (earlier.moment.time >= Record::kInFlight)
+    return earlier.moment.lanes;
+  if (record.isBulk && !earlier.isBulk)
+    return order.unfenced(warp, lane, earlier.moment, space);
+  return order.unordered(warp, lane, earlier.moment);
+}
+
+/// A write precedes whatever follows a read that saw it, even with no release or acquire.
+bool GranuleAccess::wasObserved(const Record &write) const {
+  return std::ranges::any_of(granule.reads, [&](const Record &read) {
+    return read.sawLatest && (read.bytes & write.bytes) && areMorallyStrong(read, write) &&
+           unordered(read) != read.moment.lanes;
+  });
+}
+
+std::optional<Conflict> GranuleAccess::findConflict(bool writes) const {
+  auto racingLanes = [&](const Record &earlier) {
+    return (earlier.bytes & record.bytes) && !isMorallyStrongWith(earlier) ? unordered(earlier) : 0;
+  };
+  auto conflictWith = [&](Record earlier, Mask lanes, bool earlierWrites) {
+    earlier.moment.lanes = lanes;
+    bool happensBefore =
+        earlier.moment.time < Record::kInFlight && !order.unordered(warp, lane, earlier.moment);
+    return Conflict{earlier, earlierWrites, happensBefore};
+  };
+  for (const Record &earlier : granule.writes)
+    if (Mask lanes = racingLanes(earlier); lanes && !wasObserved(earlier))
+      return conflictWith(earlier, lanes, true);
+  if (writes)
+    for (const Record &earlier : granule.reads)
+      if (Mask lanes = racingLanes(earlier))
+        return conflictWith(earlier, lanes, false);
+  return std::nullopt;
+}
+
+WriteRecord *GranuleAccess::latestStrongWrite() const {
+  for (auto write = granule.writes.rbegin(); write != granule.writes.rend(); ++write)
+    if (write->bytes & record.bytes)
+      return isMorallyStrongWith(*write) ? &*write : nullptr;
+  return nullptr;
+}
+
+void GranuleAccess::addRead() const {
+  std::vector<Record> &reads = granule.reads;
+  if (!reads.empty()) {
+    Record &last = reads.back();
+    if (last.op == record.op && last.bytes == record.bytes && last.moment.time == record.moment.time &&
+        last.moment.block == record.moment.block && last.moment.group == record.moment.group) {
+      last.moment.lanes |= record.moment.lanes;
+      last.sawLatest = record.sawLatest;
+      return;
+    }
+  }
+  // Whatever would race with a read that precedes this one races with this one too. Looking only
+  // when the list is full keeps the cost constant where every block reads.
+  if (reads.size() == reads.capacity()) {
+    std::erase_if(reads, [&](const Record &earlier) {
+      bool isCovered = (earlier.bytes & ~record.bytes) == 0 && earlier.isBulk == record.isBulk &&
+                       (record.scope == Scope::None || record.op == earlier.op);
+      return isCovered && !unordered(earlier);
+    });
+    reads.reserve(2 * reads.size());
+  }
+  reads.push_back(record);
+}
+
+WriteRecord &GranuleAccess::addWrite(bool modifies) const {
+  // A weak write that has no conflict follows all that it overlaps. A strong one may not.
+  auto supersede = [&](Record &earlier, bool isObserved) {
+    if ((earlier.bytes & record.bytes) == 0)
+      return;
+    earlier.sawLatest = false;
+    if (record.scope == Scope::None || isObserved ||
+        (earlier.scope == record.scope && !unordered(earlier)))
+      earlier.bytes &= ~record.bytes;
+  };
+  for (Record &earlier : granule.writes)
+    supersede(earlier, modifies && earlier.scope == record.scope && &earlier == latestStrongWrite());
+  for (Record &earlier : granule.reads)
+    supersede(earlier, false);
+  std::erase_if(granule.writes, [](const Record &earlier) { return earlier.bytes == 0; });
+  std::erase_if(granule.reads, [](const Record &earlier) { return earlier.bytes == 0; });
+  return granule.writes.emplace_back(WriteRecord{record, nullptr});
+}
+
+} // namespace mpk::vgpu

@@ -1,0 +1,61 @@
+// The wording of what the checker finds. Warp::fault adds who made the access, and where.
+
+#include "runtime/vgpu/check/Checker.h"
+
+namespace mpk::vgpu {
+
+std::string Checker::describe(const Extent &extent, U32 label) const {
+  if (extent.space == Space::Shared)
+    return fmt::format("offset {} of shared memory", extent.address);
+  std::string name = launch.monitor ? launch.monitor->nameOfAddress(extent.address, label) : "";
+  return name.empty() ? launch.memory.describe(extent.address).substr(std::size("at")) : name;
+}
+
+std::string Checker::describe(const Record &record) const {
+  const Moment &moment = record.moment;
+  std::string who = launch.monitor ? launch.monitor->nameOfLabel(record.label) + ", " : "";
+  if (record.isBulk && moment.time < Record::kInFlight)
+    who += "a bulk copy";
+  else
+    who += fmt::format("block {}, thread {}", moment.block,
+                       (moment.group - 1) * kWarpSize + std::countr_zero(moment.lanes));
+  return fmt::format("{}, {}", who, launch.kernel.describe(&launch.kernel.ops[record.op]));
+}
+
+void Checker::report(const Use &use, const char *kind, const std::string &reason) const {
+  use.warp.fault(use.op, Mask(1) << use.lane, CUDA_ERROR_LAUNCH_FAILED,
+                 fmt::format("{}: a {} of {} bytes at {}: {}\n  and this one is", kind,
+                             use.writes ? "write" : "read", use.extent.bytes,
+                             describe(use.extent, use.warp.label), reason));
+}
+
+void Checker::reportRace(const Use &use, const Conflict &conflict) const {
+  const char *access = conflict.earlierWrites ? "write" : "read";
+  std::string why = fmt::format("nothing orders it after a {} by", access);
+  if (conflict.earlier.moment.time >= Record::kInFlight)
+    why = fmt::format("nothing has waited for an asynchronous {} by", access);
+  else if (conflict.lacksOnlyProxyFence)
+    why = fmt::format("no fence.proxy.async comes between it and a {} by", access);
+  report(use, "race", fmt::format("{} {}", why, describe(conflict.earlier)));
+}
+
+void Checker::reportDeadlock() const {
+  constexpr size_t kMostLines = 12;
+  std::string text;
+  std::set<std::pair<U64, const Op *>> seen;
+  for (const Poll &poll : polls) {
+    // One line for each thing awaited, however many blocks wait for it.
+    if (!seen.emplace(poll.address, poll.op).second || seen.size() > kMostLines)
+      continue;
+    text += fmt::format("\n  block {}{} waits on {}, {}", poll.block,
+                        launch.monitor ? ", " + launch.monitor->nameOfLabel(poll.label) + "," : "",
+                        describe({poll.space, poll.address, 0}, poll.label),
+                        launch.kernel.describe(poll.op));
+  }
+  if (seen.size() > kMostLines)
+    text += fmt::format("\n  and {} more", seen.size() - kMostLines);
+  throw Fault(CUDA_ERROR_LAUNCH_FAILED, "deadlock: every block of {} only waits (interleaving {}){}",
+              launch.kernel.name, launch.checking->seed, text);
+}
+
+} // namespace mpk::vgpu

@@ -1,0 +1,67 @@
+// A libcuda.so.1 for tests, whose devices are virtual. docs/virtual-gpu.md describes MPK_FAKE_GPUS.
+
+#include "runtime/vgpu/api/Calls.h"
+
+#include <charconv>
+#include <cstdlib>
+#include <sstream>
+
+namespace mpk::vgpu {
+namespace {
+
+void applySetting(DeviceSpec &spec, const std::string &setting) {
+  auto read = [&](std::string_view prefix, auto &value) {
+    if (!setting.starts_with(prefix))
+      return false;
+    const char *end = setting.data() + setting.size();
+    auto [stop, error] = std::from_chars(setting.data() + prefix.size(), end, value);
+    return error == std::errc() && stop == end;
+  };
+  if (U32 flag = 0; read("watchdog=", flag))
+    spec.hasWatchdog = flag != 0;
+  else if (U32 mebibytes = 0; read("memory=", mebibytes))
+    spec.memoryBytes = U64(mebibytes) << 20;
+  else if (!read("arch=", spec.arch) && !read("sms=", spec.smCount) &&
+           !read("shared=", spec.maxSharedBytesPerBlock))
+    throw Fault(
+        CUDA_ERROR_INVALID_VALUE,
+        "MPK_FAKE_GPUS has '{}'; use arch, sms, shared, memory or watchdog, then = and a number",
+        setting);
+}
+
+void initialise(unsigned flags) {
+  if (CUresult result = virtualDriver().init(flags))
+    throw Fault(result, "cuInit takes no flags");
+  const char *configured = std::getenv("MPK_FAKE_GPUS");
+  std::istringstream devices(configured ? configured : "arch=90");
+  int count = 0;
+  for (std::string device; std::getline(devices, device, ';'); ++count) {
+    DeviceSpec spec;
+    // Equal specifications would be one device.
+    spec.name = fmt::format("Fake GPU {}", count);
+    std::istringstream settings(device);
+    for (std::string setting; std::getline(settings, setting, ',');)
+      applySetting(spec, setting);
+    deviceOrdinal(spec);
+  }
+  if (count == 0)
+    throw Fault(CUDA_ERROR_NO_DEVICE, "no CUDA-capable device is detected");
+}
+
+Driver fakeDriver() {
+  Driver driver = virtualDriver();
+  driver.init = kEntry<initialise>;
+  return driver;
+}
+
+} // namespace
+} // namespace mpk::vgpu
+
+// Each symbol is an indirect function, which dlsym resolves to the table's entry.
+// NOLINTBEGIN(bugprone-macro-parentheses, readability-identifier-naming): the driver's own names.
+#define MPK_EXPORT(member, symbol)                                                                 \
+  extern "C" decltype(&symbol) resolve_##member() { return mpk::vgpu::fakeDriver().member; }       \
+  extern "C"                                                                                       \
+      __attribute__((visibility("default"), ifunc("resolve_" #member))) decltype(symbol) symbol;
+MPK_DRIVER_FUNCTIONS(MPK_EXPORT)
+// NOLINTEND(bugprone-macro-parentheses, readability-identifier-naming)
