@@ -42,6 +42,8 @@ void addModelOptions(CLI::App &command, ModelArguments &model) {
   addCount(command, "--max-rows", model.maxRows, "Tokens in a step, up to 64 (the default)");
   addCount(command, "--max-context", model.maxContext, "Positions (default: the model's)");
   addCount(command, "--page-size", model.pageSize, "Positions in a KV cache page (default: 16)");
+  addText(command, "--schedule", "FILE", model.schedule,
+          "An edited --emit schedule-json, which is used only if it is safe");
   command.add_flag("--precise", model.precise, "Keep float32 accuracy in activations and KV cache");
   command.add_flag("--mlir-print-ir-after-all", model.printsIr, "Print the IR after each pass");
 }
