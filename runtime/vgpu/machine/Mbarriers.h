@@ -1,0 +1,55 @@
+#ifndef MPK_RUNTIME_VGPU_MACHINE_MBARRIERS_H
+#define MPK_RUNTIME_VGPU_MACHINE_MBARRIERS_H
+
+#include "runtime/vgpu/machine/BulkCopy.h"
+
+#include <deque>
+
+namespace mpk::vgpu {
+
+/// Every function throws Fault, naming `by`, where PTX leaves the outcome undefined.
+class Mbarrier {
+public:
+  Mbarrier(const Issuer &by, U32 offset, U32 count);
+
+  void arrive(const Issuer &by, U32 count);
+  void expectBytes(const Issuer &by, U32 bytes);
+  void completeBytes(const Issuer &by, U32 bytes);
+  /// Whether the phase of this parity is the previous one. If not, and only bytes are missing, the
+  /// copies land, for the next wait to see. So every wait for a copy fails at least once.
+  bool test(const Issuer &by, U32 parity);
+
+  U32 phase() const { return completedPhases; }
+
+  /// In the block's shared memory.
+  const U32 offset;
+  /// The copies that will signal it, oldest first.
+  std::deque<BulkCopy> inFlight;
+
+private:
+  void addBytes(const Issuer &by, S64 bytes);
+  void advanceIfComplete(const Issuer &by);
+
+  const U32 expectedArrivals;
+  U32 pendingArrivals;
+  S64 pendingBytes = 0;
+  U32 completedPhases = 0;
+  bool wasPreviousPhaseSeen = true;
+};
+
+/// A block's valid mbarriers, by their offsets in its shared memory.
+class Mbarriers {
+public:
+  void initialize(const Issuer &by, U32 offset, U32 count);
+  void invalidate(const Issuer &by, U32 offset);
+  Mbarrier &at(const Issuer &by, U32 offset);
+  /// For when the block ends.
+  void requireNoCopies() const;
+
+private:
+  std::map<U32, Mbarrier> valid;
+};
+
+} // namespace mpk::vgpu
+
+#endif
