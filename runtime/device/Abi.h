@@ -87,6 +87,11 @@ constexpr U32 kCounterBytes = 128;
 /// Stands for the event that ends a step, in a Fault.
 constexpr U32 kStepEvent = ~0U;
 
+/// For the virtual GPU's checked mode, a warp labels itself with its task's id, plus this once the
+/// task has waited.
+constexpr U32 kHasWaited = 1U << 31;
+constexpr U32 kOutsideTasks = ~0U;
+
 enum class FaultCode : U32 { None, TimedOut, Cancelled };
 
 /// The first fault wins and is sticky: launches exit at once until the host clears it.

@@ -45,6 +45,11 @@ MPK_DEVICE U64 nanoseconds() {
   return time;
 }
 
+/// Tells the virtual GPU's checked mode what this warp is doing. ptxas drops it as dead code.
+MPK_DEVICE void label(U32 value) {
+  asm volatile("{ .reg .b32 vgpu_label; mov.b32 vgpu_label, %0; }" ::"r"(value));
+}
+
 MPK_DEVICE U32 sharedAddress(const void *pointer) {
 #ifdef __CUDACC_RTC__
   return static_cast<U32>(__cvta_generic_to_shared(pointer));

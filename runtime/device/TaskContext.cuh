@@ -54,7 +54,9 @@ struct TaskContext {
       }
       ptx::syncWarp();
     }
-    return !ptx::syncBlockAny(failed);
+    failed = ptx::syncBlockAny(failed);
+    ptx::label(task.id | kHasWaited);
+    return !failed;
   }
 };
 

@@ -52,6 +52,7 @@ private:
     for (U32 place = queueBegin; place < queueEnd; ++place, slot ^= 1) {
       const TaskDescriptor &task = state.descriptors[slot];
       TaskContext context{launch, state, task, shared, ptx::threadIndex()};
+      ptx::label(task.id);
       bool handlesEvents = context.warp() == kEventWarp;
       if (handlesEvents)
         requestDescriptor(place + 1 < queueEnd ? place + 1 : queueBegin, slot ^ 1, context.lane());
@@ -73,6 +74,7 @@ private:
   /// Returns whether another step follows in this launch.
   MPK_DEVICE bool endStep() {
     U32 thread = ptx::threadIndex();
+    ptx::label(kOutsideTasks);
     bool generating = launch.generation.maxTokens != 0;
     bool closing = ptx::blockIndex() == launch.closingWorker;
     if (closing) {

@@ -1,7 +1,6 @@
 #include "runtime/host/Device.h"
 
 #include "runtime/support/Error.h"
-#include "runtime/vgpu/VirtualDriver.h"
 
 #include <algorithm>
 
@@ -60,7 +59,8 @@ std::vector<Gpu> Gpu::allCuda() {
   return gpus;
 }
 
-Gpu Gpu::makeVirtual(const Target &target, bool hasWatchdog) {
+Gpu Gpu::makeVirtual(const Target &target, std::optional<vgpu::Checking> checking,
+                     bool hasWatchdog) {
   const Driver &driver = vgpu::virtualDriver();
   driver.check(driver.init(0), "starting the virtual GPU");
   int ordinal = vgpu::deviceOrdinal({.name = "virtual " + target.name,
@@ -68,8 +68,11 @@ Gpu Gpu::makeVirtual(const Target &target, bool hasWatchdog) {
                                      .smCount = static_cast<int>(target.smCount),
                                      .maxSharedBytesPerBlock = static_cast<int>(target.sharedBytes),
                                      .memoryBytes = static_cast<uint64_t>(target.memoryBytes),
-                                     .hasWatchdog = hasWatchdog});
-  return describe(driver, ordinal, "virtual");
+                                     .hasWatchdog = hasWatchdog,
+                                     .checking = checking});
+  Gpu gpu = describe(driver, ordinal, "virtual");
+  gpu.isChecked = checking.has_value();
+  return gpu;
 }
 
 Device::Device(Gpu gpu) : described(std::move(gpu)) {

@@ -3,6 +3,7 @@
 
 #include "runtime/driver/Driver.h"
 #include "runtime/program/Target.h"
+#include "runtime/vgpu/VirtualDriver.h"
 
 namespace mpk {
 
@@ -16,10 +17,13 @@ struct Gpu {
   Target target;
   bool hasWatchdog = false;
   bool launchesCooperatively = false;
+  /// A virtual GPU in checked mode.
+  bool isChecked = false;
 
   /// Throws Failure, with the reason, if there is no driver or no GPU.
   static std::vector<Gpu> allCuda();
-  static Gpu makeVirtual(const Target &target, bool hasWatchdog = false);
+  static Gpu makeVirtual(const Target &target, std::optional<vgpu::Checking> checking = {},
+                         bool hasWatchdog = false);
 };
 
 /// A GPU's primary context and a stream of our own in it. The context is current only during a

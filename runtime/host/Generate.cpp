@@ -65,17 +65,21 @@ private:
         if (word == 0)
           break;
         result.tokens.push_back(static_cast<int32_t>(word - 1));
-        deliver(onToken);
+        stopIfThrows([&] {
+          if (onToken)
+            onToken(result.tokens.back());
+        });
       }
+      if (request.interrupted && *request.interrupted)
+        stopIfThrows([] { throw Failure("the run was interrupted"); });
       if (running)
         std::this_thread::sleep_for(kPollInterval);
     }
   }
 
-  void deliver(const std::function<void(int32_t)> &onToken) {
+  void stopIfThrows(const std::function<void()> &action) {
     try {
-      if (onToken)
-        onToken(result.tokens.back());
+      action();
     } catch (...) {
       cancel[0].store(1, std::memory_order_release);
       instance.device().synchronise();

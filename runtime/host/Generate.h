@@ -17,6 +17,8 @@ struct GenerationRequest {
   bool keepsLogits = false;
   /// On a GPU with a watchdog, a launch ends at the first step after this long.
   std::chrono::nanoseconds watchdogSlice = std::chrono::milliseconds(250);
+  /// Once this is true, the kernel stops after the step that it is in.
+  const std::atomic<bool> *interrupted = nullptr;
 
   /// The last token is chosen but never fed back, so it needs no slot.
   int64_t positions() const { return std::ssize(prompt) + maxTokens - 1; }
@@ -33,7 +35,8 @@ struct GenerationResult {
 };
 
 /// Greedy generation from position 0, in one launch unless a watchdog forces more. `onToken` is
-/// called while the kernel runs. If it throws, the kernel is stopped and the instance reset.
+/// called while the kernel runs. If it throws, or the run is interrupted, which throws Failure, the
+/// kernel is stopped and the instance reset.
 GenerationResult generate(Instance &instance, const GenerationRequest &request,
                           const std::function<void(int32_t)> &onToken = {});
 

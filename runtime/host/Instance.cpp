@@ -3,6 +3,7 @@
 #include "runtime/host/CacheLayout.h"
 #include "runtime/host/Constants.h"
 #include "runtime/host/Queues.h"
+#include "runtime/host/RegionMonitor.h"
 #include "runtime/support/Sizes.h"
 #include "runtime/tasks/Proof.h"
 
@@ -36,7 +37,8 @@ Instance::Instance(const Device &device, const Artifact &artifact, const WeightS
       operations(proveRunnable(program())), kernel(device, artifact, operations.sharedBytes()) {
   checkWeights(program(), weights);
   checkMemory();
-  Queues queues = linkQueues(artifact, operations, allocateBuffers(weights));
+  std::vector<uint64_t> addresses = allocateBuffers(weights);
+  Queues queues = linkQueues(artifact, operations, addresses);
   descriptors = DeviceMemory::holding(host, queues.descriptors);
   queueStarts = DeviceMemory::holding(host, queues.starts);
   blockTable = DeviceMemory::holding(host, this->options.pages);
@@ -44,6 +46,10 @@ Instance::Instance(const Device &device, const Artifact &artifact, const WeightS
   control = DeviceMemory(host, sizeof(device::Control));
   currentStep = DeviceMemory(host, sizeof(device::Step));
   reset();
+  if (host.gpu().isChecked)
+    kernel.setMonitor(std::make_shared<RegionMonitor>(
+        program(), operations,
+        Binding{addresses, counters.address(), this->options.pages, this->options.positions}));
 }
 
 void Instance::checkMemory() const {
@@ -185,10 +191,23 @@ void Instance::finish() const {
                 fault.missingSignals);
 }
 
-void Instance::reset() const {
-  counters.clear();
-  control.clear();
-  host.synchronise();
+void Instance::reset(uint32_t finishedSteps) const {
+  constexpr size_t kWordsApart = device::kCounterBytes / sizeof(uint32_t);
+  std::vector<uint32_t> words(program().events.size() * kWordsApart);
+  for (const Task &task : program().tasks)
+    for (uint32_t event : task.signals)
+      words[event * kWordsApart] += finishedSteps;
+  counters.write(0, words.data(), words.size() * sizeof(uint32_t));
+  device::Control fresh{};
+  fresh.steps = finishedSteps;
+  control.write(0, &fresh, sizeof fresh);
+}
+
+void Instance::loseSignal(uint32_t event) const {
+  uint32_t count = 0;
+  counters.read(event * device::kCounterBytes, &count, sizeof count);
+  --count;
+  counters.write(event * device::kCounterBytes, &count, sizeof count);
 }
 
 } // namespace mpk

@@ -50,7 +50,10 @@ public:
   /// Waits for the launch. Throws Failure if it timed out or was cancelled, and so will every later
   /// launch until reset().
   void finish() const;
-  void reset() const;
+  /// Counters are set as if `finishedSteps` had run.
+  void reset(uint32_t finishedSteps = 0) const;
+  /// Injects a fault: until the next reset, the event stays one signal short.
+  void loseSignal(uint32_t event) const;
 
 private:
   void checkMemory() const;

@@ -17,6 +17,11 @@ public:
   /// Throws BadInput if the artifact does not fit the GPU.
   LoadedKernel(const Device &device, const Artifact &artifact, int64_t dynamicSharedBytes);
 
+  /// Only on a checked GPU.
+  void setMonitor(std::shared_ptr<const vgpu::Monitor> monitor) const {
+    vgpu::setMonitor(function, std::move(monitor));
+  }
+
   /// Returns at once.
   void launch(device::LaunchParams parameters) const;
 

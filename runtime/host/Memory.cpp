@@ -4,7 +4,7 @@
 
 namespace mpk {
 
-DeviceMemory::DeviceMemory(const Device &device, int64_t bytes) : bytes(bytes) {
+DeviceMemory::DeviceMemory(const Device &device, int64_t bytes) {
   CUdeviceptr address = 0;
   // The driver refuses an empty allocation.
   device.call("allocating GPU memory", &Driver::memAlloc, &address, std::max<int64_t>(bytes, 1));
@@ -29,12 +29,6 @@ void DeviceMemory::read(int64_t offset, void *destination, int64_t size) const {
   device().call("copying from the GPU", &Driver::memcpyDtoHAsync, destination, address() + offset,
                 size, device().stream());
   device().synchronise();
-}
-
-void DeviceMemory::clear() const {
-  if (bytes != 0)
-    device().call("clearing GPU memory", &Driver::memsetD8Async, address(), 0, bytes,
-                  device().stream());
 }
 
 MappedWords::MappedWords(const Device &device, size_t count) {

@@ -24,7 +24,6 @@ public:
 
   void write(int64_t offset, const void *source, int64_t size) const;
   void read(int64_t offset, void *destination, int64_t size) const;
-  void clear() const;
 
 private:
   struct Release {
@@ -35,7 +34,6 @@ private:
   const Device &device() const { return *allocation.get_deleter().device; }
 
   std::unique_ptr<void, Release> allocation;
-  int64_t bytes = 0;
 };
 
 /// Words of host memory, zero at first, that a running kernel can reach. Each must have one writer.

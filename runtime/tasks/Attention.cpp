@@ -83,6 +83,10 @@ public:
     return 2 * positions * keyCache->rowBytes();
   }
 
+  int64_t cacheColumn(int64_t position) const override {
+    return position / layout.runPositions % layout.splits;
+  }
+
   int64_t sharedBytes() const override { return layout.sharedBytes(); }
 
   Specialisation specialise() const override {

@@ -57,6 +57,8 @@ public:
   virtual int64_t activeFrom(const Tile & /*tile*/) const { return 0; }
   /// What a task reads of weights and caches for one row at `position`.
   virtual int64_t streamedBytes(const Tile &tile, int64_t position) const;
+  /// The column of its caches' regions that holds a position.
+  virtual int64_t cacheColumn(int64_t /*position*/) const { return 0; }
   virtual int64_t sharedBytes() const { return 0; }
   virtual Specialisation specialise() const = 0;
 

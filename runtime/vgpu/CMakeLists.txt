@@ -4,6 +4,7 @@ set(handlers
     instructions/Compare.cpp instructions/Control.cpp instructions/Convert.cpp
     instructions/Float.cpp instructions/Half.cpp instructions/Integer.cpp instructions/Lanewise.cpp
     instructions/LoadStore.cpp instructions/Matrix.cpp instructions/Move.cpp
+    instructions/AsyncProxy.cpp instructions/Mbarrier.cpp
     instructions/Rounding.cpp instructions/SpecialRegisters.cpp)
 # Wide vectors pass only between inlined functions, so their calling convention does not matter.
 # A loop that cannot be vectorised, such as a division's, is still right.
@@ -14,10 +15,13 @@ mpk_library(MpkVirtualGpu
   SOURCES VirtualDriver.cpp
           api/Context.cpp api/Device.cpp api/DeviceCalls.cpp api/Function.cpp api/LaunchCalls.cpp
           api/MemoryCalls.cpp api/Module.cpp api/Platform.cpp api/Stream.cpp
+          check/Accesses.cpp check/BlockOrder.cpp check/Checker.cpp check/History.cpp
+          check/Knowledge.cpp check/Reports.cpp check/Semantics.cpp
           decode/ControlFlow.cpp decode/Decoder.cpp decode/Emitter.cpp decode/Forms.cpp
           decode/Isa.cpp decode/RegisterAllocator.cpp decode/Symbols.cpp
           machine/AddressSpace.cpp machine/Block.cpp machine/Clock.cpp machine/Kernel.cpp
           machine/Launch.cpp machine/Warp.cpp
+          machine/BulkCopy.cpp machine/Mbarriers.cpp
           ptx/Lexer.cpp ptx/Parser.cpp ptx/Type.cpp
           ${handlers}
   LINKS MpkDriver MpkSupport Threads::Threads)

@@ -4,9 +4,32 @@
 #include "runtime/driver/Driver.h"
 
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <string>
 
 namespace mpk::vgpu {
+
+/// Checked mode: see docs/sanitizer.md.
+struct Checking {
+  /// Decides the interleaving.
+  uint64_t seed = 0;
+
+  bool operator==(const Checking &) const = default;
+};
+
+/// What a kernel's owner knows of it, for checked mode. A warp's *label* is the last value that it
+/// moved into a register named `vgpu_label`, and all ones before that.
+class Monitor {
+public:
+  virtual ~Monitor() = default;
+
+  /// Whether a warp with this label may make this access to global memory.
+  virtual bool permits(uint32_t label, uint64_t address, uint32_t bytes, bool writes) const = 0;
+  virtual std::string nameOfLabel(uint32_t label) const = 0;
+  /// Empty if it is not known.
+  virtual std::string nameOfAddress(uint64_t address, uint32_t label) const = 0;
+};
 
 /// What a virtual GPU reports of itself, and enforces.
 struct DeviceSpec {
@@ -17,6 +40,7 @@ struct DeviceSpec {
   int maxSharedBytesPerBlock = 232448;
   uint64_t memoryBytes = uint64_t(80) << 30;
   bool hasWatchdog = false;
+  std::optional<Checking> checking = {};
 
   bool operator==(const DeviceSpec &) const = default;
 };
@@ -26,6 +50,9 @@ const Driver &virtualDriver();
 
 /// The ordinal, in virtualDriver(), of a device with these properties. It is added on first use.
 int deviceOrdinal(const DeviceSpec &spec);
+
+/// For the later launches of `function`, a live handle from virtualDriver().
+void setMonitor(CUfunction function, std::shared_ptr<const Monitor> monitor);
 
 } // namespace mpk::vgpu
 

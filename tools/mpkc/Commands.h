@@ -32,6 +32,8 @@ struct Arguments {
   std::string emit = "artifact";
 
   std::string device = "auto";
+  bool sanitizes = false;
+  std::optional<int64_t> interleaving;
   std::optional<std::string> prompt;
   std::optional<std::string> ids;
   std::optional<std::string> tokenizer;

@@ -48,13 +48,23 @@ DeviceChoice DeviceChoice::parse(const std::string &value) {
   return {{gpus[*ordinal]}, ""};
 }
 
+DeviceChoice DeviceChoice::of(const Arguments &arguments) {
+  if (arguments.interleaving && !arguments.sanitizes)
+    throw BadInput("--interleaving is for --sanitize; give both or neither");
+  if (!arguments.sanitizes)
+    return parse(arguments.device);
+  if (arguments.device != "auto" && arguments.device != "virtual")
+    throw BadInput("--sanitize runs on the virtual GPU, and --device is '{}'", arguments.device);
+  return {{}, "", vgpu::Checking{static_cast<uint64_t>(arguments.interleaving.value_or(1))}};
+}
+
 Gpu DeviceChoice::pick(const Target &target) const {
   if (!gpus.empty())
     return gpus.front();
   if (!fallbackReason.empty())
     say(fmt::format("no GPU, so the virtual GPU runs the kernel on the CPU, slowly ({})",
                     fallbackReason));
-  return Gpu::makeVirtual(target);
+  return Gpu::makeVirtual(target, checking);
 }
 
 Target presentTarget() {

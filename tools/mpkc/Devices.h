@@ -2,6 +2,7 @@
 #define MPK_TOOLS_MPKC_DEVICES_H
 
 #include "runtime/host/Device.h"
+#include "tools/mpkc/Commands.h"
 
 namespace mpk::cli {
 
@@ -10,9 +11,12 @@ struct DeviceChoice {
   std::vector<Gpu> gpus;
   /// Why `auto` found none.
   std::string fallbackReason;
+  std::optional<vgpu::Checking> checking = {};
 
   /// Throws BadInput for a wrong value, and Failure if CUDA is asked for and is not there.
   static DeviceChoice parse(const std::string &value);
+  /// The same, with `--sanitize`.
+  static DeviceChoice of(const Arguments &arguments);
 
   /// The first GPU, or else a virtual one like `target`. A fall-back is announced.
   Gpu pick(const Target &target) const;

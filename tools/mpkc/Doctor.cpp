@@ -55,7 +55,7 @@ public:
   explicit Doctor(const Arguments &arguments) : arguments(arguments) {}
 
   int examine() {
-    DeviceChoice choice = DeviceChoice::parse(arguments.device);
+    DeviceChoice choice = DeviceChoice::of(arguments);
     report("mpkc", MPK_VERSION);
     canCompile = tryToReport("nvrtc", [] { return NvrtcLibrary::get().description; });
     std::optional<fs::path> client = findHubClient(executableFolder());

@@ -51,6 +51,10 @@ void addModelOptions(CLI::App &command, ModelArguments &model) {
 void addDeviceOption(CLI::App &command, Arguments &arguments) {
   command.add_option("--device", arguments.device, "auto (the default), cuda, cuda:N or virtual")
       ->type_name("DEVICE");
+  command.add_flag("--sanitize", arguments.sanitizes,
+                   "Run on the virtual GPU, checking every access for races");
+  addCount(command, "--interleaving", arguments.interleaving,
+           "With --sanitize: the seed of the order in which warps run (default: 1)");
 }
 
 void addCompileOptions(CLI::App &command, Arguments &arguments) {

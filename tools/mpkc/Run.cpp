@@ -5,6 +5,7 @@
 #include "tools/mpkc/Vocabulary.h"
 
 #include <algorithm>
+#include <csignal>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -12,6 +13,19 @@ namespace mpk::cli {
 namespace {
 
 constexpr int64_t kDefaultMaxTokens = 128;
+
+/// The status that shells give a command which Ctrl-C ended.
+constexpr int kInterruptedStatus = 128 + SIGINT;
+
+std::atomic<bool> interrupted = false;
+
+/// The first Ctrl-C lets the kernel finish its step and leave. A second ends the process.
+void catchInterrupt() {
+  struct sigaction action = {};
+  action.sa_handler = [](int) { interrupted = true; };
+  action.sa_flags = SA_RESETHAND | SA_RESTART;
+  sigaction(SIGINT, &action, nullptr);
+}
 
 /// Prints tokens as they are made: as text if there is a tokenizer, else as ids.
 class Streamer {
@@ -59,7 +73,7 @@ int run(const Arguments &arguments) {
                             .maxTokens = arguments.maxTokens.value_or(kDefaultMaxTokens),
                             .prefillChunk = arguments.prefillChunk.value_or(0),
                             .keepsLogits = arguments.logits.has_value()};
-  DeviceChoice devices = DeviceChoice::parse(arguments.device);
+  DeviceChoice devices = DeviceChoice::of(arguments);
   Model model(ModelFiles::locate(arguments.model, true), arguments.model,
               [&] { return devices.gpus.empty() ? presentTarget() : devices.gpus.front().target; });
   std::optional<Tokenizer> tokenizer = findTokenizer(arguments, model);
@@ -77,10 +91,22 @@ int run(const Arguments &arguments) {
   Device device(devices.pick(model.program().options.target));
   Instance instance(device, model.artifact(), model.weights(), {.positions = request.positions()});
   Streamer streamer(tokenizer, request.stopTokens);
-  GenerationResult result = generate(instance, request, [&](int32_t token) {
+  catchInterrupt();
+  request.interrupted = &interrupted;
+  GenerationResult result;
+  try {
+    result = generate(instance, request, [&](int32_t token) {
+      if (!arguments.json)
+        streamer.push(token);
+    });
+  } catch (const Failure &error) {
+    if (!interrupted)
+      throw;
     if (!arguments.json)
-      streamer.push(token);
-  });
+      streamer.finish();
+    say(error.what());
+    return kInterruptedStatus;
+  }
   if (arguments.json)
     printJsonLine(describe(result, instance, tokenizer));
   else

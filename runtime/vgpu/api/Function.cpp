@@ -110,4 +110,8 @@ void Function::checkLaunch(const Dim3 &grid, const Dim3 &block, U64 dynamicShare
                 volume(grid), spec.smCount, perSm);
 }
 
+void setMonitor(CUfunction function, std::shared_ptr<const Monitor> monitor) {
+  reinterpret_cast<Function *>(function)->monitor = std::move(monitor);
+}
+
 } // namespace mpk::vgpu

@@ -23,6 +23,7 @@ public:
                    bool isCooperative) const;
 
   const Kernel kernel;
+  std::shared_ptr<const Monitor> monitor;
 
 private:
   int registersPerThread() const;

@@ -88,6 +88,18 @@ CUresult queryStream(CUstream stream) {
 
 void synchronizeStream(CUstream stream) { currentContext()->synchronize(stream); }
 
+/// The workspace holds its own size, then the barrier.
+void runCooperatively(Launch work, AddressSpace &memory) {
+  constexpr std::array<U32, 2> kContents = {8, 0};
+  const AddressSpace::Allocation &workspace =
+      memory.allocate(sizeof kContents, AddressSpace::Kind::Variable);
+  copyFlipped(workspace.data, std::as_bytes(std::span(kContents)).data(), sizeof kContents,
+              workspace.flip);
+  work.gridWorkspace = workspace.address;
+  runGrid(work);
+  memory.release(work.gridWorkspace);
+}
+
 void launch(CUfunction handle, const Dim3 &grid, const Dim3 &block, unsigned dynamicSharedBytes,
             CUstream stream, void **arguments, bool isCooperative) {
   std::shared_ptr<Context> context = currentContext();
@@ -110,8 +122,12 @@ void launch(CUfunction handle, const Dim3 &grid, const Dim3 &block, unsigned dyn
               .hasWatchdog = context->spec.hasWatchdog,
               .memory = context->memory,
               .clock = Platform::instance().clock,
-              .stop = context->stop};
-  context->enqueue(stream, [work = std::move(work)] { runGrid(work); });
+              .stop = context->stop,
+              .checking = context->spec.checking,
+              .monitor = function.monitor};
+  context->enqueue(stream, [work = std::move(work), isCooperative, &memory = context->memory] {
+    isCooperative ? runCooperatively(work, memory) : runGrid(work);
+  });
 }
 
 void launchPlain(CUfunction function, unsigned gridX, unsigned gridY, unsigned gridZ,

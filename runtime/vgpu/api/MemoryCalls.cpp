@@ -1,6 +1,7 @@
 // Allocations and copies.
 
 #include "runtime/vgpu/api/Calls.h"
+#include "runtime/vgpu/check/Shadow.h"
 
 #include <cstring>
 
@@ -83,9 +84,20 @@ void enqueueTransfer(Context &context, CUstream stream, std::function<void()> tr
   });
 }
 
+void noteWritten(Context &context, CUstream stream, CUdeviceptr address, size_t bytes) {
+  if (!context.spec.checking || bytes == 0)
+    return;
+  if (ByteMask *written = context.memory.find(address)->written)
+    context.enqueue(stream, [=] {
+      forEachGranule(windowOffset(address), bytes,
+                     [&](U64 offset, ByteMask mask) { written[offset / kGranuleBytes] |= mask; });
+    });
+}
+
 void copyToDevice(CUdeviceptr address, const void *pointer, size_t bytes, CUstream stream) {
   std::shared_ptr<Context> context = currentContext();
   Storage to = deviceRange(*context, address, bytes);
+  noteWritten(*context, stream, address, bytes);
   const auto *from = static_cast<const std::byte *>(bytes ? nonNull(pointer) : pointer);
   bool isPageable = !context->memory.findHost(pointer);
   if (isPageable && bytes <= kMaxStagedBytes) {
@@ -109,6 +121,7 @@ void copyToHost(void *pointer, CUdeviceptr address, size_t bytes, CUstream strea
 void fill(CUdeviceptr address, unsigned char value, size_t bytes, CUstream stream) {
   std::shared_ptr<Context> context = currentContext();
   Storage to = deviceRange(*context, address, bytes);
+  noteWritten(*context, stream, address, bytes);
   enqueueTransfer(*context, stream,
                   [=] { std::fill_n(to.data, to.size, std::byte(value ^ to.flip)); });
 }

@@ -9,6 +9,18 @@ namespace {
 
 U64 offsetOf(const Checker::Extent &extent) { return windowOffset(extent.address); }
 
+/// NVIDIA's compiler widens three neighbouring loads to a vector of four, and ignores the extra
+/// element. These are the bytes of its granule that such a load ignores.
+ByteMask ignoredBytes(const OpInfo &info, const Checker::Extent &extent) {
+  if (!info.opcode.starts_with("ld.") || info.usedResults == 0)
+    return 0;
+  ByteMask ignored = 0;
+  for (U32 byte = 0; byte < extent.bytes; ++byte)
+    if ((info.usedResults >> (byte * info.resultCount / extent.bytes) & 1) == 0)
+      ignored |= 1 << (extent.address + byte) % kGranuleBytes;
+  return ignored;
+}
+
 } // namespace
 
 Checker::Extent Checker::extentOf(const Warp &warp, const Op *op, int lane, const Access &access) {
@@ -54,10 +66,10 @@ void Checker::access(Warp &warp, const Op *op, Mask lanes, const Access &access)
   }
 }
 
-void Checker::modify(Warp &warp, const Op *op, int lane, const Access &access, bool changed) {
+void Checker::modify(Warp &warp, const Op *op, int lane, const Access &access, bool matched) {
   const Semantics &meaning = semanticsOf(op);
   check({warp, op, lane, extentOf(warp, op, lane, access), meaning, true,
-         changed || !meaning.isCompareAndSwap});
+         matched || !meaning.isCompareAndSwap});
 }
 
 void Checker::check(const Use &use) {
@@ -72,7 +84,8 @@ void Checker::check(const Use &use) {
     written = allocation.written;
   }
   if (idleSweeps != 0 && use.reads && use.semantics.scope != Scope::None)
-    polls.insert({use.warp.block.linearIndex, use.warp.label, use.op, extent.space, extent.address});
+    polls.insert(
+        {use.warp.block.linearIndex, use.warp.label, use.op, extent.space, extent.address});
 
   Record record{.moment = state.order.now(use.warp.index, use.twins | Mask(1) << use.lane),
                 .op = U32(use.op - launch.kernel.ops.data()),
@@ -91,10 +104,13 @@ void Checker::check(const Use &use) {
     checkNonCoherent(use, page, offset, record);
     if (!use.semantics.isNonCoherent)
       checkGranule(use, state.order,
-                   {state.order, use.warp.index, use.lane, extent.space, Shadow::granule(page, offset), record});
+                   {state.order, use.warp.index, use.lane, extent.space,
+                    Shadow::granule(page, offset), record});
     if (!written)
       return;
-    if (use.reads && (bytes & ~written[offset / kGranuleBytes]))
+    ByteMask unwritten = use.reads ? bytes & ~written[offset / kGranuleBytes] : 0;
+    if (unwritten && (record.elementBytes ||
+                      (unwritten & ~ignoredBytes(launch.kernel.infoOf(use.op), extent))))
       report(use, "read of unwritten memory", "nothing has written all of those bytes");
     if (use.writes)
       written[offset / kGranuleBytes] |= bytes;

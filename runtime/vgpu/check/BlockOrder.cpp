@@ -94,7 +94,8 @@ void BlockOrder::proxyFence(U32 warp, Mask lanes, Space space) {
 
 void BlockOrder::observe(U32 warp, int lane, const Semantics &semantics,
                          const ScopedKnowledge &published) {
-  ScopedKnowledge seen{published.inBlock, semantics.scope >= Scope::Gpu ? published.beyond : Knowledge()};
+  ScopedKnowledge seen{published.inBlock,
+                       semantics.scope >= Scope::Gpu ? published.beyond : Knowledge()};
   if (semantics.acquires) {
     acquire(warp, Mask(1) << lane, seen.inBlock);
     acquire(warp, Mask(1) << lane, seen.beyond);

@@ -4,6 +4,7 @@
 #include "runtime/vgpu/check/Knowledge.h"
 #include "runtime/vgpu/check/Semantics.h"
 
+#include <bit>
 #include <map>
 
 namespace mpk::vgpu {
@@ -27,13 +28,18 @@ public:
   /// The moment of an access that `lanes` make now.
   Moment now(U32 warp, Mask lanes) const { return {block, warp + 1, lanes, time}; }
 
-  /// The lanes of `access` that do not happen before what a thread does next.
-  Mask unordered(U32 warp, int lane, Moment access) const {
+  /// Whether these lanes are sure to know the same of other threads.
+  bool knowAlike(U32 warp, Mask lanes) const { return (warps[warp].withAcquired & lanes) == 0; }
+
+  /// The lanes of `access` that do not happen before what `lanes`, which know alike, do next.
+  Mask unordered(U32 warp, Mask lanes, Moment access) const {
+    int lane = std::countr_zero(lanes);
+    Mask itself = std::has_single_bit(lanes) ? lanes : 0;
     if (access.block == block) {
       if (access.time <= barrierTime)
         return 0;
       if (access.group == warp + 1)
-        access.lanes &= access.time <= warps[warp].barrierTime ? 0 : ~(Mask(1) << lane);
+        access.lanes &= access.time <= warps[warp].barrierTime ? 0 : ~itself;
     }
     if (access.lanes)
       access.lanes = common.unknownLanes(access);

@@ -11,13 +11,19 @@ namespace {
 constexpr int kIdleSweepsOfDeadlock = 1000;
 constexpr U32 kMbarrierBytes = 8;
 
+bool isRelaxed(const Launch &launch, const Op *op) {
+  return launch.kernel.infoOf(op).opcode.find(".relaxed") != std::string::npos;
+}
+
 } // namespace
 
 Checker::Checker(const Launch &launch, size_t seatCount)
     : interleaving(launch.checking->seed, seatCount), launch(launch),
       semantics(launch.kernel.ops.size()), blocksBySeat(seatCount) {}
 
-Checker::BlockState &Checker::stateOf(const Block &block) const { return *blocksBySeat[block.seat]; }
+Checker::BlockState &Checker::stateOf(const Block &block) const {
+  return *blocksBySeat[block.seat];
+}
 
 const Semantics &Checker::semanticsOf(const Op *op) {
   std::optional<Semantics> &known = semantics[op - launch.kernel.ops.data()];
@@ -29,18 +35,25 @@ const Semantics &Checker::semanticsOf(const Op *op) {
 void Checker::startBlock(const Block &block, size_t warpCount) {
   U64 sharedBytes = launch.kernel.staticSharedBytes + launch.dynamicSharedBytes;
   blocksBySeat[block.seat] = std::make_unique<BlockState>(
-      BlockState{{U32(block.linearIndex), warpCount}, {}, std::vector<ByteMask>(sharedBytes / kGranuleBytes + 1)});
+      BlockState{{U32(block.linearIndex), warpCount},
+                 {},
+                 std::vector<ByteMask>(sharedBytes / kGranuleBytes + 1)});
 }
 
-void Checker::syncWarp(Warp &warp, Mask lanes) {
-  stateOf(warp.block).order.syncWarp(warp.index, lanes == warp.liveLanes() ? kAllLanes : lanes);
+void Checker::syncWarp(Warp &warp, Mask lanes, const Row &members) {
+  while (lanes) {
+    Mask group = lanes & members[std::countr_zero(lanes)];
+    stateOf(warp.block).order.syncWarp(warp.index, group == warp.liveLanes() ? kAllLanes : group);
+    lanes &= ~group;
+  }
 }
 
 void Checker::arriveWithoutWaiting(Warp &warp, U32 barrier) {
   stateOf(warp.block).order.arrive(barrier, warp.index);
 }
 
-void Checker::completeBarrier(const Block &block, U32 barrier, U32 waitingWarps, bool isWholeBlock) {
+void Checker::completeBarrier(const Block &block, U32 barrier, U32 waitingWarps,
+                              bool isWholeBlock) {
   stateOf(block).order.completeBarrier(barrier, waitingWarps, isWholeBlock);
 }
 
@@ -60,14 +73,26 @@ U32 Checker::beginCopy(Warp &warp, const Op *op, int lane, Extent from, Extent t
   U32 ticket = freeTickets.back();
   freeTickets.pop_back();
   copies[ticket] = {&warp.block, warp.index, lane, from, to};
-  check({.warp = warp, .op = op, .lane = lane, .extent = from, .reads = true, .isBulk = isBulk, .ticket = ticket});
-  check({.warp = warp, .op = op, .lane = lane, .extent = to, .writes = true, .isBulk = isBulk, .ticket = ticket});
+  check({.warp = warp,
+         .op = op,
+         .lane = lane,
+         .extent = from,
+         .reads = true,
+         .isBulk = isBulk,
+         .ticket = ticket});
+  check({.warp = warp,
+         .op = op,
+         .lane = lane,
+         .extent = to,
+         .writes = true,
+         .isBulk = isBulk,
+         .ticket = ticket});
   return ticket;
 }
 
-void Checker::land(U32 ticket, const Moment &moment) {
+void Checker::stamp(U32 ticket, const Moment &moment, bool alsoWrites) {
   const Copy &copy = copies[ticket];
-  auto stamp = [&](auto &records) {
+  auto stampOne = [&](auto &records) {
     // Those of a copy in flight are among the newest.
     for (auto record = records.rbegin(); record != records.rend(); ++record)
       if (record->moment.time == Record::kInFlight + ticket)
@@ -75,12 +100,23 @@ void Checker::land(U32 ticket, const Moment &moment) {
   };
   auto forEach = [&](const Extent &extent, auto Granule::*records) {
     forEachGranule(windowOffset(extent.address), extent.bytes, [&](U64 offset, ByteMask) {
-      stamp(Shadow::granule(shadowOf(stateOf(*copy.block), extent).page(offset), offset).*records);
+      stampOne(Shadow::granule(shadowOf(stateOf(*copy.block), extent).page(offset), offset).*
+               records);
     });
   };
   forEach(copy.from, &Granule::reads);
-  forEach(copy.to, &Granule::writes);
+  if (alsoWrites)
+    forEach(copy.to, &Granule::writes);
+}
+
+void Checker::land(U32 ticket, const Moment &moment) {
+  stamp(ticket, moment, true);
   freeTickets.push_back(ticket);
+}
+
+void Checker::endCopyRead(U32 ticket) {
+  const Copy &copy = copies[ticket];
+  stamp(ticket, stateOf(*copy.block).order.now(copy.warp, Mask(1) << copy.lane), false);
 }
 
 void Checker::endCopy(U32 ticket) {
@@ -96,7 +132,11 @@ void Checker::endCopyOnMbarrier(U32 ticket, U32 mbarrier) {
 }
 
 void Checker::resetMbarrier(Warp &warp, const Op *op, int lane, U32 mbarrier) {
-  check({.warp = warp, .op = op, .lane = lane, .extent = {Space::Shared, mbarrier, kMbarrierBytes}, .writes = true});
+  check({.warp = warp,
+         .op = op,
+         .lane = lane,
+         .extent = {Space::Shared, mbarrier, kMbarrierBytes},
+         .writes = true});
   stateOf(warp.block).order.mbarriers[mbarrier] = {};
 }
 
@@ -117,11 +157,11 @@ void Checker::completePhase(const Block &block, U32 mbarrier) {
   state.completed.add(std::exchange(state.arriving, {}));
 }
 
-void Checker::testMbarrier(Warp &warp, const Op *op, int lane, U32 mbarrier, bool acquires) {
+void Checker::testMbarrier(Warp &warp, const Op *op, int lane, U32 mbarrier, bool succeeded) {
   useMbarrier(warp, op, lane, mbarrier);
   BlockOrder &order = stateOf(warp.block).order;
-  if (acquires)
-    order.observe(warp.index, lane, {.scope = Scope::Block, .acquires = true},
+  if (succeeded)
+    order.observe(warp.index, lane, {.scope = Scope::Block, .acquires = !isRelaxed(launch, op)},
                   {order.mbarriers[mbarrier].completed, {}});
 }
 

@@ -27,14 +27,14 @@ public:
   Checker(const Launch &launch, size_t seatCount);
 
   void startBlock(const Block &block, size_t warpCount);
-  void finishBlock(const Block &block);
 
   /// A load or a store, with the meaning of the op's opcode.
   void access(Warp &warp, const Op *op, Mask lanes, const Access &access);
-  /// One lane's `atom` or `red`. Only a failed comparison does not write.
-  void modify(Warp &warp, const Op *op, int lane, const Access &access, bool changed);
+  /// One lane's `atom` or `red`. A `cas` writes only if its comparison `matched`.
+  void modify(Warp &warp, const Op *op, int lane, const Access &access, bool matched);
 
-  void syncWarp(Warp &warp, Mask lanes);
+  /// `members` has each lane's mask.
+  void syncWarp(Warp &warp, Mask lanes, const Row &members);
   void arriveWithoutWaiting(Warp &warp, U32 barrier);
   void completeBarrier(const Block &block, U32 barrier, U32 waitingWarps, bool isWholeBlock);
   /// `fence` or `membar`, but no proxy fence.
@@ -47,6 +47,8 @@ public:
   U32 beginCopy(Warp &warp, const Op *op, int lane, Extent from, Extent to, bool isBulk);
   /// The copy has landed because its own thread waited for it.
   void endCopy(U32 ticket);
+  /// Its own thread has waited only for it to read its source. The ticket stays out.
+  void endCopyRead(U32 ticket);
   /// It has landed and will be seen through this mbarrier. Call it before the phase completes.
   void endCopyOnMbarrier(U32 ticket, U32 mbarrier);
 
@@ -58,7 +60,7 @@ public:
   void updateMbarrier(Warp &warp, const Op *op, int lane, U32 mbarrier, bool releases);
   void completePhase(const Block &block, U32 mbarrier);
   /// Any `test_wait` or `try_wait`. It acquires if it succeeded and is not relaxed.
-  void testMbarrier(Warp &warp, const Op *op, int lane, U32 mbarrier, bool acquires);
+  void testMbarrier(Warp &warp, const Op *op, int lane, U32 mbarrier, bool succeeded);
 
   /// After each sweep over all blocks. Throws Fault, with who waits for what, once they have only
   /// polled for long.
@@ -115,6 +117,8 @@ private:
   void checkGlobalRules(const Use &use, const AddressSpace::Allocation &allocation);
   void checkNonCoherent(const Use &use, Shadow::Page &page, U64 offset, const Record &record) const;
   void checkGranule(const Use &use, BlockOrder &order, const GranuleAccess &access);
+  void useMbarrier(Warp &warp, const Op *op, int lane, U32 mbarrier);
+  void stamp(U32 ticket, const Moment &moment, bool alsoWrites);
   void land(U32 ticket, const Moment &moment);
 
   // Reports.cpp

@@ -12,16 +12,12 @@ bool areMorallyStrong(const Record &a, const Record &b) {
 
 } // namespace
 
-bool GranuleAccess::isMorallyStrongWith(const Record &earlier) const {
-  return areMorallyStrong(record, earlier);
-}
-
 Mask GranuleAccess::unordered(const Record &earlier) const {
   if (earlier.moment.time >= Record::kInFlight)
     return earlier.moment.lanes;
   if (record.isBulk && !earlier.isBulk)
     return order.unfenced(warp, lane, earlier.moment, space);
-  return order.unordered(warp, lane, earlier.moment);
+  return order.unordered(warp, record.moment.lanes, earlier.moment);
 }
 
 /// A write precedes whatever follows a read that saw it, even with no release or acquire.
@@ -34,12 +30,13 @@ bool GranuleAccess::wasObserved(const Record &write) const {
 
 std::optional<Conflict> GranuleAccess::findConflict(bool writes) const {
   auto racingLanes = [&](const Record &earlier) {
-    return (earlier.bytes & record.bytes) && !isMorallyStrongWith(earlier) ? unordered(earlier) : 0;
+    return (earlier.bytes & record.bytes) && !areMorallyStrong(record, earlier) ? unordered(earlier)
+                                                                                : 0;
   };
   auto conflictWith = [&](Record earlier, Mask lanes, bool earlierWrites) {
     earlier.moment.lanes = lanes;
-    bool happensBefore =
-        earlier.moment.time < Record::kInFlight && !order.unordered(warp, lane, earlier.moment);
+    bool happensBefore = earlier.moment.time < Record::kInFlight &&
+                         !order.unordered(warp, record.moment.lanes, earlier.moment);
     return Conflict{earlier, earlierWrites, happensBefore};
   };
   for (const Record &earlier : granule.writes)
@@ -55,7 +52,7 @@ std::optional<Conflict> GranuleAccess::findConflict(bool writes) const {
 WriteRecord *GranuleAccess::latestStrongWrite() const {
   for (auto write = granule.writes.rbegin(); write != granule.writes.rend(); ++write)
     if (write->bytes & record.bytes)
-      return isMorallyStrongWith(*write) ? &*write : nullptr;
+      return areMorallyStrong(record, *write) ? &*write : nullptr;
   return nullptr;
 }
 
@@ -63,8 +60,9 @@ void GranuleAccess::addRead() const {
   std::vector<Record> &reads = granule.reads;
   if (!reads.empty()) {
     Record &last = reads.back();
-    if (last.op == record.op && last.bytes == record.bytes && last.moment.time == record.moment.time &&
-        last.moment.block == record.moment.block && last.moment.group == record.moment.group) {
+    if (last.op == record.op && last.bytes == record.bytes &&
+        last.moment.time == record.moment.time && last.moment.block == record.moment.block &&
+        last.moment.group == record.moment.group) {
       last.moment.lanes |= record.moment.lanes;
       last.sawLatest = record.sawLatest;
       return;
@@ -94,7 +92,8 @@ WriteRecord &GranuleAccess::addWrite(bool modifies) const {
       earlier.bytes &= ~record.bytes;
   };
   for (Record &earlier : granule.writes)
-    supersede(earlier, modifies && earlier.scope == record.scope && &earlier == latestStrongWrite());
+    supersede(earlier,
+              modifies && earlier.scope == record.scope && &earlier == latestStrongWrite());
   for (Record &earlier : granule.reads)
     supersede(earlier, false);
   std::erase_if(granule.writes, [](const Record &earlier) { return earlier.bytes == 0; });

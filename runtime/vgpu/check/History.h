@@ -32,7 +32,6 @@ struct GranuleAccess {
 
 private:
   Mask unordered(const Record &earlier) const;
-  bool isMorallyStrongWith(const Record &earlier) const;
   bool wasObserved(const Record &write) const;
 };
 

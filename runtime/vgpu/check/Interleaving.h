@@ -3,6 +3,7 @@
 
 #include "runtime/vgpu/Integers.h"
 
+#include <bit>
 #include <numeric>
 #include <random>
 #include <vector>
@@ -13,7 +14,8 @@ namespace mpk::vgpu {
 /// a report can be replayed. An odd seed starves one SM: it runs only while all others wait.
 class Interleaving {
 public:
-  Interleaving(U64 seed, size_t seatCount) : random(seed), seats(seatCount), starves(seed % 2 != 0) {
+  Interleaving(U64 seed, size_t seatCount)
+      : random(seed), seats(seatCount), starves(seed % 2 != 0) {
     std::iota(seats.begin(), seats.end(), 0);
     shuffle(seats.size());
   }
@@ -22,8 +24,8 @@ public:
   size_t seat(size_t step) const { return seats[step]; }
   bool isStarved(size_t step) const { return starves && step + 1 == seats.size(); }
 
-  /// Two to the power of `least` to `most`.
-  U64 length(int least, int most) { return U64(1) << (least + random() % (most - least + 1)); }
+  /// A power of two between two others.
+  U64 length(U64 least, U64 most) { return least << random() % std::bit_width(most / least); }
   /// The warps of `ready` that run before the others get a turn.
   U32 someOf(U32 ready) {
     U32 some = ready & U32(random());

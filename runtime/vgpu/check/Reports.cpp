@@ -24,9 +24,8 @@ std::string Checker::describe(const Record &record) const {
 
 void Checker::report(const Use &use, const char *kind, const std::string &reason) const {
   use.warp.fault(use.op, Mask(1) << use.lane, CUDA_ERROR_LAUNCH_FAILED,
-                 fmt::format("{}: a {} of {} bytes at {}: {}\n  and this one is", kind,
-                             use.writes ? "write" : "read", use.extent.bytes,
-                             describe(use.extent, use.warp.label), reason));
+                 fmt::format("{}: a {} of {} bytes at {}: {}", kind, use.writes ? "write" : "read",
+                             use.extent.bytes, describe(use.extent, use.warp.label), reason));
 }
 
 void Checker::reportRace(const Use &use, const Conflict &conflict) const {
@@ -36,7 +35,7 @@ void Checker::reportRace(const Use &use, const Conflict &conflict) const {
     why = fmt::format("nothing has waited for an asynchronous {} by", access);
   else if (conflict.lacksOnlyProxyFence)
     why = fmt::format("no fence.proxy.async comes between it and a {} by", access);
-  report(use, "race", fmt::format("{} {}", why, describe(conflict.earlier)));
+  report(use, "race", fmt::format("{}\n  {}", why, describe(conflict.earlier)));
 }
 
 void Checker::reportDeadlock() const {
@@ -54,8 +53,9 @@ void Checker::reportDeadlock() const {
   }
   if (seen.size() > kMostLines)
     text += fmt::format("\n  and {} more", seen.size() - kMostLines);
-  throw Fault(CUDA_ERROR_LAUNCH_FAILED, "deadlock: every block of {} only waits (interleaving {}){}",
-              launch.kernel.name, launch.checking->seed, text);
+  throw Fault(CUDA_ERROR_LAUNCH_FAILED,
+              "deadlock: every block of {} only waits (interleaving {}){}", launch.kernel.name,
+              launch.checking->seed, text);
 }
 
 } // namespace mpk::vgpu

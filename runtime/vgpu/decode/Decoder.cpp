@@ -44,6 +44,17 @@ void assignRanks(Draft &draft, const ControlFlow &flow) {
       draft.ops[index].op.rank = rank++;
 }
 
+void markUsedResults(const Draft &draft, Kernel &kernel) {
+  std::vector<bool> isUsed(draft.virtualCount);
+  for (const DraftOp &op : draft.ops)
+    for (const Slot &slot : op.sources())
+      if (slot.kind == Slot::VirtualRow)
+        isUsed[slot.id] = true;
+  for (size_t index = 0; index < draft.ops.size(); ++index)
+    for (size_t result = 0; result < draft.ops[index].resultCount; ++result)
+      kernel.info[index].usedResults |= isUsed[draft.ops[index].slots[result].id] << result;
+}
+
 /// Writes the kernel's ops, with real operands for virtual ones.
 class Assembler {
 public:
@@ -119,6 +130,7 @@ Kernel decodeKernel(const ptx::Module &module, const ptx::Entry &entry,
   for (const DraftOp &op : draft.ops)
     assembler.append(op);
   assembler.finish();
+  markUsedResults(draft, kernel);
   return kernel;
 }
 

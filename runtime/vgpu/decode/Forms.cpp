@@ -57,6 +57,7 @@ const Forms &instructionForms() {
   static const Forms all = [] {
     Forms forms;
     addAsyncCopyForms(forms);
+    addAsyncProxyForms(forms);
     addAtomicForms(forms);
     addBarrierForms(forms);
     addBitForms(forms);
@@ -69,6 +70,7 @@ const Forms &instructionForms() {
     addIntegerForms(forms);
     addLoadStoreForms(forms);
     addMatrixForms(forms);
+    addMbarrierForms(forms);
     addMoveForms(forms);
     return forms;
   }();

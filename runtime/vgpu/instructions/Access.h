@@ -1,6 +1,7 @@
 #ifndef MPK_RUNTIME_VGPU_INSTRUCTIONS_ACCESS_H
 #define MPK_RUNTIME_VGPU_INSTRUCTIONS_ACCESS_H
 
+#include "runtime/vgpu/check/Checker.h"
 #include "runtime/vgpu/decode/Emitter.h"
 #include "runtime/vgpu/instructions/Rows.h"
 
@@ -48,8 +49,8 @@ MPK_INLINE Place locate(const Warp &warp, const Op *op, int lane, const Access &
     if (const Storage *allocation = warp.launch.memory.find(address))
       place.storage = *allocation;
   } else if (space == Space::Local) {
-    U64 bytes = warp.launch.kernel.localBytes;
-    place.storage = {warp.local + lane * bytes, bytes, 0};
+    const Kernel &kernel = warp.launch.kernel;
+    place.storage = {warp.local + lane * kernel.localStride(), kernel.localBytes, 0};
   } else if (!access.writes) {
     const std::vector<std::byte> &parameters = warp.launch.parameters;
     place.storage = {const_cast<std::byte *>(parameters.data()), parameters.size(), 0};
@@ -57,6 +58,12 @@ MPK_INLINE Place locate(const Warp &warp, const Op *op, int lane, const Access &
   if (place.offset + access.bytes > place.storage.size || (address & (access.alignment - 1)))
     refuseAccess(warp, op, lane, access, address, space, place.storage.size);
   return place;
+}
+
+/// Shows a load or a store to the checker, if there is one.
+MPK_INLINE void announce(Warp &warp, const Op *op, Mask lanes, const Access &access) {
+  if (warp.checker) [[unlikely]]
+    warp.checker->access(warp, op, lanes, Access(access));
 }
 
 /// The accesses of all lanes, where they are valid and lie in one piece of storage.

@@ -29,6 +29,11 @@ const Op *issueCopy(Warp &warp, const Op *op, Mask lanes) {
       copy.from = from.pointer();
       copy.flip = from.storage.flip;
     }
+    if (warp.checker)
+      copy.ticket = warp.checker->beginCopy(
+          warp, op, lane,
+          {Space::Global, wideSource(warp, op, 2, lane) + op->immediate, copy.sourceBytes},
+          {Space::Shared, U64(copy.to - warp.shared.data), copy.bytes}, /*isBulk=*/false);
     if (copy.bytes == sizeof(Quad))
       storeAs(copy.to, Quad(kPoison));
     else
@@ -58,6 +63,8 @@ const Op *awaitCopies(Warp &warp, const Op *op, Mask lanes) {
                  warp.committedGroups[copy.lane] - copy.group >= op->immediate;
     if (isDue)
       land(copy);
+    if (isDue && warp.checker)
+      warp.checker->endCopy(copy.ticket);
     return isDue;
   });
   return op + 1;

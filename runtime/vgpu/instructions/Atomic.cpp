@@ -1,5 +1,6 @@
 #include "runtime/vgpu/instructions/Access.h"
 #include "runtime/vgpu/instructions/Lanewise.h"
+#include "runtime/vgpu/instructions/Rounding.h"
 
 #include <cmath>
 
@@ -13,7 +14,8 @@ using Update = U64 (*)(U64 old, U64 b, U64 c, Space space);
 template <typename Bits, Update Compute>
 const Op *runAtomic(Warp &warp, const Op *op, Mask lanes) {
   for (int lane : SetBits(lanes)) {
-    Place place = locate(warp, op, lane, Access::of(op, 2, sizeof(Bits), true));
+    Access access = Access::of(op, 2, sizeof(Bits), true);
+    Place place = locate(warp, op, lane, access);
     if (place.space == Space::Local)
       warp.fault(op, kLaneBit[lane], CUDA_ERROR_INVALID_ADDRESS_SPACE,
                  "atomic access to local memory");
@@ -26,6 +28,8 @@ const Op *runAtomic(Warp &warp, const Op *op, Mask lanes) {
     do
       updated = Bits(Compute(Bits(old ^ flip), b, c, place.space)) ^ flip;
     while (!word.compare_exchange_weak(old, updated));
+    if (warp.checker)
+      warp.checker->modify(warp, op, lane, access, Bits(old ^ flip) == b);
     setWideResult(warp, op, lane, Bits(old ^ flip));
     warp.hasPublished |= updated != old;
   }
@@ -86,14 +90,26 @@ U64 sumOfF64(U64 old, U64 b, U64, Space) {
   return std::bit_cast<U64>(laneBits(std::bit_cast<double>(old) + std::bit_cast<double>(b)));
 }
 
+/// The sum is rounded twice, first to so many bits that it does no harm.
+template <Type::Kind Kind>
+U64 sumOfHalves(U64 old, U64 b, U64, Space) {
+  Type type{Kind, 16};
+  U64 packed = 0;
+  for (int shift : {0, 16})
+    packed |= encodeFloat(decodeNumber(old >> shift, type) + decodeNumber(b >> shift, type), type,
+                          Rounding::NearestEven)
+              << shift;
+  return packed;
+}
+
 void addAtomic(Forms &forms, const std::string &operation, const std::string &types,
-               Handler handler) {
+               Handler handler, int since = 0) {
   bool onlyReturning = operation == "exch" || operation == "cas";
   forms.add(
       fmt::format("{}.relaxed|acquire|release|acq_rel?.cta|gpu|sys?.global|shared|shared::cta?"
                   ".{}.L2::cache_hint?.{}",
                   onlyReturning ? "atom" : "atom|red", operation, types),
-      atomicDecoder(handler));
+      atomicDecoder(handler), since);
 }
 
 template <typename T>
@@ -122,6 +138,10 @@ void addAtomicForms(Forms &forms) {
   addAtomic(forms, "dec", "u32", runAtomic<U32, decrement>);
   addAtomic(forms, "add", "f32", runAtomic<U32, sumOfF32>);
   addAtomic(forms, "add", "f64", runAtomic<U64, sumOfF64>);
+  addAtomic(forms, "add.noftz", "f16", runAtomic<U16, sumOfHalves<Type::Float>>);
+  addAtomic(forms, "add.noftz", "f16x2", runAtomic<U32, sumOfHalves<Type::Float>>);
+  addAtomic(forms, "add.noftz", "bf16", runAtomic<U16, sumOfHalves<Type::BrainFloat>>, 90);
+  addAtomic(forms, "add.noftz", "bf16x2", runAtomic<U32, sumOfHalves<Type::BrainFloat>>, 90);
 }
 
 } // namespace mpk::vgpu

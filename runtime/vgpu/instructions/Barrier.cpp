@@ -1,3 +1,4 @@
+#include "runtime/vgpu/check/Checker.h"
 #include "runtime/vgpu/instructions/Instructions.h"
 #include "runtime/vgpu/instructions/Rows.h"
 #include "runtime/vgpu/machine/Block.h"
@@ -52,7 +53,9 @@ void decodeBarrier(Emitter &emitter) {
     emitter.emit(readVerdict, {emitter.result(0, kPredicate)}, {}).op.mode = emitter.has("and");
 }
 
-const Op *runFence(Warp &, const Op *op, Mask) {
+const Op *runFence(Warp &warp, const Op *op, Mask lanes) {
+  if (warp.checker)
+    warp.checker->fence(warp, op, lanes);
   std::atomic_thread_fence(std::memory_order_seq_cst);
   return op + 1;
 }

@@ -1,5 +1,6 @@
 // What the lanes of a warp do together. The last source is the mask of each lane's members.
 
+#include "runtime/vgpu/check/Checker.h"
 #include "runtime/vgpu/instructions/Instructions.h"
 #include "runtime/vgpu/instructions/Rows.h"
 
@@ -16,7 +17,11 @@ MPK_INLINE bool gatherMembers(Warp &warp, const Op *op, Mask lanes, int slot) {
 }
 
 MPK_INLINE const Op *runWarpBarrier(Warp &warp, const Op *op, Mask lanes) {
-  return gatherMembers(warp, op, lanes, 0) ? op + 1 : nullptr;
+  if (!gatherMembers(warp, op, lanes, 0))
+    return nullptr;
+  if (warp.checker)
+    warp.checker->syncWarp(warp, lanes, warp.source(op->operands[0]));
+  return op + 1;
 }
 
 enum Shuffle : U8 { Up, Down, Butterfly, Index };
@@ -143,6 +148,18 @@ void decodeReduction(Emitter &emitter) {
       .op.mode = emitter.which({"add", "min", "max", "and", "or", "xor"});
 }
 
+const Op *runElection(Warp &warp, const Op *op, Mask lanes) {
+  return poll(warp, op, lanes, 2, [](int lane, Mask members) {
+    int leader = std::countr_zero(members);
+    return std::pair(leader, lane == leader);
+  });
+}
+
+void decodeElection(Emitter &emitter) {
+  emitter.expectOperands(2);
+  emitter.emit(runElection, emitter.resultAndPredicate(0, kB32), {emitter.source(1, kB32)});
+}
+
 const Op *readActiveMask(Warp &warp, const Op *op, Mask lanes) {
   writeLanes(warp.result(op->operands[0]), lanes, lanes);
   return op + 1;
@@ -164,6 +181,7 @@ void addCollectiveForms(Forms &forms) {
   forms.add("match.any|all.sync.b32|b64", decodeMatch);
   forms.add("redux.sync.add|min|max.u32|s32", decodeReduction, 80);
   forms.add("redux.sync.and|or|xor.b32", decodeReduction, 80);
+  forms.add("elect.sync", decodeElection, 90);
   forms.add("activemask.b32", [](Emitter &emitter) {
     emitter.expectOperands(1);
     emitter.emit(readActiveMask, {emitter.result(0, kB32)}, {});

@@ -1,4 +1,5 @@
 #include "runtime/vgpu/instructions/Lanewise.h"
+#include "runtime/vgpu/instructions/Rounding.h"
 
 #include <algorithm>
 
@@ -57,26 +58,26 @@ Handlers handlersOfTest(Test test, Type type) {
   return isSigned ? handlersOfTest<S64>(test) : handlersOfTest<U64>(test);
 }
 
-/// 16-bit floats are compared as f32.
-Value comparand(Emitter &emitter, size_t index, Type type) {
+/// 16-bit floats are compared as f32. Of a packed pair, `half` says which.
+Value comparand(Emitter &emitter, size_t index, Type type, int half) {
   Value value = floatSource(emitter, index, type);
-  if (type != kF16 && type != kBf16)
+  if (type.element() != kF16 && type.element() != kBf16)
     return value;
   Value widened = emitter.temporary(kF32);
-  emitter.emit(type == kF16 ? handlersOf([](U16 a) { return float(std::bit_cast<_Float16>(a)); })
-                            : handlersOf([](U32 a) { return a << 16; }),
-               {widened}, {value});
+  emitter.emit(type.element() == kF16
+                   ? handlersOf([](U32 a, U32 shift) { return float(std::bit_cast<_Float16>(U16(a >> shift))); })
+                   : handlersOf([](U32 a, U32 shift) { return a >> shift << 16; }),
+               {widened}, {value, Value::constant(16 * half)});
   return widened;
 }
 
-void emitTest(Emitter &emitter, const Value &result, Type type) {
+void emitTest(Emitter &emitter, const Value &result, Type type, int half = 0) {
   const Comparison &comparison = *std::ranges::find_if(
       kComparisons, [&](const Comparison &candidate) { return emitter.has(candidate.name); });
-  Values sources = {comparand(emitter, 1, type), comparand(emitter, 2, type)};
+  Values sources = {comparand(emitter, 1, type, half), comparand(emitter, 2, type, half)};
   if (comparison.swaps)
     std::swap(sources[0], sources[1]);
-  emitter.emit(handlersOfTest(comparison.test, type), {comparison.negates ? !result : result},
-               sources);
+  emitter.emit(handlersOfTest(comparison.test, type), {comparison.negates ? !result : result}, sources);
 }
 
 /// p = t op c and q = !t op c, where `mode` is and, or, xor, or nothing.
@@ -121,6 +122,18 @@ void decodeSet(Emitter &emitter) {
                 {Value::constant(truth), Value::constant(0), tests[0]});
 }
 
+/// Each half of the result is 1.0 or all ones where the comparison of that half holds.
+void decodePackedSet(Emitter &emitter) {
+  emitter.expectOperands(3);
+  Type type = emitter.type(0);
+  U32 truth = type.isFloat() ? encodeFloat(1, type.element(), Rounding::NearestEven) : 0xffff;
+  Values sources = {emitter.temporary(kPredicate), emitter.temporary(kPredicate), Value::constant(truth)};
+  for (int half : {0, 1})
+    emitTest(emitter, sources[half], emitter.type(1), half);
+  emitter.emit(handlersOf([](bool low, bool high, U32 one) { return (low ? one : 0) | (high ? one << 16 : 0); }),
+               {emitter.result(0, kB32)}, sources);
+}
+
 void emitChoice(Emitter &emitter, const Value &condition) {
   emitter.expectOperands(4);
   Type type = emitter.type();
@@ -148,6 +161,8 @@ void addCompareForms(Forms &forms) {
     forms.add("setp." + tests + ".and|or|xor?." + types, decodeSetp);
     forms.add("set." + tests + ".and|or|xor?.u32|s32|f32." + types, decodeSet);
   }
+  forms.add("set." + floating + ".f16x2|u32|s32.f16x2", decodePackedSet);
+  forms.add("set." + floating + ".bf16x2|u32|s32.bf16x2", decodePackedSet, 90);
   std::string types = "b16|b32|b64|u16|u32|u64|s16|s32|s64|f32|f64";
   forms.add("selp." + types,
             [](Emitter &emitter) { emitChoice(emitter, emitter.source(3, kPredicate)); });

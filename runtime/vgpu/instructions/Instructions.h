@@ -7,6 +7,7 @@ namespace mpk::vgpu {
 
 // One file each.
 void addAsyncCopyForms(Forms &forms);
+void addAsyncProxyForms(Forms &forms);
 void addAtomicForms(Forms &forms);
 void addBarrierForms(Forms &forms);
 void addBitForms(Forms &forms);
@@ -19,6 +20,7 @@ void addHalfForms(Forms &forms);
 void addIntegerForms(Forms &forms);
 void addLoadStoreForms(Forms &forms);
 void addMatrixForms(Forms &forms);
+void addMbarrierForms(Forms &forms);
 void addMoveForms(Forms &forms);
 
 // Steps that several instructions are made of.

@@ -27,6 +27,7 @@ void visitElementType(const Op *op, Visit visit) {
 /// Any load, one lane at a time. Each element is read atomically and acquires.
 const Op *loadEach(Warp &warp, const Op *op, Mask lanes) {
   Access access = Access::of(op, rowCount(op), op->bytes, false);
+  announce(warp, op, lanes, access);
   visitElementType(op, [&]<typename T>(T) {
     for (int lane : SetBits(lanes)) {
       Place place = locate(warp, op, lane, access);
@@ -49,6 +50,7 @@ const Op *loadEach(Warp &warp, const Op *op, Mask lanes) {
 /// Any store, one lane at a time. Each element is written atomically and releases.
 const Op *storeEach(Warp &warp, const Op *op, Mask lanes) {
   Access access = Access::of(op, 0, op->bytes, true);
+  announce(warp, op, lanes, access);
   visitElementType(op, [&]<typename T>(T) {
     for (int lane : SetBits(lanes)) {
       Place place = locate(warp, op, lane, access);
@@ -86,9 +88,11 @@ MPK_INLINE void gatherQuads(const Span &span, const ResultRows<4> &results) {
 template <typename T, int Count>
 MPK_INLINE const Op *load(Warp &warp, const Op *op, Mask lanes) {
   Row offsets;
-  Span span = locateAll(warp, op, lanes, Access::of(op, Count, Count * sizeof(T), false), offsets);
+  Access access = Access::of(op, Count, Count * sizeof(T), false);
+  Span span = locateAll(warp, op, lanes, access, offsets);
   if (span.shape == Span::Scattered)
     return loadEach(warp, op, lanes);
+  announce(warp, op, lanes, access);
   T flip = T(span.first.storage.flip);
   if (span.shape == Span::OneAddress) {
 #pragma unroll
@@ -119,9 +123,11 @@ MPK_INLINE const Op *load(Warp &warp, const Op *op, Mask lanes) {
 template <typename T, int Count>
 MPK_INLINE const Op *store(Warp &warp, const Op *op, Mask lanes) {
   Row offsets;
-  Span span = locateAll(warp, op, lanes, Access::of(op, 0, Count * sizeof(T), true), offsets);
+  Access access = Access::of(op, 0, Count * sizeof(T), true);
+  Span span = locateAll(warp, op, lanes, access, offsets);
   if (span.shape == Span::Scattered)
     return storeEach(warp, op, lanes);
+  announce(warp, op, lanes, access);
   std::array<const Row *, Count> rows;
   for (int index = 0; index < Count; ++index)
     rows[index] = &warp.source(op->operands[2 + index]);

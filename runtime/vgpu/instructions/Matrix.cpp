@@ -140,6 +140,7 @@ MPK_INLINE const Op *loadMatrices(Warp &warp, const Op *op, Mask lanes) {
   int count = op->mode;
   Mask providers = kAllLanes >> (kWarpSize - 8 * count);
   Access access = Access::of(op, count, sizeof(MatrixRow), false);
+  announce(warp, op, providers, access);
   Row offsets;
   Span span = locateAll(warp, op, providers, access, offsets);
   if (span.shape == Span::Scattered) {

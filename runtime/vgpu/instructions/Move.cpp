@@ -47,8 +47,16 @@ void decodeUnpacking(Emitter &emitter, size_t count) {
   }
 }
 
+/// See Monitor.
+const Op *setLabel(Warp &warp, const Op *op, Mask lanes) {
+  warp.label = warp.source(op->operands[0])[std::countr_zero(lanes)];
+  return op + 1;
+}
+
 void decodeMove(Emitter &emitter) {
   emitter.expectOperands(2);
+  if (emitter.operand(0).name == "vgpu_label")
+    emitter.emit(setLabel, {}, {emitter.source(1, kB32)});
   if (emitter.operand(1).kind == ptx::Operand::Vector)
     return decodePacking(emitter, emitter.operand(1).elements.size());
   if (emitter.operand(0).kind == ptx::Operand::Vector)

@@ -48,6 +48,8 @@ U32 warpIndex(const Warp &warp, int, int) { return warp.index; }
 U32 smIndex(const Warp &warp, int, int) { return warp.block.sm; }
 U32 smCount(const Warp &warp, int, int) { return warp.launch.smCount; }
 U32 dynamicSharedBytes(const Warp &warp, int, int) { return warp.launch.dynamicSharedBytes; }
+U32 workspaceHigh(const Warp &warp, int, int) { return warp.launch.gridWorkspace >> 32; }
+U32 workspaceLow(const Warp &warp, int, int) { return U32(warp.launch.gridWorkspace); }
 U32 ownLane(const Warp &, int, int lane) { return kLaneBit[lane]; }
 U32 lowerLanes(const Warp &, int, int lane) { return kLaneBit[lane] - 1; }
 U32 ownAndLowerLanes(const Warp &, int, int lane) { return 2 * kLaneBit[lane] - 1; }
@@ -74,6 +76,8 @@ std::optional<Value> readSpecialRegister(Emitter &emitter, std::string_view name
       {"%smid", read<smIndex>},
       {"%nsmid", read<smCount>},
       {"%dynamic_smem_size", read<dynamicSharedBytes>},
+      {"%envreg1", read<workspaceHigh>},
+      {"%envreg2", read<workspaceLow>},
       {"%lanemask_eq", read<ownLane>},
       {"%lanemask_lt", read<lowerLanes>},
       {"%lanemask_le", read<ownAndLowerLanes>},

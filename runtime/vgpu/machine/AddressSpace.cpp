@@ -19,6 +19,10 @@ U64 nextWindow() {
   return kFirstWindow + dealt++ % (kWindowCount - kFirstWindow);
 }
 
+/// The bits that say which bytes have been written follow them, and cost nothing untouched.
+U64 bitsOffset(U64 bytes) { return roundUp(bytes, U64(16)); }
+U64 mappedBytes(U64 bytes) { return bitsOffset(bytes) + bitsOffset(bytes) / 8; }
+
 bool isOnHost(AddressSpace::Kind kind) {
   return kind == AddressSpace::Kind::Host || kind == AddressSpace::Kind::MappedHost;
 }
@@ -36,7 +40,7 @@ AddressSpace::AddressSpace(U64 capacity)
 
 AddressSpace::~AddressSpace() {
   for (const auto &[address, allocation] : allocations)
-    munmap(allocation.data, allocation.size);
+    munmap(allocation.data, mappedBytes(allocation.size));
 }
 
 const AddressSpace::Allocation &AddressSpace::allocate(U64 bytes, Kind kind) {
@@ -49,7 +53,7 @@ const AddressSpace::Allocation &AddressSpace::allocate(U64 bytes, Kind kind) {
                 limit);
   if (allocations.size() == kWindowCount - kFirstWindow)
     throw Fault(CUDA_ERROR_OUT_OF_MEMORY, "out of memory: {} allocations", allocations.size());
-  void *data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+  void *data = mmap(nullptr, mappedBytes(bytes), PROT_READ | PROT_WRITE,
                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (data == MAP_FAILED)
     throw Fault(CUDA_ERROR_OUT_OF_MEMORY, "out of memory: the host cannot map {} bytes", bytes);
@@ -65,6 +69,8 @@ const AddressSpace::Allocation &AddressSpace::allocate(U64 bytes, Kind kind) {
   Allocation &allocation = allocations[address];
   allocation = {
       {static_cast<std::byte *>(data), bytes, isOnHost(kind) ? 0 : kPoison}, kind, address};
+  if (kind == Kind::Device)
+    allocation.written = reinterpret_cast<U16 *>(allocation.data + bitsOffset(bytes));
   if (kind != Kind::Host)
     visible[window].store(&allocation, std::memory_order_release);
   return allocation;
@@ -74,7 +80,7 @@ void AddressSpace::release(U64 address) {
   std::lock_guard lock(mutex);
   const Allocation &allocation = allocations.at(address);
   visible[address >> kWindowBits] = nullptr;
-  munmap(allocation.data, allocation.size);
+  munmap(allocation.data, mappedBytes(allocation.size));
   if (!isOnHost(allocation.kind))
     available += allocation.size;
   allocations.erase(address);

@@ -51,6 +51,9 @@ public:
   struct Allocation : Storage {
     Kind kind = Kind::Device;
     U64 address = 0;
+    /// A bit for each byte that has been written, kept in checked mode alone. Null unless the
+    /// allocation starts undefined and only the driver and kernels write it.
+    U16 *written = nullptr;
   };
 
   explicit AddressSpace(U64 capacity);

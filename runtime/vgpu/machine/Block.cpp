@@ -1,5 +1,7 @@
 #include "runtime/vgpu/machine/Block.h"
 
+#include "runtime/vgpu/check/Checker.h"
+
 namespace mpk::vgpu {
 namespace {
 
@@ -15,8 +17,9 @@ static_assert(longestPoll(32) < kSlice, "a warp that uses up its slice is workin
 
 } // namespace
 
-Block::Block(const Launch &launch, U64 linearIndex, U32 sm)
-    : launch(launch), index(coordinates(linearIndex, launch.gridSize)), sm(sm) {
+Block::Block(const Launch &launch, U64 linearIndex, size_t seat, Checker *checker)
+    : launch(launch), linearIndex(linearIndex), index(coordinates(linearIndex, launch.gridSize)),
+      seat(seat), sm(seat % launch.smCount), checker(checker) {
   const Kernel &kernel = launch.kernel;
   size_t warpCount = roundUp(volume(launch.blockSize), kWarpSize) / kWarpSize;
   Row poison;
@@ -26,8 +29,10 @@ Block::Block(const Launch &launch, U64 linearIndex, U32 sm)
   for (size_t operand = 0; operand < predicates.size(); operand += 2)
     predicates[operand] = kAllLanes;
   shared.assign(kernel.staticSharedBytes + launch.dynamicSharedBytes, std::byte(kPoison));
-  local.assign(kernel.localBytes * kWarpSize * warpCount, std::byte(kPoison));
+  local.assign(kernel.localStride() * kWarpSize * warpCount, std::byte(kPoison));
 
+  if (checker)
+    checker->startBlock(*this, warpCount);
   warps.reserve(warpCount);
   for (size_t warp = 0; warp < warpCount; ++warp) {
     warps.emplace_back(*this, warp,
@@ -36,16 +41,17 @@ Block::Block(const Launch &launch, U64 linearIndex, U32 sm)
                                   .predicates = &predicates[warp * 2 * kernel.predicateCount],
                                   .scratch = scratch.data(),
                                   .shared = {shared.data(), shared.size(), 0},
-                                  .local = local.data() + kernel.localBytes * kWarpSize * warp});
+                                  .local = local.data() + kernel.localStride() * kWarpSize * warp});
     liveWarps |= 1u << warp;
   }
 }
 
 U64 Block::takeTurn() {
   U64 work = 0;
-  while (work < kTurn && !isFinished()) {
+  U64 turn = checker ? checker->interleaving.length(kSlice, kTurn) : kTurn;
+  while (work < turn && !isFinished()) {
     madeProgress = false;
-    U64 executed = runRound();
+    U64 executed = runRound(turn);
     if (!madeProgress && executed <= longestPoll(warps.size()))
       break;
     work += executed;
@@ -54,14 +60,14 @@ U64 Block::takeTurn() {
 }
 
 /// Runs the warps until each has yielded or waits at a barrier.
-U64 Block::runRound() {
+U64 Block::runRound(U64 turn) {
   U64 executed = 0;
   WarpSet yielded = 0;
-  while (executed < kTurn) {
+  while (executed < turn) {
     WarpSet ready = liveWarps & ~waitingWarps & ~yielded;
     if (!ready)
       break;
-    for (int number : SetBits(ready)) {
+    for (int number : SetBits(checker ? checker->interleaving.someOf(ready) : ready)) {
       Warp &warp = warps[number];
       executed += warp.run(kSlice);
       madeProgress |= std::exchange(warp.hasPublished, false);
@@ -77,6 +83,10 @@ U64 Block::runRound() {
   }
   if (liveWarps && liveWarps == waitingWarps)
     reportDeadlock();
+  if (isFinished()) {
+    mbarriers.requireNoCopies();
+    bulkGroups.finish();
+  }
   return executed;
 }
 
@@ -106,6 +116,8 @@ void Block::arrive(Warp &warp, const Op *op, const Arrival &arrival) {
     barrier.waiting |= 1u << warp.index;
     waitingWarps |= 1u << warp.index;
     warp.stopAtBarrier(op);
+  } else if (checker) {
+    checker->arriveWithoutWaiting(warp, arrival.barrier);
   }
   releaseIfComplete(barrier);
 }
@@ -119,6 +131,9 @@ void Block::releaseIfComplete(Barrier &barrier) {
     return;
   for (int number : SetBits(barrier.waiting))
     warps[number].votes = barrier.votes;
+  if (checker && barrier.arrivedWarps != 0)
+    checker->completeBarrier(*this, &barrier - barriers.data(), barrier.waiting,
+                             barrier.waiting == liveWarps);
   waitingWarps &= ~barrier.waiting;
   barrier = {};
 }

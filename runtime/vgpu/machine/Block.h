@@ -1,6 +1,7 @@
 #ifndef MPK_RUNTIME_VGPU_MACHINE_BLOCK_H
 #define MPK_RUNTIME_VGPU_MACHINE_BLOCK_H
 
+#include "runtime/vgpu/machine/Mbarriers.h"
 #include "runtime/vgpu/machine/Warp.h"
 
 namespace mpk::vgpu {
@@ -18,7 +19,7 @@ public:
     Mask votes;
   };
 
-  Block(const Launch &launch, U64 linearIndex, U32 sm);
+  Block(const Launch &launch, U64 linearIndex, size_t seat, Checker *checker);
   Block(const Block &) = delete;
   Block &operator=(const Block &) = delete;
 
@@ -30,8 +31,15 @@ public:
   void arrive(Warp &warp, const Op *op, const Arrival &arrival);
 
   const Launch &launch;
+  const U64 linearIndex;
   const Dim3 index;
+  /// Which of the resident blocks it is.
+  const size_t seat;
   const U32 sm;
+  /// Null in plain mode.
+  Checker *const checker;
+  Mbarriers mbarriers;
+  BulkGroups bulkGroups;
 
 private:
   /// One bit per warp.
@@ -46,7 +54,7 @@ private:
     const Op *aligned = nullptr;
   };
 
-  U64 runRound();
+  U64 runRound(U64 turn);
   U32 expectedWarps(const Barrier &barrier) const;
   void releaseIfComplete(Barrier &barrier);
   [[noreturn]] void reportDeadlock() const;

@@ -12,7 +12,8 @@ std::string Kernel::describe(const Op *op) const {
       text += fmt::format("{}{}:{}", lead, file->second, place.line);
   };
   append(", ", about.source);
-  append(", inlined at ", about.inlinedAt);
+  for (ptx::SourceLine call : about.inlinedAt)
+    append(call == about.inlinedAt.front() ? ", inlined at " : " < ", call);
   return text;
 }
 

@@ -57,11 +57,13 @@ struct OpInfo {
   std::string opcode;
   int line = 0;
   ptx::SourceLine source;
-  ptx::SourceLine inlinedAt;
+  std::vector<ptx::SourceLine> inlinedAt;
   U8 resultCount = 0;
   U8 operandCount = 0;
   /// One bit for each operand that is a predicate.
   U16 predicateOperands = 0;
+  /// One bit for each result row that is the source of some op.
+  U16 usedResults = 0;
 };
 
 /// Shared addresses start here, so that a null one faults.
@@ -92,6 +94,8 @@ struct Kernel {
   int arch = 0;
   std::map<int, std::string> files;
 
+  /// From one thread's local memory to the next's. It keeps the host's accesses aligned.
+  U64 localStride() const { return roundUp(localBytes, sizeof(U64)); }
   const OpInfo &infoOf(const Op *op) const { return info[op - ops.data()]; }
   /// The instruction, its PTX line and its source line, for a message.
   std::string describe(const Op *op) const;

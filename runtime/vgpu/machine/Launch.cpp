@@ -1,5 +1,6 @@
 #include "runtime/vgpu/machine/Launch.h"
 
+#include "runtime/vgpu/check/Checker.h"
 #include "runtime/vgpu/machine/Block.h"
 
 #include <algorithm>
@@ -26,10 +27,12 @@ public:
   explicit Grid(const Launch &launch)
       : launch(launch), blockCount(volume(launch.gridSize)),
         seats(std::min(blockCount, launch.residentBlocks)), unfinished(blockCount),
-        startTime(launch.clock.read()) {}
+        startTime(launch.clock.read()),
+        checker(launch.checking ? std::make_unique<Checker>(launch, seats.size()) : nullptr) {}
 
   void run() {
-    size_t threads = std::clamp<size_t>(std::thread::hardware_concurrency(), 1, seats.size());
+    size_t threads =
+        checker ? 1 : std::clamp<size_t>(std::thread::hardware_concurrency(), 1, seats.size());
     {
       std::vector<std::jthread> helpers;
       for (size_t index = 1; index < threads; ++index)
@@ -75,8 +78,12 @@ private:
   bool sweep(size_t firstSeat, Clock::Member &member) {
     member.beginRound();
     bool worked = false;
+    if (checker)
+      checker->interleaving.beginSweep();
     for (size_t step = 0; step < seats.size() && !isOver(); ++step) {
-      size_t index = (firstSeat + step) % seats.size();
+      if (checker && worked && checker->interleaving.isStarved(step))
+        break;
+      size_t index = checker ? checker->interleaving.seat(step) : (firstSeat + step) % seats.size();
       std::unique_lock lock(seats[index].held, std::try_to_lock);
       if (!lock)
         continue;
@@ -96,6 +103,8 @@ private:
       else
         seats[index].block = std::move(block);
     }
+    if (checker)
+      checker->noteSweep(worked);
     return worked;
   }
 
@@ -103,7 +112,7 @@ private:
     U64 index = started++;
     if (index >= blockCount)
       return nullptr;
-    return std::make_unique<Block>(launch, index, seat % launch.smCount);
+    return std::make_unique<Block>(launch, index, seat, checker.get());
   }
 
   const Launch &launch;
@@ -112,6 +121,7 @@ private:
   std::atomic<U64> started = 0;
   std::atomic<U64> unfinished;
   const U64 startTime;
+  const std::unique_ptr<Checker> checker;
   std::atomic<bool> failed = false;
   std::exception_ptr failure;
 };

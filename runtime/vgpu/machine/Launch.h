@@ -1,6 +1,7 @@
 #ifndef MPK_RUNTIME_VGPU_MACHINE_LAUNCH_H
 #define MPK_RUNTIME_VGPU_MACHINE_LAUNCH_H
 
+#include "runtime/vgpu/VirtualDriver.h"
 #include "runtime/vgpu/machine/AddressSpace.h"
 #include "runtime/vgpu/machine/Clock.h"
 #include "runtime/vgpu/machine/Kernel.h"
@@ -22,9 +23,14 @@ struct Launch {
   Clock &clock;
   /// Ends the launch early.
   const std::atomic<bool> &stop;
+  std::optional<Checking> checking;
+  std::shared_ptr<const Monitor> monitor;
+  /// Where cooperative groups keep the barrier of grid.sync(). Null in a plain launch.
+  U64 gridWorkspace = 0;
 };
 
-/// Runs a grid to its end on all cores. Throws the first Fault of any of its threads.
+/// Runs a grid to its end on all cores, or on one if it is checked. Throws the first Fault of any
+/// of its threads.
 void runGrid(const Launch &launch);
 
 } // namespace mpk::vgpu

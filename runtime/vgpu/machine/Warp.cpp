@@ -7,7 +7,7 @@
 namespace mpk::vgpu {
 
 Warp::Warp(Block &block, U32 index, const WarpMemory &memory)
-    : WarpMemory(memory), block(block), launch(block.launch), index(index) {
+    : WarpMemory(memory), block(block), launch(block.launch), checker(block.checker), index(index) {
   U64 threads = volume(launch.blockSize) - U64(index) * kWarpSize;
   live = threads >= kWarpSize ? kAllLanes : (Mask(1) << threads) - 1;
   paths.push_back({launch.kernel.ops.data(), live});
@@ -168,9 +168,15 @@ void Warp::runPooled(const std::vector<Path> &group, Mask lanes) {
 
 void Warp::fault(const Op *op, Mask lanes, CUresult code, const std::string &what) const {
   Dim3 thread = coordinates(index * kWarpSize + std::countr_zero(lanes), launch.blockSize);
-  throw Fault(code, "{}; in kernel {}, block ({}, {}, {}), thread ({}, {}, {}), {}", what,
-              launch.kernel.name, block.index[0], block.index[1], block.index[2], thread[0],
-              thread[1], thread[2], launch.kernel.describe(pooledOriginal ? pooledOriginal : op));
+  std::string place =
+      fmt::format("in kernel {}, block ({}, {}, {}), thread ({}, {}, {}), {}", launch.kernel.name,
+                  block.index[0], block.index[1], block.index[2], thread[0], thread[1], thread[2],
+                  launch.kernel.describe(pooledOriginal ? pooledOriginal : op));
+  if (!checker)
+    throw Fault(code, "{}; {}", what, place);
+  throw Fault(code, "{}\n  made {}{}\n  under interleaving {}", what,
+              launch.monitor ? "by " + launch.monitor->nameOfLabel(label) + ", " : "", place,
+              launch.checking->seed);
 }
 
 } // namespace mpk::vgpu

@@ -10,6 +10,7 @@
 namespace mpk::vgpu {
 
 class Block;
+class Checker;
 
 /// The numbers of a mask's set bits, as a range.
 struct SetBits {
@@ -50,6 +51,8 @@ struct PendingCopy {
   U8 bytes;
   U8 sourceBytes;
   U8 lane;
+  /// The checker's.
+  U32 ticket = 0;
 };
 
 /// 32 threads, each with its own progress. Those at the same op form a path and run together.
@@ -143,7 +146,11 @@ private:
 public:
   Block &block;
   const Launch &launch;
+  /// Null in plain mode.
+  Checker *const checker;
   const U32 index;
+  /// See Monitor.
+  U32 label = ~U32(0);
   /// Set by writes that could end another thread's wait.
   bool hasPublished = false;
   /// The outcome of the last barrier.

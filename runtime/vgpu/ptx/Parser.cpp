@@ -186,7 +186,8 @@ private:
       else
         refuse("launch bounds or the kernel's body");
     }
-    source = inlinedAt = {};
+    source = {};
+    inlinedAt = {};
     parseBody(entry);
   }
 
@@ -215,22 +216,23 @@ private:
   }
 
   SourceLine parseSourceLine() {
-    SourceLine place{int(takeInteger()), int(takeInteger())};
-    takeInteger();
-    return place;
+    return {int(takeInteger()), int(takeInteger()), int(takeInteger())};
   }
 
   void parseLocation() {
     source = parseSourceLine();
-    inlinedAt = {};
+    inlinedAt.clear();
     if (!accept(","))
-      return;
+      return void(callers.erase(source));
     expect("function_name");
     take();
     parseDisplacement();
     expect(",");
     expect("inlined_at");
-    inlinedAt = parseSourceLine();
+    SourceLine call = parseSourceLine();
+    inlinedAt = callers[call];
+    inlinedAt.insert(inlinedAt.begin(), call);
+    callers[source] = inlinedAt;
   }
 
   void parseRegisters(Entry &entry, Scope &scope) {
@@ -315,7 +317,9 @@ private:
 
   Module module;
   SourceLine source;
-  SourceLine inlinedAt;
+  std::vector<SourceLine> inlinedAt;
+  /// What each place was last inlined through: `.loc` names only the nearest call.
+  std::map<SourceLine, std::vector<SourceLine>> callers;
 };
 
 } // namespace

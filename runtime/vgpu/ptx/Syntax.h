@@ -26,6 +26,9 @@ struct Operand {
 struct SourceLine {
   int file = 0;
   int line = 0;
+  int column = 0;
+
+  auto operator<=>(const SourceLine &) const = default;
 };
 
 struct Statement {
@@ -36,7 +39,8 @@ struct Statement {
   int scope = 0;
   int line = 0;
   SourceLine source;
-  SourceLine inlinedAt;
+  /// The calls that it is inlined through, innermost first.
+  std::vector<SourceLine> inlinedAt;
 };
 
 struct Variable {

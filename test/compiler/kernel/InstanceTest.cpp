@@ -70,7 +70,8 @@ TEST(TokenLoop, StreamsWhileTheKernelRuns) {
 }
 
 TEST(TokenLoop, ResumesAfterLeavingForAWatchdog) {
-  Device device(Gpu::makeVirtual(rig().artifact.program.options.target, /*hasWatchdog=*/true));
+  Device device(Gpu::makeVirtual(rig().artifact.program.options.target, vgpu::Checking(),
+                                 /*hasWatchdog=*/true));
   GenerationRequest sliced = request(70, 4);
   sliced.watchdogSlice = {};
   Instance instance(device, rig().artifact, rig().weights, {.positions = sliced.positions()});

@@ -100,7 +100,7 @@ TEST_P(WideCuts, MatchTransformersWithTheSameBitsAtEveryRowCount) {
   const std::filesystem::path &folder = wideCut(model, python);
   JsonValue expected = JsonValue::load(folder / "expected.json");
   std::vector<int32_t> ids = cli::idsOf(expected.at("ids"));
-  test::Rig rig(folder, {.target = findTarget(target)});
+  test::Rig rig(folder, {.target = findTarget(target)}, std::nullopt);
   WeightStore cache = WeightStore::open(folder / "cache.safetensors");
 
   auto score = [&](size_t rows, size_t chunk) {

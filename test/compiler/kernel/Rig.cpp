@@ -12,9 +12,9 @@ Compilation lowered(const JsonValue &model, const WeightStore *weights,
 }
 
 Rig::Rig(const JsonValue &model, const std::filesystem::path &weightPath,
-         const CompileOptions &options)
+         const CompileOptions &options, std::optional<vgpu::Checking> checking)
     : weights(WeightStore::open(weightPath)), artifact(lowered(model, &weights, options).build()),
-      device(Gpu::makeVirtual(options.target)) {}
+      device(Gpu::makeVirtual(options.target, checking)) {}
 
 JsonValue realConfig(const std::string &name) {
   return JsonValue::load(sourcePath("models/shapes") / (name + ".json"));

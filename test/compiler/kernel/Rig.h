@@ -11,16 +11,18 @@ namespace mpk::test {
 Compilation lowered(const JsonValue &model, const WeightStore *weights,
                     const CompileOptions &options);
 
-/// A compiled model with its weights and a virtual GPU like its target.
+/// A compiled model with its weights and a virtual GPU like its target, checked unless it is told
+/// not to be.
 struct Rig {
   WeightStore weights;
   Artifact artifact;
   Device device;
 
   Rig(const JsonValue &model, const std::filesystem::path &weightPath,
-      const CompileOptions &options);
-  Rig(const std::filesystem::path &checkpoint, const CompileOptions &options)
-      : Rig(JsonValue::load(checkpoint / "config.json"), checkpoint, options) {}
+      const CompileOptions &options, std::optional<vgpu::Checking> checking = vgpu::Checking());
+  Rig(const std::filesystem::path &checkpoint, const CompileOptions &options,
+      std::optional<vgpu::Checking> checking = vgpu::Checking())
+      : Rig(JsonValue::load(checkpoint / "config.json"), checkpoint, options, checking) {}
 
   Instance instance(InstanceOptions options) const {
     return {device, artifact, weights, std::move(options)};
