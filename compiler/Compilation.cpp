@@ -144,6 +144,19 @@ void Compilation::lower(const CompileOptions &options, bool printsIr) {
   state->readProgram();
 }
 
+void Compilation::replaceProgram(const Program &program) {
+  // MLIR asserts on shapes that this refuses.
+  Operations checked(program);
+  auto old = state->find<task::ProgramOp>();
+  auto locations = [&](const auto &items) { return std::vector(items.size(), old.getLoc()); };
+  mlir::OpBuilder builder(old);
+  createProgram(builder, old.getLoc(),
+                {program, locations(program.buffers), locations(program.operators),
+                 locations(program.tasks)});
+  old.erase();
+  state->readProgram();
+}
+
 std::string Compilation::taskIr() const { return print(*state->module); }
 
 const Program &Compilation::program() const { return state->program.value(); }

@@ -30,6 +30,8 @@ public:
   void lower(const CompileOptions &options, bool printsIr = false);
 
   // These need it lowered. Those that generate code verify first, and throw Failure if unsafe.
+  /// `program` must compute the same graph: it is this one with another schedule.
+  void replaceProgram(const Program &program);
   std::string taskIr() const;
   const Program &program() const;
   Finding verify() const;

@@ -68,12 +68,18 @@ class Task_Declaration<string mnemonic>
 def Task_ProgramOp
     : Task_Op<"program", [IsolatedFromAbove, NoRegionArguments, NoTerminator, SingleBlock]> {
   let summary = "One step, for one GPU";
+  let description = [{
+    A task that has no work in a step skips its waits, unless `idle_tasks_wait` is set. `tiled_for`
+    is the number of workers that the tiles were cut for, where a schedule has changed `workers`.
+  }];
   let arguments = (ins DictionaryAttr:$target, Task_Size:$workers, Task_Size:$max_rows,
-                       Task_Size:$max_context, Task_Size:$page_size, UnitAttr:$precise);
+                       Task_Size:$max_context, Task_Size:$page_size, UnitAttr:$precise,
+                       OptionalAttr<Task_Size>:$tiled_for, UnitAttr:$idle_tasks_wait);
   let regions = (region SizedRegion<1>:$step);
   let assemblyFormat = [{
     `target` $target `workers` $workers `max_rows` $max_rows `max_context` $max_context
-    `page_size` $page_size (`precise` $precise^)? attr-dict-with-keyword $step
+    `page_size` $page_size (`precise` $precise^)? (`tiled_for` $tiled_for^)?
+    (`idle_tasks_wait` $idle_tasks_wait^)? attr-dict-with-keyword $step
   }];
   let hasRegionVerifier = 1;
 }

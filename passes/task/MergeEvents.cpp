@@ -38,7 +38,7 @@ private:
   };
 
   bool isImplied(const Ordering &ordering, uint32_t task, size_t which) const {
-    if (!ordering.isActive(task))
+    if (ordering.skipsWaits(task))
       return true;
     const auto &waits = program.tasks[task].waits;
     const Ordering::Clock *needed = ordering.afterWait(task, waits[which]);

@@ -14,7 +14,8 @@ std::vector<Ordering> Ordering::ofAllForms(const Program &program, const Operati
 }
 
 Ordering::Ordering(const Program &program, const Operations &operations, int64_t lastPosition)
-    : workerCount(program.options.workers), events(program.events.size(), {zero()}) {
+    : workerCount(program.options.workers), idleTasksWait(program.idleTasksWait),
+      events(program.events.size(), {zero()}) {
   for (uint32_t task = 0; task < program.tasks.size(); ++task)
     for (uint32_t event : program.tasks[task].signals) {
       ++events[event].signals;
@@ -53,7 +54,7 @@ Ordering::Clock Ordering::atTurn(uint32_t task) const {
 
 const Ordering::Clock *Ordering::afterWait(uint32_t task, Schedule::Wait wait) const {
   const Event &event = events[wait.event];
-  bool isKnown = active[task] && wait.count == event.signals && event.lastSignaller < task;
+  bool isKnown = !skipsWaits(task) && wait.count == event.signals && event.lastSignaller < task;
   return isKnown ? &event.clock : nullptr;
 }
 

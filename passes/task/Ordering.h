@@ -16,6 +16,7 @@ public:
   static std::vector<Ordering> ofAllForms(const Program &program, const Operations &operations);
 
   bool isActive(uint32_t task) const { return active[task]; }
+  bool skipsWaits(uint32_t task) const { return !active[task] && !idleTasksWait; }
   /// When the task has finished waiting.
   const Clock &atStart(uint32_t task) const { return starts[task]; }
   /// When its worker reaches the task.
@@ -42,6 +43,7 @@ private:
   Ordering(const Program &program, const Operations &operations, int64_t lastPosition);
 
   size_t workerCount;
+  bool idleTasksWait;
   std::vector<uint32_t> workers;
   std::vector<uint32_t> places;
   std::vector<std::optional<uint32_t>> previousInQueue;

@@ -13,9 +13,6 @@ namespace mpk {
 
 namespace {
 
-/// So that no cache line holds two buffers.
-constexpr int64_t kAlignment = 128;
-
 /// When a buffer is in use, in one form of step.
 struct Lifetime {
   /// What has ended before any use starts.
@@ -53,7 +50,7 @@ int64_t firstFit(std::vector<Range> taken, int64_t bytes) {
   int64_t offset = 0;
   for (Range range : taken)
     if (range.overlaps({offset, offset + bytes}))
-      offset = roundUp(range.end, kAlignment);
+      offset = roundUp(range.end, kScratchAlignment);
   return offset;
 }
 

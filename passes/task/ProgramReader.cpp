@@ -94,6 +94,8 @@ LocatedProgram readProgram(task::ProgramOp op) {
   LocatedProgram located;
   Program &program = located.program;
   program.options = readOptions(op);
+  program.tiledFor = op.getTiledFor();
+  program.idleTasksWait = op.getIdleTasksWait();
   Indices indices;
   for (mlir::Operation &child : op.getOps()) {
     if (auto buffer = dyn_cast<task::BufferOp>(child)) {

@@ -5,6 +5,10 @@ using namespace mlir;
 namespace mpk {
 namespace {
 
+IntegerAttr optionalInteger(Builder &builder, std::optional<int64_t> value) {
+  return value ? builder.getI64IntegerAttr(*value) : IntegerAttr();
+}
+
 class BodyWriter {
 public:
   BodyWriter(Block &body, MLIRContext *context, const LocatedProgram &located)
@@ -24,10 +28,6 @@ public:
   }
 
 private:
-  IntegerAttr optionalInteger(std::optional<int64_t> value) {
-    return value ? builder.getI64IntegerAttr(*value) : IntegerAttr();
-  }
-
   /// Not a dense array, whose floats are printed to seven digits only.
   DenseElementsAttr frequenciesOf(const Buffer &buffer) {
     if (buffer.kind != BufferKind::Rotary)
@@ -46,7 +46,7 @@ private:
     return buffers[index] = task::BufferOp::create(
                builder, located.bufferLocations[index], builder.getType<task::BufferType>(),
                buffer.name, static_cast<task::BufferKind>(buffer.kind),
-               optionalInteger(buffer.offset), frequenciesOf(buffer),
+               optionalInteger(builder, buffer.offset), frequenciesOf(buffer),
                MemRefType::get(buffer.shape, elements[static_cast<int>(buffer.type)]));
   }
 
@@ -98,8 +98,8 @@ private:
     SmallVector<Value> signals;
     for (uint32_t event : task.signals)
       signals.push_back(declareEvent(event, location));
-    task::RunOp::create(builder, location, source, tile, optionalInteger(task.worker), waits,
-                        counts, signals);
+    task::RunOp::create(builder, location, source, tile, optionalInteger(builder, task.worker),
+                        waits, counts, signals);
   }
 
   OpBuilder builder;
@@ -124,9 +124,10 @@ task::ProgramOp createProgram(OpBuilder &builder, Location location,
        integer("arch", target.arch), integer("sm_count", target.smCount),
        integer("shared_bytes", target.sharedBytes), integer("memory_bytes", target.memoryBytes),
        integer("gb_per_s", target.gigabytesPerSecond)});
-  auto op =
-      task::ProgramOp::create(builder, location, description, options.workers, options.maxRows,
-                              options.maxContext, options.pageSize, options.precise);
+  auto op = task::ProgramOp::create(
+      builder, location, description, options.workers, options.maxRows, options.maxContext,
+      options.pageSize, options.precise, optionalInteger(builder, located.program.tiledFor),
+      located.program.idleTasksWait);
   BodyWriter(op.getStep().emplaceBlock(), builder.getContext(), located).write();
   return op;
 }

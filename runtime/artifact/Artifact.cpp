@@ -106,6 +106,8 @@ Artifact decodeRunnable(const json &payload, const StoredArtifact &stored) {
   artifact.graph = stored.graph;
   Program &program = artifact.program;
   program.options = stored.options;
+  program.tiledFor = optionalOf<int64_t>(payload.value("tiled_for", json()));
+  program.idleTasksWait = payload.value("idle_tasks_wait", false);
   payload.at("events").get_to(program.events);
   for (const json &entry : payload.at("buffers"))
     program.buffers.push_back(decodeBuffer(entry));
@@ -140,6 +142,8 @@ std::string encodeArtifact(const Artifact &artifact) {
                   {"registers", kernel.resources.registers},
                   {"spill_bytes", kernel.resources.spillBytes},
                   {"stack_bytes", kernel.resources.stackBytes}};
+  payload["tiled_for"] = nullable(program.tiledFor);
+  payload["idle_tasks_wait"] = program.idleTasksWait;
   payload["buffers"] = encodeAll(program.buffers);
   payload["operators"] = encodeAll(program.operators);
   payload["events"] = program.events;

@@ -39,21 +39,25 @@ TaskDescriptor describeOperator(const Program &program, const Operation &operati
 }
 
 void enqueue(std::vector<TaskDescriptor> &queue, TaskDescriptor work, const Task &task,
-             const std::vector<std::vector<uint32_t>> &signallers) {
+             const std::vector<std::vector<uint32_t>> &signallers, bool waitsWhenIdle) {
   TaskDescriptor relay{};
   relay.kind = device::kRelayKind;
-  relay.activeFrom = work.activeFrom;
+  relay.activeFrom = waitsWhenIdle ? 0 : work.activeFrom;
   relay.id = work.id;
 
+  auto relayWaits = [&] {
+    TaskDescriptor &before = queue.emplace_back(relay);
+    before.waitCount = std::exchange(work.waitCount, 0);
+    std::ranges::copy(work.waits, before.waits);
+  };
   for (Schedule::Wait wait : task.waits) {
-    if (work.waitCount == device::kMaxWaits) {
-      TaskDescriptor &before = queue.emplace_back(relay);
-      before.waitCount = std::exchange(work.waitCount, 0);
-      std::ranges::copy(work.waits, before.waits);
-    }
+    if (work.waitCount == device::kMaxWaits)
+      relayWaits();
     work.waits[work.waitCount++] = {wait.event, wait.count,
                                     static_cast<uint32_t>(signallers[wait.event].size())};
   }
+  if (work.waitCount != 0 && relay.activeFrom != work.activeFrom)
+    relayWaits();
   queue.push_back(work);
   for (uint32_t event : task.signals) {
     if (queue.back().signalCount == device::kMaxSignals)
@@ -83,7 +87,7 @@ Queues linkQueues(const Artifact &artifact, const Operations &operations,
     for (int axis : {0, 1})
       work.tile[axis] = {static_cast<uint32_t>(task.tile[axis].begin),
                          static_cast<uint32_t>(task.tile[axis].end)};
-    enqueue(byWorker[*task.worker], work, task, signallers);
+    enqueue(byWorker[*task.worker], work, task, signallers, program.idleTasksWait);
   }
 
   Queues queues{{}, {0}};

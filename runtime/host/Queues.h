@@ -14,7 +14,7 @@ struct Queues {
 };
 
 /// `addresses` has one for each buffer. A task with more waits or signals than a descriptor holds
-/// gets relay entries before or after it.
+/// gets relay entries before or after it. So do waits that must hold while their task is idle.
 Queues linkQueues(const Artifact &artifact, const Operations &operations,
                   std::span<const uint64_t> addresses);
 

@@ -3,6 +3,9 @@
 #include "runtime/support/Arithmetic.h"
 #include "runtime/support/Error.h"
 
+#include <algorithm>
+#include <numeric>
+
 namespace mpk {
 namespace {
 
@@ -40,10 +43,16 @@ std::vector<std::vector<uint32_t>> Program::signallers() const {
 
 std::vector<std::string> Program::taskNames() const {
   std::vector<uint32_t> counts(operators.size());
-  std::vector<std::string> names;
-  names.reserve(tasks.size());
-  for (const Task &task : tasks)
-    names.push_back(fmt::format("{}#{}", operators[task.source].name, counts[task.source]++));
+  std::vector<uint32_t> byTile(tasks.size());
+  std::iota(byTile.begin(), byTile.end(), 0);
+  std::ranges::sort(byTile, {}, [&](uint32_t task) {
+    return std::tuple(tasks[task].tile[0].begin, tasks[task].tile[1].begin, task);
+  });
+  std::vector<std::string> names(tasks.size());
+  for (uint32_t task : byTile) {
+    uint32_t source = tasks[task].source;
+    names[task] = fmt::format("{}#{}", operators[source].name, counts[source]++);
+  }
   return names;
 }
 

@@ -25,6 +25,9 @@ using Tile = std::array<Range, 2>;
 
 enum class BufferKind { Weight, Rotary, Cache, Scratch, Output };
 
+/// Where the compiler chooses offsets, so that no cache line holds two buffers.
+constexpr int64_t kScratchAlignment = 128;
+
 struct Buffer {
   std::string name;
   BufferKind kind = BufferKind::Scratch;
@@ -72,10 +75,14 @@ struct Program {
   std::vector<Operator> operators;
   std::vector<std::string> events;
   std::vector<Task> tasks;
+  /// The workers that the tiles were cut for, if a schedule has since changed their number.
+  std::optional<int64_t> tiledFor;
+  /// A task that has no work in a step keeps its waits, because the schedule relies on them.
+  bool idleTasksWait = false;
 
   /// The tasks that signal each event, in order.
   std::vector<std::vector<uint32_t>> signallers() const;
-  /// The operator's name, `#`, and the task's place among that operator's.
+  /// The operator's name, `#`, and the rank of the task's tile. Reordering does not change it.
   std::vector<std::string> taskNames() const;
   int64_t arenaBytes() const;
   int64_t bytesOfKind(BufferKind kind) const;

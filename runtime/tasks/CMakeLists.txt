@@ -1,4 +1,4 @@
 mpk_library(MpkTasks
   SOURCES Argmax.cpp Attention.cpp Embedding.cpp Linear.cpp Norm.cpp Operation.cpp Operations.cpp
-          Pointwise.cpp Proof.cpp ScheduleWriter.cpp
+          Pointwise.cpp Proof.cpp ScheduleFile.cpp ScheduleWriter.cpp StaticSchedule.cpp
   LINKS MpkProgram MpkVerify)

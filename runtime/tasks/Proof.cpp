@@ -5,22 +5,6 @@
 namespace mpk {
 namespace {
 
-Schedule::Buffer declare(const Buffer &buffer) {
-  using Kind = Schedule::BufferKind;
-  switch (buffer.kind) {
-  case BufferKind::Weight:
-  case BufferKind::Rotary:
-    return {buffer.name, Kind::Weight, buffer.bytes(), std::nullopt};
-  case BufferKind::Cache:
-    return {buffer.name, Kind::State, buffer.rows() * kMaxSplits, std::nullopt};
-  case BufferKind::Scratch:
-    return {buffer.name, Kind::Scratch, buffer.bytes(), buffer.offset};
-  case BufferKind::Output:
-    break;
-  }
-  return {buffer.name, Kind::Output, buffer.bytes(), std::nullopt};
-}
-
 Schedule::Region regionOf(const Buffer &buffer, const Access &access) {
   // In a cache, one byte stands for all the positions of one head in one split.
   bool isLogical = buffer.kind == BufferKind::Cache;
@@ -36,12 +20,28 @@ Schedule::Region regionOf(const Buffer &buffer, const Access &access) {
 
 } // namespace
 
+Schedule::Buffer skeletonOf(const Buffer &buffer) {
+  using Kind = Schedule::BufferKind;
+  switch (buffer.kind) {
+  case BufferKind::Weight:
+  case BufferKind::Rotary:
+    return {buffer.name, Kind::Weight, buffer.bytes(), std::nullopt};
+  case BufferKind::Cache:
+    return {buffer.name, Kind::State, buffer.rows() * kMaxSplits, std::nullopt};
+  case BufferKind::Scratch:
+    return {buffer.name, Kind::Scratch, buffer.bytes(), buffer.offset};
+  case BufferKind::Output:
+    break;
+  }
+  return {buffer.name, Kind::Output, buffer.bytes(), std::nullopt};
+}
+
 Schedule scheduleOf(const Program &program, const Operations &operations, int64_t lastPosition) {
   Schedule schedule;
   schedule.workers = program.options.workers;
   schedule.events = program.events;
   for (const Buffer &buffer : program.buffers)
-    schedule.buffers.push_back(declare(buffer));
+    schedule.buffers.push_back(skeletonOf(buffer));
   std::vector<std::string> names = program.taskNames();
   for (size_t i = 0; i < program.tasks.size(); ++i) {
     const Task &task = program.tasks[i];
@@ -49,9 +49,11 @@ Schedule scheduleOf(const Program &program, const Operations &operations, int64_
     skeleton.name = std::move(names[i]);
     skeleton.worker = task.worker;
     skeleton.signals = task.signals;
-    if (operations.activeFrom(task) > lastPosition)
+    bool isActive = operations.activeFrom(task) <= lastPosition;
+    if (isActive || program.idleTasksWait)
+      skeleton.waits = task.waits;
+    if (!isActive)
       continue;
-    skeleton.waits = task.waits;
     for (const Access &access : operations.accesses(task))
       (access.writes ? skeleton.writes : skeleton.reads)
           .push_back(regionOf(program.buffers[access.buffer], access));
@@ -75,6 +77,11 @@ Finding verifyProgram(const Program &program, const Operations &operations) {
   return {};
 }
 
+void requireSafe(const Finding &finding) {
+  if (!finding.isSafe())
+    throw Failure("the schedule is not safe: {}: {}", toString(finding.verdict), finding.message);
+}
+
 Operations proveRunnable(const Program &program) {
   Operations operations(program);
   requireWorkers(program);
@@ -83,8 +90,7 @@ Operations proveRunnable(const Program &program) {
       throw BadInput("buffer '{}' has no offset; mpk-plan-memory gives it one", buffer.name);
   program.logitsBuffer();
   program.tokenBuffer();
-  if (Finding finding = verifyProgram(program, operations); !finding.isSafe())
-    throw Failure("the schedule is not safe: {}: {}", toString(finding.verdict), finding.message);
+  requireSafe(verifyProgram(program, operations));
   return operations;
 }
 

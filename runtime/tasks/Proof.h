@@ -6,12 +6,17 @@
 
 namespace mpk {
 
+Schedule::Buffer skeletonOf(const Buffer &buffer);
+
 /// The skeleton of a step whose last position is `lastPosition`, with the program's tasks, events
-/// and buffers in their order. A task that is not active then only signals.
+/// and buffers in their order. A task that is not active then touches nothing.
 Schedule scheduleOf(const Program &program, const Operations &operations, int64_t lastPosition);
 
 /// Verifies every form of step, and that the last task follows all others in each.
 Finding verifyProgram(const Program &program, const Operations &operations);
+
+/// Throws Failure, with the verifier's message, unless the finding is safe.
+void requireSafe(const Finding &finding);
 
 /// The gate before code generation and before a launch. Throws BadInput unless the program has its
 /// workers, offsets and outputs, and Failure unless it is safe.

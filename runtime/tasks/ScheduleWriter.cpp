@@ -1,6 +1,7 @@
 #include "runtime/tasks/ScheduleWriter.h"
 
 #include "runtime/tasks/Proof.h"
+#include "runtime/verify/ScheduleJson.h"
 
 #include <fmt/format.h>
 
@@ -16,10 +17,9 @@ std::string joined(const Items &items, std::string_view separator, Print print) 
 }
 
 std::string describe(const Schedule::Buffer &buffer) {
-  constexpr std::string_view kKinds[] = {"input", "weight", "state", "scratch", "output"};
   return fmt::format(
       R"({{"name": {}, "kind": "{}", "bytes": {}{}}})", quoteJson(buffer.name),
-      kKinds[static_cast<int>(buffer.kind)], buffer.bytes,
+      toString(buffer.kind), buffer.bytes,
       buffer.arenaOffset ? fmt::format(R"(, "arena_offset": {})", *buffer.arenaOffset) : "");
 }
 
@@ -45,9 +45,24 @@ std::string describe(const Schedule &schedule, const Schedule::Task &task,
 
 } // namespace
 
+Schedule publishedSchedule(const Program &program, const Operations &operations) {
+  Schedule schedule = scheduleOf(program, operations, operations.stepForms().back());
+  auto mayBeIdle = [&](size_t task) { return operations.activeFrom(program.tasks[task]) > 0; };
+  std::vector<bool> isAlwaysRead(program.buffers.size());
+  for (size_t task = 0; task < schedule.tasks.size(); ++task)
+    for (const Schedule::Region &region : schedule.tasks[task].reads)
+      if (!mayBeIdle(task) && program.buffers[region.buffer].kind == BufferKind::Scratch)
+        isAlwaysRead[region.buffer] = true;
+  for (size_t task = 0; task < schedule.tasks.size(); ++task)
+    for (const Schedule::Region &region : schedule.tasks[task].writes)
+      if (mayBeIdle(task) && isAlwaysRead[region.buffer])
+        schedule.tasks[task].reads.push_back(region);
+  return schedule;
+}
+
 std::string writeScheduleJson(const Program &program) {
   Operations operations(program);
-  Schedule schedule = scheduleOf(program, operations, operations.stepForms().back());
+  Schedule schedule = publishedSchedule(program, operations);
   std::vector<std::string> tasks;
   for (size_t i = 0; i < program.tasks.size(); ++i) {
     const Task &task = program.tasks[i];
@@ -62,7 +77,7 @@ std::string writeScheduleJson(const Program &program) {
   constexpr std::string_view kNextLine = ",\n    ";
   return fmt::format(
       R"({{
-  "format": "mpk.schedule", "version": 1, "workers": {},
+  "format": "mpk.schedule", "version": 1, "workers": {}, "tiled_for": {},
   "buffers": [
     {}
   ],
@@ -74,7 +89,7 @@ std::string writeScheduleJson(const Program &program) {
   ]
 }}
 )",
-      schedule.workers,
+      schedule.workers, program.tiledFor.value_or(schedule.workers),
       joined(schedule.buffers, kNextLine, [](const auto &each) { return describe(each); }),
       joined(schedule.events, kNextLine, quoteJson), fmt::join(tasks, kNextLine));
 }

@@ -1,11 +1,15 @@
 #ifndef MPK_RUNTIME_TASKS_SCHEDULEWRITER_H
 #define MPK_RUNTIME_TASKS_SCHEDULEWRITER_H
 
-#include "runtime/program/Program.h"
+#include "runtime/tasks/Operations.h"
 
 namespace mpk {
 
-/// The form of step in which every task is active, in the format of docs/schedule-format.md.
+/// The form of step in which every task is active. It stands for the others too: a task that may be
+/// idle also reads what it would then pass on unchanged.
+Schedule publishedSchedule(const Program &program, const Operations &operations);
+
+/// That schedule in the format of docs/schedule-format.md.
 std::string writeScheduleJson(const Program &program);
 
 } // namespace mpk

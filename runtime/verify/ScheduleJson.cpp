@@ -44,13 +44,14 @@ private:
   std::unordered_map<std::string_view, uint32_t> indices;
 };
 
+constexpr std::string_view kKindNames[] = {"input", "weight", "state", "scratch", "output"};
+
 Schedule::BufferKind readKind(const JsonValue &kind) {
-  constexpr std::string_view kNames[] = {"input", "weight", "state", "scratch", "output"};
-  const auto *found = std::ranges::find(kNames, kind.string());
-  if (found == std::end(kNames))
+  const auto *found = std::ranges::find(kKindNames, kind.string());
+  if (found == std::end(kKindNames))
     kind.refuse(
-        fmt::format("expected one of {}, found {}", fmt::join(kNames, ", "), kind.excerpt()));
-  return static_cast<Schedule::BufferKind>(found - kNames);
+        fmt::format("expected one of {}, found {}", fmt::join(kKindNames, ", "), kind.excerpt()));
+  return static_cast<Schedule::BufferKind>(found - kKindNames);
 }
 
 class ScheduleReader {
@@ -122,5 +123,7 @@ Schedule readSchedule(const JsonValue &document) {
     document.refuse(finding.message);
   return schedule;
 }
+
+std::string_view toString(Schedule::BufferKind kind) { return kKindNames[static_cast<int>(kind)]; }
 
 } // namespace mpk

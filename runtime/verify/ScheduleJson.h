@@ -10,6 +10,9 @@ namespace mpk {
 /// BadInput if the schedule is malformed. Only the limit on pieces is left to verifySchedule.
 Schedule readSchedule(const JsonValue &document);
 
+/// As the format spells it.
+std::string_view toString(Schedule::BufferKind kind);
+
 } // namespace mpk
 
 #endif

@@ -13,16 +13,16 @@ Model::Model(ModelFiles files, const ModelArguments &arguments,
   std::string bytes = readFile(where.definition);
   if (where.weights)
     store = WeightStore::open(*where.weights);
+  if (arguments.schedule) {
+    schedule.emplace(JsonValue::load(*arguments.schedule));
+    this->arguments.workers = schedule->tiledFor(arguments.workers);
+  }
   switch (formOf(where.definition, bytes)) {
   case FileForm::Artifact:
     openArtifact(bytes);
     break;
   case FileForm::Ir:
-    compilation = Compilation::fromIr(bytes, origin);
-    if (compilation->isLowered() && overridden(program().options) != program().options)
-      throw BadInput("{}: it is already lowered, with other options; leave them out, or start from "
-                     "its --emit graph-ir",
-                     origin);
+    openIr(bytes);
     break;
   case FileForm::Json:
     document = JsonValue::parse(bytes, origin);
@@ -35,13 +35,31 @@ void Model::openArtifact(std::string_view bytes) {
   std::string origin = where.definition.string();
   StoredArtifact stored = decodeArtifact(bytes, origin);
   storedGraph = std::move(stored.graph);
+  if (schedule && stored.runnable)
+    stored.options.workers = stored.runnable->program.tiledFor.value_or(stored.options.workers);
   storedOptions = stored.options;
   if (overridden(stored.options).resolved(stored.options.maxContext) != stored.options)
     say(fmt::format("{} was compiled with other options, so its graph is compiled again", origin));
   else if (!stored.runnable)
     say(fmt::format("{} is from another release, so its graph is compiled again", origin));
   else
+    storedProgram = stored.runnable->program;
+  if (storedProgram && !schedule)
     built = std::move(stored.runnable);
+}
+
+void Model::openIr(std::string_view text) {
+  std::string origin = where.definition.string();
+  compilation = Compilation::fromIr(text, origin);
+  if (!compilation->isLowered())
+    return;
+  if (schedule)
+    arguments.workers.reset();
+  if (const CompileOptions &options = compilation->program().options;
+      overridden(options) != options)
+    throw BadInput("{}: it is already lowered, with other options; leave them out, or start from "
+                   "its --emit graph-ir",
+                   origin);
 }
 
 CompileOptions Model::overridden(CompileOptions base) const {
@@ -72,6 +90,12 @@ const Compilation &Model::lowered() {
     if (!storedOptions && !arguments.target)
       base.target = defaultTarget();
     compilation->lower(overridden(base), arguments.printsIr);
+    if (storedProgram)
+      compilation->replaceProgram(*storedProgram);
+  }
+  if (schedule) {
+    compilation->replaceProgram(schedule->applyTo(compilation->program()));
+    schedule.reset();
   }
   return *compilation;
 }

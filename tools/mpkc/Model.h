@@ -2,6 +2,7 @@
 #define MPK_TOOLS_MPKC_MODEL_H
 
 #include "compiler/Compilation.h"
+#include "runtime/tasks/ScheduleFile.h"
 #include "tools/mpkc/ModelFiles.h"
 
 #include <functional>
@@ -27,6 +28,7 @@ public:
 
 private:
   void openArtifact(std::string_view bytes);
+  void openIr(std::string_view text);
   /// `base` with the options that were given.
   CompileOptions overridden(CompileOptions base) const;
 
@@ -36,6 +38,10 @@ private:
   std::optional<WeightStore> store;
   std::optional<JsonValue> document;
   std::optional<CompileOptions> storedOptions;
+  /// An artifact's own, if it suits the options. Its graph alone may give another schedule.
+  std::optional<Program> storedProgram;
+  /// `--schedule`, until it is applied.
+  std::optional<ScheduleFile> schedule;
   std::optional<Compilation> compilation;
   std::optional<Artifact> built;
   std::string storedGraph;

@@ -1,0 +1,116 @@
+#include "runtime/tasks/ScheduleFile.h"
+
+#include "runtime/tasks/Proof.h"
+#include "runtime/tasks/StaticSchedule.h"
+#include "runtime/verify/Form.h"
+#include "runtime/verify/ScheduleJson.h"
+
+#include <nlohmann/json.hpp>
+
+namespace mpk {
+namespace {
+
+constexpr std::string_view kAdvice =
+    "start from `--emit schedule-json` of the same model, with the same options";
+
+/// For what a file may repeat but cannot change.
+void expectUnchanged(const JsonValue &object, std::string_view key, const nlohmann::json &actual) {
+  if (std::optional<JsonValue> given = object.find(key); given && given->raw() != actual)
+    given->refuse(fmt::format("found {}, but in the model {} has {}, which a schedule cannot "
+                              "change; {}",
+                              given->excerpt(), object.at("name").excerpt(), actual.dump(),
+                              kAdvice));
+}
+
+} // namespace
+
+ScheduleFile::ScheduleFile(JsonValue json)
+    : document(std::move(json)), schedule(readSchedule(document)) {}
+
+int64_t ScheduleFile::tiledFor(std::optional<int64_t> asked) const {
+  std::optional<JsonValue> stated = document.find("tiled_for");
+  if (!stated)
+    return asked.value_or(schedule.workers);
+  int64_t workers = stated->integer(1, verify::kMaxWorkers);
+  if (asked && *asked != workers && *asked != schedule.workers)
+    document.refuse(fmt::format("it has {} workers and is tiled for {}, but --workers is {}; leave "
+                                "that out",
+                                schedule.workers, workers, *asked));
+  return workers;
+}
+
+Program ScheduleFile::applyTo(const Program &program) const {
+  if (const Target &target = program.options.target; schedule.workers > target.smCount)
+    document.at("workers").refuse(
+        fmt::format("found {}, but each needs an SM of its own; {} takes 1 to {}", schedule.workers,
+                    target.name, target.smCount));
+  Program edited = program;
+  edited.options.workers = schedule.workers;
+  edited.tiledFor = program.tiledFor.value_or(program.options.workers);
+  if (edited.tiledFor == edited.options.workers)
+    edited.tiledFor.reset();
+  edited.events = schedule.events;
+  takeTasks(edited);
+  takeOffsets(edited);
+  try {
+    // The file's offsets are left out of `operations`, so that the verifier is first to judge them.
+    makeStatic(edited, Operations(program));
+    proveRunnable(edited);
+  } catch (const BadInput &error) {
+    document.refuse(error.what());
+  } catch (const Failure &error) {
+    throw Failure("{}: {}", document.place(), error.what());
+  }
+  return edited;
+}
+
+void ScheduleFile::takeOffsets(Program &program) const {
+  std::map<std::string_view, Buffer *> byName;
+  for (Buffer &buffer : program.buffers) {
+    buffer.offset.reset();
+    byName[buffer.name] = &buffer;
+  }
+  std::vector<JsonValue> entries = document.at("buffers").elements();
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const Schedule::Buffer &given = schedule.buffers[i];
+    auto found = byName.find(given.name);
+    if (found == byName.end())
+      entries[i].refuse(
+          fmt::format("the model has no buffer {}; {}", quoteJson(given.name), kAdvice));
+    Schedule::Buffer actual = skeletonOf(*found->second);
+    expectUnchanged(entries[i], "kind", toString(actual.kind));
+    expectUnchanged(entries[i], "bytes", actual.bytes);
+    found->second->offset = given.arenaOffset;
+  }
+}
+
+void ScheduleFile::takeTasks(Program &program) const {
+  std::vector<std::string> names = program.taskNames();
+  std::map<std::string_view, const Task *> unlisted;
+  for (size_t i = 0; i < names.size(); ++i)
+    unlisted[names[i]] = &program.tasks[i];
+
+  std::vector<Task> tasks;
+  std::vector<JsonValue> entries = document.at("tasks").elements();
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const Schedule::Task &given = schedule.tasks[i];
+    auto found = unlisted.extract(given.name);
+    if (!found)
+      entries[i].refuse(
+          fmt::format("the model has no task {}; {}", quoteJson(given.name), kAdvice));
+    const Task &task = *found.mapped();
+    expectUnchanged(entries[i], "operator", program.operators[task.source].name);
+    expectUnchanged(entries[i], "kind", program.operators[task.source].kind);
+    expectUnchanged(
+        entries[i], "tile",
+        {{task.tile[0].begin, task.tile[0].end}, {task.tile[1].begin, task.tile[1].end}});
+    tasks.push_back({task.source, task.tile, given.worker, given.waits, given.signals});
+  }
+  if (!unlisted.empty())
+    document.at("tasks").refuse(
+        fmt::format("it lacks {} of the model's {} tasks, such as {}; list each one once",
+                    unlisted.size(), names.size(), quoteJson(unlisted.begin()->first)));
+  program.tasks = std::move(tasks);
+}
+
+} // namespace mpk

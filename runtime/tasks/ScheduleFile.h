@@ -1,0 +1,34 @@
+#ifndef MPK_RUNTIME_TASKS_SCHEDULEFILE_H
+#define MPK_RUNTIME_TASKS_SCHEDULEFILE_H
+
+#include "runtime/program/Program.h"
+#include "runtime/support/Json.h"
+
+namespace mpk {
+
+/// What writeScheduleJson wrote, after any edits.
+class ScheduleFile {
+public:
+  /// Throws BadInput if it is malformed.
+  explicit ScheduleFile(JsonValue json);
+
+  /// The workers to tile a model for, so that it has this file's tasks. `asked` is `--workers`.
+  /// Throws BadInput if the two disagree.
+  int64_t tiledFor(std::optional<int64_t> asked) const;
+
+  /// `program` with this file's workers, order, events and arena offsets, ready to launch. The
+  /// file's regions are never looked at. Throws BadInput if the file does not fit the program, and
+  /// Failure if the result is not safe.
+  Program applyTo(const Program &program) const;
+
+private:
+  void takeOffsets(Program &program) const;
+  void takeTasks(Program &program) const;
+
+  JsonValue document;
+  Schedule schedule;
+};
+
+} // namespace mpk
+
+#endif
