@@ -109,8 +109,8 @@ void Checker::check(const Use &use) {
     if (!written)
       return;
     ByteMask unwritten = use.reads ? bytes & ~written[offset / kGranuleBytes] : 0;
-    if (unwritten && (record.elementBytes ||
-                      (unwritten & ~ignoredBytes(launch.kernel.infoOf(use.op), extent))))
+    if (unwritten &&
+        (record.elementBytes || (unwritten & ~ignoredBytes(launch.kernel.infoOf(use.op), extent))))
       report(use, "read of unwritten memory", "nothing has written all of those bytes");
     if (use.writes)
       written[offset / kGranuleBytes] |= bytes;

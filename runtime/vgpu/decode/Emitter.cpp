@@ -66,7 +66,7 @@ size_t Emitter::which(std::initializer_list<std::string_view> modifiers) const {
 }
 
 Space Emitter::space() const {
-  if (has("shared") || has("shared::cta"))
+  if (has("shared") || has("shared::cta") || has("shared::cluster"))
     return Space::Shared;
   if (has("global") || has("const"))
     return Space::Global;

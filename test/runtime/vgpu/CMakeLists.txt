@@ -3,10 +3,12 @@ target_compile_options(MpkTestGpu PRIVATE -O0)
 
 mpk_test(InstructionTest
          SOURCES BitCases.cpp ConversionCases.cpp FloatCases.cpp InstructionTest.cpp
-                 IntegerCases.cpp MatrixTest.cpp MemoryCases.cpp WarpCases.cpp
+                 IntegerCases.cpp MatrixTest.cpp MemoryCases.cpp WarpCases.cpp AsyncCases.cpp
          LINKS MpkTestGpu)
 mpk_test(VirtualGpuTest SOURCES ExecutionTest.cpp StrictnessTest.cpp VirtualDriverTest.cpp
          LINKS MpkTestGpu)
+mpk_test(AsyncTest SOURCES AsyncTest.cpp check/AsyncLitmusTest.cpp LINKS MpkTestGpu)
+add_subdirectory(libraries)
 
 add_library(MpkFakeCuda SHARED FakeCuda.cpp)
 set_target_properties(MpkFakeCuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1

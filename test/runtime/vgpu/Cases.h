@@ -54,6 +54,7 @@ Cases floatCases();
 Cases conversionCases();
 Cases memoryCases();
 Cases warpCases();
+Cases asyncCases();
 
 /// Those that MatrixTest runs.
 std::vector<std::string> matrixOpcodes();

@@ -197,12 +197,13 @@ TEST(Instructions, Float) { check(floatCases()); }
 TEST(Instructions, Conversion) { check(conversionCases()); }
 TEST(Instructions, Memory) { check(memoryCases()); }
 TEST(Instructions, Warp) { check(warpCases()); }
+TEST(Instructions, Async) { check(asyncCases()); }
 
 TEST(Instructions, EveryFormHasACase) {
   std::vector<std::string> matrix = matrixOpcodes();
   std::set<std::string> words(matrix.begin(), matrix.end());
-  for (const Cases &cases :
-       {integerCases(), bitCases(), floatCases(), conversionCases(), memoryCases(), warpCases()}) {
+  for (const Cases &cases : {integerCases(), bitCases(), floatCases(), conversionCases(),
+                             memoryCases(), warpCases(), asyncCases()}) {
     for (const Case &test : cases) {
       std::istringstream text(test.ptx);
       for (std::string word; text >> word;)

@@ -156,6 +156,15 @@ TEST(AsyncLitmus, AnMbarrierIsUsedOnlyAfterItsInitialisationIsSeen) {
   EXPECT_THAT(outcomes(kernel("relaxed", "relaxed"), 40), lacksOrder());
 }
 
+TEST(AsyncLitmus, AVectorMayReachPastWhatWasWrittenIfThatIsIgnored) {
+  auto kernel = [](const char *elements) {
+    return by(
+        0, fmt::format("st.shared.u32 [data+8], 7; ld.shared.v2.u32 {{{}}}, [data+8];", elements));
+  };
+  EXPECT_THAT(outcomes(kernel("r1, r2"), 0), Each("7"));
+  EXPECT_THAT(outcomes(kernel("r2, r1"), 0), Each(mentions("unwritten")));
+}
+
 TEST(AsyncLitmus, BytesThatNeverComeAreADeadlock) {
   EXPECT_THAT(outcomes(by(0, expect(32) + load() + await()), 0),
               Each(mentions("deadlock", "mbarrier.try_wait")));

@@ -32,8 +32,11 @@ __device__ void load(Ring &ring, Tiles a, Tiles b) {
     Empty::wait(&ring.empty[stage], (step / kStages + 1) % 2);
     Full::arrive_and_expect_tx(&ring.full[stage], 2 * kTile * kDepth * sizeof(Element));
     auto bulk = Copy_Traits<SM90_BULK_COPY_AUTO>().with(ring.full[stage]);
-    copy(bulk, a(_, _, step), staged(ring.a[stage]));
-    copy(bulk, b(_, _, step), staged(ring.b[stage]));
+#pragma unroll 1
+    for (int row = 0; row < kTile; ++row) {
+      copy(bulk, a(row, _, step), staged(ring.a[stage])(row, _));
+      copy(bulk, b(row, _, step), staged(ring.b[stage])(row, _));
+    }
   }
 }
 
@@ -75,13 +78,14 @@ extern "C" __global__ void test(float *product, const Element *operands) {
   __syncthreads();
 
   auto slabs = [](const Element *matrix, int index) {
-    auto rows = make_tensor(make_gmem_ptr(matrix + index * kTile * kK), Shape<Int<kTile>, Int<kK>>(),
-                            LayoutRight());
+    auto rows = make_tensor(make_gmem_ptr(matrix + index * kTile * kK),
+                            Shape<Int<kTile>, Int<kK>>(), LayoutRight());
     return local_tile(rows, Shape<Int<kTile>, Int<kDepth>>(), make_coord(0, _));
   };
   auto c = make_tensor(make_gmem_ptr(product), Shape<Int<kM>, Int<kN>>(), LayoutRight());
   if (threadIdx.x < kMathThreads)
-    multiply(ring, local_tile(c, Shape<Int<kTile>, Int<kTile>>(), make_coord(blockIdx.x, blockIdx.y)));
+    multiply(ring,
+             local_tile(c, Shape<Int<kTile>, Int<kTile>>(), make_coord(blockIdx.x, blockIdx.y)));
   else if (elect_one_sync())
     load(ring, slabs(operands, blockIdx.x), slabs(operands + kM * kK, blockIdx.y));
 }

@@ -1,0 +1,1 @@
+mpk_test(LibraryTest SOURCES LibraryCompiler.cpp LibraryTest.cpp LINKS MpkCodegen MpkTestGpu)
