@@ -1,6 +1,7 @@
 // Code that others wrote for real GPUs must give the right results, with nothing for checked mode
 // to report.
 
+#include "runtime/support/Error.h"
 #include "test/runtime/vgpu/TestGpu.h"
 #include "test/runtime/vgpu/libraries/LibraryCompiler.h"
 
@@ -164,12 +165,20 @@ TEST(Libraries, CuteMultipliesMatrices) {
        {"cp.async.bulk", "mbarrier.try_wait", "ldmatrix", "mma.sync", "elect.sync"})
     EXPECT_NE(ptx.find(opcode), ptx.npos) << opcode;
 
-  inEachMode([&](const TestGpu &gpu) {
+  auto multiply = [&](const TestGpu &gpu) {
     CUdeviceptr product = gpu.allocate(expected.size() * sizeof(float));
     gpu.check(gpu.launch(gpu.load(ptx), {{kM / kTile, kN / kTile, 1}, {160, 1, 1}}, product,
                          gpu.upload(brainFloats)));
     EXPECT_EQ(gpu.download<float>(product, expected.size()), expected);
-  });
+  };
+  inEachMode(multiply);
+
+  // The checker does see this kernel's accesses: without its fences, the refills race.
+  std::string_view fence = "fence.proxy.async.shared::cta;";
+  for (size_t at; (at = ptx.find(fence)) != ptx.npos;)
+    ptx.erase(at, fence.size());
+  EXPECT_THAT([&] { multiply(TestGpu({.checking = vgpu::Checking()})); },
+              testing::ThrowsMessage<Failure>(mentions("no fence.proxy.async", "ldmatrix")));
 }
 
 } // namespace
