@@ -9,7 +9,7 @@ namespace {
 
 struct LastFault {
   CUresult code = CUDA_SUCCESS;
-  std::string description;
+  std::array<char, 4096> description = {};
 };
 
 thread_local LastFault lastFault;
@@ -19,7 +19,7 @@ const char *nameOf(CUresult code) {
   {                                                                                                \
     name, #name                                                                                    \
   }
-  static const std::map<CUresult, const char *> names = {
+  [[clang::no_destroy]] static const std::map<CUresult, const char *> names = {
       MPK_NAMED(CUDA_SUCCESS),
       MPK_NAMED(CUDA_ERROR_INVALID_VALUE),
       MPK_NAMED(CUDA_ERROR_OUT_OF_MEMORY),
@@ -57,7 +57,7 @@ CUresult getErrorName(CUresult code, const char **name) {
 CUresult getErrorString(CUresult code, const char **description) {
   if (code == CUDA_SUCCESS || code != lastFault.code)
     return getErrorName(code, description);
-  *nonNull(description) = lastFault.description.c_str();
+  *nonNull(description) = lastFault.description.data();
   return CUDA_SUCCESS;
 }
 
@@ -109,7 +109,8 @@ void pop(CUcontext *context) {
 } // namespace
 
 CUresult report(const Fault &fault) {
-  lastFault = {fault.code, fault.what()};
+  lastFault.code = fault.code;
+  std::snprintf(lastFault.description.data(), lastFault.description.size(), "%s", fault.what());
   return fault.code;
 }
 

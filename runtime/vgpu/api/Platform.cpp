@@ -4,12 +4,17 @@
 
 namespace mpk::vgpu {
 
-thread_local std::vector<Platform::Device *> Platform::stack;
+thread_local Platform::Stack Platform::stack;
+
+Platform::Device *Platform::Stack::top() const {
+  if (depth == 0)
+    throw Fault(CUDA_ERROR_INVALID_CONTEXT, "this thread has no current context");
+  return entries[depth - 1];
+}
 
 Platform &Platform::instance() {
-  // Never destroyed: a process may exit while kernels run.
-  static auto *platform = new Platform;
-  return *platform;
+  [[clang::no_destroy]] static Platform platform;
+  return platform;
 }
 
 int Platform::ordinalOf(const DeviceSpec &spec) {
@@ -59,25 +64,24 @@ void Platform::release(CUdevice ordinal) {
 
 void Platform::push(CUcontext handle) {
   std::lock_guard lock(mutex);
-  for (Device &candidate : devices)
-    if (&candidate == reinterpret_cast<Device *>(handle) && candidate.context)
-      return stack.push_back(&candidate);
-  throw Fault(CUDA_ERROR_INVALID_CONTEXT, "that is not a retained context");
+  auto pushed = std::ranges::find(devices, reinterpret_cast<Device *>(handle),
+                                  [](Device &candidate) { return &candidate; });
+  if (pushed == devices.end() || !pushed->context)
+    throw Fault(CUDA_ERROR_INVALID_CONTEXT, "that is not a retained context");
+  if (stack.depth == stack.entries.size())
+    throw Fault(CUDA_ERROR_OUT_OF_MEMORY, "this thread has pushed {} contexts", stack.depth);
+  stack.entries[stack.depth++] = &*pushed;
 }
 
 CUcontext Platform::pop() {
-  if (stack.empty())
-    throw Fault(CUDA_ERROR_INVALID_CONTEXT, "this thread has no current context");
-  auto *handle = reinterpret_cast<CUcontext>(stack.back());
-  stack.pop_back();
+  auto *handle = reinterpret_cast<CUcontext>(stack.top());
+  --stack.depth;
   return handle;
 }
 
 std::shared_ptr<Context> Platform::current() {
   std::lock_guard lock(mutex);
-  if (stack.empty())
-    throw Fault(CUDA_ERROR_INVALID_CONTEXT, "this thread has no current context");
-  const std::shared_ptr<Context> &context = stack.back()->context;
+  const std::shared_ptr<Context> &context = stack.top()->context;
   if (!context)
     throw Fault(CUDA_ERROR_CONTEXT_IS_DESTROYED, "the current context has been released");
   context->checkHealth();

@@ -7,6 +7,9 @@
 namespace mpk::vgpu {
 
 /// The state behind the driver's table: devices, and each thread's stack of contexts.
+///
+/// No static or thread-local state of the virtual GPU is ever destroyed. Kernels may still run
+/// while a process exits, and the application's own destructors may call the driver.
 class Platform {
 public:
   static Platform &instance();
@@ -32,10 +35,17 @@ private:
     std::shared_ptr<Context> context;
   };
 
+  /// A context's handle is the address of its device.
+  struct Stack {
+    Device *top() const;
+
+    std::array<Device *, 256> entries;
+    size_t depth;
+  };
+
   Device &device(CUdevice ordinal);
 
-  /// A context's handle is the address of its device.
-  static thread_local std::vector<Device *> stack;
+  static thread_local Stack stack;
   std::mutex mutex;
   std::deque<Device> devices;
 };

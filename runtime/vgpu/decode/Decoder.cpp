@@ -11,7 +11,7 @@ namespace mpk::vgpu {
 namespace {
 
 Draft emitOps(const ptx::Module &module, const ptx::Entry &entry, const Symbols &symbols) {
-  static const ptx::Statement finalExit{"exit", {}, {}, 0, 0, {}, {}};
+  [[clang::no_destroy]] static const ptx::Statement finalExit{"exit", {}, {}, 0, 0, {}, {}};
   Draft draft;
   Emitter emitter(symbols, entry, chooseIsa(), draft);
   std::unordered_map<std::string_view, const Form *> formOf;

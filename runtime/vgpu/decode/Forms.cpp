@@ -54,7 +54,7 @@ const Form *Forms::find(std::string_view opcode) const {
 }
 
 const Forms &instructionForms() {
-  static const Forms all = [] {
+  [[clang::no_destroy]] static const Forms all = [] {
     Forms forms;
     addAsyncCopyForms(forms);
     addAsyncProxyForms(forms);

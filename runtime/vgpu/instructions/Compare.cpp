@@ -43,7 +43,7 @@ Handlers handlersOfTest(Test test) {
                                  handlersOf([](T a, T b) { return a < b; }),
                                  handlersOf([](T a, T b) { return a <= b; }),
                                  handlersOf([](T a, T b) { return a < b || a > b; }),
-                                 handlersOf([](T a, T b) { return a != a || b != b; })};
+                                 handlersOf([](T a, T b) { return isNaN(a) || isNaN(b); })};
   return kTests[test];
 }
 
@@ -65,7 +65,9 @@ Value comparand(Emitter &emitter, size_t index, Type type, int half) {
     return value;
   Value widened = emitter.temporary(kF32);
   emitter.emit(type.element() == kF16
-                   ? handlersOf([](U32 a, U32 shift) { return float(std::bit_cast<_Float16>(U16(a >> shift))); })
+                   ? handlersOf([](U32 a, U32 shift) {
+                       return float(std::bit_cast<_Float16>(U16(a >> shift)));
+                     })
                    : handlersOf([](U32 a, U32 shift) { return a >> shift << 16; }),
                {widened}, {value, Value::constant(16 * half)});
   return widened;
@@ -77,7 +79,8 @@ void emitTest(Emitter &emitter, const Value &result, Type type, int half = 0) {
   Values sources = {comparand(emitter, 1, type, half), comparand(emitter, 2, type, half)};
   if (comparison.swaps)
     std::swap(sources[0], sources[1]);
-  emitter.emit(handlersOfTest(comparison.test, type), {comparison.negates ? !result : result}, sources);
+  emitter.emit(handlersOfTest(comparison.test, type), {comparison.negates ? !result : result},
+               sources);
 }
 
 /// p = t op c and q = !t op c, where `mode` is and, or, xor, or nothing.
@@ -123,15 +126,18 @@ void decodeSet(Emitter &emitter) {
 }
 
 /// Each half of the result is 1.0 or all ones where the comparison of that half holds.
-void decodePackedSet(Emitter &emitter) {
+void decodeHalfSet(Emitter &emitter) {
   emitter.expectOperands(3);
   Type type = emitter.type(0);
   U32 truth = type.isFloat() ? encodeFloat(1, type.element(), Rounding::NearestEven) : 0xffff;
-  Values sources = {emitter.temporary(kPredicate), emitter.temporary(kPredicate), Value::constant(truth)};
+  Values sources = {emitter.temporary(kPredicate), emitter.temporary(kPredicate),
+                    Value::constant(truth)};
   for (int half : {0, 1})
     emitTest(emitter, sources[half], emitter.type(1), half);
-  emitter.emit(handlersOf([](bool low, bool high, U32 one) { return (low ? one : 0) | (high ? one << 16 : 0); }),
-               {emitter.result(0, kB32)}, sources);
+  emitter.emit(handlersOf([](bool low, bool high, U32 one) {
+                 return (low ? one : 0) | (high ? one << 16 : 0);
+               }),
+               {emitter.result(0, type)}, sources);
 }
 
 void emitChoice(Emitter &emitter, const Value &condition) {
@@ -153,16 +159,17 @@ void decodeSlct(Emitter &emitter) {
 void addCompareForms(Forms &forms) {
   std::string ordered = "eq|ne|lt|le|gt|ge";
   std::string floating = ordered + "|equ|neu|ltu|leu|gtu|geu|num|nan";
-  for (auto [tests, types] : {std::pair<std::string, std::string>("eq|ne", "b16|b32|b64"),
-                              {ordered, "s16|s32|s64"},
-                              {ordered + "|lo|ls|hi|hs", "u16|u32|u64"},
-                              {floating + ".ftz?", "f32"},
-                              {floating, "f16|bf16|f64"}}) {
+  for (const auto &[tests, types] : {std::pair<std::string, std::string>("eq|ne", "b16|b32|b64"),
+                                     {ordered, "s16|s32|s64"},
+                                     {ordered + "|lo|ls|hi|hs", "u16|u32|u64"},
+                                     {floating + ".ftz?", "f32"},
+                                     {floating, "f16|bf16|f64"}}) {
     forms.add("setp." + tests + ".and|or|xor?." + types, decodeSetp);
     forms.add("set." + tests + ".and|or|xor?.u32|s32|f32." + types, decodeSet);
   }
-  forms.add("set." + floating + ".f16x2|u32|s32.f16x2", decodePackedSet);
-  forms.add("set." + floating + ".bf16x2|u32|s32.bf16x2", decodePackedSet, 90);
+  forms.add("set." + floating + ".f16.f16", decodeHalfSet);
+  forms.add("set." + floating + ".f16x2|u32|s32.f16x2", decodeHalfSet);
+  forms.add("set." + floating + ".bf16x2|u32|s32.bf16x2", decodeHalfSet, 90);
   std::string types = "b16|b32|b64|u16|u32|u64|s16|s32|s64|f32|f64";
   forms.add("selp." + types,
             [](Emitter &emitter) { emitChoice(emitter, emitter.source(3, kPredicate)); });

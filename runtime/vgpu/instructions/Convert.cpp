@@ -112,11 +112,11 @@ void decodeBetweenIntegers(Emitter &emitter) {
 
 MPK_INLINE U32 toBf16(float value) {
   U32 bits = std::bit_cast<U32>(value);
-  return value != value ? kNaN16 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  return isNaN(value) ? kNaN16 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
 MPK_INLINE U32 toF16(float value) {
-  return value != value ? kNaN16 : std::bit_cast<U16>(static_cast<_Float16>(value));
+  return isNaN(value) ? kNaN16 : std::bit_cast<U16>(static_cast<_Float16>(value));
 }
 
 MPK_INLINE U32 toFiniteF16(float value) {
@@ -137,7 +137,7 @@ void addFastForms(Forms &forms) {
   forms.add("cvt.rn.satfinite.f16x2.f32",
             lanewise([](float a, float b) { return toFiniteF16(a) << 16 | toFiniteF16(b); }));
   forms.add("cvt.rna.tf32.f32", lanewise([](float a) {
-              return (a != a ? 0x7fffffff : std::bit_cast<U32>(a) + 0x1000) & ~U32(0x1fff);
+              return (isNaN(a) ? 0x7fffffff : std::bit_cast<U32>(a) + 0x1000) & ~U32(0x1fff);
             }));
 }
 

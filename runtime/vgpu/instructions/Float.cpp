@@ -45,7 +45,7 @@ Decode floating(Function function) {
 /// Ignores a NaN, and takes -0 to be less than +0.
 template <typename T>
 MPK_INLINE T minimum(T a, T b) {
-  return a < b || b != b || (a == b && std::signbit(a)) ? a : b;
+  return a < b || isNaN(b) || (a == b && std::signbit(a)) ? a : b;
 }
 
 template <typename T>

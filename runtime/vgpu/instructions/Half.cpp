@@ -59,7 +59,8 @@ Decode halves(size_t sourceCount, Arithmetic compute) {
 } // namespace
 
 void addHalfForms(Forms &forms) {
-  for (auto [types, since] : {std::pair<std::string, int>("f16|f16x2", 0), {"bf16|bf16x2", 90}}) {
+  for (const auto &[types, since] :
+       {std::pair<std::string, int>("f16|f16x2", 0), {"bf16|bf16x2", 90}}) {
     forms.add("add.rn?." + types, halves(2, [](double a, double b, double) { return sum(a, b); }),
               since);
     forms.add("sub.rn?." + types, halves(2, [](double a, double b, double) { return sum(a, -b); }),

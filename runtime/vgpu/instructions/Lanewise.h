@@ -72,9 +72,9 @@ MPK_INLINE Halves laneBits(T value) {
   if constexpr (std::is_same_v<T, Halves>)
     return value;
   else if constexpr (std::is_same_v<T, float>)
-    return {value != value ? ~U32(0) >> 1 : std::bit_cast<U32>(value), 0};
+    return {isNaN(value) ? ~U32(0) >> 1 : std::bit_cast<U32>(value), 0};
   else if constexpr (std::is_same_v<T, double>)
-    return laneBits(value != value ? ~U64(0) >> 1 : std::bit_cast<U64>(value));
+    return laneBits(isNaN(value) ? ~U64(0) >> 1 : std::bit_cast<U64>(value));
   else
     return {U32(value), U32(U64(value) >> 32)};
 }

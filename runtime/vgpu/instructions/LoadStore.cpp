@@ -14,13 +14,13 @@ template <typename Visit>
 void visitElementType(const Op *op, Visit visit) {
   switch (op->elementBytes) {
   case 1:
-    return visit(U8());
+    return visit(U8(0));
   case 2:
-    return visit(U16());
+    return visit(U16(0));
   case 4:
-    return visit(U32());
+    return visit(U32(0));
   default:
-    return visit(U64());
+    return visit(U64(0));
   }
 }
 

@@ -102,7 +102,7 @@ MPK_INLINE const Op *multiply(Warp &warp, const Op *op, Mask lanes) {
 #pragma unroll
     for (int index = 0; index < 4; ++index)
       storeAs(&warp.result(op->operands[index])[lane],
-              sums[index] != sums[index] ? Octet(~U32(0) >> 1) : Octet(sums[index]));
+              isNaN(sums[index]) ? Octet(~U32(0) >> 1) : Octet(sums[index]));
   }
   return op + 1;
 }

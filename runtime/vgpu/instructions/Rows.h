@@ -35,6 +35,12 @@ MPK_INLINE void storeAs(void *to, T value) {
   std::memcpy(to, &value, sizeof value);
 }
 
+/// For vectors too, which std::isnan is not.
+template <typename T>
+MPK_INLINE auto isNaN(T value) {
+  return value != value; // NOLINT(misc-redundant-expression): only NaN differs from itself.
+}
+
 MPK_INLINE Lanes select(Mask lanes, Lanes chosen, Lanes others) {
   return (loadAs<Lanes>(kLaneBit.data()) & lanes) != 0 ? chosen : others;
 }

@@ -66,7 +66,7 @@ std::optional<Value> readSpecialRegister(Emitter &emitter, std::string_view name
   }
 
   // A name that ends in a dot takes an axis.
-  static const std::map<std::string_view, Handlers> readers = {
+  [[clang::no_destroy]] static const std::map<std::string_view, Handlers> readers = {
       {"%tid.", kVectorised<readThreadIndex>},
       {"%ntid.", read<blockSize>},
       {"%ctaid.", read<blockIndex>},

@@ -5,7 +5,7 @@
 namespace mpk::vgpu {
 
 std::optional<Type> parseType(std::string_view name) {
-  static const std::unordered_map<std::string_view, Type> types = {
+  [[clang::no_destroy]] static const std::unordered_map<std::string_view, Type> types = {
       {"pred", kPredicate},
       {"b8", {Type::Bits, 8}},
       {"b16", kB16},

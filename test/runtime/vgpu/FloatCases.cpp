@@ -176,6 +176,15 @@ void addHalves(Cases &cases, HalfType half) {
   add("abs", 1, [](Wide a, Wide, Wide) { return std::abs(a); });
   add("min", 2, [](Wide a, Wide b, Wide) { return lesser(a, b); });
   add("max", 2, [](Wide a, Wide b, Wide) { return greater(a, b); });
+  for (const auto &[result, truth] : {std::pair<std::string, U64>("u32", 0xffff),
+                                      {half.name + std::string("x2"), half.nearest(1)}})
+    cases.add(
+        fmt::format("set.lt.{}.{}x2 x32, a32, b32", result, half.name),
+        [=](const Thread &t) {
+          return (half(t.a) < half(t.b)) * truth | (half(t.a >> 16) < half(t.b >> 16)) * truth
+                                                       << 16;
+        },
+        half.domain);
   addComparisons(cases, half.name, 16, half.domain, half);
 }
 
@@ -189,6 +198,9 @@ Cases floatCases() {
   addDirectedRounding(cases);
   addHalves(cases, kHalf);
   addHalves(cases, kBrain);
+  cases.add(
+      "set.eq.f16.f16 x16, a16, b16",
+      [](const Thread &t) { return kHalf.nearest(kHalf(t.a) == kHalf(t.b)); }, Domain::F16);
   // (1 + 2^-4)^2 is halfway between two values, and the tiniest addend decides.
   cases.example("mov.b16 h0, 0x3f88; mov.b16 h1, 1; fma.rn.bf16 x16, h0, h0, h1", 0x3f91);
   return cases;

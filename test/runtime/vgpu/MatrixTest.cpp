@@ -98,8 +98,8 @@ Matrix multiply(const Shape &shape, Matrix a, Matrix b, Matrix c) {
 }
 
 TEST(Matrix, MultipliesWithTheSpecifiedLayouts) {
-  std::mt19937 random(1);
   for (const Shape &shape : kShapes) {
+    std::mt19937 random(shape.depth);
     Matrix a = randomMatrix(random, 1);
     Matrix b = randomMatrix(random, 1);
     Matrix c = randomMatrix(random, 1);
@@ -117,8 +117,8 @@ TEST(Matrix, MultipliesWithTheSpecifiedLayouts) {
 }
 
 TEST(Matrix, RoundsAlikeWhateverTheHostAndTheOtherRowsAndColumns) {
-  std::mt19937 random(2);
   for (const Shape &shape : kShapes) {
+    std::mt19937 random(shape.depth);
     Matrix a = randomMatrix(random, 14);
     Matrix b = randomMatrix(random, 14);
     Matrix c = randomMatrix(random, 14);

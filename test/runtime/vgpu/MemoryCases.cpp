@@ -69,6 +69,14 @@ void addAtomics(Cases &cases) {
   add("dec.u32", 32,
       [](const Thread &t) { return U32(t.a) == 0 || U32(t.a) > U32(t.b) ? t.b : t.a - 1; });
   add("add.f64", 64, [](const Thread &t) { return bitsOf(f64(t.a) + f64(t.b)); }, Domain::F64);
+  for (HalfType half : {kHalf, kBrain}) {
+    auto sums = [=](const Thread &t) {
+      return half.nearest(half(t.a) + half(t.b)) | half.nearest(half(t.a >> 16) + half(t.b >> 16))
+                                                       << 16;
+    };
+    add(fmt::format("add.noftz.{}", half.name), 16, sums, half.domain);
+    add(fmt::format("add.noftz.{}x2", half.name), 32, sums, half.domain);
+  }
   auto flush = [](U64 x) { return x & 0x7f800000 ? x : x & 0x80000000; };
   add(
       "add.f32", 32,

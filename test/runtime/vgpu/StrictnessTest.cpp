@@ -45,8 +45,7 @@ TEST(Bounds, EveryKindOfAccessIsChecked) {
         "cvta.param.u64 d0, first; st.u32 [d0], 0;",
         "cp.async.cg.shared.global [tile], [out+128], 16;",
         "cp.async.cg.shared.global [tile+64], [out], 16;",
-        "mov.u32 r1, tile; mad.lo.u32 r1, lane, 16, r1; ldmatrix.sync.aligned.m8n8.x1.shared.b16 "
-        "{r2}, [r1];"})
+        "mad.lo.u32 r1, lane, 16, 1024; ldmatrix.sync.aligned.m8n8.x1.shared.b16 {r2}, [r1];"})
     EXPECT_THAT(failure(kTile + access), mentions("illegal address", "CUDA_ERROR_ILLEGAL_ADDRESS"))
         << access;
 }

@@ -111,6 +111,17 @@ TEST(Contexts, TheLastReleaseEndsARunningKernel) {
   EXPECT_EQ(failureOf(kernelWith("")), "success");
 }
 
+TEST(Contexts, WorkWhileTheProcessExits) {
+  auto exitThenRun = [] {
+    // Registered first, so it runs after the destructors of whatever the driver has made.
+    std::atexit([] { std::fputs(failureOf(kernelWith("trap;")).c_str(), stderr); });
+    failureOf(kernelWith("unknown;"));
+    std::exit(0);
+  };
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(exitThenRun(), testing::ExitedWithCode(0), "the kernel trapped");
+}
+
 TEST(Streams, RunInOrderAndApartFromTheHost) {
   TestGpu gpu;
   CUdeviceptr buffer = gpu.allocate(8);
