@@ -1,2 +1,3 @@
 add_subdirectory(json)
 add_subdirectory(kernel)
+add_subdirectory(schedule)

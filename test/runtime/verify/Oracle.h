@@ -5,8 +5,10 @@
 
 namespace mpk::test {
 
-/// The verdict on a tiny well-formed schedule, from every state of every execution and byte by
-/// byte. It shares no code or method with the verifier.
+constexpr size_t kMaxOracleTasks = 256;
+
+/// The verdict on a well-formed schedule that is short or has few workers, from every state of
+/// every execution and byte by byte. It shares no code or method with the verifier.
 Verdict bruteForceVerdict(const Schedule &schedule, const VerifyOptions &options);
 
 } // namespace mpk::test

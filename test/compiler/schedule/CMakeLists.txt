@@ -1,0 +1,2 @@
+mpk_test(EditedScheduleTest SOURCES EditedScheduleTest.cpp Mutations.cpp
+         LINKS MpkEvaluator MpkKernelRig MpkVerifyTestSupport)
