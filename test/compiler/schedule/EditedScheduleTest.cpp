@@ -89,7 +89,7 @@ Program chained(Program program, int64_t workers) {
 TEST(Mutants, GetTheOraclesVerdict) {
   std::map<Verdict, int> verdicts;
   std::map<std::string_view, int> refusals;
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1); // NOLINT(bugprone-random-generator-seed): failures must repeat.
   for (const Program &original : smallLowerings()) {
     ASSERT_LE(original.tasks.size(), test::kMaxOracleTasks);
     Operations operations(original);
@@ -120,7 +120,7 @@ TEST(Mutants, GetTheOraclesVerdict) {
 }
 
 TEST(Mutants, AreAcceptedExactlyWhenTheirFileIsSafe) {
-  std::mt19937_64 random(2);
+  std::mt19937_64 random(2); // NOLINT(bugprone-random-generator-seed): failures must repeat.
   for (const Program &original : smallLowerings()) {
     Operations operations(original);
     Program safe = wander(original, random(), 64);
