@@ -7,8 +7,9 @@
 namespace mpk::verify {
 namespace {
 
-/// The notes always have the whole cycle.
-constexpr size_t kLinksInMessage = 12;
+/// A cycle has at most two links for each worker, so only one of unplaced tasks gets this long on
+/// any GPU. The notes always have the whole cycle.
+constexpr size_t kLinksInMessage = 512;
 
 /// The state in which a run has stopped. If no count exceeds its event's signallers, every stuck
 /// task is held up by another, so following them leads into a cycle.

@@ -102,11 +102,11 @@ TEST_F(VerifierTest, ShowsACycleThroughAQueue) {
 }
 
 TEST_F(VerifierTest, KeepsALongCycleWholeInTheNotes) {
-  schedule = {1, {}, std::vector<std::string>(20), {}};
-  for (uint32_t link = 0; link < 20; ++link)
-    tasks.push_back({"link", std::nullopt, {{link, 1}}, {(link + 1) % 20}, {}, {}});
+  schedule = {1, {}, std::vector<std::string>(520), {}};
+  for (uint32_t link = 0; link < 520; ++link)
+    tasks.push_back({"link", std::nullopt, {{link, 1}}, {(link + 1) % 520}, {}, {}});
   EXPECT_THAT(judge(), EndsWith("and 8 more links"));
-  EXPECT_EQ(noted.size(), 20u);
+  EXPECT_EQ(noted.size(), 520u);
 }
 
 TEST_F(VerifierTest, SuggestsTheWaitThatEndsARace) {
