@@ -65,3 +65,11 @@ Driver fakeDriver() {
       __attribute__((visibility("default"), ifunc("resolve_" #member))) decltype(symbol) symbol;
 MPK_DRIVER_FUNCTIONS(MPK_EXPORT)
 // NOLINTEND(bugprone-macro-parentheses, readability-identifier-naming)
+
+// NVRTC calls this in any libcuda.so.1 that it finds, without checking that it exists.
+// NOLINTNEXTLINE(readability-identifier-naming): the driver's own name.
+extern "C" __attribute__((visibility("default"))) CUresult cuGetExportTable(const void **table,
+                                                                            const CUuuid *) {
+  *table = nullptr;
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
