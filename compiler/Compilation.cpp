@@ -72,6 +72,8 @@ struct Compilation::State {
       return generateCuda(*program, proveRunnable(*program));
     } catch (const BadInput &error) {
       throw BadInput("{}: {}", origin, error.what());
+    } catch (const Failure &error) {
+      throw Failure("{}: {}", origin, error.what());
     }
   }
 };

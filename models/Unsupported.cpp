@@ -69,11 +69,9 @@ void refuseSlidingWindow(const Config &config) {
   auto window = config.find("sliding_window");
   bool switchedOff = config.find("use_sliding_window") && !config.flag("use_sliding_window");
   if (window && !switchedOff) {
-    int64_t context = config.size("max_position_embeddings");
-    if (window->integer() < context)
-      window->refuse(fmt::format("a sliding window is not supported; expected null or at least "
-                                 "max_position_embeddings ({}), found {}",
-                                 context, window->excerpt()));
+    // Even one as long as the context, which --max-context can extend.
+    window->refuse(fmt::format("a sliding window is not supported; expected null, found {}",
+                               window->excerpt()));
   } else if (auto types = config.find("layer_types")) {
     types->refuse("sliding_attention is not supported; expected full_attention");
   }

@@ -14,7 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REPEATS = 3
-SHORT, LONG = 1, 17
+SHORT, LONG, CHECKED = 1, 17, 8
 
 
 @dataclass
@@ -55,6 +55,13 @@ def main() -> None:
         print(
             f"Decode SmolLM2-135M on the virtual GPU: {per_token:.2f} s a token, "
             f"{long.mebibytes:.0f} MiB (measured)"
+        )
+
+        checked = measure(*run, CHECKED, "--sanitize")
+        plain = measure(*run, CHECKED)
+        print(
+            f"Its first {CHECKED} tokens with --sanitize: {checked.seconds / plain.seconds:.1f} "
+            f"times as long, {checked.mebibytes:.0f} MiB (measured)"
         )
 
 

@@ -91,16 +91,15 @@ private:
     }
   }
 
-  /// A value that every user would round to the same 16-bit type is stored in it.
+  /// A value that every user would round to bf16 is stored so. In f16 it could overflow.
   ElementType narrowestTypeFor(Value value) const {
-    std::set<ElementType> wanted;
-    for (mlir::OpOperand &use : value.getUses()) {
+    auto rounds = [](mlir::OpOperand &use) {
       auto linear = dyn_cast<graph::LinearOp>(use.getOwner());
-      bool isRounded = linear && &use == &linear.getInputMutable() && !linear.getNorm();
-      wanted.insert(isRounded && !options.precise ? elementTypeOf(linear.getWeight())
-                                                  : ElementType::F32);
-    }
-    return wanted.size() == 1 ? *wanted.begin() : ElementType::F32;
+      return linear && &use == &linear.getInputMutable() && !linear.getNorm() &&
+             elementTypeOf(linear.getWeight()) == ElementType::BF16;
+    };
+    return !options.precise && llvm::all_of(value.getUses(), rounds) ? ElementType::BF16
+                                                                     : ElementType::F32;
   }
 
   Operator start(const std::string &name, const char *kind, Roles roles) {
@@ -269,7 +268,7 @@ private:
 
     Operator choice = start("token", "argmax", {});
     choice.operands.emplace_back("input", candidates);
-    addOperand(choice, "output", BufferKind::Output, ElementType::I32, {options.maxRows, 1});
+    addOperand(choice, "output", BufferKind::Output, ElementType::I32, {options.maxRows, 2});
     builder.addOperator(*location, std::move(choice), {{0, 1}});
   }
 

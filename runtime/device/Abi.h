@@ -92,7 +92,7 @@ constexpr U32 kStepEvent = ~0U;
 constexpr U32 kHasWaited = 1U << 31;
 constexpr U32 kOutsideTasks = ~0U;
 
-enum class FaultCode : U32 { None, TimedOut, Cancelled };
+enum class FaultCode : U32 { None, TimedOut, Cancelled, LogitsNotFinite };
 
 /// The first fault wins and is sticky: launches exit at once until the host clears it.
 struct Fault {

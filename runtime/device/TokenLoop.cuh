@@ -37,13 +37,18 @@ MPK_DEVICE void planNextStep(const LaunchParams &launch, const WorkerState &work
       token = ptx::loadWord(request.prompt + U64(position + thread) * sizeof(U32));
   } else {
     U32 tokenIndex = position - request.promptLength;
-    token = ptx::loadWord(request.chosenToken);
-    if (thread == 0)
+    constexpr U32 kExponent = 0x7f800000;
+    Words<2> choice = ptx::loadPair(request.chosenToken);
+    token = choice.word[0];
+    bool isFinite = (choice.word[1] & kExponent) != kExponent;
+    if (thread == 0 && isFinite)
       ptx::storeRelaxedSystem(request.mailbox + U64(tokenIndex) * sizeof(U32), token + 1);
+    if (thread == 0 && !isFinite)
+      raiseFault(launch, {FaultCode::LogitsNotFinite, 0, 0, 0});
     if (request.keptLogits != 0)
       keepLogits(request, tokenIndex, thread);
     bool stops = isStopToken(request, token, thread);
-    rows = stops || tokenIndex + 1 == request.maxTokens ? 0 : 1;
+    rows = stops || !isFinite || tokenIndex + 1 == request.maxTokens ? 0 : 1;
   }
 
   if (thread < rows)

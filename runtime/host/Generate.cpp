@@ -113,7 +113,7 @@ void GenerationRequest::check(const Program &program) const {
                    options.maxRows);
   if (maxTokens > options.maxContext - std::ssize(prompt))
     throw BadInput("a prompt of {} tokens and {} new ones do not fit the context of {}; lower "
-                   "--max-tokens or raise --max-context",
+                   "--max-tokens or shorten the prompt",
                    prompt.size(), maxTokens, options.maxContext);
   checkTokenIds(program, prompt);
 }

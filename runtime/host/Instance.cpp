@@ -13,8 +13,11 @@
 namespace mpk {
 namespace {
 
-/// The proof takes different positions to have different slots.
-InstanceOptions checked(InstanceOptions options, const CompileOptions &compiled) {
+InstanceOptions checked(InstanceOptions options, const CompileOptions &compiled, const Gpu &gpu) {
+  // A watchdog would end the kernel first, and name nothing.
+  if (gpu.hasWatchdog)
+    options.waitLimit =
+        std::min<std::chrono::nanoseconds>(options.waitLimit, std::chrono::seconds(1));
   if (options.positions < 1 || options.positions > compiled.maxContext)
     throw BadInput("{} positions were asked for; the model's context is {}", options.positions,
                    compiled.maxContext);
@@ -22,6 +25,7 @@ InstanceOptions checked(InstanceOptions options, const CompileOptions &compiled)
   std::iota(ascending.begin(), ascending.end(), 0);
   if (options.pages.empty())
     options.pages = ascending;
+  // The proof takes different positions to have different slots.
   std::vector<uint32_t> sorted = options.pages;
   std::ranges::sort(sorted);
   if (sorted != ascending)
@@ -33,7 +37,8 @@ InstanceOptions checked(InstanceOptions options, const CompileOptions &compiled)
 
 Instance::Instance(const Device &device, const Artifact &artifact, const WeightStore &weights,
                    InstanceOptions options)
-    : host(device), artifact(artifact), options(checked(std::move(options), program().options)),
+    : host(device), artifact(artifact),
+      options(checked(std::move(options), program().options, device.gpu())),
       operations(proveRunnable(program())), kernel(device, artifact, operations.sharedBytes()) {
   checkWeights(program(), weights);
   checkMemory();
@@ -182,6 +187,10 @@ void Instance::finish() const {
     return;
   if (fault.code == device::FaultCode::Cancelled)
     throw Failure("the run was cancelled");
+  if (fault.code == device::FaultCode::LogitsNotFinite)
+    throw Failure("the logits at position {} are NaN or infinite; check the weights, and run "
+                  "`mpkc doctor` if they are sound",
+                  readStep().segment[0].firstPosition - 1);
   throw Failure("task '{}' waited over {:g} s for {}, and {} of its signals never came",
                 program().taskNames().at(fault.task),
                 std::chrono::duration<double>(options.waitLimit).count(),

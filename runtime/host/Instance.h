@@ -47,7 +47,7 @@ public:
   device::Step readStep() const;
   /// Returns at once. The addresses of the graph's outputs are filled in here.
   void launch(device::Generation generation);
-  /// Waits for the launch. Throws Failure if it timed out or was cancelled, and so will every later
+  /// Waits for the launch. Throws Failure if the kernel recorded a fault, and so will every later
   /// launch until reset().
   void finish() const;
   /// Counters are set as if `finishedSteps` had run.

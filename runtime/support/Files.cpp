@@ -39,7 +39,12 @@ bool writeAll(int descriptor, std::string_view bytes) {
 }
 
 /// Devices and pipes are written in place: renaming over one would destroy it.
+/// An open descriptor's name counts, whatever file it has been redirected to.
 bool isStream(const fs::path &path) {
+  std::string name = path.lexically_normal();
+  for (const char *start : {"/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/"})
+    if (name.starts_with(start))
+      return true;
   std::error_code ignored;
   return fs::is_other(fs::status(path, ignored));
 }
@@ -95,7 +100,7 @@ void checkWritable(const fs::path &path) {
 void writeFile(const fs::path &path, std::string_view bytes) {
   checkWritable(path);
   if (isStream(path)) {
-    Descriptor stream(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+    Descriptor stream(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
     if (stream.number < 0 || !writeAll(stream.number, bytes))
       throw Failure("{}: cannot write: {}", path.string(), std::strerror(errno));
     return;

@@ -50,7 +50,7 @@ public:
     expectType(input, ElementType::I32);
     expectType(output, ElementType::I32);
     expectShape(input, {allRows().end, parts * kCandidateWords});
-    expectShape(output, {allRows().end, 1});
+    expectShape(output, {allRows().end, kCandidateWords});
   }
 
   Tile extent() const override { return {{{0, 1}, {0, 1}}}; }
@@ -58,7 +58,7 @@ public:
   std::vector<Access> accesses(const Tile & /*tile*/) const override {
     AccessList list;
     list.read(input);
-    list.write(output, allRows(), {0, 1});
+    list.write(output, allRows(), {0, kCandidateWords});
     return list;
   }
 

@@ -11,6 +11,8 @@ namespace {
 
 constexpr int64_t kSpanDepth = 8 * device::kWarpSize;
 constexpr int64_t kStepBytes = 64;
+/// Keeps the scale finite where a row of zeros is scaled for f16.
+constexpr float kScalingEpsilon = 1e-30F;
 
 class Linear : public Operation, device::LinearOperands {
 public:
@@ -94,7 +96,7 @@ private:
   Operand residual = takeRows(kResidual, "residual", Need::Optional);
   Operand output = takeResult(kOutput);
   Specialisation::TypeName activation = takeActivation();
-  float epsilon = norm ? takeReal("epsilon") : 0;
+  float epsilon = norm ? takeReal("epsilon") : kScalingEpsilon;
   int64_t slices = takePowerOfTwo("slices", 1, device::kWarps);
   LinearBodyLayout narrow = takeBody("", device::kRowTile);
   LinearBodyLayout wide = program.options.maxRows > device::kRowTile
@@ -120,7 +122,9 @@ int64_t LinearBodyLayout::chunkUnit() const {
 int64_t LinearBodyLayout::sharedBytes() const {
   int64_t stage = product.terms * rows * (chunkDepth * bytesOf(product.operand) + 64);
   int64_t sums = slices * rows * (device::kWarps / slices * 16 + 4) * 4;
-  int64_t squares = isNormed ? rows * (divideUp(depth, kSpanDepth) + 1) * 4 : 0;
+  int64_t squares = isNormed || product.operand == ElementType::F16
+                        ? rows * (divideUp(depth, kSpanDepth) + 1) * 4
+                        : 0;
   return (rows > device::kRowTile ? std::max(stage, sums) : stage + sums) + squares;
 }
 

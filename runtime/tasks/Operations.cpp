@@ -88,6 +88,30 @@ int64_t Operations::sharedBytes() const {
   return most;
 }
 
+std::optional<std::string> findGap(const Program &program, const Operations &operations) {
+  std::vector<std::vector<Tile>> tiles(program.operators.size());
+  for (const Task &task : program.tasks)
+    tiles[task.source].push_back(task.tile);
+  for (uint32_t index = 0; index < tiles.size(); ++index) {
+    Tile extent = operations[index].extent();
+    std::ranges::sort(tiles[index], {}, [](const Tile &tile) { return tile[1].begin; });
+    // A gap starts at 0 or where some tile ends.
+    std::set<int64_t> starts = {0};
+    for (const Tile &tile : tiles[index])
+      starts.insert(tile[0].end % extent[0].end);
+    for (int64_t first : starts) {
+      int64_t covered = 0;
+      for (const Tile &tile : tiles[index])
+        if (tile[0].overlaps({first, first + 1}) && tile[1].begin <= covered)
+          covered = std::max(covered, tile[1].end);
+      if (covered < extent[1].end)
+        return fmt::format("no task of '{}' computes [{}, {}]", program.operators[index].name,
+                           first, covered);
+    }
+  }
+  return std::nullopt;
+}
+
 void requireWorkers(const Program &program) {
   for (const Task &task : program.tasks)
     if (!task.worker)

@@ -40,6 +40,9 @@ private:
   std::vector<int64_t> forms;
 };
 
+/// The first part of an operator that none of its tasks computes, in words, if there is one.
+std::optional<std::string> findGap(const Program &program, const Operations &operations);
+
 /// Throws BadOperator unless every task has a worker.
 void requireWorkers(const Program &program);
 

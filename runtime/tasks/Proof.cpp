@@ -74,6 +74,9 @@ Finding verifyProgram(const Program &program, const Operations &operations) {
       finding.message += fmt::format(" (in steps that end before position {})", forms[i + 1]);
     return finding;
   }
+  // Regions say what a task may write, not what it must, so they cannot show every gap.
+  if (std::optional<std::string> gap = findGap(program, operations))
+    return {Verdict::Uninitialized, *gap, {}};
   return {};
 }
 

@@ -52,6 +52,12 @@ CASES = {
         options={"attention_bias": True, "mlp_bias": True},
         dtype=torch.float16,
     ),
+    # Its down projection takes several chunks of activations and rounds of weights.
+    "llama-deep-f16": Case(
+        "llama", hidden=24, intermediate=2100, vocabulary=120,
+        heads=2, kv_heads=1, head_size=64, prompt_length=19,
+        dtype=torch.float16,
+    ),
     "llama-linear-f32": Case(
         "llama", hidden=40, intermediate=66, vocabulary=150,
         heads=8, kv_heads=1, head_size=24, prompt_length=23,

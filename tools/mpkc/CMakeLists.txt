@@ -10,7 +10,8 @@ mpk_program(mpkc MpkcMain)
 # A bundle keeps the few shared libraries that it needs there.
 set_target_properties(mpkc PROPERTIES BUILD_RPATH "$ORIGIN/../lib")
 
-foreach(case default/llama default/qwen3-long precise/qwen3-odd)
+foreach(case default/llama default/llama-deep-f16 default/qwen3-long
+             precise/llama-linear-f32 precise/qwen3-odd)
   get_filename_component(name ${case} NAME)
   file(GLOB files ${PROJECT_SOURCE_DIR}/test/data/checkpoints/${name}/*)
   foreach(file IN LISTS files)

@@ -1,6 +1,7 @@
 #include "tools/mpkc/Devices.h"
 
-#include "runtime/support/Error.h"
+#include "runtime/host/LoadedKernel.h"
+#include "runtime/tasks/Operations.h"
 #include "tools/mpkc/Console.h"
 
 namespace mpk::cli {
@@ -58,9 +59,14 @@ DeviceChoice DeviceChoice::of(const Arguments &arguments) {
   return {{}, "", vgpu::Checking{static_cast<uint64_t>(arguments.interleaving.value_or(1))}};
 }
 
-Gpu DeviceChoice::pick(const Target &target) const {
-  if (!gpus.empty())
-    return gpus.front();
+Gpu DeviceChoice::pick(const Program &program) const {
+  for (const Gpu &gpu : gpus)
+    if (!misfit(gpu, program.options, Operations(program).sharedBytes()))
+      return gpu;
+  return gpus.empty() ? makeVirtual(program.options.target) : gpus.front();
+}
+
+Gpu DeviceChoice::makeVirtual(const Target &target) const {
   if (!fallbackReason.empty())
     say(fmt::format("no GPU, so the virtual GPU runs the kernel on the CPU, slowly ({})",
                     fallbackReason));

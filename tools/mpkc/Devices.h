@@ -2,6 +2,7 @@
 #define MPK_TOOLS_MPKC_DEVICES_H
 
 #include "runtime/host/Device.h"
+#include "runtime/program/Program.h"
 #include "tools/mpkc/Commands.h"
 
 namespace mpk::cli {
@@ -18,8 +19,10 @@ struct DeviceChoice {
   /// The same, with `--sanitize`.
   static DeviceChoice of(const Arguments &arguments);
 
-  /// The first GPU, or else a virtual one like `target`. A fall-back is announced.
-  Gpu pick(const Target &target) const;
+  /// The first GPU that fits `program`, else the first. Without any, a virtual one.
+  Gpu pick(const Program &program) const;
+  /// Announces a fall-back.
+  Gpu makeVirtual(const Target &target) const;
 };
 
 /// That of the first usable GPU, or else the default.

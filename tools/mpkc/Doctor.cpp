@@ -38,7 +38,7 @@ Artifact findPrebuilt(const Gpu &gpu, const fs::path &folder, bool precise) {
       best = std::move(artifact);
   }
   if (!best)
-    throw Failure("there is no NVRTC, and no prebuilt kernel fits this GPU");
+    throw Failure("nothing could be compiled, and no prebuilt kernel fits this GPU");
   return std::move(*best);
 }
 
@@ -65,7 +65,7 @@ public:
         report(gpu.label, describe(gpu));
 
     if (choice.gpus.empty())
-      choice.gpus.push_back(choice.pick(builtInTargets().front()));
+      choice.gpus.push_back(choice.makeVirtual(builtInTargets().front()));
     bool passed = true;
     for (const Gpu &gpu : choice.gpus)
       for (const auto &[folder, precise] : cases())
@@ -123,11 +123,21 @@ private:
     }
   }
 
+  /// An NVRTC that is older than the GPU cannot compile for it.
+  Artifact kernelFor(const Gpu &gpu, const fs::path &folder, bool precise) const {
+    try {
+      if (canCompile)
+        return compileFor(gpu, folder, precise);
+    } catch (const Error &error) {
+      say(fmt::format("looking for a prebuilt kernel: {}", error.what()));
+    }
+    return findPrebuilt(gpu, folder, precise);
+  }
+
   bool test(const Gpu &gpu, const fs::path &folder, bool precise) const {
     SelfTestResult result;
     try {
-      Artifact artifact =
-          canCompile ? compileFor(gpu, folder, precise) : findPrebuilt(gpu, folder, precise);
+      Artifact artifact = kernelFor(gpu, folder, precise);
       result = selfTest(Device(gpu), artifact, folder);
     } catch (const Error &error) {
       result = {NAN, NAN, error.what()};

@@ -112,8 +112,14 @@ int dispatch(int argc, char **argv) {
     return app.exit(request);
   } catch (const CLI::ParseError &error) {
     std::vector<CLI::App *> chosen = app.get_subcommands();
-    throw BadInput("{}; see `mpkc {}--help`", error.what(),
-                   chosen.empty() ? "" : chosen.front()->get_name() + " ");
+    if (chosen.empty())
+      throw BadInput("there is no command '{}'; expected compile, run, verify, inspect or doctor",
+                     argv[1]);
+    std::vector<std::string> extras = app.remaining(/*recurse=*/true);
+    throw BadInput("{}; see `mpkc {} --help`",
+                   extras.empty() ? error.what()
+                                  : fmt::format("'{}' was not expected", extras.front()),
+                   chosen.front()->get_name());
   }
   if (app.get_subcommands().empty()) {
     std::cerr << app.help();

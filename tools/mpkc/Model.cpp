@@ -4,6 +4,8 @@
 #include "runtime/support/Files.h"
 #include "tools/mpkc/Console.h"
 
+#include <nlohmann/json.hpp>
+
 namespace mpk::cli {
 
 Model::Model(ModelFiles files, const ModelArguments &arguments,
@@ -26,9 +28,17 @@ Model::Model(ModelFiles files, const ModelArguments &arguments,
     break;
   case FileForm::Json:
     document = JsonValue::parse(bytes, origin);
+    if (auto format = document->find("format"); format && format->raw() == "mpk.schedule")
+      throw BadInput("{}: this is a schedule, not a model; give it to --schedule or `mpkc verify`",
+                     origin);
     compilation = Compilation::fromJson(*document, store ? &*store : nullptr);
     break;
   }
+  // A wrong value is refused even where nothing is lowered. Workers are judged with their target.
+  CompileOptions given = overridden({});
+  if (!arguments.target)
+    given.workers = 0;
+  given.resolved(1);
 }
 
 void Model::openArtifact(std::string_view bytes) {
@@ -39,12 +49,14 @@ void Model::openArtifact(std::string_view bytes) {
     stored.options.workers = stored.runnable->program.tiledFor.value_or(stored.options.workers);
   storedOptions = stored.options;
   if (overridden(stored.options).resolved(stored.options.maxContext) != stored.options)
-    say(fmt::format("{} was compiled with other options, so its graph is compiled again", origin));
+    say(fmt::format("{} has other options, so it is compiled again from its graph, without any "
+                    "edits to its tasks or schedule",
+                    origin));
   else if (!stored.runnable)
     say(fmt::format("{} is from another release, so its graph is compiled again", origin));
   else
     storedProgram = stored.runnable->program;
-  if (storedProgram && !schedule)
+  if (storedProgram && !schedule && !arguments.printsIr)
     built = std::move(stored.runnable);
 }
 
@@ -90,6 +102,9 @@ const Compilation &Model::lowered() {
     if (!storedOptions && !arguments.target)
       base.target = defaultTarget();
     compilation->lower(overridden(base), arguments.printsIr);
+    if (int64_t context = compilation->modelContext(); arguments.maxContext > context)
+      say(fmt::format("--max-context is {}, and the model was made for {}", *arguments.maxContext,
+                      context));
     if (storedProgram)
       compilation->replaceProgram(*storedProgram);
   }

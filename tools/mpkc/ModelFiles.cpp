@@ -93,10 +93,14 @@ ModelFiles ModelFiles::locate(const ModelArguments &arguments, bool needsWeights
 void ModelFiles::checkOutput(const fs::path &output, bool mayReplaceDefinition) const {
   checkWritable(output);
   std::error_code ignored;
-  bool isWeights = weights && output.extension() == ".safetensors" && fs::exists(output) &&
-                   fs::equivalent(folderOf(output), folderOf(*weights), ignored);
-  if (isWeights || (!mayReplaceDefinition && fs::equivalent(output, definition, ignored)))
-    throw BadInput("{}: writing it would destroy part of the model; choose another file",
+  std::string name = output.filename();
+  bool isCheckpointFile = name == "config.json" || name == "generation_config.json" ||
+                          name == "tokenizer.json" ||
+                          name.find(".safetensors") != std::string::npos;
+  if ((isCheckpointFile && fs::exists(output, ignored)) ||
+      (weights && fs::equivalent(output, *weights, ignored)) ||
+      (!mayReplaceDefinition && fs::equivalent(output, definition, ignored)))
+    throw BadInput("{}: writing it would destroy part of a model; choose another file",
                    output.string());
 }
 

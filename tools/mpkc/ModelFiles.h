@@ -21,7 +21,7 @@ struct ModelFiles {
   /// Without `needsWeights`, nothing large is downloaded and `weights` may be empty.
   static ModelFiles locate(const ModelArguments &arguments, bool needsWeights);
 
-  /// Throws BadInput if writing `output` would fail, or would replace one of the model's files.
+  /// Throws BadInput if writing `output` would fail, or would replace MODEL or a checkpoint's file.
   void checkOutput(const std::filesystem::path &output, bool mayReplaceDefinition = false) const;
 };
 

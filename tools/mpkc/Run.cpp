@@ -68,6 +68,8 @@ nlohmann::ordered_json describe(const GenerationResult &result, const Instance &
 int run(const Arguments &arguments) {
   if (!arguments.prompt && !arguments.ids)
     throw BadInput("run needs --prompt TEXT or --ids 1,2,3");
+  if (arguments.logits == "-")
+    throw BadInput("--logits needs a file; standard output has the text");
   GenerationRequest request{.prompt =
                                 arguments.ids ? parseIds(*arguments.ids) : std::vector<int32_t>(),
                             .maxTokens = arguments.maxTokens.value_or(kDefaultMaxTokens),
@@ -88,7 +90,7 @@ int run(const Arguments &arguments) {
   request.check(model.program());
   checkWeights(model.program(), model.weights());
 
-  Device device(devices.pick(model.program().options.target));
+  Device device(devices.pick(model.program()));
   Instance instance(device, model.artifact(), model.weights(), {.positions = request.positions()});
   Streamer streamer(tokenizer, request.stopTokens);
   catchInterrupt();

@@ -10,12 +10,12 @@
 namespace mpk::device {
 
 /// A logit and its token in one integer, greater for a greater logit and then for a lower token.
-/// Every real candidate beats the default one, so the winner is in range even among NaNs.
+/// Every real candidate beats the default one, so the winner is in range, and a NaN beats all.
 struct Candidate {
   U64 key = 0;
 
   static MPK_DEVICE Candidate of(float logit, U32 token) {
-    // Adding zero makes -0 equal to +0.
+    // Adding zero makes -0 equal to +0, and every NaN positive.
     U32 bits = ptx::asBits(logit + 0.0F);
     return fromWords(~token, bits >> 31 ? ~bits : bits | 1U << 31);
   }
@@ -24,6 +24,7 @@ struct Candidate {
   MPK_DEVICE U32 low() const { return U32(key); }
   MPK_DEVICE U32 high() const { return U32(key >> 32); }
   MPK_DEVICE U32 token() const { return ~low(); }
+  MPK_DEVICE U32 logitBits() const { return high() >> 31 ? high() & ~(1U << 31) : ~high(); }
 
   MPK_DEVICE void consider(Candidate other) { key = other.key > key ? other.key : key; }
 
@@ -76,6 +77,7 @@ struct ArgmaxPartTask : ArgmaxOperands {
   }
 };
 
+/// A row of the output is the token and the bits of its logit.
 template <typename Config>
 struct ArgmaxTask : ArgmaxOperands {
   static constexpr U32 kSharedBytes = 0;
@@ -94,7 +96,7 @@ struct ArgmaxTask : ArgmaxOperands {
       }
       best.considerWarp();
       if (context.lane() == 0)
-        ptx::storeWord(context.row(kOutput, row), best.token());
+        ptx::storePair(context.row(kOutput, row), best.token(), best.logitBits());
     }
     return true;
   }

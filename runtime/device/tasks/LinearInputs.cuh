@@ -8,7 +8,8 @@ namespace mpk::device {
 /// The linear task's activations in shared memory, as `mma`'s B operand, with the fused RMS norm.
 ///
 /// The norm's weight is applied here and 1/rms after the product, so that one sweep does both.
-/// Only f16, which could overflow, is measured first and normalised here.
+/// Only f16, which could overflow, is measured first and divided by its rms here. Without a norm,
+/// that is undone after the product.
 template <typename Shape>
 class InputStage : LinearOperands {
   using Config = typename Shape::Config;
@@ -16,8 +17,9 @@ class InputStage : LinearOperands {
   using Input = Vector<typename Config::Input, 8>;
 
 public:
-  static constexpr bool kScalesFirst = Shape::kNormed && kSame<Operand, F16>;
+  static constexpr bool kScalesFirst = kSame<Operand, F16>;
   static constexpr bool kScalesLast = Shape::kNormed && !kScalesFirst;
+  static constexpr bool kUndoesScale = kScalesFirst && !Shape::kNormed;
 
   MPK_DEVICE InputStage(const TaskContext &context, RowBlock rows) : context(context), rows(rows) {}
 
@@ -142,7 +144,7 @@ private:
                         const Vector<typename Config::NormWeight, 8> &normWeight, U32 row,
                         char *destination) const {
     using Staged = Vector<Operand, 8>;
-    if constexpr (!Shape::kNormed && Operand::kBytes == 2 && kSame<Input, Staged>) {
+    if constexpr (!Shape::kNormed && kSame<Operand, BF16> && kSame<Input, Staged>) {
       *reinterpret_cast<Staged *>(destination) = input;
     } else {
       float values[8];

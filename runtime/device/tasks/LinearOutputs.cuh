@@ -73,6 +73,8 @@ private:
 #pragma unroll
     for (U32 slice = 1; slice < Shape::kSlices; ++slice)
       sum += sharedSum(slice, row, weightRow);
+    if constexpr (Inputs::kUndoesScale)
+      return sum * ptx::reciprocal(Inputs(context, rows).scale(row));
     return Inputs::kScalesLast ? sum * Inputs(context, rows).scale(row) : sum;
   }
 

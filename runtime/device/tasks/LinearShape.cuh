@@ -57,7 +57,7 @@ struct LinearShape {
   static constexpr U32 kSumsBytes = kSlices * kRows * kSumsPitch * sizeof(float);
   static constexpr U32 kNormOffset = larger(kStageBytes, kSumsOffset + kSumsBytes);
   static constexpr U32 kSharedBytes =
-      kNormOffset + (kNormed ? kRows * (kSpans + 1) * sizeof(float) : 0);
+      kNormOffset + (kNormed || kSame<Operand, F16> ? kRows * (kSpans + 1) * sizeof(float) : 0);
 
   static MPK_DEVICE U32 tileOf(const TaskContext &context) { return context.warp() / kSlices; }
   static MPK_DEVICE U32 sliceOf(const TaskContext &context) { return context.warp() % kSlices; }

@@ -47,6 +47,7 @@ private:
   struct alignas(64) Seat {
     std::mutex held;
     std::unique_ptr<Block> block;
+    bool isUsed = false;
   };
 
   bool isOver() const { return unfinished == 0 || failed || launch.stop; }
@@ -109,7 +110,7 @@ private:
   }
 
   std::unique_ptr<Block> startBlock(size_t seat) {
-    U64 index = started++;
+    U64 index = std::exchange(seats[seat].isUsed, true) ? seats.size() + startedLater++ : seat;
     if (index >= blockCount)
       return nullptr;
     return std::make_unique<Block>(launch, index, seat, checker.get());
@@ -118,7 +119,7 @@ private:
   const Launch &launch;
   const U64 blockCount;
   std::vector<Seat> seats;
-  std::atomic<U64> started = 0;
+  std::atomic<U64> startedLater = 0;
   std::atomic<U64> unfinished;
   const U64 startTime;
   const std::unique_ptr<Checker> checker;

@@ -4,4 +4,5 @@ mpk_test(CheckpointTest HAS_FULL SOURCES CheckpointTest.cpp LINKS MpkKernelRig)
 mpk_test(GraphKernelTest HAS_FULL SOURCES GraphKernelTest.cpp
          LINKS MpkEvaluator MpkKernelRig)
 mpk_test(InstanceTest SOURCES InstanceTest.cpp LINKS MpkKernelRig)
+mpk_test(MutantTest HAS_FULL SOURCES MutantTest.cpp PtxMutants.cpp LINKS MpkEvaluator MpkKernelRig)
 mpk_test(RealShapeTest HAS_FULL SOURCES RealShapeTest.cpp LINKS MpkKernelRig)

@@ -12,6 +12,7 @@ namespace {
 constexpr std::string_view kExternal = "external_";
 const std::vector<std::string> kCheckpoints = {"llama",
                                                "llama-biases-f16",
+                                               "llama-deep-f16",
                                                "llama-linear-f32",
                                                "llama-negative",
                                                "llama3-tied-v4",

@@ -31,8 +31,9 @@ CompileOptions randomOptions(uint64_t seed) {
 }
 
 /// Accuracy at the most rows a step, and the same bits in steps of `otherChunk` on shuffled pages.
-void expectRight(graph::ModelOp model, const CompileOptions &options, int64_t length,
-                 size_t otherChunk) {
+/// Returns the largest logit.
+float expectRight(graph::ModelOp model, const CompileOptions &options, int64_t length,
+                  size_t otherChunk) {
   test::ScratchFolder folder;
   test::writeRandomWeights(model, 1, folder / "model.safetensors");
   test::Rig rig(jsonOf(model), folder.path(), options);
@@ -49,6 +50,7 @@ void expectRight(graph::ModelOp model, const CompileOptions &options, int64_t le
   std::ranges::shuffle(pages, std::mt19937(length));
   EXPECT_TRUE(rig.instance({.positions = length, .pages = pages}).score(tokens, 0, otherChunk) ==
               logits);
+  return std::ranges::max(logits);
 }
 
 TEST(RandomSchedules, AreSafeAndNeedTheirWaits) {
@@ -80,6 +82,29 @@ TEST_P(RandomGraph, MatchesTheEvaluator) {
 
 INSTANTIATE_TEST_SUITE_P(Some, RandomGraph, testing::Range(0, 8));
 INSTANTIATE_TEST_SUITE_P(Full, RandomGraph, testing::Range(8, 60));
+
+TEST(HalfPrecision, ActivationsBeyondItsRangeSurvive) {
+  // Each product of a value with itself squares it, and the last linear has no norm before it.
+  std::string nodes;
+  for (int power = 1; power <= 4; ++power)
+    nodes += fmt::format(R"({{"name": "x{0}", "op": "mul", "inputs": ["x{1}", "x{1}"]}},)", power,
+                         power - 1);
+  JsonValue graph =
+      JsonValue::parse(R"({"format": "mpk.graph", "version": 1, "context_length": 16,
+      "weights": [{"name": "w", "dtype": "f16", "shape": [300, 300]},
+                  {"name": "g", "dtype": "f16", "shape": [300]}],
+      "nodes": [{"name": "ids", "op": "tokens"},
+                {"name": "e", "op": "embedding", "tokens": "ids", "table": "w"},
+                {"name": "n", "op": "rms_norm", "input": "e", "weight": "g", "epsilon": 1e-6},
+                {"name": "x0", "op": "add", "inputs": ["n", "n"]},)" +
+                           nodes +
+                           R"({"name": "y", "op": "linear", "input": "x4", "weight": "w"}],
+      "outputs": {"logits": "y"}})",
+                       "graph");
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  auto module = readJsonGraph(context, graph, nullptr);
+  EXPECT_GT(expectRight(test::modelOf(*module), {.workers = 2}, 12, 5), 1e6);
+}
 
 struct Shape {
   const char *dtype;

@@ -87,20 +87,52 @@ TEST(TokenLoop, AThrowingCallerLeavesTheInstanceUsable) {
   EXPECT_EQ(generate(instance, request()).tokens, run(request()).tokens);
 }
 
-TEST(Instance, ALostSignalEndsInAnErrorThatStaysUntilReset) {
-  Artifact broken = rig().artifact;
-  size_t signal = broken.kernel.ptx.find("red.release.gpu");
-  ASSERT_NE(signal, std::string::npos);
-  for (; signal != std::string::npos;
-       signal = broken.kernel.ptx.find("red.release.gpu", signal + 1))
-    broken.kernel.ptx[broken.kernel.ptx.find(", 1;", signal) + 2] = '0';
-  Instance instance(rig().device, broken, rig().weights,
-                    {.positions = 8, .waitLimit = std::chrono::milliseconds(5)});
-  auto step = [&] { instance.score(std::vector{1}, 0, 1); };
-  EXPECT_THAT(step, ThrowsMessage<Failure>(testing::ContainsRegex("task '.*#.*event '")));
-  EXPECT_THROW(instance.finish(), Failure);
-  instance.reset();
-  EXPECT_NO_THROW(instance.finish());
+TEST(NeverHang, AnyLostSignalEndsInAnErrorThatStaysUntilReset) {
+  // Past attention's first run, so that the tasks which can be idle wait too.
+  constexpr int64_t kPosition = 256;
+  const Program &program = rig().artifact.program;
+  Instance instance =
+      rig().instance({.positions = kPosition + 1, .waitLimit = std::chrono::milliseconds(1)});
+  instance.score(std::vector(kPosition, 1), 0, 64);
+  auto step = [&] { return instance.score(std::vector{2}, kPosition, 1); };
+  std::vector<float> expected = step();
+  for (uint32_t event = 0; event < program.events.size(); ++event) {
+    instance.loseSignal(event);
+    EXPECT_THAT(step,
+                ThrowsMessage<Failure>(testing::ContainsRegex("^task '.*#.*' waited .* for ")));
+    EXPECT_THROW(step(), Failure);
+    instance.reset();
+    EXPECT_TRUE(step() == expected) << program.events[event];
+  }
+}
+
+TEST(NeverHang, TheFirstWaitToFailIsNamed) {
+  const Program &program = rig().artifact.program;
+  Instance instance = rig().instance({.positions = 1, .waitLimit = std::chrono::milliseconds(1)});
+  instance.loseSignal(0);
+  EXPECT_THAT([&] { instance.score(std::vector{1}, 0, 1); },
+              ThrowsMessage<Failure>(HasSubstr("event '" + program.events[0] + "', and 1 of")));
+}
+
+TEST(NeverHang, CountersWrapAround) {
+  GenerationResult expected = run(request());
+  Instance instance = rig().instance({.positions = request().positions()});
+  // The step count itself wraps, and then the counters of 2 to 5 signallers do, at 2^31 and 2^32.
+  for (uint64_t end : {uint64_t(1) << 32, uint64_t(1) << 31})
+    for (uint64_t signallers = 1; signallers <= 5; ++signallers) {
+      instance.reset(end / signallers - 3);
+      EXPECT_TRUE(generate(instance, request()).logits.values == expected.logits.values);
+    }
+}
+
+TEST(NeverHang, AnInterruptStopsTheKernel) {
+  std::atomic<bool> interrupted = false;
+  GenerationRequest endless = request(5, 1000);
+  endless.interrupted = &interrupted;
+  Instance instance = rig().instance({.positions = endless.positions()});
+  EXPECT_THAT([&] { generate(instance, endless, [&](int32_t) { interrupted = true; }); },
+              ThrowsMessage<Failure>(HasSubstr("interrupted")));
+  EXPECT_LT(instance.readStep().lastPosition, 1000);
 }
 
 TEST(Instance, AnUnsafeArtifactIsNeverLaunched) {

@@ -8,6 +8,7 @@ mpk_test(InstructionTest
 mpk_test(VirtualGpuTest SOURCES ExecutionTest.cpp StrictnessTest.cpp VirtualDriverTest.cpp
          LINKS MpkTestGpu)
 mpk_test(AsyncTest SOURCES AsyncTest.cpp check/AsyncLitmusTest.cpp LINKS MpkTestGpu)
+mpk_test(LitmusTest SOURCES check/LitmusTest.cpp LINKS MpkTestGpu)
 add_subdirectory(libraries)
 
 add_library(MpkFakeCuda SHARED FakeCuda.cpp)

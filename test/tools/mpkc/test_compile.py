@@ -1,5 +1,6 @@
 import json
 import re
+import subprocess
 
 import pytest
 
@@ -82,9 +83,34 @@ def test_a_wrong_call_leaves_the_output_alone(mpkc, llama, tmp_path, arguments, 
     assert [path.read_text() for path in tmp_path.iterdir()] == ["kept"]
 
 
-@pytest.mark.parametrize("name", ["config.json", "model.safetensors"])
+@pytest.mark.parametrize("name", ["config.json", "generation_config.json", "model.safetensors"])
 def test_the_model_is_not_overwritten(mpkc, checkpoint, name):
     assert "would destroy" in mpkc.refusal("compile", checkpoint, "-o", checkpoint / name)
+
+
+def test_a_redirected_descriptor_is_written_not_replaced(mpkc, llama, tmp_path):
+    log = tmp_path / "log"
+    log.write_text("kept\n")
+    with log.open("a") as stream:
+        command = [mpkc.program, "compile", llama, "--emit", "graph-json", "-o", "/dev/stdout"]
+        subprocess.run(command, stdout=stream, check=True)
+    assert log.read_text().startswith("kept\n{")
+
+
+def test_options_are_checked_where_nothing_is_lowered(mpkc, llama):
+    emit = ["compile", llama, "--emit", "graph-json", "-o", "-"]
+    assert "--max-rows is 900" in mpkc.refusal(*emit, "--max-rows", 900)
+
+
+def test_a_context_beyond_the_models_is_announced(mpkc, llama):
+    emit = ["compile", llama, "--emit", "cuda", "-o", "-", "--max-context"]
+    assert mpkc(*emit, 1024).stderr == ""
+    assert "made for 1024" in mpkc(*emit, 1025).stderr
+
+
+def test_a_schedule_is_not_a_model(mpkc, llama, tmp_path):
+    mpkc("compile", llama, "--emit", "schedule-json", "-o", tmp_path / "a.json")
+    assert "--schedule" in mpkc.refusal("inspect", tmp_path / "a.json")
 
 
 def test_lowered_ir_refuses_other_options(mpkc, llama, tmp_path):

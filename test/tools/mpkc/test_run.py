@@ -1,4 +1,8 @@
 import json
+import os
+import re
+import signal
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +15,8 @@ SMOLLM2 = json.loads((ROOT / "test/data/smollm2.json").read_text())
 
 @pytest.fixture
 def run(artifact, checkpoint, expected):
-    return ["run", artifact, "--weights", checkpoint, "--ids", expected["ids"], "-n", 16]
+    request = ["--ids", expected["ids"], "-n", 16]
+    return ["run", artifact, "--weights", checkpoint, *request, "--sanitize"]
 
 
 def edit(path, **changes):
@@ -32,6 +37,7 @@ def test_tokens_and_logits_are_transformers(mpkc, run, llama, expected, tmp_path
 
 
 def test_only_auto_announces_the_virtual_gpu(mpkc, run, expected):
+    run.remove("--sanitize")
     result = mpkc(*run)
     assert result.stdout == ",".join(map(str, expected["tokens"])) + "\n"
     assert "virtual GPU" in result.stderr
@@ -56,7 +62,7 @@ def test_text_leaves_out_the_stop_token(mpkc, artifact, checkpoint):
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
     tokenizer.save(str(checkpoint / "tokenizer.json"))
-    run = ["run", artifact, "--weights", checkpoint, "-n", 12, "--prompt", "- naïve"]
+    run = ["run", artifact, "--weights", checkpoint, "-n", 12, "--prompt", "- naïve", "--sanitize"]
     tokens = mpkc.json(*run)["tokens"]
     edit(checkpoint / "generation_config.json", eos_token_id=tokens[-1])
     text = tokenizer.decode(tokens[: tokens.index(tokens[-1])])
@@ -65,10 +71,36 @@ def test_text_leaves_out_the_stop_token(mpkc, artifact, checkpoint):
 
 
 def test_the_example_graph_runs(mpkc, llama):
-    line = mpkc.json(
-        "run", ROOT / "models/tiny-decoder.json", "--weights", llama, "--ids", 1, "-n", 3
-    )
+    graph = ROOT / "models/tiny-decoder.json"
+    line = mpkc.json("run", graph, "--weights", llama, "--ids", 1, "-n", 3, "--sanitize")
     assert len(line["tokens"]) == 3
+
+
+def test_every_interleaving_gives_the_same_bits(mpkc, run, tmp_path):
+    for seed in range(1, 5):
+        mpkc(*run, "--interleaving", seed, "--logits", tmp_path / f"{seed}.npy")
+    mpkc(*run[:-1], "--logits", tmp_path / "plain.npy")
+    assert len({path.read_bytes() for path in tmp_path.glob("*.npy")}) == 1
+
+
+def test_logits_that_are_not_finite_fail_the_run(mpkc, run, checkpoint, tmp_path):
+    weights = checkpoint / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-2] + b"\xc0\xff")
+    result = mpkc(*run, "--json", "--logits", tmp_path / "logits.npy", status=1)
+    assert "NaN or infinite" in result.stderr
+    assert (result.stdout, list(tmp_path.glob("*.npy"))) == ("", [])
+
+
+def test_ctrl_c_ends_a_run_cleanly(mpkc, run, tmp_path):
+    run[run.index("-n") + 1] = 1000
+    command = [mpkc.program, *map(str, run), "--logits", tmp_path / "logits.npy"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        first = os.read(process.stdout.fileno(), 1)
+        process.send_signal(signal.SIGINT)
+        rest, messages = process.communicate()
+    assert (process.returncode, messages) == (130, b"mpkc: the run was interrupted\n")
+    assert re.fullmatch(rb"\d+(,\d+){0,998}\n", first + rest)
+    assert not (tmp_path / "logits.npy").exists()
 
 
 @pytest.mark.parametrize(
@@ -82,6 +114,10 @@ def test_the_example_graph_runs(mpkc, llama):
         (["--ids", 1, "--prefill-chunk", 65], "--prefill-chunk is 65"),
         (["--ids", 1, "--device", "tpu"], "--device is 'tpu'"),
         (["--ids", 1, "--logits", "/nowhere/a.npy"], "/nowhere"),
+        (["--ids", 1, "--logits", "-"], "--logits needs a file"),
+        (["--ids", 1, "--sanitize", "--device", "cuda"], "runs on the virtual GPU"),
+        (["--ids", 1, "--interleaving", 2], "is for --sanitize"),
+        (["--ids", 1, "--temperature", 1], "'--temperature' was not expected"),
         (["--prompt", "hello"], "needs a tokenizer"),
     ],
 )

@@ -33,11 +33,19 @@ def test_the_status_is_the_highest(mpkc, artifact, emitted, tmp_path):
     assert verdicts == ["malformed", "deadlock", "malformed", "malformed"]
 
 
+def test_a_gap_that_regions_cannot_show_is_found(mpkc, emitted):
+    path = emitted("task-ir", "a.mlir")
+    path.write_text(path.read_text().replace(".merge[0:1, 0:21]", ".merge[0:1, 0:20]", 1))
+    line = mpkc.json("verify", path, status=1)
+    assert line["verdict"] == "uninitialized"
+    assert line["message"] == "no task of 'attention.0.merge' computes [0, 20]"
+
+
 def test_unsafe_ir_is_never_compiled(mpkc, emitted, tmp_path):
     path = emitted("task-ir", "a.mlir")
     path.write_text(re.sub(r" waits\(.*?\)", "", path.read_text(), count=1))
     assert mpkc.json("verify", path, status=1)["verdict"] == "race"
     for form in ("artifact", "cuda", "ptx"):
         result = mpkc("compile", path, "--emit", form, "-o", tmp_path / "out", status=1)
-        assert "not safe: race" in result.stderr
+        assert "a.mlir: the schedule is not safe: race" in result.stderr
         assert not (tmp_path / "out").exists()

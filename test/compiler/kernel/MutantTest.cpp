@@ -1,0 +1,175 @@
+// Checked mode must be able to fail: it runs the real kernel with one thing wrong at a time.
+
+#include "compiler/codegen/KernelCompiler.h"
+#include "compiler/json/JsonGraph.h"
+#include "test/compiler/kernel/PtxMutants.h"
+#include "test/compiler/kernel/Rig.h"
+#include "test/evaluator/Evaluator.h"
+#include "test/evaluator/RandomGraph.h"
+#include "test/support/TestSupport.h"
+
+#include <gmock/gmock.h>
+#include <regex>
+
+namespace mpk {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+
+/// Few kinds, which between them take every path: linear tasks of several passes and chunks, in
+/// bf16 and f16, and attention with several splits, blocks of queries and tiles.
+constexpr const char *kGraph = R"({
+  "format": "mpk.graph", "version": 1, "context_length": 256,
+  "weights": [
+    {"name": "table", "dtype": "bf16", "shape": [1100, 32]},
+    {"name": "gain", "dtype": "bf16", "shape": [32]},
+    {"name": "spread", "dtype": "bf16", "shape": [512, 32]},
+    {"name": "narrow", "dtype": "bf16", "shape": [256, 32]},
+    {"name": "head", "dtype": "f16", "shape": [1100, 512]}],
+  "nodes": [
+    {"name": "ids", "op": "tokens"},
+    {"name": "x", "op": "embedding", "tokens": "ids", "table": "table"},
+    {"name": "n", "op": "rms_norm", "input": "x", "weight": "gain", "epsilon": 1e-6},
+    {"name": "q", "op": "linear", "input": "n", "weight": "spread"},
+    {"name": "k", "op": "linear", "input": "n", "weight": "narrow"},
+    {"name": "a", "op": "attention", "query": "q", "key": "k", "value": "k", "head_size": 256},
+    {"name": "y", "op": "linear", "input": "a", "weight": "head"}],
+  "outputs": {"logits": "y"}})";
+
+const test::Rig &rig() {
+  static const test::ScratchFolder folder;
+  static const test::Rig shared = [] {
+    JsonValue graph = JsonValue::parse(kGraph, "graph");
+    mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+    test::writeRandomWeights(test::modelOf(*readJsonGraph(context, graph, nullptr)), 1,
+                             folder / "model.safetensors");
+    return test::Rig(graph, folder.path(), {.target = {"small", 90, 2, 101376, 1 << 30}},
+                     std::nullopt);
+  }();
+  return shared;
+}
+
+/// What checked mode reports of a run that has every kind of step and an abort, or nothing.
+std::string reportOf(const Artifact &artifact, uint64_t seed = 0) {
+  constexpr int64_t kCached = 150;
+  constexpr int64_t kRows = 20;
+  Device device(Gpu::makeVirtual(artifact.program.options.target, vgpu::Checking{seed}));
+  bool hasLostSignal = false;
+  try {
+    Instance instance(device, artifact, rig().weights,
+                      {.positions = kCached + kRows, .waitLimit = std::chrono::milliseconds(1)});
+    // The kernel plans the second chunk, with more than one warp.
+    generate(
+        instance,
+        {.prompt = std::vector(67, 1), .maxTokens = 2, .prefillChunk = 34, .keepsLogits = true});
+    for (const char *cache : {"attention.0.key_cache", "attention.0.value_cache"})
+      instance.fillCache(cache, std::string(kCached * 256 * 2, '\0'));
+    instance.score(std::vector(kRows, 4), kCached, kRows);
+    instance.loseSignal(0);
+    hasLostSignal = true;
+    instance.score(std::vector{5}, 0, 1);
+    return "the lost signal went unnoticed";
+  } catch (const Failure &error) {
+    std::string message = error.what();
+    return hasLostSignal && message.starts_with("task ") ? "" : message;
+  }
+}
+
+enum class Caught { None, Some, All };
+
+/// Which of a site's inlined copies matter. docs/sanitizer.md gives the reasons.
+Caught expectationFor(const std::string &site) {
+  static const std::map<std::string, Caught> exceptions = {
+      {"Attention.cuh weigh: drop bar.warp.sync", Caught::All},
+      {"Worker.cuh runQueue #2: drop bar.warp.sync", Caught::All},
+      {"TaskContext.cuh awaitInputs: drop bar.red", Caught::Some},
+      {"TokenLoop.cuh isStopToken: drop bar.red", Caught::None},
+      {"Worker.cuh run: drop cp.async wait", Caught::None},
+      {"Worker.cuh start: weaken load", Caught::None}};
+  if (exceptions.contains(site))
+    return exceptions.at(site);
+  if (site.ends_with("drop bar.warp.sync"))
+    return Caught::None;
+  return site.starts_with("Events.cuh") ? Caught::Some : Caught::All;
+}
+
+std::string reportOf(const test::Mutant &mutant) {
+  Artifact artifact = rig().artifact;
+  artifact.kernel.ptx = mutant.applyTo(artifact.kernel.ptx);
+  std::string report = reportOf(artifact, 0);
+  EXPECT_THAT(report, testing::Not(HasSubstr("loading the kernel"))) << mutant.site;
+  return report.empty() ? reportOf(artifact, 1) : report;
+}
+
+TEST(Mutants, TheKernelItselfIsClean) {
+  for (uint64_t seed = 0; seed < 6; ++seed)
+    EXPECT_EQ(reportOf(rig().artifact, seed), "");
+}
+
+/// Those that must survive take longest, and show nothing of the checker.
+void testMutants(bool thoseThatSurvive) {
+  std::map<std::string, std::vector<bool>> caught;
+  for (const test::Mutant &mutant : test::findMutants(rig().artifact.kernel.ptx))
+    if ((expectationFor(mutant.site) == Caught::None) == thoseThatSurvive)
+      caught[mutant.site].push_back(!reportOf(mutant).empty());
+  EXPECT_GT(caught.size(), 10U);
+  for (const auto &[site, copies] : caught) {
+    if (expectationFor(site) == Caught::Some)
+      EXPECT_THAT(copies, testing::Contains(true)) << site;
+    else
+      EXPECT_THAT(copies, testing::Each(!thoseThatSurvive)) << site;
+    std::cout << std::ranges::count(copies, true) << " of " << copies.size() << " caught: " << site
+              << "\n";
+  }
+}
+
+TEST(Mutants, AreCaught) { testMutants(false); }
+TEST(FullMutants, SurviveOnlyWhereTheManualSaysWhy) { testMutants(true); }
+
+TEST(Reports, ARaceNamesBothTasksTheBufferAndTheSourceLines) {
+  std::vector<test::Mutant> mutants = test::findMutants(rig().artifact.kernel.ptx);
+  std::string report = reportOf(
+      *std::ranges::find(mutants, "Worker.cuh runQueue: relax release", &test::Mutant::site));
+  EXPECT_THAT(report, AllOf(HasSubstr("race: a read of"), HasSubstr("'embedding.output', row 0"),
+                            HasSubstr("task 'embedding#0'"), HasSubstr("Embedding.cuh:"),
+                            HasSubstr("made by task '"), HasSubstr("LinearInputs.cuh:"),
+                            HasSubstr("interleaving 0")));
+}
+
+TEST(Reports, ADeadlockNamesTasksAndEvents) {
+  Device device(Gpu::makeVirtual(rig().artifact.program.options.target, vgpu::Checking()));
+  Instance instance(device, rig().artifact, rig().weights, {.positions = 1});
+  instance.loseSignal(0);
+  EXPECT_THAT(
+      [&] { instance.score(std::vector{1}, 0, 1); },
+      testing::ThrowsMessage<Failure>(AllOf(
+          HasSubstr("deadlock"), testing::ContainsRegex("task '.*' .*waits on event 'embedding"))));
+}
+
+/// Runs a kernel whose tasks do other than their program says.
+std::string reportAfterEditing(const std::string &before, const std::string &after) {
+  Artifact artifact = rig().artifact;
+  CudaSource source = generateCuda(artifact.program, Operations(artifact.program));
+  source.text.replace(source.text.find(before), before.size(), after);
+  artifact.kernel = compileKernel(source, artifact.program.options.target.arch);
+  return reportOf(artifact);
+}
+
+TEST(Regions, ATaskMayNotLeaveThem) {
+  EXPECT_THAT(reportAfterEditing("kRunPositions = 64", "kRunPositions = 32"),
+              AllOf(HasSubstr("undeclared access"), HasSubstr("_cache', position 3")));
+  EXPECT_THAT(reportAfterEditing("kPartWidth = 1024", "kPartWidth = 512"),
+              AllOf(HasSubstr("undeclared access"), HasSubstr("'head.output', row 0")));
+}
+
+TEST(Regions, OnlyConstantsMayBeReadBeforeTheWait) {
+  Artifact artifact = rig().artifact;
+  artifact.kernel.ptx =
+      std::regex_replace(artifact.kernel.ptx, std::regex("(or.b32.*), -2147483648;"), "$1, 0;");
+  EXPECT_THAT(reportOf(artifact),
+              AllOf(HasSubstr("undeclared access"), HasSubstr("before its wait")));
+}
+
+} // namespace
+} // namespace mpk

@@ -1,0 +1,102 @@
+#include "test/compiler/kernel/PtxMutants.h"
+
+#include "runtime/support/Error.h"
+#include "runtime/support/Files.h"
+#include "runtime/vgpu/ptx/Syntax.h"
+#include "test/support/TestSupport.h"
+
+#include <regex>
+#include <sstream>
+
+namespace mpk::test {
+namespace {
+
+using vgpu::ptx::SourceLine;
+
+struct Change {
+  const char *opcode;
+  const char *name;
+  /// A regular expression on the statement, and what it becomes.
+  const char *before;
+  const char *after;
+};
+
+constexpr Change kChanges[] = {
+    {"bar.sync", "drop bar.sync", "bar.sync 0;", ""},
+    {"bar.red", "drop bar.red", "bar.red[^;]*;", ""},
+    {"bar.warp", "drop bar.warp.sync", "bar.warp[^;]*;", ""},
+    {"cp.async.commit", "drop commit_group", "cp.async[^;]*;", ""},
+    {"cp.async.wait", "drop cp.async wait", "cp.async[^;]*;", ""},
+    {"cp.async.wait_group", "weaken cp.async wait", "group 1", "group 2"},
+    {"fence", "drop fence", "fence[^;]*;", ""},
+    {"ld.acquire", "relax acquire", "acquire", "relaxed"},
+    {"ld.acquire", "narrow acquire", "gpu", "cta"},
+    {"ld.acquire", "skip wait", "(ld.acquire[^ ]* (%r[0-9]+)[^;]*;)", "$1 add.u32 $2, $2, 1000;"},
+    {"red.release", "relax release", "release", "relaxed"},
+    {"red.release", "narrow release", "gpu", "cta"},
+    {"red.release", "drop signal", "red[^;]*;", ""},
+    {"ld.relaxed.gpu", "weaken load", ".relaxed.gpu", ""},
+    {"ld.relaxed.sys", "narrow load", "sys", "gpu"},
+    {"st.relaxed.sys", "narrow store", "sys", "gpu"},
+    {"atom", "narrow atomic", "gpu", "cta"},
+};
+
+std::vector<std::string> linesOf(const std::string &text) {
+  std::vector<std::string> lines = {""};
+  std::istringstream stream(text);
+  for (std::string line; std::getline(stream, line);)
+    lines.push_back(line);
+  return lines;
+}
+
+/// The file and the function, and which of that function's calls of the same wrapper it is.
+std::string nameOf(std::string_view file, int line) {
+  std::filesystem::path path = sourcePath(file.substr(std::size("/mpkc")));
+  std::vector<std::string> lines = linesOf(readFile(path));
+  std::smatch wrapper;
+  std::regex_search(lines[line], wrapper, std::regex("ptx::\\w+"));
+  static const std::regex kDefinition("MPK_DEVICE [^(]*?(\\w+)\\(");
+  int ordinal = 0;
+  for (std::smatch function; line > 0; --line) {
+    ordinal += lines[line].find(wrapper.str()) != std::string::npos;
+    if (std::regex_search(lines[line], function, kDefinition))
+      return fmt::format("{} {}{}", path.filename().string(), function.str(1),
+                         ordinal > 1 ? fmt::format(" #{}", ordinal) : "");
+  }
+  throw Failure("{} has no function at that line", file);
+}
+
+} // namespace
+
+std::string Mutant::applyTo(std::string ptx) const {
+  size_t begin = 0;
+  for (int passed = 1; passed < line; ++passed)
+    begin = ptx.find('\n', begin) + 1;
+  size_t length = ptx.find('\n', begin) - begin;
+  std::string original = ptx.substr(begin, length);
+  std::string changed = std::regex_replace(original, std::regex(before), after);
+  if (changed == original)
+    throw Failure("{} does not apply to: {}", site, original);
+  return ptx.replace(begin, length, changed);
+}
+
+std::vector<Mutant> findMutants(const std::string &ptx) {
+  vgpu::ptx::Module module = vgpu::ptx::parse(ptx);
+  std::map<SourceLine, std::string> names;
+  std::vector<Mutant> mutants;
+  for (const vgpu::ptx::Statement &statement : module.entries.front().statements) {
+    for (const Change &change : kChanges) {
+      if (!statement.opcode.starts_with(change.opcode))
+        continue;
+      // The statement itself is in the wrapper.
+      SourceLine call = statement.inlinedAt.at(0);
+      if (!names.contains(call))
+        names[call] = nameOf(module.files.at(call.file), call.line);
+      mutants.push_back({fmt::format("{}: {}", names[call], change.name), statement.line,
+                         change.before, change.after});
+    }
+  }
+  return mutants;
+}
+
+} // namespace mpk::test
