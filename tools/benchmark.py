@@ -14,7 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REPEATS = 3
-SHORT, LONG, CHECKED = 1, 17, 8
+SHORT, LONG, CHECKED = 1, 17, 4
 
 
 @dataclass

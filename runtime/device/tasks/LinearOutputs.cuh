@@ -47,7 +47,8 @@ public:
     for (U32 rowTile = 0; rowTile < Shape::kRowTiles; ++rowTile)
 #pragma unroll
       for (U32 i = 0; i < 4; ++i)
-        first[(rowTile * kRowTile + i % 2) * Shape::kSumsPitch + i / 2 * 8] = sums[rowTile][i];
+        if (Shape::kWide || context.lane() % 4 * 2 + i % 2 < rows.count)
+          first[(rowTile * kRowTile + i % 2) * Shape::kSumsPitch + i / 2 * 8] = sums[rowTile][i];
   }
 
   /// `first` is for this thread's first output. A barrier must follow shareSums().

@@ -21,6 +21,10 @@ ByteMask ignoredBytes(const OpInfo &info, const Checker::Extent &extent) {
   return ignored;
 }
 
+Mask lanesHolding(const Row &row, U32 value) {
+  return __builtin_reduce_or(Lanes(loadAs<Lanes>(&row) == value) & loadAs<Lanes>(kLaneBit.data()));
+}
+
 } // namespace
 
 Checker::Extent Checker::extentOf(const Warp &warp, const Op *op, int lane, const Access &access) {
@@ -41,18 +45,23 @@ void Checker::access(Warp &warp, const Op *op, Mask lanes, const Access &access)
   if (access.space == Space::Param || access.space == Space::Local)
     return;
   Use use{warp, op, 0, {}, semanticsOf(op), !access.writes, access.writes};
-  // Most reads of a whole warp are of one address, and then one lane can speak for all.
-  if (use.reads && use.semantics.scope == Scope::None) {
-    Row offsets;
-    bool isUniform = locateAll(warp, op, lanes, access, offsets).shape == Span::OneAddress;
-    if (isUniform && stateOf(warp.block).order.knowAlike(warp.index, lanes)) {
-      use.twins = lanes;
-      lanes &= -lanes;
-    }
-  }
-  for (int lane : SetBits(lanes)) {
-    use.lane = lane;
-    use.extent = extentOf(warp, op, lane, access);
+  Row offsets;
+  Span span = locateAll(warp, op, lanes, access, offsets);
+  int first = std::countr_zero(lanes);
+  Extent firstExtent = extentOf(warp, op, first, access);
+  // Lanes often read the same address, and then one can speak for its twins.
+  bool seeksTwins = use.reads && use.semantics.scope == Scope::None &&
+                    span.shape != Span::Scattered &&
+                    stateOf(warp.block).order.knowAlike(warp.index, lanes);
+  for (; lanes; lanes &= ~use.twins) {
+    use.lane = std::countr_zero(lanes);
+    use.twins = seeksTwins ? lanes & lanesHolding(offsets, offsets[use.lane]) : lanes & -lanes;
+    seeksTwins &= !std::has_single_bit(use.twins);
+    if (span.shape == Span::Scattered)
+      use.extent = extentOf(warp, op, use.lane, access);
+    else
+      use.extent = {firstExtent.space, firstExtent.address + offsets[use.lane] - offsets[first],
+                    access.bytes};
     if (use.semantics.scope == Scope::None) {
       check(use);
       continue;

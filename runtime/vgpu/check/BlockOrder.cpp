@@ -63,11 +63,16 @@ void BlockOrder::completeBarrier(U32 barrier, U32 waiting, bool isWholeBlock) {
     return;
   }
   barrierTime = time++;
+  Knowledge before = common;
   for (int warp : SetBits(waiting)) {
     common.add(acquiredBy(warp, kAllLanes));
     for (int lane : SetBits(std::exchange(warps[warp].withAcquired, 0)))
       warps[warp].threads[lane].acquired = {};
   }
+  if (!common.isSameAs(before))
+    common.copyBlockTimes(commonTimes);
+  if (block < commonTimes.size())
+    commonTimes[block] = barrierTime;
 }
 
 void BlockOrder::fence(U32 warp, Mask lanes, const Semantics &semantics) {

@@ -28,6 +28,11 @@ public:
   /// The moment of an access that `lanes` make now.
   Moment now(U32 warp, Mask lanes) const { return {block, warp + 1, lanes, time}; }
 
+  /// A quick test, which may miss, that every thread of the block knows of `access`.
+  bool isCommonlyKnown(const Moment &access) const {
+    return access.block < commonTimes.size() && access.time <= commonTimes[access.block];
+  }
+
   /// Whether these lanes are sure to know the same of other threads.
   bool knowAlike(U32 warp, Mask lanes) const { return (warps[warp].withAcquired & lanes) == 0; }
 
@@ -97,6 +102,8 @@ private:
   U32 time = 1;
   U32 barrierTime = 0;
   Knowledge common;
+  /// Most of `common` and of `barrierTime` again, by block.
+  std::array<U32, 256> commonTimes = {};
   std::vector<WarpOrder> warps;
   std::array<Knowledge, 16> arrivals;
 };

@@ -12,7 +12,9 @@ bool areMorallyStrong(const Record &a, const Record &b) {
 
 } // namespace
 
-Mask GranuleAccess::unordered(const Record &earlier) const {
+inline Mask GranuleAccess::unordered(const Record &earlier) const {
+  if (!record.isBulk && order.isCommonlyKnown(earlier.moment))
+    return 0;
   if (earlier.moment.time >= Record::kInFlight)
     return earlier.moment.lanes;
   if (record.isBulk && !earlier.isBulk)
@@ -91,13 +93,18 @@ WriteRecord &GranuleAccess::addWrite(bool modifies) const {
         (earlier.scope == record.scope && !unordered(earlier)))
       earlier.bytes &= ~record.bytes;
   };
-  for (Record &earlier : granule.writes)
-    supersede(earlier,
-              modifies && earlier.scope == record.scope && &earlier == latestStrongWrite());
-  for (Record &earlier : granule.reads)
-    supersede(earlier, false);
-  std::erase_if(granule.writes, [](const Record &earlier) { return earlier.bytes == 0; });
-  std::erase_if(granule.reads, [](const Record &earlier) { return earlier.bytes == 0; });
+  const Record *observed = modifies ? latestStrongWrite() : nullptr;
+  auto prune = [&](auto &records) {
+    auto kept = records.begin();
+    for (auto earlier = kept; earlier != records.end(); ++earlier) {
+      supersede(*earlier, &*earlier == observed && earlier->scope == record.scope);
+      if (earlier->bytes != 0 && kept++ != earlier)
+        kept[-1] = std::move(*earlier);
+    }
+    records.erase(kept, records.end());
+  };
+  prune(granule.writes);
+  prune(granule.reads);
   return granule.writes.emplace_back(WriteRecord{record, nullptr});
 }
 

@@ -20,7 +20,7 @@ struct GranuleAccess {
   int lane;
   Space space;
   Granule &granule;
-  Record record;
+  const Record &record;
 
   std::optional<Conflict> findConflict(bool writes) const;
   /// The write whose value a strong read of these bytes returns, if it is strong too.

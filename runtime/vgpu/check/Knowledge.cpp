@@ -70,6 +70,12 @@ void Knowledge::add(const Knowledge &other) {
   contents = std::move(joined);
 }
 
+void Knowledge::copyBlockTimes(std::span<U32> times) const {
+  for (const Moment &moment : contents->moments)
+    if (moment.group == Moment::kWholeBlock && moment.block < times.size())
+      times[moment.block] = moment.time;
+}
+
 Knowledge Knowledge::fenced(Space space) const {
   return contents ? contents->fenced[space == Space::Shared] : Knowledge();
 }

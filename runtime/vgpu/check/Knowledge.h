@@ -4,6 +4,7 @@
 #include "runtime/vgpu/machine/Kernel.h"
 
 #include <memory>
+#include <span>
 
 namespace mpk::vgpu {
 
@@ -33,6 +34,8 @@ public:
   /// The lanes of `access` that are not known to have made it.
   Mask unknownLanes(const Moment &access) const;
   void add(const Knowledge &other);
+  /// For each block that has an entry, the time until which all of it is known.
+  void copyBlockTimes(std::span<U32> times) const;
 
   /// The part that a proxy fence for `space` has also made known to bulk copies.
   Knowledge fenced(Space space) const;
