@@ -1,0 +1,30 @@
+"""What users have stored must open in every later release. Add to test/data/stored; never remake
+what is there. other-abi.mpk has only the keys that outlive a device ABI."""
+
+from pathlib import Path
+
+import pytest
+
+STORED = Path(__file__).parents[2] / "data/stored"
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("format-1.mpk", []), ("other-abi.mpk", []), ("graph-1.json", ["--precise"])],
+)
+def test_a_stored_model_still_runs(mpkc, llama, expected, name, options):
+    request = ["--weights", llama, "--ids", expected["ids"], "-n", 4, "--sanitize"]
+    assert mpkc.json("run", STORED / name, *request, *options)["tokens"] == expected["tokens"][:4]
+
+
+def test_an_artifact_of_another_abi_is_migrated_in_place(mpkc, tmp_path):
+    path = tmp_path / "model.mpk"
+    path.write_bytes((STORED / "other-abi.mpk").read_bytes())
+    assert "from another release" in mpkc("compile", path, "-o", path).stderr
+    result = mpkc("inspect", path, MPKC_NVRTC="/nowhere")
+    assert "3 workers" in result.stdout
+    assert result.stderr == ""
+
+
+def test_a_stored_schedule_is_still_judged(mpkc):
+    assert mpkc.json("verify", STORED / "schedule-1.json")["verdict"] == "safe"
