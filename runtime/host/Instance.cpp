@@ -52,9 +52,10 @@ Instance::Instance(const Device &device, const Artifact &artifact, const WeightS
   currentStep = DeviceMemory(host, sizeof(device::Step));
   reset();
   if (host.gpu().isChecked)
-    kernel.setMonitor(std::make_shared<RegionMonitor>(
-        program(), operations,
-        Binding{addresses, counters.address(), this->options.pages, this->options.positions}));
+    kernel.setMonitor(
+        std::make_shared<RegionMonitor>(program(), operations,
+                                        Binding{addresses, counters.address(), control.address(),
+                                                this->options.pages, this->options.positions}));
 }
 
 void Instance::checkMemory() const {

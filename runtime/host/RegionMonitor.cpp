@@ -16,6 +16,7 @@ Range just(int64_t index) { return {index, index + 1}; }
 
 RegionMonitor::RegionMonitor(const Program &program, const Operations &operations, Binding binding)
     : program(program), operations(operations), counters(binding.counters),
+      faultRecord(binding.control + offsetof(device::Control, fault)),
       placeOfPage(binding.pages.size()) {
   for (size_t index = 0; index < program.buffers.size(); ++index) {
     const Buffer &buffer = program.buffers[index];
@@ -69,11 +70,26 @@ bool RegionMonitor::covers(uint32_t task, const Access &access, uint64_t address
                   {place.byteInRow, place.byteInRow + bytes});
 }
 
+std::optional<uint32_t> RegionMonitor::eventAt(uint64_t address) const {
+  uint64_t event = (address - counters) / device::kCounterBytes;
+  return event < program.events.size() ? std::optional<uint32_t>(event) : std::nullopt;
+}
+
+bool RegionMonitor::permitsRuntimeAccess(const Task &task, uint64_t address, bool writes) const {
+  std::optional<uint32_t> event = eventAt(address);
+  if (!event)
+    return !writes || address - faultRecord < sizeof(device::Fault);
+  bool isDeclared = writes ? std::ranges::count(task.signals, *event) != 0
+                           : std::ranges::count(task.waits, *event, &Schedule::Wait::event) != 0;
+  return isDeclared && (address - counters) % device::kCounterBytes == 0;
+}
+
 bool RegionMonitor::permits(uint32_t label, uint64_t address, uint32_t bytes, bool writes) const {
   // The token loop reads the outputs. Memory outside all buffers is the runtime's own.
   if (label == device::kOutsideTasks)
-    return !isInSomeBuffer(address) || (!writes && (holds(program.logitsBuffer(), address) ||
-                                                    holds(program.tokenBuffer(), address)));
+    return (!isInSomeBuffer(address) && !eventAt(address)) ||
+           (!writes &&
+            (holds(program.logitsBuffer(), address) || holds(program.tokenBuffer(), address)));
   uint32_t task = label & ~device::kHasWaited;
   for (const Access &access : accessesByTask.at(task)) {
     if (access.writes != writes || !holds(access.buffer, address))
@@ -83,7 +99,7 @@ bool RegionMonitor::permits(uint32_t label, uint64_t address, uint32_t bytes, bo
     if ((label != task || mayRunAhead) && covers(task, access, address, bytes))
       return true;
   }
-  return !isInSomeBuffer(address);
+  return !isInSomeBuffer(address) && permitsRuntimeAccess(program.tasks[task], address, writes);
 }
 
 std::string RegionMonitor::nameOfLabel(uint32_t label) const {
@@ -95,8 +111,8 @@ std::string RegionMonitor::nameOfLabel(uint32_t label) const {
 }
 
 std::string RegionMonitor::nameOfAddress(uint64_t address, uint32_t label) const {
-  if (uint64_t event = (address - counters) / device::kCounterBytes; event < program.events.size())
-    return fmt::format("event '{}'", program.events[event]);
+  if (std::optional<uint32_t> event = eventAt(address))
+    return fmt::format("event '{}'", program.events[*event]);
   // Scratch buffers share bytes, so the task's own operands are tried first.
   std::vector<uint32_t> candidates;
   if (label != device::kOutsideTasks)

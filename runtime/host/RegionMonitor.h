@@ -11,12 +11,14 @@ struct Binding {
   /// One for each buffer.
   std::vector<uint64_t> addresses;
   uint64_t counters;
+  uint64_t control;
   std::vector<uint32_t> pages;
   int64_t positions;
 };
 
 /// Ties the proof to the code, in the virtual GPU's checked mode: a task may touch only the regions
 /// that the verifier was told of, and before its wait only constants and its own part of a cache.
+/// Of the runtime's own memory it may use its own events, read the tables, and record a fault.
 /// The program and its operations must outlive every launch.
 class RegionMonitor : public vgpu::Monitor {
 public:
@@ -44,10 +46,13 @@ private:
   Place placeOf(uint32_t buffer, uint64_t address) const;
   bool covers(uint32_t task, const Access &access, uint64_t address, uint32_t bytes) const;
   bool isInSomeBuffer(uint64_t address) const;
+  std::optional<uint32_t> eventAt(uint64_t address) const;
+  bool permitsRuntimeAccess(const Task &task, uint64_t address, bool writes) const;
 
   const Program &program;
   const Operations &operations;
   uint64_t counters;
+  uint64_t faultRecord;
   std::vector<Memory> buffers;
   /// From the start of each stretch that buffers cover to its end.
   std::map<int64_t, int64_t> stretches;

@@ -15,12 +15,12 @@ CLI::Option *addText(CLI::App &command, const std::string &name, const std::stri
 
 /// CLI11's own conversion would read 010 as eight.
 void addCount(CLI::App &command, const std::string &name, std::optional<int64_t> &value,
-              const std::string &help) {
-  auto store = [&value, name](const std::string &text) {
+              const std::string &help, int64_t least = 1) {
+  auto store = [&value, name, least](const std::string &text) {
     value = parseCount(text);
-    if (value.value_or(0) < 1)
-      throw BadInput("{} is '{}'; expected a whole number from 1", name.substr(name.find("--")),
-                     text);
+    if (value.value_or(-1) < least)
+      throw BadInput("{} is '{}'; expected a whole number from {}", name.substr(name.find("--")),
+                     text, least);
   };
   command.add_option_function<std::string>(name, store, help)->type_name("N");
 }
@@ -54,7 +54,7 @@ void addDeviceOption(CLI::App &command, Arguments &arguments) {
   command.add_flag("--sanitize", arguments.sanitizes,
                    "Run on the virtual GPU, checking every access for races");
   addCount(command, "--interleaving", arguments.interleaving,
-           "With --sanitize: the seed of the order in which warps run (default: 1)");
+           "With --sanitize: the seed of the order in which warps run (default: 1)", 0);
 }
 
 void addCompileOptions(CLI::App &command, Arguments &arguments) {

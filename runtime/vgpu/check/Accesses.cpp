@@ -157,8 +157,17 @@ void Checker::checkGranule(const Use &use, BlockOrder &order, const GranuleAcces
   bool isStrong = use.semantics.scope != Scope::None;
   U32 block = access.record.moment.block;
   std::shared_ptr<Publication> sequence;
-  if (const WriteRecord *source = isStrong && use.reads ? access.latestStrongWrite() : nullptr)
-    sequence = source->publication;
+  // A release is also made by its own thread's later strong writes to the same place.
+  ScopedKnowledge published;
+  if (const WriteRecord *source = isStrong ? access.latestStrongWrite() : nullptr) {
+    const Moment &writer = source->moment;
+    const Moment &self = access.record.moment;
+    if (source->publication && writer.block == block && writer.group == self.group &&
+        writer.lanes == self.lanes)
+      published = source->publication->byLastWriter;
+    if (use.reads)
+      sequence = source->publication;
+  }
   if (sequence && !use.semantics.isReduction) {
     auto own = sequence->toBlock.find(block);
     order.observe(use.warp.index, use.lane, use.semantics,
@@ -174,13 +183,15 @@ void Checker::checkGranule(const Use &use, BlockOrder &order, const GranuleAcces
     return;
 
   // A read-modify-write continues the release sequence. Any other write starts anew.
-  ScopedKnowledge published = order.publish(use.warp.index, use.lane, use.semantics);
+  published.add(order.publish(use.warp.index, use.lane, use.semantics));
   if (published.inBlock) {
     if (!sequence)
       sequence = std::make_shared<Publication>();
     sequence->toAll.add(published.beyond);
     sequence->toBlock[block].add(published.inBlock);
   }
+  if (sequence)
+    sequence->byLastWriter = std::move(published);
   write.publication = std::move(sequence);
 }
 

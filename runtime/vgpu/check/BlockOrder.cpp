@@ -51,20 +51,23 @@ void BlockOrder::syncWarp(U32 warp, Mask lanes) {
     warps[warp].threads[lane].acquired = pooled;
 }
 
-void BlockOrder::arrive(U32 barrier, U32 warp) { arrivals[barrier].add(snapshot(warp, kAllLanes)); }
+void BlockOrder::arrive(U32 barrier, U32 warp, Mask lanes) {
+  arrivals[barrier].add(snapshot(warp, lanes));
+}
 
-void BlockOrder::completeBarrier(U32 barrier, U32 waiting, bool isWholeBlock) {
+void BlockOrder::completeBarrier(U32 barrier, std::span<const Mask> waiting, bool isWholeBlock) {
   Knowledge pooled = std::exchange(arrivals[barrier], {});
-  if (pooled || !isWholeBlock) {
-    for (int warp : SetBits(waiting))
-      pooled.add(snapshot(warp, kAllLanes));
-    for (int warp : SetBits(waiting))
-      acquire(warp, kAllLanes, pooled);
+  if (!isWholeBlock) {
+    for (U32 warp = 0; warp < waiting.size(); ++warp)
+      if (waiting[warp])
+        pooled.add(snapshot(warp, waiting[warp]));
+    for (U32 warp = 0; warp < waiting.size(); ++warp)
+      acquire(warp, waiting[warp], pooled);
     return;
   }
   barrierTime = time++;
   Knowledge before = common;
-  for (int warp : SetBits(waiting)) {
+  for (U32 warp = 0; warp < waiting.size(); ++warp) {
     common.add(acquiredBy(warp, kAllLanes));
     for (int lane : SetBits(std::exchange(warps[warp].withAcquired, 0)))
       warps[warp].threads[lane].acquired = {};

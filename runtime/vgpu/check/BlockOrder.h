@@ -56,9 +56,9 @@ public:
 
   void syncWarp(U32 warp, Mask lanes);
   /// An arrival that does not wait.
-  void arrive(U32 barrier, U32 warp);
-  /// `waiting` has a bit for each warp that goes on from the barrier.
-  void completeBarrier(U32 barrier, U32 waiting, bool isWholeBlock);
+  void arrive(U32 barrier, U32 warp, Mask lanes);
+  /// `waiting` has each warp's lanes. Threads that have exited are not ordered by it.
+  void completeBarrier(U32 barrier, std::span<const Mask> waiting, bool isWholeBlock);
 
   void fence(U32 warp, Mask lanes, const Semantics &semantics);
   void proxyFence(U32 warp, Mask lanes, Space space);

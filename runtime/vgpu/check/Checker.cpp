@@ -43,18 +43,20 @@ void Checker::startBlock(const Block &block, size_t warpCount) {
 void Checker::syncWarp(Warp &warp, Mask lanes, const Row &members) {
   while (lanes) {
     Mask group = lanes & members[std::countr_zero(lanes)];
-    stateOf(warp.block).order.syncWarp(warp.index, group == warp.liveLanes() ? kAllLanes : group);
+    stateOf(warp.block).order.syncWarp(warp.index, group);
     lanes &= ~group;
   }
 }
 
 void Checker::arriveWithoutWaiting(Warp &warp, U32 barrier) {
-  stateOf(warp.block).order.arrive(barrier, warp.index);
+  stateOf(warp.block).order.arrive(barrier, warp.index, warp.liveLanes());
 }
 
-void Checker::completeBarrier(const Block &block, U32 barrier, U32 waitingWarps,
-                              bool isWholeBlock) {
-  stateOf(block).order.completeBarrier(barrier, waitingWarps, isWholeBlock);
+void Checker::completeBarrier(const Block &block, U32 barrier, std::span<const Mask> waiting) {
+  U64 threads = 0;
+  for (Mask lanes : waiting)
+    threads += std::popcount(lanes);
+  stateOf(block).order.completeBarrier(barrier, waiting, threads == volume(launch.blockSize));
 }
 
 void Checker::fence(Warp &warp, const Op *op, Mask lanes) {

@@ -36,7 +36,8 @@ public:
   /// `members` has each lane's mask.
   void syncWarp(Warp &warp, Mask lanes, const Row &members);
   void arriveWithoutWaiting(Warp &warp, U32 barrier);
-  void completeBarrier(const Block &block, U32 barrier, U32 waitingWarps, bool isWholeBlock);
+  /// `waiting` has, for each warp, the lanes that go on from the barrier.
+  void completeBarrier(const Block &block, U32 barrier, std::span<const Mask> waiting);
   /// `fence` or `membar`, but no proxy fence.
   void fence(Warp &warp, const Op *op, Mask lanes);
   /// `fence.proxy.async`, once for each of global and shared memory that it covers.

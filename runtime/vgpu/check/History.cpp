@@ -24,6 +24,8 @@ inline Mask GranuleAccess::unordered(const Record &earlier) const {
 
 /// A write precedes whatever follows a read that saw it, even with no release or acquire.
 bool GranuleAccess::wasObserved(const Record &write) const {
+  if (&write != latestWrite())
+    return false;
   return std::ranges::any_of(granule.reads, [&](const Record &read) {
     return read.sawLatest && (read.bytes & write.bytes) && areMorallyStrong(read, write) &&
            unordered(read) != read.moment.lanes;
@@ -51,11 +53,15 @@ std::optional<Conflict> GranuleAccess::findConflict(bool writes) const {
   return std::nullopt;
 }
 
+WriteRecord *GranuleAccess::latestWrite() const {
+  auto latest = std::find_if(granule.writes.rbegin(), granule.writes.rend(),
+                             [&](const Record &write) { return write.bytes & record.bytes; });
+  return latest == granule.writes.rend() ? nullptr : &*latest;
+}
+
 WriteRecord *GranuleAccess::latestStrongWrite() const {
-  for (auto write = granule.writes.rbegin(); write != granule.writes.rend(); ++write)
-    if (write->bytes & record.bytes)
-      return areMorallyStrong(record, *write) ? &*write : nullptr;
-  return nullptr;
+  WriteRecord *write = latestWrite();
+  return write && areMorallyStrong(record, *write) ? write : nullptr;
 }
 
 void GranuleAccess::addRead() const {
@@ -74,8 +80,9 @@ void GranuleAccess::addRead() const {
   // when the list is full keeps the cost constant where every block reads.
   if (reads.size() == reads.capacity()) {
     std::erase_if(reads, [&](const Record &earlier) {
-      bool isCovered = (earlier.bytes & ~record.bytes) == 0 && earlier.isBulk == record.isBulk &&
-                       (record.scope == Scope::None || record.op == earlier.op);
+      bool isCovered =
+          (earlier.bytes & ~record.bytes) == 0 && earlier.isBulk == record.isBulk &&
+          ((record.scope == Scope::None && !earlier.sawLatest) || record.op == earlier.op);
       return isCovered && !unordered(earlier);
     });
     reads.reserve(2 * reads.size());

@@ -32,6 +32,7 @@ struct GranuleAccess {
 
 private:
   Mask unordered(const Record &earlier) const;
+  WriteRecord *latestWrite() const;
   bool wasObserved(const Record &write) const;
 };
 

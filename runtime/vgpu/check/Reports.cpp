@@ -41,18 +41,29 @@ void Checker::reportRace(const Use &use, const Conflict &conflict) const {
 void Checker::reportDeadlock() const {
   constexpr size_t kMostLines = 12;
   std::string text;
-  std::set<std::pair<U64, const Op *>> seen;
-  for (const Poll &poll : polls) {
-    // One line for each thing awaited, however many blocks wait for it.
-    if (!seen.emplace(poll.address, poll.op).second || seen.size() > kMostLines)
-      continue;
-    text += fmt::format("\n  block {}{} waits on {}, {}", poll.block,
+  // One line for each thing awaited. Each block has a shared memory of its own.
+  std::map<std::pair<U64, U64>, std::vector<const Poll *>> byPlace;
+  for (const Poll &poll : polls)
+    byPlace[{poll.space == Space::Shared ? poll.block : 0, poll.address}].push_back(&poll);
+  size_t lines = 0;
+  for (const auto &[place, waiters] : byPlace) {
+    if (++lines > kMostLines)
+      break;
+    const Poll &poll = *waiters.front();
+    std::set<U64> others;
+    for (const Poll *other : waiters)
+      if (other->block != poll.block)
+        others.insert(other->block);
+    text += fmt::format("\n  block {}{} waits on {}{}, {}", poll.block,
                         launch.monitor ? ", " + launch.monitor->nameOfLabel(poll.label) + "," : "",
                         describe({poll.space, poll.address, 0}, poll.label),
+                        others.empty() ? ""
+                                       : fmt::format(" (as do {} more, from block {})",
+                                                     others.size(), *others.begin()),
                         launch.kernel.describe(poll.op));
   }
-  if (seen.size() > kMostLines)
-    text += fmt::format("\n  and {} more", seen.size() - kMostLines);
+  if (byPlace.size() > kMostLines)
+    text += fmt::format("\n  and {} more places are waited on", byPlace.size() - kMostLines);
   throw Fault(CUDA_ERROR_LAUNCH_FAILED,
               "deadlock: every block of {} only waits (interleaving {}){}", launch.kernel.name,
               launch.checking->seed, text);

@@ -30,6 +30,8 @@ struct Record {
 struct Publication {
   Knowledge toAll;
   std::map<U32, Knowledge> toBlock;
+  /// The part that the last writer released itself.
+  ScopedKnowledge byLastWriter;
 };
 
 struct WriteRecord : Record {

@@ -131,9 +131,13 @@ void Block::releaseIfComplete(Barrier &barrier) {
     return;
   for (int number : SetBits(barrier.waiting))
     warps[number].votes = barrier.votes;
-  if (checker && barrier.arrivedWarps != 0)
-    checker->completeBarrier(*this, &barrier - barriers.data(), barrier.waiting,
-                             barrier.waiting == liveWarps);
+  if (checker && barrier.arrivedWarps != 0) {
+    std::array<Mask, 32> lanes = {};
+    for (int number : SetBits(barrier.waiting))
+      lanes[number] = warps[number].liveLanes();
+    checker->completeBarrier(*this, &barrier - barriers.data(),
+                             std::span(lanes).first(warps.size()));
+  }
   waitingWarps &= ~barrier.waiting;
   barrier = {};
 }

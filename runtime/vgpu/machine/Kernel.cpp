@@ -12,8 +12,8 @@ std::string Kernel::describe(const Op *op) const {
       text += fmt::format("{}{}:{}", lead, file->second, place.line);
   };
   append(", ", about.source);
-  for (ptx::SourceLine call : about.inlinedAt)
-    append(call == about.inlinedAt.front() ? ", inlined at " : " < ", call);
+  for (const ptx::SourceLine &call : about.inlinedAt)
+    append(&call == about.inlinedAt.data() ? ", inlined at " : " < ", call);
   return text;
 }
 

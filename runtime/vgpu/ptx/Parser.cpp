@@ -216,7 +216,10 @@ private:
   }
 
   SourceLine parseSourceLine() {
-    return {int(takeInteger()), int(takeInteger()), int(takeInteger())};
+    SourceLine place{int(takeInteger()), int(takeInteger())};
+    // The column at which a call is named is not always one that was declared.
+    takeInteger();
+    return place;
   }
 
   void parseLocation() {

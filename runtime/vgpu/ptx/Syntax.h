@@ -26,7 +26,6 @@ struct Operand {
 struct SourceLine {
   int file = 0;
   int line = 0;
-  int column = 0;
 
   auto operator<=>(const SourceLine &) const = default;
 };

@@ -98,8 +98,14 @@ std::string reportOf(const test::Mutant &mutant) {
   Artifact artifact = rig().artifact;
   artifact.kernel.ptx = mutant.applyTo(artifact.kernel.ptx);
   std::string report = reportOf(artifact, 0);
-  EXPECT_THAT(report, testing::Not(HasSubstr("loading the kernel"))) << mutant.site;
-  return report.empty() ? reportOf(artifact, 1) : report;
+  if (report.empty())
+    report = reportOf(artifact, 1);
+  // Only the checker's findings count, but for a lost signal, which the kernel reports itself.
+  if (!report.empty())
+    EXPECT_THAT(report,
+                HasSubstr(mutant.site.ends_with("drop signal") ? "waited over" : "interleaving"))
+        << mutant.site;
+  return report;
 }
 
 TEST(Mutants, TheKernelItselfIsClean) {
@@ -144,7 +150,9 @@ TEST(Reports, ADeadlockNamesTasksAndEvents) {
   EXPECT_THAT(
       [&] { instance.score(std::vector{1}, 0, 1); },
       testing::ThrowsMessage<Failure>(AllOf(
-          HasSubstr("deadlock"), testing::ContainsRegex("task '.*' .*waits on event 'embedding"))));
+          HasSubstr("deadlock"),
+          testing::ContainsRegex("task '[^\n]*waits on event 'embedding[^\n]*/Linear.cuh"),
+          testing::Not(testing::ContainsRegex("waits on event 'embedding[^\n]*/Attention.cuh")))));
 }
 
 /// Runs a kernel whose tasks do other than their program says.
@@ -161,6 +169,16 @@ TEST(Regions, ATaskMayNotLeaveThem) {
               AllOf(HasSubstr("undeclared access"), HasSubstr("_cache', position 3")));
   EXPECT_THAT(reportAfterEditing("kPartWidth = 1024", "kPartWidth = 512"),
               AllOf(HasSubstr("undeclared access"), HasSubstr("'head.output', row 0")));
+}
+
+TEST(Regions, ATaskMaySignalOnlyItsOwnEvents) {
+  std::vector<test::Mutant> mutants = test::findMutants(rig().artifact.kernel.ptx);
+  test::Mutant stray =
+      *std::ranges::find(mutants, "Worker.cuh runQueue: drop signal", &test::Mutant::site);
+  stray.site.clear();
+  stray.before = "\\]";
+  stray.after = "+128]";
+  EXPECT_THAT(reportOf(stray), AllOf(HasSubstr("undeclared access"), HasSubstr("at event '")));
 }
 
 TEST(Regions, OnlyConstantsMayBeReadBeforeTheWait) {

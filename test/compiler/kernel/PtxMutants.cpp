@@ -92,7 +92,13 @@ std::vector<Mutant> findMutants(const std::string &ptx) {
       SourceLine call = statement.inlinedAt.at(0);
       if (!names.contains(call))
         names[call] = nameOf(module.files.at(call.file), call.line);
-      mutants.push_back({fmt::format("{}: {}", names[call], change.name), statement.line,
+      // Tasks and the step's end share one poll, and each needs it.
+      std::string caller;
+      if (statement.opcode.starts_with("ld.acquire"))
+        caller = " in " + std::filesystem::path(module.files.at(statement.inlinedAt.at(1).file))
+                              .filename()
+                              .string();
+      mutants.push_back({fmt::format("{}{}: {}", names[call], caller, change.name), statement.line,
                          change.before, change.after});
     }
   }

@@ -73,9 +73,8 @@ def test_an_edited_schedule_is_carried_in_every_form(
 
     for model in (artifact, edited):
         logits = tmp_path / f"{model.stem}.npy"
-        mpkc(
-            "run", model, "--weights", llama, "--ids", expected["ids"], "-n", 4, "--logits", logits
-        )
+        request = ["--ids", expected["ids"], "-n", 4, "--logits", logits]
+        mpkc("run", model, "--weights", llama, *request, "--sanitize")
     assert (tmp_path / "llama.npy").read_bytes() == (tmp_path / "edited.npy").read_bytes()
 
 

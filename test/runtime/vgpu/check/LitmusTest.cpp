@@ -170,6 +170,33 @@ TEST(Litmus, AFlagThatWasSeenMayBeReset) {
   std::string set = leader(0, "st.relaxed.gpu.u32 [in], 1;");
   expectRight(set + leader(1, await("ld.relaxed.gpu") + "st.u32 [in], 0;"));
   expectWrong(set + leader(1, "st.u32 [in], 0;"));
+  expectRight(set + leader(1, await("ld.relaxed.gpu") +
+                                  "ld.u32 r2, [in]; ld.u32 r3, [in]; st.u32 [in], 0;"));
+}
+
+TEST(Litmus, SeeingOneWriteSaysNothingOfAnEarlierOne) {
+  auto overwrite = [](const char *second) {
+    return leader(0, "st.relaxed.gpu.u32 [in], 1; st.relaxed.gpu.u32 [in+4], 1;") +
+           leader(1, await("ld.relaxed.gpu", 1, "[in+4]") + second) +
+           leader(2, await("ld.relaxed.gpu", 2) + "st.u32 [in], 0;");
+  };
+  expectRight(overwrite("atom.add.u32 r2, [in], 1;"));
+  expectWrong(overwrite("st.relaxed.gpu.u32 [in], 2;"));
+}
+
+TEST(Litmus, AThreadsLaterStrongWriteStillReleases) {
+  expectRight(message("st.release.gpu.u32 [in], 1; st.relaxed.gpu.u32 [in], 2;",
+                      await("ld.acquire.gpu", 2)));
+}
+
+TEST(Litmus, ABarrierDoesNotOrderThreadsThatHaveExited) {
+  for (const char *barrier : {"bar.sync 0;", "bar.warp.sync -1;"}) {
+    auto handOver = [&](const char *leave) {
+      return only("block", 0, "@p1 " + kWrite + leave + barrier + only("tid", 1, kRead));
+    };
+    expectRight(handOver(""));
+    expectWrong(handOver("@p1 exit;"));
+  }
 }
 
 TEST(Litmus, NoFenceMakesANonCoherentLoadSafe) {
