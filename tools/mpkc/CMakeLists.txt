@@ -19,3 +19,8 @@ foreach(case default/llama default/llama-deep-f16 default/qwen3-long
     configure_file(${file} ${PROJECT_BINARY_DIR}/share/mpkc/selftest/${case}/${leaf} COPYONLY)
   endforeach()
 endforeach()
+
+file(GLOB shapes CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/models/shapes/*.json)
+foreach(file IN LISTS shapes)
+  configure_file(${file} ${PROJECT_BINARY_DIR}/share/mpkc/shapes/ COPYONLY)
+endforeach()
