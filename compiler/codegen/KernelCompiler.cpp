@@ -96,4 +96,12 @@ Kernel compileKernel(const CudaSource &source, int64_t arch) {
            .stackBytes = figureBefore(log, " bytes stack frame")}};
 }
 
+Artifact withTracing(Artifact artifact) {
+  CudaSource source = generateCuda(artifact.program, Operations(artifact.program));
+  source.text.insert(0, "#define MPK_TRACES\n");
+  artifact.kernel = compileKernel(source, artifact.program.options.target.arch);
+  artifact.kernel.traces = true;
+  return artifact;
+}
+
 } // namespace mpk

@@ -9,6 +9,9 @@ namespace mpk {
 /// PTX and cubin from one run of NVRTC. Throws Failure with its log.
 Kernel compileKernel(const CudaSource &source, int64_t arch);
 
+/// The same artifact with a kernel that records the times of its tasks.
+Artifact withTracing(Artifact artifact);
+
 } // namespace mpk
 
 #endif

@@ -71,15 +71,17 @@ def Task_ProgramOp
   let description = [{
     A task that has no work in a step skips its waits, unless `idle_tasks_wait` is set. `tiled_for`
     is the number of workers that the tiles were cut for, where a schedule has changed `workers`.
+    `tuning` has the choices of a tuning file.
   }];
   let arguments = (ins DictionaryAttr:$target, Task_Size:$workers, Task_Size:$max_rows,
                        Task_Size:$max_context, Task_Size:$page_size, UnitAttr:$precise,
-                       OptionalAttr<Task_Size>:$tiled_for, UnitAttr:$idle_tasks_wait);
+                       OptionalAttr<Task_Size>:$tiled_for, UnitAttr:$idle_tasks_wait,
+                       OptionalAttr<DictionaryAttr>:$tuning);
   let regions = (region SizedRegion<1>:$step);
   let assemblyFormat = [{
     `target` $target `workers` $workers `max_rows` $max_rows `max_context` $max_context
     `page_size` $page_size (`precise` $precise^)? (`tiled_for` $tiled_for^)?
-    (`idle_tasks_wait` $idle_tasks_wait^)? attr-dict-with-keyword $step
+    (`idle_tasks_wait` $idle_tasks_wait^)? (`tuning` $tuning^)? attr-dict-with-keyword $step
   }];
   let hasRegionVerifier = 1;
 }

@@ -13,6 +13,17 @@ Attr targetEntry(DictionaryAttr target, StringRef key) {
   return entry;
 }
 
+Tuning readTuning(task::ProgramOp op) {
+  Tuning tuning;
+  if (DictionaryAttr choices = op.getTuningAttr())
+    for (NamedAttribute choice : choices) {
+      auto value = dyn_cast<IntegerAttr>(choice.getValue());
+      tuning.set(choice.getName().strref(),
+                 value ? value.getValue().trySExtValue().value_or(-1) : -1);
+    }
+  return tuning;
+}
+
 CompileOptions readOptions(task::ProgramOp op) {
   DictionaryAttr target = op.getTarget();
   auto integer = [&](StringRef key) {
@@ -28,7 +39,8 @@ CompileOptions readOptions(task::ProgramOp op) {
           .maxRows = op.getMaxRowsAttr().getInt(),
           .maxContext = op.getMaxContextAttr().getInt(),
           .pageSize = op.getPageSizeAttr().getInt(),
-          .precise = op.getPrecise()};
+          .precise = op.getPrecise(),
+          .tuning = readTuning(op)};
 }
 
 Buffer readBuffer(task::BufferOp op) {

@@ -124,10 +124,14 @@ task::ProgramOp createProgram(OpBuilder &builder, Location location,
        integer("arch", target.arch), integer("sm_count", target.smCount),
        integer("shared_bytes", target.sharedBytes), integer("memory_bytes", target.memoryBytes),
        integer("gb_per_s", target.gigabytesPerSecond)});
+  llvm::SmallVector<NamedAttribute> choices;
+  for (const auto &[name, value] : options.tuning.choices())
+    choices.push_back(integer(name, value));
   auto op = task::ProgramOp::create(
       builder, location, description, options.workers, options.maxRows, options.maxContext,
       options.pageSize, options.precise, optionalInteger(builder, located.program.tiledFor),
-      located.program.idleTasksWait);
+      located.program.idleTasksWait,
+      choices.empty() ? nullptr : builder.getDictionaryAttr(choices));
   BodyWriter(op.getStep().emplaceBlock(), builder.getContext(), located).write();
   return op;
 }

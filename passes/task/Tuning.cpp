@@ -19,7 +19,7 @@ constexpr int64_t kFewestSlices = 4;
 /// Four 16-byte loads in flight per lane: twice what saturates an H100, as tiles may be part empty.
 constexpr int64_t kStepsAhead = 2;
 /// The keys and values of one stage of attention.
-constexpr int64_t kAttentionTileBytes = 32 << 10;
+constexpr int64_t kAttentionTileKib = 32;
 
 int64_t sharedBudget(const CompileOptions &options) {
   return std::min(kMostSharedBytes, taskSharedLimit(options.target));
@@ -85,7 +85,8 @@ std::vector<LinearChoice> tuneLinears(std::span<const LinearProblem> wave,
   int64_t tiles = 1;
   for (size_t i = 0; i < wave.size(); ++i)
     tiles = std::max(tiles, divideUp(divideUp(wave[i].width, tasks[i]), wave[i].isGated ? 8 : 16));
-  int64_t slices = std::max(kFewestSlices, device::kWarps / powerOfTwoAbove(tiles));
+  int64_t slices = std::max(options.tuning.find("fewest_slices").value_or(kFewestSlices),
+                            device::kWarps / powerOfTwoAbove(tiles));
 
   std::vector<LinearChoice> choices;
   for (size_t i = 0; i < wave.size(); ++i) {
@@ -93,7 +94,7 @@ std::vector<LinearChoice> tuneLinears(std::span<const LinearProblem> wave,
                           .depth = wave[i].depth,
                           .isNormed = wave[i].isNormed,
                           .slices = slices,
-                          .stepsAhead = kStepsAhead,
+                          .stepsAhead = options.tuning.find("steps_ahead").value_or(kStepsAhead),
                           .rows = device::kRowTile,
                           .chunkDepth = 0};
     LinearBodyLayout narrow = fitBody(body, body.rows, sharedBudget(options));
@@ -115,22 +116,26 @@ std::vector<LinearChoice> tuneLinears(std::span<const LinearProblem> wave,
 AttentionLayout tuneAttention(ElementType cache, int64_t headSize, int64_t kvHeads, int64_t group,
                               const CompileOptions &options) {
   int64_t positionBytes = 2 * powerOfTwoAbove(headSize) * bytesOf(cache);
-  AttentionLayout layout{.cache = cache,
-                         .headSize = headSize,
-                         .group = group,
-                         .tilePositions =
-                             std::clamp<int64_t>(kAttentionTileBytes / positionBytes, 16, 128),
-                         .runPositions = 0,
-                         .splits = 0,
-                         .blockQueries = 8};
+  AttentionLayout layout{
+      .cache = cache,
+      .headSize = headSize,
+      .group = group,
+      .tilePositions = std::clamp<int64_t>(
+          (options.tuning.find("attention_tile_kib").value_or(kAttentionTileKib) << 10) /
+              positionBytes,
+          16, 128),
+      .runPositions = 0,
+      .splits = 0,
+      .blockQueries = 8};
   while (layout.tilePositions > 16 && layout.sharedBytes() > sharedBudget(options))
     layout.tilePositions /= 2;
 
   // Both stages are requested before the wait, so a first run costs one round trip to memory.
-  layout.runPositions = 2 * layout.tilePositions;
-  layout.splits =
-      std::clamp(options.workers / kvHeads, int64_t(1),
-                 std::min(kMaxSplits, divideUp(options.maxContext, layout.runPositions)));
+  layout.runPositions =
+      options.tuning.find("attention_run_tiles").value_or(2) * layout.tilePositions;
+  layout.splits = std::clamp(options.workers / kvHeads, int64_t(1),
+                             std::min(options.tuning.find("attention_splits").value_or(kMaxSplits),
+                                      divideUp(options.maxContext, layout.runPositions)));
 
   layout.blockQueries = std::clamp<int64_t>(powerOfTwoAbove(options.maxRows * group), 8, 64);
   while (layout.blockQueries > 8 && layout.sharedBytes() > sharedBudget(options))

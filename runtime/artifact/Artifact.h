@@ -20,6 +20,8 @@ struct Kernel {
   std::string ptx;
   std::string cubin;
   KernelResources resources;
+  /// It records the times of its tasks. Such a kernel is never stored.
+  bool traces = false;
 };
 
 /// A compiled model. It holds no weights, addresses or paths.

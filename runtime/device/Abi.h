@@ -10,7 +10,7 @@ using U64 = unsigned long long;
 
 /// Raise it with any change to this file, or to what a task reads and writes: an artifact of
 /// another version is compiled again from its graph.
-constexpr U32 kAbiVersion = 1;
+constexpr U32 kAbiVersion = 2;
 
 constexpr U32 kWarpSize = 32;
 constexpr U32 kWarps = 16;
@@ -131,6 +131,14 @@ struct Generation {
   U64 sliceNanoseconds;
 };
 
+/// What a task has come to. Only a task that streams weights or a cache has the middle two.
+enum class Mark : U32 { Begun, Waiting, Ready, Streaming, Streamed, Ended };
+
+/// `%globaltimer` at each mark, or 0 at those that the task did not pass.
+struct TaskTimes {
+  U64 nanoseconds[U32(Mark::Ended) + 1];
+};
+
 struct LaunchParams {
   /// All queues in a row; worker w owns entries queueStarts[w] to queueStarts[w + 1].
   U64 descriptors;
@@ -143,6 +151,8 @@ struct LaunchParams {
   /// The worker whose last task follows all others. It ends the step.
   U32 closingWorker;
   U64 waitLimitNanoseconds;
+  /// TaskTimes for each descriptor. Only a kernel compiled to trace writes them.
+  U64 trace;
   Generation generation;
 };
 
@@ -152,6 +162,8 @@ struct WorkerState {
   TaskDescriptor descriptors[2];
   U64 startTime;
   U32 epoch;
+  /// The current descriptor's, when tracing.
+  U32 place;
 };
 
 } // namespace mpk::device

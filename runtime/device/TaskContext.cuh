@@ -43,9 +43,22 @@ struct TaskContext {
     return Config::kOnOutputRows ? step().outputRow[index] : index;
   }
 
+  /// One thread keeps the time, so that a task's marks are in order.
+  MPK_DEVICE void mark([[maybe_unused]] Mark reached) const {
+#ifdef MPK_TRACES
+    if (thread == kEventWarp * kWarpSize) {
+      U64 now = ptx::nanoseconds();
+      ptx::storePair(launch.trace + worker.place * sizeof(TaskTimes) + U32(reached) * sizeof(U64),
+                     U32(now), U32(now >> 32));
+    }
+    ptx::syncWarp();
+#endif
+  }
+
   /// Gives all threads the same answer, so that the block leaves as one.
   MPK_DEVICE bool awaitInputs() const {
     bool failed = false;
+    mark(Mark::Waiting);
     if (warp() == kEventWarp) {
       if (lane() < task.waitCount) {
         const Wait &wait = task.waits[lane()];
@@ -56,6 +69,7 @@ struct TaskContext {
     }
     failed = ptx::syncBlockAny(failed);
     ptx::label(task.id | kHasWaited);
+    mark(Mark::Ready);
     return !failed;
   }
 };

@@ -53,6 +53,11 @@ private:
       const TaskDescriptor &task = state.descriptors[slot];
       TaskContext context{launch, state, task, shared, ptx::threadIndex()};
       ptx::label(task.id);
+#ifdef MPK_TRACES
+      if (context.thread == kEventWarp * kWarpSize)
+        state.place = place;
+#endif
+      context.mark(Mark::Begun);
       bool handlesEvents = context.warp() == kEventWarp;
       if (handlesEvents)
         requestDescriptor(place + 1 < queueEnd ? place + 1 : queueBegin, slot ^ 1, context.lane());
@@ -61,6 +66,7 @@ private:
       ptx::awaitAllCopies();
       ptx::syncWarp();
       ptx::syncBlock();
+      context.mark(Mark::Ended);
       if (handlesEvents) {
         if (context.lane() < task.signalCount)
           ptx::incrementReleaseGpu(counterAddress(launch, task.signals[context.lane()]));

@@ -50,6 +50,12 @@ Instance::Instance(const Device &device, const Artifact &artifact, const WeightS
   counters = DeviceMemory(host, program().events.size() * device::kCounterBytes);
   control = DeviceMemory(host, sizeof(device::Control));
   currentStep = DeviceMemory(host, sizeof(device::Step));
+  if (artifact.kernel.traces) {
+    for (uint32_t worker = 0; worker + 1 < queues.starts.size(); ++worker)
+      for (uint32_t place = queues.starts[worker]; place < queues.starts[worker + 1]; ++place)
+        traced.push_back({queues.descriptors[place].id, worker, {}});
+    times = DeviceMemory::holding(host, std::vector<device::TaskTimes>(traced.size()));
+  }
   reset();
   if (host.gpu().isChecked)
     kernel.setMonitor(
@@ -134,6 +140,20 @@ void Instance::fillCache(const std::string &bufferName, std::string_view values)
   }
 }
 
+std::vector<TracedTask> Instance::readTrace() const {
+  std::vector<device::TaskTimes> recorded(traced.size());
+  times.read(0, recorded.data(), recorded.size() * sizeof(device::TaskTimes));
+  std::vector<TracedTask> trace = traced;
+  for (size_t place = 0; place < trace.size(); ++place) {
+    trace[place].times = recorded[place];
+    // A mark that this step did not pass still has an earlier step's time.
+    for (device::U64 &time : trace[place].times.nanoseconds)
+      if (time < recorded[place].nanoseconds[0])
+        time = 0;
+  }
+  return trace;
+}
+
 void Instance::checkPositions(Range positions) const {
   if (positions.begin < 0 || positions.end > options.positions)
     throw BadInput("positions {} to {} are outside the cache, which holds {}", positions.begin,
@@ -176,6 +196,7 @@ void Instance::launch(device::Generation generation) {
                  .blockTableStride = static_cast<uint32_t>(options.pages.size() * sizeof(uint32_t)),
                  .closingWorker = *program().tasks.back().worker,
                  .waitLimitNanoseconds = static_cast<uint64_t>(options.waitLimit.count()),
+                 .trace = times.address(),
                  .generation = generation});
   ++launchCount;
 }

@@ -4,6 +4,7 @@
 #include "runtime/formats/WeightStore.h"
 #include "runtime/host/LoadedKernel.h"
 #include "runtime/host/Memory.h"
+#include "runtime/host/Trace.h"
 #include "runtime/tasks/Operations.h"
 
 #include <chrono>
@@ -37,6 +38,9 @@ public:
 
   /// Fills the start of a cache buffer from `values`: [position][head][dimension] of its own type.
   void fillCache(const std::string &bufferName, std::string_view values);
+
+  /// The latest step of a kernel that traces, queue by queue.
+  std::vector<TracedTask> readTrace() const;
 
   // The parts of a launch, for the token loop.
 
@@ -73,6 +77,9 @@ private:
   DeviceMemory counters;
   DeviceMemory control;
   DeviceMemory currentStep;
+  DeviceMemory times;
+  /// What `times` is about.
+  std::vector<TracedTask> traced;
   int64_t launchCount = 0;
 };
 

@@ -1,1 +1,1 @@
-mpk_library(MpkProgram SOURCES CompileOptions.cpp Program.cpp Target.cpp LINKS MpkSupport)
+mpk_library(MpkProgram SOURCES CompileOptions.cpp Program.cpp Target.cpp Tuning.cpp LINKS MpkSupport)

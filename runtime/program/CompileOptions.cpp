@@ -40,18 +40,21 @@ void CompileOptions::check() const {
 }
 
 CompileOptions readCompileOptions(const JsonValue &description) {
+  std::optional<JsonValue> tuning = description.find("tuning");
   return {.target = readTarget(description.at("target")),
           .workers = description.at("workers").integer(),
           .maxRows = description.at("max_rows").integer(),
           .maxContext = description.at("max_context").integer(),
           .pageSize = description.at("page_size").integer(),
-          .precise = description.at("precise").boolean()};
+          .precise = description.at("precise").boolean(),
+          .tuning = tuning ? readChoices(*tuning) : Tuning()};
 }
 
 nlohmann::json toJson(const CompileOptions &options) {
-  return {{"target", toJson(options.target)}, {"workers", options.workers},
-          {"max_rows", options.maxRows},      {"max_context", options.maxContext},
-          {"page_size", options.pageSize},    {"precise", options.precise}};
+  return {{"target", toJson(options.target)},  {"workers", options.workers},
+          {"max_rows", options.maxRows},       {"max_context", options.maxContext},
+          {"page_size", options.pageSize},     {"precise", options.precise},
+          {"tuning", options.tuning.choices()}};
 }
 
 } // namespace mpk

@@ -2,6 +2,7 @@
 #define MPK_RUNTIME_PROGRAM_COMPILEOPTIONS_H
 
 #include "runtime/program/Target.h"
+#include "runtime/program/Tuning.h"
 
 namespace mpk {
 
@@ -15,6 +16,7 @@ struct CompileOptions {
   int64_t maxContext = 0;
   int64_t pageSize = 16;
   bool precise = false;
+  Tuning tuning = {};
 
   bool operator==(const CompileOptions &) const = default;
 

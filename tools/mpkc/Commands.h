@@ -16,6 +16,7 @@ struct ModelArguments {
   std::optional<std::string> file;
   std::optional<std::string> target;
   std::optional<std::string> schedule;
+  std::optional<std::string> tuning;
   std::optional<int64_t> workers;
   std::optional<int64_t> maxRows;
   std::optional<int64_t> maxContext;

@@ -44,6 +44,8 @@ void addModelOptions(CLI::App &command, ModelArguments &model) {
   addCount(command, "--page-size", model.pageSize, "Positions in a KV cache page (default: 16)");
   addText(command, "--schedule", "FILE", model.schedule,
           "An edited --emit schedule-json, which is used only if it is safe");
+  addText(command, "--tuning", "FILE", model.tuning,
+          "Schedule choices, as `mpkc tune` writes them");
   command.add_flag("--precise", model.precise, "Keep float32 accuracy in activations and KV cache");
   command.add_flag("--mlir-print-ir-after-all", model.printsIr, "Print the IR after each pass");
 }

@@ -86,6 +86,8 @@ CompileOptions Model::overridden(CompileOptions base) const {
   base.maxContext = arguments.maxContext.value_or(base.maxContext);
   base.pageSize = arguments.pageSize.value_or(base.pageSize);
   base.precise |= arguments.precise;
+  if (arguments.tuning)
+    base.tuning = readTuningFile(JsonValue::load(*arguments.tuning));
   return base;
 }
 

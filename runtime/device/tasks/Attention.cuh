@@ -29,6 +29,7 @@ public:
 #pragma unroll 1
     for (U32 tile = 0; tile < Shape::kStages; ++tile)
       inputs.appendNew(tile);
+    context.mark(Mark::Streaming);
 
 #pragma unroll 1
     for (U32 tile = 0; exists(tile); ++tile) {
@@ -49,6 +50,7 @@ public:
         ptx::commitCopies();
       }
     }
+    context.mark(Mark::Streamed);
     finish();
     return true;
   }

@@ -56,6 +56,8 @@ private:
         Inputs(context.afresh(), rows).fill(depth);
         ptx::syncBlock();
       }
+      if (isFirst && depth == 0)
+        context.mark(Mark::Streaming);
       if (hasTile)
         multiplyChunk(sums, passColumn, depth);
     }
@@ -71,6 +73,7 @@ private:
     if (hasTile)
       outputs.shareSums(sums);
     ptx::syncBlock();
+    late.mark(Mark::Streamed);
     outputs.store(addends);
   }
 
