@@ -36,11 +36,23 @@ namespace mpk {
   X(memHostGetDevicePointer, cuMemHostGetDevicePointer_v2)                                         \
   X(memcpyHtoDAsync, cuMemcpyHtoDAsync_v2)                                                         \
   X(memcpyDtoHAsync, cuMemcpyDtoHAsync_v2)                                                         \
+  X(memcpyDtoDAsync, cuMemcpyDtoDAsync_v2)                                                         \
   X(memsetD8Async, cuMemsetD8Async)                                                                \
   X(streamCreate, cuStreamCreate)                                                                  \
   X(streamDestroy, cuStreamDestroy_v2)                                                             \
   X(streamQuery, cuStreamQuery)                                                                    \
   X(streamSynchronize, cuStreamSynchronize)                                                        \
+  X(streamBeginCapture, cuStreamBeginCapture_v2)                                                   \
+  X(streamEndCapture, cuStreamEndCapture)                                                          \
+  X(eventCreate, cuEventCreate)                                                                    \
+  X(eventDestroy, cuEventDestroy_v2)                                                               \
+  X(eventRecord, cuEventRecord)                                                                    \
+  X(eventSynchronize, cuEventSynchronize)                                                          \
+  X(eventElapsedTime, cuEventElapsedTime_v2)                                                       \
+  X(graphInstantiate, cuGraphInstantiateWithFlags)                                                 \
+  X(graphLaunch, cuGraphLaunch)                                                                    \
+  X(graphDestroy, cuGraphDestroy)                                                                  \
+  X(graphExecDestroy, cuGraphExecDestroy)                                                          \
   X(launchKernel, cuLaunchKernel)                                                                  \
   X(launchCooperativeKernel, cuLaunchCooperativeKernel)
 

@@ -1,24 +1,12 @@
 #include "runtime/host/Device.h"
 
+#include "runtime/program/TargetTiming.h"
 #include "runtime/support/Error.h"
 
-#include <algorithm>
+#include <cmath>
 
 namespace mpk {
 namespace {
-
-/// The driver does not report a read rate, so it is borrowed from a built-in target of that name.
-int64_t knownBandwidth(const Target &card) {
-  std::string name;
-  for (unsigned char letter : card.name)
-    if (std::isalnum(letter))
-      name += static_cast<char>(std::tolower(letter));
-  for (const Target &known : builtInTargets())
-    if (known.arch == card.arch && known.smCount == card.smCount &&
-        name.find(known.name) != std::string::npos)
-      return known.gigabytesPerSecond;
-  return 0;
-}
 
 Gpu describe(const Driver &driver, int ordinal, std::string label) {
   Gpu gpu;
@@ -40,9 +28,28 @@ Gpu describe(const Driver &driver, int ordinal, std::string label) {
                 .smCount = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
                 .sharedBytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
                 .memoryBytes = static_cast<int64_t>(memory)};
-  gpu.target.gigabytesPerSecond = knownBandwidth(gpu.target);
+  // The driver does not report a read rate.
+  if (const Target *known = findBuiltIn(gpu.target))
+    gpu.target.gigabytesPerSecond = known->gigabytesPerSecond;
   gpu.hasWatchdog = attribute(CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT) != 0;
   gpu.launchesCooperatively = attribute(CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH) != 0;
+  return gpu;
+}
+
+vgpu::DeviceSpec specOf(const Target &target) {
+  return {.name = "virtual " + target.name,
+          .arch = static_cast<int>(target.arch),
+          .smCount = static_cast<int>(target.smCount),
+          .maxSharedBytesPerBlock = static_cast<int>(target.sharedBytes),
+          .memoryBytes = static_cast<uint64_t>(target.memoryBytes)};
+}
+
+Gpu describeVirtual(const vgpu::DeviceSpec &spec) {
+  const Driver &driver = vgpu::virtualDriver();
+  driver.check(driver.init(0), "starting the virtual GPU");
+  Gpu gpu = describe(driver, vgpu::deviceOrdinal(spec), "virtual");
+  gpu.isChecked = spec.checking.has_value();
+  gpu.isTimed = spec.timing.has_value();
   return gpu;
 }
 
@@ -61,17 +68,18 @@ std::vector<Gpu> Gpu::allCuda() {
 
 Gpu Gpu::makeVirtual(const Target &target, std::optional<vgpu::Checking> checking,
                      bool hasWatchdog) {
-  const Driver &driver = vgpu::virtualDriver();
-  driver.check(driver.init(0), "starting the virtual GPU");
-  int ordinal = vgpu::deviceOrdinal({.name = "virtual " + target.name,
-                                     .arch = static_cast<int>(target.arch),
-                                     .smCount = static_cast<int>(target.smCount),
-                                     .maxSharedBytesPerBlock = static_cast<int>(target.sharedBytes),
-                                     .memoryBytes = static_cast<uint64_t>(target.memoryBytes),
-                                     .hasWatchdog = hasWatchdog,
-                                     .checking = checking});
-  Gpu gpu = describe(driver, ordinal, "virtual");
-  gpu.isChecked = checking.has_value();
+  vgpu::DeviceSpec spec = specOf(target);
+  spec.hasWatchdog = hasWatchdog;
+  spec.checking = checking;
+  return describeVirtual(spec);
+}
+
+Gpu Gpu::makeTimed(const Target &target) {
+  vgpu::DeviceSpec spec = specOf(target);
+  spec.timing = timingOf(target);
+  Gpu gpu = describeVirtual(spec);
+  gpu.target.gigabytesPerSecond = std::llround(spec.timing->dramGigabytesPerSecond);
+  gpu.target.timing = spec.timing;
   return gpu;
 }
 

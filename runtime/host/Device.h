@@ -19,11 +19,14 @@ struct Gpu {
   bool launchesCooperatively = false;
   /// A virtual GPU in checked mode.
   bool isChecked = false;
+  /// A virtual GPU in timed mode: events and the kernel's clocks give modelled time.
+  bool isTimed = false;
 
   /// Throws Failure, with the reason, if there is no driver or no GPU.
   static std::vector<Gpu> allCuda();
   static Gpu makeVirtual(const Target &target, std::optional<vgpu::Checking> checking = {},
                          bool hasWatchdog = false);
+  static Gpu makeTimed(const Target &target);
 };
 
 /// A GPU's primary context and a stream of our own in it. The context is current only during a

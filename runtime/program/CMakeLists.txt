@@ -1,1 +1,2 @@
-mpk_library(MpkProgram SOURCES CompileOptions.cpp Program.cpp Target.cpp Tuning.cpp LINKS MpkSupport)
+mpk_library(MpkProgram
+  SOURCES CompileOptions.cpp Program.cpp Target.cpp TargetTiming.cpp Tuning.cpp LINKS MpkSupport)

@@ -1,5 +1,6 @@
 #include "runtime/program/Target.h"
 
+#include "runtime/program/TargetTiming.h"
 #include "runtime/support/Error.h"
 
 #include <charconv>
@@ -17,9 +18,6 @@ constexpr int64_t kLeastSharedBytes = 48 << 10;
 constexpr const char *kSharedKey = "max_dynamic_smem_per_block_bytes";
 constexpr const char *kBandwidthKey = "dram_bandwidth_achievable_gb_per_s";
 
-/// A figure may stand alone or beside a note of where it came from.
-JsonValue figure(const JsonValue &entry) { return entry.isObject() ? entry.at("value") : entry; }
-
 int64_t readArch(const JsonValue &value) {
   std::string_view text = value.string();
   int64_t arch = 0;
@@ -33,6 +31,8 @@ int64_t readArch(const JsonValue &value) {
 }
 
 } // namespace
+
+bool Target::operator==(const Target &other) const { return toJson(*this) == toJson(other); }
 
 void Target::check() const {
   if (arch < kOldestArch || arch > 999)
@@ -76,20 +76,23 @@ Target findTarget(const std::string &nameOrPath) {
   return readTarget(JsonValue::load(path));
 }
 
+JsonValue figureOf(const JsonValue &entry) { return entry.isObject() ? entry.at("value") : entry; }
+
 Target readTarget(const JsonValue &description) {
   if (auto version = description.find("version"); version && version->integer(1) > kFormatVersion)
     version->refuse(fmt::format("this mpkc reads target files up to version {}", kFormatVersion));
   Target target{.name = "custom",
-                .arch = readArch(figure(description.at("arch"))),
-                .smCount = figure(description.at("sm_count")).integer(),
-                .sharedBytes = figure(description.at(kSharedKey)).integer(),
+                .arch = readArch(figureOf(description.at("arch"))),
+                .smCount = figureOf(description.at("sm_count")).integer(),
+                .sharedBytes = figureOf(description.at(kSharedKey)).integer(),
                 .memoryBytes = builtInTargets().front().memoryBytes};
   if (auto name = description.find("name"))
     target.name = name->string();
   if (auto memory = description.find("memory_bytes"))
-    target.memoryBytes = figure(*memory).integer();
+    target.memoryBytes = figureOf(*memory).integer();
   if (auto bandwidth = description.find(kBandwidthKey))
-    target.gigabytesPerSecond = std::llround(figure(*bandwidth).number());
+    target.gigabytesPerSecond = std::llround(figureOf(*bandwidth).number());
+  target.timing = readTiming(description, timingOf(target));
   try {
     target.check();
   } catch (const BadInput &error) {

@@ -2,6 +2,7 @@
 #define MPK_RUNTIME_PROGRAM_TARGET_H
 
 #include "runtime/support/Json.h"
+#include "runtime/vgpu/Timing.h"
 
 #include <span>
 
@@ -18,8 +19,11 @@ struct Target {
   int64_t memoryBytes = 0;
   /// The best read rate, or 0 where it is not known.
   int64_t gigabytesPerSecond = 0;
+  /// What a target file says for timed mode: see timingOf(). It has no part in compiling, so it is
+  /// neither compared nor kept in an artifact.
+  std::optional<vgpu::Timing> timing = {};
 
-  bool operator==(const Target &) const = default;
+  bool operator==(const Target &other) const;
 
   /// Throws BadInput if mpkc cannot compile for such a GPU.
   void check() const;
@@ -30,6 +34,9 @@ std::span<const Target> builtInTargets();
 
 /// A built-in target by name, or else a target file by path.
 Target findTarget(const std::string &nameOrPath);
+
+/// A figure of a target file may stand alone or beside a note of where it came from.
+JsonValue figureOf(const JsonValue &entry);
 
 Target readTarget(const JsonValue &description);
 nlohmann::json toJson(const Target &target);

@@ -13,14 +13,14 @@ set_source_files_properties(${handlers} check/Accesses.cpp PROPERTIES
 
 mpk_library(MpkVirtualGpu
   SOURCES VirtualDriver.cpp
-          api/Context.cpp api/Device.cpp api/DeviceCalls.cpp api/Function.cpp api/LaunchCalls.cpp
-          api/MemoryCalls.cpp api/Module.cpp api/Platform.cpp api/Stream.cpp
+          api/Context.cpp api/Device.cpp api/DeviceCalls.cpp api/EventCalls.cpp api/Function.cpp
+          api/LaunchCalls.cpp api/MemoryCalls.cpp api/Module.cpp api/Platform.cpp api/Stream.cpp
           check/Accesses.cpp check/BlockOrder.cpp check/Checker.cpp check/History.cpp
           check/Knowledge.cpp check/Reports.cpp check/Semantics.cpp
           decode/ControlFlow.cpp decode/Decoder.cpp decode/Emitter.cpp decode/Forms.cpp
           decode/Isa.cpp decode/RegisterAllocator.cpp decode/Symbols.cpp
           machine/AddressSpace.cpp machine/Block.cpp machine/Clock.cpp machine/Kernel.cpp
-          machine/Launch.cpp machine/Warp.cpp
+          machine/Launch.cpp machine/Patterns.cpp machine/Warp.cpp
           machine/BulkCopy.cpp machine/Mbarriers.cpp
           ptx/Lexer.cpp ptx/Parser.cpp ptx/Type.cpp
           ${handlers}

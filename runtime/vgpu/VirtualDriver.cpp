@@ -8,6 +8,7 @@ const Driver &virtualDriver() {
   static const Driver driver = [] {
     Driver table;
     addDeviceCalls(table);
+    addEventCalls(table);
     addLaunchCalls(table);
     addMemoryCalls(table);
     return table;
@@ -21,7 +22,11 @@ int deviceOrdinal(const DeviceSpec &spec) {
         "a virtual GPU with {} SMs and {} bytes of shared memory per block is too small; "
         "it needs 1 and {}",
         spec.smCount, spec.maxSharedBytesPerBlock, kSharedBytesWithoutOptIn);
+  if (spec.checking && spec.timing)
+    throw BadInput("a virtual GPU is checked or timed, not both");
   return Platform::instance().ordinalOf(spec);
 }
+
+Counts takeCounts(CUdevice device) { throw Failure("virtual GPU {} keeps no counts", device); }
 
 } // namespace mpk::vgpu

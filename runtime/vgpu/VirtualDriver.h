@@ -2,10 +2,12 @@
 #define MPK_RUNTIME_VGPU_VIRTUALDRIVER_H
 
 #include "runtime/driver/Driver.h"
+#include "runtime/vgpu/Timing.h"
 
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
 namespace mpk::vgpu {
@@ -41,6 +43,8 @@ struct DeviceSpec {
   uint64_t memoryBytes = uint64_t(80) << 30;
   bool hasWatchdog = false;
   std::optional<Checking> checking = {};
+  /// Timed mode, which excludes checked mode.
+  std::optional<Timing> timing = {};
 
   bool operator==(const DeviceSpec &) const = default;
 };
@@ -53,6 +57,17 @@ int deviceOrdinal(const DeviceSpec &spec);
 
 /// For the later launches of `function`, a live handle from virtualDriver().
 void setMonitor(CUfunction function, std::shared_ptr<const Monitor> monitor);
+
+// These two act on a device of virtualDriver() whose context is retained, once it is idle.
+
+/// What the kernels of a timed device did since the last call.
+Counts takeCounts(CUdevice device);
+
+/// Makes a range of an allocation repeat `pattern` without taking the host's memory. The pattern
+/// counts from the allocation's start, and its size is a power of two up to 1 MiB. What is later
+/// written to the range may be lost.
+void fillWithPattern(CUdevice device, CUdeviceptr address, uint64_t bytes,
+                     std::span<const std::byte> pattern);
 
 } // namespace mpk::vgpu
 

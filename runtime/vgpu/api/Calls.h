@@ -8,6 +8,7 @@
 namespace mpk::vgpu {
 
 void addDeviceCalls(Driver &driver);
+void addEventCalls(Driver &driver);
 void addLaunchCalls(Driver &driver);
 void addMemoryCalls(Driver &driver);
 

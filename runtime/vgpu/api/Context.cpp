@@ -34,6 +34,9 @@ CUstream Context::createStream(bool isBlocking) {
 
 std::shared_ptr<Stream> Context::stream(CUstream handle) {
   std::lock_guard lock(mutex);
+  if (isCapturing(handle))
+    throw Fault(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+                "the stream is being captured, and the virtual GPU captures only launches");
   if (!handle || handle == CU_STREAM_LEGACY)
     return defaultStream;
   auto found =
@@ -101,6 +104,30 @@ void Context::synchronize(CUstream handle) {
 void Context::synchronize() {
   for (const auto &[other, ticket] : unfinishedWork([](const Stream &) { return true; }))
     other->await(ticket);
+}
+
+void Context::beginCapture(CUstream handle) {
+  std::lock_guard lock(mutex);
+  if (stream(handle) == defaultStream)
+    throw Fault(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the default stream cannot be captured");
+  captures.try_emplace(handle);
+}
+
+bool Context::isCapturing(CUstream handle) const {
+  std::lock_guard lock(mutex);
+  return captures.contains(handle);
+}
+
+void Context::capture(CUstream handle, KernelNode node) {
+  std::lock_guard lock(mutex);
+  captures.at(handle).push_back(std::move(node));
+}
+
+Graph Context::endCapture(CUstream handle) {
+  std::lock_guard lock(mutex);
+  if (!isCapturing(handle))
+    throw Fault(CUDA_ERROR_ILLEGAL_STATE, "the stream is not being captured");
+  return std::move(captures.extract(handle).mapped());
 }
 
 CUmodule Context::load(const void *image) {

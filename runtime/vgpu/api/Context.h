@@ -1,11 +1,27 @@
 #ifndef MPK_RUNTIME_VGPU_API_CONTEXT_H
 #define MPK_RUNTIME_VGPU_API_CONTEXT_H
 
-#include "runtime/vgpu/Fault.h"
+#include "runtime/vgpu/api/Handles.h"
 #include "runtime/vgpu/api/Module.h"
 #include "runtime/vgpu/api/Stream.h"
 
+#include <future>
+
 namespace mpk::vgpu {
+
+struct Event {
+  bool hasTime;
+  /// Of its last recording.
+  std::shared_future<double> nanoseconds = {};
+};
+
+struct KernelNode {
+  CUfunction function;
+  std::function<void()> run;
+};
+
+/// A chain of launches.
+using Graph = std::vector<KernelNode>;
 
 /// A device's primary context, from its first retention to its last release. Functions that take
 /// a handle throw Fault if it is not a live one of this context.
@@ -27,6 +43,12 @@ public:
   void synchronize(CUstream handle);
   void synchronize();
 
+  /// Until the capture ends, the stream takes nothing but capture().
+  void beginCapture(CUstream handle);
+  bool isCapturing(CUstream handle) const;
+  void capture(CUstream handle, KernelNode node);
+  Graph endCapture(CUstream handle);
+
   CUmodule load(const void *image);
   void unload(CUmodule handle);
   Module &module(CUmodule handle);
@@ -34,6 +56,9 @@ public:
 
   const DeviceSpec spec;
   AddressSpace memory;
+  Handles<CUevent, Event> events{"event"};
+  Handles<CUgraph, Graph> graphs{"graph"};
+  Handles<CUgraphExec, Graph> graphInstances{"instantiated graph"};
   /// Set by a fault and by the context's end.
   std::atomic<bool> stop = false;
 
@@ -47,6 +72,7 @@ private:
   mutable std::recursive_mutex mutex;
   std::optional<Fault> fault;
   std::list<Module> modules;
+  std::map<CUstream, Graph> captures;
   std::shared_ptr<Stream> defaultStream;
   std::vector<std::shared_ptr<Stream>> streams;
   /// Destroyed, but perhaps with work left, or awaited by another stream.

@@ -23,6 +23,7 @@ std::optional<int> deviceAttribute(const DeviceSpec &spec, CUdevice_attribute at
       {CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH, 1},
       {CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY, 1},
       {CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED, 0},
+      {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, int(spec.timing.value_or(Timing()).l2Bytes)},
       {CU_DEVICE_ATTRIBUTE_WARP_SIZE, kWarpSize},
       {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, kMaxThreadsPerBlock},
       {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, kMaxThreadsPerBlock},

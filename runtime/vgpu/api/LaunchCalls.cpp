@@ -125,9 +125,13 @@ void launch(CUfunction handle, const Dim3 &grid, const Dim3 &block, unsigned dyn
               .stop = context->stop,
               .checking = context->spec.checking,
               .monitor = function.monitor};
-  context->enqueue(stream, [work = std::move(work), isCooperative, &memory = context->memory] {
+  auto run = [work = std::move(work), isCooperative, &memory = context->memory] {
     isCooperative ? runCooperatively(work, memory) : runGrid(work);
-  });
+  };
+  if (context->isCapturing(stream))
+    context->capture(stream, {handle, std::move(run)});
+  else
+    context->enqueue(stream, std::move(run));
 }
 
 void launchPlain(CUfunction function, unsigned gridX, unsigned gridY, unsigned gridZ,

@@ -3,6 +3,7 @@
 #include "runtime/vgpu/api/Calls.h"
 #include "runtime/vgpu/check/Shadow.h"
 
+#include <bit>
 #include <cstring>
 
 namespace mpk::vgpu {
@@ -118,6 +119,15 @@ void copyToHost(void *pointer, CUdeviceptr address, size_t bytes, CUstream strea
   enqueueTransfer(*context, stream, [=] { copyFlipped(to, from.data, from.size, from.flip); });
 }
 
+void copyOnDevice(CUdeviceptr destination, CUdeviceptr source, size_t bytes, CUstream stream) {
+  std::shared_ptr<Context> context = currentContext();
+  Storage to = deviceRange(*context, destination, bytes);
+  Storage from = deviceRange(*context, source, bytes);
+  noteWritten(*context, stream, destination, bytes);
+  enqueueTransfer(*context, stream,
+                  [=] { copyFlipped(to.data, from.data, to.size, to.flip ^ from.flip); });
+}
+
 void fill(CUdeviceptr address, unsigned char value, size_t bytes, CUstream stream) {
   std::shared_ptr<Context> context = currentContext();
   Storage to = deviceRange(*context, address, bytes);
@@ -128,6 +138,18 @@ void fill(CUdeviceptr address, unsigned char value, size_t bytes, CUstream strea
 
 } // namespace
 
+void fillWithPattern(CUdevice device, CUdeviceptr address, uint64_t bytes,
+                     std::span<const std::byte> pattern) {
+  std::shared_ptr<Context> context = Platform::instance().idleContext(device);
+  if (!std::has_single_bit(pattern.size()) || pattern.size() > Patterns::kLongest)
+    throw BadInput("a pattern has {} bytes; expected a power of two up to {}", pattern.size(),
+                   Patterns::kLongest);
+  context->memory.patterns.fill(deviceRange(*context, address, bytes), windowOffset(address),
+                                pattern);
+  noteWritten(*context, nullptr, address, bytes);
+  context->synchronize();
+}
+
 void addMemoryCalls(Driver &driver) {
   driver.memGetInfo = kEntry<getInfo>;
   driver.memAlloc = kEntry<allocate>;
@@ -137,6 +159,7 @@ void addMemoryCalls(Driver &driver) {
   driver.memHostGetDevicePointer = kEntry<getDevicePointer>;
   driver.memcpyHtoDAsync = kEntry<copyToDevice>;
   driver.memcpyDtoHAsync = kEntry<copyToHost>;
+  driver.memcpyDtoDAsync = kEntry<copyOnDevice>;
   driver.memsetD8Async = kEntry<fill>;
 }
 

@@ -88,4 +88,15 @@ std::shared_ptr<Context> Platform::current() {
   return context;
 }
 
+std::shared_ptr<Context> Platform::idleContext(CUdevice ordinal) {
+  std::unique_lock lock(mutex);
+  std::shared_ptr<Context> context = device(ordinal).context;
+  lock.unlock();
+  if (!context)
+    throw Fault(CUDA_ERROR_INVALID_CONTEXT, "the context of device {} is not retained", ordinal);
+  context->synchronize();
+  context->checkHealth();
+  return context;
+}
+
 } // namespace mpk::vgpu

@@ -24,6 +24,8 @@ public:
   CUcontext pop();
   /// Throws Fault if the thread has no context, or that has had a fault.
   std::shared_ptr<Context> current();
+  /// Waits for the device's work. Throws Fault if its context is not retained, or has had a fault.
+  std::shared_ptr<Context> idleContext(CUdevice ordinal);
 
   /// One for all devices, since a kernel may wait for another device's.
   Clock clock;

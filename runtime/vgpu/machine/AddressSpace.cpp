@@ -80,6 +80,7 @@ void AddressSpace::release(U64 address) {
   std::lock_guard lock(mutex);
   const Allocation &allocation = allocations.at(address);
   visible[address >> kWindowBits] = nullptr;
+  patterns.forget(allocation);
   munmap(allocation.data, mappedBytes(allocation.size));
   if (!isOnHost(allocation.kind))
     available += allocation.size;

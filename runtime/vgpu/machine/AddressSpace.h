@@ -1,6 +1,7 @@
 #ifndef MPK_RUNTIME_VGPU_MACHINE_ADDRESSSPACE_H
 #define MPK_RUNTIME_VGPU_MACHINE_ADDRESSSPACE_H
 
+#include "runtime/vgpu/machine/Patterns.h"
 #include "runtime/vgpu/ptx/Type.h"
 
 #include <atomic>
@@ -75,6 +76,8 @@ public:
 
   /// Where an address lies among the allocations, for a message.
   std::string describe(U64 address) const;
+
+  mutable Patterns patterns;
 
 private:
   mutable std::mutex mutex;

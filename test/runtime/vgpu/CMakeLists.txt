@@ -5,7 +5,8 @@ mpk_test(InstructionTest
          SOURCES BitCases.cpp ConversionCases.cpp FloatCases.cpp InstructionTest.cpp
                  IntegerCases.cpp MatrixTest.cpp MemoryCases.cpp WarpCases.cpp AsyncCases.cpp
          LINKS MpkTestGpu)
-mpk_test(VirtualGpuTest SOURCES ExecutionTest.cpp StrictnessTest.cpp VirtualDriverTest.cpp
+mpk_test(VirtualGpuTest
+         SOURCES EventTest.cpp ExecutionTest.cpp StrictnessTest.cpp VirtualDriverTest.cpp
          LINKS MpkTestGpu)
 mpk_test(AsyncTest SOURCES AsyncTest.cpp check/AsyncLitmusTest.cpp LINKS MpkTestGpu)
 mpk_test(LitmusTest SOURCES check/LitmusTest.cpp LINKS MpkTestGpu)
