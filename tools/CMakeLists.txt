@@ -1,4 +1,5 @@
 add_subdirectory(tokenizer)
 add_subdirectory(hub)
+add_subdirectory(probe)
 add_subdirectory(mpk-opt)
 add_subdirectory(mpkc)

@@ -4,7 +4,7 @@ mpk_library(MpkSelfTest SOURCES SelfTest.cpp LINKS MpkHost)
 mpk_library(MpkcMain
   SOURCES Compile.cpp Console.cpp Devices.cpp Doctor.cpp Inspect.cpp Main.cpp Model.cpp
           ModelFiles.cpp OlderGlibc.cpp Run.cpp Statistics.cpp Verify.cpp Vocabulary.cpp
-  LINKS CLI11::CLI11 MpkCompiler MpkHub MpkSelfTest MpkTokenizer)
+  LINKS CLI11::CLI11 MpkCompiler MpkHub MpkProbe MpkSelfTest MpkTokenizer)
 target_compile_definitions(MpkcMain PRIVATE MPK_VERSION="${PROJECT_VERSION}")
 mpk_program(mpkc MpkcMain)
 # A bundle keeps the few shared libraries that it needs there.

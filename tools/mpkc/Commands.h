@@ -44,6 +44,7 @@ struct Arguments {
   bool ignoresEos = false;
 
   std::vector<std::string> files;
+  std::optional<std::string> probeFile;
 };
 
 // Each returns the exit status, or throws.

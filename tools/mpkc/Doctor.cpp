@@ -9,6 +9,7 @@
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/Devices.h"
 #include "tools/mpkc/SelfTest.h"
+#include "tools/probe/Survey.h"
 
 #include <nlohmann/json.hpp>
 
@@ -167,8 +168,41 @@ private:
   bool canCompile = false;
 };
 
+Gpu gpuToProbe(const Arguments &arguments) {
+  const std::optional<std::string> &target = arguments.model.target;
+  DeviceChoice choice = DeviceChoice::of(arguments);
+  if (choice.gpus.empty())
+    return Gpu::makeTimed(target ? findTarget(*target) : builtInTargets().front());
+  if (target)
+    throw BadInput(
+        "--target is what the virtual GPU models; add --device virtual, or leave it out");
+  return choice.gpus.front();
+}
+
+void probeGpu(const Arguments &arguments, const fs::path &path) {
+  checkWritable(path);
+  Device device(gpuToProbe(arguments));
+  const char *source = device.gpu().isTimed ? "modelled" : "measured";
+  say(fmt::format("every figure is {}, on {}", source, device.gpu().target.name));
+  auto show = [&](const std::string &probe, const nlohmann::ordered_json &figures) {
+    if (arguments.json)
+      return printJsonLine(
+          {{"topic", "probe"}, {"probe", probe}, {"source", source}, {"figures", figures}});
+    std::string line = fmt::format("{:<32}", probe);
+    for (const auto &[key, value] : figures.items())
+      line += fmt::format(" {}={}", key, value.get<double>());
+    print(line + "\n");
+  };
+  writeFile(path, probe::survey(device, show).dump(2) + "\n");
+}
+
 } // namespace
 
-int doctor(const Arguments &arguments) { return Doctor(arguments).examine(); }
+int doctor(const Arguments &arguments) {
+  if (!arguments.probeFile)
+    return Doctor(arguments).examine();
+  probeGpu(arguments, *arguments.probeFile);
+  return 0;
+}
 
 } // namespace mpk::cli

@@ -71,6 +71,16 @@ void addCompileOptions(CLI::App &command, Arguments &arguments) {
   addModelOptions(command, arguments.model);
 }
 
+void addDoctorOptions(CLI::App &command, Arguments &arguments) {
+  addDeviceOption(command, arguments);
+  CLI::Option *probe = command.add_option("--probe", arguments.probeFile,
+                                          "Time the GPU's memory instead, and write a target file");
+  probe->type_name("FILE");
+  command.add_option("--target", arguments.model.target, "What --probe models without a GPU")
+      ->type_name("NAME|FILE")
+      ->needs(probe);
+}
+
 void addRunOptions(CLI::App &command, Arguments &arguments) {
   addText(command, "--prompt", "TEXT", arguments.prompt, "Raw text to continue")
       ->excludes(addText(command, "--ids", "1,2,3", arguments.ids, "Token ids to continue"));
@@ -105,8 +115,8 @@ int dispatch(int argc, char **argv) {
       ->type_name("")
       ->required();
   addModelOptions(*add("inspect", inspect, "Describe a model's kernel"), arguments.model);
-  addDeviceOption(*add("doctor", doctor, "Report what is installed, and self-test each GPU"),
-                  arguments);
+  addDoctorOptions(*add("doctor", doctor, "Report what is installed, and self-test each GPU"),
+                   arguments);
 
   try {
     app.parse(argc, argv);

@@ -1,0 +1,1 @@
+mpk_library(MpkProbe SOURCES ProbeKernels.cpp Probes.cpp Survey.cpp LINKS MpkCodegen MpkHost)
