@@ -22,10 +22,15 @@ public:
         mailbox(instance.device(), request.maxTokens), cancel(instance.device(), 1) {}
 
   GenerationResult run(const std::function<void(int32_t)> &onToken) {
-    size_t rows = std::min<size_t>(chunk, request.prompt.size());
-    instance.writeStep(std::span(request.prompt).first(rows), 0, rows == request.prompt.size());
+    auto uncached = std::span(request.prompt).subspan(request.cachedTokens);
+    size_t rows = std::min<size_t>(chunk, uncached.size());
+    instance.writeStep(uncached.first(rows), request.cachedTokens, rows == uncached.size());
     do {
+      if (request.stopwatch)
+        request.stopwatch->start();
       instance.launch(describe());
+      if (request.stopwatch)
+        request.stopwatch->stop();
       follow(onToken);
       instance.finish();
     } while (instance.readStep().rowCount != 0);
@@ -104,7 +109,7 @@ private:
 
 void GenerationRequest::check(const Program &program) const {
   const CompileOptions &options = program.options;
-  if (prompt.empty())
+  if (std::ssize(prompt) <= cachedTokens)
     throw BadInput("the prompt is empty; it needs at least one token");
   if (maxTokens < 1)
     throw BadInput("--max-tokens is {}; expected at least 1", maxTokens);

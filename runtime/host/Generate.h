@@ -3,6 +3,7 @@
 
 #include "runtime/formats/Npy.h"
 #include "runtime/host/Instance.h"
+#include "runtime/host/Stopwatch.h"
 
 #include <functional>
 
@@ -19,6 +20,10 @@ struct GenerationRequest {
   std::chrono::nanoseconds watchdogSlice = std::chrono::milliseconds(250);
   /// Once this is true, the kernel stops after the step that it is in.
   const std::atomic<bool> *interrupted = nullptr;
+  /// So many of the prompt's tokens are already in the cache. At least one must be left.
+  int64_t cachedTokens = 0;
+  /// It times each launch.
+  const Stopwatch *stopwatch = nullptr;
 
   /// The last token is chosen but never fed back, so it needs no slot.
   int64_t positions() const { return std::ssize(prompt) + maxTokens - 1; }
@@ -34,7 +39,7 @@ struct GenerationResult {
   FloatArray logits;
 };
 
-/// Greedy generation from position 0, in one launch unless a watchdog forces more. `onToken` is
+/// Greedy generation, in one launch unless a watchdog forces more. `onToken` is
 /// called while the kernel runs. If it throws, or the run is interrupted, which throws Failure, the
 /// kernel is stopped and the instance reset.
 GenerationResult generate(Instance &instance, const GenerationRequest &request,

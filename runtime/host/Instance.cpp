@@ -2,8 +2,8 @@
 
 #include "runtime/host/CacheLayout.h"
 #include "runtime/host/Constants.h"
-#include "runtime/host/Queues.h"
 #include "runtime/host/RegionMonitor.h"
+#include "runtime/host/Synthetic.h"
 #include "runtime/support/Sizes.h"
 #include "runtime/tasks/Proof.h"
 
@@ -21,7 +21,8 @@ InstanceOptions checked(InstanceOptions options, const CompileOptions &compiled,
   if (options.positions < 1 || options.positions > compiled.maxContext)
     throw BadInput("{} positions were asked for; the model's context is {}", options.positions,
                    compiled.maxContext);
-  std::vector<uint32_t> ascending(divideUp(options.positions, compiled.pageSize));
+  std::vector<uint32_t> ascending(options.sequences *
+                                  divideUp(options.positions, compiled.pageSize));
   std::iota(ascending.begin(), ascending.end(), 0);
   if (options.pages.empty())
     options.pages = ascending;
@@ -35,15 +36,16 @@ InstanceOptions checked(InstanceOptions options, const CompileOptions &compiled,
 
 } // namespace
 
-Instance::Instance(const Device &device, const Artifact &artifact, const WeightStore &weights,
+Instance::Instance(const Device &device, const Artifact &artifact, const WeightStore *weights,
                    InstanceOptions options)
     : host(device), artifact(artifact),
       options(checked(std::move(options), program().options, device.gpu())),
       operations(proveRunnable(program())), kernel(device, artifact, operations.sharedBytes()) {
-  checkWeights(program(), weights);
+  if (weights)
+    checkWeights(program(), *weights);
   checkMemory();
   std::vector<uint64_t> addresses = allocateBuffers(weights);
-  Queues queues = linkQueues(artifact, operations, addresses);
+  queues = linkQueues(artifact, operations, addresses);
   descriptors = DeviceMemory::holding(host, queues.descriptors);
   queueStarts = DeviceMemory::holding(host, queues.starts);
   blockTable = DeviceMemory::holding(host, this->options.pages);
@@ -64,30 +66,36 @@ Instance::Instance(const Device &device, const Artifact &artifact, const WeightS
                                                 this->options.pages, this->options.positions}));
 }
 
+int64_t Instance::cacheBytes(const Buffer &cache) const {
+  return options.sequences *
+         CacheLayout(cache, program().options.pageSize).bytesFor(options.positions);
+}
+
 void Instance::checkMemory() const {
   int64_t weights = program().bytesOfKind(BufferKind::Weight);
   int64_t scratch = program().arenaBytes() + program().bytesOfKind(BufferKind::Output);
   int64_t cache = 0;
   for (const Buffer &buffer : program().buffers)
     if (buffer.kind == BufferKind::Cache)
-      cache += CacheLayout(buffer, program().options.pageSize).bytesFor(options.positions);
+      cache += cacheBytes(buffer);
   if (int64_t free = host.freeBytes(); weights + scratch + cache > free)
     throw Failure("{} has {} free; the run needs {} for weights, {} for the KV cache of {} "
                   "positions and {} of scratch",
                   host.gpu().target.name, formatBytes(free), formatBytes(weights),
-                  formatBytes(cache), options.positions, formatBytes(scratch));
+                  formatBytes(cache), options.sequences * options.positions, formatBytes(scratch));
 }
 
-std::vector<uint64_t> Instance::allocateBuffers(const WeightStore &weights) {
+std::vector<uint64_t> Instance::allocateBuffers(const WeightStore *weights) {
   arena = DeviceMemory(host, program().arenaBytes());
   auto allocate = [&](const Buffer &buffer) -> DeviceMemory {
     switch (buffer.kind) {
     case BufferKind::Weight:
-      return uploadWeight(host, buffer, *weights.find(buffer.name));
+      return weights ? uploadWeight(host, buffer, *weights->find(buffer.name))
+                     : makeRandomWeight(host, buffer);
     case BufferKind::Rotary:
       return uploadRotaryTable(host, buffer, options.positions);
     case BufferKind::Cache:
-      return {host, CacheLayout(buffer, program().options.pageSize).bytesFor(options.positions)};
+      return {host, cacheBytes(buffer)};
     case BufferKind::Output:
       return {host, buffer.bytes()};
     case BufferKind::Scratch:
@@ -113,8 +121,7 @@ std::vector<float> Instance::score(std::span<const int32_t> tokens, int64_t firs
     writeStep(tokens.subspan(first, rows), firstPosition + first, rows);
     launch({});
     finish();
-    buffers[program().logitsBuffer()].read(0, &logits[first * vocabulary],
-                                           rows * vocabulary * sizeof(float));
+    std::ranges::copy(readLogits(rows), &logits[first * vocabulary]);
   }
   return logits;
 }
@@ -140,6 +147,12 @@ void Instance::fillCache(const std::string &bufferName, std::string_view values)
   }
 }
 
+void Instance::fillCachesAtRandom() {
+  for (size_t index = 0; index < buffers.size(); ++index)
+    if (const Buffer &buffer = program().buffers[index]; buffer.kind == BufferKind::Cache)
+      fillCacheAtRandom(host, buffer, buffers[index], cacheBytes(buffer));
+}
+
 std::vector<TracedTask> Instance::readTrace() const {
   std::vector<device::TaskTimes> recorded(traced.size());
   times.read(0, recorded.data(), recorded.size() * sizeof(device::TaskTimes));
@@ -160,20 +173,34 @@ void Instance::checkPositions(Range positions) const {
                    positions.end - 1, options.positions);
 }
 
-void Instance::writeStep(std::span<const int32_t> tokens, int64_t firstPosition, int64_t outputs) {
+device::Step Instance::stepOf(std::span<const int32_t> tokens, Range positions,
+                              int64_t outputs) const {
   if (tokens.empty() || std::ssize(tokens) > program().options.maxRows)
     throw BadInput("a step has {} rows; expected 1 to {}", tokens.size(),
                    program().options.maxRows);
   checkTokenIds(program(), tokens);
-  checkPositions({firstPosition, firstPosition + std::ssize(tokens)});
+  checkPositions(positions);
   device::Step step{};
   step.rowCount = tokens.size();
-  step.segmentCount = 1;
   step.outputCount = outputs;
-  step.lastPosition = firstPosition + tokens.size() - 1;
+  step.lastPosition = positions.end - 1;
   std::ranges::copy(tokens, step.token);
   std::iota(step.outputRow, step.outputRow + outputs, step.rowCount - outputs);
-  step.segment[0] = {0, step.rowCount, static_cast<uint32_t>(firstPosition), 0};
+  return step;
+}
+
+void Instance::writeStep(std::span<const int32_t> tokens, int64_t firstPosition, int64_t outputs) {
+  device::Step step = stepOf(tokens, {firstPosition, firstPosition + std::ssize(tokens)}, outputs);
+  step.segment[step.segmentCount++] = {0, step.rowCount, static_cast<uint32_t>(firstPosition), 0};
+  currentStep.write(0, &step, sizeof step);
+}
+
+void Instance::writeBatchStep(std::span<const int32_t> tokens, int64_t position) {
+  if (std::ssize(tokens) > options.sequences)
+    throw BadInput("a step has {} sequences; the cache holds {}", tokens.size(), options.sequences);
+  device::Step step = stepOf(tokens, {position, position + 1}, std::ssize(tokens));
+  for (uint32_t row = 0; row < step.rowCount; ++row)
+    step.segment[step.segmentCount++] = {row, 1, static_cast<uint32_t>(position), row};
   currentStep.write(0, &step, sizeof step);
 }
 
@@ -183,21 +210,32 @@ device::Step Instance::readStep() const {
   return step;
 }
 
-void Instance::launch(device::Generation generation) {
+std::vector<float> Instance::readLogits(int64_t rows) const {
+  std::vector<float> logits(rows * program().vocabulary());
+  buffers[program().logitsBuffer()].read(0, logits.data(), logits.size() * sizeof(float));
+  return logits;
+}
+
+device::LaunchParams Instance::launchParams(device::Generation generation) const {
   generation.chosenToken = buffers[program().tokenBuffer()].address();
   generation.logits = buffers[program().logitsBuffer()].address();
   generation.vocabulary = program().vocabulary();
-  kernel.launch({.descriptors = descriptors.address(),
-                 .queueStarts = queueStarts.address(),
-                 .counters = counters.address(),
-                 .control = control.address(),
-                 .step = currentStep.address(),
-                 .blockTable = blockTable.address(),
-                 .blockTableStride = static_cast<uint32_t>(options.pages.size() * sizeof(uint32_t)),
-                 .closingWorker = *program().tasks.back().worker,
-                 .waitLimitNanoseconds = static_cast<uint64_t>(options.waitLimit.count()),
-                 .trace = times.address(),
-                 .generation = generation});
+  return {.descriptors = descriptors.address(),
+          .queueStarts = queueStarts.address(),
+          .counters = counters.address(),
+          .control = control.address(),
+          .step = currentStep.address(),
+          .blockTable = blockTable.address(),
+          .blockTableStride =
+              static_cast<uint32_t>(options.pages.size() / options.sequences * sizeof(uint32_t)),
+          .closingWorker = *program().tasks.back().worker,
+          .waitLimitNanoseconds = static_cast<uint64_t>(options.waitLimit.count()),
+          .trace = times.address(),
+          .generation = generation};
+}
+
+void Instance::launch(device::Generation generation) {
+  kernel.launch(launchParams(generation));
   ++launchCount;
 }
 

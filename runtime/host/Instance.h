@@ -4,6 +4,7 @@
 #include "runtime/formats/WeightStore.h"
 #include "runtime/host/LoadedKernel.h"
 #include "runtime/host/Memory.h"
+#include "runtime/host/Queues.h"
 #include "runtime/host/Trace.h"
 #include "runtime/tasks/Operations.h"
 
@@ -12,20 +13,26 @@
 namespace mpk {
 
 struct InstanceOptions {
-  /// How long the sequence may grow.
+  /// How long a sequence may grow.
   int64_t positions = 0;
-  /// Which page holds each run of positions: a permutation. Empty for ascending order.
+  int64_t sequences = 1;
+  /// Which page holds each run of positions, one sequence after another: a permutation. Empty for
+  /// ascending order.
   std::vector<uint32_t> pages = {};
   /// A task that waits longer ends the launch with an error.
   std::chrono::nanoseconds waitLimit = std::chrono::seconds(10);
 };
 
-/// An artifact bound to weights and to a KV cache for one sequence, on one device. The device and
-/// the artifact must outlive it; the weights are copied.
+/// An artifact bound to weights and to a KV cache, on one device. The device and the artifact must
+/// outlive it; the weights are copied. What takes no sequence acts on the first.
 class Instance {
 public:
   /// Verifies the artifact's schedule again, and throws Failure if it is not safe.
   Instance(const Device &device, const Artifact &artifact, const WeightStore &weights,
+           InstanceOptions options)
+      : Instance(device, artifact, &weights, std::move(options)) {}
+  /// Without `weights`, they are random.
+  Instance(const Device &device, const Artifact &artifact, const WeightStore *weights,
            InstanceOptions options);
 
   const Device &device() const { return host; }
@@ -38,6 +45,7 @@ public:
 
   /// Fills the start of a cache buffer from `values`: [position][head][dimension] of its own type.
   void fillCache(const std::string &bufferName, std::string_view values);
+  void fillCachesAtRandom();
 
   /// The latest step of a kernel that traces, queue by queue.
   std::vector<TracedTask> readTrace() const;
@@ -48,7 +56,10 @@ public:
   void checkPositions(Range positions) const;
   /// The last `outputs` rows go through the output head.
   void writeStep(std::span<const int32_t> tokens, int64_t firstPosition, int64_t outputs);
+  /// A row for each of the first sequences, all at one position and all with an output.
+  void writeBatchStep(std::span<const int32_t> tokens, int64_t position);
   device::Step readStep() const;
+  std::vector<float> readLogits(int64_t rows) const;
   /// Returns at once. The addresses of the graph's outputs are filled in here.
   void launch(device::Generation generation);
   /// Waits for the launch. Throws Failure if the kernel recorded a fault, and so will every later
@@ -60,8 +71,14 @@ public:
   void loseSignal(uint32_t event) const;
 
 private:
+  friend class Baseline;
+
+  int64_t cacheBytes(const Buffer &cache) const;
   void checkMemory() const;
-  std::vector<uint64_t> allocateBuffers(const WeightStore &weights);
+  std::vector<uint64_t> allocateBuffers(const WeightStore *weights);
+  /// With its tokens and outputs, and no segments yet.
+  device::Step stepOf(std::span<const int32_t> tokens, Range positions, int64_t outputs) const;
+  device::LaunchParams launchParams(device::Generation generation) const;
 
   const Device &host;
   const Artifact &artifact;
@@ -71,6 +88,7 @@ private:
   /// One for each of the program's buffers; empty for those in the arena.
   std::vector<DeviceMemory> buffers;
   DeviceMemory arena;
+  Queues queues;
   DeviceMemory descriptors;
   DeviceMemory queueStarts;
   DeviceMemory blockTable;

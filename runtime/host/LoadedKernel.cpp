@@ -70,4 +70,10 @@ void LoadedKernel::launch(device::LaunchParams parameters) const {
               device::kThreads, 1, 1, sharedBytes, device.stream(), arguments);
 }
 
+void LoadedKernel::launchUncooperatively(device::LaunchParams parameters) const {
+  void *arguments[] = {&parameters};
+  device.call("launching the kernel", &Driver::launchKernel, function, workers, 1, 1,
+              device::kThreads, 1, 1, sharedBytes, device.stream(), arguments, nullptr);
+}
+
 } // namespace mpk

@@ -24,6 +24,8 @@ public:
 
   /// Returns at once.
   void launch(device::LaunchParams parameters) const;
+  /// An ordinary launch, for queues in which no task waits.
+  void launchUncooperatively(device::LaunchParams parameters) const;
 
 private:
   struct Unload {

@@ -22,7 +22,7 @@ RegionMonitor::RegionMonitor(const Program &program, const Operations &operation
     const Buffer &buffer = program.buffers[index];
     int64_t bytes = buffer.bytes();
     if (buffer.kind == BufferKind::Cache)
-      bytes = CacheLayout(buffer, program.options.pageSize).bytesFor(binding.positions);
+      bytes = CacheLayout(buffer, program.options.pageSize).pageStride * std::ssize(binding.pages);
     else if (buffer.kind == BufferKind::Rotary)
       bytes = binding.positions * buffer.pitch();
     auto begin = static_cast<int64_t>(binding.addresses[index]);
@@ -32,7 +32,8 @@ RegionMonitor::RegionMonitor(const Program &program, const Operations &operation
     end = std::max(end, begin + bytes);
   }
   for (size_t place = 0; place < binding.pages.size(); ++place)
-    placeOfPage[binding.pages[place]] = static_cast<int64_t>(place);
+    placeOfPage[binding.pages[place]] =
+        static_cast<int64_t>(place) % divideUp(binding.positions, program.options.pageSize);
   for (const Task &task : program.tasks)
     accessesByTask.push_back(operations.accesses(task));
 }

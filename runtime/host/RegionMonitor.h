@@ -56,7 +56,7 @@ private:
   std::vector<Memory> buffers;
   /// From the start of each stretch that buffers cover to its end.
   std::map<int64_t, int64_t> stretches;
-  /// The inverse of the block table.
+  /// The inverse of the block table: the place of each page in its sequence.
   std::vector<int64_t> placeOfPage;
   std::vector<std::vector<Access>> accessesByTask;
 };

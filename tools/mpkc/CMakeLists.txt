@@ -2,8 +2,9 @@ find_package(CLI11 REQUIRED)
 
 mpk_library(MpkSelfTest SOURCES SelfTest.cpp LINKS MpkHost)
 mpk_library(MpkcMain
-  SOURCES Compile.cpp Console.cpp Devices.cpp Doctor.cpp Inspect.cpp Main.cpp Model.cpp
-          ModelFiles.cpp OlderGlibc.cpp Run.cpp Statistics.cpp Verify.cpp Vocabulary.cpp
+  SOURCES Bench.cpp Compile.cpp Console.cpp Devices.cpp Doctor.cpp Inspect.cpp Main.cpp Model.cpp
+          ModelFiles.cpp OlderGlibc.cpp Run.cpp Search.cpp Statistics.cpp TraceFile.cpp Tune.cpp
+          Verify.cpp Vocabulary.cpp
   LINKS CLI11::CLI11 MpkCompiler MpkHub MpkProbe MpkSelfTest MpkTokenizer)
 target_compile_definitions(MpkcMain PRIVATE MPK_VERSION="${PROJECT_VERSION}")
 mpk_program(mpkc MpkcMain)

@@ -42,6 +42,12 @@ struct Arguments {
   std::optional<int64_t> maxTokens;
   std::optional<int64_t> prefillChunk;
   bool ignoresEos = false;
+  std::optional<std::string> trace;
+
+  std::optional<int64_t> batch;
+  std::optional<int64_t> context;
+  bool addsBaseline = false;
+  std::optional<int64_t> budget;
 
   std::vector<std::string> files;
   std::optional<std::string> probeFile;
@@ -51,6 +57,8 @@ struct Arguments {
 int compile(const Arguments &arguments);
 int run(const Arguments &arguments);
 int verify(const Arguments &arguments);
+int bench(const Arguments &arguments);
+int tune(const Arguments &arguments);
 int inspect(const Arguments &arguments);
 int doctor(const Arguments &arguments);
 

@@ -66,12 +66,27 @@ Gpu DeviceChoice::pick(const Program &program) const {
   return gpus.empty() ? makeVirtual(program.options.target) : gpus.front();
 }
 
+Gpu DeviceChoice::pickWithClock(const Program &program, const ModelArguments &arguments) const {
+  if (!gpus.empty())
+    return pick(program);
+  if (!fallbackReason.empty())
+    say(fmt::format("no GPU, so times are modelled by the virtual GPU on the CPU, slowly ({})",
+                    fallbackReason));
+  return Gpu::makeTimed(arguments.target ? findTarget(*arguments.target) : program.options.target);
+}
+
 Gpu DeviceChoice::makeVirtual(const Target &target) const {
   if (!fallbackReason.empty())
     say(fmt::format("no GPU, so the virtual GPU runs the kernel on the CPU, slowly ({})",
                     fallbackReason));
   return Gpu::makeVirtual(target, checking);
 }
+
+Target DeviceChoice::defaultTarget() const {
+  return gpus.empty() ? presentTarget() : gpus.front().target;
+}
+
+const char *kindOfTiming(const Gpu &gpu) { return gpu.isTimed ? "modelled" : "measured"; }
 
 Target presentTarget() {
   std::vector<Gpu> gpus = DeviceChoice::parse("auto").gpus;

@@ -21,12 +21,20 @@ struct DeviceChoice {
 
   /// The first GPU that fits `program`, else the first. Without any, a virtual one.
   Gpu pick(const Program &program) const;
+  /// The same, but the virtual one is timed. An artifact does not keep a target file's timing, so
+  /// `--target` is read again.
+  Gpu pickWithClock(const Program &program, const ModelArguments &arguments) const;
   /// Announces a fall-back.
   Gpu makeVirtual(const Target &target) const;
+  /// What to compile for if nothing else says.
+  Target defaultTarget() const;
 };
 
 /// That of the first usable GPU, or else the default.
 Target presentTarget();
+
+/// `measured` or `modelled`, which every time that mpkc gives must say of itself.
+const char *kindOfTiming(const Gpu &gpu);
 
 } // namespace mpk::cli
 

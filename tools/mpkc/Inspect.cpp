@@ -1,3 +1,4 @@
+#include "runtime/host/Benchmark.h"
 #include "runtime/support/Sizes.h"
 #include "runtime/tasks/Proof.h"
 #include "tools/mpkc/Console.h"
@@ -9,19 +10,6 @@
 
 namespace mpk::cli {
 namespace {
-
-/// The weights that a step reads whole. Of an embedding's table it reads one row.
-int64_t streamedWeightBytes(const Program &program) {
-  std::set<uint32_t> streamed;
-  for (const Operator &op : program.operators)
-    for (const auto &[role, buffer] : op.operands)
-      if (program.buffers[buffer].kind == BufferKind::Weight && role != "table")
-        streamed.insert(buffer);
-  int64_t total = 0;
-  for (uint32_t buffer : streamed)
-    total += program.buffers[buffer].rows() * program.buffers[buffer].rowBytes();
-  return total;
-}
 
 nlohmann::ordered_json describe(const Artifact &artifact) {
   const Program &program = artifact.program;

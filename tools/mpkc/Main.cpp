@@ -81,6 +81,34 @@ void addDoctorOptions(CLI::App &command, Arguments &arguments) {
       ->needs(probe);
 }
 
+void addTraceOption(CLI::App &command, Arguments &arguments) {
+  addText(command, "--trace", "FILE", arguments.trace,
+          "Write one step's timeline for Perfetto, and summarise its critical path");
+}
+
+void addWorkloadOptions(CLI::App &command, Arguments &arguments) {
+  addCount(command, "--batch", arguments.batch, "Sequences in the step (default: 1)");
+  addCount(command, "--context", arguments.context,
+           "Positions that each attends to (default: 128)");
+  addDeviceOption(command, arguments);
+  addModelOptions(command, arguments.model);
+}
+
+void addBenchOptions(CLI::App &command, Arguments &arguments) {
+  command.add_flag("--baseline", arguments.addsBaseline,
+                   "Also time the same tasks as one kernel for each operator, in a CUDA graph");
+  addTraceOption(command, arguments);
+  addWorkloadOptions(command, arguments);
+}
+
+void addTuneOptions(CLI::App &command, Arguments &arguments) {
+  command.add_option("-o,--output", arguments.output, "The tuning file to write, or to resume")
+      ->type_name("FILE")
+      ->required();
+  addCount(command, "--budget", arguments.budget, "Seconds to search for (default: 600)");
+  addWorkloadOptions(command, arguments);
+}
+
 void addRunOptions(CLI::App &command, Arguments &arguments) {
   addText(command, "--prompt", "TEXT", arguments.prompt, "Raw text to continue")
       ->excludes(addText(command, "--ids", "1,2,3", arguments.ids, "Token ids to continue"));
@@ -91,6 +119,7 @@ void addRunOptions(CLI::App &command, Arguments &arguments) {
   addText(command, "--tokenizer", "PATH", arguments.tokenizer,
           "A tokenizer.json or its folder (default: beside the weights)");
   addDeviceOption(command, arguments);
+  addTraceOption(command, arguments);
   addCount(command, "--prefill-chunk", arguments.prefillChunk,
            "Prompt tokens in a step (default: --max-rows)");
   addModelOptions(command, arguments.model);
@@ -114,6 +143,9 @@ int dispatch(int argc, char **argv) {
       ->add_option("FILE", arguments.files, "Schedules, task IR or artifacts")
       ->type_name("")
       ->required();
+  addBenchOptions(*add("bench", bench, "Time a decode step, on a GPU or on a model of one"),
+                  arguments);
+  addTuneOptions(*add("tune", tune, "Search for the fastest schedule choices"), arguments);
   addModelOptions(*add("inspect", inspect, "Describe a model's kernel"), arguments.model);
   addDoctorOptions(*add("doctor", doctor, "Report what is installed, and self-test each GPU"),
                    arguments);
@@ -125,8 +157,9 @@ int dispatch(int argc, char **argv) {
   } catch (const CLI::ParseError &error) {
     std::vector<CLI::App *> chosen = app.get_subcommands();
     if (chosen.empty())
-      throw BadInput("there is no command '{}'; expected compile, run, verify, inspect or doctor",
-                     argv[1]);
+      throw BadInput(
+          "there is no command '{}'; expected compile, run, verify, bench, tune, inspect or doctor",
+          argv[1]);
     std::vector<std::string> extras = app.remaining(/*recurse=*/true);
     throw BadInput("{}; see `mpkc {} --help`",
                    extras.empty() ? error.what()

@@ -91,6 +91,8 @@ ModelFiles ModelFiles::locate(const ModelArguments &arguments, bool needsWeights
 }
 
 void ModelFiles::checkOutput(const fs::path &output, bool mayReplaceDefinition) const {
+  if (output == "-")
+    throw BadInput("'-' will not do here, since standard output has the results; name a file");
   checkWritable(output);
   std::error_code ignored;
   std::string name = output.filename();

@@ -1,7 +1,9 @@
+#include "compiler/codegen/KernelCompiler.h"
 #include "runtime/host/Constants.h"
 #include "runtime/host/Generate.h"
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/Devices.h"
+#include "tools/mpkc/TraceFile.h"
 #include "tools/mpkc/Vocabulary.h"
 
 #include <algorithm>
@@ -70,6 +72,8 @@ int run(const Arguments &arguments) {
     throw BadInput("run needs --prompt TEXT or --ids 1,2,3");
   if (arguments.logits == "-")
     throw BadInput("--logits needs a file; standard output has the text");
+  if (arguments.trace && arguments.sanitizes)
+    throw BadInput("--trace needs a clock, and --sanitize has none; give one of them");
   GenerationRequest request{.prompt =
                                 arguments.ids ? parseIds(*arguments.ids) : std::vector<int32_t>(),
                             .maxTokens = arguments.maxTokens.value_or(kDefaultMaxTokens),
@@ -77,7 +81,7 @@ int run(const Arguments &arguments) {
                             .keepsLogits = arguments.logits.has_value()};
   DeviceChoice devices = DeviceChoice::of(arguments);
   Model model(ModelFiles::locate(arguments.model, true), arguments.model,
-              [&] { return devices.gpus.empty() ? presentTarget() : devices.gpus.front().target; });
+              [&] { return devices.defaultTarget(); });
   std::optional<Tokenizer> tokenizer = findTokenizer(arguments, model);
   if (arguments.prompt)
     request.prompt = tokenizer->encode(*arguments.prompt);
@@ -87,11 +91,15 @@ int run(const Arguments &arguments) {
   // All that can be refused is, before the seconds that code generation takes.
   if (arguments.logits)
     model.files().checkOutput(*arguments.logits);
+  if (arguments.trace)
+    model.files().checkOutput(*arguments.trace);
   request.check(model.program());
   checkWeights(model.program(), model.weights());
 
-  Device device(devices.pick(model.program()));
-  Instance instance(device, model.artifact(), model.weights(), {.positions = request.positions()});
+  Device device(arguments.trace ? devices.pickWithClock(model.program(), arguments.model)
+                                : devices.pick(model.program()));
+  Artifact artifact = arguments.trace ? withTracing(model.artifact()) : model.artifact();
+  Instance instance(device, artifact, model.weights(), {.positions = request.positions()});
   Streamer streamer(tokenizer, request.stopTokens);
   catchInterrupt();
   request.interrupted = &interrupted;
@@ -115,6 +123,9 @@ int run(const Arguments &arguments) {
     streamer.finish();
   if (arguments.logits)
     writeNpy(*arguments.logits, result.logits);
+  if (arguments.trace)
+    say(describeCriticalPath(writeTrace(*arguments.trace, artifact.program, instance.readTrace(),
+                                        kindOfTiming(device.gpu()))));
   return 0;
 }
 

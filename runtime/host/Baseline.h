@@ -1,0 +1,35 @@
+#ifndef MPK_RUNTIME_HOST_BASELINE_H
+#define MPK_RUNTIME_HOST_BASELINE_H
+
+#include "runtime/host/Instance.h"
+
+namespace mpk {
+
+/// An instance's step without persistence: a CUDA graph with one ordinary kernel for each operator
+/// that has work. Code, tiles and SMs are the same; the ends of kernels take the place of events.
+class Baseline {
+public:
+  /// For steps with this last position. The instance must outlive it. Its logits become NaN, so
+  /// that an earlier launch's cannot pass for these.
+  Baseline(const Instance &instance, int64_t lastPosition);
+
+  int64_t kernels() const { return kernelCount; }
+  /// Runs the step that was last written to the instance. Returns at once.
+  void launch() const;
+
+private:
+  struct Destroy {
+    const Device *device;
+    void operator()(CUgraphExec graph) const { device->attempt(&Driver::graphExecDestroy, graph); }
+  };
+
+  const Device &device;
+  DeviceMemory descriptors;
+  DeviceMemory queueStarts;
+  int64_t kernelCount;
+  std::unique_ptr<CUgraphExec_st, Destroy> graph;
+};
+
+} // namespace mpk
+
+#endif

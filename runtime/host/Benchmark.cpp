@@ -1,0 +1,186 @@
+#include "runtime/host/Benchmark.h"
+
+#include "runtime/host/Generate.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace mpk {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// Long enough for an idle GPU to raise its clocks.
+constexpr auto kWarmUp = std::chrono::milliseconds(100);
+/// Between the fewest samples and the most, this decides.
+constexpr auto kSamplingTime = std::chrono::milliseconds(400);
+constexpr size_t kFewestSamples = 5;
+constexpr size_t kMostSamples = 31;
+constexpr int64_t kLoopSteps = 16;
+constexpr int64_t kQueuedLaunches = 4;
+
+/// Tokens that every embedding of the program has.
+std::vector<int32_t> someTokens(const Program &program, int64_t count) {
+  int64_t known = program.vocabulary();
+  for (const Operator &op : program.operators)
+    if (std::optional<uint32_t> table = op.operand("table"))
+      known = std::min(known, program.buffers[*table].rows());
+  std::vector<int32_t> tokens(count);
+  for (int64_t i = 0; i < count; ++i)
+    tokens[i] = static_cast<int32_t>((i + 1) % known);
+  return tokens;
+}
+
+std::vector<float> requireFinite(std::vector<float> logits) {
+  if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); }))
+    throw Failure("the logits are NaN or infinite; check the weights, and run `mpkc doctor` if "
+                  "they are sound");
+  return logits;
+}
+
+} // namespace
+
+void Workload::check(const CompileOptions &options) const {
+  if (batch < 1 || batch > options.maxRows)
+    throw BadInput("--batch is {}; expected 1 to {}, the most rows in a step", batch,
+                   options.maxRows);
+  if (context < 1 || context > options.maxContext)
+    throw BadInput("--context is {}; expected 1 to {}, or a greater --max-context", context,
+                   options.maxContext);
+}
+
+int64_t streamedWeightBytes(const Program &program) {
+  std::set<uint32_t> streamed;
+  for (const Operator &op : program.operators)
+    for (const auto &[role, buffer] : op.operands)
+      if (program.buffers[buffer].kind == BufferKind::Weight && role != "table")
+        streamed.insert(buffer);
+  int64_t total = 0;
+  for (uint32_t buffer : streamed)
+    total += program.buffers[buffer].rows() * program.buffers[buffer].rowBytes();
+  return total;
+}
+
+int64_t floorBytes(const Program &program, Workload workload) {
+  int64_t total = streamedWeightBytes(program);
+  for (const Buffer &buffer : program.buffers)
+    if (buffer.kind == BufferKind::Cache)
+      total += workload.batch * workload.context * buffer.rows() * buffer.rowBytes();
+  return total;
+}
+
+int64_t scheduledBytes(const Program &program, Workload workload) {
+  int64_t total = 0;
+  Operations operations(program);
+  for (const Task &task : program.tasks)
+    total += (program.operators[task.source].operand("key_cache") ? workload.batch : 1) *
+             operations[task.source].streamedBytes(task.tile, workload.position());
+  return total;
+}
+
+Benchmark::Loop::Loop(Workload workload, const CompileOptions &options, bool isModelled) {
+  workload.check(options);
+  // A generation needs room for its last token too.
+  int64_t room = std::max<int64_t>(options.maxContext - 2, 0);
+  timedSteps = workload.batch > 1 ? 0 : std::min(room, isModelled ? 1 : kLoopSteps);
+  start = std::clamp<int64_t>(workload.position() - 1, 0, room - timedSteps);
+}
+
+Benchmark::Benchmark(const Device &device, const Artifact &artifact, const WeightStore *weights,
+                     Workload workload)
+    : workload(workload), isModelled(device.gpu().isTimed),
+      loop(workload, artifact.program.options, isModelled),
+      instance(device, artifact, weights,
+               {.positions = std::max(workload.context, loop.start + 1 + loop.timedSteps),
+                .sequences = workload.batch}),
+      stopwatch(device) {
+  instance.fillCachesAtRandom();
+}
+
+void Benchmark::writeStep() {
+  instance.writeBatchStep(someTokens(instance.program(), workload.batch), workload.position());
+}
+
+std::vector<float> Benchmark::step() {
+  writeStep();
+  instance.launch({});
+  instance.finish();
+  return requireFinite(instance.readLogits(workload.batch));
+}
+
+std::vector<float> Benchmark::prefill(int64_t rows) {
+  return requireFinite(
+      instance.score(someTokens(instance.program(), rows), workload.context - rows, rows));
+}
+
+double Benchmark::timeLoop(int64_t steps) {
+  generate(instance, {.prompt = someTokens(instance.program(), loop.start + 1),
+                      .maxTokens = steps,
+                      .watchdogSlice = std::chrono::nanoseconds::max(),
+                      .cachedTokens = loop.start,
+                      .stopwatch = &stopwatch});
+  return stopwatch.microseconds();
+}
+
+double Benchmark::timeQueued(const std::function<void()> &launch) {
+  int64_t launches = isModelled ? 1 : kQueuedLaunches;
+  writeStep();
+  if (!isModelled)
+    launch();
+  stopwatch.start();
+  for (int64_t i = 0; i < launches; ++i)
+    launch();
+  stopwatch.stop();
+  instance.finish();
+  return stopwatch.microseconds() / static_cast<double>(launches);
+}
+
+double Benchmark::typical(const std::function<double()> &sample) const {
+  if (isModelled)
+    return sample();
+  for (auto end = Clock::now() + kWarmUp; Clock::now() < end;)
+    sample();
+  std::vector<double> samples;
+  auto end = Clock::now() + kSamplingTime;
+  while (samples.size() < kFewestSamples || (samples.size() < kMostSamples && Clock::now() < end))
+    samples.push_back(sample());
+  std::ranges::sort(samples);
+  return samples[samples.size() / 2];
+}
+
+Benchmark::Times Benchmark::time() {
+  auto timeLaunch = [&] {
+    return typical([&] { return timeQueued([&] { instance.launch({}); }); });
+  };
+  if (loop.timedSteps == 0) {
+    double launch = timeLaunch();
+    return {launch, launch, false};
+  }
+  double one = typical([&] { return timeLoop(1); });
+  double more = typical([&] { return timeLoop(1 + loop.timedSteps); });
+  // The model has no host to delay a launch, and each step of it is slow to run.
+  return {(more - one) / static_cast<double>(loop.timedSteps), isModelled ? one : timeLaunch(),
+          true};
+}
+
+Benchmark::BaselineTime Benchmark::timeBaseline(const std::vector<float> &logits) {
+  Baseline baseline(instance, workload.position());
+  // Timing has written to the cache.
+  instance.fillCachesAtRandom();
+  double microseconds = typical([&] { return timeQueued([&] { baseline.launch(); }); });
+  if (instance.readLogits(workload.batch) != logits)
+    throw Failure("one kernel for each operator gives other logits than the persistent kernel");
+  return {microseconds, baseline.kernels()};
+}
+
+std::vector<TracedTask> Benchmark::trace() {
+  typical([&] {
+    if (loop.timedSteps != 0)
+      return timeLoop(2);
+    step();
+    return timeQueued([&] { instance.launch({}); });
+  });
+  return instance.readTrace();
+}
+
+} // namespace mpk

@@ -1,0 +1,86 @@
+#ifndef MPK_RUNTIME_HOST_BENCHMARK_H
+#define MPK_RUNTIME_HOST_BENCHMARK_H
+
+#include "runtime/host/Baseline.h"
+#include "runtime/host/Stopwatch.h"
+
+#include <functional>
+
+namespace mpk {
+
+/// One decode step: a new token for each of `batch` sequences.
+struct Workload {
+  int64_t batch = 1;
+  /// The positions that a token attends to, its own included.
+  int64_t context = 1;
+
+  int64_t position() const { return context - 1; }
+  /// Throws BadInput if a program with these options cannot take it.
+  void check(const CompileOptions &options) const;
+};
+
+/// The weights that a step reads whole. Of an embedding's table it reads one row.
+int64_t streamedWeightBytes(const Program &program);
+/// What any kernel must read for the step: those weights, and the keys and values.
+int64_t floorBytes(const Program &program, Workload workload);
+/// What the program's tasks declare that they read of weights and caches. It is not measured.
+int64_t scheduledBytes(const Program &program, Workload workload);
+
+/// A model with a KV cache full of random values, ready to be timed. Times are medians after a
+/// warm-up, except on a timed GPU, where one run says all and the caller's first step warms it.
+class Benchmark {
+public:
+  struct Times {
+    /// Inside the kernel's token loop. That serves one sequence, so for a batch it is a launch's.
+    double stepMicroseconds;
+    /// A launch of one step.
+    double launchMicroseconds;
+    bool isFromLoop;
+  };
+
+  /// Without `weights`, they are random. The device and the artifact must outlive it.
+  Benchmark(const Device &device, const Artifact &artifact, const WeightStore *weights,
+            Workload workload);
+
+  /// The step's logits, from a launch of its own. Throws Failure unless they are finite.
+  std::vector<float> step();
+  /// Those of a prompt's last `rows` tokens, which end at the same position. It changes the cache.
+  std::vector<float> prefill(int64_t rows);
+  Times time();
+
+  struct BaselineTime {
+    double microseconds;
+    int64_t kernels;
+  };
+  /// Throws Failure unless it computes `logits`, which step() returned before any timing.
+  BaselineTime timeBaseline(const std::vector<float> &logits);
+
+  /// For a kernel that traces: a step that follows others as it would in use.
+  std::vector<TracedTask> trace();
+
+private:
+  /// The token loop starts a step before the workload's, so that the timed steps are like those in
+  /// the middle of a long run. At the end of the context it starts earlier still.
+  struct Loop {
+    int64_t start;
+    int64_t timedSteps;
+
+    Loop(Workload workload, const CompileOptions &options, bool isModelled);
+  };
+
+  void writeStep();
+  double timeLoop(int64_t steps);
+  /// The time of one of several that are queued together, so that the host's delay is left out.
+  double timeQueued(const std::function<void()> &launch);
+  double typical(const std::function<double()> &sample) const;
+
+  Workload workload;
+  bool isModelled;
+  Loop loop;
+  Instance instance;
+  Stopwatch stopwatch;
+};
+
+} // namespace mpk
+
+#endif

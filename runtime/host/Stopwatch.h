@@ -1,0 +1,35 @@
+#ifndef MPK_RUNTIME_HOST_STOPWATCH_H
+#define MPK_RUNTIME_HOST_STOPWATCH_H
+
+#include "runtime/host/Device.h"
+
+namespace mpk {
+
+/// The time between two places in a device's stream, by the device's own clock.
+class Stopwatch {
+public:
+  explicit Stopwatch(const Device &device);
+
+  void start() const { record(begin.get()); }
+  void stop() const { record(end.get()); }
+  /// Waits for the stream to reach the stop.
+  double microseconds() const;
+
+private:
+  struct Destroy {
+    const Device *device;
+    void operator()(CUevent event) const { device->attempt(&Driver::eventDestroy, event); }
+  };
+  using Event = std::unique_ptr<CUevent_st, Destroy>;
+
+  Event create() const;
+  void record(CUevent event) const;
+
+  const Device &device;
+  Event begin;
+  Event end;
+};
+
+} // namespace mpk
+
+#endif

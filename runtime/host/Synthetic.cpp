@@ -1,0 +1,85 @@
+#include "runtime/host/Synthetic.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <random>
+
+namespace mpk {
+namespace {
+
+constexpr int64_t kPeriodBytes = 1 << 20;
+/// Large weights share a few patterns, because the virtual GPU holds each pattern once.
+constexpr uint64_t kPatternsPerScale = 3;
+/// Wide enough that attention favours a few positions, and so shows in the logits.
+constexpr float kCacheBound = 4;
+
+uint64_t seedOf(std::string_view name) {
+  uint64_t seed = 0;
+  for (unsigned char letter : name)
+    seed = seed * 131 + letter;
+  return seed;
+}
+
+/// Rounds toward zero, and flushes what float16 would make subnormal.
+uint32_t encode(float value, ElementType type) {
+  auto bits = std::bit_cast<uint32_t>(value);
+  if (type == ElementType::BF16)
+    return bits >> 16;
+  if (type != ElementType::F16)
+    return bits;
+  constexpr uint32_t kSign = 1U << 31;
+  constexpr uint32_t kExponentOffset = (127 - 15) << 23;
+  return std::abs(value) < 0x1p-14F
+             ? 0
+             : (bits & kSign) >> 16 | ((bits & ~kSign) - kExponentOffset) >> 13;
+}
+
+std::vector<std::byte> uniformValues(ElementType type, int64_t bytes, float middle, float bound,
+                                     uint64_t seed) {
+  std::mt19937_64 random(seed);
+  std::vector<std::byte> values(std::min(bytes, kPeriodBytes));
+  for (size_t at = 0; at < values.size(); at += bytesOf(type)) {
+    float unit = static_cast<float>(static_cast<int32_t>(random())) * 0x1p-31F;
+    uint32_t bits = encode(middle + bound * unit, type);
+    std::memcpy(&values[at], &bits, bytesOf(type));
+  }
+  return values;
+}
+
+/// The device doubles what it has, so little crosses the bus.
+void repeat(const Device &device, const DeviceMemory &memory, int64_t bytes,
+            const std::vector<std::byte> &period) {
+  memory.write(0, period.data(), std::ssize(period));
+  for (int64_t done = std::ssize(period); done < bytes; done *= 2)
+    device.call("copying on the GPU", &Driver::memcpyDtoDAsync, memory.address() + done,
+                memory.address(), std::min(done, bytes - done), device.stream());
+  device.synchronise();
+}
+
+} // namespace
+
+DeviceMemory makeRandomWeight(const Device &device, const Buffer &weight) {
+  int64_t bytes = weight.bytes();
+  bool isLarge = bytes > kPeriodBytes;
+  bool isMatrix = weight.shape.size() == 2;
+  float depth = std::bit_ceil(static_cast<uint64_t>(weight.columns()));
+  std::vector<std::byte> period =
+      uniformValues(weight.type, bytes, isMatrix ? 0 : 1, isMatrix ? std::sqrt(3 / depth) : 0.5F,
+                    isLarge ? seedOf(weight.name) % kPatternsPerScale : seedOf(weight.name));
+  DeviceMemory memory(device, bytes);
+  if (isLarge && device.gpu().driver == &vgpu::virtualDriver())
+    vgpu::fillWithPattern(device.gpu().handle, memory.address(), bytes, period);
+  else
+    repeat(device, memory, bytes, period);
+  return memory;
+}
+
+void fillCacheAtRandom(const Device &device, const Buffer &cache, const DeviceMemory &memory,
+                       int64_t bytes) {
+  repeat(device, memory, bytes,
+         uniformValues(cache.type, bytes, 0, kCacheBound, seedOf(cache.name)));
+}
+
+} // namespace mpk

@@ -1,0 +1,20 @@
+#ifndef MPK_RUNTIME_HOST_SYNTHETIC_H
+#define MPK_RUNTIME_HOST_SYNTHETIC_H
+
+#include "runtime/host/Memory.h"
+#include "runtime/program/Program.h"
+
+namespace mpk {
+
+// Random values that keep activations near 1. They depend on a buffer's name, type and shape alone,
+// so every schedule and every GPU sees the same. A large buffer repeats them after 1 MiB.
+
+/// A large one takes none of the host's memory on the virtual GPU.
+DeviceMemory makeRandomWeight(const Device &device, const Buffer &weight);
+
+void fillCacheAtRandom(const Device &device, const Buffer &cache, const DeviceMemory &memory,
+                       int64_t bytes);
+
+} // namespace mpk
+
+#endif

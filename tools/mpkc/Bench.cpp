@@ -1,0 +1,187 @@
+#include "tools/mpkc/Bench.h"
+
+#include "compiler/codegen/KernelCompiler.h"
+#include "runtime/host/Constants.h"
+#include "runtime/host/CriticalPath.h"
+#include "runtime/support/Sizes.h"
+#include "tools/mpkc/Console.h"
+#include "tools/mpkc/Statistics.h"
+#include "tools/mpkc/TraceFile.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace mpk::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int64_t kDefaultContext = 128;
+
+double ratio(uint64_t part, uint64_t whole) {
+  return static_cast<double>(part) / static_cast<double>(std::max<uint64_t>(whole, 1));
+}
+
+/// The card's own if it is known, else that of a target that was named for it, else 0.
+int64_t readRate(const BenchSetup &setup, const Arguments &arguments) {
+  int64_t rate = setup.gpu.target.gigabytesPerSecond;
+  return rate == 0 && arguments.model.target
+             ? findTarget(*arguments.model.target).gigabytesPerSecond
+             : rate;
+}
+
+Json describeCounts(const vgpu::Counts &counts, const Program &program, int64_t layers) {
+  std::vector<uint64_t> bySm = counts.bytesReadBySm;
+  // SMs beyond the workers read nothing.
+  std::ranges::sort(bySm, std::greater());
+  bySm.resize(program.options.workers);
+  uint64_t total = std::accumulate(bySm.begin(), bySm.end(), uint64_t(0));
+  return {{"dram_bytes", counts.dramBytesRead + counts.dramBytesWritten},
+          {"dram_bytes_from", "execution"},
+          {"sector_efficiency", ratio(counts.requestedBytes, counts.sectorBytes)},
+          {"warp_instructions", counts.warpInstructions},
+          {"warp_instructions_per_weight_byte",
+           ratio(counts.warpInstructions, streamedWeightBytes(program))},
+          {"round_trips", counts.roundTrips},
+          {"round_trips_per_layer", ratio(counts.roundTrips, layers)},
+          {"sm_bytes_least", ratio(bySm.back() * bySm.size(), total)},
+          {"sm_bytes_most", ratio(bySm.front() * bySm.size(), total)}};
+}
+
+Json measure(const BenchSetup &setup, const Device &device, const Artifact &artifact,
+             const Arguments &arguments) {
+  const Program &program = artifact.program;
+  Benchmark benchmark(device, artifact, setup.weights(), setup.workload);
+  std::vector<float> logits = benchmark.step();
+  DependencyPoints points = countDependencyPoints(program, setup.workload.position());
+  Json counts = setup.gpu.isTimed
+                    ? describeCounts(vgpu::takeCounts(setup.gpu.handle), program, points.layers)
+                    : Json{{"dram_bytes", scheduledBytes(program, setup.workload)},
+                           {"dram_bytes_from", "schedule"}};
+  Benchmark::Times times = benchmark.time();
+
+  int64_t floor = floorBytes(program, setup.workload);
+  int64_t rate = readRate(setup, arguments);
+  Json facts = {{"timing", kindOfTiming(setup.gpu)},
+                {"device", setup.gpu.label},
+                {"gpu", setup.gpu.target.name},
+                {"batch", setup.workload.batch},
+                {"context", setup.workload.context},
+                {"weights", setup.weights() ? "given" : "synthetic"},
+                {"step_us", times.stepMicroseconds},
+                {"step_from", times.isFromLoop ? "token loop" : "launch"},
+                {"launch_us", times.launchMicroseconds},
+                {"floor_us", rate > 0 ? Json(ratio(floor, rate * 1000)) : Json()},
+                {"floor_bytes", floor}};
+  if (arguments.addsBaseline) {
+    Benchmark::BaselineTime baseline = benchmark.timeBaseline(logits);
+    facts["baseline_step_us"] = baseline.microseconds;
+    facts["baseline_kernels"] = baseline.kernels;
+  }
+  facts.update(counts);
+  facts["dependency_points"] = points.inStep;
+  if (points.perLayer)
+    facts["dependency_points_per_layer"] = *points.perLayer;
+  facts.update(statisticsOf(program, &artifact.kernel));
+  return facts;
+}
+
+std::string forPeople(const Json &facts) {
+  auto number = [&](const char *key) { return facts.at(key).get<double>(); };
+  auto word = [&](const char *key) { return facts.at(key).get<std::string>(); };
+  auto size = [&](const char *key) { return formatBytes(facts.at(key).get<int64_t>()); };
+  auto time = [&](const char *key) {
+    return fmt::format("{:.1f} us ({})", number(key), word("timing"));
+  };
+  std::string text;
+  auto line = [&](std::string_view label, const std::string &value) {
+    text += fmt::format("{:<10} {}\n", label, value);
+  };
+  line("workload", fmt::format("batch {}, context {}, {} weights, on {}", number("batch"),
+                               number("context"), word("weights"), word("gpu")));
+  if (word("step_from") == "launch") {
+    line("step", time("step_us") + " in a launch of its own; the token loop serves one sequence");
+  } else {
+    line("step", time("step_us") + " inside the token loop");
+    line("launch", time("launch_us") + " for a launch of one step");
+  }
+  if (facts.contains("baseline_step_us"))
+    line("baseline", fmt::format("{} as {} kernels in a graph", time("baseline_step_us"),
+                                 number("baseline_kernels")));
+  line("floor",
+       size("floor_bytes") +
+           (facts.at("floor_us").is_null()
+                ? "; this GPU's read rate is unknown, so name a target file that has it"
+                : fmt::format(": {:.1f} us at the best read rate (modelled), {:.1f}% of "
+                              "the step",
+                              number("floor_us"), 100 * number("floor_us") / number("step_us"))));
+  if (word("dram_bytes_from") == "schedule") {
+    line("DRAM", size("dram_bytes") + " as the tasks declare it; only the virtual GPU counts it");
+  } else {
+    line("DRAM", fmt::format("{} from a cold L2, {:.3f} times the floor; sector efficiency {:.1f}%",
+                             size("dram_bytes"), number("dram_bytes") / number("floor_bytes"),
+                             100 * number("sector_efficiency")));
+    line("balance", fmt::format("each SM reads {:.2f} to {:.2f} times the mean",
+                                number("sm_bytes_least"), number("sm_bytes_most")));
+    line("work",
+         fmt::format("{:.4f} warp instructions a weight byte, {:.1f} dependent round trips "
+                     "a layer",
+                     number("warp_instructions_per_weight_byte"), number("round_trips_per_layer")));
+  }
+  line("schedule",
+       fmt::format("{} dependency points{}", number("dependency_points"),
+                   facts.contains("dependency_points_per_layer")
+                       ? fmt::format(", {:.3g} a layer", number("dependency_points_per_layer"))
+                       : ""));
+  if (facts.contains("critical_path"))
+    text += "\n" + describeCriticalPath(facts.at("critical_path")) + "\n";
+  return text;
+}
+
+} // namespace
+
+BenchSetup::BenchSetup(const Arguments &arguments)
+    : devices(DeviceChoice::of(arguments)),
+      model(ModelFiles::locate(arguments.model, false), arguments.model,
+            [this] { return devices.defaultTarget(); }) {
+  const Program &program = model.program();
+  workload = {arguments.batch.value_or(1),
+              arguments.context.value_or(std::min(kDefaultContext, program.options.maxContext))};
+  workload.check(program.options);
+  if (weights())
+    checkWeights(program, *weights());
+  gpu = devices.pickWithClock(program, arguments.model);
+}
+
+void BenchSetup::sanitize(const Artifact &artifact) const {
+  if (!devices.checking)
+    return;
+  Device checked(devices.makeVirtual(artifact.program.options.target));
+  Benchmark(checked, artifact, weights(), workload).step();
+}
+
+int bench(const Arguments &arguments) {
+  BenchSetup setup(arguments);
+  if (arguments.trace)
+    setup.model.files().checkOutput(*arguments.trace);
+  const Artifact &artifact = setup.model.artifact();
+  std::optional<Artifact> tracing;
+  if (arguments.trace)
+    tracing = withTracing(artifact);
+
+  setup.sanitize(artifact);
+  Device device(setup.gpu);
+  Json facts = measure(setup, device, artifact, arguments);
+  if (tracing)
+    facts["critical_path"] =
+        writeTrace(*arguments.trace, artifact.program,
+                   Benchmark(device, *tracing, setup.weights(), setup.workload).trace(),
+                   kindOfTiming(setup.gpu));
+  if (arguments.json)
+    printJsonLine(facts);
+  else
+    print(forPeople(facts));
+  return 0;
+}
+
+} // namespace mpk::cli

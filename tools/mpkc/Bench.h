@@ -1,0 +1,29 @@
+#ifndef MPK_TOOLS_MPKC_BENCH_H
+#define MPK_TOOLS_MPKC_BENCH_H
+
+#include "runtime/host/Benchmark.h"
+#include "tools/mpkc/Devices.h"
+#include "tools/mpkc/Model.h"
+
+namespace mpk::cli {
+
+/// What `bench` and `tune` both take from their arguments.
+struct BenchSetup {
+  DeviceChoice devices;
+  Model model;
+  Workload workload;
+  /// A real one, or the timed virtual one.
+  Gpu gpu;
+
+  /// Throws BadInput for all that can be refused before code generation.
+  explicit BenchSetup(const Arguments &arguments);
+
+  /// Null where random ones must do.
+  const WeightStore *weights() const { return model.files().weights ? &model.weights() : nullptr; }
+  /// With `--sanitize`, runs the workload's step in checked mode. Throws Failure at a finding.
+  void sanitize(const Artifact &artifact) const;
+};
+
+} // namespace mpk::cli
+
+#endif

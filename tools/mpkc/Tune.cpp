@@ -1,0 +1,222 @@
+#include "runtime/support/Files.h"
+#include "runtime/tasks/ScheduleWriter.h"
+#include "tools/mpkc/Bench.h"
+#include "tools/mpkc/Console.h"
+#include "tools/mpkc/Search.h"
+#include "tools/mpkc/SelfTest.h"
+
+#include <algorithm>
+#include <fmt/format.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+namespace mpk::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+/// A decode step's, and those of a step with more rows, which runs other code.
+using Logits = std::array<std::vector<float>, 2>;
+
+constexpr int64_t kDefaultBudget = 600;
+/// A smaller gain on a GPU may be noise.
+constexpr double kMeasuredMargin = 0.003;
+/// Choices reorder sums, so logits agree only as closely as either agrees with exact arithmetic.
+constexpr double kDefaultTolerance = 0.03;
+constexpr double kPreciseTolerance = 1e-4;
+
+std::string hashOf(const std::string &text) {
+  return fmt::format("{:016x}", XXH3_64bits(text.data(), text.size()));
+}
+
+std::string inWords(const Tuning &tuning) {
+  std::vector<std::string> parts;
+  for (const auto &[name, value] : tuning.choices())
+    parts.push_back(fmt::format("{}={}", name, value));
+  return parts.empty() ? "the defaults" : fmt::format("{}", fmt::join(parts, " "));
+}
+
+class Tuner {
+public:
+  explicit Tuner(const Arguments &arguments)
+      : arguments(arguments), setup(arguments), options(setup.model.program().options),
+        graph(JsonValue::parse(setup.model.imported().graphJson(), arguments.model.model)),
+        search(options.tuning, setup.gpu.isTimed ? 0 : kMeasuredMargin), device(setup.gpu) {
+    setup.model.files().checkOutput(arguments.output);
+    resume();
+  }
+
+  void run(Clock::time_point started) {
+    std::chrono::duration<double> budget(arguments.budget.value_or(kDefaultBudget));
+    Clock::duration longest = {};
+    while (std::optional<Tuning> candidate = search.propose()) {
+      Clock::time_point now = Clock::now();
+      // However small the budget, each run makes progress.
+      if (longest != Clock::duration() && now - started + longest > budget)
+        break;
+      search.record(attempt(*candidate));
+      save();
+      const Trial &trial = search.trials().back();
+      say(fmt::format("{}: {}", inWords(trial.tuning),
+                      trial.stepMicroseconds ? timeOf(trial) : "rejected: " + trial.problem));
+      // A kernel that crashed has spoiled the context. That must end the run, not reject the rest.
+      device.synchronise();
+      longest = std::max(longest, Clock::now() - now);
+    }
+    report();
+  }
+
+private:
+  Compilation lowered(const Tuning &tuning) const {
+    CompileOptions changed = options;
+    changed.tuning = tuning;
+    Compilation compilation = Compilation::fromJson(graph, nullptr);
+    compilation.lower(changed);
+    return compilation;
+  }
+
+  static std::string kernelOf(const Compilation &compilation) {
+    return hashOf(compilation.cuda() + writeScheduleJson(compilation.program()));
+  }
+
+  Logits logitsOf(Benchmark &benchmark) const {
+    int64_t rows =
+        std::min<int64_t>({device::kRowTile + 1, options.maxRows, setup.workload.context});
+    return {benchmark.step(), benchmark.prefill(rows)};
+  }
+
+  /// The file does not keep the start's logits.
+  void recomputeExpected() {
+    Artifact artifact = lowered(options.tuning).build();
+    Benchmark benchmark(device, artifact, setup.weights(), setup.workload);
+    expected = logitsOf(benchmark);
+  }
+
+  double checkAndTime(const Artifact &artifact) {
+    setup.sanitize(artifact);
+    Benchmark benchmark(device, artifact, setup.weights(), setup.workload);
+    Logits found = logitsOf(benchmark);
+    if (!expected)
+      expected = found;
+    double tolerance = options.precise ? kPreciseTolerance : kDefaultTolerance;
+    for (size_t i = 0; i < found.size(); ++i)
+      if (double error = relativeError(found[i], (*expected)[i]); error > tolerance)
+        throw Failure("its logits are {:.1e} from the start's, and {:.1e} is allowed", error,
+                      tolerance);
+    return benchmark.time().stepMicroseconds;
+  }
+
+  Trial attempt(const Tuning &tuning) {
+    bool isStart = search.trials().empty();
+    if (!isStart && !expected)
+      recomputeExpected();
+    Trial trial{tuning};
+    try {
+      Compilation compilation = lowered(tuning);
+      trial.kernel = kernelOf(compilation);
+      auto same = std::ranges::find(search.trials(), trial.kernel, &Trial::kernel);
+      if (same != search.trials().end())
+        return {tuning, same->kernel, same->stepMicroseconds, same->problem};
+      trial.stepMicroseconds = checkAndTime(compilation.build());
+    } catch (const Error &error) {
+      if (isStart)
+        throw;
+      std::string_view message = error.what();
+      trial.problem = message.substr(0, message.find('\n'));
+    }
+    return trial;
+  }
+
+  /// All that must be the same for times to be compared. The start's kernel stands for the release.
+  nlohmann::json describeSearch() {
+    return {{"model",
+             hashOf(graph.raw().dump() + toJson(options).dump() + kernelOf(setup.model.lowered()))},
+            {"gpu", setup.gpu.target.name},
+            {"timing", kindOfTiming(setup.gpu)},
+            {"batch", setup.workload.batch},
+            {"context", setup.workload.context}};
+  }
+
+  void resume() {
+    subject = describeSearch();
+    if (!std::filesystem::is_regular_file(arguments.output) ||
+        std::filesystem::is_empty(arguments.output))
+      return;
+    JsonValue file = JsonValue::load(arguments.output);
+    readTuningFile(file);
+    for (const auto &[key, value] : subject.items())
+      if (JsonValue found = file.at("search").at(key); found.raw() != value)
+        found.refuse(
+            fmt::format("it is {}, and this search has {}; give the same model and options "
+                        "to resume, or another -o",
+                        found.excerpt(), value.dump()));
+    for (const JsonValue &entry : file.at("trials").elements()) {
+      Trial trial = readTrial(entry);
+      if (search.trials().empty() && !trial.stepMicroseconds)
+        entry.refuse("the first trial is the start, and must have a time");
+      search.record(std::move(trial));
+    }
+    say(fmt::format("resuming after {} trials", search.trials().size()));
+  }
+
+  /// A trial to a line.
+  void save() const {
+    auto compact = [](const nlohmann::json &value) {
+      return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+    };
+    nlohmann::json file = toTuningFile(search.best().tuning);
+    file["search"] = subject;
+    file["step_us"] = *search.best().stepMicroseconds;
+    std::string text = "{\n";
+    for (const auto &[key, value] : file.items())
+      text += fmt::format("  \"{}\": {},\n", key, compact(value));
+    std::vector<std::string> trials;
+    for (const Trial &trial : search.trials())
+      trials.push_back(compact(toJson(trial)));
+    writeFile(arguments.output, fmt::format("{}  \"trials\": [\n    {}\n  ]\n}}\n", text,
+                                            fmt::join(trials, ",\n    ")));
+  }
+
+  std::string timeOf(const Trial &trial) const {
+    return fmt::format("{:.1f} us ({})", *trial.stepMicroseconds, kindOfTiming(setup.gpu));
+  }
+
+  void report() const {
+    const Trial &start = search.trials().front();
+    const Trial &best = search.best();
+    bool isFinished = !search.propose();
+    if (arguments.json)
+      printJsonLine({{"timing", kindOfTiming(setup.gpu)},
+                     {"step_us", *best.stepMicroseconds},
+                     {"start_step_us", *start.stepMicroseconds},
+                     {"choices", best.tuning.choices()},
+                     {"trials", search.trials().size()},
+                     {"finished", isFinished}});
+    else
+      print(fmt::format("start  {}: {}\nbest   {}: {}\n{} trials; {}\n", timeOf(start),
+                        inWords(start.tuning), timeOf(best), inWords(best.tuning),
+                        search.trials().size(),
+                        isFinished ? "the search is finished" : "run it again to go on"));
+  }
+
+  const Arguments &arguments;
+  BenchSetup setup;
+  CompileOptions options;
+  JsonValue graph;
+  Search search;
+  Device device;
+  nlohmann::json subject;
+  std::optional<Logits> expected;
+};
+
+} // namespace
+
+int tune(const Arguments &arguments) {
+  Clock::time_point started = Clock::now();
+  if (arguments.model.schedule)
+    throw BadInput("--schedule fixes the tiles, which tune must be free to change; leave it out");
+  Tuner(arguments).run(started);
+  return 0;
+}
+
+} // namespace mpk::cli
