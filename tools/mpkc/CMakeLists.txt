@@ -23,5 +23,6 @@ endforeach()
 
 file(GLOB shapes CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/models/shapes/*.json)
 foreach(file IN LISTS shapes)
-  configure_file(${file} ${PROJECT_BINARY_DIR}/share/mpkc/shapes/ COPYONLY)
+  get_filename_component(leaf ${file} NAME)
+  configure_file(${file} ${PROJECT_BINARY_DIR}/share/mpkc/shapes/${leaf} COPYONLY)
 endforeach()
