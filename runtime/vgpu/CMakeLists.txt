@@ -21,7 +21,7 @@ mpk_library(MpkVirtualGpu
           decode/Isa.cpp decode/RegisterAllocator.cpp decode/Symbols.cpp
           machine/AddressSpace.cpp machine/Block.cpp machine/Clock.cpp machine/Kernel.cpp
           machine/Launch.cpp machine/Patterns.cpp machine/Warp.cpp
-          machine/BulkCopy.cpp machine/Mbarriers.cpp
+          machine/BulkCopy.cpp machine/Mbarriers.cpp machine/PendingCopy.cpp
           ptx/Lexer.cpp ptx/Parser.cpp ptx/Type.cpp
           ${handlers}
   LINKS MpkDriver MpkSupport Threads::Threads)

@@ -3,6 +3,7 @@
 
 #include "runtime/vgpu/instructions/Access.h"
 #include "runtime/vgpu/instructions/Lanewise.h"
+#include "runtime/vgpu/instructions/Mbarrier.h"
 
 namespace mpk::vgpu {
 namespace {
@@ -43,13 +44,6 @@ const Op *issueCopy(Warp &warp, const Op *op, Mask lanes) {
   return op + 1;
 }
 
-void land(const PendingCopy &copy) {
-  if (copy.sourceBytes == sizeof(Quad))
-    return storeAs(copy.to, loadAs<Quad>(copy.from) ^ copy.flip);
-  std::memset(copy.to, 0, copy.bytes);
-  copyFlipped(copy.to, copy.from, copy.sourceBytes, copy.flip);
-}
-
 MPK_INLINE const Op *commitGroup(Warp &warp, const Op *op, Mask lanes) {
   Lanes groups = loadAs<Lanes>(warp.committedGroups.data());
   storeAs(warp.committedGroups.data(), select(lanes, groups + 1, groups));
@@ -62,11 +56,30 @@ const Op *awaitCopies(Warp &warp, const Op *op, Mask lanes) {
     bool isDue = (lanes & kLaneBit[copy.lane]) &&
                  warp.committedGroups[copy.lane] - copy.group >= op->immediate;
     if (isDue)
-      land(copy);
-    if (isDue && warp.checker)
-      warp.checker->endCopy(copy.ticket);
+      copy.land(warp.checker);
     return isDue;
   });
+  return op + 1;
+}
+
+/// `mode` is .noinc.
+const Op *arriveAfterCopies(Warp &warp, const Op *op, Mask lanes) {
+  U32 arrival = ++warp.copyArrivals;
+  std::array<U32, kWarpSize> offsets = {};
+  for (int lane : SetBits(lanes)) {
+    Issuer by{&warp, op, lane};
+    Mbarrier &mbarrier = locateMbarrier(by, 0);
+    if (warp.checker)
+      warp.checker->updateMbarrier(warp, op, lane, mbarrier.offset, /*releases=*/false);
+    mbarrier.arriveAfterCopies(by, arrival, op->mode);
+    offsets[lane] = mbarrier.offset;
+  }
+  for (PendingCopy &copy : warp.pendingCopies) {
+    if (copy.arrival == 0 && (lanes & kLaneBit[copy.lane])) {
+      copy.arrival = arrival;
+      copy.mbarrier = offsets[copy.lane];
+    }
+  }
   return op + 1;
 }
 
@@ -104,6 +117,13 @@ void decodeCopy(Emitter &emitter) {
 void addAsyncCopyForms(Forms &forms) {
   forms.add("cp.async.ca|cg.shared|shared::cta.global.L2::cache_hint?.L2::64B|L2::128B|L2::256B?",
             decodeCopy, 80);
+  forms.add(
+      "cp.async.mbarrier.arrive.noinc?.shared|shared::cta?.b64",
+      [](Emitter &emitter) {
+        emitter.expectOperands(1);
+        emitAccess(emitter, arriveAfterCopies, {}, 0, {}).mode = emitter.has("noinc");
+      },
+      80);
   forms.add(
       "cp.async.commit_group",
       [](Emitter &emitter) {

@@ -18,7 +18,7 @@ MPK_INLINE const Op *read(Warp &warp, const Op *op, Mask lanes) {
 }
 
 const Op *readClock(Warp &warp, const Op *op, Mask lanes) {
-  U64 time = warp.launch.clock.read();
+  U64 time = warp.launch.isTimed ? warp.clockReading : warp.launch.clock.read();
   for (int lane : SetBits(lanes))
     setWideResult(warp, op, lane, time);
   warp.notePoll(op);

@@ -71,23 +71,30 @@ U64 Block::runRound(U64 turn) {
       Warp &warp = warps[number];
       executed += warp.run(kSlice);
       madeProgress |= std::exchange(warp.hasPublished, false);
-      if (warp.liveLanes() == 0) {
-        liveWarps &= ~(1u << number);
-        madeProgress = true;
-        for (Barrier &barrier : barriers)
-          releaseIfComplete(barrier);
-      } else if (!warp.stoppedAtBarrier()) {
+      if (warp.liveLanes() == 0)
+        retire(warp);
+      else if (!warp.stoppedAtBarrier())
         yielded |= 1u << number;
-      }
     }
   }
+  checkProgress();
+  return executed;
+}
+
+void Block::retire(const Warp &warp) {
+  liveWarps &= ~(1u << warp.index);
+  madeProgress = true;
+  for (Barrier &barrier : barriers)
+    releaseIfComplete(barrier);
+}
+
+void Block::checkProgress() {
   if (liveWarps && liveWarps == waitingWarps)
     reportDeadlock();
   if (isFinished()) {
     mbarriers.requireNoCopies();
     bulkGroups.finish();
   }
-  return executed;
 }
 
 void Block::arrive(Warp &warp, const Op *op, const Arrival &arrival) {

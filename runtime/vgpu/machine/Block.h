@@ -28,6 +28,16 @@ public:
   U64 takeTurn();
   bool isFinished() const { return liveWarps == 0; }
 
+  // For timed mode, which runs the warps itself.
+
+  std::span<Warp> allWarps() { return warps; }
+  /// One bit for each warp that waits at a barrier.
+  U32 warpsAtBarriers() const { return waitingWarps; }
+  /// For a warp whose last lane has exited.
+  void retire(const Warp &warp);
+  /// Throws Fault if the block is deadlocked, or has finished with copies in flight.
+  void checkProgress();
+
   void arrive(Warp &warp, const Op *op, const Arrival &arrival);
 
   const Launch &launch;

@@ -27,6 +27,8 @@ struct Launch {
   std::shared_ptr<const Monitor> monitor;
   /// Where cooperative groups keep the barrier of grid.sync(). Null in a plain launch.
   U64 gridWorkspace = 0;
+  bool isTimed = false;
+  bool isInGraph = false;
 };
 
 /// Runs a grid to its end on all cores, or on one if it is checked. Throws the first Fault of any

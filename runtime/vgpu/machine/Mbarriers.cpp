@@ -34,6 +34,15 @@ void Mbarrier::arrive(const Issuer &by, U32 count) {
   advanceIfComplete(by);
 }
 
+void Mbarrier::arriveAfterCopies(const Issuer &by, U32 arrival, bool counts) {
+  if (copyingWarps.empty() || copyingWarps.back().first.warp != by.warp ||
+      copyingWarps.back().arrival != arrival)
+    copyingWarps.push_back({by, 0, arrival});
+  copyingWarps.back().lanes |= Mask(1) << by.lane;
+  if (counts)
+    arrive(by, 1);
+}
+
 void Mbarrier::expectBytes(const Issuer &by, U32 bytes) {
   if (pendingArrivals == 0)
     by.refuse("an mbarrier is told to expect bytes after the last arrival of its phase");
@@ -52,7 +61,7 @@ void Mbarrier::addBytes(const Issuer &by, S64 bytes) {
 
 void Mbarrier::advanceIfComplete(const Issuer &by) {
   by.warp->hasPublished = true;
-  if (pendingArrivals != 0 || pendingBytes > 0)
+  if (pendingArrivals != 0 || pendingBytes > 0 || !copyingWarps.empty())
     return;
   // Copies of the next phase cannot be told from surplus ones of this phase, or the hardware
   // might count them towards this one.
@@ -75,15 +84,33 @@ bool Mbarrier::test(const Issuer &by, U32 parity) {
     wasPreviousPhaseSeen = true;
     return true;
   }
+  if (lacksOnlyCopies() && !by.warp->launch.isTimed)
+    landCopies();
+  return false;
+}
+
+void Mbarrier::landCopies() {
+  while (!copyingWarps.empty()) {
+    CopyingWarp copying = copyingWarps.back();
+    copyingWarps.pop_back();
+    Warp &warp = *copying.first.warp;
+    std::erase_if(warp.pendingCopies, [&](const PendingCopy &copy) {
+      bool isDue =
+          copy.arrival != 0 && copy.arrival <= copying.arrival && (copying.lanes >> copy.lane & 1);
+      if (isDue)
+        copy.land(warp.checker);
+      return isDue;
+    });
+    advanceIfComplete(copying.first);
+  }
   while (pendingArrivals == 0 && !inFlight.empty()) {
     BulkCopy copy = std::move(inFlight.front());
     inFlight.pop_front();
     copy.land();
-    if (Checker *checker = by.warp->checker)
+    if (Checker *checker = copy.issuer.warp->checker)
       checker->endCopyOnMbarrier(copy.ticket, offset);
     completeBytes(copy.issuer, copy.bytes);
   }
-  return false;
 }
 
 void Mbarriers::initialize(const Issuer &by, U32 offset, U32 count) {
@@ -94,8 +121,8 @@ void Mbarriers::initialize(const Issuer &by, U32 offset, U32 count) {
 }
 
 void Mbarriers::invalidate(const Issuer &by, U32 offset) {
-  if (!at(by, offset).inFlight.empty())
-    by.refuse("an mbarrier is invalidated before a bulk copy has signalled it");
+  if (at(by, offset).hasCopies())
+    by.refuse("an mbarrier is invalidated before a copy has signalled it");
   valid.erase(offset);
   std::memset(by.warp->shared.data + offset, U8(kPoison), sizeof kSeal);
 }

@@ -13,11 +13,19 @@ public:
   Mbarrier(const Issuer &by, U32 offset, U32 count);
 
   void arrive(const Issuer &by, U32 count);
+  /// `cp.async.mbarrier.arrive`: the phase also waits for the thread's copies up to its warp's
+  /// `arrival`. With `counts`, this is one of the phase's expected arrivals.
+  void arriveAfterCopies(const Issuer &by, U32 arrival, bool counts);
   void expectBytes(const Issuer &by, U32 bytes);
   void completeBytes(const Issuer &by, U32 bytes);
   /// Whether the phase of this parity is the previous one. If not, and only bytes are missing, the
-  /// copies land, for the next wait to see. So every wait for a copy fails at least once.
+  /// copies land, for the next wait to see. So every wait for a copy fails at least once. Timed
+  /// mode instead lands them when they are due.
   bool test(const Issuer &by, U32 parity);
+
+  bool hasCopies() const { return !inFlight.empty() || !copyingWarps.empty(); }
+  bool lacksOnlyCopies() const { return pendingArrivals == 0 && hasCopies(); }
+  void landCopies();
 
   U32 phase() const { return completedPhases; }
 
@@ -27,9 +35,16 @@ public:
   std::deque<BulkCopy> inFlight;
 
 private:
+  struct CopyingWarp {
+    Issuer first;
+    Mask lanes;
+    U32 arrival;
+  };
+
   void addBytes(const Issuer &by, S64 bytes);
   void advanceIfComplete(const Issuer &by);
 
+  std::vector<CopyingWarp> copyingWarps;
   const U32 expectedArrivals;
   U32 pendingArrivals;
   S64 pendingBytes = 0;

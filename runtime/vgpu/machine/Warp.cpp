@@ -15,9 +15,7 @@ Warp::Warp(Block &block, U32 index, const WarpMemory &memory)
 
 U64 Warp::run(U64 budget) {
   barrier = nullptr;
-  for (Path &path : paths)
-    if (path.state == Path::Polling)
-      path.state = Path::Ready;
+  wakePollingPaths();
 
   U64 left = budget;
   while (left != 0 && live != 0 && !barrier) {
@@ -38,6 +36,18 @@ U64 Warp::run(U64 budget) {
       park({op, active});
   }
   return budget - left;
+}
+
+/// Returns whether there were any.
+bool Warp::wakePollingPaths() {
+  bool found = false;
+  for (Path &path : paths) {
+    if (path.state == Path::Polling) {
+      path.state = Path::Ready;
+      found = true;
+    }
+  }
+  return found;
 }
 
 /// Makes the ready path of lowest rank the active one.

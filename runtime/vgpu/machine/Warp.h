@@ -3,6 +3,7 @@
 
 #include "runtime/vgpu/Fault.h"
 #include "runtime/vgpu/machine/Launch.h"
+#include "runtime/vgpu/machine/PendingCopy.h"
 
 #include <bit>
 #include <utility>
@@ -42,19 +43,6 @@ struct BarrierVotes {
   U32 inFavour = 0;
 };
 
-/// One lane's `cp.async` that has not landed.
-struct PendingCopy {
-  std::byte *to;
-  const std::byte *from;
-  U32 flip;
-  U32 group;
-  U8 bytes;
-  U8 sourceBytes;
-  U8 lane;
-  /// The checker's.
-  U32 ticket = 0;
-};
-
 /// 32 threads, each with its own progress. Those at the same op form a path and run together.
 class Warp : public WarpMemory {
 public:
@@ -63,6 +51,30 @@ public:
   /// Runs until the warp exits, waits at a barrier, polls, or has executed `budget` ops. Returns
   /// how many it executed.
   U64 run(U64 budget);
+
+  /// The same, but polling does not end it. `admit(op, lanes)` is asked before every op, and ends
+  /// the run by returning false.
+  template <typename Admit>
+  void runWhile(Admit admit) {
+    barrier = nullptr;
+    while (live != 0 && !barrier) {
+      const Op *op = resume();
+      if (!op) {
+        if (!wakePollingPaths())
+          meetAcrossOps();
+        continue;
+      }
+      const Mask pathLanes = active;
+      do {
+        Mask lanes = pathLanes & predicates[op->guard];
+        if (!admit(op, lanes))
+          return park({op, active});
+        op = lanes ? op->run(*this, op, lanes) : op + 1;
+      } while (op && op->rank < rankLimit);
+      if (op)
+        park({op, active});
+    }
+  }
 
   Mask liveLanes() const { return live; }
   /// The barrier that ended the last run, if one did.
@@ -126,6 +138,7 @@ private:
   bool closesPollingLoop(const Op *op, const Op *target) const {
     return pollRank <= op->rank && pollRank >= target->rank;
   }
+  bool wakePollingPaths();
   const Op *resume();
   void park(const Path &path);
   void wait(const Op *op, Mask lanes, Mask members, bool isAligned);
@@ -157,6 +170,9 @@ public:
   BarrierVotes votes;
   std::vector<PendingCopy> pendingCopies;
   std::array<U32, kWarpSize> committedGroups = {};
+  U32 copyArrivals = 0;
+  /// In timed mode, what the next read of a clock gives.
+  U64 clockReading = 0;
 };
 
 } // namespace mpk::vgpu

@@ -65,6 +65,16 @@ void addBulkCopies(Cases &cases) {
                           load),
               [](const Thread &t) { return t.e; });
 
+  for (auto [count, arrivals] : {std::pair(1, "cp.async.mbarrier.arrive.noinc.shared.b64 [cell+8]"),
+                                 std::pair(2, "cp.async.mbarrier.arrive.shared::cta.b64 [cell+8]; "
+                                              "mbarrier.arrive.shared.b64 _, [cell+8], 2")})
+    cases.add(fmt::format("mbarrier.init.shared.b64 [cell+8], {}; "
+                          "cp.async.cg.shared.global [cell+16], [slot+16], 16; {}; again: "
+                          "mbarrier.test_wait.parity.shared.b64 p1, [cell+8], 0; @!p1 bra again; "
+                          "ld.shared.u64 x64, [cell+24]",
+                          count, arrivals),
+              [](const Thread &t) { return t.e; });
+
   auto second = [](const Thread &t) { return t.b; };
   std::string fill = "st.shared.v2.u64 [cell], {a64, b64}; fence.proxy.async; ";
   cases.add(

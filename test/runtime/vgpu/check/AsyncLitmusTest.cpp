@@ -54,6 +54,28 @@ TEST(AsyncLitmus, ADestinationIsReadOnlyAfterItsPhaseIsSeen) {
   EXPECT_THAT(outcomes(by(0, kLoad + await("full", 1) + kRead + await()), 0), lacksWait());
 }
 
+TEST(AsyncLitmus, AnArrivalAfterCopiesCoversOnlyThoseBeforeIt) {
+  std::string copy = "cp.async.cg.shared.global [data], [in], 16;";
+  std::string arrive = "cp.async.mbarrier.arrive.noinc.shared.b64 [full];";
+  EXPECT_THAT(outcomes(by(0, copy + arrive) + await() + kRead, 40), Each("100"));
+  EXPECT_THAT(outcomes(by(0, arrive + copy) + await() + kBarrier + kRead, 40), lacksWait());
+  EXPECT_THAT(outcomes(by(0, copy + arrive) + kBarrier + kRead + await(), 40), lacksWait());
+  // It does not release the thread's ordinary writes.
+  EXPECT_THAT(outcomes(by(0, "st.shared.u32 [data], 1;" + arrive) + await() + kRead, 40),
+              lacksOrder());
+}
+
+TEST(AsyncLitmus, SlotsFilledByCopiesMayBeAwaitedInAnyOrder) {
+  std::string fill = "cp.async.cg.shared.global [data], [in], 16;"
+                     "cp.async.mbarrier.arrive.noinc.shared.b64 [full];"
+                     "cp.async.cg.shared.global [data+16], [in+16], 16;"
+                     "cp.async.mbarrier.arrive.noinc.shared.b64 [empty];";
+  EXPECT_THAT(outcomes(by(0, fill + await("empty") + "ld.shared.u32 r1, [data+16];") +
+                           by(40, await() + kRead),
+                       40),
+              Each("100"));
+}
+
 TEST(AsyncLitmus, ABarrierDoesNotCompleteACopy) {
   EXPECT_THAT(outcomes(by(0, kLoad) + await() + kRead, 40), Each("100"));
   EXPECT_THAT(outcomes(by(0, kLoad) + kBarrier + kRead + await(), 40), lacksWait());
