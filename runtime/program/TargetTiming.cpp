@@ -26,6 +26,7 @@ constexpr Key kKeys[] = {
     {"l2_hit_latency_cycles", &Timing::l2Cycles, 1, 1e5},
     {"dram_latency_cycles", &Timing::dramCycles, 1, 1e5},
     {"global_atomic_latency_cycles", &Timing::atomicCycles, 1, 1e5},
+    {"global_atomic_interval_cycles", &Timing::atomicIntervalCycles, 0, 1e3},
     {"release_fence_gpu_scope_cycles", &Timing::fenceCycles, 1, 1e5},
     {"tma_extra_latency_cycles", &Timing::bulkCopyCycles, 0, 1e5},
     {"mma_m16n8k16_latency_cycles", &Timing::mmaCycles, 1, 1e3},

@@ -19,6 +19,8 @@ struct Timing {
   double l2Cycles = 280;
   double dramCycles = 690;
   double atomicCycles = 350;
+  /// Between two atomics on one line.
+  double atomicIntervalCycles = 4;
   double fenceCycles = 1050;
   /// What a bulk copy takes beyond a load.
   double bulkCopyCycles = 170;

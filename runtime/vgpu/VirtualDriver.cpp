@@ -27,6 +27,11 @@ int deviceOrdinal(const DeviceSpec &spec) {
   return Platform::instance().ordinalOf(spec);
 }
 
-Counts takeCounts(CUdevice device) { throw Failure("virtual GPU {} keeps no counts", device); }
+Counts takeCounts(CUdevice device) {
+  std::shared_ptr<Context> context = Platform::instance().idleContext(device);
+  if (!context->timed)
+    throw Failure("virtual GPU {} is not timed, so it keeps no counts", device);
+  return context->timed->takeCounts();
+}
 
 } // namespace mpk::vgpu

@@ -72,7 +72,8 @@ private:
     note("L2 reads", {{"one_sm_gb_per_s", timing.smGigabytesPerSecond},
                       {"all_sms_gb_per_s", timing.l2GigabytesPerSecond},
                       {"same_16_kib_gb_per_s", probes.broadcastGigabytesPerSecond()}});
-    note("atomics on one word", {{"interval_cycles", probes.contendedAtomicCycles()}});
+    timing.atomicIntervalCycles = probes.contendedAtomicCycles();
+    note("atomics on one word", {{"interval_cycles", timing.atomicIntervalCycles}});
     note("grid barrier", {{"ns", probes.gridBarrierNanoseconds()}});
 
     if (std::optional<HandOvers> quiet = measureBeside({})) {

@@ -5,8 +5,9 @@
 namespace mpk::vgpu {
 
 Context::Context(const DeviceSpec &spec)
-    : spec(spec), memory(spec.memoryBytes), defaultStream(std::make_shared<Stream>(true)),
-      streams{defaultStream} {}
+    : spec(spec), memory(spec.memoryBytes),
+      timed(spec.timing ? std::make_unique<TimedGpu>(spec) : nullptr),
+      defaultStream(std::make_shared<Stream>(true)), streams{defaultStream} {}
 
 Context::~Context() {
   stop = true;

@@ -4,6 +4,7 @@
 #include "runtime/vgpu/api/Handles.h"
 #include "runtime/vgpu/api/Module.h"
 #include "runtime/vgpu/api/Stream.h"
+#include "runtime/vgpu/timed/TimedGpu.h"
 
 #include <future>
 
@@ -56,6 +57,8 @@ public:
 
   const DeviceSpec spec;
   AddressSpace memory;
+  /// Null except in timed mode.
+  const std::unique_ptr<TimedGpu> timed;
   Handles<CUevent, Event> events{"event"};
   Handles<CUgraph, Graph> graphs{"graph"};
   Handles<CUgraphExec, Graph> graphInstances{"instantiated graph"};

@@ -20,8 +20,8 @@ void recordEvent(CUevent handle, CUstream stream) {
   // A command that is skipped after a fault breaks its promise, which also ends the waits.
   auto reached = std::make_shared<std::promise<double>>();
   std::shared_future<double> nanoseconds = reached->get_future();
-  context->enqueue(stream, [reached = std::move(reached)] {
-    reached->set_value(double(Platform::instance().clock.read()));
+  context->enqueue(stream, [reached = std::move(reached), timed = context->timed.get()] {
+    reached->set_value(timed ? timed->nanoseconds() : double(Platform::instance().clock.read()));
   });
   event->nanoseconds = nanoseconds;
 }

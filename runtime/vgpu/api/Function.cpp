@@ -18,25 +18,24 @@ U64 declaredThreads(const ptx::LaunchBounds &bounds) {
 
 } // namespace
 
-Function::Function(Kernel decoded, const DeviceSpec &spec)
-    : kernel(std::move(decoded)), spec(spec),
-      maxDynamicSharedBytes(kSharedBytesWithoutOptIn - int(kernel.staticSharedBytes)) {}
-
-/// Only ptxas knows, so a kernel is taken to use all that its launch bounds allow.
-int Function::registersPerThread() const {
-  if (kernel.bounds.maxRegisters)
-    return std::min<U64>(kernel.bounds.maxRegisters, kMaxRegisters);
-  U64 threads = declaredThreads(kernel.bounds);
+int registersPerThread(const ptx::LaunchBounds &bounds) {
+  if (bounds.maxRegisters)
+    return std::min<U64>(bounds.maxRegisters, kMaxRegisters);
+  U64 threads = declaredThreads(bounds);
   U64 resident = roundUp(threads ? threads : kMaxThreadsPerBlock, kWarpSize) *
-                 std::max(kernel.bounds.minBlocksPerSm, 1u);
+                 std::max(bounds.minBlocksPerSm, 1u);
   return std::clamp(kRegistersPerSm / resident / kRegisterGranule * kRegisterGranule,
                     kRegisterGranule, kMaxRegisters);
 }
 
+Function::Function(Kernel decoded, const DeviceSpec &spec)
+    : kernel(std::move(decoded)), spec(spec),
+      maxDynamicSharedBytes(kSharedBytesWithoutOptIn - int(kernel.staticSharedBytes)) {}
+
 int Function::maxThreads() const {
   U64 declared = declaredThreads(kernel.bounds);
-  U64 byRegisters =
-      kRegistersPerSm / roundUp(registersPerThread(), kRegisterGranule) / kWarpSize * kWarpSize;
+  U64 byRegisters = kRegistersPerSm / roundUp(registersPerThread(kernel.bounds), kRegisterGranule) /
+                    kWarpSize * kWarpSize;
   return std::min<U64>({kMaxThreadsPerBlock, byRegisters, declared ? declared : byRegisters});
 }
 
@@ -49,7 +48,7 @@ int Function::attribute(CUfunction_attribute which) const {
   case CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES:
     return kernel.localBytes;
   case CU_FUNC_ATTRIBUTE_NUM_REGS:
-    return registersPerThread();
+    return registersPerThread(kernel.bounds);
   case CU_FUNC_ATTRIBUTE_PTX_VERSION:
     return kernel.arch;
   case CU_FUNC_ATTRIBUTE_BINARY_VERSION:
@@ -83,7 +82,7 @@ int Function::blocksPerSm(U64 threads, U64 dynamicSharedBytes) const {
   U64 sharedBytes = kernel.staticSharedBytes + dynamicSharedBytes + kReservedSharedBytesPerBlock;
   return std::min<U64>(
       {U64(sm.blocks), sm.threads / threads, sm.sharedBytes / sharedBytes,
-       kRegistersPerSm / (threads * roundUp(registersPerThread(), kRegisterGranule))});
+       kRegistersPerSm / (threads * roundUp(registersPerThread(kernel.bounds), kRegisterGranule))});
 }
 
 void Function::checkLaunch(const Dim3 &grid, const Dim3 &block, U64 dynamicSharedBytes,

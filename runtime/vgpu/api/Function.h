@@ -8,6 +8,9 @@
 
 namespace mpk::vgpu {
 
+/// Only ptxas knows, so a kernel is taken to use all that its launch bounds allow.
+int registersPerThread(const ptx::LaunchBounds &bounds);
+
 /// A kernel on a device: what it needs, and which launches of it are allowed.
 class Function {
 public:
@@ -26,7 +29,6 @@ public:
   std::shared_ptr<const Monitor> monitor;
 
 private:
-  int registersPerThread() const;
   int maxThreads() const;
 
   const DeviceSpec &spec;

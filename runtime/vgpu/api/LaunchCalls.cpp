@@ -88,15 +88,20 @@ CUresult queryStream(CUstream stream) {
 
 void synchronizeStream(CUstream stream) { currentContext()->synchronize(stream); }
 
+void runPlainly(const Launch &work, const Context &context) {
+  context.timed ? context.timed->run(work) : runGrid(work);
+}
+
 /// The workspace holds its own size, then the barrier.
-void runCooperatively(Launch work, AddressSpace &memory) {
+void runCooperatively(Launch work, Context &context) {
+  AddressSpace &memory = context.memory;
   constexpr std::array<U32, 2> kContents = {8, 0};
   const AddressSpace::Allocation &workspace =
       memory.allocate(sizeof kContents, AddressSpace::Kind::Variable);
   copyFlipped(workspace.data, std::as_bytes(std::span(kContents)).data(), sizeof kContents,
               workspace.flip);
   work.gridWorkspace = workspace.address;
-  runGrid(work);
+  runPlainly(work, context);
   memory.release(work.gridWorkspace);
 }
 
@@ -124,9 +129,11 @@ void launch(CUfunction handle, const Dim3 &grid, const Dim3 &block, unsigned dyn
               .clock = Platform::instance().clock,
               .stop = context->stop,
               .checking = context->spec.checking,
-              .monitor = function.monitor};
-  auto run = [work = std::move(work), isCooperative, &memory = context->memory] {
-    isCooperative ? runCooperatively(work, memory) : runGrid(work);
+              .monitor = function.monitor,
+              .isTimed = context->timed != nullptr,
+              .isInGraph = context->isCapturing(stream)};
+  auto run = [work = std::move(work), isCooperative, &owner = *context] {
+    isCooperative ? runCooperatively(work, owner) : runPlainly(work, owner);
   };
   if (context->isCapturing(stream))
     context->capture(stream, {handle, std::move(run)});

@@ -33,8 +33,12 @@ Module::Module(const void *image, const DeviceSpec &spec, AddressSpace &memory) 
   ptx::Module syntax = ptx::parse(text);
   checkTarget(syntax, spec.arch);
   GlobalPlacer placer = [&](const ptx::Variable &variable) { return place(syntax, variable); };
-  for (const ptx::Entry &entry : syntax.entries)
-    functions.emplace_back(decodeKernel(syntax, entry, placer), spec);
+  for (const ptx::Entry &entry : syntax.entries) {
+    std::optional<TimedDecoding> timed;
+    if (spec.timing)
+      timed.emplace(*spec.timing, registersPerThread(entry.bounds));
+    functions.emplace_back(decodeKernel(syntax, entry, placer, timed), spec);
+  }
 }
 
 U64 Module::place(const ptx::Module &syntax, const ptx::Variable &variable) {

@@ -2,6 +2,7 @@
 
 #include "runtime/vgpu/decode/Forms.h"
 #include "runtime/vgpu/decode/RegisterAllocator.h"
+#include "runtime/vgpu/timed/Scheduler.h"
 
 #include <algorithm>
 #include <limits>
@@ -115,7 +116,7 @@ private:
 } // namespace
 
 Kernel decodeKernel(const ptx::Module &module, const ptx::Entry &entry,
-                    const GlobalPlacer &placeGlobal) {
+                    const GlobalPlacer &placeGlobal, const std::optional<TimedDecoding> &timed) {
   Kernel kernel;
   kernel.name = entry.name;
   kernel.bounds = entry.bounds;
@@ -124,6 +125,10 @@ Kernel decodeKernel(const ptx::Module &module, const ptx::Entry &entry,
 
   Draft draft = emitOps(module, entry, Symbols(module, entry, placeGlobal, kernel));
   ControlFlow flow(draft);
+  if (timed) {
+    kernel.costs = costsOf(draft, timed->timing);
+    scheduleOps(draft, flow, kernel.costs, timed->registersPerThread);
+  }
   assignRanks(draft, flow);
   RegisterAssignment registers = allocateRegisters(draft, flow);
   Assembler assembler(registers, kernel);
@@ -131,6 +136,8 @@ Kernel decodeKernel(const ptx::Module &module, const ptx::Entry &entry,
     assembler.append(op);
   assembler.finish();
   markUsedResults(draft, kernel);
+  if (timed)
+    addRegisters(kernel);
   return kernel;
 }
 

@@ -50,9 +50,10 @@ Decode atomicDecoder(Handler handler) {
     Value result = returns ? emitter.result(0, emitter.type()) : emitter.temporary(kB64);
     if (!result.high)
       result = Value::join(result, emitter.temporary(kB32));
-    emitAccess(emitter, handler, {result}, returns,
-               {source(returns + 1), source(returns + 1 + compares)})
-        .mode = returns;
+    Op &op = emitAccess(emitter, handler, {result}, returns,
+                        {source(returns + 1), source(returns + 1 + compares)});
+    op.mode = returns;
+    op.bytes = emitter.type().bits / 8;
   };
 }
 

@@ -196,10 +196,20 @@ void decodeStore(Emitter &emitter) {
                                emitter.sources(1, transfer.count, transfer.type, Fit::OrWider)));
 }
 
-/// A prefetch has no effect and cannot fault.
+/// A prefetch cannot fault, and matters only to timed mode.
+const Op *runPrefetch(Warp &, const Op *op, Mask) { return op + 1; }
+
 void decodePrefetch(Emitter &emitter) {
   emitter.expectOperands(1);
-  emitter.address(0, emitter.space());
+  emitAccess(emitter, runPrefetch, {}, 0, {});
+}
+
+/// Its sources are the address, the displacement and the size.
+void decodeBulkPrefetch(Emitter &emitter) {
+  emitter.expectOperands(2 + emitter.has("L2::cache_hint"));
+  Emitter::Address from = emitter.address(0, Space::Global);
+  emitter.emit(runPrefetch, {},
+               {from.base, Value::constant(from.displacement), emitter.source(1, kB32)});
 }
 
 } // namespace
@@ -221,6 +231,7 @@ void addLoadStoreForms(Forms &forms) {
   forms.add("st.volatile" + spaces + "|local?" + data, decodeStore);
   forms.add("st.relaxed|release.cta|gpu|sys" + spaces + "?" + hints + data, decodeStore);
   forms.add("prefetch.global|local?.L1|L2|L2::evict_last|L2::evict_normal", decodePrefetch);
+  forms.add("cp.async.bulk.prefetch.L2.global.L2::cache_hint?", decodeBulkPrefetch, 90);
 }
 
 } // namespace mpk::vgpu

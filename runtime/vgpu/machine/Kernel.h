@@ -2,6 +2,7 @@
 #define MPK_RUNTIME_VGPU_MACHINE_KERNEL_H
 
 #include "runtime/vgpu/ptx/Syntax.h"
+#include "runtime/vgpu/timed/Cost.h"
 
 #include <string>
 
@@ -78,6 +79,8 @@ struct Kernel {
   std::string name;
   std::vector<Op> ops;
   std::vector<OpInfo> info;
+  /// Empty except in timed mode.
+  std::vector<Cost> costs;
   /// Distances from an indirect branch to its targets.
   std::vector<std::vector<S64>> branchTables;
   /// Operand -1 is the last.

@@ -64,10 +64,8 @@ private:
           member.idled();
           backOff(++idleRounds);
         }
-        if (launch.hasWatchdog &&
-            launch.clock.read() - startTime > kWatchdogSeconds * 1'000'000'000)
-          throw Fault(CUDA_ERROR_LAUNCH_TIMEOUT, "the watchdog ended kernel {} after {} s",
-                      launch.kernel.name, kWatchdogSeconds);
+        if (launch.hasWatchdog)
+          launch.checkWatchdog(launch.clock.read() - startTime);
       }
     } catch (...) {
       if (!failed.exchange(true))
@@ -128,6 +126,12 @@ private:
 };
 
 } // namespace
+
+void Launch::checkWatchdog(U64 nanoseconds) const {
+  if (hasWatchdog && nanoseconds > kWatchdogSeconds * 1'000'000'000)
+    throw Fault(CUDA_ERROR_LAUNCH_TIMEOUT, "the watchdog ended kernel {} after {} s", kernel.name,
+                kWatchdogSeconds);
+}
 
 void runGrid(const Launch &launch) { Grid(launch).run(); }
 

@@ -29,6 +29,9 @@ struct Launch {
   U64 gridWorkspace = 0;
   bool isTimed = false;
   bool isInGraph = false;
+
+  /// Throws Fault if the device has a watchdog, and the launch has taken too long for it.
+  void checkWatchdog(U64 nanoseconds) const;
 };
 
 /// Runs a grid to its end on all cores, or on one if it is checked. Throws the first Fault of any

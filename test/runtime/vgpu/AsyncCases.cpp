@@ -76,6 +76,7 @@ void addBulkCopies(Cases &cases) {
               [](const Thread &t) { return t.e; });
 
   auto second = [](const Thread &t) { return t.b; };
+  cases.add("cp.async.bulk.prefetch.L2.global [slot], 32; mov.b64 x64, b64", second);
   std::string fill = "st.shared.v2.u64 [cell], {a64, b64}; fence.proxy.async; ";
   cases.add(
       fill + "cp.async.bulk.global.shared::cta.bulk_group [slot+16], [cell], 16; "

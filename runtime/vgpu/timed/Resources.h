@@ -1,0 +1,90 @@
+// The three ways in which the model shares something out.
+
+#ifndef MPK_RUNTIME_VGPU_TIMED_RESOURCES_H
+#define MPK_RUNTIME_VGPU_TIMED_RESOURCES_H
+
+#include "runtime/vgpu/timed/Instant.h"
+
+#include <algorithm>
+#include <bit>
+#include <deque>
+
+namespace mpk::vgpu {
+
+/// A unit that does one thing a cycle, for warps that run ahead of each other.
+class Calendar {
+public:
+  /// How far apart its users' clocks may be.
+  static constexpr Cycle kSpan = 8192;
+
+  /// Takes the first free cycle from `earliest` on.
+  Cycle reserve(Cycle earliest) {
+    for (U64 number = earliest / 64, skipped = earliest % 64;; ++number, skipped = 0) {
+      Page &page = pages[number % pages.size()];
+      if (page.number != number)
+        page = {number, 0};
+      if (U64 free = ~page.taken >> skipped << skipped) {
+        page.taken |= free & -free;
+        return 64 * number + std::countr_zero(free);
+      }
+    }
+  }
+
+  /// Takes `count` of them, and gives the last.
+  Cycle reserve(Cycle earliest, U32 count) {
+    Cycle last = reserve(earliest);
+    while (count-- > 1)
+      last = reserve(last + 1);
+    return last;
+  }
+
+private:
+  struct Page {
+    U64 number = 0;
+    U64 taken = 0;
+  };
+
+  std::array<Page, kSpan / 64> pages;
+};
+
+/// A path of some bandwidth, first come first served.
+class Pipe {
+public:
+  explicit Pipe(double bytesPerCycle) : cyclesPerByte(1 / bytesPerCycle) {}
+
+  /// When the last of the bytes has passed.
+  Cycle pass(Cycle arrival, U32 bytes) {
+    freeAt = std::max(freeAt, double(S64(arrival))) + bytes * cyclesPerByte;
+    return Cycle(S64(freeAt));
+  }
+  Cycle cyclesFor(U64 bytes) const { return Cycle(double(bytes) * cyclesPerByte); }
+
+private:
+  double cyclesPerByte;
+  double freeAt = 0;
+};
+
+/// Bytes that have been asked for and have not arrived. They count as arriving in order.
+class InFlight {
+public:
+  void add(Cycle arrival, U64 bytes) {
+    requests.emplace_back(arrival, bytes);
+    total += bytes;
+  }
+
+  U64 bytesAt(Cycle now) {
+    for (; !requests.empty() && requests.front().first <= now; requests.pop_front())
+      total -= requests.front().second;
+    return total;
+  }
+  /// There must be some.
+  Cycle nextArrival() const { return requests.front().first; }
+
+private:
+  std::deque<std::pair<Cycle, U64>> requests;
+  U64 total = 0;
+};
+
+} // namespace mpk::vgpu
+
+#endif

@@ -1,0 +1,31 @@
+#ifndef MPK_RUNTIME_VGPU_TIMED_TIMEDGPU_H
+#define MPK_RUNTIME_VGPU_TIMED_TIMEDGPU_H
+
+#include "runtime/vgpu/timed/MemorySystem.h"
+
+namespace mpk::vgpu {
+
+/// Timed mode: a device's time, caches and counts, which last from launch to launch.
+class TimedGpu {
+public:
+  /// `spec` has a timing, and outlives this.
+  explicit TimedGpu(const DeviceSpec &spec);
+
+  /// Runs a grid to its end on this thread, and one grid at a time. Throws Fault.
+  void run(const Launch &launch);
+  /// Since the context began.
+  double nanoseconds() const;
+  Counts takeCounts();
+
+private:
+  const DeviceSpec &spec;
+  const Timing timing;
+  mutable std::mutex mutex;
+  Cycle cycle = 1;
+  Counts counts;
+  MemorySystem memory;
+};
+
+} // namespace mpk::vgpu
+
+#endif

@@ -1,0 +1,205 @@
+// Each rule of timed mode, on a kernel small enough to work out by hand.
+
+#include "runtime/support/Error.h"
+#include "test/runtime/vgpu/AsyncPtx.h"
+#include "test/runtime/vgpu/TestGpu.h"
+
+namespace mpk::test {
+namespace {
+
+using testing::Each;
+using vgpu::Counts;
+
+const vgpu::Timing kTiming;
+constexpr U64 kInputBytes = 64 << 20;
+
+struct Outcome {
+  /// Of each thread.
+  std::vector<U32> cycles;
+  Counts counts;
+
+  double slowest() const { return std::ranges::max(cycles); }
+};
+
+/// Times `body` until r1 has arrived. `in` points to zeros, `d7` to a lane's 16 bytes of them.
+Outcome timed(const std::string &body, const Geometry &geometry = {},
+              const std::string &before = "") {
+  TestGpu gpu({.timing = kTiming});
+  CUdeviceptr in = gpu.allocate(kInputBytes);
+  vgpu::fillWithPattern(gpu.device, in, kInputBytes, std::vector<std::byte>(1));
+  std::string ptx = kernelWith(
+      "mad.wide.u32 d7, lane, 16, in; mov.u32 r1, 0; mov.u32 r13, tile;" + before +
+          "bar.sync 0; st.volatile.shared.u32 [sink], r1; mov.u32 r14, %clock;" + body +
+          "st.volatile.shared.u32 [sink], r1; mov.u32 r15, %clock;"
+          "sub.u32 r15, r15, r14; st.global.u32 [mine], r15;",
+      std::string(async::kShared) + ".shared .b32 sink; .shared .align 128 .b8 tile[32768];");
+  std::vector<U32> cycles = gpu.run(ptx, geometry, in);
+  return {cycles, vgpu::takeCounts(gpu.device)};
+}
+
+/// `text` for each number below `count`, which stands for `{0}`.
+std::string repeated(int count, const std::string &text) {
+  std::string all;
+  for (int index = 0; index < count; ++index)
+    all += fmt::format(fmt::runtime(text), index);
+  return all;
+}
+
+/// It allows for the instructions around the one that is meant.
+auto takes(double cycles) { return testing::DoubleNear(cycles + 20, 20 + cycles / 50); }
+
+TEST(Timed, ALoadTakesAsLongAsItsLevel) {
+  std::string load = "ld.global.u32 r1, [in];";
+  EXPECT_THAT(timed(load).slowest(), takes(kTiming.dramCycles));
+  EXPECT_THAT(timed(load, {}, load).slowest(), takes(kTiming.l1Cycles));
+  EXPECT_THAT(timed("ld.global.cg.u32 r1, [in];", {}, load).slowest(), takes(kTiming.l2Cycles));
+  EXPECT_THAT(timed(load, {}, "ld.global.L1::no_allocate.u32 r1, [in];").slowest(),
+              takes(kTiming.l2Cycles));
+  EXPECT_THAT(timed(load, {}, load + "ld.acquire.gpu.u32 r2, [in+4096];").slowest(),
+              takes(kTiming.l2Cycles));
+  EXPECT_THAT(timed(load, {}, "prefetch.global.L2 [in+32]; ld.global.u32 r1, [in+4096];").slowest(),
+              takes(kTiming.l2Cycles));
+}
+
+TEST(Timed, IndependentLoadsOfABasicBlockOverlap) {
+  std::string first = "ld.global.u32 r2, [in]; add.u32 r1, r1, r2;";
+  std::string second = "ld.global.u32 r3, [in+4096]; add.u32 r1, r1, r3;";
+  EXPECT_THAT(timed(first + second).slowest(), takes(kTiming.dramCycles));
+  EXPECT_GT(timed(first + "bra next; next:" + second).slowest(), 2 * kTiming.dramCycles);
+  // It may be the same memory.
+  EXPECT_GT(timed(first + "st.global.u32 [mine], r1;" + second).slowest(), 2 * kTiming.dramCycles);
+}
+
+TEST(Timed, DependentLoadsAreRoundTrips) {
+  auto trips = [](const std::string &opcode) {
+    return timed(repeated(3, "cvt.u64.u32 d0, r1; add.u64 d0, d0, in;" + opcode +
+                                 ".u32 r1, [d0+1{0}024];"))
+        .counts.roundTrips;
+  };
+  EXPECT_EQ(trips("ld.global"), 3);
+  EXPECT_EQ(trips("ld.global.nc"), 0);
+}
+
+TEST(Timed, FourWarpsIssueAtOnce) {
+  std::string work = repeated(400, "add.u32 r2, lane, {0}; add.u32 r3, lane, {0};");
+  double alone = timed(work).slowest();
+  EXPECT_THAT(alone, takes(800));
+  EXPECT_LT(timed(work, threads(128)).slowest(), 1.05 * alone);
+  EXPECT_GT(timed(work, threads(512)).slowest(), 3 * alone);
+}
+
+TEST(Timed, BankConflictsTakeAPassEach) {
+  auto cyclesFor = [](int stride, const char *load) {
+    return timed(repeated(32, load) + "add.u32 r1, r2, 0;", {},
+                 fmt::format("mad.lo.u32 r13, lane, {}, r13;", stride))
+               .slowest() -
+           kTiming.sharedCycles;
+  };
+  const char *word = "ld.shared.u32 r2, [r13];";
+  const char *matrices = "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {{r2, r3, r4, r5}}, [r13];";
+  EXPECT_THAT(cyclesFor(4, word), takes(32));
+  EXPECT_THAT(cyclesFor(0, word), takes(32));
+  EXPECT_THAT(cyclesFor(32, word), takes(32 * 8));
+  EXPECT_THAT(cyclesFor(128, word), takes(32 * 32));
+  EXPECT_THAT(cyclesFor(144, matrices), takes(32 * 4));
+  EXPECT_THAT(cyclesFor(128, matrices), takes(32 * 32));
+}
+
+TEST(Timed, CountsAreExact) {
+  Counts idle = timed("").counts;
+  Counts counts = timed("ld.global.v4.u32 {r1, r2, r3, r4}, [d7]; ld.global.u32 r5, [d7+1024];"
+                        "ld.global.u32 r6, [in+2048]; ld.global.L2::128B.u32 r7, [in+4096];")
+                      .counts;
+  EXPECT_EQ(counts.warpInstructions - idle.warpInstructions, 4);
+  EXPECT_EQ(counts.requestedBytes - idle.requestedBytes, 512 + 128 + 4 + 4);
+  EXPECT_EQ(counts.sectorBytes - idle.sectorBytes, 512 + 512 + 32 + 32);
+  EXPECT_EQ(counts.dramBytesRead, 512 + 512 + 32 + 128);
+  EXPECT_EQ(counts.dramBytesWritten, 128);
+  EXPECT_EQ(counts.bytesReadBySm[0], 512 + 512 + 32 + 32);
+  EXPECT_EQ(counts.bytesReadBySm[1], 0);
+}
+
+TEST(Timed, AtomicsOnOneLineTakeTurns) {
+  Geometry grid = {.grid = {128, 1, 1}, .block = {1024, 1, 1}};
+  auto cyclesFor = [&](int stride) {
+    return timed("@p0 atom.global.add.u32 r1, [d0], 1;", grid,
+                 fmt::format("setp.eq.u32 p0, lane, 0; mad.wide.u32 d0, block, {}, in;", stride))
+        .slowest();
+  };
+  EXPECT_GT(cyclesFor(0), 4096 * kTiming.atomicIntervalCycles);
+  EXPECT_LT(cyclesFor(128), 1024 * kTiming.atomicIntervalCycles);
+}
+
+TEST(Timed, ABarrierWaitsForTheSlowestWarp) {
+  EXPECT_THAT(
+      timed("setp.eq.u32 p0, tid, 40; @p0 nanosleep.u32 1000; bar.sync 0;", threads(96)).cycles,
+      Each(testing::Gt(kTiming.clockMegahertz)));
+}
+
+TEST(Timed, ASignalTakesAFenceAndIsOnTheCriticalPath) {
+  Outcome outcome = timed(R"(
+    setp.eq.u32 p0, block, 0;
+    @p0 nanosleep.u32 5000;
+    @p0 red.release.gpu.global.add.u32 [in], 1;
+    @p0 bra done;
+  again:
+    ld.acquire.gpu.u32 r1, [in];
+    setp.eq.u32 p1, r1, 0;
+    @p1 bra again;
+  done:)",
+                          {.grid = {2, 1, 1}, .block = {1, 1, 1}});
+  double signalled = 5 * kTiming.clockMegahertz + kTiming.fenceCycles;
+  EXPECT_GT(outcome.cycles[1], signalled + kTiming.l2Cycles);
+  EXPECT_LT(outcome.cycles[1], signalled + 3 * kTiming.atomicCycles);
+  // The fence and the poll that succeeds.
+  EXPECT_EQ(outcome.counts.roundTrips, 2);
+}
+
+TEST(Timed, CopiesLandWhenTheirBytesArrive) {
+  double bytesPerCycle = 1e3 * kTiming.smGigabytesPerSecond / kTiming.clockMegahertz;
+  std::string first = "setp.eq.u32 p1, tid, 0; @p1 " + async::kInit;
+  Outcome bulk = timed("@p1 " + async::expect(32768) + "@p1 " + async::load("[tile], [in], 32768") +
+                           async::await(),
+                       threads(64), first);
+  EXPECT_GT(bulk.slowest(), kTiming.dramCycles + kTiming.bulkCopyCycles);
+  EXPECT_LT(bulk.slowest(), kTiming.dramCycles + kTiming.bulkCopyCycles + 32768 / bytesPerCycle);
+  // The waits slept.
+  EXPECT_LT(bulk.counts.warpInstructions, 100);
+
+  std::string copy = "cp.async.cg.shared.global [data], [in], 16;";
+  EXPECT_LT(timed(copy + "cp.async.commit_group; cp.async.wait_group 1;", threads(1)).slowest(),
+            50);
+  EXPECT_THAT(timed(copy + "cp.async.commit_group; cp.async.wait_group 0;", threads(1)).slowest(),
+              takes(kTiming.dramCycles));
+  EXPECT_THAT(timed(copy + "cp.async.mbarrier.arrive.noinc.shared.b64 [full];"
+                           "again: mbarrier.test_wait.parity.shared.b64 p0, [full], 0;"
+                           "@!p0 bra again;",
+                    threads(1), first)
+                  .slowest(),
+              takes(kTiming.dramCycles + kTiming.sharedCycles));
+}
+
+TEST(Timed, AWaitThatNothingEndsStillFails) {
+  EXPECT_GT(timed("mbarrier.try_wait.parity.shared.b64 p0, [full], 0;", threads(1), async::kInit)
+                .slowest(),
+            1000);
+}
+
+TEST(Timed, TimesRepeatExactly) {
+  std::string work = "mad.wide.u32 d7, block, 65536, d7; atom.global.add.u32 r2, [in], 1;" +
+                     repeated(8, "ld.global.u32 r3, [d7+1{0}000]; add.u32 r1, r1, r3;");
+  Geometry grid = {.grid = {300, 1, 1}, .block = {256, 1, 1}};
+  EXPECT_EQ(timed(work, grid).cycles, timed(work, grid).cycles);
+}
+
+TEST(Timed, FaultsAreStillReported) {
+  EXPECT_THAT([] { timed("ld.global.u32 r1, [in+-4];"); },
+              testing::ThrowsMessage<Failure>(mentions("illegal address")));
+  EXPECT_THAT([] { timed("bar.sync 1, 64;"); },
+              testing::ThrowsMessage<Failure>(mentions("deadlock")));
+  EXPECT_THROW(TestGpu({.checking = vgpu::Checking(), .timing = kTiming}), BadInput);
+  EXPECT_THROW(vgpu::takeCounts(TestGpu().device), Failure);
+}
+
+} // namespace
+} // namespace mpk::test
