@@ -34,9 +34,14 @@ public:
     std::string architecture = fmt::format("-arch=sm_{}", arch);
     // Without contraction, the two bodies of a task round alike. A Config's members go unused in
     // some of them, which is warning 177.
-    const char *options[] = {architecture.c_str(), "-std=c++20",          "-lineinfo",
-                             "--fmad=false",       "--diag-suppress=177", "--ptxas-options=-v"};
-    nvrtcResult result = nvrtc.compileProgram(program, std::size(options), options);
+    std::vector<const char *> options = {architecture.c_str(),  "-std=c++20",
+                                         "-lineinfo",           "--fmad=false",
+                                         "--diag-suppress=177", "--ptxas-options=-v"};
+    // A hit in the cache, which is on where there is a driver, leaves out ptxas's report.
+    if (nvrtc.caches)
+      options.push_back("--no-cache");
+    nvrtcResult result =
+        nvrtc.compileProgram(program, static_cast<int>(options.size()), options.data());
     if (result == NVRTC_ERROR_INVALID_OPTION)
       throw BadInput("NVRTC {} cannot compile for sm_{}: {}", nvrtc.description, arch, log());
     if (result != NVRTC_SUCCESS)

@@ -72,6 +72,7 @@ NvrtcLibrary load() {
     dlopen((path.parent_path() / fmt::format("libnvrtc-builtins.so.{}.{}", major, minor)).c_str(),
            RTLD_NOW | RTLD_LOCAL);
     nvrtc.description = fmt::format("{}.{} ({})", major, minor, path.lexically_normal().string());
+    nvrtc.caches = std::pair(major, minor) >= std::pair(12, 9);
     return nvrtc;
   }
   throw Failure("compiling needs NVRTC, and libnvrtc.so.13 was not found. Install the CUDA toolkit "

@@ -28,6 +28,8 @@ struct NvrtcLibrary {
 
   /// Its version and where it was found.
   std::string description;
+  /// From 12.9, it keeps what it compiled in the driver's cache.
+  bool caches = false;
 
   /// Throws Failure, with the remedy, if there is none.
   static const NvrtcLibrary &get();
