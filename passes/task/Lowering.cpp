@@ -226,9 +226,17 @@ private:
       return;
     Operator merge = start(op.name + ".merge", "attention_merge", {{"output", attention}});
     merge.operands.emplace(merge.operands.begin(), "partials", *op.operand("partials"));
-    int64_t rowParts = std::min(divideUp(options.maxRows, device::kRowTile), layout.splits);
-    builder.addOperator(*location, std::move(merge), eachHead,
-                        splitEvenly(options.maxRows, rowParts));
+    builder.addOperator(*location, std::move(merge), eachHead, splitMergedRows(layout.splits));
+  }
+
+  /// A small batch of decode has only the first rows, so those are cut finer than the rest.
+  std::vector<Range> splitMergedRows(int64_t mostParts) const {
+    int64_t first = std::min<int64_t>(options.maxRows, device::kRowTile);
+    std::vector<Range> parts = splitEvenly(first, std::min(divideUp(first, 2), mostParts / 2));
+    if (int64_t rest = options.maxRows - first; rest > 0)
+      for (Range part : splitEvenly(rest, std::min(divideUp(rest, 16), mostParts / 2)))
+        parts.push_back({first + part.begin, first + part.end});
+    return parts;
   }
 
   void addPointwise(Operator op, Value result) {

@@ -14,7 +14,9 @@ constexpr U32 kAbiVersion = 2;
 
 constexpr U32 kWarpSize = 32;
 constexpr U32 kWarps = 16;
+/// The threads that run tasks. A kernel with a ring has one more warp, which fills it.
 constexpr U32 kThreads = kWarps * kWarpSize;
+constexpr U32 kRingControlBytes = 512;
 constexpr U32 kMaxRows = 64;
 /// The rows of one `mma`. Steps with no more than this take the narrow body of a task.
 constexpr U32 kRowTile = 8;
@@ -28,11 +30,15 @@ struct Segment {
   U32 sequence;
 };
 
+/// A last position at which no task is idle.
+constexpr U32 kEveryTask = ~0U;
+
 /// What one pass through the task graph works on. A row is one token of one sequence.
 struct alignas(16) Step {
   U32 rowCount;
   U32 segmentCount;
   U32 outputCount;
+  /// kEveryTask if the step has any sequence but the first.
   U32 lastPosition;
   /// The kernel ends before this step. If it has rows, the next launch runs it.
   U32 leave;

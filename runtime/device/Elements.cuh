@@ -50,6 +50,15 @@ constexpr bool kSame = false;
 template <typename A>
 constexpr bool kSame<A, A> = true;
 
+template <bool Condition, typename A, typename B>
+struct Either {
+  using Type = A;
+};
+template <typename A, typename B>
+struct Either<false, A, B> {
+  using Type = B;
+};
+
 /// The bits that store `value` as a T, in the low end of a word.
 template <typename T>
 MPK_DEVICE U32 encode(float value) {

@@ -39,7 +39,7 @@ MPK_DEVICE void raiseFault(const LaunchParams &launch, const Fault &fault) {
 MPK_DEVICE bool awaitCounter(const LaunchParams &launch, U64 counter, U32 target, U32 task,
                              U32 event) {
   constexpr U32 kPollsPerCheck = 64;
-  U64 start = ptx::nanoseconds();
+  U64 start = 0;
 #pragma unroll 1
   for (U32 polls = 1;; ++polls) {
     // A signed difference survives wrap-around.
@@ -50,6 +50,8 @@ MPK_DEVICE bool awaitCounter(const LaunchParams &launch, U64 counter, U32 target
       continue;
     if (hasFault(launch))
       return false;
+    if (start == 0)
+      start = ptx::nanoseconds();
     if (ptx::nanoseconds() - start > launch.waitLimitNanoseconds) {
       raiseFault(launch, {FaultCode::TimedOut, task, event, U32(missing)});
       return false;

@@ -19,11 +19,10 @@ MPK_DEVICE float warpSum(float value) {
   return value;
 }
 
+/// Flipping a negative float's other bits makes integers order as the floats do, both ways.
 MPK_DEVICE float warpMax(float value) {
-#pragma unroll
-  for (U32 mask = kWarpSize / 2; mask > 0; mask /= 2)
-    value = ptx::max(value, ptx::asFloat(ptx::exchangeXor(ptx::asBits(value), mask)));
-  return value;
+  auto flipped = [](U32 bits) { return bits ^ U32(int(bits) >> 31) >> 1; };
+  return ptx::asFloat(flipped(ptx::greatestOfLanes(int(flipped(ptx::asBits(value))))));
 }
 
 MPK_DEVICE float inverseRms(float sumOfSquares, U32 count, float epsilon) {

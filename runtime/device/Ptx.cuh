@@ -33,6 +33,13 @@ MPK_DEVICE U32 threadIndex() {
   return index;
 }
 
+/// The same, in any warp of the block.
+MPK_DEVICE U32 anyThreadIndex() {
+  U32 index;
+  asm("mov.u32 %0, %%tid.x;" : "=r"(index));
+  return index;
+}
+
 MPK_DEVICE U32 blockIndex() {
   U32 index;
   asm("mov.u32 %0, %%ctaid.x;" : "=r"(index));
@@ -60,18 +67,50 @@ MPK_DEVICE U32 sharedAddress(const void *pointer) {
 
 // Barriers and exchanges. Every lane of the warp must arrive.
 
-MPK_DEVICE void syncBlock() { asm volatile("bar.sync 0;" ::: "memory"); }
+/// For the threads that run tasks.
+MPK_DEVICE void syncBlock() { asm volatile("bar.sync 0, %0;" ::"n"(kThreads) : "memory"); }
 MPK_DEVICE void syncWarp() { asm volatile("bar.warp.sync 0xffffffff;" ::: "memory"); }
 
 /// A block barrier that also tells whether any thread passed true.
 MPK_DEVICE bool syncBlockAny(bool vote) {
   U32 any;
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.or.pred p, 0, p;"
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.or.pred p, 0, %2, p;"
+               " selp.u32 %0, 1, 0, p; }"
+               : "=r"(any)
+               : "r"(U32(vote)), "n"(kThreads)
+               : "memory");
+  return any != 0;
+}
+
+/// The same with the loader too, which arrives at another instruction and so is not `.aligned`.
+MPK_DEVICE bool syncAllWarpsAny(bool vote) {
+  U32 any;
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; barrier.red.or.pred p, 1, p;"
                " selp.u32 %0, 1, 0, p; }"
                : "=r"(any)
                : "r"(U32(vote))
                : "memory");
   return any != 0;
+}
+
+MPK_DEVICE U32 ballot(bool vote) {
+  U32 lanes;
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, 0xffffffff; }"
+               : "=r"(lanes)
+               : "r"(U32(vote)));
+  return lanes;
+}
+
+MPK_DEVICE bool allLanes(bool vote) { return ballot(!vote) == 0; }
+
+MPK_DEVICE U32 valueOfLane(U32 value, U32 lane) {
+  asm volatile("shfl.sync.idx.b32 %0, %0, %1, 31, 0xffffffff;" : "+r"(value) : "r"(lane));
+  return value;
+}
+
+MPK_DEVICE int greatestOfLanes(int value) {
+  asm volatile("redux.sync.max.s32 %0, %0, 0xffffffff;" : "+r"(value));
+  return value;
 }
 
 MPK_DEVICE U32 exchangeXor(U32 value, U32 laneMask) {
@@ -121,21 +160,30 @@ MPK_DEVICE void storePair(U64 address, U32 first, U32 second) {
   asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(address), "r"(first), "r"(second));
 }
 
+/// For data that is read once, so that it does not push activations and tables out of L2.
+MPK_DEVICE U64 evictFirstPolicy() {
+  U64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
+}
+
 // Loads for data that nothing writes during the launch and that is read once. Without `wanted`,
 // the registers keep their values.
 
 MPK_DEVICE void streamIf(bool wanted, Words<4> &v, U64 address) {
   asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0;"
-               " @p ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4]; }"
+               " @p ld.global.nc.L1::no_allocate.L2::cache_hint.L2::128B.v4.u32 {%0, %1, %2, %3}, "
+               "[%4], %6; }"
                : "+r"(v.word[0]), "+r"(v.word[1]), "+r"(v.word[2]), "+r"(v.word[3])
-               : "l"(address), "r"(U32(wanted)));
+               : "l"(address), "r"(U32(wanted)), "l"(evictFirstPolicy()));
 }
 
 MPK_DEVICE void streamIf(bool wanted, Words<2> &v, U64 address) {
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %3, 0;"
-               " @p ld.global.nc.L1::no_allocate.L2::128B.v2.u32 {%0, %1}, [%2]; }"
-               : "+r"(v.word[0]), "+r"(v.word[1])
-               : "l"(address), "r"(U32(wanted)));
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %3, 0;"
+      " @p ld.global.nc.L1::no_allocate.L2::cache_hint.L2::128B.v2.u32 {%0, %1}, [%2], %4; }"
+      : "+r"(v.word[0]), "+r"(v.word[1])
+      : "l"(address), "r"(U32(wanted)), "l"(evictFirstPolicy()));
 }
 
 MPK_DEVICE void prefetchToL2(U64 address) {
@@ -188,6 +236,14 @@ MPK_DEVICE void copyAsync(void *destination, U64 source, U32 bytes = 16) {
                : "memory");
 }
 
+/// The same, for data that is read once.
+MPK_DEVICE void streamAsync(void *destination, U64 source, U32 bytes = 16) {
+  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(
+                   sharedAddress(destination)),
+               "l"(source), "r"(bytes), "l"(evictFirstPolicy())
+               : "memory");
+}
+
 MPK_DEVICE void commitCopies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 MPK_DEVICE void awaitAllCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 MPK_DEVICE void awaitAllButLastCopyGroup() { asm volatile("cp.async.wait_group 1;" ::: "memory"); }
@@ -237,6 +293,13 @@ MPK_DEFINE_MMA(mmaTf32, "m16n8k8.row.col.f32.tf32.tf32")
 #undef MPK_DEFINE_MMA
 
 // Conversions and arithmetic.
+
+MPK_DEVICE U32 countBits(U32 bits) {
+  asm("popc.b32 %0, %0;" : "+r"(bits));
+  return bits;
+}
+
+MPK_DEVICE U32 lowestBit(U32 bits) { return countBits(~bits & (bits - 1)); }
 
 MPK_DEVICE float asFloat(U32 bits) {
   float value;

@@ -4,6 +4,7 @@
 #ifndef MPK_RUNTIME_DEVICE_WORKER_CUH
 #define MPK_RUNTIME_DEVICE_WORKER_CUH
 
+#include "runtime/device/Loader.cuh"
 #include "runtime/device/TaskContext.cuh"
 #include "runtime/device/TokenLoop.cuh"
 
@@ -12,6 +13,8 @@ namespace mpk::device {
 /// `Tasks::run(context)` runs the task of kind `context.task.kind`.
 template <typename Tasks>
 class Worker {
+  using Ring = typename Tasks::Ring;
+
 public:
   MPK_DEVICE Worker(const LaunchParams &launch, WorkerState &state, char *shared)
       : launch(launch), state(state), shared(shared) {
@@ -24,14 +27,39 @@ public:
     // Nothing orders a worker without tasks against the step's end, so it must read nothing.
     if (queueBegin == queueEnd)
       return;
+    if constexpr (Ring::kExists)
+      if (ptx::anyThreadIndex() >= kThreads)
+        return runLoader();
     bool running = start();
 #pragma unroll 1
     while (running)
-      running = runQueue() && endStep();
+      running = runQueue() ? endStep() : abandon();
     ptx::awaitAllCopies();
   }
 
 private:
+  /// It meets the other warps at each syncAllWarpsAny() below.
+  MPK_DEVICE void runLoader() const {
+    Loader<Tasks> loader(launch, {shared}, ptx::anyThreadIndex() - kThreads);
+    bool running = !ptx::syncAllWarpsAny(false);
+#pragma unroll 1
+    while (running) {
+      loader.loadStep(state.step, {queueBegin, queueEnd});
+      running =
+          !ptx::syncAllWarpsAny(false) && !ptx::syncAllWarpsAny(false) && state.step.leave == 0;
+    }
+    loader.drain();
+  }
+
+  MPK_DEVICE bool abandon() const {
+    if constexpr (Ring::kExists) {
+      if (ptx::threadIndex() == 0)
+        ptx::storeSharedRelaxedBlock(Ring{shared}.abandoned(), 1);
+      ptx::syncAllWarpsAny(true);
+    }
+    return false;
+  }
+
   MPK_DEVICE bool start() {
     U32 thread = ptx::threadIndex();
     if (thread / kWarpSize == kEventWarp)
@@ -43,15 +71,18 @@ private:
       state.startTime = ptx::nanoseconds();
       faulted = hasFault(launch);
     }
+    if constexpr (Ring::kExists)
+      if (thread == kThreads / 2)
+        Ring{shared}.initialise();
     loadStep(thread);
-    return !ptx::syncBlockAny(faulted);
+    return !ptx::syncAllWarpsAny(faulted);
   }
 
   MPK_DEVICE bool runQueue() {
 #pragma unroll 1
     for (U32 place = queueBegin; place < queueEnd; ++place, slot ^= 1) {
       const TaskDescriptor &task = state.descriptors[slot];
-      TaskContext context{launch, state, task, shared, ptx::threadIndex()};
+      TaskContext context{launch, state, task, shared + Ring::kSharedBytes, ptx::threadIndex()};
       ptx::label(task.id);
 #ifdef MPK_TRACES
       if (context.thread == kEventWarp * kWarpSize)
@@ -90,11 +121,9 @@ private:
       if (thread == 0)
         ptx::incrementReleaseGpu(stepCounterAddress(launch));
     }
-    if (!generating)
-      return false;
 
     bool failed = false;
-    if (thread == 0) {
+    if (generating && thread == 0) {
       failed = !awaitCounter(launch, stepCounterAddress(launch), ++state.epoch,
                              state.descriptors[slot].id, kStepEvent);
       // Read after the signal, to keep a trip to host memory off the critical path. The other
@@ -105,10 +134,10 @@ private:
       }
     }
     ptx::syncWarp();
-    if (ptx::syncBlockAny(failed))
+    if (ptx::syncAllWarpsAny(failed || !generating))
       return false;
     loadStep(thread);
-    ptx::syncBlock();
+    ptx::syncAllWarpsAny(false);
     return state.step.leave == 0;
   }
 
@@ -141,7 +170,7 @@ private:
 template <typename Tasks>
 MPK_DEVICE void runWorker(const LaunchParams &launch) {
   static MPK_SHARED WorkerState state;
-  extern MPK_SHARED Words<4> taskMemory[];
+  extern MPK_SHARED Words<4> taskMemory[] __attribute__((aligned(128)));
   Worker<Tasks>(launch, state, reinterpret_cast<char *>(taskMemory)).run();
 }
 

@@ -15,6 +15,8 @@ struct Workload {
   int64_t context = 1;
 
   int64_t position() const { return context - 1; }
+  /// As the step gives it to the tasks that may be idle.
+  int64_t lastPosition() const { return batch > 1 ? device::kEveryTask : position(); }
   /// Throws BadInput if a program with these options cannot take it.
   void check(const CompileOptions &options) const;
 };

@@ -40,7 +40,7 @@ Instance::Instance(const Device &device, const Artifact &artifact, const WeightS
                    InstanceOptions options)
     : host(device), artifact(artifact),
       options(checked(std::move(options), program().options, device.gpu())),
-      operations(proveRunnable(program())), kernel(device, artifact, operations.sharedBytes()) {
+      operations(proveRunnable(program())), kernel(device, artifact, operations) {
   if (weights)
     checkWeights(program(), *weights);
   checkMemory();
@@ -201,6 +201,8 @@ void Instance::writeBatchStep(std::span<const int32_t> tokens, int64_t position)
   device::Step step = stepOf(tokens, {position, position + 1}, std::ssize(tokens));
   for (uint32_t row = 0; row < step.rowCount; ++row)
     step.segment[step.segmentCount++] = {row, 1, static_cast<uint32_t>(position), row};
+  if (step.segmentCount > 1)
+    step.lastPosition = device::kEveryTask;
   currentStep.write(0, &step, sizeof step);
 }
 

@@ -1,7 +1,5 @@
 #include "runtime/host/LoadedKernel.h"
 
-#include "runtime/tasks/Operations.h"
-
 namespace mpk {
 
 std::optional<std::string> misfit(const Gpu &gpu, const CompileOptions &options,
@@ -21,10 +19,11 @@ std::optional<std::string> misfit(const Gpu &gpu, const CompileOptions &options,
 }
 
 LoadedKernel::LoadedKernel(const Device &device, const Artifact &artifact,
-                           int64_t dynamicSharedBytes)
-    : device(device), workers(artifact.program.options.workers), sharedBytes(dynamicSharedBytes) {
+                           const Operations &operations)
+    : device(device), workers(artifact.program.options.workers), threads(operations.threads()),
+      sharedBytes(operations.sharedBytes()) {
   const Gpu &gpu = device.gpu();
-  if (auto reason = misfit(gpu, artifact.program.options, dynamicSharedBytes))
+  if (auto reason = misfit(gpu, artifact.program.options, sharedBytes))
     throw BadInput("{} ({}) cannot run this kernel: {}; compile for this GPU", gpu.label,
                    gpu.target.name, *reason);
   load(artifact.kernel);
@@ -35,7 +34,7 @@ LoadedKernel::LoadedKernel(const Device &device, const Artifact &artifact,
               CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, sharedBytes);
   int blocksPerSm = 0;
   device.call("querying occupancy", &Driver::occupancyMaxActiveBlocks, &blocksPerSm, function,
-              device::kThreads, sharedBytes);
+              threads, sharedBytes);
   if (blocksPerSm < 1)
     throw Failure("no block of the kernel fits an SM of {}", gpu.target.name);
 }
@@ -67,13 +66,13 @@ void LoadedKernel::load(const Kernel &kernel) {
 void LoadedKernel::launch(device::LaunchParams parameters) const {
   void *arguments[] = {&parameters};
   device.call("launching the kernel", &Driver::launchCooperativeKernel, function, workers, 1, 1,
-              device::kThreads, 1, 1, sharedBytes, device.stream(), arguments);
+              threads, 1, 1, sharedBytes, device.stream(), arguments);
 }
 
 void LoadedKernel::launchUncooperatively(device::LaunchParams parameters) const {
   void *arguments[] = {&parameters};
-  device.call("launching the kernel", &Driver::launchKernel, function, workers, 1, 1,
-              device::kThreads, 1, 1, sharedBytes, device.stream(), arguments, nullptr);
+  device.call("launching the kernel", &Driver::launchKernel, function, workers, 1, 1, threads, 1, 1,
+              sharedBytes, device.stream(), arguments, nullptr);
 }
 
 } // namespace mpk

@@ -4,6 +4,7 @@
 #include "runtime/artifact/Artifact.h"
 #include "runtime/device/Abi.h"
 #include "runtime/host/Device.h"
+#include "runtime/tasks/Operations.h"
 
 namespace mpk {
 
@@ -15,7 +16,7 @@ std::optional<std::string> misfit(const Gpu &gpu, const CompileOptions &options,
 class LoadedKernel {
 public:
   /// Throws BadInput if the artifact does not fit the GPU.
-  LoadedKernel(const Device &device, const Artifact &artifact, int64_t dynamicSharedBytes);
+  LoadedKernel(const Device &device, const Artifact &artifact, const Operations &operations);
 
   /// Only on a checked GPU.
   void setMonitor(std::shared_ptr<const vgpu::Monitor> monitor) const {
@@ -37,6 +38,7 @@ private:
 
   const Device &device;
   unsigned workers;
+  unsigned threads;
   unsigned sharedBytes;
   std::unique_ptr<CUmod_st, Unload> module;
   CUfunction function = nullptr;

@@ -17,7 +17,8 @@ Range just(int64_t index) { return {index, index + 1}; }
 RegionMonitor::RegionMonitor(const Program &program, const Operations &operations, Binding binding)
     : program(program), operations(operations), counters(binding.counters),
       faultRecord(binding.control + offsetof(device::Control, fault)),
-      placeOfPage(binding.pages.size()) {
+      placeOfPage(binding.pages.size()),
+      pagesPerSequence(divideUp(binding.positions, program.options.pageSize)) {
   for (size_t index = 0; index < program.buffers.size(); ++index) {
     const Buffer &buffer = program.buffers[index];
     int64_t bytes = buffer.bytes();
@@ -32,8 +33,7 @@ RegionMonitor::RegionMonitor(const Program &program, const Operations &operation
     end = std::max(end, begin + bytes);
   }
   for (size_t place = 0; place < binding.pages.size(); ++place)
-    placeOfPage[binding.pages[place]] =
-        static_cast<int64_t>(place) % divideUp(binding.positions, program.options.pageSize);
+    placeOfPage[binding.pages[place]] = static_cast<int64_t>(place);
   for (const Task &task : program.tasks)
     accessesByTask.push_back(operations.accesses(task));
 }
@@ -51,11 +51,11 @@ RegionMonitor::Place RegionMonitor::placeOf(uint32_t buffer, uint64_t address) c
   int64_t offset = static_cast<int64_t>(address) - buffers[buffer].addresses.begin;
   int64_t pitch = buffers[buffer].pitch;
   if (program.buffers[buffer].kind != BufferKind::Cache)
-    return {offset / pitch, offset % pitch, 0};
+    return {offset / pitch, offset % pitch, 0, 0};
   CacheLayout layout(program.buffers[buffer], program.options.pageSize);
-  return {offset % layout.pageStride / layout.headStride, offset % pitch,
-          placeOfPage[offset / layout.pageStride] * layout.pageSize +
-              offset % layout.headStride / pitch};
+  int64_t place = placeOfPage[offset / layout.pageStride];
+  return {offset % layout.pageStride / layout.headStride, offset % pitch, place / pagesPerSequence,
+          place % pagesPerSequence * layout.pageSize + offset % layout.headStride / pitch};
 }
 
 bool RegionMonitor::covers(uint32_t task, const Access &access, uint64_t address,
@@ -65,8 +65,8 @@ bool RegionMonitor::covers(uint32_t task, const Access &access, uint64_t address
   if (!contains(access.rows, just(place.row)))
     return false;
   if (buffer.kind == BufferKind::Cache)
-    return contains(access.columns,
-                    just(operations[program.tasks[task].source].cacheColumn(place.position)));
+    return contains(access.columns, just(operations[program.tasks[task].source].cacheColumn(
+                                        place.sequence, place.position)));
   return contains(access.columns * bytesOf(buffer.type),
                   {place.byteInRow, place.byteInRow + bytes});
 }

@@ -34,6 +34,7 @@ private:
     int64_t row;
     int64_t byteInRow;
     /// In a cache.
+    int64_t sequence;
     int64_t position;
   };
 
@@ -56,8 +57,9 @@ private:
   std::vector<Memory> buffers;
   /// From the start of each stretch that buffers cover to its end.
   std::map<int64_t, int64_t> stretches;
-  /// The inverse of the block table: the place of each page in its sequence.
+  /// The inverse of the block table: the place of each page in it.
   std::vector<int64_t> placeOfPage;
+  int64_t pagesPerSequence;
   std::vector<std::vector<Access>> accessesByTask;
 };
 

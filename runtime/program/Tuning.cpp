@@ -16,9 +16,16 @@ constexpr int64_t kVersion = 1;
 
 std::span<const Choice> allChoices() {
   static const std::vector<Choice> choices = {
+      {"ring_kib",
+       {0, 48, 64, 96, 112, 128, 144, 160, 176},
+       "Shared memory for a ring of weights, at most; 0 for direct loads"},
+      {"ring_segment", {512, 1024, 2048}, "Bytes of each weight row in one slot of the ring"},
+      {"ring_in_flight_kib", {16, 24, 32, 40, 48, 64, 96}, "Weights on their way into the ring"},
+      {"ring_ahead_kib", {16, 24, 32, 40, 48, 64, 96}, "The same, while they are for a later task"},
+      {"ring_loaders", {1, 2, 4}, "Warps that fill the ring"},
       {"steps_ahead", {1, 2, 3, 4}, "Pairs of direct weight loads that each lane has in flight"},
       {"fewest_slices", {1, 2, 4, 8, 16}, "Warps that split K for one tile of weights, at least"},
-      {"attention_tile_kib", {8, 16, 32}, "Keys and values that attention takes at once"},
+      {"attention_tile_kib", {16, 32, 64}, "Keys and values that attention takes at once"},
       {"attention_run_tiles", {1, 2, 4}, "Tiles that one split takes before the next does"},
       {"attention_splits", {1, 2, 4, 8, 16, 32}, "SMs that share a KV head, at most"}};
   return choices;

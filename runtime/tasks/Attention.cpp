@@ -83,8 +83,8 @@ public:
     return 2 * positions * keyCache->rowBytes();
   }
 
-  int64_t cacheColumn(int64_t position) const override {
-    return position / layout.runPositions % layout.splits;
+  int64_t cacheColumn(int64_t sequence, int64_t position) const override {
+    return (position / layout.runPositions + sequence) % layout.splits;
   }
 
   int64_t sharedBytes() const override { return layout.sharedBytes(); }
@@ -141,7 +141,7 @@ private:
   AttentionLayout layout{.cache = keyCache->type,
                          .headSize = keyCache->columns(),
                          .group = divideUp(query->columns(), heads * keyCache->columns()),
-                         .tilePositions = takePowerOfTwo("tile", 16, 128),
+                         .tilePositions = takePowerOfTwo("tile", 16, 256),
                          .runPositions = takeInteger("run", 16, 1 << 24),
                          .splits = takeInteger("splits", 1, kMaxSplits),
                          .blockQueries = takePowerOfTwo("queries", 8, 64)};
@@ -191,10 +191,8 @@ private:
 int64_t AttentionLayout::sharedBytes() const {
   int64_t headPitch = roundUp(headSize, 16) * bytesOf(cache) + 16;
   int64_t scorePitch = tilePositions * 4 + 16;
-  constexpr int64_t kStages = 2;
   constexpr int64_t kSoftmaxBytes = 12;
-  return kStages * 2 * tilePositions * headPitch +
-         blockQueries * (headPitch + scorePitch + kSoftmaxBytes);
+  return 2 * tilePositions * headPitch + blockQueries * (headPitch + scorePitch + kSoftmaxBytes);
 }
 
 std::unique_ptr<Operation> makeAttention(Operation::Subject subject) {

@@ -45,6 +45,8 @@ public:
     return std::max(narrow.sharedBytes(), wide.sharedBytes());
   }
 
+  std::optional<RingLayout> ring() const override { return source; }
+
   Specialisation specialise() const override {
     return {"Linear.cuh",
             "LinearTask",
@@ -56,6 +58,7 @@ public:
              {"Bias", typeOf(bias)},
              {"GateBias", typeOf(gateBias)},
              {"Activation", activation},
+             {"Ring", typeOf(source)},
              {"kHasGate", bool(gate)},
              {"kHasResidual", bool(residual)},
              {"kOnOutputRows", output->kind == BufferKind::Output},
@@ -72,6 +75,32 @@ public:
   }
 
 private:
+  std::optional<RingLayout> takeRing() {
+    if (!op.parameters.contains("ring_slots"))
+      return std::nullopt;
+    int64_t slots = takeInteger("ring_slots", 2, kMaxRingSlots);
+    int64_t inFlight = takeInteger("ring_in_flight", 1, slots - 1);
+    return RingLayout{slots, takePowerOfTwo("ring_segment", slices * kStepBytes, 4096), inFlight,
+                      takeInteger("ring_in_flight_ahead", 1, inFlight),
+                      takePowerOfTwo("ring_loaders", 1, 4)};
+  }
+
+  void checkRounds(const LinearBodyLayout &body, const RingLayout &ring,
+                   const std::string &prefix) const {
+    if (!body.suitsRing(weight->type))
+      throw BadInput("a ring takes only weights whose rows are whole steps of {} bytes, and "
+                     "which need no widening",
+                     kStepBytes);
+    int64_t steps = body.stepsIn(ring.segmentBytes);
+    if (body.stepsAhead % steps != 0)
+      throw BadInput("'{}steps_ahead' must be a multiple of {}, the steps in a slot, found {}",
+                     prefix, steps, body.stepsAhead);
+    if (int64_t needed = body.stepsAhead / steps * device::kWarps / slices + ring.inFlight;
+        needed > ring.slots)
+      throw BadInput("'ring_slots' must be at least {}, for a round and those in flight, found {}",
+                     needed, ring.slots);
+  }
+
   LinearBodyLayout takeBody(const std::string &prefix, int64_t rows) {
     LinearBodyLayout body{.product =
                               LinearBodyLayout::Product::of(weight->type, program.options.precise),
@@ -81,6 +110,8 @@ private:
                           .stepsAhead = takeInteger(prefix + "steps_ahead", 1, 8),
                           .rows = rows,
                           .chunkDepth = takeInteger(prefix + "chunk", kSpanDepth, 1 << 16)};
+    if (source)
+      checkRounds(body, *source, prefix);
     if (body.chunkDepth % body.chunkUnit() != 0)
       throw BadInput("'{}chunk' must be a multiple of {}, found {}", prefix, body.chunkUnit(),
                      body.chunkDepth);
@@ -98,6 +129,7 @@ private:
   Specialisation::TypeName activation = takeActivation();
   float epsilon = norm ? takeReal("epsilon") : kScalingEpsilon;
   int64_t slices = takePowerOfTwo("slices", 1, device::kWarps);
+  std::optional<RingLayout> source = takeRing();
   LinearBodyLayout narrow = takeBody("", device::kRowTile);
   LinearBodyLayout wide = program.options.maxRows > device::kRowTile
                               ? takeBody("wide_", takePowerOfTwo("wide_rows", 2 * device::kRowTile,
@@ -113,6 +145,12 @@ LinearBodyLayout::Product LinearBodyLayout::Product::of(ElementType weight, bool
   // Later terms would underflow in f16, so its weights are widened to TF32, which holds them
   // exactly.
   return weight == ElementType::BF16 ? Product{weight, 3} : Product{ElementType::F32, 2};
+}
+
+int64_t LinearBodyLayout::stepsIn(int64_t bytes) const { return bytes / (slices * kStepBytes); }
+
+bool LinearBodyLayout::suitsRing(ElementType weight) const {
+  return weight == product.operand && depth * bytesOf(weight) % kStepBytes == 0;
 }
 
 int64_t LinearBodyLayout::chunkUnit() const {

@@ -24,6 +24,10 @@ struct LinearBodyLayout {
   int64_t rows;
   int64_t chunkDepth;
 
+  /// The steps of a round that takes `bytes` of each weight row.
+  int64_t stepsIn(int64_t bytes) const;
+  /// Whether a ring can hold these weights as `mma` takes them.
+  bool suitsRing(ElementType weight) const;
   /// A chunk is a multiple of this.
   int64_t chunkUnit() const;
   int64_t sharedBytes() const;

@@ -4,6 +4,7 @@
 #include "runtime/device/Abi.h"
 #include "runtime/program/Program.h"
 #include "runtime/support/Error.h"
+#include "runtime/tasks/Ring.h"
 
 #include <set>
 
@@ -58,8 +59,10 @@ public:
   /// What a task reads of weights and caches for one row at `position`.
   virtual int64_t streamedBytes(const Tile &tile, int64_t position) const;
   /// The column of its caches' regions that holds a position.
-  virtual int64_t cacheColumn(int64_t /*position*/) const { return 0; }
+  virtual int64_t cacheColumn(int64_t /*sequence*/, int64_t /*position*/) const { return 0; }
   virtual int64_t sharedBytes() const { return 0; }
+  /// The ring that it takes its weights from, if it does.
+  virtual std::optional<RingLayout> ring() const { return std::nullopt; }
   virtual Specialisation specialise() const = 0;
 
   /// The buffer in each place of the task's descriptor.
@@ -106,6 +109,10 @@ protected:
   static void expectType(const Operand &operand, ElementType type);
   static Specialisation::TypeName typeOf(ElementType type);
   static Specialisation::TypeName typeOf(const Operand &operand);
+
+  static Specialisation::TypeName typeOf(const std::optional<RingLayout> &ring) {
+    return {ringTypeName(ring)};
+  }
 
   Range allRows() const { return {0, program.options.maxRows}; }
 

@@ -1,5 +1,7 @@
 #include "runtime/tasks/Operations.h"
 
+#include "runtime/support/Arithmetic.h"
+
 #include <algorithm>
 
 namespace mpk {
@@ -65,11 +67,19 @@ Operations::Operations(const Program &program) {
     for (; blamed < program.operators.size(); ++blamed) {
       operations.push_back(Operation::create(program, program.operators[blamed]));
       const Operation &operation = *operations.back();
-      if (int64_t limit = taskSharedLimit(program.options.target); operation.sharedBytes() > limit)
-        throw BadInput("it needs {} bytes of shared memory, and {} has {} for a task",
-                       operation.sharedBytes(), program.options.target.name, limit);
+      if (operation.ring() && sharedRing && operation.ring() != sharedRing)
+        throw BadInput("its ring differs from an earlier operator's, and a kernel has one");
+      if (operation.ring())
+        sharedRing = operation.ring();
       checkResultsStandApart(program, operation, {{{0, 1}, {0, 1}}});
     }
+    int64_t limit =
+        taskSharedLimit(program.options.target) - (sharedRing ? sharedRing->sharedBytes() : 0);
+    for (blamed = 0; blamed < operations.size(); ++blamed)
+      if (operations[blamed]->sharedBytes() > limit)
+        throw BadInput("it needs {} bytes of shared memory, and {} has {} for a task{}",
+                       operations[blamed]->sharedBytes(), program.options.target.name,
+                       std::max<int64_t>(limit, 0), sharedRing ? " beside the ring" : "");
     for (const Task &task : program.tasks) {
       blamed = task.source;
       checkTile(*operations[task.source], task.tile);
@@ -85,7 +95,7 @@ int64_t Operations::sharedBytes() const {
   int64_t most = 0;
   for (const auto &operation : operations)
     most = std::max(most, operation->sharedBytes());
-  return most;
+  return most + (sharedRing ? sharedRing->sharedBytes() : 0);
 }
 
 std::optional<std::string> findGap(const Program &program, const Operations &operations) {
@@ -119,7 +129,7 @@ void requireWorkers(const Program &program) {
 }
 
 int64_t taskSharedLimit(const Target &target) {
-  return target.sharedBytes - static_cast<int64_t>(sizeof(device::WorkerState));
+  return target.sharedBytes - roundUp(sizeof(device::WorkerState), 128);
 }
 
 } // namespace mpk

@@ -29,7 +29,11 @@ public:
     return operations[task.source]->activeFrom(task.tile);
   }
 
-  /// The dynamic shared memory of a block.
+  const std::optional<RingLayout> &ring() const { return sharedRing; }
+  int64_t threads() const {
+    return device::kThreads + (sharedRing ? sharedRing->loaders * device::kWarpSize : 0);
+  }
+  /// The dynamic shared memory of a block: the ring, and the most that a task needs.
   int64_t sharedBytes() const;
   /// A last position for each form that a step can take, in ascending order. Forms differ in
   /// which tasks are active.
@@ -38,6 +42,7 @@ public:
 private:
   std::vector<std::unique_ptr<Operation>> operations;
   std::vector<int64_t> forms;
+  std::optional<RingLayout> sharedRing;
 };
 
 /// The first part of an operator that none of its tasks computes, in words, if there is one.

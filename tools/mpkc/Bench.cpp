@@ -53,7 +53,7 @@ Json measure(const BenchSetup &setup, const Device &device, const Artifact &arti
   const Program &program = artifact.program;
   Benchmark benchmark(device, artifact, setup.weights(), setup.workload);
   std::vector<float> logits = benchmark.step();
-  DependencyPoints points = countDependencyPoints(program, setup.workload.position());
+  DependencyPoints points = countDependencyPoints(program, setup.workload.lastPosition());
   Json counts = setup.gpu.isTimed
                     ? describeCounts(vgpu::takeCounts(setup.gpu.handle), program, points.layers)
                     : Json{{"dram_bytes", scheduledBytes(program, setup.workload)},

@@ -14,44 +14,50 @@ class AttentionBody : AttentionOperands {
 
 public:
   MPK_DEVICE AttentionBody(const TaskContext &context, const QueryBlock &block)
-      : context(context), block(block), inputs(context, block) {}
+      : context(context), block(block) {}
 
-  MPK_DEVICE bool run(bool mustWait) {
+  MPK_DEVICE bool run(bool mustWait) const {
     if (!mustWait)
       ptx::syncBlock();
     // Earlier steps wrote these positions, so they are requested before the wait.
-#pragma unroll 1
-    for (U32 tile = 0; tile < Shape::kStages; ++tile)
-      inputs.requestCached(tile);
+    auto pages = inputs().findPages(0);
+    inputs().requestCached(CachePart::Keys, 0, pages);
+    inputs().requestCached(CachePart::Values, 0, pages);
     if (mustWait && !context.awaitInputs())
       return false;
-    inputs.prepareQueries();
-#pragma unroll 1
-    for (U32 tile = 0; tile < Shape::kStages; ++tile)
-      inputs.appendNew(tile);
+    inputs().prepareQueries();
     context.mark(Mark::Streaming);
 
+    Outputs outputs = {};
+    // The next keys arrive while these values are used, and the next values with the next keys.
 #pragma unroll 1
-    for (U32 tile = 0; exists(tile); ++tile) {
-      U32 firstPosition = Shape::tilePosition(block.split, tile);
+    for (U32 tile = 0;; ++tile) {
+      U32 firstPosition = Shape::tilePosition(block.turn, tile);
       U32 positions = smaller(Shape::kTile, roundUp(block.endPosition - firstPosition, 16));
+      bool isLast = Shape::tilePosition(block.turn, tile + 1) >= block.endPosition;
+      if (!isLast)
+        pages = inputs().findPages(tile + 1);
+      inputs().template appendNew<CachePart::Keys>(tile);
+      inputs().template appendNew<CachePart::Values>(tile);
       ptx::awaitAllButLastCopyGroup();
       ptx::syncBlock();
-      score(Shape::keys(context, tile), positions);
+      afresh().score(positions);
       ptx::syncBlock();
-      weigh(firstPosition);
-      ptx::syncBlock();
-      accumulate(Shape::keys(context, tile) + Shape::kValuesOffset, positions);
-      if (exists(tile + Shape::kStages)) {
-        ptx::syncBlock();
-        inputs.requestCached(tile + Shape::kStages);
-        inputs.appendNew(tile + Shape::kStages);
-      } else {
+      if (isLast)
         ptx::commitCopies();
-      }
+      else
+        inputs().requestCached(CachePart::Keys, tile + 1, pages);
+      afresh().weigh(firstPosition);
+      ptx::awaitAllButLastCopyGroup();
+      ptx::syncBlock();
+      afresh().accumulate(outputs, positions);
+      if (isLast)
+        break;
+      ptx::syncBlock();
+      inputs().requestCached(CachePart::Values, tile + 1, pages);
     }
     context.mark(Mark::Streamed);
-    finish();
+    afresh().finish(outputs);
     return true;
   }
 
@@ -62,10 +68,11 @@ private:
   static constexpr U32 kHeadTiles = Shape::kPaddedHead / 16;
   /// Outputs of 16 dimensions by 8 queries that one warp keeps.
   static constexpr U32 kOutputTiles = divideUp(kHeadTiles * Shape::kQueries / 8, kWarps);
+  using Outputs = float[kOutputTiles][4];
 
-  MPK_DEVICE bool exists(U32 tile) const {
-    return Shape::tilePosition(block.split, tile) < block.endPosition;
-  }
+  MPK_DEVICE AttentionInputs<Shape> inputs() const { return {context.afresh(), block}; }
+
+  MPK_DEVICE AttentionBody afresh() const { return {context.afresh(), block}; }
 
   MPK_DEVICE U32 positionOf(U32 query) const {
     return block.segment.firstPosition + (block.first + query) / Config::kGroup;
@@ -82,7 +89,8 @@ private:
   MPK_DEVICE U32 sumRow(U32 i) const { return context.lane() / 4 + i / 2 * 8; }
   MPK_DEVICE U32 sumColumn(U32 i) const { return context.lane() % 4 * 2 + i % 2; }
 
-  MPK_DEVICE void score(const char *keys, U32 positions) const {
+  MPK_DEVICE void score(U32 positions) const {
+    const char *keys = Shape::staged(context, CachePart::Keys);
 #pragma unroll 1
     for (U32 item = context.warp(); item / kPositionTiles * 8 < block.count; item += kWarps) {
       U32 firstQuery = item / kPositionTiles * 8;
@@ -92,15 +100,20 @@ private:
       const char *key =
           keys + (firstKey + context.lane() % 16) * Shape::kHeadPitch + context.lane() / 16 * 16;
       const char *query = Shape::query(context, operandQuery(firstQuery)) + operandOffset();
-      float sum[4] = {};
-#pragma unroll 8
-      for (U32 offset = 0; offset < Shape::kHeadBytes; offset += kMmaBytes)
-        multiplyFragments<Cache, Config::kPrecise>(sum, ptx::loadFourMatrices(key + offset),
-                                                   ptx::loadTwoMatrices(query + offset));
+      // Two sums halve the chain of dependent products.
+      float sum[2][4] = {};
+#pragma unroll 4
+      for (U32 first = 0; first < Shape::kHeadBytes; first += 2 * kMmaBytes)
+#pragma unroll
+        for (U32 which = 0; which < 2; ++which)
+          if (U32 offset = first + which * kMmaBytes; offset < Shape::kHeadBytes)
+            multiplyFragments<Cache, Config::kPrecise>(sum[which],
+                                                       ptx::loadFourMatrices(key + offset),
+                                                       ptx::loadTwoMatrices(query + offset));
 #pragma unroll
       for (U32 i = 0; i < 4; ++i)
         storeShared<F32>(Shape::scores(context, firstQuery + sumColumn(i)), firstKey + sumRow(i),
-                         sum[i] * (Config::kScale * kLog2E));
+                         (sum[0][i] + sum[1][i]) * (Config::kScale * kLog2E));
     }
   }
 
@@ -156,7 +169,7 @@ private:
   }
 
   template <typename Visit>
-  MPK_DEVICE void forEachOutputTile(Visit visit) {
+  MPK_DEVICE void forEachOutputTile(Outputs &outputs, Visit visit) const {
 #pragma unroll
     for (U32 i = 0; i < kOutputTiles; ++i) {
       U32 item = i * kWarps + context.warp();
@@ -167,13 +180,14 @@ private:
     }
   }
 
-  MPK_DEVICE void accumulate(const char *values, U32 positions) {
-    forEachOutputTile([&](float (&sum)[4], U32 firstQuery, U32 firstDimension) {
+  MPK_DEVICE void accumulate(Outputs &outputs, U32 positions) const {
+    const char *values = Shape::staged(context, CachePart::Values);
+    forEachOutputTile(outputs, [&](float (&sum)[4], U32 firstQuery, U32 firstDimension) {
 #pragma unroll
       for (U32 i = 0; i < 4; ++i)
         sum[i] *= Shape::softmax(context, clamp(firstQuery + sumColumn(i))).decay;
       const char *weights = Shape::scores(context, operandQuery(firstQuery)) + operandOffset();
-#pragma unroll 2
+#pragma unroll 4
       for (U32 position = 0; position < positions; position += kMmaBytes / Cache::kBytes)
         multiplyFragments<Cache, Config::kPrecise>(
             sum,
@@ -182,8 +196,8 @@ private:
     });
   }
 
-  MPK_DEVICE void finish() {
-    forEachOutputTile([&](const float (&sum)[4], U32 firstQuery, U32 firstDimension) {
+  MPK_DEVICE void finish(Outputs &outputs) const {
+    forEachOutputTile(outputs, [&](const float (&sum)[4], U32 firstQuery, U32 firstDimension) {
 #pragma unroll
       for (U32 i = 0; i < 2; ++i)
         if (firstQuery + sumColumn(i) < block.count)
@@ -192,21 +206,20 @@ private:
     ptx::syncWarp();
   }
 
-  /// Stores two dimensions, eight apart. A row within the first run is complete in split 0, so
-  /// decode at short context never waits for the merge.
+  /// Stores two dimensions, eight apart.
   MPK_DEVICE void store(U32 query, U32 dimension, float first, float second) const {
     U32 row = block.segment.firstRow + (block.first + query) / Config::kGroup;
     U32 headInGroup = (block.first + query) % Config::kGroup;
     const auto &state = Shape::softmax(context, query);
-    if (Config::kSplits > 1 && positionOf(query) >= Config::kRunPositions) {
+    if (!Dealing<Config>::skipsMerge(block.segment, positionOf(query))) {
       using Layout = PartialLayout<Config>;
-      U64 partial =
-          context.row(kPartials, row) + Layout::offset(block.kvHead, block.split, headInGroup);
+      U64 partial = context.row(kPartials, row) +
+                    Layout::offset(block.kvHead, context.task.tile[1].begin, headInGroup);
       storePair<F32>(partial, dimension, first, second);
       if (dimension == 0)
         ptx::storePair(partial + Layout::kStatisticsOffset, ptx::asBits(state.maximum),
                        ptx::asBits(state.sum));
-    } else if (block.split == 0) {
+    } else if (block.turn == 0) {
       using Output = typename Config::Output;
       U32 head = block.kvHead * Config::kGroup + headInGroup;
       float scale = ptx::reciprocal(state.sum);
@@ -224,10 +237,8 @@ private:
       storeElement<T>(head, dimension + 8, second);
   }
 
-  const TaskContext &context;
+  TaskContext context;
   const QueryBlock &block;
-  AttentionInputs<Shape> inputs;
-  float outputs[kOutputTiles][4] = {};
 };
 
 /// Causal attention over the paged cache for one KV head (tile 0) in one split (tile 1).
@@ -238,22 +249,22 @@ struct AttentionTask {
 
   static MPK_DEVICE bool run(const TaskContext &context) {
     U32 kvHead = context.task.tile[0].begin;
-    U32 split = context.task.tile[1].begin;
     bool mustWait = true;
 #pragma unroll 1
     for (U32 index = 0; index < context.step().segmentCount; ++index) {
       const Segment &segment = context.step().segment[index];
+      U32 turn = Dealing<Config>::turnOf(segment, context.task.tile[1].begin);
       U32 cachedEnd = segment.firstPosition;
       // The last queries go first: they see every new position, and append them for the others.
 #pragma unroll 1
       for (U32 end = segment.rowCount * Config::kGroup; end > 0;) {
         U32 first = end - smaller(end, Shape::kQueries);
         U32 endPosition = segment.firstPosition + divideUp(end, Config::kGroup);
-        if (Shape::tilePosition(split, 0) >= endPosition)
+        if (Shape::tilePosition(turn, 0) >= endPosition)
           break;
         QueryBlock block{segment,
                          kvHead,
-                         split,
+                         turn,
                          first,
                          end - first,
                          endPosition,

@@ -13,55 +13,76 @@ class AttentionInputs : AttentionOperands {
   using Config = typename Shape::Config;
   using Cache = typename Config::Cache;
 
+  /// Half the warps copy the cache. The event warp is not one, as it is still signalling.
+  static constexpr U32 kCopyWarps = kWarps / 2;
+  /// A warp copies a *group* of 16 positions at a time, with eight lanes to a position.
+  static constexpr U32 kGroups = divideUp(Shape::kTile / 16, kCopyWarps);
+  static constexpr U32 kPositionsPerLane = 4;
+  static constexpr U32 kPagesPerGroup = Config::kPageSize % 16 == 0 ? 1 : kPositionsPerLane;
+
 public:
+  /// Those of the positions that one lane copies of one tile.
+  struct Pages {
+    U32 page[kGroups][kPagesPerGroup];
+  };
+
   MPK_DEVICE AttentionInputs(const TaskContext &context, const QueryBlock &block)
       : context(context), block(block) {}
 
+  MPK_DEVICE Pages findPages(U32 tile) const {
+    Pages pages = {};
+    forEachCopied<kPagesPerGroup>([&](U32 group, U32 i, U32 index) {
+      if (U32 position = Shape::tilePosition(block.turn, tile) + index; position < block.cachedEnd)
+        pages.page[group][i] = pageOf(position);
+    });
+    return pages;
+  }
+
   /// Starts copying a tile's cached positions, as one group of copies. Positions past the end are
   /// zeroed as far as an `mma` reaches, so NaNs in unused slots cannot leak.
-  MPK_DEVICE void requestCached(U32 tile) const {
-    constexpr U32 kThreadsPerPosition = kThreads / Shape::kTile;
+  MPK_DEVICE void requestCached(CachePart part, U32 tile, const Pages &pages) const {
     constexpr U32 kRealBytes = Config::kHeadSize * Cache::kBytes;
-    U32 index = context.thread / kThreadsPerPosition;
-    U32 position = Shape::tilePosition(block.split, tile) + index;
-    bool isCached = position < block.cachedEnd;
-    if (isCached || (position >= block.endPosition && position < roundUp(block.endPosition, 16))) {
-      Slot slot = isCached ? slotOf(position)
-                           : Slot{context.address(kKeyCache), context.address(kValueCache)};
-      char *keys = Shape::keys(context, tile) + index * Shape::kHeadPitch;
+    forEachCopied<kPositionsPerLane>([&](U32 group, U32 i, U32 index) {
+      U32 position = Shape::tilePosition(block.turn, tile) + index;
+      bool isCached = position < block.cachedEnd;
+      if (!isCached && (position < block.endPosition || position >= roundUp(block.endPosition, 16)))
+        return;
+      U64 slot = slotOf(part, pages.page[group][i % kPagesPerGroup], position);
+      char *staged = Shape::staged(context, part) + index * Shape::kHeadPitch;
 #pragma unroll
-      for (U32 first = 0; first < Shape::kHeadBytes; first += 16 * kThreadsPerPosition) {
-        U32 offset = first + context.thread % kThreadsPerPosition * 16;
+      for (U32 first = 0; first < Shape::kHeadBytes; first += 128) {
+        U32 offset = first + context.lane() % 8 * 16;
         if (offset >= Shape::kHeadBytes)
           break;
         U32 bytes = isCached && offset < kRealBytes ? smaller(16, kRealBytes - offset) : 0;
-        U32 source = bytes != 0 ? offset : 0;
-        ptx::copyAsync(keys + offset, slot.key + source, bytes);
-        ptx::copyAsync(keys + Shape::kValuesOffset + offset, slot.value + source, bytes);
+        ptx::streamAsync(staged + offset, slot + (offset < kRealBytes ? offset : 0), bytes);
       }
-    }
-    ptx::syncWarp();
+    });
     ptx::commitCopies();
   }
 
-  /// Takes warps from the last down, so that in decode it runs beside prepareQueries().
+  /// In decode, keys, values and queries fall to different warps.
+  template <CachePart Part>
   MPK_DEVICE void appendNew(U32 tile) const {
-    U32 tilePosition = Shape::tilePosition(block.split, tile);
+    constexpr U32 kFirstWarp = Part == CachePart::Keys ? kWarps - 3 : kWarps - 2;
+    U32 tilePosition = Shape::tilePosition(block.turn, tile);
     U32 end = smaller(tilePosition + Shape::kTile, block.endPosition);
 #pragma unroll 1
-    for (U32 position = larger(tilePosition, block.cachedEnd) + (kWarps - 1 - context.warp());
+    for (U32 position =
+             larger(tilePosition, block.cachedEnd) + (kFirstWarp - context.warp()) % kWarps;
          position < end; position += kWarps) {
       U32 row = block.segment.firstRow + position - block.segment.firstPosition;
-      Slot slot = slotOf(position);
-      Head value = loadHead<F32>(context.row(kValue, row), block.kvHead);
-      Head key = transform<typename Config::KeyNorm>(context.row(kKey, row), block.kvHead,
-                                                     context.address(kKeyNorm), position);
-      char *keys = Shape::keys(context, tile) + (position - tilePosition) * Shape::kHeadPitch;
-      stage(key, keys);
-      stage(value, keys + Shape::kValuesOffset);
+      U32 page = pageOf(position);
+      Head head;
+      if constexpr (Part == CachePart::Keys)
+        head = transform<typename Config::KeyNorm>(context.row(kKey, row), block.kvHead,
+                                                   context.address(kKeyNorm), position);
+      else
+        head = loadHead<F32>(context.row(kValue, row), block.kvHead);
+      stage(head, Shape::staged(context, Part) + (position - tilePosition) * Shape::kHeadPitch);
+      U64 slot = slotOf(Part, page, position);
       forEachElement([&](U32 i, U32 half, U32 dimension) {
-        storeElement<Cache>(slot.key, dimension, key.pair[i][half]);
-        storeElement<Cache>(slot.value, dimension, value.pair[i][half]);
+        storeElement<Cache>(slot, dimension, head.pair[i][half]);
       });
     }
   }
@@ -89,10 +110,18 @@ private:
     float pair[kPairs][2];
   };
 
-  struct Slot {
-    U64 key;
-    U64 value;
-  };
+  /// The first `Count` of this lane's positions in each group, as indices into the tile.
+  template <U32 Count, typename Visit>
+  MPK_DEVICE void forEachCopied(Visit visit) const {
+    if (context.warp() < smaller(kCopyWarps, Shape::kTile / 16)) {
+#pragma unroll
+      for (U32 group = 0; group < kGroups; ++group)
+#pragma unroll
+        for (U32 i = 0; i < Count; ++i)
+          visit(group, i, (group * kCopyWarps + context.warp()) * 16 + i * 4 + context.lane() / 8);
+    }
+    ptx::syncWarp();
+  }
 
   template <typename Visit>
   MPK_DEVICE void forEachElement(Visit visit) const {
@@ -107,13 +136,16 @@ private:
     ptx::syncWarp();
   }
 
-  MPK_DEVICE Slot slotOf(U32 position) const {
+  MPK_DEVICE U32 pageOf(U32 position) const {
     U64 pages =
         context.launch.blockTable + U64(block.segment.sequence) * context.launch.blockTableStride;
-    U32 page = ptx::loadWord(pages + U64(position / Config::kPageSize) * sizeof(U32));
-    U64 offset = U64(position % Config::kPageSize) * context.task.cacheTokenStride +
-                 U64(block.kvHead) * context.task.cacheHeadStride;
-    return {context.row(kKeyCache, page) + offset, context.row(kValueCache, page) + offset};
+    return ptx::loadWord(pages + U64(position / Config::kPageSize) * sizeof(U32));
+  }
+
+  MPK_DEVICE U64 slotOf(CachePart part, U32 page, U32 position) const {
+    return context.row(part == CachePart::Keys ? kKeyCache : kValueCache, page) +
+           U64(position % Config::kPageSize) * context.task.cacheTokenStride +
+           U64(block.kvHead) * context.task.cacheHeadStride;
   }
 
   template <typename T>
@@ -168,7 +200,7 @@ private:
     });
   }
 
-  const TaskContext &context;
+  TaskContext context;
   const QueryBlock &block;
 };
 

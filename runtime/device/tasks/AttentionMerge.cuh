@@ -9,68 +9,68 @@ namespace mpk::device {
 template <typename Config>
 struct AttentionMergeTask : AttentionMergeOperands {
   static constexpr U32 kSharedBytes = 0;
-  static constexpr U32 kPairsPerHead = Config::kHeadSize / 2;
-  static constexpr U32 kPairsPerRow = Config::kGroup * kPairsPerHead;
+  /// A warp takes an *item*: a dimension of one head for each lane.
+  static constexpr U32 kItemsPerHead = divideUp(Config::kHeadSize, kWarpSize);
+  static constexpr U32 kItemsPerRow = Config::kGroup * kItemsPerHead;
+  static_assert(Config::kSplits <= kWarpSize, "a lane weighs each split");
 
   static MPK_DEVICE bool run(const TaskContext &context) {
     if (!context.awaitInputs())
       return false;
     Range rows = context.task.tile[1];
-    U32 endItem = smaller(rows.end, context.step().rowCount) * kPairsPerRow;
+    U32 endItem = smaller(rows.end, context.step().rowCount) * kItemsPerRow;
 #pragma unroll 1
-    for (U32 item = rows.begin * kPairsPerRow + context.thread; item < endItem; item += kThreads) {
-      U32 row = item / kPairsPerRow;
-      U32 runs = positionOf(context.step(), row) / Config::kRunPositions + 1;
-      if (runs > 1)
-        merge(context, row, item % kPairsPerRow / kPairsPerHead, item % kPairsPerHead * 2,
-              smaller(runs, Config::kSplits));
+    for (U32 item = rows.begin * kItemsPerRow + context.warp(); item < endItem; item += kWarps) {
+      U32 row = item / kItemsPerRow;
+      const Segment &segment = segmentOf(context.step(), row);
+      U32 position = segment.firstPosition + row - segment.firstRow;
+      if (!Dealing<Config>::skipsMerge(segment, position))
+        merge(context, segment, row, item % kItemsPerRow / kItemsPerHead,
+              item % kItemsPerHead * kWarpSize + context.lane(),
+              smaller(position / Config::kRunPositions + 1, Config::kSplits));
     }
     return true;
   }
 
-  static MPK_DEVICE U32 positionOf(const Step &step, U32 row) {
+  static MPK_DEVICE const Segment &segmentOf(const Step &step, U32 row) {
     const Segment *segment = step.segment;
 #pragma unroll 1
     while (row >= segment->firstRow + segment->rowCount)
       ++segment;
-    return segment->firstPosition + row - segment->firstRow;
+    return *segment;
   }
 
-  static MPK_DEVICE void merge(const TaskContext &context, U32 row, U32 headInGroup, U32 dimension,
-                               U32 splits) {
+  static MPK_DEVICE void merge(const TaskContext &context, const Segment &segment, U32 row,
+                               U32 headInGroup, U32 dimension, U32 splits) {
     using Layout = PartialLayout<Config>;
-    constexpr U32 kBatch = smaller(Config::kSplits, 16);
     U32 kvHead = context.task.tile[0].begin;
     U64 partials = context.row(kPartials, row) + Layout::offset(kvHead, 0, headInGroup);
-    float maximum = kNoScore;
-    float sum = 0;
-    float output[2] = {};
-#pragma unroll 1
-    for (U32 first = 0; first < splits; first += kBatch) {
-      Vector<F32, 2> statistics[kBatch];
-      Vector<F32, 2> values[kBatch];
+    auto partial = [&](U32 turn) {
+      return partials + Dealing<Config>::splitOf(segment, turn) * Layout::kSplitStride;
+    };
+    Vector<F32, 2> statistics{
+        ptx::loadPair(partial(smaller(context.lane(), splits - 1)) + Layout::kStatisticsOffset)};
+    float values[Config::kSplits];
 #pragma unroll
-      for (U32 i = 0; i < kBatch; ++i) {
-        U64 partial = partials + smaller(first + i, splits - 1) * Layout::kSplitStride;
-        statistics[i].bits = ptx::loadPair(partial + Layout::kStatisticsOffset);
-        values[i].bits = ptx::loadPair(partial + dimension * sizeof(float));
-      }
+    for (U32 turn = 0; turn < Config::kSplits; ++turn)
+      values[turn] =
+          turn < splits ? loadElement<F32>(partial(turn), smaller(dimension, Config::kHeadSize - 1))
+                        : 0;
+
+    float maximum = warpMax(statistics[0]);
+    float weight = context.lane() < splits ? ptx::exp2(statistics[0] - maximum) : 0;
+    float sum = warpSum(statistics[1] * weight);
+    float output = 0;
 #pragma unroll
-      for (U32 i = 0; i < kBatch; ++i) {
-        float raised = ptx::max(maximum, statistics[i][0]);
-        float decay = ptx::exp2(maximum - raised);
-        float weight = first + i < splits ? ptx::exp2(statistics[i][0] - raised) : 0;
-        maximum = raised;
-        sum = ptx::fma(sum, decay, statistics[i][1] * weight);
-        output[0] = ptx::fma(output[0], decay, values[i][0] * weight);
-        output[1] = ptx::fma(output[1], decay, values[i][1] * weight);
-      }
-    }
-    U32 column = (kvHead * Config::kGroup + headInGroup) * Config::kHeadSize + dimension;
-#pragma unroll
-    for (U32 i = 0; i < 2; ++i)
-      storeElement<typename Config::Output>(context.row(kOutput, row), column + i,
-                                            output[i] * ptx::reciprocal(sum));
+    for (U32 turn = 0; turn < Config::kSplits; ++turn)
+      output =
+          ptx::fma(values[turn], ptx::asFloat(ptx::valueOfLane(ptx::asBits(weight), turn)), output);
+    U32 head = kvHead * Config::kGroup + headInGroup;
+    if (dimension < Config::kHeadSize)
+      storeElement<typename Config::Output>(context.row(kOutput, row),
+                                            head * Config::kHeadSize + dimension,
+                                            output * ptx::reciprocal(sum));
+    ptx::syncWarp();
   }
 };
 

@@ -23,12 +23,30 @@ struct PartialLayout {
   }
 };
 
+enum class CachePart { Keys, Values };
+
+/// A sequence's runs are dealt out from split `sequence % kSplits` on, so that a batch of short
+/// sequences spreads over the SMs. A split's *turn* is its place in that order.
+template <typename Config>
+struct Dealing {
+  static MPK_DEVICE U32 turnOf(const Segment &segment, U32 split) {
+    return (split + Config::kSplits - segment.sequence % Config::kSplits) % Config::kSplits;
+  }
+  static MPK_DEVICE U32 splitOf(const Segment &segment, U32 turn) {
+    return (turn + segment.sequence) % Config::kSplits;
+  }
+  /// Such a row is complete in split 0, so decode of one short sequence never waits for the merge.
+  static MPK_DEVICE bool skipsMerge(const Segment &segment, U32 position) {
+    return Config::kSplits == 1 || (splitOf(segment, 0) == 0 && position < Config::kRunPositions);
+  }
+};
+
 /// Some rows of one sequence, with all the query heads of one KV head, in one split. A *query* is
 /// one head of one row; they are numbered row by row from the start of the segment.
 struct QueryBlock {
   const Segment &segment;
   U32 kvHead;
-  U32 split;
+  U32 turn;
   U32 first;
   U32 count;
   /// One past the last position that any of these queries sees.
@@ -50,7 +68,6 @@ struct AttentionShape {
   static constexpr U32 kTile = Config::kTilePositions;
   static constexpr U32 kTilesPerRun = Config::kRunPositions / kTile;
   static constexpr U32 kQueries = Config::kBlockQueries;
-  static constexpr U32 kStages = 2;
 
   /// Head vectors are padded with zeros to whole `mma` tiles in shared memory only.
   static constexpr U32 kPaddedHead = roundUp(Config::kHeadSize, 16);
@@ -60,7 +77,7 @@ struct AttentionShape {
   static constexpr U32 kScorePitch = kTile * sizeof(float) + 16;
 
   static constexpr U32 kValuesOffset = kTile * kHeadPitch;
-  static constexpr U32 kQueriesOffset = kStages * 2 * kValuesOffset;
+  static constexpr U32 kQueriesOffset = 2 * kValuesOffset;
   static constexpr U32 kScoresOffset = kQueriesOffset + kQueries * kHeadPitch;
   static constexpr U32 kSoftmaxOffset = kScoresOffset + kQueries * kScorePitch;
 
@@ -73,13 +90,13 @@ struct AttentionShape {
   };
   static constexpr U32 kSharedBytes = kSoftmaxOffset + kQueries * sizeof(Softmax);
 
-  static MPK_DEVICE U32 tilePosition(U32 split, U32 tile) {
-    return (tile / kTilesPerRun * Config::kSplits + split) * Config::kRunPositions +
+  static MPK_DEVICE U32 tilePosition(U32 turn, U32 tile) {
+    return (tile / kTilesPerRun * Config::kSplits + turn) * Config::kRunPositions +
            tile % kTilesPerRun * kTile;
   }
 
-  static MPK_DEVICE char *keys(const TaskContext &context, U32 tile) {
-    return context.shared + tile % kStages * 2 * kValuesOffset;
+  static MPK_DEVICE char *staged(const TaskContext &context, CachePart part) {
+    return context.shared + (part == CachePart::Values ? kValuesOffset : 0);
   }
   static MPK_DEVICE char *query(const TaskContext &context, U32 index) {
     return context.shared + kQueriesOffset + index * kHeadPitch;

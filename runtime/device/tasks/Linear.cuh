@@ -1,8 +1,9 @@
 #ifndef MPK_RUNTIME_DEVICE_TASKS_LINEAR_CUH
 #define MPK_RUNTIME_DEVICE_TASKS_LINEAR_CUH
 
+#include "runtime/device/tasks/LinearDirectWeights.cuh"
 #include "runtime/device/tasks/LinearOutputs.cuh"
-#include "runtime/device/tasks/LinearWeights.cuh"
+#include "runtime/device/tasks/LinearRingWeights.cuh"
 
 namespace mpk::device {
 
@@ -13,17 +14,15 @@ class LinearBody : LinearOperands {
   using Operand = typename Config::Operand;
   using Inputs = InputStage<Shape>;
   using Outputs = PassOutputs<Shape>;
+  using Weights =
+      typename Either<Config::Ring::kExists, RingWeights<Shape>, DirectWeights<Shape>>::Type;
 
 public:
   MPK_DEVICE LinearBody(const TaskContext &context, RowBlock rows)
-      : context(context), rows(rows), inputs(context, rows) {}
+      : context(context), rows(rows), inputs(context, rows), weights(context) {}
 
   MPK_DEVICE bool run() {
     Range columns = context.task.tile[0];
-    weights.seek(context, columns.begin);
-#pragma unroll
-    for (U32 step = 0; step < Shape::kStepsAhead; ++step)
-      weights.request(step);
     Inputs::prefetchNormWeight(context);
 
     if (rows.first != 0)
@@ -56,8 +55,10 @@ private:
         Inputs(context.afresh(), rows).fill(depth);
         ptx::syncBlock();
       }
-      if (isFirst && depth == 0)
+      if (isFirst && depth == 0) {
         context.mark(Mark::Streaming);
+        weights.beginStreaming(context);
+      }
       if (hasTile)
         multiplyChunk(sums, passColumn, depth);
     }
@@ -84,18 +85,16 @@ private:
     const char *operands = inputs.operands() + sliceDepth * Operand::kBytes;
 #pragma unroll 1
     for (U32 depth = firstDepth; depth < endDepth; depth += Shape::kRoundDepth) {
-      // The stream runs on into the next pass, so memory stays busy through the reduction.
-      if (depth + Shape::kRoundDepth < Config::kDepth)
-        weights.advance();
-      else
-        weights.seek(context.afresh(), passColumn + Shape::kPassColumns);
+      weights.beginRound(context, passColumn, depth);
 #pragma unroll
       for (U32 step = 0; step < Shape::kStepsAhead; ++step) {
+        weights.beginStep(context, passColumn, depth, step);
         U32 stepDepth = depth + sliceDepth + step * Shape::kCycleDepth;
         if (Config::kDepth % Shape::kRoundDepth == 0 || stepDepth < Config::kDepth)
           multiplyStep(sums, step, operands + step * Shape::kCycleDepth * Operand::kBytes);
-        weights.request(step);
+        weights.endStep(step);
       }
+      weights.endRound(context, passColumn, depth);
       operands += Shape::kRoundDepth * Operand::kBytes;
     }
   }
@@ -133,7 +132,7 @@ private:
   const TaskContext &context;
   RowBlock rows;
   Inputs inputs;
-  WeightStream<Shape> weights;
+  Weights weights;
 };
 
 /// With x = norm(input), for the columns of tile 0:
@@ -146,6 +145,11 @@ struct LinearTask {
   static constexpr bool kHasWideBody = Config::kMaxRows > kRowTile;
   static constexpr U32 kSharedBytes =
       larger(Narrow::kSharedBytes, kHasWideBody ? Wide::kSharedBytes : 0);
+
+  static MPK_DEVICE constexpr RingUse ringUse() {
+    return {Config::kDepth * Config::Weight::kBytes, Narrow::kTiles, Wide::kRows, Config::kHasGate,
+            Config::kOnOutputRows};
+  }
 
   static MPK_DEVICE bool run(const TaskContext &context) {
     U32 rows = context.rowCount<Config>();

@@ -109,6 +109,12 @@ void decodeFence(Emitter &emitter) {
       kSpaces[emitter.which({"mbarrier_init", "global", "shared::cta", "shared::cluster"})];
 }
 
+/// A policy is only a hint, so its bits say no more than whether lines are evicted first.
+void decodePolicy(Emitter &emitter) {
+  emitter.expectOperands(2);
+  emitMove(emitter, emitter.result(0, kB64), Value::constant(emitter.has("L2::evict_first"), kB64));
+}
+
 } // namespace
 
 void addAsyncProxyForms(Forms &forms) {
@@ -116,6 +122,8 @@ void addAsyncProxyForms(Forms &forms) {
             ".L2::cache_hint?",
             decodeLoad, 90);
   forms.add("cp.async.bulk.global.shared::cta.bulk_group.L2::cache_hint?", decodeStore, 90);
+  forms.add("createpolicy.fractional.L2::evict_first|L2::evict_last|L2::evict_normal.b64",
+            decodePolicy, 80);
   forms.add("cp.async.bulk.commit_group", decodeCommit, 90);
   forms.add("cp.async.bulk.wait_group.read?", decodeWait, 90);
   forms.add("fence.proxy.async.global|shared::cta|shared::cluster?", decodeFence, 90);

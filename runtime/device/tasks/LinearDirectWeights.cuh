@@ -1,5 +1,5 @@
-#ifndef MPK_RUNTIME_DEVICE_TASKS_LINEARWEIGHTS_CUH
-#define MPK_RUNTIME_DEVICE_TASKS_LINEARWEIGHTS_CUH
+#ifndef MPK_RUNTIME_DEVICE_TASKS_LINEARDIRECTWEIGHTS_CUH
+#define MPK_RUNTIME_DEVICE_TASKS_LINEARDIRECTWEIGHTS_CUH
 
 #include "runtime/device/tasks/LinearShape.cuh"
 
@@ -11,12 +11,52 @@ namespace mpk::device {
 /// `mma` documents, but the activations are read in the same order, so the sum is the same and
 /// row-major weights need no repacking.
 template <typename Shape>
-class WeightStream : LinearOperands {
+class DirectWeights : LinearOperands {
   using Config = typename Shape::Config;
   using Weight = typename Config::Weight;
   using Loaded = Vector<Weight, Shape::kLaneDepth>;
 
 public:
+  /// Starts the loads of the first round.
+  explicit MPK_DEVICE DirectWeights(const TaskContext &context) {
+    seek(context, context.task.tile[0].begin);
+#pragma unroll
+    for (U32 step = 0; step < Shape::kStepsAhead; ++step)
+      request(step);
+  }
+
+  MPK_DEVICE void beginStreaming(const TaskContext & /*context*/) const {}
+
+  /// The stream runs on into the next pass, so memory stays busy through the reduction.
+  MPK_DEVICE void beginRound(const TaskContext &context, U32 passColumn, U32 roundDepth) {
+    if (roundDepth + Shape::kRoundDepth >= Config::kDepth)
+      seek(context.afresh(), passColumn + Shape::kPassColumns);
+    else
+      advance();
+  }
+
+  MPK_DEVICE void beginStep(const TaskContext & /*context*/, U32 /*passColumn*/, U32 /*depth*/,
+                            U32 /*step*/) const {}
+  MPK_DEVICE void endStep(U32 step) { request(step); }
+  MPK_DEVICE void endRound(const TaskContext & /*context*/, U32 /*passColumn*/,
+                           U32 /*depth*/) const {}
+
+  /// The A operand of the first or second `mma` of a step.
+  MPK_DEVICE Words<4> fragment(U32 step, U32 which) const {
+    Words<4> a;
+#pragma unroll
+    for (U32 i = 0; i < 4; ++i) {
+      const Loaded &loaded = inFlight[step][i % 2];
+      U32 word = 2 * which + i / 2;
+      if constexpr (kSame<Weight, typename Config::Operand>)
+        a.word[i] = loaded.bits.word[word];
+      else
+        a.word[i] = ptx::asBits(loaded[word]);
+    }
+    return a;
+  }
+
+private:
   /// Points at the first round of the pass that starts at `passColumn`.
   MPK_DEVICE void seek(const TaskContext &context, U32 passColumn) {
     U32 column = passColumn + Shape::tileOf(context) * Shape::kTileColumns + context.lane() / 4;
@@ -58,22 +98,6 @@ public:
     }
   }
 
-  /// The A operand of the first or second `mma` of a step.
-  MPK_DEVICE Words<4> fragment(U32 step, U32 which) const {
-    Words<4> a;
-#pragma unroll
-    for (U32 i = 0; i < 4; ++i) {
-      const Loaded &loaded = inFlight[step][i % 2];
-      U32 word = 2 * which + i / 2;
-      if constexpr (kSame<Weight, typename Config::Operand>)
-        a.word[i] = loaded.bits.word[word];
-      else
-        a.word[i] = ptx::asBits(loaded[word]);
-    }
-    return a;
-  }
-
-private:
   /// Index 0 is `mma`'s upper eight rows and 1 its lower eight: gate and up, where there is a gate.
   Loaded inFlight[Shape::kStepsAhead][2] = {};
   U64 address[2] = {};
