@@ -14,7 +14,7 @@ namespace mpk::probe {
 /// Each wait gives up after so many tries, which take under a few seconds.
 constexpr U32 kMostPolls = 1 << 18;
 
-struct Quad {
+struct alignas(16) Quad {
   U32 word[4];
 
   MPK_PROBE_INLINE U32 folded() const { return word[0] ^ word[1] ^ word[2] ^ word[3]; }

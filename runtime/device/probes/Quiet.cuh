@@ -42,10 +42,17 @@ MPK_PROBE_KERNEL(32, 1) spin(Report *reports, U64 duration) {
   timer.finish(reports, 0);
 }
 
-/// One warp for each row.
+/// One warp for each row. The vector is staged, so that only the matrix is waited for.
 MPK_PROBE_KERNEL(32 * kRowsPerBlock, 6) matrixVector(U64 matrix, U64 vector, float *result) {
-  U32 lane = threadIndex() % 32;
-  U32 row = blockIndex() * kRowsPerBlock + threadIndex() / 32;
+  static __attribute__((shared)) Quad staged[kRowBytes / 16];
+  U32 thread = threadIndex();
+#pragma unroll
+  for (U32 first = 0; first < kRowBytes / 16; first += 32 * kRowsPerBlock)
+    staged[first + thread] = loadThroughL1(vector + U64(16) * (first + thread));
+  syncBlock();
+
+  U32 lane = thread % 32;
+  U32 row = blockIndex() * kRowsPerBlock + thread / 32;
   float sum = 0;
 #pragma unroll 1
   for (U32 offset = 16 * lane; offset < kRowBytes; offset += 4 * 512) {
@@ -55,7 +62,7 @@ MPK_PROBE_KERNEL(32 * kRowsPerBlock, 6) matrixVector(U64 matrix, U64 vector, flo
       weights[load] = loadStreaming(matrix + U64(row) * kRowBytes + offset + U64(load) * 512);
 #pragma unroll
     for (U32 load = 0; load < 4; ++load) {
-      Quad inputs = loadThroughL1(vector + offset + U64(load) * 512);
+      Quad inputs = staged[offset / 16 + 32 * load];
 #pragma unroll
       for (U32 word = 0; word < 4; ++word)
         sum = addProducts(sum, weights[load].word[word], inputs.word[word]);

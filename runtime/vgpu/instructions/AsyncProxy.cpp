@@ -111,7 +111,7 @@ void decodeFence(Emitter &emitter) {
 
 /// A policy is only a hint, so its bits say no more than whether lines are evicted first.
 void decodePolicy(Emitter &emitter) {
-  emitter.expectOperands(2);
+  emitter.expectOperands(emitter.operandCount() > 1 ? 2 : 1);
   emitMove(emitter, emitter.result(0, kB64), Value::constant(emitter.has("L2::evict_first"), kB64));
 }
 

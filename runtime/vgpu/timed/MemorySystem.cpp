@@ -59,6 +59,7 @@ Cycle MemorySystem::serve(const Request &request, U64 place, U8 sectors, U8 writ
     start = std::max(start, read + Cycle(std::max(timing.dramCycles - timing.l2Cycles, 0.0)));
     fromDram.add(read + Cycle(timing.dramCycles), bytesOf(fetched));
     counts.dramBytesRead += bytesOf(fetched);
+    untrimmedBytes += bytesOf(fetched);
     line.valid |= fetched;
   }
   // A dirty sector will be written back once, and is charged for that now.
@@ -89,6 +90,8 @@ MemorySystem::Loaded MemorySystem::load(const Request &request) {
   const Cost &cost = request.cost;
   Cycle queued = request.cycle + queueCycles(request.cycle);
   Cycle done = request.cycle + Cycle(timing.l1Cycles);
+  // A strong load must reach its line's home, as an atomic does. A weak one may find it nearer.
+  double latency = cost.semantics.scope >= Scope::Gpu ? timing.atomicCycles : timing.l2Cycles;
   U32 moved = 0;
   U32 missedLines = 0;
   counts.requestedBytes += request.footprint.bytes;
@@ -106,7 +109,7 @@ MemorySystem::Loaded MemorySystem::load(const Request &request) {
       continue;
     U32 bytes = bytesOf(sectors);
     Cycle served = serve(request, place, sectors, 0, bytes / kSectorBytes);
-    Cycle arrival = std::max(queued, finish(request, served, sm.inbound, bytes, timing.l2Cycles));
+    Cycle arrival = std::max(queued, finish(request, served, sm.inbound, bytes, latency));
     if (near && cost.caching.fillsL1) {
       near->valid |= sectors;
       near->freeAt = arrival;

@@ -43,6 +43,8 @@ public:
 
   /// For each line, its last strong write of this launch.
   std::unordered_map<U64, Instant> signals;
+  /// Read from DRAM since its owner last had the host drop patterned pages.
+  U64 untrimmedBytes = 0;
 
 private:
   struct Sm {

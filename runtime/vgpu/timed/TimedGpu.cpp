@@ -28,15 +28,14 @@ public:
   Instant run() {
     for (size_t seat = 0; seat < seats.size(); ++seat)
       startBlock(seat, start);
-    U64 trimmedAt = around.counts.dramBytesRead;
     while (std::optional<U32> number = around.agenda.takeNext()) {
       if (launch.stop.load(std::memory_order_relaxed))
         break;
       launch.checkWatchdog(U64(double(clocks[*number]->now.cycle() - start.cycle()) * 1e3 /
                                around.timing.clockMegahertz));
       giveTurn(*clocks[*number]);
-      if (around.counts.dramBytesRead > trimmedAt + kBytesPerTrim) {
-        trimmedAt = around.counts.dramBytesRead;
+      if (around.memory.untrimmedBytes > kBytesPerTrim) {
+        around.memory.untrimmedBytes = 0;
         launch.memory.patterns.trim();
       }
     }

@@ -144,6 +144,13 @@ TEST(Instance, AnUnsafeArtifactIsNeverLaunched) {
               ThrowsMessage<Failure>(HasSubstr("race")));
 }
 
+TEST(Instance, TimedModeChangesNoBit) {
+  GenerationRequest asked = request(20);
+  Device device(Gpu::makeTimed(rig().artifact.program.options.target));
+  Instance timed(device, rig().artifact, rig().weights, {.positions = asked.positions()});
+  EXPECT_EQ(generate(timed, asked).logits, run(asked).logits);
+}
+
 TEST(Instance, RefusesAGpuThatDoesNotFit) {
   auto bindOn = [](const Target &target) {
     Device device(Gpu::makeVirtual(target));

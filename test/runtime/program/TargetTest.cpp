@@ -1,4 +1,5 @@
 #include "runtime/program/CompileOptions.h"
+#include "runtime/program/TargetTiming.h"
 #include "test/support/TestSupport.h"
 
 #include <gmock/gmock.h>
@@ -25,6 +26,22 @@ TEST(Target, BuiltInFiguresMatchTheirSources) {
     sourced.name = name;
     EXPECT_EQ(findTarget(name), sourced) << name;
   }
+}
+
+TEST(Target, TimingComesFromItsFileOrFromAnH100InCycles) {
+  std::string required =
+      R"({"arch": "sm_86", "sm_count": 82, "max_dynamic_smem_per_block_bytes": 101376)";
+  Target bare = parse(required + "}");
+  Target slow = parse(required + R"(, "boost_clock_mhz": 990, "dram_latency_cycles": 500})");
+  vgpu::Timing h100 = timingOf(findTarget("h100"));
+  EXPECT_EQ(timingOf(bare), h100);
+  EXPECT_EQ(timingOf(slow).dramCycles, 500);
+  EXPECT_EQ(timingOf(slow).l2Cycles, h100.l2Cycles);
+  EXPECT_EQ(timingOf(slow).graphGapNanoseconds, 2 * h100.graphGapNanoseconds);
+  EXPECT_EQ(toJson(slow), toJson(bare));
+  EXPECT_EQ(timingOf(findTarget("l4")).dramGigabytesPerSecond, 255);
+  EXPECT_THAT(test::refusal([&] { parse(required + R"(, "l2_bytes": 0})"); }),
+              HasSubstr("l2_bytes: expected 65536 to"));
 }
 
 TEST(Target, MistakesAreNamed) {

@@ -77,6 +77,11 @@ void addBulkCopies(Cases &cases) {
 
   auto second = [](const Thread &t) { return t.b; };
   cases.add("cp.async.bulk.prefetch.L2.global [slot], 32; mov.b64 x64, b64", second);
+  for (const char *policy : {"L2::evict_first.b64 d1, 1.0", "L2::evict_last.b64 d1"})
+    cases.add(fmt::format("createpolicy.fractional.{}; ld.global.L2::cache_hint.u64 x64, "
+                          "[slot+24], d1",
+                          policy),
+              [](const Thread &t) { return t.e; });
   std::string fill = "st.shared.v2.u64 [cell], {a64, b64}; fence.proxy.async; ";
   cases.add(
       fill + "cp.async.bulk.global.shared::cta.bulk_group [slot+16], [cell], 16; "

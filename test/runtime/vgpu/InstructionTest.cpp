@@ -188,6 +188,8 @@ void check(const Cases &cases) {
   for (const Case &test : cases) {
     SCOPED_TRACE(test.ptx);
     EXPECT_NO_THROW(check(TestGpu(), test));
+    // Timed mode reorders ops, and reads their operands.
+    EXPECT_NO_THROW(check(TestGpu({.timing = vgpu::Timing{.l2Bytes = 1 << 16}}), test));
   }
 }
 

@@ -119,6 +119,21 @@ TEST(Timed, CountsAreExact) {
   EXPECT_EQ(counts.bytesReadBySm[1], 0);
 }
 
+TEST(Timed, AStreamPushesLinesOutOfL2UnlessItIsEvictedFirst) {
+  auto cyclesAfterStream = [](const char *priority) {
+    return timed("ld.global.cg.u32 r1, [in];", {},
+                 fmt::format("createpolicy.fractional.L2::{}.b64 d1; ld.global.u32 r2, [in];"
+                             "mad.wide.u32 d0, lane, 128, in; mov.u32 r3, 0;"
+                             "again: ld.global.cg.L2::cache_hint.u32 r1, [d0+4096], d1;"
+                             "add.u64 d0, d0, 4096; add.u32 r3, r3, 1;"
+                             "setp.lt.u32 p0, r3, 16000; @p0 bra again;",
+                             priority))
+        .slowest();
+  };
+  EXPECT_THAT(cyclesAfterStream("evict_normal"), takes(kTiming.dramCycles));
+  EXPECT_THAT(cyclesAfterStream("evict_first"), takes(kTiming.l2Cycles));
+}
+
 TEST(Timed, AtomicsOnOneLineTakeTurns) {
   Geometry grid = {.grid = {128, 1, 1}, .block = {1024, 1, 1}};
   auto cyclesFor = [&](int stride) {

@@ -1,0 +1,1 @@
+mpk_test(CalibrationTest SOURCES CalibrationTest.cpp LINKS MpkProbe)
