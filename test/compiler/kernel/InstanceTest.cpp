@@ -148,7 +148,7 @@ TEST(Instance, TimedModeChangesNoBit) {
   GenerationRequest asked = request(20);
   Device device(Gpu::makeTimed(rig().artifact.program.options.target));
   Instance timed(device, rig().artifact, rig().weights, {.positions = asked.positions()});
-  EXPECT_EQ(generate(timed, asked).logits, run(asked).logits);
+  EXPECT_TRUE(generate(timed, asked).logits.values == run(asked).logits.values);
 }
 
 TEST(Instance, RefusesAGpuThatDoesNotFit) {
