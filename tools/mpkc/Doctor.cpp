@@ -169,6 +169,8 @@ private:
 };
 
 Gpu gpuToProbe(const Arguments &arguments) {
+  if (arguments.sanitizes)
+    throw BadInput("--probe takes times, and --sanitize has none; give one or the other");
   const std::optional<std::string> &target = arguments.model.target;
   DeviceChoice choice = DeviceChoice::of(arguments);
   if (choice.gpus.empty())
