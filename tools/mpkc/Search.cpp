@@ -12,12 +12,12 @@ struct Neighbour {
 };
 
 std::vector<Neighbour> neighboursOf(const std::vector<Neighbour> &origins,
-                                    const std::vector<Trial> &tried) {
+                                    const std::vector<Tuning> &taken) {
   std::vector<Neighbour> found;
   for (const Choice &choice : allChoices())
     for (int64_t value : choice.values) {
       int64_t uses = std::ranges::count_if(
-          tried, [&](const Trial &trial) { return trial.tuning.find(choice.name) == value; });
+          taken, [&](const Tuning &tuning) { return tuning.find(choice.name) == value; });
       for (const Neighbour &origin : origins) {
         found.push_back({origin.tuning, origin.familiarity + uses});
         found.back().tuning.set(choice.name, value);
@@ -46,16 +46,19 @@ Trial readTrial(const JsonValue &entry) {
   return trial;
 }
 
-std::optional<Tuning> Search::propose() const {
+std::optional<Tuning> Search::propose(const std::vector<Tuning> &pending) const {
   if (tried.empty())
-    return start;
+    return pending.empty() ? std::optional(start) : std::nullopt;
+  std::vector<Tuning> taken = pending;
+  for (const Trial &trial : tried)
+    taken.push_back(trial.tuning);
   std::vector<Neighbour> candidates = {{best().tuning, 0}};
   for (int changes = 1; changes <= 2; ++changes) {
-    candidates = neighboursOf(candidates, tried);
+    candidates = neighboursOf(candidates, taken);
     const Neighbour *chosen = nullptr;
     for (const Neighbour &candidate : candidates)
       if ((!chosen || candidate.familiarity < chosen->familiarity) &&
-          std::ranges::count(tried, candidate.tuning, &Trial::tuning) == 0)
+          std::ranges::count(taken, candidate.tuning) == 0)
         chosen = &candidate;
     if (chosen)
       return chosen->tuning;

@@ -27,8 +27,8 @@ public:
   Search(Tuning start, double margin) : start(std::move(start)), margin(margin) {}
 
   /// First the start. Then what differs from the best in one choice, then in two, with the least
-  /// tried values first. Nothing, once all those have been tried.
-  std::optional<Tuning> propose() const;
+  /// tried values first. Nothing, once all those have been tried or are `pending`.
+  std::optional<Tuning> propose(const std::vector<Tuning> &pending = {}) const;
   /// The first trial must have a time.
   void record(Trial trial);
 

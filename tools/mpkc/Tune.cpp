@@ -6,7 +6,9 @@
 #include "tools/mpkc/SelfTest.h"
 
 #include <algorithm>
+#include <deque>
 #include <fmt/format.h>
+#include <future>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -19,6 +21,8 @@ using Clock = std::chrono::steady_clock;
 using Logits = std::array<std::vector<float>, 2>;
 
 constexpr int64_t kDefaultBudget = 600;
+/// Compiling takes several times as long as timing on a GPU, so candidates compile ahead.
+constexpr unsigned kMostCompiling = 6;
 /// A smaller gain on a GPU may be noise.
 constexpr double kMeasuredMargin = 0.003;
 /// Choices reorder sums, so logits agree only as closely as either agrees with exact arithmetic.
@@ -36,6 +40,16 @@ std::string inWords(const Tuning &tuning) {
   return parts.empty() ? "the defaults" : fmt::format("{}", fmt::join(parts, " "));
 }
 
+std::string kernelOf(const Compilation &compilation) {
+  return hashOf(compilation.cuda() + writeScheduleJson(compilation.program()));
+}
+
+struct Candidate {
+  std::string kernel;
+  /// Empty if an earlier trial had the same kernel.
+  std::optional<Artifact> artifact;
+};
+
 class Tuner {
 public:
   explicit Tuner(const Arguments &arguments)
@@ -49,12 +63,16 @@ public:
   void run(Clock::time_point started) {
     std::chrono::duration<double> budget(arguments.budget.value_or(kDefaultBudget));
     Clock::duration longest = {};
-    while (std::optional<Tuning> candidate = search.propose()) {
+    while (!pending.empty() || search.propose()) {
       Clock::time_point now = Clock::now();
       // However small the budget, each run makes progress.
-      if (longest != Clock::duration() && now - started + longest > budget)
+      bool isFirst = longest == Clock::duration();
+      if (!isFirst && now - started + longest > budget)
         break;
-      search.record(attempt(*candidate));
+      startCompiling(isFirst || setup.gpu.isTimed
+                         ? 1
+                         : std::clamp(std::thread::hardware_concurrency(), 1U, kMostCompiling));
+      search.record(attemptNext());
       save();
       const Trial &trial = search.trials().back();
       say(fmt::format("{}: {}", inWords(trial.tuning),
@@ -75,8 +93,21 @@ private:
     return compilation;
   }
 
-  static std::string kernelOf(const Compilation &compilation) {
-    return hashOf(compilation.cuda() + writeScheduleJson(compilation.program()));
+  void startCompiling(size_t atOnce) {
+    while (pending.size() < atOnce) {
+      std::optional<Tuning> tuning = search.propose(pending);
+      if (!tuning)
+        return;
+      auto compile = [this, tuning, earlier = search.trials()] {
+        Compilation compilation = lowered(*tuning);
+        Candidate candidate{kernelOf(compilation), std::nullopt};
+        if (std::ranges::count(earlier, candidate.kernel, &Trial::kernel) == 0)
+          candidate.artifact = compilation.build();
+        return candidate;
+      };
+      pending.push_back(*tuning);
+      compiling.push_back(std::async(std::launch::async, compile));
+    }
   }
 
   Logits logitsOf(Benchmark &benchmark) const {
@@ -106,18 +137,21 @@ private:
     return benchmark.time().stepMicroseconds;
   }
 
-  Trial attempt(const Tuning &tuning) {
+  Trial attemptNext() {
     bool isStart = search.trials().empty();
     if (!isStart && !expected)
       recomputeExpected();
-    Trial trial{tuning};
+    Trial trial{pending.front()};
+    std::future<Candidate> compiled = std::move(compiling.front());
+    pending.erase(pending.begin());
+    compiling.pop_front();
     try {
-      Compilation compilation = lowered(tuning);
-      trial.kernel = kernelOf(compilation);
+      Candidate candidate = compiled.get();
+      trial.kernel = candidate.kernel;
       auto same = std::ranges::find(search.trials(), trial.kernel, &Trial::kernel);
       if (same != search.trials().end())
-        return {tuning, same->kernel, same->stepMicroseconds, same->problem};
-      trial.stepMicroseconds = checkAndTime(compilation.build());
+        return {trial.tuning, same->kernel, same->stepMicroseconds, same->problem};
+      trial.stepMicroseconds = checkAndTime(*candidate.artifact);
     } catch (const Error &error) {
       if (isStart)
         throw;
@@ -207,6 +241,9 @@ private:
   Device device;
   nlohmann::json subject;
   std::optional<Logits> expected;
+  std::vector<Tuning> pending;
+  /// One for each of those. They read the members above, so they must end first.
+  std::deque<std::future<Candidate>> compiling;
 };
 
 } // namespace

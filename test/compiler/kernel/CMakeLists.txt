@@ -1,5 +1,6 @@
 mpk_library(MpkKernelRig SOURCES Rig.cpp LINKS MpkCompiler MpkSelfTest MpkTestSupport)
 
+mpk_test(BenchmarkTest HAS_FULL SOURCES BenchmarkTest.cpp LINKS MpkKernelRig)
 mpk_test(CheckpointTest HAS_FULL SOURCES CheckpointTest.cpp LINKS MpkKernelRig)
 mpk_test(GraphKernelTest HAS_FULL SOURCES GraphKernelTest.cpp
          LINKS MpkEvaluator MpkKernelRig)

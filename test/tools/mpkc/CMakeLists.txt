@@ -1,0 +1,1 @@
+mpk_test(SearchTest SOURCES SearchTest.cpp LINKS MpkSearch)

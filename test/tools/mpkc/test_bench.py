@@ -1,0 +1,94 @@
+"""mpkc bench and --trace, on the timed virtual GPU and on the CUDA back end."""
+
+import itertools
+import json
+
+import pytest
+
+CARD = {"MPK_FAKE_GPUS": "arch=90,sms=8"}
+ACTIVITIES = ["streaming_us", "waiting_us", "computing_us"]
+
+
+def test_the_model_says_so_and_repeats_itself(mpkc, artifact):
+    command = ["bench", artifact, "--context", 40, "--baseline"]
+    line = mpkc.json(*command)
+    assert line == mpkc.json(*command, "--sanitize")
+    assert (line["timing"], line["weights"]) == ("modelled", "synthetic")
+    assert (line["step_from"], line["dram_bytes_from"]) == ("token loop", "execution")
+    assert 0 < line["floor_us"] < line["step_us"]
+    assert line["baseline_step_us"] > line["floor_us"]
+    assert line["dram_bytes"] >= line["floor_bytes"]
+    assert line["dependency_points_per_layer"] == 5
+    text = mpkc(*command).stdout
+    assert f"{line['step_us']:.1f} us (modelled)" in text
+    assert "measured" not in text
+
+
+def test_the_floor_has_the_weights_and_each_sequence_s_cache(mpkc, artifact, llama):
+    facts = mpkc.json("inspect", artifact)
+    line = mpkc.json("bench", artifact, "--weights", llama, "--context", 33, "--batch", 3)
+    assert line["floor_bytes"] == facts["floor_bytes"] + 3 * 33 * facts["kv_bytes_per_position"]
+    assert line["floor_us"] == pytest.approx(line["floor_bytes"] / 3190e3)
+    assert (line["weights"], line["step_from"]) == ("given", "launch")
+
+
+@pytest.mark.parametrize("context", [1, 1024])
+def test_both_ends_of_the_context(mpkc, artifact, context):
+    line = mpkc.json("bench", artifact, "--context", context, "--baseline")
+    assert (line["context"], line["step_from"]) == (context, "token loop")
+    assert line["step_us"] > 0
+
+
+def test_a_card_measures_and_counts_nothing(mpkc, artifact):
+    line = mpkc.json("bench", artifact, "--context", 9, "--baseline", **CARD)
+    assert (line["timing"], line["device"]) == ("measured", "cuda:0")
+    assert (line["dram_bytes_from"], line["floor_us"]) == ("schedule", None)
+    assert min(line["step_us"], line["launch_us"], line["baseline_step_us"]) > 0
+    assert "sector_efficiency" not in line
+    assert "read rate is unknown" in mpkc("bench", artifact, "--context", 9, **CARD).stdout
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        (["--batch", 65], "--batch is 65; expected 1 to 64"),
+        (["--context", 1025], "--context is 1025; expected 1 to 1024"),
+        (["--context", 0], "--context is '0'"),
+        (["--trace", "-"], "name a file"),
+        (["--trace", "absent/trace.json"], "absent"),
+    ],
+)
+def test_wrong_calls(mpkc, artifact, tmp_path, arguments, message):
+    assert message in mpkc.refusal("bench", artifact, *arguments, cwd=tmp_path)
+
+
+def test_a_trace_has_every_task_and_a_path_without_gaps(mpkc, artifact, tmp_path):
+    line = mpkc.json("bench", artifact, "--context", 40, "--trace", tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    tracks = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
+    assert list(tracks.values()) == ["critical path"] + [f"SM {sm}" for sm in range(7)]
+
+    schedule = json.loads(mpkc("compile", artifact, "--emit", "schedule-json", "-o", "-").stdout)
+    found = {e["name"]: tracks[e["tid"]] for e in events if e.get("cat") == "task"}
+    assert found == {task["name"]: f"SM {task['worker']}" for task in schedule["tasks"]}
+
+    path = [e for e in events if e.get("cat") == "path"]
+    for first, second in itertools.pairwise(path):
+        assert first["ts"] + first["dur"] == pytest.approx(second["ts"], abs=1e-6)
+    summary = line["critical_path"]
+    assert summary["timing"] == "modelled"
+    assert summary["total_us"] == pytest.approx(sum(e["dur"] for e in path))
+    assert summary["total_us"] == pytest.approx(line["step_us"], rel=0.25)
+    for key in ACTIVITIES:
+        assert 0 < summary[key] == pytest.approx(sum(o[key] for o in summary["operators"].values()))
+
+
+def test_tracing_changes_no_bit(mpkc, artifact, llama, expected, tmp_path):
+    run = ["run", artifact, "--weights", llama, "--ids", expected["ids"], "-n", 3, "--logits"]
+    plain = mpkc(*run, tmp_path / "plain.npy")
+    traced = mpkc(*run, tmp_path / "traced.npy", "--trace", tmp_path / "trace.json")
+    assert (tmp_path / "plain.npy").read_bytes() == (tmp_path / "traced.npy").read_bytes()
+    assert traced.stdout == plain.stdout
+    assert "critical path of a traced step, in us (modelled)" in traced.stderr
+    assert json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert "--sanitize" in mpkc.refusal(*run[:-1], "--trace", tmp_path / "t", "--sanitize")

@@ -1,0 +1,50 @@
+"""mpkc tune. With a budget of one second, each run makes one trial."""
+
+import json
+
+import pytest
+
+
+@pytest.fixture(scope="module")
+def tune(llama):
+    return ["tune", llama, "--workers", 4, "--context", 40, "--budget", 1]
+
+
+@pytest.fixture(scope="module")
+def first_file(mpkc, tune, tmp_path_factory):
+    file = tmp_path_factory.mktemp("tune") / "tuning.json"
+    line = mpkc.json(*tune, "-o", file)
+    assert (line["timing"], line["trials"], line["finished"]) == ("modelled", 1, False)
+    assert (line["choices"], line["step_us"]) == ({}, line["start_step_us"])
+    return file.read_text()
+
+
+@pytest.fixture
+def file(first_file, tmp_path):
+    (tmp_path / "tuning.json").write_text(first_file)
+    return tmp_path / "tuning.json"
+
+
+def test_it_resumes_and_bench_finds_the_same_time(mpkc, llama, tune, file):
+    for trials in (2, 3):
+        line = mpkc.json(*tune, "-o", file)
+        assert line["trials"] == trials
+    content = json.loads(file.read_text())
+    assert len({json.dumps(trial["choices"]) for trial in content["trials"]}) == 3
+    assert line["step_us"] == min(trial["step_us"] for trial in content["trials"])
+    assert line["choices"] == content["choices"]
+    again = mpkc.json("bench", llama, "--workers", 4, "--context", 40, "--tuning", file)
+    assert again["step_us"] == pytest.approx(line["step_us"], rel=0.02)
+
+
+def test_another_search_s_file_is_left_alone(mpkc, tune, file, first_file):
+    assert "search.batch" in mpkc.refusal(*tune, "--batch", 2, "-o", file)
+    assert "search.model" in mpkc.refusal(*tune, "--precise", "-o", file)
+    assert file.read_text() == first_file
+    file.write_text("notes")
+    assert str(file) in mpkc.refusal(*tune, "-o", file)
+    assert file.read_text() == "notes"
+
+
+def test_a_fixed_schedule_is_refused(mpkc, tune, file):
+    assert "--schedule" in mpkc.refusal(*tune, "-o", file, "--schedule", file)
