@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from kernels import DEFAULT, Kernels
 from session import Case, Row, Session
 
 WORKER = Path(__file__).with_name("torch_worker.py")
@@ -13,22 +14,40 @@ WORKER = Path(__file__).with_name("torch_worker.py")
 TIMING_SECONDS = 25
 
 
-def run_worker(session: Session, case: Case, job: str) -> Row:
+def run_worker(session: Session, kernels: Kernels, case: Case, job: str) -> Row:
     device = "cpu" if session.device == "virtual" else session.device
+    row = case.describe() | {"job": job, "device": device}
     seconds = session.seconds_left()
     command: list[object] = [sys.executable, WORKER, job, case.config, "--context", case.context]
     command += ["--device", device, "--lock", session.scratch / "gpu.lock"]
     command += ["--seconds", max(1, int(seconds - TIMING_SECONDS))]
     if job == "logits":
-        command += ["--checkpoint", session.scratch / f"{case.config.stem}-{case.context}"]
-        command += ["--mpkc-run", session.program, "run", case.config, "--device", session.device]
-    return case.describe() | {"job": job, "device": device} | session.run(command, seconds).merged()
+        kernel = kernels.get(case, DEFAULT)
+        if isinstance(kernel, str):
+            return row | {"problem": kernel}
+        command += ["--checkpoint", session.scratch / f"{case.name}-{case.context}"]
+        command += ["--mpkc-run", session.program, "run", kernel, "--device", session.device]
+    return row | session.run(command, seconds).merged()
 
 
-def compare_with_pytorch(session: Session) -> Iterator[Row]:
+def fits_at_once(session: Session, kernels: Kernels) -> bool:
+    """Two processes and mpkc hold each model, and a fourth copy's room is left for working in."""
+    if session.device == "virtual":
+        return True
+    ask = "import json, sys, torch; "
+    ask += "print(json.dumps({'free': torch.cuda.mem_get_info(sys.argv[1])[0]}))"
+    free = session.run([sys.executable, "-c", ask, session.device], 60).merged().get("free", 0)
+    needed = 0
+    for case in session.cases:
+        facts = session.mpkc("inspect", kernels.get(case, DEFAULT)).merged()
+        needed += 4 * facts.get("weight_bytes", 0)
+    return bool(needed <= free)
+
+
+def compare_with_pytorch(session: Session, kernels: Kernels) -> Iterator[Row]:
     if not all(importlib.util.find_spec(name) for name in ("torch", "transformers")):
         yield {"skipped": f"{sys.executable} has no torch and transformers"}
         return
     jobs = [(case, job) for job in ("logits", "time") for case in session.cases]
-    with ThreadPoolExecutor(len(jobs)) as pool:
-        yield from pool.map(lambda job: run_worker(session, *job), jobs)
+    with ThreadPoolExecutor(len(jobs) if fits_at_once(session, kernels) else 1) as pool:
+        yield from pool.map(lambda job: run_worker(session, kernels, *job), jobs)

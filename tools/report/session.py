@@ -21,8 +21,12 @@ class Case:
     context: int
     batch: int = 1
 
+    @property
+    def name(self) -> str:
+        return self.config.parent.name if self.config.stem == "config" else self.config.stem
+
     def describe(self) -> Row:
-        return {"model": self.config.stem, "context": self.context, "batch": self.batch}
+        return {"model": self.name, "context": self.context, "batch": self.batch}
 
 
 @dataclass
@@ -41,18 +45,29 @@ class Outcome:
 class Session:
     program: Path
     device: str
+    # What to compile for and to model, as arguments of mpkc. Empty for the default.
+    target: list[str]
     cases: list[Case]
+    further_cases: list[Case]
     output: Path
     scratch: Path
     deadline: float
+    # The best read rate that the probes found.
+    gigabytes_per_second: float | None = None
+
+    @property
+    def shared_files(self) -> Path:
+        return self.program.parents[1] / "share/mpkc"
 
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
 
     def run(self, command: list[object], seconds: float) -> Outcome:
-        seconds = min(seconds, self.seconds_left())
-        if seconds <= 0:
+        if self.seconds_left() <= 0:
             return Outcome([], "no time was left")
+        # A limit is there to cut short a card that hangs. The virtual GPU is merely slow.
+        if self.device == "virtual":
+            seconds = self.seconds_left()
         # mpkc looks there for the NVRTC that PyTorch brings.
         environment = {"VIRTUAL_ENV": sys.prefix} | dict(os.environ)
         # Files, since a pipe would stay open for as long as any of the program's children lives.
@@ -65,9 +80,7 @@ class Session:
                 start_new_session=True,
             )
             try:
-                status = process.wait(seconds)
-            except subprocess.TimeoutExpired:
-                status = -signal.SIGALRM
+                status = self._wait(process, time.monotonic() + seconds)
             finally:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
@@ -79,6 +92,13 @@ class Session:
                 return Outcome(lines, "it ran out of time")
             problem = messages.read().strip()[-3000:] or f"it ended with status {status}"
             return Outcome(lines, problem if status != 0 else None)
+
+    def _wait(self, process: subprocess.Popen[bytes], end: float) -> int:
+        """The deadline may be brought forward meanwhile, to stop what runs in the background."""
+        while time.monotonic() < min(end, self.deadline):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return process.wait(0.2)
+        return -signal.SIGALRM
 
     def mpkc(self, *arguments: object, seconds: float = 60) -> Outcome:
         return self.run([self.program, *arguments, "--json"], seconds)

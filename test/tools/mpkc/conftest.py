@@ -52,11 +52,17 @@ def mpkc(build_dir, no_gpu):
 
 
 @pytest.fixture(scope="session")
-def bundled_mpkc(build_dir, no_gpu, tmp_path_factory):
+def tiny_config(llama, tmp_path_factory):
+    return Path(shutil.copy(llama / "config.json", tmp_path_factory.mktemp("shapes") / "tiny.json"))
+
+
+@pytest.fixture(scope="session")
+def bundled_mpkc(build_dir, no_gpu, tiny_config, tmp_path_factory):
     """A bundle that has been moved, with no NVRTC and nothing of this environment."""
     made = tmp_path_factory.mktemp("made") / "bundle"
     environment = os.environ | {"MPK_BUILD_DIR": str(build_dir)}
-    subprocess.run([ROOT / "tools/bundle", "--targets", "h100", made], check=True, env=environment)
+    options = ["--targets", "h100", "--models", tiny_config]
+    subprocess.run([ROOT / "tools/bundle", *options, made], check=True, env=environment)
     moved = Path(shutil.move(made, tmp_path_factory.mktemp("another place")))
     return Mpkc(moved / "bin/mpkc", no_gpu | {"MPKC_NVRTC": "/nowhere"})
 
