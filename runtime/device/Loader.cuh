@@ -154,8 +154,8 @@ private:
 #pragma unroll
         for (U32 first = 0; first < Ring::kSegmentBytes; first += 16 * kWarpSize)
           if (U32 byte = first + 16 * lane; isWanted(firstRow + row) && byte < bytes)
-            ptx::streamAsync(slot + (firstRow + row) * Ring::kPitch + byte,
-                             source(firstRow + row) + byte);
+            ptx::copyAsync(slot + (firstRow + row) * Ring::kPitch + byte,
+                           source(firstRow + row) + byte);
       ptx::arriveAfterCopies(ring.filled(position));
     }
     ptx::syncWarp();

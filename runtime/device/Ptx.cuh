@@ -230,17 +230,10 @@ MPK_DEVICE U32 compareAndSwapRelaxedGpu(U64 address, U32 expected, U32 desired) 
 // Asynchronous copies. A wait covers the caller's own copies; other readers need a barrier too.
 
 /// Fills 16 bytes of shared memory: `bytes` of them from `source`, the rest with zeros.
+/// It takes no L2 policy: ptxas 13.0 can turn that into an instruction that is illegal on sm_90.
 MPK_DEVICE void copyAsync(void *destination, U64 source, U32 bytes = 16) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(sharedAddress(destination)),
                "l"(source), "r"(bytes)
-               : "memory");
-}
-
-/// The same, for data that is read once.
-MPK_DEVICE void streamAsync(void *destination, U64 source, U32 bytes = 16) {
-  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(
-                   sharedAddress(destination)),
-               "l"(source), "r"(bytes), "l"(evictFirstPolicy())
                : "memory");
 }
 

@@ -55,7 +55,7 @@ public:
         if (offset >= Shape::kHeadBytes)
           break;
         U32 bytes = isCached && offset < kRealBytes ? smaller(16, kRealBytes - offset) : 0;
-        ptx::streamAsync(staged + offset, slot + (offset < kRealBytes ? offset : 0), bytes);
+        ptx::copyAsync(staged + offset, slot + (offset < kRealBytes ? offset : 0), bytes);
       }
     });
     ptx::commitCopies();

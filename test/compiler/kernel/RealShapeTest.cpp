@@ -68,6 +68,8 @@ TEST_P(Kernels, HaveNoSpillsStackOrCalls) {
   EXPECT_GT(kernel.resources.registers, 32);
   for (const char *unwanted : {"\tcall", ".func", ".local"})
     EXPECT_EQ(kernel.ptx.find(unwanted), std::string::npos) << unwanted;
+  // ptxas miscompiles it, which only a real GPU shows.
+  EXPECT_EQ(kernel.ptx.find("cp.async.cg.shared.global.L2::cache_hint"), std::string::npos);
   EXPECT_EQ(kernel.ptx.find(".entry"), kernel.ptx.rfind(".entry"));
   EXPECT_NE(kernel.ptx.find("mma.sync.aligned.m16n8k16"), std::string::npos);
 }
