@@ -9,7 +9,8 @@ from pathlib import Path
 from kernels import DEFAULT, Kernels
 from session import Case, Row, Session
 
-WORKER = Path(__file__).with_name("torch_worker.py")
+# In a folder of its own, or our modules would hide those that transformers imports, like `kernels`.
+WORKER = Path(__file__).parent / "pytorch/worker.py"
 # What is kept back for the turns at being timed.
 TIMING_SECONDS = 25
 
