@@ -31,9 +31,10 @@ Queues splitByOperator(const Program &program, const Queues &whole, int64_t last
 
 } // namespace
 
-Baseline::Baseline(const Instance &instance, int64_t lastPosition) : device(instance.device()) {
+Baseline::Baseline(const Instance &instance) : device(instance.device()) {
   int64_t workers = instance.program().options.workers;
-  Queues split = splitByOperator(instance.program(), instance.queues, lastPosition);
+  Queues split =
+      splitByOperator(instance.program(), instance.queues, instance.readStep().lastPosition);
   descriptors = DeviceMemory::holding(device, split.descriptors);
   queueStarts = DeviceMemory::holding(device, split.starts);
   kernelCount = (std::ssize(split.starts) - 1) / workers;

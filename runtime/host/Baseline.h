@@ -9,12 +9,12 @@ namespace mpk {
 /// that has work. Code, tiles and SMs are the same; the ends of kernels take the place of events.
 class Baseline {
 public:
-  /// For steps with this last position. The instance must outlive it. Its logits become NaN, so
-  /// that an earlier launch's cannot pass for these.
-  Baseline(const Instance &instance, int64_t lastPosition);
+  /// For the step that was last written to the instance, which must outlive it. The logits become
+  /// NaN, so that an earlier launch's cannot pass for these.
+  explicit Baseline(const Instance &instance);
 
   int64_t kernels() const { return kernelCount; }
-  /// Runs the step that was last written to the instance. Returns at once.
+  /// Returns at once.
   void launch() const;
 
 private:

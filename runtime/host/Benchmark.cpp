@@ -164,7 +164,8 @@ Benchmark::Times Benchmark::time() {
 }
 
 Benchmark::BaselineTime Benchmark::timeBaseline(const std::vector<float> &logits) {
-  Baseline baseline(instance, workload.lastPosition());
+  writeStep();
+  Baseline baseline(instance);
   // Timing has written to the cache.
   instance.fillCachesAtRandom();
   double microseconds = typical([&] { return timeQueued([&] { baseline.launch(); }); });

@@ -54,30 +54,28 @@ TEST(Generate, ResumesAfterCachedTokens) {
 
 /// In checked mode, so a kernel that ran before its inputs were written would also be caught.
 TEST(Baseline, GivesTheSameBitsAndLeavesOutIdleOperators) {
-  std::vector<int64_t> kernels;
-  for (int64_t position : {3, 1000}) {
+  const std::vector<Operator> &operators = rig().artifact.program.operators;
+  int64_t merges = std::ranges::count(operators, "attention_merge", &Operator::kind);
+  for (auto [batch, position, idle] :
+       {std::array<int64_t, 3>{1, 3, merges}, {2, 3, 0}, {1, 1000, 0}}) {
+    SCOPED_TRACE(fmt::format("batch {} at {}", batch, position));
     std::vector<std::vector<float>> logits;
     for (bool isPersistent : {true, false}) {
-      Instance instance = rig().instance({.positions = position + 1, .sequences = 2});
+      Instance instance = rig().instance({.positions = position + 1, .sequences = batch});
       instance.fillCachesAtRandom();
-      instance.writeBatchStep(std::vector{7, 9}, position);
+      instance.writeBatchStep(std::vector<int32_t>(batch, 7), position);
       std::optional<Baseline> baseline;
       if (isPersistent) {
         instance.launch({});
       } else {
-        baseline.emplace(instance, position).launch();
-        kernels.push_back(baseline->kernels());
+        baseline.emplace(instance).launch();
+        EXPECT_EQ(baseline->kernels(), std::ssize(operators) - idle);
       }
       instance.finish();
-      logits.push_back(instance.readLogits(2));
+      logits.push_back(instance.readLogits(batch));
     }
-    EXPECT_TRUE(logits[0] == logits[1]) << position;
+    EXPECT_TRUE(logits[0] == logits[1]);
   }
-  const std::vector<Operator> &operators = rig().artifact.program.operators;
-  EXPECT_THAT(kernels, testing::ElementsAre(
-                           std::ssize(operators) -
-                               std::ranges::count(operators, "attention_merge", &Operator::kind),
-                           std::ssize(operators)));
 }
 
 TEST(Benchmark, RefusesABaselineWithOtherLogits) {
