@@ -22,8 +22,14 @@ void BlockOrder::acquire(U32 warp, Mask lanes, const Knowledge &knowledge) {
   if (!knowledge)
     return;
   warps[warp].withAcquired |= lanes;
-  for (int lane : SetBits(lanes))
-    warps[warp].threads[lane].acquired.add(knowledge);
+  for (int lane : SetBits(lanes)) {
+    Knowledge &own = warps[warp].threads[lane].acquired;
+    if (!own.isSameAs(lastAcquire.before) || !knowledge.isSameAs(lastAcquire.added)) {
+      lastAcquire = {own, knowledge, own};
+      lastAcquire.after.add(knowledge);
+    }
+    own = lastAcquire.after;
+  }
 }
 
 Knowledge BlockOrder::snapshot(U32 warp, Mask lanes) {

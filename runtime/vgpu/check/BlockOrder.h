@@ -106,6 +106,12 @@ private:
   std::array<U32, 256> commonTimes = {};
   std::vector<WarpOrder> warps;
   std::array<Knowledge, 16> arrivals;
+  /// Lanes that knew the same and learn the same share one result.
+  struct {
+    Knowledge before;
+    Knowledge added;
+    Knowledge after;
+  } lastAcquire;
 };
 
 } // namespace mpk::vgpu

@@ -4,14 +4,23 @@
 
 namespace mpk::vgpu {
 
-struct Knowledge::Contents {
-  /// Sorted by `precedes`, with none that its block's own entry implies.
-  std::vector<Moment> moments;
-  /// For global memory, then for shared.
-  std::array<Knowledge, 2> fenced;
-};
-
 namespace {
+
+template <typename T>
+using Shared = std::shared_ptr<const T>;
+
+/// Moments are kept in a small tree by block. Most of what two values know is then the same
+/// subtree, and joining them costs only what differs.
+constexpr U32 kFanOut = 16;
+/// Sorted by `precedes`, with none that its block's own entry implies.
+using Leaf = std::vector<Moment>;
+using Branch = std::array<Shared<Leaf>, kFanOut>;
+using Root = std::array<Shared<Branch>, kFanOut>;
+
+/// A block's mbarriers count as a block of the complementary number, and change along with it.
+U32 keyOf(U32 block) { return std::min(block, ~block); }
+U32 branchOf(U32 block) { return keyOf(block) / kFanOut % kFanOut; }
+U32 leafOf(U32 block) { return keyOf(block) % kFanOut; }
 
 bool precedes(const Moment &a, const Moment &b) {
   return std::tie(a.block, a.group, a.lanes, b.time) < std::tie(b.block, b.group, b.lanes, a.time);
@@ -33,21 +42,62 @@ void dropImplied(std::vector<Moment> &sorted) {
   sorted.resize(kept);
 }
 
+Leaf joined(const Leaf &a, const Leaf &b) {
+  Leaf both(a.size() + b.size());
+  std::ranges::merge(a, b, both.begin(), precedes);
+  dropImplied(both);
+  return both;
+}
+
+template <typename Child>
+std::array<Shared<Child>, kFanOut> joined(const std::array<Shared<Child>, kFanOut> &a,
+                                          const std::array<Shared<Child>, kFanOut> &b);
+
+/// One of the two if it knows all that the other does, so that they go on being shared.
+template <typename Node>
+Shared<Node> joined(const Shared<Node> &a, const Shared<Node> &b) {
+  if (!a || !b || a == b)
+    return a ? a : b;
+  Node both = joined(*a, *b);
+  return both == *b ? b : both == *a ? a : std::make_shared<Node>(std::move(both));
+}
+
+template <typename Child>
+std::array<Shared<Child>, kFanOut> joined(const std::array<Shared<Child>, kFanOut> &a,
+                                          const std::array<Shared<Child>, kFanOut> &b) {
+  std::array<Shared<Child>, kFanOut> both;
+  for (U32 i = 0; i < kFanOut; ++i)
+    both[i] = joined(a[i], b[i]);
+  return both;
+}
+
 } // namespace
 
+struct Knowledge::Contents {
+  Root moments;
+  /// For global memory, then for shared.
+  std::array<Knowledge, 2> fenced;
+};
+
 Knowledge::Knowledge(std::vector<Moment> moments) {
+  U32 block = moments.front().block;
   std::ranges::sort(moments, precedes);
   dropImplied(moments);
-  contents = std::make_shared<Contents>(Contents{std::move(moments), {}});
+  auto branch = std::make_shared<Branch>();
+  (*branch)[leafOf(block)] = std::make_shared<Leaf>(std::move(moments));
+  auto made = std::make_shared<Contents>();
+  made->moments[branchOf(block)] = std::move(branch);
+  contents = std::move(made);
 }
 
 Mask Knowledge::unknownLanes(const Moment &access) const {
   Mask unknown = access.lanes;
-  if (!contents)
+  const Branch *branch = contents ? contents->moments[branchOf(access.block)].get() : nullptr;
+  const Leaf *leaf = branch ? (*branch)[leafOf(access.block)].get() : nullptr;
+  if (!leaf)
     return unknown;
-  const std::vector<Moment> &moments = contents->moments;
-  for (auto known = std::ranges::lower_bound(moments, access.block, {}, &Moment::block);
-       unknown && known != moments.end() && known->block == access.block; ++known)
+  for (auto known = std::ranges::lower_bound(*leaf, access.block, {}, &Moment::block);
+       unknown && known != leaf->end() && known->block == access.block; ++known)
     if (known->time >= access.time &&
         (known->group == Moment::kWholeBlock || known->group == access.group))
       unknown &= ~known->lanes;
@@ -61,19 +111,26 @@ void Knowledge::add(const Knowledge &other) {
     contents = other.contents;
     return;
   }
-  auto joined = std::make_shared<Contents>(Contents{{}, contents->fenced});
-  joined->moments.resize(contents->moments.size() + other.contents->moments.size());
-  std::ranges::merge(contents->moments, other.contents->moments, joined->moments.begin(), precedes);
-  dropImplied(joined->moments);
+  Contents both{joined(contents->moments, other.contents->moments), contents->fenced};
   for (int space : {0, 1})
-    joined->fenced[space].add(other.contents->fenced[space]);
-  contents = std::move(joined);
+    both.fenced[space].add(other.contents->fenced[space]);
+  auto isAllIn = [&](const Contents &one) {
+    return both.moments == one.moments && both.fenced[0].isSameAs(one.fenced[0]) &&
+           both.fenced[1].isSameAs(one.fenced[1]);
+  };
+  if (isAllIn(*other.contents))
+    contents = other.contents;
+  else if (!isAllIn(*contents))
+    contents = std::make_shared<Contents>(std::move(both));
 }
 
 void Knowledge::copyBlockTimes(std::span<U32> times) const {
-  for (const Moment &moment : contents->moments)
-    if (moment.group == Moment::kWholeBlock && moment.block < times.size())
-      times[moment.block] = moment.time;
+  for (const Shared<Branch> &branch : contents->moments)
+    for (U32 i = 0; branch && i < kFanOut; ++i)
+      if (const Shared<Leaf> &leaf = (*branch)[i])
+        for (const Moment &moment : *leaf)
+          if (moment.group == Moment::kWholeBlock && moment.block < times.size())
+            times[moment.block] = moment.time;
 }
 
 Knowledge Knowledge::fenced(Space space) const {
@@ -83,7 +140,8 @@ Knowledge Knowledge::fenced(Space space) const {
 Knowledge Knowledge::afterProxyFence(Space space) const {
   auto after = std::make_shared<Contents>();
   if (contents)
-    after->fenced[space == Space::Shared] = Knowledge(contents->moments);
+    after->fenced[space == Space::Shared].contents =
+        std::make_shared<Contents>(Contents{contents->moments, {}});
   Knowledge result;
   result.contents = std::move(after);
   return result;

@@ -18,6 +18,8 @@ struct Moment {
   U32 group;
   Mask lanes;
   U32 time;
+
+  bool operator==(const Moment &) const = default;
 };
 
 /// A set of accesses that happen before some point: a vector clock with an entry for each block,
@@ -26,6 +28,7 @@ struct Moment {
 class Knowledge {
 public:
   Knowledge() = default;
+  /// At least one, and all of one block.
   explicit Knowledge(std::vector<Moment> moments);
 
   explicit operator bool() const { return contents != nullptr; }
