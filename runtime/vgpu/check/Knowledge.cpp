@@ -12,7 +12,7 @@ using Shared = std::shared_ptr<const T>;
 /// Moments are kept in a small tree by block. Most of what two values know is then the same
 /// subtree, and joining them costs only what differs.
 constexpr U32 kFanOut = 16;
-/// Sorted by `precedes`, with none that its block's own entry implies.
+/// Sorted by `precedes`, with none that the entry of its block or its warp implies.
 using Leaf = std::vector<Moment>;
 using Branch = std::array<Shared<Leaf>, kFanOut>;
 using Root = std::array<Shared<Branch>, kFanOut>;
@@ -22,21 +22,26 @@ U32 keyOf(U32 block) { return std::min(block, ~block); }
 U32 branchOf(U32 block) { return keyOf(block) / kFanOut % kFanOut; }
 U32 leafOf(U32 block) { return keyOf(block) % kFanOut; }
 
+/// Each moment comes after those that could imply it.
 bool precedes(const Moment &a, const Moment &b) {
-  return std::tie(a.block, a.group, a.lanes, b.time) < std::tie(b.block, b.group, b.lanes, a.time);
+  return std::tie(a.block, a.group, b.lanes, b.time) < std::tie(b.block, b.group, a.lanes, a.time);
+}
+
+bool implies(const Moment &a, const Moment &b) {
+  return a.block == b.block && (a.group == Moment::kWholeBlock || a.group == b.group) &&
+         (b.lanes & ~a.lanes) == 0 && a.time >= b.time;
 }
 
 void dropImplied(std::vector<Moment> &sorted) {
   size_t kept = 0;
-  Moment whole{};
+  Moment wholeBlock{};
+  Moment wholeWarp{};
   for (const Moment &moment : sorted) {
-    const Moment &last = sorted[kept == 0 ? 0 : kept - 1];
-    bool repeats = kept != 0 && last.block == moment.block && last.group == moment.group &&
-                   last.lanes == moment.lanes;
-    if (repeats || (whole.block == moment.block && whole.time >= moment.time))
+    if (implies(wholeBlock, moment) || implies(wholeWarp, moment) ||
+        (kept != 0 && implies(sorted[kept - 1], moment)))
       continue;
-    if (moment.group == Moment::kWholeBlock)
-      whole = moment;
+    if (moment.lanes == kAllLanes)
+      (moment.group == Moment::kWholeBlock ? wholeBlock : wholeWarp) = moment;
     sorted[kept++] = moment;
   }
   sorted.resize(kept);
