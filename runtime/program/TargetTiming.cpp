@@ -35,7 +35,7 @@ constexpr Key kKeys[] = {
     {"launch_gap_graph_ns", &Timing::graphGapNanoseconds, 0, 1e6},
 };
 
-/// What is published of the cards other than the H100.
+/// What is published of the cards other than the H100 and the H200.
 struct Card {
   std::string_view name;
   double clockMegahertz;
@@ -47,7 +47,6 @@ struct Card {
 };
 
 constexpr Card kCards[] = {
-    {"h200", 1980, 62914560, 10000, 29, 280, 690},
     {"a100", 1410, 41943040, 5350, 29, 205, 552},
     {"l4", 2040, 50331648, 1750, 30, 274, 625},
     {"l40s", 2520, 100663296, 5200, 30, 274, 625},
@@ -65,7 +64,19 @@ void changeClock(Timing &timing, double megahertz) {
   timing.graphGapNanoseconds /= speedUp;
 }
 
+/// From `mpkc doctor --probe`.
+constexpr Timing kH200 = {.l2Bytes = 62914560,
+                          .l2GigabytesPerSecond = 11520,
+                          .smGigabytesPerSecond = 243,
+                          .l2Cycles = 277,
+                          .dramCycles = 656,
+                          .fenceCycles = 500,
+                          .streamGapNanoseconds = 1520,
+                          .graphGapNanoseconds = 580};
+
 Timing builtInTiming(std::string_view name) {
+  if (name == "h200")
+    return kH200;
   Timing timing;
   for (const Card &card : kCards) {
     if (card.name != name)

@@ -12,6 +12,8 @@ constexpr Cycle kWeakSlack = 64;
 constexpr Cycle kDataPathQueue = 32;
 /// An estimate of a read over PCIe.
 constexpr double kHostNanoseconds = 1000;
+/// Measured on an H100. Lanes take turns.
+constexpr Cycle kBulkIssueCycles = 88;
 constexpr U32 kMatrixRowBytes = 16;
 
 // Where the sources of a bulk copy start. Each address is followed by its displacement.
@@ -172,6 +174,7 @@ void WarpClock::copyInBulk(const Op *op, Mask lanes, const Cost &cost) {
       MbarrierClock &clock = noteUpdate(op, lane, kBulkMbarrier);
       clock.landing = std::max(clock.landing, done + extra);
     }
+    now = now + kBulkIssueCycles;
   }
 }
 

@@ -203,7 +203,7 @@ TEST(Registers, ThoseNeverLiveTogetherShareARow) {
   body += "st.global.u32 [mine], %v5000;";
   std::string text = kernelWith(body);
   vgpu::ptx::Module module = vgpu::ptx::parse(text);
-  EXPECT_LT(vgpu::decodeKernel(module, module.entries[0], nullptr).rowCount, 24);
+  EXPECT_LT(vgpu::decodeKernel(module, module.entries[0], nullptr, std::nullopt).rowCount, 24);
   EXPECT_EQ(run(body), tabulate(32, [](U32 tid) { return tid + 5000; }));
 }
 

@@ -56,5 +56,15 @@ TEST_F(Calibration, TwoLoadsALaneSaturateMemory) {
   EXPECT_THAT(beside.dramLoad, within(kTolerance, 700));
 }
 
+/// Memory behaves as one queue.
+TEST_F(Calibration, AHandOverWaitsForTheBytesInFlight) {
+  for (int64_t kibibytes : {16, 64}) {
+    HandOvers beside = probes.handOvers({.kibibytes = kibibytes});
+    double queue = static_cast<double>(target.smCount * (kibibytes << 10)) / 3190;
+    for (double nanoseconds : {beside.dramLoad, beside.l2Load, beside.atomic, beside.fence})
+      EXPECT_THAT(nanoseconds, within(kTolerance, queue)) << kibibytes << " KiB";
+  }
+}
+
 } // namespace
 } // namespace mpk::probe
