@@ -1,8 +1,9 @@
 #include "passes/task/Lowering.h"
 
+#include "passes/task/AttentionTuning.h"
+#include "passes/task/LinearTuning.h"
 #include "passes/task/ProgramBuilder.h"
 #include "passes/task/Rotary.h"
-#include "passes/task/Tuning.h"
 #include "runtime/support/Arithmetic.h"
 
 #include <llvm/ADT/TypeSwitch.h>
@@ -14,6 +15,16 @@ namespace {
 
 /// What one warp of the embedding or pointwise task has in flight.
 constexpr int64_t kColumnsPerTrip = 128;
+
+/// `parts` consecutive ranges of nearly equal size that cover 0 to `extent`; fewer if it is short.
+std::vector<Range> splitEvenly(int64_t extent, int64_t parts) {
+  parts = std::clamp<int64_t>(parts, 1, extent);
+  std::vector<Range> ranges;
+  ranges.reserve(parts);
+  for (int64_t part = 0; part < parts; ++part)
+    ranges.push_back({extent * part / parts, extent * (part + 1) / parts});
+  return ranges;
+}
 
 ElementType elementTypeOf(Value value) { return mpk::elementTypeOf(graph::tensorTypeOf(value)); }
 

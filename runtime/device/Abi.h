@@ -14,8 +14,10 @@ constexpr U32 kAbiVersion = 2;
 
 constexpr U32 kWarpSize = 32;
 constexpr U32 kWarps = 16;
-/// The threads that run tasks. A kernel with a ring has one more warp, which fills it.
+/// The threads that run tasks.
 constexpr U32 kThreads = kWarps * kWarpSize;
+/// The further warps of a kernel with a ring. One alone issues a bulk copy only every 45 ns.
+constexpr U32 kLoaderWarps = 4;
 constexpr U32 kRingControlBytes = 512;
 constexpr U32 kMaxRows = 64;
 /// The rows of one `mma`. Steps with no more than this take the narrow body of a task.
@@ -168,6 +170,8 @@ struct WorkerState {
   TaskDescriptor descriptors[2];
   U64 startTime;
   U32 epoch;
+  /// Its places among the descriptors. The tasks leave no registers for this.
+  Range queue;
   /// The current descriptor's, when tracing.
   U32 place;
 };

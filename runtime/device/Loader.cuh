@@ -8,12 +8,12 @@
 
 namespace mpk::device {
 
-/// The warp that fills the ring. It walks the worker's queue by itself and waits for no event,
-/// since nothing writes a weight.
+/// A warp that fills its rows of each slot of the ring. It walks the worker's queue by itself and
+/// waits for no event, since nothing writes a weight.
 template <typename Tasks>
 class Loader {
   using Ring = typename Tasks::Ring;
-  static constexpr U32 kRows = 16 / Ring::kLoaders;
+  static constexpr U32 kRows = 16 / kLoaderWarps;
 
 public:
   MPK_DEVICE Loader(const LaunchParams &launch, Ring ring, U32 thread)
@@ -106,7 +106,7 @@ private:
 #pragma unroll 1
           for (U32 column = pass; column < smaller(pass + passColumns, matrix.columns);
                column += matrix.tileColumns) {
-            if (!awaitRoom(matrix.task))
+            if (!awaitRoom())
               return false;
             fill(matrix, column, offset);
             position = Ring::shortlyAfter(position, 1);
@@ -114,18 +114,14 @@ private:
     return true;
   }
 
-  MPK_DEVICE bool awaitRoom(U32 task) {
+  MPK_DEVICE bool awaitRoom() {
     while (!ptx::allLanes(ptx::hasPhaseEnded(ring.emptied(position), Ring::lap(position) ^ 1)))
       if (!ptx::allLanes(ptx::loadSharedRelaxedBlock(ring.abandoned()) == 0))
         return false;
-    if constexpr (Ring::kBulk)
-      ptx::fenceSharedForBulkCopies();
-    bool isUrgent = Ring::kInFlight == Ring::kInFlightAhead ||
-                    ptx::allLanes(ptx::loadSharedRelaxedBlock(ring.streamingTask()) == task);
-#pragma unroll 1
-    for (; inFlight >= (isUrgent ? Ring::kInFlight : Ring::kInFlightAhead); --inFlight)
-      ring.awaitFilled(Ring::shortlyAfter(position, 2 * Ring::kSlots - inFlight));
-    ++inFlight;
+    if (inFlight == Ring::kInFlight)
+      ring.awaitFilled(Ring::shortlyAfter(position, 2 * Ring::kSlots - Ring::kInFlight));
+    else
+      ++inFlight;
     return true;
   }
 
@@ -139,15 +135,17 @@ private:
              U64(column + row % 8) * (row < 8 ? matrix.stride[0] : matrix.stride[1]);
     };
     char *slot = ring.slot(position);
-    if constexpr (Ring::kBulk) {
+    if constexpr (ptx::kHasBulkCopies) {
       bool copies = lane < kRows && isWanted(firstRow + lane);
       U32 rows = ptx::countBits(ptx::ballot(copies));
       if (lane == 0)
         ptx::arriveExpectingBytes(ring.filled(position), rows * bytes);
       ptx::syncWarp();
-      if (copies)
+      if (copies) {
+        ptx::fenceSharedForBulkCopies();
         ptx::copyBulk(slot + (firstRow + lane) * Ring::kPitch, source(firstRow + lane), bytes,
                       ring.filled(position), ptx::evictFirstPolicy());
+      }
     } else {
 #pragma unroll
       for (U32 row = 0; row < kRows; ++row)

@@ -218,6 +218,12 @@ MPK_DEVICE void incrementReleaseGpu(U64 address) {
   asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(address) : "memory");
 }
 
+MPK_DEVICE void incrementRelaxedGpu(U64 address) {
+  asm volatile("red.relaxed.gpu.global.add.u32 [%0], 1;" ::"l"(address) : "memory");
+}
+
+MPK_DEVICE void fenceAcquireReleaseGpu() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+
 MPK_DEVICE U32 compareAndSwapRelaxedGpu(U64 address, U32 expected, U32 desired) {
   U32 old;
   asm volatile("atom.relaxed.gpu.global.cas.b32 %0, [%1], %2, %3;"

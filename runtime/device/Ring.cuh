@@ -1,4 +1,4 @@
-// The ring: slots of shared memory that a loader warp fills with weights, far ahead of the tasks
+// The ring: slots of shared memory that loader warps fill with weights, far ahead of the tasks
 // that use them, so that memory keeps streaming while those wait for their inputs.
 
 #ifndef MPK_RUNTIME_DEVICE_RING_CUH
@@ -10,24 +10,19 @@ namespace mpk::device {
 
 /// A slot holds a *segment* of each of the 16 rows of one tile. A *position* counts slots through
 /// two laps, since the parity of the lap is all that a barrier tells.
-template <U32 Slots, U32 SegmentBytes, U32 InFlight, U32 InFlightAhead, U32 Loaders>
+template <U32 Slots, U32 SegmentBytes, U32 InFlight>
 struct Ring {
   static constexpr bool kExists = true;
   static constexpr U32 kSlots = Slots;
   static constexpr U32 kSegmentBytes = SegmentBytes;
   /// Every other access to memory queues behind the bytes in flight, so these are few.
   static constexpr U32 kInFlight = InFlight;
-  /// The bound while the weights are for a later task, which is when this one hands over.
-  static constexpr U32 kInFlightAhead = InFlightAhead;
-  /// Warps that share each slot's rows.
-  static constexpr U32 kLoaders = Loaders;
-  static constexpr bool kBulk = ptx::kHasBulkCopies;
 
   /// Two rows that one quarter of a warp reads together then fall in different banks.
   static constexpr U32 kPitch = SegmentBytes + 64;
   static constexpr U32 kSlotBytes = 16 * kPitch;
   static constexpr U32 kSharedBytes = kRingControlBytes + Slots * kSlotBytes;
-  static_assert(16 * Slots + (2 + kWarps) * sizeof(U32) <= kRingControlBytes);
+  static_assert(16 * Slots + (1 + kWarps) * sizeof(U32) <= kRingControlBytes);
 
   char *base;
 
@@ -47,25 +42,22 @@ struct Ring {
   MPK_DEVICE char *emptied(U32 position) const { return filled(position) + 8; }
   /// Set once the tasks have left after a fault, and so will empty no more slots.
   MPK_DEVICE char *abandoned() const { return base + 16 * Slots; }
-
-  /// The id of the latest task to have its inputs. It only guides the loaders' pace.
-  MPK_DEVICE char *streamingTask() const { return abandoned() + sizeof(U32); }
   /// The first position that no task has taken. Each warp has its own copy, and so needs no
   /// barrier.
-  MPK_DEVICE U32 &untaken(U32 warp) const { return reinterpret_cast<U32 *>(abandoned())[2 + warp]; }
+  MPK_DEVICE U32 &untaken(U32 warp) const { return reinterpret_cast<U32 *>(abandoned())[1 + warp]; }
 
   /// For one thread. A barrier must follow.
   MPK_DEVICE void initialise() const {
 #pragma unroll 1
     for (U32 position = 0; position < Slots; ++position) {
-      ptx::initialiseBarrier(filled(position), Loaders * (kBulk ? 1 : kWarpSize));
+      ptx::initialiseBarrier(filled(position),
+                             kLoaderWarps * (ptx::kHasBulkCopies ? 1 : kWarpSize));
       ptx::initialiseBarrier(emptied(position), kWarps);
     }
 #pragma unroll 1
     for (U32 warp = 0; warp < kWarps; ++warp)
       untaken(warp) = 0;
     ptx::storeSharedRelaxedBlock(abandoned(), 0);
-    ptx::storeSharedRelaxedBlock(streamingTask(), kOutsideTasks);
     ptx::fenceSharedForBulkCopies();
   }
 

@@ -17,20 +17,18 @@ class Worker {
 
 public:
   MPK_DEVICE Worker(const LaunchParams &launch, WorkerState &state, char *shared)
-      : launch(launch), state(state), shared(shared) {
-    U64 bounds = launch.queueStarts + ptx::blockIndex() * sizeof(U32);
-    queueBegin = ptx::loadWord(bounds);
-    queueEnd = ptx::loadWord(bounds + sizeof(U32));
-  }
+      : launch(launch), state(state), shared(shared) {}
 
   MPK_DEVICE void run() {
+    U64 bounds = launch.queueStarts + ptx::blockIndex() * sizeof(U32);
+    Range queue{ptx::loadWord(bounds), ptx::loadWord(bounds + sizeof(U32))};
     // Nothing orders a worker without tasks against the step's end, so it must read nothing.
-    if (queueBegin == queueEnd)
+    if (queue.begin == queue.end)
       return;
     if constexpr (Ring::kExists)
       if (ptx::anyThreadIndex() >= kThreads)
         return runLoader();
-    bool running = start();
+    bool running = start(queue);
 #pragma unroll 1
     while (running)
       running = runQueue() ? endStep() : abandon();
@@ -44,7 +42,7 @@ private:
     bool running = !ptx::syncAllWarpsAny(false);
 #pragma unroll 1
     while (running) {
-      loader.loadStep(state.step, {queueBegin, queueEnd});
+      loader.loadStep(state.step, state.queue);
       running =
           !ptx::syncAllWarpsAny(false) && !ptx::syncAllWarpsAny(false) && state.step.leave == 0;
     }
@@ -60,14 +58,15 @@ private:
     return false;
   }
 
-  MPK_DEVICE bool start() {
+  MPK_DEVICE bool start(Range queue) {
     U32 thread = ptx::threadIndex();
     if (thread / kWarpSize == kEventWarp)
-      requestDescriptor(queueBegin, slot, thread % kWarpSize);
+      requestDescriptor(queue.begin, slot, thread % kWarpSize);
     bool faulted = false;
     if (thread == 0) {
       // The first step cannot end without this worker, so the count is still the launch's own.
       state.epoch = ptx::loadRelaxedGpu(stepCounterAddress(launch));
+      state.queue = queue;
       state.startTime = ptx::nanoseconds();
       faulted = hasFault(launch);
     }
@@ -79,8 +78,10 @@ private:
   }
 
   MPK_DEVICE bool runQueue() {
+    // The reading of the step counts as work: its end overwrites it.
+    bool hasWorkToRelease = true;
 #pragma unroll 1
-    for (U32 place = queueBegin; place < queueEnd; ++place, slot ^= 1) {
+    for (U32 place = state.queue.begin; place < state.queue.end; ++place, slot ^= 1) {
       const TaskDescriptor &task = state.descriptors[slot];
       TaskContext context{launch, state, task, shared + Ring::kSharedBytes, ptx::threadIndex()};
       ptx::label(task.id);
@@ -91,21 +92,36 @@ private:
       context.mark(Mark::Begun);
       bool handlesEvents = context.warp() == kEventWarp;
       if (handlesEvents)
-        requestDescriptor(place + 1 < queueEnd ? place + 1 : queueBegin, slot ^ 1, context.lane());
-      if (state.step.lastPosition >= task.activeFrom && !Tasks::run(context))
-        return false;
+        requestDescriptor(place + 1 < state.queue.end ? place + 1 : state.queue.begin, slot ^ 1,
+                          context.lane());
+      if (state.step.lastPosition >= task.activeFrom) {
+        if (!Tasks::run(context))
+          return false;
+        hasWorkToRelease = true;
+      }
       ptx::awaitAllCopies();
       ptx::syncWarp();
       ptx::syncBlock();
       context.mark(Mark::Ended);
-      if (handlesEvents) {
-        if (context.lane() < task.signalCount)
-          ptx::incrementReleaseGpu(counterAddress(launch, task.signals[context.lane()]));
-        // The next request overwrites this descriptor.
-        ptx::syncWarp();
-      }
+      if (handlesEvents)
+        signal(task, context.lane(), hasWorkToRelease);
     }
     return true;
+  }
+
+  /// A fence waits for all that the SM has in flight, so an idle task shares the one before it.
+  MPK_DEVICE void signal(const TaskDescriptor &task, U32 lane, bool &hasWorkToRelease) const {
+    U32 count = task.signalCount;
+    U64 counter = counterAddress(launch, task.signals[lane % kMaxSignals]);
+    if (count != 0 && hasWorkToRelease) {
+      if (lane < kMaxSignals)
+        ptx::fenceAcquireReleaseGpu();
+      hasWorkToRelease = false;
+    }
+    if (lane < count)
+      ptx::incrementRelaxedGpu(counter);
+    // The next request overwrites this descriptor.
+    ptx::syncWarp();
   }
 
   /// Returns whether another step follows in this launch.
@@ -161,8 +177,6 @@ private:
   const LaunchParams &launch;
   WorkerState &state;
   char *shared;
-  U32 queueBegin;
-  U32 queueEnd;
   /// Which descriptor is the current task's. The other is being loaded.
   U32 slot = 0;
 };

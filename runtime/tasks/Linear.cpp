@@ -80,9 +80,7 @@ private:
       return std::nullopt;
     int64_t slots = takeInteger("ring_slots", 2, kMaxRingSlots);
     int64_t inFlight = takeInteger("ring_in_flight", 1, slots - 1);
-    return RingLayout{slots, takePowerOfTwo("ring_segment", slices * kStepBytes, 4096), inFlight,
-                      takeInteger("ring_in_flight_ahead", 1, inFlight),
-                      takePowerOfTwo("ring_loaders", 1, 4)};
+    return RingLayout{slots, takePowerOfTwo("ring_segment", slices * kStepBytes, 4096), inFlight};
   }
 
   void checkRounds(const LinearBodyLayout &body, const RingLayout &ring,

@@ -31,7 +31,7 @@ public:
 
   const std::optional<RingLayout> &ring() const { return sharedRing; }
   int64_t threads() const {
-    return device::kThreads + (sharedRing ? sharedRing->loaders * device::kWarpSize : 0);
+    return device::kThreads + (sharedRing ? device::kLoaderWarps * device::kWarpSize : 0);
   }
   /// The dynamic shared memory of a block: the ring, and the most that a task needs.
   int64_t sharedBytes() const;

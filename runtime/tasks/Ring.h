@@ -16,8 +16,6 @@ struct RingLayout {
   int64_t slots;
   int64_t segmentBytes;
   int64_t inFlight;
-  int64_t inFlightAhead;
-  int64_t loaders;
 
   bool operator==(const RingLayout &) const = default;
 
@@ -26,8 +24,8 @@ struct RingLayout {
 };
 
 inline std::string ringTypeName(const std::optional<RingLayout> &ring) {
-  return ring ? fmt::format("device::Ring<{}, {}, {}, {}, {}>", ring->slots, ring->segmentBytes,
-                            ring->inFlight, ring->inFlightAhead, ring->loaders)
+  return ring ? fmt::format("device::Ring<{}, {}, {}>", ring->slots, ring->segmentBytes,
+                            ring->inFlight)
               : "NoRing";
 }
 

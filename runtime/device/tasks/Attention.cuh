@@ -23,6 +23,7 @@ public:
     auto pages = inputs().findPages(0);
     inputs().requestCached(CachePart::Keys, 0, pages);
     inputs().requestCached(CachePart::Values, 0, pages);
+    inputs().prefetchConstants();
     if (mustWait && !context.awaitInputs())
       return false;
     inputs().prepareQueries();

@@ -61,6 +61,16 @@ public:
     ptx::commitCopies();
   }
 
+  /// The stream of weights has pushed these out of L2 since the last step.
+  MPK_DEVICE void prefetchConstants() const {
+    if (context.warp() != kCopyWarps)
+      return;
+    prefetchHead<typename Config::QueryNorm>(context.address(kQueryNorm));
+    prefetchHead<typename Config::KeyNorm>(context.address(kKeyNorm));
+    prefetchHead<typename Config::Rotary>(context.row(kRotary, block.endPosition - 1));
+    ptx::syncWarp();
+  }
+
   /// In decode, keys, values and queries fall to different warps.
   template <CachePart Part>
   MPK_DEVICE void appendNew(U32 tile) const {
@@ -156,6 +166,13 @@ private:
         head.pair[i][half] = loadElement<T>(row, index * Config::kHeadSize + dimension);
       });
     return head;
+  }
+
+  template <typename T>
+  MPK_DEVICE void prefetchHead(U64 head) const {
+    if constexpr (kPresent<T>)
+      if (U32 offset = context.lane() * 32; offset < Config::kHeadSize * T::kBytes)
+        ptx::prefetchToL2(head + offset);
   }
 
   /// Loads a head and applies its norm and rotary. All loads come first, to share one round trip.

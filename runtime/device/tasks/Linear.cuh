@@ -55,10 +55,8 @@ private:
         Inputs(context.afresh(), rows).fill(depth);
         ptx::syncBlock();
       }
-      if (isFirst && depth == 0) {
+      if (isFirst && depth == 0)
         context.mark(Mark::Streaming);
-        weights.beginStreaming(context);
-      }
       if (hasTile)
         multiplyChunk(sums, passColumn, depth);
     }

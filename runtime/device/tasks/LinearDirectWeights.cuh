@@ -25,8 +25,6 @@ public:
       request(step);
   }
 
-  MPK_DEVICE void beginStreaming(const TaskContext & /*context*/) const {}
-
   /// The stream runs on into the next pass, so memory stays busy through the reduction.
   MPK_DEVICE void beginRound(const TaskContext &context, U32 passColumn, U32 roundDepth) {
     if (roundDepth + Shape::kRoundDepth >= Config::kDepth)

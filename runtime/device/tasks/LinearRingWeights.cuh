@@ -42,12 +42,6 @@ public:
       take(context, columns.begin, 0);
   }
 
-  MPK_DEVICE void beginStreaming(const TaskContext &context) const {
-    if (context.thread == 0)
-      ptx::storeSharedRelaxedBlock(ringOf(context).streamingTask(), context.task.id);
-    ptx::syncWarp();
-  }
-
   MPK_DEVICE void beginRound(const TaskContext &context, U32 passColumn, U32 depth) const {
     if constexpr (Shape::kWide)
       Round(context, position, passColumn, depth).await();
@@ -96,21 +90,20 @@ private:
 
     MPK_DEVICE void await() const { ring.awaitFilled(positionOf(smaller(ownSlot(), slots - 1))); }
 
-    /// A row past the tile keeps stale values, which reach only sums that are never stored.
+    /// Lanes past the tile's last row repeat it, into sums that are never stored.
     MPK_DEVICE void read(U32 step, Words<4> (&halves)[2]) const {
-      U32 row = context.lane() / 4;
-      U32 column = Shape::tileOf(context) * Shape::kTileColumns + row;
-      bool exists =
-          Config::kDepth % Shape::kRoundDepth == 0 ||
-          depth + Shape::sliceOf(context) * Shape::kStepDepth + step * Shape::kCycleDepth <
-              Config::kDepth;
-      const char *source = ring.slot(positionOf(step / kStepsPerSlot)) + row * Ring::kPitch +
+      if (Config::kDepth % Shape::kRoundDepth != 0 &&
+          depth + Shape::sliceOf(context) * Shape::kStepDepth + step * Shape::kCycleDepth >=
+              Config::kDepth)
+        return;
+      U32 lastRow = columns - 1 - Shape::tileOf(context) * Shape::kTileColumns;
+      U32 upper = smaller(context.lane() / 4, lastRow);
+      U32 lower = Shape::kGated ? upper + 8 : smaller(context.lane() / 4 + 8, lastRow);
+      const char *source = ring.slot(positionOf(step / kStepsPerSlot)) +
                            Shape::sliceOf(context) * 64 + context.lane() % 4 * 16 +
                            step % kStepsPerSlot * kCycleBytes;
-#pragma unroll
-      for (U32 half = 0; half < 2; ++half)
-        if (exists && (Shape::kGated ? column : column + 8 * half) < columns)
-          halves[half] = *reinterpret_cast<const Words<4> *>(source + 8 * half * Ring::kPitch);
+      halves[0] = *reinterpret_cast<const Words<4> *>(source + upper * Ring::kPitch);
+      halves[1] = *reinterpret_cast<const Words<4> *>(source + lower * Ring::kPitch);
     }
 
     /// Returns the position of this warp's next round.

@@ -34,6 +34,7 @@ struct Case {
   std::string target;
   int64_t workers;
   bool precise;
+  test::Loads loads;
 };
 
 /// Every combination, or for each checkpoint and precision one that changes from case to case.
@@ -45,19 +46,21 @@ std::vector<Case> cases(bool all) {
       int index = 0;
       for (const char *target : {"h100", "a100"})
         for (int64_t workers : {int64_t(1), int64_t(7), findTarget(target).smCount})
-          if (all != (index++ == turn % 6))
-            list.push_back({checkpoint, target, workers, precise});
-      ++turn;
+          for (test::Loads loads : {test::Loads::Direct, test::Loads::Ring})
+            if (all != (index++ == turn % 12))
+              list.push_back({checkpoint, target, workers, precise, loads});
+      turn += 3;
     }
-    turn += 3;
+    ++turn;
   }
   return list;
 }
 
 std::string nameOf(const testing::TestParamInfo<Case> &info) {
   const Case &given = info.param;
-  std::string name = fmt::format("{}_{}_{}_{}", given.checkpoint, given.target, given.workers,
-                                 given.precise ? "precise" : "default");
+  std::string name =
+      fmt::format("{}_{}_{}_{}_{}", given.checkpoint, given.target, given.workers,
+                  given.precise ? "precise" : "default", testing::PrintToString(given.loads));
   std::ranges::replace(name, '-', '_');
   return name;
 }
@@ -71,9 +74,9 @@ TEST_P(Checkpoint, KeepsItsAccuracyPromise) {
     folder = test::externalCase("checkpoints/" + given.checkpoint.substr(kExternal.size()));
   if (!folder)
     GTEST_SKIP() << "the external cases are absent";
-  test::Rig rig(
-      *folder,
-      {.target = findTarget(given.target), .workers = given.workers, .precise = given.precise});
+  test::Rig rig(*folder, with(given.loads, {.target = findTarget(given.target),
+                                            .workers = given.workers,
+                                            .precise = given.precise}));
   cli::SelfTestResult result = cli::selfTest(rig.device, rig.artifact, *folder);
   EXPECT_EQ(result.problem, "") << "error " << result.error << ", allowed " << result.bound;
   RecordProperty("error", fmt::format("{:.2e}", result.error));

@@ -9,10 +9,12 @@
 #include "test/support/TestSupport.h"
 
 #include <gtest/gtest.h>
-#include <random>
+#include <nlohmann/json.hpp>
 
 namespace mpk {
 namespace {
+
+using test::Loads;
 
 /// Rounding each product's operands to bfloat16 costs about 0.3% an op.
 constexpr double kDefaultBound = 0.025;
@@ -23,17 +25,22 @@ JsonValue jsonOf(graph::ModelOp model) { return JsonValue::parse(writeJsonGraph(
 CompileOptions randomOptions(uint64_t seed) {
   std::mt19937_64 random(seed);
   auto pick = [&](std::vector<int64_t> values) { return values[random() % values.size()]; };
-  return {.target = builtInTargets()[random() % builtInTargets().size()],
-          .workers = pick({1, 2, 3, 7, 16, 58}),
-          .maxRows = pick({1, 8, 9, 24, 64, 64}),
-          .pageSize = pick({1, 5, 16, 256}),
-          .precise = seed % 2 == 0};
+  CompileOptions options{.target = builtInTargets()[random() % builtInTargets().size()],
+                         .workers = pick({1, 2, 3, 7, 16, 58}),
+                         .maxRows = pick({1, 8, 9, 24, 64, 64}),
+                         .pageSize = pick({1, 5, 16, 256}),
+                         .precise = seed % 2 == 0};
+  // The rest have the compiler's own choices, which is what most users get.
+  if (seed % 3 != 0)
+    options.tuning = test::randomTuning(random);
+  return options;
 }
 
 /// Accuracy at the most rows a step, and the same bits in steps of `otherChunk` on shuffled pages.
 /// Returns the largest logit.
 float expectRight(graph::ModelOp model, const CompileOptions &options, int64_t length,
                   size_t otherChunk) {
+  SCOPED_TRACE(toJson(options).dump());
   test::ScratchFolder folder;
   test::writeRandomWeights(model, 1, folder / "model.safetensors");
   test::Rig rig(jsonOf(model), folder.path(), options);
@@ -117,18 +124,24 @@ struct Shape {
   int length;
 };
 
-using Decoder = testing::TestWithParam<Shape>;
-
-TEST_P(Decoder, MatchesTheEvaluator) {
-  const Shape &shape = GetParam();
+JsonValue configOf(const Shape &shape) {
   std::string config = fmt::format(
       R"({{"model_type": "qwen3", "dtype": "{}", "hidden_size": {}, "intermediate_size": {},
            "num_attention_heads": {}, "num_key_value_heads": {}, "head_dim": {},
            "num_hidden_layers": 1, "vocab_size": 77, "max_position_embeddings": 4096}})",
       shape.dtype, shape.hidden, shape.intermediate, shape.heads, shape.kvHeads, shape.headSize);
+  return JsonValue::parse(config, "config");
+}
+
+Loads loadsOf(const Shape &shape) {
+  return test::loadsOf(test::lowered(configOf(shape), nullptr, shape.options).program());
+}
+
+void expectRight(const Shape &shape) {
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-  auto module = importCheckpoint(context, JsonValue::parse(config, "config"), nullptr);
-  expectRight(test::modelOf(*module), shape.options, shape.length, shape.length < 100 ? 7 : 17);
+  auto module = importCheckpoint(context, configOf(shape), nullptr);
+  expectRight(test::modelOf(*module), shape.options, shape.length,
+              std::min<int64_t>(shape.options.maxRows, shape.length < 100 ? 7 : 17));
 }
 
 const Shape kShapes[] = {
@@ -137,14 +150,85 @@ const Shape kShapes[] = {
     {"float16", 5123, 40, 2, 2, 24, {.target = findTarget("l4"), .workers = 3}, 73},
     {"bfloat16", 2560, 72, 4, 1, 40, {.workers = 9, .precise = true}, 73},
     {"float32", 3001, 33, 1, 1, 2, {.workers = 2, .precise = true}, 73},
-    // Splits that take several runs each, and more splits than one batch of the merge.
+    // Splits that take several runs each, and many splits to merge.
     {"bfloat16", 32, 32, 2, 1, 128, {.workers = 2}, 600},
     {"bfloat16", 32, 32, 1, 1, 256, {.workers = 20, .precise = true}, 700},
-    // So many heads that tasks need relay entries for their signals.
+    // So many heads that tasks need relay entries for their signals, and a queue is longer than
+    // what a loader reads at once.
     {"bfloat16", 48, 32, 40, 20, 8, {.workers = 4}, 40},
 };
 
-INSTANTIATE_TEST_SUITE_P(Odd, Decoder, testing::ValuesIn(kShapes));
+using Decoder = testing::TestWithParam<std::tuple<Shape, Loads>>;
+
+TEST_P(Decoder, MatchesTheEvaluator) {
+  auto [shape, loads] = GetParam();
+  shape.options = with(loads, shape.options);
+  expectRight(shape);
+}
+
+INSTANTIATE_TEST_SUITE_P(Odd, Decoder,
+                         testing::Combine(testing::ValuesIn(kShapes),
+                                          testing::Values(Loads::Direct)));
+INSTANTIATE_TEST_SUITE_P(Full, Decoder,
+                         testing::Combine(testing::ValuesIn(kShapes),
+                                          testing::Values(Loads::Ring)));
+
+const Shape kRingShapes[] = {
+    // A row is two slots and a step, which is no whole round. Tiles have tails, each task takes
+    // several passes, and a step takes many laps. 64 rows take several runs over the weights.
+    {"bfloat16", 1056, 150, 2, 1, 48, {.workers = 2, .precise = true}, 73},
+    // A row is longer than the ring, and is staged in chunks. The last pass has fewer tiles.
+    {"bfloat16", 88, 4640, 1, 1, 32, {.workers = 1, .maxRows = 24, .precise = true}, 33},
+    // Steps of 16 elements, and tasks of less than a tile.
+    {"float32", 528, 272, 2, 2, 8, {.workers = 40, .precise = true}, 21},
+    // Scaled activations, and no wide body.
+    {"float16", 1504, 96, 2, 1, 16, {.workers = 3, .maxRows = 8}, 11},
+};
+
+/// The shape, and a target with bulk copies or without.
+using RingDecoder = testing::TestWithParam<std::tuple<Shape, const char *>>;
+
+TEST_P(RingDecoder, MatchesTheEvaluator) {
+  auto [shape, target] = GetParam();
+  shape.options.target = findTarget(target);
+  shape.options = with(Loads::Ring, shape.options);
+  EXPECT_EQ(loadsOf(shape), Loads::Ring);
+  expectRight(shape);
+}
+
+INSTANTIATE_TEST_SUITE_P(Some, RingDecoder,
+                         testing::Values(std::tuple(kRingShapes[0], "h100"),
+                                         std::tuple(kRingShapes[1], "a100")));
+INSTANTIATE_TEST_SUITE_P(Full, RingDecoder,
+                         testing::Combine(testing::ValuesIn(kRingShapes),
+                                          testing::Values("h100", "a100", "l4")));
+
+/// Random graphs are too narrow to fill a slot.
+using RandomRing = testing::TestWithParam<int>;
+
+TEST_P(RandomRing, MatchesTheEvaluator) {
+  std::mt19937_64 random(GetParam());
+  int deep = 32 * static_cast<int>(1 + random() % 80);
+  int shallow = static_cast<int>(8 + random() % 150);
+  Shape shape{random() % 3 == 0 ? "float32" : "bfloat16",
+              deep,
+              shallow,
+              2,
+              1,
+              16,
+              randomOptions(GetParam()),
+              0};
+  if (random() % 2 == 0)
+    std::swap(shape.hidden, shape.intermediate);
+  shape.length = static_cast<int>(shape.options.maxRows) + 3;
+  // A small ring may have no room for enough slots, and is then left out.
+  do
+    shape.options.tuning = test::randomTuning(random);
+  while (loadsOf(shape) != Loads::Ring);
+  expectRight(shape);
+}
+
+INSTANTIATE_TEST_SUITE_P(Full, RandomRing, testing::Range(0, 40));
 
 } // namespace
 } // namespace mpk

@@ -15,10 +15,18 @@ using testing::ElementsAreArray;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-const test::Rig &rig() {
-  static const test::Rig shared(test::sourcePath("test/data/checkpoints/llama"), {.workers = 5});
-  return shared;
+using test::Loads;
+using Build = std::pair<std::string, Loads>;
+
+const test::Rig &rigOf(const Build &build) {
+  static std::map<Build, test::Rig> rigs;
+  return rigs
+      .try_emplace(build, test::sourcePath("test/data/checkpoints/llama"),
+                   with(build.second, {.target = findTarget(build.first), .workers = 5}))
+      .first->second;
 }
+
+const test::Rig &directRig() { return rigOf({"h100", Loads::Direct}); }
 
 GenerationRequest request(size_t promptLength = 5, int64_t maxTokens = 6) {
   std::vector<int32_t> prompt(promptLength);
@@ -26,14 +34,34 @@ GenerationRequest request(size_t promptLength = 5, int64_t maxTokens = 6) {
   return {.prompt = prompt, .maxTokens = maxTokens, .keepsLogits = true};
 }
 
-GenerationResult run(const GenerationRequest &request) {
-  Instance instance = rig().instance({.positions = request.positions()});
-  GenerationResult result = generate(instance, request);
-  EXPECT_EQ(instance.launches(), 1);
-  return result;
-}
+/// With a ring, a step has more weights than the ring holds. So at a fault, loaders are waiting for
+/// room, with copies in flight, and the virtual GPU refuses a block that hangs or leaves those.
+class Launches : public testing::TestWithParam<Build> {
+protected:
+  void SetUp() override { ASSERT_EQ(test::loadsOf(rig().artifact.program), GetParam().second); }
 
-TEST(TokenLoop, ThePrefillChunkChangesNoBit) {
+  static const test::Rig &rig() { return rigOf(GetParam()); }
+
+  static GenerationResult run(const GenerationRequest &request) {
+    Instance instance = rig().instance({.positions = request.positions()});
+    GenerationResult result = generate(instance, request);
+    EXPECT_EQ(instance.launches(), 1);
+    return result;
+  }
+};
+
+using TokenLoop = Launches;
+using NeverHang = Launches;
+
+const Build kSome[] = {{"h100", Loads::Direct}, {"h100", Loads::Ring}};
+const Build kOthers[] = {{"a100", Loads::Ring}};
+
+INSTANTIATE_TEST_SUITE_P(Some, TokenLoop, testing::ValuesIn(kSome));
+INSTANTIATE_TEST_SUITE_P(Some, NeverHang, testing::ValuesIn(kSome));
+INSTANTIATE_TEST_SUITE_P(Full, TokenLoop, testing::ValuesIn(kOthers));
+INSTANTIATE_TEST_SUITE_P(Full, NeverHang, testing::ValuesIn(kOthers));
+
+TEST_P(TokenLoop, ThePrefillChunkChangesNoBit) {
   for (size_t length : {63, 64, 65, 200}) {
     GenerationRequest chunked = request(length, 2);
     GenerationResult whole = run(chunked);
@@ -44,7 +72,14 @@ TEST(TokenLoop, ThePrefillChunkChangesNoBit) {
   }
 }
 
-TEST(TokenLoop, EndsWithAStopToken) {
+TEST_P(TokenLoop, TimedModeChangesNoBit) {
+  GenerationRequest asked = request(20);
+  Device device(Gpu::makeTimed(rig().artifact.program.options.target));
+  Instance timed(device, rig().artifact, rig().weights, {.positions = asked.positions()});
+  EXPECT_TRUE(generate(timed, asked).logits.values == run(asked).logits.values);
+}
+
+TEST_P(TokenLoop, EndsWithAStopToken) {
   std::vector<int32_t> all = run(request()).tokens;
   GenerationRequest stopping = request();
   // More than one for each thread.
@@ -56,7 +91,7 @@ TEST(TokenLoop, EndsWithAStopToken) {
   EXPECT_EQ(result.logits.shape[0], std::ssize(result.tokens));
 }
 
-TEST(TokenLoop, StreamsWhileTheKernelRuns) {
+TEST_P(TokenLoop, StreamsWhileTheKernelRuns) {
   GenerationRequest longer = request(5, 60);
   Instance instance = rig().instance({.positions = longer.positions()});
   std::vector<int32_t> streamed;
@@ -69,7 +104,7 @@ TEST(TokenLoop, StreamsWhileTheKernelRuns) {
   EXPECT_TRUE(sawItRunning);
 }
 
-TEST(TokenLoop, ResumesAfterLeavingForAWatchdog) {
+TEST_P(TokenLoop, ResumesAfterLeavingForAWatchdog) {
   Device device(Gpu::makeVirtual(rig().artifact.program.options.target, vgpu::Checking(),
                                  /*hasWatchdog=*/true));
   GenerationRequest sliced = request(70, 4);
@@ -79,7 +114,7 @@ TEST(TokenLoop, ResumesAfterLeavingForAWatchdog) {
   EXPECT_EQ(instance.launches(), 5);
 }
 
-TEST(TokenLoop, AThrowingCallerLeavesTheInstanceUsable) {
+TEST_P(TokenLoop, AThrowingCallerLeavesTheInstanceUsable) {
   GenerationRequest endless = request(5, 1000);
   Instance instance = rig().instance({.positions = endless.positions()});
   EXPECT_THROW(generate(instance, endless, [](int32_t) { throw std::logic_error("gone"); }),
@@ -87,7 +122,7 @@ TEST(TokenLoop, AThrowingCallerLeavesTheInstanceUsable) {
   EXPECT_EQ(generate(instance, request()).tokens, run(request()).tokens);
 }
 
-TEST(NeverHang, AnyLostSignalEndsInAnErrorThatStaysUntilReset) {
+TEST_P(NeverHang, AnyLostSignalEndsInAnErrorThatStaysUntilReset) {
   // Past attention's first run, so that the tasks which can be idle wait too.
   constexpr int64_t kPosition = 256;
   const Program &program = rig().artifact.program;
@@ -106,7 +141,7 @@ TEST(NeverHang, AnyLostSignalEndsInAnErrorThatStaysUntilReset) {
   }
 }
 
-TEST(NeverHang, TheFirstWaitToFailIsNamed) {
+TEST_P(NeverHang, TheFirstWaitToFailIsNamed) {
   const Program &program = rig().artifact.program;
   Instance instance = rig().instance({.positions = 1, .waitLimit = std::chrono::milliseconds(1)});
   instance.loseSignal(0);
@@ -114,7 +149,7 @@ TEST(NeverHang, TheFirstWaitToFailIsNamed) {
               ThrowsMessage<Failure>(HasSubstr("event '" + program.events[0] + "', and 1 of")));
 }
 
-TEST(NeverHang, CountersWrapAround) {
+TEST_P(NeverHang, CountersWrapAround) {
   GenerationResult expected = run(request());
   Instance instance = rig().instance({.positions = request().positions()});
   // The step count itself wraps, and then the counters of 2 to 5 signallers do, at 2^31 and 2^32.
@@ -125,7 +160,7 @@ TEST(NeverHang, CountersWrapAround) {
     }
 }
 
-TEST(NeverHang, AnInterruptStopsTheKernel) {
+TEST_P(NeverHang, AnInterruptStopsTheKernel) {
   std::atomic<bool> interrupted = false;
   GenerationRequest endless = request(5, 1000);
   endless.interrupted = &interrupted;
@@ -133,28 +168,22 @@ TEST(NeverHang, AnInterruptStopsTheKernel) {
   EXPECT_THAT([&] { generate(instance, endless, [&](int32_t) { interrupted = true; }); },
               ThrowsMessage<Failure>(HasSubstr("interrupted")));
   EXPECT_LT(instance.readStep().lastPosition, 1000);
+  EXPECT_TRUE(generate(instance, request()).logits.values == run(request()).logits.values);
 }
 
 TEST(Instance, AnUnsafeArtifactIsNeverLaunched) {
-  Artifact unsafe = rig().artifact;
+  Artifact unsafe = directRig().artifact;
   std::ranges::find_if(unsafe.program.tasks, [](const Task &task) {
     return !task.waits.empty();
   })->waits.clear();
-  EXPECT_THAT([&] { Instance(rig().device, unsafe, rig().weights, {.positions = 8}); },
+  EXPECT_THAT([&] { Instance(directRig().device, unsafe, directRig().weights, {.positions = 8}); },
               ThrowsMessage<Failure>(HasSubstr("race")));
-}
-
-TEST(Instance, TimedModeChangesNoBit) {
-  GenerationRequest asked = request(20);
-  Device device(Gpu::makeTimed(rig().artifact.program.options.target));
-  Instance timed(device, rig().artifact, rig().weights, {.positions = asked.positions()});
-  EXPECT_TRUE(generate(timed, asked).logits.values == run(asked).logits.values);
 }
 
 TEST(Instance, RefusesAGpuThatDoesNotFit) {
   auto bindOn = [](const Target &target) {
     Device device(Gpu::makeVirtual(target));
-    Instance(device, rig().artifact, rig().weights, {.positions = 8});
+    Instance(device, directRig().artifact, directRig().weights, {.positions = 8});
   };
   auto refusalOn = [&](const Target &target) { return test::refusal([&] { bindOn(target); }); };
   EXPECT_THAT(refusalOn({"few", 90, 4, 232448, 1 << 30}), HasSubstr("4 SMs"));
@@ -165,9 +194,9 @@ TEST(Instance, RefusesAGpuThatDoesNotFit) {
 }
 
 TEST(Instance, RefusesWhatTheProofDoesNotCover) {
-  EXPECT_THAT(test::refusal([] { rig().instance({.positions = 32, .pages = {1, 1}}); }),
+  EXPECT_THAT(test::refusal([] { directRig().instance({.positions = 32, .pages = {1, 1}}); }),
               HasSubstr("each of 2 pages once"));
-  Instance instance = rig().instance({.positions = 8});
+  Instance instance = directRig().instance({.positions = 8});
   auto refusalOf = [&](std::vector<int32_t> tokens, int64_t position) {
     return test::refusal([&] { instance.score(tokens, position, tokens.size()); });
   };
@@ -181,7 +210,7 @@ TEST(Instance, RefusesWhatTheProofDoesNotCover) {
 }
 
 TEST(Queues, LongListsSpillIntoRelaysInOrder) {
-  Artifact artifact = rig().artifact;
+  Artifact artifact = directRig().artifact;
   Operations operations = proveRunnable(artifact.program);
   Task &task = artifact.program.tasks.front();
   task.waits.clear();

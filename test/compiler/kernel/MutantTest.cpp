@@ -14,6 +14,7 @@
 namespace mpk {
 namespace {
 
+using test::Loads;
 using testing::AllOf;
 using testing::HasSubstr;
 
@@ -37,17 +38,18 @@ constexpr const char *kGraph = R"({
     {"name": "y", "op": "linear", "input": "a", "weight": "head"}],
   "outputs": {"logits": "y"}})";
 
-const test::Rig &rig() {
+/// With the ring, a step takes several laps.
+const test::Rig &rig(Loads loads = Loads::Direct, int64_t arch = 90) {
   static const test::ScratchFolder folder;
-  static const test::Rig shared = [] {
-    JsonValue graph = JsonValue::parse(kGraph, "graph");
+  static std::map<std::pair<Loads, int64_t>, test::Rig> rigs;
+  JsonValue graph = JsonValue::parse(kGraph, "graph");
+  if (rigs.empty()) {
     mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
     test::writeRandomWeights(test::modelOf(*readJsonGraph(context, graph, nullptr)), 1,
                              folder / "model.safetensors");
-    return test::Rig(graph, folder.path(), {.target = {"small", 90, 2, 101376, 1 << 30}},
-                     std::nullopt);
-  }();
-  return shared;
+  }
+  CompileOptions options = with(loads, {.target = {"small", arch, 2, 101376, 1 << 30}});
+  return rigs.try_emplace({loads, arch}, graph, folder.path(), options, std::nullopt).first->second;
 }
 
 /// What checked mode reports of a run that has every kind of step and an abort, or nothing.
@@ -82,7 +84,7 @@ enum class Caught { None, Some, All };
 Caught expectationFor(const std::string &site) {
   static const std::map<std::string, Caught> exceptions = {
       {"Attention.cuh weigh: drop bar.warp.sync", Caught::All},
-      {"Worker.cuh runQueue #2: drop bar.warp.sync", Caught::All},
+      {"Worker.cuh signal: drop bar.warp.sync", Caught::All},
       {"TaskContext.cuh awaitInputs: drop bar.red", Caught::Some},
       {"TokenLoop.cuh isStopToken: drop bar.red", Caught::None},
       {"Worker.cuh run: drop cp.async wait", Caught::None},
@@ -94,8 +96,7 @@ Caught expectationFor(const std::string &site) {
   return site.starts_with("Events.cuh") ? Caught::Some : Caught::All;
 }
 
-std::string reportOf(const test::Mutant &mutant) {
-  Artifact artifact = rig().artifact;
+std::string reportOf(const test::Mutant &mutant, Artifact artifact = rig().artifact) {
   artifact.kernel.ptx = mutant.applyTo(artifact.kernel.ptx);
   std::string report = reportOf(artifact, 0);
   if (report.empty())
@@ -133,10 +134,32 @@ void testMutants(bool thoseThatSurvive) {
 TEST(Mutants, AreCaught) { testMutants(false); }
 TEST(FullMutants, SurviveOnlyWhereTheManualSaysWhy) { testMutants(true); }
 
+/// With `cp.async` and with bulk copies.
+using RingMutants = testing::TestWithParam<int64_t>;
+
+TEST_P(RingMutants, AreCaught) {
+  const Artifact &artifact = rig(Loads::Ring, GetParam()).artifact;
+  ASSERT_EQ(test::loadsOf(artifact.program), Loads::Ring);
+  for (uint64_t seed = 0; seed < 4; ++seed)
+    EXPECT_EQ(reportOf(artifact, seed), "");
+
+  std::map<std::string, bool> caught = {{"Ring.cuh awaitFilled: skip mbarrier wait", false},
+                                        {"Loader.cuh awaitRoom: skip mbarrier wait", false},
+                                        {"Worker.cuh start: drop bar.red", false}};
+  if (GetParam() >= 90)
+    caught["Loader.cuh fill: drop fence"] = false;
+  for (const test::Mutant &mutant : test::findMutants(artifact.kernel.ptx))
+    if (auto site = caught.find(mutant.site); site != caught.end() && !site->second)
+      site->second = !reportOf(mutant, artifact).empty();
+  EXPECT_THAT(caught, testing::Each(testing::Pair(testing::_, true)));
+}
+
+INSTANTIATE_TEST_SUITE_P(Both, RingMutants, testing::Values(80, 90));
+
 TEST(Reports, ARaceNamesBothTasksTheBufferAndTheSourceLines) {
   std::vector<test::Mutant> mutants = test::findMutants(rig().artifact.kernel.ptx);
-  std::string report = reportOf(
-      *std::ranges::find(mutants, "Worker.cuh runQueue: relax release", &test::Mutant::site));
+  std::string report =
+      reportOf(*std::ranges::find(mutants, "Worker.cuh signal: drop fence", &test::Mutant::site));
   EXPECT_THAT(report, AllOf(HasSubstr("race: a read of"), HasSubstr("'embedding.output', row 0"),
                             HasSubstr("task 'embedding#0'"), HasSubstr("Embedding.cuh:"),
                             HasSubstr("made by task '"), HasSubstr("LinearInputs.cuh:"),
@@ -174,7 +197,7 @@ TEST(Regions, ATaskMayNotLeaveThem) {
 TEST(Regions, ATaskMaySignalOnlyItsOwnEvents) {
   std::vector<test::Mutant> mutants = test::findMutants(rig().artifact.kernel.ptx);
   test::Mutant stray =
-      *std::ranges::find(mutants, "Worker.cuh runQueue: drop signal", &test::Mutant::site);
+      *std::ranges::find(mutants, "Worker.cuh signal: drop signal", &test::Mutant::site);
   stray.site.clear();
   stray.before = "\\]";
   stray.after = "+128]";

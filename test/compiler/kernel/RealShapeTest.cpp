@@ -9,12 +9,13 @@
 namespace mpk {
 namespace {
 
-using ModelAndTarget = std::tuple<std::string, std::string>;
+using test::Loads;
+using Build = std::tuple<std::string, std::string, Loads>;
 using testing::Combine;
 using testing::Values;
 
 TEST(Shapes, AgreeWithThePublicConfigs) {
-  for (std::string name : {"Qwen2.5-0.5B", "Llama-3.2-1B", "Qwen3-8B"}) {
+  for (std::string name : {"Qwen2.5-0.5B", "Llama-3.2-1B", "Qwen3-0.6B", "Qwen3-8B"}) {
     auto file = test::externalCase("configs/" + name + ".json");
     if (!file)
       GTEST_SKIP() << "the external cases are absent";
@@ -56,13 +57,15 @@ TEST(Schedule, HasFiveDependencyPointsALayerAndEvenBytes) {
   EXPECT_LT(program.arenaBytes(), 2 * unshared / kLayers);
 }
 
-using Kernels = testing::TestWithParam<ModelAndTarget>;
+using Kernels = testing::TestWithParam<Build>;
 
 TEST_P(Kernels, HaveNoSpillsStackOrCalls) {
-  auto [model, target] = GetParam();
-  Kernel kernel = test::lowered(test::realConfig(model), nullptr, {.target = findTarget(target)})
-                      .build()
-                      .kernel;
+  auto [model, target, loads] = GetParam();
+  Artifact artifact =
+      test::lowered(test::realConfig(model), nullptr, with(loads, {.target = findTarget(target)}))
+          .build();
+  EXPECT_EQ(test::loadsOf(artifact.program), loads);
+  const Kernel &kernel = artifact.kernel;
   EXPECT_EQ(kernel.resources.spillBytes, 0);
   EXPECT_EQ(kernel.resources.stackBytes, 0);
   EXPECT_GT(kernel.resources.registers, 32);
@@ -74,9 +77,21 @@ TEST_P(Kernels, HaveNoSpillsStackOrCalls) {
   EXPECT_NE(kernel.ptx.find("mma.sync.aligned.m16n8k16"), std::string::npos);
 }
 
-INSTANTIATE_TEST_SUITE_P(EachArchitecture, Kernels,
-                         Combine(Values("qwen2.5-0.5b", "llama-3.2-1b", "qwen3-8b"),
-                                 Values("a100", "l4", "h100", "b200", "rtx5090")));
+/// Every model on an H100 and on one other architecture, in both ways; or all the rest.
+std::vector<Build> builds(bool rest) {
+  const std::array models = {"qwen2.5-0.5b", "llama-3.2-1b", "qwen3-0.6b", "qwen3-8b"};
+  const std::array targets = {"h100", "l4", "rtx5090", "b200", "a100"};
+  std::vector<Build> list;
+  for (size_t model = 0; model < models.size(); ++model)
+    for (size_t target = 0; target < targets.size(); ++target)
+      for (Loads loads : {Loads::Direct, Loads::Ring})
+        if (rest != (target == 0 || target == model + 1))
+          list.emplace_back(models[model], targets[target], loads);
+  return list;
+}
+
+INSTANTIATE_TEST_SUITE_P(Some, Kernels, testing::ValuesIn(builds(false)));
+INSTANTIATE_TEST_SUITE_P(Full, Kernels, testing::ValuesIn(builds(true)));
 
 /// Has test/reference/wide_cut.py make a cut, once.
 const std::filesystem::path &wideCut(const std::string &model, const std::string &python) {
@@ -91,18 +106,18 @@ const std::filesystem::path &wideCut(const std::string &model, const std::string
   return entry->second.path();
 }
 
-using WideCuts = testing::TestWithParam<ModelAndTarget>;
+using WideCuts = testing::TestWithParam<Build>;
 
 TEST_P(WideCuts, MatchTransformersWithTheSameBitsAtEveryRowCount) {
   const char *python = std::getenv("MPK_REFERENCE_PYTHON");
   if (!python)
     GTEST_SKIP() << "MPK_REFERENCE_PYTHON does not name a Python with transformers";
   constexpr int64_t kCached = 4096;
-  auto [model, target] = GetParam();
+  auto [model, target, loads] = GetParam();
   const std::filesystem::path &folder = wideCut(model, python);
   JsonValue expected = JsonValue::load(folder / "expected.json");
   std::vector<int32_t> ids = cli::idsOf(expected.at("ids"));
-  test::Rig rig(folder, {.target = findTarget(target)}, std::nullopt);
+  test::Rig rig(folder, with(loads, {.target = findTarget(target)}), std::nullopt);
   WeightStore cache = WeightStore::open(folder / "cache.safetensors");
 
   auto score = [&](size_t rows, size_t chunk) {
@@ -129,7 +144,8 @@ TEST_P(WideCuts, MatchTransformersWithTheSameBitsAtEveryRowCount) {
 
 INSTANTIATE_TEST_SUITE_P(Full, WideCuts,
                          Combine(Values("qwen3-8b", "llama-3.2-1b"),
-                                 Values("h100", "l4", "rtx5090")));
+                                 Values("h100", "l4", "rtx5090"),
+                                 Values(Loads::Direct, Loads::Ring)));
 
 } // namespace
 } // namespace mpk

@@ -1,8 +1,29 @@
 #include "test/compiler/kernel/Rig.h"
 
+#include "runtime/tasks/Operations.h"
 #include "test/support/TestSupport.h"
 
 namespace mpk::test {
+
+std::ostream &operator<<(std::ostream &stream, Loads loads) {
+  return stream << (loads == Loads::Ring ? "ring" : "direct");
+}
+
+CompileOptions with(Loads loads, CompileOptions options) {
+  options.tuning.set("ring_kib", loads == Loads::Ring ? 128 : 0);
+  return options;
+}
+
+Loads loadsOf(const Program &program) {
+  return Operations(program).ring() ? Loads::Ring : Loads::Direct;
+}
+
+Tuning randomTuning(std::mt19937_64 &random) {
+  Tuning tuning;
+  for (const Choice &choice : allChoices())
+    tuning.set(choice.name, choice.values[random() % choice.values.size()]);
+  return tuning;
+}
 
 Compilation lowered(const JsonValue &model, const WeightStore *weights,
                     const CompileOptions &options) {

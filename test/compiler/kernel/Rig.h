@@ -5,7 +5,20 @@
 #include "runtime/host/Generate.h"
 #include "tools/mpkc/SelfTest.h"
 
+#include <random>
+
 namespace mpk::test {
+
+/// How a kernel loads its weights. Tests name it, since the default depends on the target.
+enum class Loads { Direct, Ring };
+
+std::ostream &operator<<(std::ostream &stream, Loads loads);
+CompileOptions with(Loads loads, CompileOptions options);
+/// A kernel that may have a ring has none if no weight suits one.
+Loads loadsOf(const Program &program);
+
+/// A value for every choice.
+Tuning randomTuning(std::mt19937_64 &random);
 
 /// `weights` is null for a config alone.
 Compilation lowered(const JsonValue &model, const WeightStore *weights,

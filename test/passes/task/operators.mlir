@@ -221,7 +221,7 @@ task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
   %x = task.buffer "x" scratch : memref<8x16xf32>
   %y = task.buffer "y" scratch : memref<8x16xf32>
   %w = task.buffer "w" weight : memref<16x16xbf16>
-  // expected-error @+1 {{it needs 140288 bytes of shared memory, and t has 99280 for a task}}
+  // expected-error @+1 {{it needs 140288 bytes of shared memory, and t has 99200 for a task}}
   %op = task.operator "op" linear(input = %x, weight = %w, output = %y) {slices = 4, steps_ahead = 2, chunk = 8192}
 }
 

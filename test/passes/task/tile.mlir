@@ -15,7 +15,7 @@
 // CHECK: "attention.0.key_cache" cache : memref<2x32xbf16>
 // Its only user would round it to bf16 anyway.
 // CHECK: "attention.0.output" scratch : memref<16x128xbf16>
-// CHECK: attention({{.*}}) {queries = 32 : i64, run = 256 : i64, scale = 2.500000e-01 : f32, splits = 2 : i64, tile = 128 : i64}
+// CHECK: attention({{.*}}) {queries = 32 : i64, run = 256 : i64, scale = 2.500000e-01 : f32, splits = 2 : i64, tile = 256 : i64}
 // CHECK-COUNT-4: task.run %attention.0[
 // CHECK-COUNT-4: task.run %attention.0.merge[
 // CHECK: "head.output" output : memref<16x1001xf32>

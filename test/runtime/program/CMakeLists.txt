@@ -1,1 +1,2 @@
 mpk_test(TargetTest SOURCES TargetTest.cpp LINKS MpkProgram)
+mpk_test(TuningTest SOURCES TuningTest.cpp LINKS MpkProgram)

@@ -121,3 +121,43 @@ def test_lowered_ir_refuses_other_options(mpkc, llama, tmp_path):
 def test_errors_in_ir_have_their_line(mpkc, tmp_path):
     (tmp_path / "a.mlir").write_text("\ngraph.model context 8 {\n  graph.nothing\n}\n")
     assert "a.mlir:3:3: " in mpkc.refusal("inspect", tmp_path / "a.mlir")
+
+
+def tuning_file(folder, **choices):
+    path = folder / "tuning.json"
+    path.write_text(json.dumps({"format": "mpk.tuning", "version": 1, "choices": choices}))
+    return path
+
+
+@pytest.mark.parametrize("ring_kib", [0, 128])
+def test_a_tuning_survives_in_task_ir_and_in_an_artifact(mpkc, llama, tmp_path, ring_kib):
+    def task_ir(*arguments):
+        return mpkc("compile", *arguments, "--emit", "task-ir", "-o", "-").stdout
+
+    tuning = ["--tuning", tuning_file(tmp_path, ring_kib=ring_kib, steps_ahead=2)]
+    ir = task_ir(llama, *OPTIONS, *tuning)
+    assert f"tuning {{ring_kib = {ring_kib} : i64, steps_ahead = 2 : i64}}" in ir
+    assert ("ring_slots" in ir) == (ring_kib != 0)
+    (tmp_path / "a.mlir").write_text(ir)
+    mpkc("compile", tmp_path / "a.mlir", "-o", tmp_path / "a.mpk")
+    assert task_ir(tmp_path / "a.mpk") == ir
+    retargeted = ["--target", "a100", "--precise"]
+    assert task_ir(tmp_path / "a.mpk", *retargeted) == task_ir(llama, *retargeted, *tuning)
+
+    # Another file replaces all of the choices.
+    other = ["--tuning", tuning_file(tmp_path, ring_kib=128 - ring_kib)]
+    assert task_ir(tmp_path / "a.mpk", *other) == task_ir(llama, *OPTIONS, *other)
+    assert "already lowered" in mpkc.refusal("inspect", tmp_path / "a.mlir", *other)
+
+
+def test_a_bad_tuning_file_is_named(mpkc, llama, tmp_path):
+    inspect = ["inspect", llama, "--tuning"]
+    message = mpkc.refusal(*inspect, tuning_file(tmp_path, ring_kib=7))
+    assert "tuning.json: choices.ring_kib: 'ring_kib' is 7; expected one of 0, " in message
+    assert "config.json" in mpkc.refusal(*inspect, llama / "config.json")
+    assert "absent.json" in mpkc.refusal(*inspect, tmp_path / "absent.json")
+
+
+def test_a_tuning_file_is_not_overwritten(mpkc, llama, tmp_path):
+    file = tuning_file(tmp_path, ring_kib=0)
+    assert "would destroy" in mpkc.refusal("compile", llama, "--tuning", file, "-o", file)

@@ -28,3 +28,10 @@ def test_an_artifact_of_another_abi_is_migrated_in_place(mpkc, tmp_path):
 
 def test_a_stored_schedule_is_still_judged(mpkc):
     assert mpkc.json("verify", STORED / "schedule-1.json")["verdict"] == "safe"
+
+
+def test_a_stored_tuning_still_applies(mpkc, llama, expected):
+    tuned = [llama, "--tuning", STORED / "tuning-1.json", "--workers", 3, "--precise"]
+    assert "ring_slots" in mpkc("compile", *tuned, "--emit", "task-ir", "-o", "-").stdout
+    request = ["--ids", expected["ids"], "-n", 4, "--sanitize"]
+    assert mpkc.json("run", *tuned, *request)["tokens"] == expected["tokens"][:4]

@@ -1,0 +1,15 @@
+#ifndef MPK_PASSES_TASK_ATTENTIONTUNING_H
+#define MPK_PASSES_TASK_ATTENTIONTUNING_H
+
+#include "runtime/program/CompileOptions.h"
+#include "runtime/tasks/Attention.h"
+
+namespace mpk {
+
+/// `maxRows` decides nothing that orders a sum.
+AttentionLayout tuneAttention(ElementType cache, int64_t headSize, int64_t kvHeads, int64_t group,
+                              const CompileOptions &options);
+
+} // namespace mpk
+
+#endif

@@ -1,0 +1,30 @@
+#ifndef MPK_PASSES_TASK_LINEARTUNING_H
+#define MPK_PASSES_TASK_LINEARTUNING_H
+
+#include "runtime/tasks/Operation.h"
+
+#include <span>
+
+namespace mpk {
+
+struct LinearProblem {
+  ElementType weight;
+  int64_t depth;
+  int64_t width;
+  bool isGated;
+  bool isNormed;
+};
+
+struct LinearChoice {
+  int64_t tasks;
+  std::map<std::string, Parameter> parameters;
+};
+
+/// Shares the workers among linear operators that run at the same time. `maxRows` decides nothing
+/// that orders a sum.
+std::vector<LinearChoice> tuneLinears(std::span<const LinearProblem> wave,
+                                      const CompileOptions &options);
+
+} // namespace mpk
+
+#endif

@@ -1,0 +1,65 @@
+#include "passes/task/SharedMemory.h"
+
+#include "runtime/support/Arithmetic.h"
+#include "runtime/tasks/Operations.h"
+
+#include <algorithm>
+
+namespace mpk {
+namespace {
+
+constexpr int64_t kRingKib = 144;
+constexpr int64_t kSegmentBytes = 1024;
+/// Enough to keep memory busy. Any more only makes each hand-over wait longer.
+constexpr int64_t kInFlightNanoseconds = 1300;
+constexpr int64_t kFewestInFlightBytes = 32 << 10;
+
+/// Shared memory comes out of L1, which holds direct loads in flight.
+constexpr int64_t kMostTaskBytes = 128 << 10;
+
+/// Enough for the smallest layout of any task.
+int64_t fewestTaskBytes(const CompileOptions &options, int64_t segmentBytes) {
+  constexpr int64_t kAttentionBytes = 44 << 10;
+  constexpr int64_t kSumsAndScalesBytes = 24 << 10;
+  int64_t stagedRows = 2 * int64_t(device::kRowTile) * (options.precise ? 3 : 1);
+  int64_t stagedPitch = segmentBytes + 64;
+  return std::max(kAttentionBytes, stagedRows * stagedPitch + kSumsAndScalesBytes);
+}
+
+/// Only a large ring that bulk copies fill has been seen to pay on a card.
+int64_t defaultRingKib(const Target &target) {
+  return target.arch >= 90 && target.sharedBytes >= (kRingKib + 64) << 10 ? kRingKib : 0;
+}
+
+int64_t inFlightBytes(const CompileOptions &options) {
+  if (std::optional<int64_t> kib = options.tuning.find("ring_in_flight_kib"))
+    return *kib << 10;
+  const Target &target = options.target;
+  return std::max(kFewestInFlightBytes,
+                  target.gigabytesPerSecond * kInFlightNanoseconds / target.smCount);
+}
+
+} // namespace
+
+std::optional<RingLayout> tuneRing(const CompileOptions &options) {
+  const Tuning &tuning = options.tuning;
+  RingLayout ring{.slots = 0,
+                  .segmentBytes = tuning.find("ring_segment").value_or(kSegmentBytes),
+                  .inFlight = 0};
+  int64_t bytes =
+      std::min(tuning.find("ring_kib").value_or(defaultRingKib(options.target)) << 10,
+               taskSharedLimit(options.target) - fewestTaskBytes(options, ring.segmentBytes));
+  ring.slots = std::min((bytes - ring.sharedBytes()) / ring.slotBytes(), kMaxRingSlots);
+
+  ring.inFlight =
+      std::min(divideUp(inFlightBytes(options), 16 * ring.segmentBytes), ring.slots - 2);
+  return ring.inFlight > 0 ? std::optional(ring) : std::nullopt;
+}
+
+int64_t taskSharedBudget(const CompileOptions &options) {
+  std::optional<RingLayout> ring = tuneRing(options);
+  return std::min(kMostTaskBytes,
+                  taskSharedLimit(options.target) - (ring ? ring->sharedBytes() : 0));
+}
+
+} // namespace mpk
