@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Measures the figures of docs/benchmarks.md on this machine."""
+"""Takes the figures of docs/benchmarks.md that need no GPU."""
 
 import argparse
+import json
 import os
 import statistics
 import subprocess
@@ -15,21 +16,34 @@ ROOT = Path(__file__).parents[1]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REPEATS = 3
 SHORT, LONG, CHECKED = 1, 17, 4
+# The model, and further arguments of `mpkc bench`.
+WORKLOADS = [
+    ("llama-3.2-1b", "--target h100 --context 128 --baseline"),
+    ("qwen3-0.6b", "--target h100 --context 1024 --baseline"),
+    ("llama-3.2-1b", "--target h100 --context 128 --batch 8"),
+    ("llama-3.2-1b", "--target h100 --context 16384"),
+    ("llama-3.2-1b", "--target a100 --context 128"),
+    ("llama-3.2-1b", "--target l4 --context 128"),
+    ("qwen3-8b", "--target h100 --context 1024"),
+]
 
 
 @dataclass
 class Cost:
     seconds: float
     mebibytes: float
+    output: bytes = b""
 
 
 def measure_once(command: list[str]) -> Cost:
     start = time.monotonic()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        sys.exit(f"benchmark: failed: {' '.join(command)}")
-    return Cost(time.monotonic() - start, usage.ru_maxrss / 1024)
+    with tempfile.TemporaryFile() as output:
+        process = subprocess.Popen(command, stdout=output)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status != 0:
+            sys.exit(f"benchmark: failed: {' '.join(command)}")
+        output.seek(0)
+        return Cost(time.monotonic() - start, usage.ru_maxrss / 1024, output.read())
 
 
 def measure(*command: object) -> Cost:
@@ -37,10 +51,20 @@ def measure(*command: object) -> Cost:
     return Cost(statistics.median(c.seconds for c in costs), max(c.mebibytes for c in costs))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--mpkc", type=Path, default=ROOT / "build/bin/mpkc")
-    mpkc = parser.parse_args().mpkc
+def model_steps(mpkc: Path) -> None:
+    for model, options in WORKLOADS:
+        command = [str(mpkc), "bench", str(ROOT / f"models/shapes/{model}.json"), *options.split()]
+        cost = measure_once([*command, "--device", "virtual", "--json"])
+        found = json.loads(cost.output)
+        times = [key for key in found if key.endswith("_us") and found[key] is not None]
+        print(
+            f"{model} {options}: {', '.join(f'{key} {found[key]:.0f}' for key in times)} "
+            f"(modelled), in {cost.seconds:.0f} s and {cost.mebibytes:.0f} MiB (measured)",
+            flush=True,
+        )
+
+
+def measure_host(mpkc: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         artifact = Path(folder) / "model.mpk"
         to_artifact = ["--target", "h100", "-o", str(artifact)]
@@ -63,6 +87,15 @@ def main() -> None:
             f"Its first {CHECKED} tokens with --sanitize: {checked.seconds / plain.seconds:.1f} "
             f"times as long, {checked.mebibytes:.0f} MiB (measured)"
         )
+
+
+def main() -> None:
+    parts = {"host": measure_host, "steps": model_steps}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts, help="what mpkc costs, or modelled decode steps")
+    parser.add_argument("--mpkc", type=Path, default=ROOT / "build/bin/mpkc")
+    arguments = parser.parse_args()
+    parts[arguments.part](arguments.mpkc)
 
 
 if __name__ == "__main__":
