@@ -1,6 +1,7 @@
 #include "runtime/vgpu/check/Knowledge.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace mpk::vgpu {
 
@@ -58,13 +59,33 @@ template <typename Child>
 std::array<Shared<Child>, kFanOut> joined(const std::array<Shared<Child>, kFanOut> &a,
                                           const std::array<Shared<Child>, kFanOut> &b);
 
+/// Many warps and blocks learn the same news, so most joins repeat a recent one. An entry keeps its
+/// nodes alive, so that no others can have their addresses.
+template <typename Node>
+struct RecentJoin {
+  Shared<Node> a;
+  Shared<Node> b;
+  Shared<Node> both;
+
+  static RecentJoin &placeFor(const Node *a, const Node *b) {
+    constexpr int kBits = 13;
+    constexpr U64 kMix = 0x9e3779b97f4a7c15;
+    thread_local std::vector<RecentJoin> table(1 << kBits);
+    return table[(std::bit_cast<U64>(a) * kMix + std::bit_cast<U64>(b)) * kMix >> (64 - kBits)];
+  }
+};
+
 /// One of the two if it knows all that the other does, so that they go on being shared.
 template <typename Node>
 Shared<Node> joined(const Shared<Node> &a, const Shared<Node> &b) {
   if (!a || !b || a == b)
     return a ? a : b;
-  Node both = joined(*a, *b);
-  return both == *b ? b : both == *a ? a : std::make_shared<Node>(std::move(both));
+  RecentJoin<Node> &recent = RecentJoin<Node>::placeFor(a.get(), b.get());
+  if (recent.a != a || recent.b != b) {
+    Node both = joined(*a, *b);
+    recent = {a, b, both == *b ? b : both == *a ? a : std::make_shared<Node>(std::move(both))};
+  }
+  return recent.both;
 }
 
 template <typename Child>
