@@ -17,7 +17,7 @@ constexpr int64_t kVersion = 1;
 std::span<const Choice> allChoices() {
   static const std::vector<Choice> choices = {
       {"ring_kib",
-       {0, 48, 64, 96, 112, 128, 144, 160, 176},
+       {0, 96, 112, 128, 144, 160, 176},
        "Shared memory for a ring of weights, at most; 0 for direct loads"},
       {"ring_segment", {1024, 2048}, "Bytes of each weight row in one slot of the ring"},
       {"ring_in_flight_kib", {16, 32, 48, 64, 96}, "Weights on their way into the ring"},
@@ -65,6 +65,7 @@ Tuning readTuningFile(const JsonValue &file) {
     format.refuse(fmt::format("expected \"{}\", found {}", kFormat, format.excerpt()));
   if (JsonValue version = file.at("version"); version.integer(1) > kVersion)
     version.refuse(fmt::format("this release reads tuning files up to version {}", kVersion));
+  file.refuseOtherKeys({"format", "version", "choices", "search", "step_us", "trials"});
   return readChoices(file.at("choices"));
 }
 

@@ -99,6 +99,7 @@ std::string forPeople(const Json &facts) {
   };
   line("workload", fmt::format("batch {}, context {}, {} weights, on {}", number("batch"),
                                number("context"), word("weights"), word("gpu")));
+  line("kernel", fmt::format("{} workers, {} loads", number("workers"), word("loads")));
   if (word("step_from") == "launch") {
     line("step", time("step_us") + " in a launch of its own; the token loop serves one sequence");
   } else {

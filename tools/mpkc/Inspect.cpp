@@ -48,6 +48,7 @@ std::string forPeople(const nlohmann::ordered_json &facts, const Program &progra
       {"target", fmt::format("{} (sm_{}), {} workers", options.target.name, options.target.arch,
                              options.workers)},
       {"precision", options.precise ? "precise" : "default"},
+      {"loads", facts.at("loads")},
       {"input", fmt::format("tokens i32 [rows]; up to {} rows a step, in a context of {}",
                             options.maxRows, options.maxContext)},
       {"outputs", fmt::format("logits f32 [rows, {}]; token i32 [rows]", program.vocabulary())},

@@ -89,7 +89,7 @@ void addTraceOption(CLI::App &command, Arguments &arguments) {
 void addWorkloadOptions(CLI::App &command, Arguments &arguments) {
   addCount(command, "--batch", arguments.batch, "Sequences in the step (default: 1)");
   addCount(command, "--context", arguments.context,
-           "Positions that each attends to (default: 128)");
+           "Positions that each attends to (default: 128, or all if fewer)");
   addDeviceOption(command, arguments);
   addModelOptions(command, arguments.model);
 }

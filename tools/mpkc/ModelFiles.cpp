@@ -87,6 +87,11 @@ ModelFiles ModelFiles::locate(const ModelArguments &arguments, bool needsWeights
   if (needsWeights && !files.weights)
     throw BadInput("{}: it holds no weights; name their folder or file with --weights",
                    arguments.model);
+  for (const auto &[option, file] :
+       {std::pair("--schedule", arguments.schedule), std::pair("--tuning", arguments.tuning),
+        std::pair("--target", arguments.target)})
+    if (file)
+      files.ofOptions[option] = *file;
   return files;
 }
 
@@ -104,6 +109,10 @@ void ModelFiles::checkOutput(const fs::path &output, bool mayReplaceDefinition) 
       (!mayReplaceDefinition && fs::equivalent(output, definition, ignored)))
     throw BadInput("{}: writing it would destroy part of a model; choose another file",
                    output.string());
+  for (const auto &[option, file] : ofOptions)
+    if (fs::equivalent(output, file, ignored))
+      throw BadInput("{}: writing it would destroy what {} reads; choose another file",
+                     output.string(), option);
 }
 
 fs::path folderOf(const fs::path &path) {

@@ -4,6 +4,7 @@
 #include "tools/mpkc/Commands.h"
 
 #include <filesystem>
+#include <map>
 
 namespace mpk::cli {
 
@@ -17,11 +18,13 @@ struct ModelFiles {
   /// A config, a graph, IR or an artifact.
   std::filesystem::path definition;
   std::optional<std::filesystem::path> weights;
+  /// The other files that compiling reads, by the option that names each.
+  std::map<std::string, std::filesystem::path> ofOptions = {};
 
   /// Without `needsWeights`, nothing large is downloaded and `weights` may be empty.
   static ModelFiles locate(const ModelArguments &arguments, bool needsWeights);
 
-  /// Throws BadInput if writing `output` would fail, or would replace MODEL or a checkpoint's file.
+  /// Throws BadInput if writing `output` would fail, or would replace one of these files.
   void checkOutput(const std::filesystem::path &output, bool mayReplaceDefinition = false) const;
 };
 

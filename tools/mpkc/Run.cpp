@@ -72,6 +72,13 @@ int run(const Arguments &arguments) {
     throw BadInput("run needs --prompt TEXT or --ids 1,2,3");
   if (arguments.logits == "-")
     throw BadInput("--logits needs a file; standard output has the text");
+  auto resolved = [](const std::string &file) {
+    std::error_code ignored;
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(file, ignored), ignored);
+  };
+  if (arguments.trace && arguments.logits &&
+      resolved(*arguments.trace) == resolved(*arguments.logits))
+    throw BadInput("--trace and --logits both name {}; give each its own file", *arguments.trace);
   if (arguments.trace && arguments.sanitizes)
     throw BadInput("--trace needs a clock, and --sanitize has none; give one of them");
   GenerationRequest request{.prompt =

@@ -5,12 +5,14 @@
 namespace mpk::cli {
 
 nlohmann::ordered_json statisticsOf(const Program &program, const Kernel *kernel) {
+  Operations operations(program);
   nlohmann::ordered_json statistics = {
       {"target", program.options.target.name},
       {"tasks", program.tasks.size()},
       {"events", program.events.size()},
       {"workers", program.options.workers},
-      {"shared_bytes", Operations(program).sharedBytes() + sizeof(device::WorkerState)}};
+      {"loads", operations.ring() ? "ring" : "direct"},
+      {"shared_bytes", operations.sharedBytes() + sizeof(device::WorkerState)}};
   if (kernel) {
     statistics["registers"] = kernel->resources.registers;
     statistics["spill_bytes"] = kernel->resources.spillBytes;

@@ -1,3 +1,4 @@
+#include "runtime/program/TargetTiming.h"
 #include "runtime/support/Files.h"
 #include "runtime/tasks/ScheduleWriter.h"
 #include "tools/mpkc/Bench.h"
@@ -57,6 +58,10 @@ public:
         graph(JsonValue::parse(setup.model.imported().graphJson(), arguments.model.model)),
         search(options.tuning, setup.gpu.isTimed ? 0 : kMeasuredMargin), device(setup.gpu) {
     setup.model.files().checkOutput(arguments.output);
+    if (kernelOf(setup.model.lowered()) != kernelOf(lowered(options.tuning)))
+      throw BadInput("{}: its schedule is not this compiler's own, and tune would lose it; tune "
+                     "its --emit graph-json instead",
+                     arguments.model.model);
     resume();
   }
 
@@ -163,12 +168,39 @@ private:
 
   /// All that must be the same for times to be compared. The start's kernel stands for the release.
   nlohmann::json describeSearch() {
-    return {{"model",
-             hashOf(graph.raw().dump() + toJson(options).dump() + kernelOf(setup.model.lowered()))},
-            {"gpu", setup.gpu.target.name},
-            {"timing", kindOfTiming(setup.gpu)},
-            {"batch", setup.workload.batch},
-            {"context", setup.workload.context}};
+    const Target &gpu = setup.gpu.target;
+    nlohmann::json described = toJson(options);
+    described.update({{"model", hashOf(graph.raw().dump() + kernelOf(setup.model.lowered()))},
+                      {"gpu", gpu.name},
+                      {"timing", kindOfTiming(setup.gpu)},
+                      {"batch", setup.workload.batch},
+                      {"context", setup.workload.context}});
+    if (setup.gpu.isTimed)
+      described["timing_parameters"] = hashOf(mpk::toJson(timingOf(gpu)).dump());
+    return described;
+  }
+
+  void requireSameSearch(const JsonValue &file) const {
+    readTuningFile(file);
+    if (!file.find("search"))
+      file.refuse("it is a tuning with no search to resume; to start from it, give it to --tuning "
+                  "and name another -o");
+    auto compare = [&](const std::string &key) {
+      if (JsonValue found = file.at("search").at(key); found.raw() != subject.at(key))
+        found.refuse(fmt::format("it is {}, and this search has {}; give the same model and "
+                                 "options to resume, or another -o",
+                                 found.excerpt(), subject.at(key).dump()));
+    };
+    // The model's hash changes with any option, and names none.
+    for (const auto &[key, value] : subject.items())
+      if (key != "model")
+        compare(key);
+    compare("model");
+  }
+
+  std::string countOfTrials() const {
+    size_t count = search.trials().size();
+    return fmt::format("{} trial{}", count, count == 1 ? "" : "s");
   }
 
   void resume() {
@@ -177,20 +209,17 @@ private:
         std::filesystem::is_empty(arguments.output))
       return;
     JsonValue file = JsonValue::load(arguments.output);
-    readTuningFile(file);
-    for (const auto &[key, value] : subject.items())
-      if (JsonValue found = file.at("search").at(key); found.raw() != value)
-        found.refuse(
-            fmt::format("it is {}, and this search has {}; give the same model and options "
-                        "to resume, or another -o",
-                        found.excerpt(), value.dump()));
+    requireSameSearch(file);
     for (const JsonValue &entry : file.at("trials").elements()) {
       Trial trial = readTrial(entry);
       if (search.trials().empty() && !trial.stepMicroseconds)
         entry.refuse("the first trial is the start, and must have a time");
       search.record(std::move(trial));
     }
-    say(fmt::format("resuming after {} trials", search.trials().size()));
+    say("resuming after " + countOfTrials());
+    // The earlier runs may not have been checked.
+    if (arguments.sanitizes && !search.trials().empty())
+      setup.sanitize(lowered(search.best().tuning).build());
   }
 
   /// A trial to a line.
@@ -219,6 +248,9 @@ private:
     const Trial &start = search.trials().front();
     const Trial &best = search.best();
     bool isFinished = !search.propose();
+    if (best.tuning.find("attention_splits") || best.tuning.find("attention_run_tiles"))
+      say(fmt::format("the choices for attention suit a context of {}, and may slow others",
+                      setup.workload.context));
     if (arguments.json)
       printJsonLine({{"timing", kindOfTiming(setup.gpu)},
                      {"step_us", *best.stepMicroseconds},
@@ -227,9 +259,8 @@ private:
                      {"trials", search.trials().size()},
                      {"finished", isFinished}});
     else
-      print(fmt::format("start  {}: {}\nbest   {}: {}\n{} trials; {}\n", timeOf(start),
-                        inWords(start.tuning), timeOf(best), inWords(best.tuning),
-                        search.trials().size(),
+      print(fmt::format("start  {}: {}\nbest   {}: {}\n{}; {}\n", timeOf(start),
+                        inWords(start.tuning), timeOf(best), inWords(best.tuning), countOfTrials(),
                         isFinished ? "the search is finished" : "run it again to go on"));
   }
 

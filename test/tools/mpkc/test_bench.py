@@ -92,3 +92,11 @@ def test_tracing_changes_no_bit(mpkc, artifact, llama, expected, tmp_path):
     assert "critical path of a traced step, in us (modelled)" in traced.stderr
     assert json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert "--sanitize" in mpkc.refusal(*run[:-1], "--trace", tmp_path / "t", "--sanitize")
+
+
+def test_a_trace_replaces_no_input_and_no_other_output(mpkc, artifact, llama, tmp_path):
+    file = tmp_path / "schedule.json"
+    mpkc("compile", artifact, "--emit", "schedule-json", "-o", file)
+    assert "would destroy" in mpkc.refusal("bench", artifact, "--schedule", file, "--trace", file)
+    run = ["run", artifact, "--weights", llama, "--ids", 1, "--trace", "out", "--logits", "./out"]
+    assert "its own file" in mpkc.refusal(*run, cwd=tmp_path)

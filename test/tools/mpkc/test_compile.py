@@ -139,7 +139,8 @@ def test_a_tuning_survives_in_task_ir_and_in_an_artifact(mpkc, llama, tmp_path, 
     assert f"tuning {{ring_kib = {ring_kib} : i64, steps_ahead = 2 : i64}}" in ir
     assert ("ring_slots" in ir) == (ring_kib != 0)
     (tmp_path / "a.mlir").write_text(ir)
-    mpkc("compile", tmp_path / "a.mlir", "-o", tmp_path / "a.mpk")
+    facts = mpkc.json("compile", tmp_path / "a.mlir", "-o", tmp_path / "a.mpk")
+    assert facts["loads"] == ("ring" if ring_kib else "direct")
     assert task_ir(tmp_path / "a.mpk") == ir
     retargeted = ["--target", "a100", "--precise"]
     assert task_ir(tmp_path / "a.mpk", *retargeted) == task_ir(llama, *retargeted, *tuning)
@@ -156,6 +157,9 @@ def test_a_bad_tuning_file_is_named(mpkc, llama, tmp_path):
     assert "tuning.json: choices.ring_kib: 'ring_kib' is 7; expected one of 0, " in message
     assert "config.json" in mpkc.refusal(*inspect, llama / "config.json")
     assert "absent.json" in mpkc.refusal(*inspect, tmp_path / "absent.json")
+    misplaced = tuning_file(tmp_path)
+    misplaced.write_text(json.dumps(json.loads(misplaced.read_text()) | {"ring_kib": 0}))
+    assert "ring_kib" in mpkc.refusal(*inspect, misplaced)
 
 
 def test_a_tuning_file_is_not_overwritten(mpkc, llama, tmp_path):
