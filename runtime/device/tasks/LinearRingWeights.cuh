@@ -90,18 +90,19 @@ private:
 
     MPK_DEVICE void await() const { ring.awaitFilled(positionOf(smaller(ownSlot(), slots - 1))); }
 
-    /// Lanes past the tile's last row repeat it, into sums that are never stored.
+    /// Lanes past the tile's last row repeat it, and steps past the row's end repeat the round's
+    /// first. Neither reaches a stored sum, and conditional loads would take more registers.
     MPK_DEVICE void read(U32 step, Words<4> (&halves)[2]) const {
-      if (Config::kDepth % Shape::kRoundDepth != 0 &&
-          depth + Shape::sliceOf(context) * Shape::kStepDepth + step * Shape::kCycleDepth >=
-              Config::kDepth)
-        return;
+      bool exists =
+          Config::kDepth % Shape::kRoundDepth == 0 ||
+          depth + Shape::sliceOf(context) * Shape::kStepDepth + step * Shape::kCycleDepth <
+              Config::kDepth;
       U32 lastRow = columns - 1 - Shape::tileOf(context) * Shape::kTileColumns;
       U32 upper = smaller(context.lane() / 4, lastRow);
       U32 lower = Shape::kGated ? upper + 8 : smaller(context.lane() / 4 + 8, lastRow);
-      const char *source = ring.slot(positionOf(step / kStepsPerSlot)) +
-                           Shape::sliceOf(context) * 64 + context.lane() % 4 * 16 +
-                           step % kStepsPerSlot * kCycleBytes;
+      U32 offset = Shape::sliceOf(context) * 64 + step % kStepsPerSlot * kCycleBytes;
+      const char *source = ring.slot(exists ? positionOf(step / kStepsPerSlot) : first) +
+                           (exists ? offset : 0) + context.lane() % 4 * 16;
       halves[0] = *reinterpret_cast<const Words<4> *>(source + upper * Ring::kPitch);
       halves[1] = *reinterpret_cast<const Words<4> *>(source + lower * Ring::kPitch);
     }

@@ -49,6 +49,10 @@ const test::Rig &rig(Loads loads = Loads::Direct, int64_t arch = 90) {
                              folder / "model.safetensors");
   }
   CompileOptions options = with(loads, {.target = {"small", arch, 2, 101376, 1 << 30}});
+  // Small pieces, so that this small graph has several of each.
+  options.tuning.set("steps_ahead", 2);
+  options.tuning.set("attention_tile_kib", 32);
+  options.tuning.set("attention_run_tiles", 2);
   return rigs.try_emplace({loads, arch}, graph, folder.path(), options, std::nullopt).first->second;
 }
 
