@@ -28,16 +28,24 @@ void expectRunnable(const JsonValue &model, const CompileOptions &options) {
   }
 }
 
-TEST(Choices, EachValueFitsEveryTarget) {
+void expectEachValueFits(const Target &target) {
   JsonValue model = oneLayerOf("qwen3-8b");
-  for (const Target &target : builtInTargets())
-    for (Loads loads : {Loads::Direct, Loads::Ring})
-      for (const Choice &choice : allChoices())
-        for (int64_t value : choice.values) {
-          CompileOptions options = with(loads, {.target = target, .workers = 9});
-          options.tuning.set(choice.name, value);
-          expectRunnable(model, options);
-        }
+  for (Loads loads : {Loads::Direct, Loads::Ring})
+    for (const Choice &choice : allChoices())
+      for (int64_t value : choice.values) {
+        CompileOptions options = with(loads, {.target = target, .workers = 9});
+        options.tuning.set(choice.name, value);
+        expectRunnable(model, options);
+      }
+}
+
+TEST(Choices, EachValueFitsTheMostAndTheLeastSharedMemory) {
+  expectEachValueFits(findTarget("h100"));
+  expectEachValueFits(findTarget("l4"));
+}
+
+TEST(FullChoices, EachValueFitsEveryTarget) {
+  std::ranges::for_each(builtInTargets(), expectEachValueFits);
 }
 
 TEST(FullChoices, AnyValuesTogetherFitEveryTarget) {

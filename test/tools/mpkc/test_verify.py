@@ -35,10 +35,10 @@ def test_the_status_is_the_highest(mpkc, artifact, emitted, tmp_path):
 
 def test_a_gap_that_regions_cannot_show_is_found(mpkc, emitted):
     path = emitted("task-ir", "a.mlir")
-    path.write_text(path.read_text().replace(".merge[0:1, 0:21]", ".merge[0:1, 0:20]", 1))
+    path.write_text(path.read_text().replace(".merge[0:1, 0:8]", ".merge[0:1, 0:7]", 1))
     line = mpkc.json("verify", path, status=1)
     assert line["verdict"] == "uninitialized"
-    assert line["message"] == "no task of 'attention.0.merge' computes [0, 20]"
+    assert line["message"] == "no task of 'attention.0.merge' computes [0, 7]"
 
 
 def test_unsafe_ir_is_never_compiled(mpkc, emitted, tmp_path):
