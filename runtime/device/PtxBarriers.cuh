@@ -9,8 +9,10 @@ namespace mpk::device::ptx {
 
 #if __CUDA_ARCH__ >= 900
 constexpr bool kHasBulkCopies = true;
+#define MPK_MBARRIER_WAIT "mbarrier.try_wait"
 #else
 constexpr bool kHasBulkCopies = false;
+#define MPK_MBARRIER_WAIT "mbarrier.test_wait"
 #endif
 
 MPK_DEVICE void initialiseBarrier(void *barrier, U32 arrivals) {
@@ -28,20 +30,14 @@ MPK_DEVICE void arrive(void *barrier) {
 /// Acquires, within the block. From sm_90 it may sleep for a while first.
 MPK_DEVICE bool hasPhaseEnded(void *barrier, U32 parity) {
   U32 ended;
-  if constexpr (kHasBulkCopies)
-    asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2;"
-                 " selp.u32 %0, 1, 0, p; }"
-                 : "=r"(ended)
-                 : "r"(sharedAddress(barrier)), "r"(parity)
-                 : "memory");
-  else
-    asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], %2;"
-                 " selp.u32 %0, 1, 0, p; }"
-                 : "=r"(ended)
-                 : "r"(sharedAddress(barrier)), "r"(parity)
-                 : "memory");
+  asm volatile("{ .reg .pred p; " MPK_MBARRIER_WAIT ".parity.shared.b64 p, [%1], %2;"
+               " selp.u32 %0, 1, 0, p; }"
+               : "=r"(ended)
+               : "r"(sharedAddress(barrier)), "r"(parity)
+               : "memory");
   return ended != 0;
 }
+#undef MPK_MBARRIER_WAIT
 
 /// Counts as the caller's arrival, once its earlier copyAsync calls have landed.
 MPK_DEVICE void arriveAfterCopies(void *barrier) {

@@ -48,7 +48,7 @@ TEST_P(Batch, GivesEachRowTheBitsOfItsSequenceAlone) {
   ASSERT_EQ(attentionParameter(program, "splits"), given.splits);
   size_t width = program.vocabulary();
 
-  std::mt19937 random(1);
+  std::mt19937 random(given.positions);
   std::vector<std::vector<int32_t>> tokens(given.sequences, std::vector<int32_t>(given.positions));
   std::vector<std::vector<float>> alone;
   for (std::vector<int32_t> &sequence : tokens) {

@@ -48,15 +48,18 @@ TEST(FullChoices, EachValueFitsEveryTarget) {
   std::ranges::for_each(builtInTargets(), expectEachValueFits);
 }
 
-TEST(FullChoices, AnyValuesTogetherFitEveryTarget) {
-  std::mt19937_64 random(1);
+using RandomChoices = testing::TestWithParam<int>;
+
+TEST_P(RandomChoices, FitEveryTargetTogether) {
+  std::mt19937_64 random(GetParam());
+  bool precise = GetParam() % 2 == 0;
   for (const char *name : {"qwen2.5-0.5b", "llama-3.2-1b", "qwen3-0.6b", "qwen3-8b"})
     for (const Target &target : builtInTargets())
-      for (int trial = 0; trial < 20; ++trial)
-        expectRunnable(
-            oneLayerOf(name),
-            {.target = target, .precise = trial % 2 == 0, .tuning = test::randomTuning(random)});
+      expectRunnable(oneLayerOf(name),
+                     {.target = target, .precise = precise, .tuning = test::randomTuning(random)});
 }
+
+INSTANTIATE_TEST_SUITE_P(Full, RandomChoices, testing::Range(0, 20));
 
 TEST(Ring, AWorkerMayHaveNothingToLoad) {
   std::filesystem::path folder = test::sourcePath("test/data/checkpoints/qwen3-long");
