@@ -58,10 +58,12 @@ public:
         graph(JsonValue::parse(setup.model.imported().graphJson(), arguments.model.model)),
         search(options.tuning, setup.gpu.isTimed ? 0 : kMeasuredMargin), device(setup.gpu) {
     setup.model.files().checkOutput(arguments.output);
-    if (kernelOf(setup.model.lowered()) != kernelOf(lowered(options.tuning)))
+    std::string startKernel = kernelOf(setup.model.lowered());
+    if (startKernel != kernelOf(lowered(options.tuning)))
       throw BadInput("{}: its schedule is not this compiler's own, and tune would lose it; tune "
                      "its --emit graph-json instead",
                      arguments.model.model);
+    subject = describeSearch(startKernel);
     resume();
   }
 
@@ -167,10 +169,10 @@ private:
   }
 
   /// All that must be the same for times to be compared. The start's kernel stands for the release.
-  nlohmann::json describeSearch() {
+  nlohmann::json describeSearch(const std::string &startKernel) const {
     const Target &gpu = setup.gpu.target;
     nlohmann::json described = toJson(options);
-    described.update({{"model", hashOf(graph.raw().dump() + kernelOf(setup.model.lowered()))},
+    described.update({{"model", hashOf(graph.raw().dump() + startKernel)},
                       {"gpu", gpu.name},
                       {"timing", kindOfTiming(setup.gpu)},
                       {"batch", setup.workload.batch},
@@ -204,7 +206,6 @@ private:
   }
 
   void resume() {
-    subject = describeSearch();
     if (!std::filesystem::is_regular_file(arguments.output) ||
         std::filesystem::is_empty(arguments.output))
       return;
