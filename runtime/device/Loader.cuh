@@ -116,7 +116,7 @@ private:
 
   MPK_DEVICE bool awaitRoom() {
     while (!ptx::allLanes(ptx::hasPhaseEnded(ring.emptied(position), Ring::lap(position) ^ 1)))
-      if (!ptx::allLanes(ptx::loadSharedRelaxedBlock(ring.abandoned()) == 0))
+      if (!ptx::allLanes(lane != 0 || ptx::loadSharedRelaxedBlock(ring.abandoned()) == 0))
         return false;
     if (inFlight == Ring::kInFlight)
       ring.awaitFilled(Ring::shortlyAfter(position, 2 * Ring::kSlots - Ring::kInFlight));

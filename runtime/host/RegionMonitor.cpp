@@ -12,6 +12,11 @@ bool contains(Range outer, Range inner) {
 }
 Range just(int64_t index) { return {index, index + 1}; }
 
+bool isIn(const std::map<int64_t, int64_t> &stretches, uint64_t address) {
+  auto after = stretches.upper_bound(static_cast<int64_t>(address));
+  return after != stretches.begin() && static_cast<int64_t>(address) < std::prev(after)->second;
+}
+
 } // namespace
 
 RegionMonitor::RegionMonitor(const Program &program, const Operations &operations, Binding binding)
@@ -28,6 +33,8 @@ RegionMonitor::RegionMonitor(const Program &program, const Operations &operation
       bytes = binding.positions * buffer.pitch();
     auto begin = static_cast<int64_t>(binding.addresses[index]);
     buffers.push_back({{begin, begin + bytes}, buffer.pitch()});
+    if (buffer.kind == BufferKind::Weight)
+      weights[begin] = begin + bytes;
     // One stretch for the whole arena, since the gaps in it are no task's either.
     int64_t &end = stretches[begin - buffer.offset.value_or(0)];
     end = std::max(end, begin + bytes);
@@ -42,10 +49,8 @@ bool RegionMonitor::holds(uint32_t buffer, uint64_t address) const {
   return contains(buffers[buffer].addresses, just(static_cast<int64_t>(address)));
 }
 
-bool RegionMonitor::isInSomeBuffer(uint64_t address) const {
-  auto after = stretches.upper_bound(static_cast<int64_t>(address));
-  return after != stretches.begin() && static_cast<int64_t>(address) < std::prev(after)->second;
-}
+bool RegionMonitor::isInSomeBuffer(uint64_t address) const { return isIn(stretches, address); }
+bool RegionMonitor::isConstant(uint64_t address) const { return isIn(weights, address); }
 
 RegionMonitor::Place RegionMonitor::placeOf(uint32_t buffer, uint64_t address) const {
   int64_t offset = static_cast<int64_t>(address) - buffers[buffer].addresses.begin;

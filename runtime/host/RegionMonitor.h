@@ -25,6 +25,7 @@ public:
   RegionMonitor(const Program &program, const Operations &operations, Binding binding);
 
   bool permits(uint32_t label, uint64_t address, uint32_t bytes, bool writes) const override;
+  bool isConstant(uint64_t address) const override;
   std::string nameOfLabel(uint32_t label) const override;
   std::string nameOfAddress(uint64_t address, uint32_t label) const override;
 
@@ -57,6 +58,8 @@ private:
   std::vector<Memory> buffers;
   /// From the start of each stretch that buffers cover to its end.
   std::map<int64_t, int64_t> stretches;
+  /// The same for weights alone.
+  std::map<int64_t, int64_t> weights;
   /// The inverse of the block table: the place of each page in it.
   std::vector<int64_t> placeOfPage;
   int64_t pagesPerSequence;

@@ -28,6 +28,8 @@ public:
 
   /// Whether a warp with this label may make this access to global memory.
   virtual bool permits(uint32_t label, uint64_t address, uint32_t bytes, bool writes) const = 0;
+  /// Whether permits() refuses every write to the buffer here, so that copies need no history.
+  virtual bool isConstant(uint64_t /*address*/) const { return false; }
   virtual std::string nameOfLabel(uint32_t label) const = 0;
   /// Empty if it is not known.
   virtual std::string nameOfAddress(uint64_t address, uint32_t label) const = 0;

@@ -41,6 +41,11 @@ Shadow &Checker::shadowOf(BlockState &state, const Extent &extent) {
   return *recentShadow.second;
 }
 
+bool Checker::isConstant(const Extent &extent) const {
+  return extent.space == Space::Global && launch.monitor &&
+         launch.monitor->isConstant(extent.address);
+}
+
 void Checker::access(Warp &warp, const Op *op, Mask lanes, const Access &access) {
   if (access.space == Space::Param || access.space == Space::Local)
     return;
@@ -107,14 +112,17 @@ void Checker::check(const Use &use) {
   if (use.ticket)
     record.moment.time = Record::kInFlight + *use.ticket;
   Shadow &shadow = shadowOf(state, extent);
+  bool needsHistory = !use.ticket || !isConstant(extent);
   forEachGranule(offsetOf(extent), extent.bytes, [&](U64 offset, ByteMask bytes) {
     record.bytes = bytes;
-    Shadow::Page &page = shadow.page(offset);
-    checkNonCoherent(use, page, offset, record);
-    if (!use.semantics.isNonCoherent)
-      checkGranule(use, state.order,
-                   {state.order, use.warp.index, use.lane, extent.space,
-                    Shadow::granule(page, offset), record});
+    if (needsHistory) {
+      Shadow::Page &page = shadow.page(offset);
+      checkNonCoherent(use, page, offset, record);
+      if (!use.semantics.isNonCoherent)
+        checkGranule(use, state.order,
+                     {state.order, use.warp.index, use.lane, extent.space,
+                      Shadow::granule(page, offset), record});
+    }
     if (!written)
       return;
     ByteMask unwritten = use.reads ? bytes & ~written[offset / kGranuleBytes] : 0;
@@ -170,8 +178,9 @@ void Checker::checkGranule(const Use &use, BlockOrder &order, const GranuleAcces
   }
   if (sequence && !use.semantics.isReduction) {
     auto own = sequence->toBlock.find(block);
-    order.observe(use.warp.index, use.lane, use.semantics,
-                  {own == sequence->toBlock.end() ? Knowledge() : own->second, sequence->toAll});
+    order.observe(
+        use.warp.index, use.lane, use.semantics,
+        {own == sequence->toBlock.end() ? LocalKnowledge() : own->second, sequence->toAll});
   }
 
   if (std::optional<Conflict> conflict = access.findConflict(use.writes))

@@ -2,48 +2,51 @@
 
 #include "runtime/vgpu/machine/Warp.h"
 
+#include <algorithm>
+
 namespace mpk::vgpu {
 
 Mask BlockOrder::unfenced(U32 warp, int lane, Moment access, Space space) const {
-  access.lanes = common.fenced(space).unknownLanes(access);
-  return warps[warp].threads[lane].acquired.fenced(space).unknownLanes(access);
+  access.lanes = circleOf(warp).known.fenced(space).unknownLanes(access);
+  const LocalKnowledge &own = warps[warp].threads[lane].acquired;
+  access.lanes = own.atBarrier.fenced(space).unknownLanes(access);
+  return own.rest.fenced(space).unknownLanes(access);
 }
 
-Knowledge BlockOrder::acquiredBy(U32 warp, Mask lanes) const {
-  Knowledge all;
-  Knowledge previous;
-  for (int lane : SetBits(lanes & warps[warp].withAcquired))
-    if (const Knowledge &own = warps[warp].threads[lane].acquired; !own.isSameAs(previous))
-      all.add(previous = own);
+LocalKnowledge BlockOrder::acquiredBy(U32 warp, Mask lanes) const {
+  LocalKnowledge all;
+  const LocalKnowledge *previous = nullptr;
+  for (int lane : SetBits(lanes & warps[warp].withAcquired)) {
+    const LocalKnowledge &own = warps[warp].threads[lane].acquired;
+    if (!previous || !own.isSameAs(*previous))
+      all.add(own);
+    previous = &own;
+  }
   return all;
 }
 
-void BlockOrder::acquire(U32 warp, Mask lanes, const Knowledge &knowledge) {
+void BlockOrder::acquire(U32 warp, Mask lanes, const LocalKnowledge &knowledge) {
   if (!knowledge)
     return;
   warps[warp].withAcquired |= lanes;
-  for (int lane : SetBits(lanes)) {
-    Knowledge &own = warps[warp].threads[lane].acquired;
-    if (!own.isSameAs(lastAcquire.before) || !knowledge.isSameAs(lastAcquire.added)) {
-      lastAcquire = {own, knowledge, own};
-      lastAcquire.after.add(knowledge);
-    }
-    own = lastAcquire.after;
-  }
+  for (int lane : SetBits(lanes))
+    warps[warp].threads[lane].acquired.add(knowledge);
 }
 
-Knowledge BlockOrder::snapshot(U32 warp, Mask lanes) {
-  Knowledge all({{block, Moment::kWholeBlock, kAllLanes, barrierTime},
-                 {block, warp + 1, kAllLanes, warps[warp].barrierTime},
-                 now(warp, lanes)});
+LocalKnowledge BlockOrder::snapshot(U32 warp, Mask lanes) {
+  const Circle &circle = circleOf(warp);
+  LocalKnowledge all{Knowledge({everyone.met,
+                                circle.met,
+                                {block, warp + 1, kAllLanes, warps[warp].barrierTime},
+                                now(warp, lanes)}),
+                     std::max(circle.met.time, everyone.met.time), circle.known};
   ++time;
-  all.add(common);
   all.add(acquiredBy(warp, lanes));
   return all;
 }
 
 void BlockOrder::syncWarp(U32 warp, Mask lanes) {
-  Knowledge pooled;
+  LocalKnowledge pooled;
   if (lanes == kAllLanes) {
     warps[warp].barrierTime = time++;
     pooled = acquiredBy(warp, lanes);
@@ -61,27 +64,45 @@ void BlockOrder::arrive(U32 barrier, U32 warp, Mask lanes) {
   arrivals[barrier].add(snapshot(warp, lanes));
 }
 
-void BlockOrder::completeBarrier(U32 barrier, std::span<const Mask> waiting, bool isWholeBlock) {
-  Knowledge pooled = std::exchange(arrivals[barrier], {});
-  if (!isWholeBlock) {
-    for (U32 warp = 0; warp < waiting.size(); ++warp)
-      if (waiting[warp])
-        pooled.add(snapshot(warp, waiting[warp]));
-    for (U32 warp = 0; warp < waiting.size(); ++warp)
-      acquire(warp, waiting[warp], pooled);
-    return;
-  }
-  barrierTime = time++;
-  Knowledge before = common;
-  for (U32 warp = 0; warp < waiting.size(); ++warp) {
-    common.add(acquiredBy(warp, kAllLanes));
+void BlockOrder::meet(Circle &circle, const Knowledge &arrived) {
+  circle.met.time = time++;
+  Knowledge learnt = arrived;
+  for (U32 warp = 0; warp < warps.size(); ++warp) {
+    if ((circle.met.lanes >> warp & 1) == 0)
+      continue;
+    learnt.add(acquiredBy(warp, kAllLanes).rest);
     for (int lane : SetBits(std::exchange(warps[warp].withAcquired, 0)))
       warps[warp].threads[lane].acquired = {};
   }
-  if (!common.isSameAs(before))
-    common.copyBlockTimes(commonTimes);
-  if (block < commonTimes.size())
-    commonTimes[block] = barrierTime;
+  circle.known.add(learnt);
+  if (learnt)
+    learnt.copyLatest(circle.latest);
+  if (block < circle.latest.size())
+    circle.latest[block] = circle.met;
+}
+
+void BlockOrder::completeBarrier(U32 barrier, std::span<const Mask> waiting, bool isWholeBlock) {
+  LocalKnowledge pooled = std::exchange(arrivals[barrier], {});
+  if (isWholeBlock) {
+    meet(everyone, team.known);
+    team.known = everyone.known;
+    team.latest = everyone.latest;
+    return;
+  }
+  Mask wholeWarps = 0;
+  for (U32 warp = 0; warp < waiting.size(); ++warp)
+    wholeWarps |= Mask(waiting[warp] == kAllLanes) << warp;
+  if (std::popcount(wholeWarps) + std::ranges::count(waiting, 0) == std::ssize(waiting)) {
+    if (team.met.lanes == 0 && 2 * std::popcount(wholeWarps) > std::ssize(waiting))
+      team.met.lanes = wholeWarps;
+    if (team.met.lanes == wholeWarps)
+      return meet(team, pooled.rest);
+  }
+  for (U32 warp = 0; warp < waiting.size(); ++warp)
+    if (waiting[warp])
+      pooled.add(snapshot(warp, waiting[warp]));
+  for (U32 warp = 0; warp < waiting.size(); ++warp)
+    acquire(warp, waiting[warp], pooled);
 }
 
 void BlockOrder::fence(U32 warp, Mask lanes, const Semantics &semantics) {
@@ -91,19 +112,24 @@ void BlockOrder::fence(U32 warp, Mask lanes, const Semantics &semantics) {
     if (semantics.acquires) {
       acquire(warp, Mask(1) << lane, std::exchange(thread.observed.inBlock, {}));
       if (isWide)
-        acquire(warp, Mask(1) << lane, std::exchange(thread.observed.beyond, {}));
+        acquire(warp, Mask(1) << lane, {std::exchange(thread.observed.beyond, {})});
     }
     if (semantics.releases) {
       thread.released.inBlock = snapshot(warp, Mask(1) << lane);
       if (isWide)
-        thread.released.beyond = thread.released.inBlock;
+        thread.released.beyond = thread.released.inBlock.whole();
     }
   }
 }
 
 void BlockOrder::proxyFence(U32 warp, Mask lanes, Space space) {
-  for (int lane : SetBits(lanes))
-    acquire(warp, Mask(1) << lane, snapshot(warp, Mask(1) << lane).afterProxyFence(space));
+  for (int lane : SetBits(lanes)) {
+    LocalKnowledge known = snapshot(warp, Mask(1) << lane);
+    // No other block reaches this one's shared memory.
+    if (space == Space::Shared)
+      known.atBarrier = known.atBarrier.about(block);
+    acquire(warp, Mask(1) << lane, {known.whole().afterProxyFence(space)});
+  }
 }
 
 void BlockOrder::observe(U32 warp, int lane, const Semantics &semantics,
@@ -112,7 +138,7 @@ void BlockOrder::observe(U32 warp, int lane, const Semantics &semantics,
                        semantics.scope >= Scope::Gpu ? published.beyond : Knowledge()};
   if (semantics.acquires) {
     acquire(warp, Mask(1) << lane, seen.inBlock);
-    acquire(warp, Mask(1) << lane, seen.beyond);
+    acquire(warp, Mask(1) << lane, {seen.beyond});
   } else {
     warps[warp].threads[lane].observed.add(seen);
   }
@@ -121,9 +147,11 @@ void BlockOrder::observe(U32 warp, int lane, const Semantics &semantics,
 ScopedKnowledge BlockOrder::publish(U32 warp, int lane, const Semantics &semantics) {
   ScopedKnowledge published = warps[warp].threads[lane].released;
   if (semantics.releases)
-    published.inBlock = published.beyond = snapshot(warp, Mask(1) << lane);
+    published.inBlock = snapshot(warp, Mask(1) << lane);
   if (semantics.scope < Scope::Gpu)
     published.beyond = {};
+  else if (semantics.releases)
+    published.beyond = published.inBlock.whole();
   return published;
 }
 

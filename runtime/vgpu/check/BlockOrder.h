@@ -9,9 +9,32 @@
 
 namespace mpk::vgpu {
 
+/// Knowledge as it passes within a block. What the block's warps knew at a barrier includes all
+/// that they knew at earlier ones, so that large part is never joined.
+struct LocalKnowledge {
+  Knowledge rest;
+  U32 barrierTime = 0;
+  Knowledge atBarrier = {};
+
+  explicit operator bool() const { return rest || atBarrier; }
+  bool isSameAs(const LocalKnowledge &other) const {
+    return rest.isSameAs(other.rest) && barrierTime == other.barrierTime;
+  }
+  void add(const LocalKnowledge &other) {
+    rest.add(other.rest);
+    if (other.barrierTime > barrierTime)
+      std::tie(barrierTime, atBarrier) = std::tie(other.barrierTime, other.atBarrier);
+  }
+  Knowledge whole() const {
+    Knowledge all = atBarrier;
+    all.add(rest);
+    return all;
+  }
+};
+
 /// Knowledge by the scope that it takes to pass it on.
 struct ScopedKnowledge {
-  Knowledge inBlock;
+  LocalKnowledge inBlock;
   Knowledge beyond;
 
   void add(const ScopedKnowledge &other) {
@@ -28,9 +51,10 @@ public:
   /// The moment of an access that `lanes` make now.
   Moment now(U32 warp, Mask lanes) const { return {block, warp + 1, lanes, time}; }
 
-  /// A quick test, which may miss, that every thread of the block knows of `access`.
-  bool isCommonlyKnown(const Moment &access) const {
-    return access.block < commonTimes.size() && access.time <= commonTimes[access.block];
+  /// A quick test, which may miss, that every thread of the warp knows of `access`.
+  bool isCommonlyKnown(U32 warp, const Moment &access) const {
+    const Circle &circle = circleOf(warp);
+    return access.block < circle.latest.size() && circle.latest[access.block].covers(access);
   }
 
   /// Whether these lanes are sure to know the same of other threads.
@@ -41,14 +65,16 @@ public:
     int lane = std::countr_zero(lanes);
     Mask itself = std::has_single_bit(lanes) ? lanes : 0;
     if (access.block == block) {
-      if (access.time <= barrierTime)
+      if (access.time <= everyone.met.time || circleOf(warp).met.covers(access))
         return 0;
       if (access.group == warp + 1)
         access.lanes &= access.time <= warps[warp].barrierTime ? 0 : ~itself;
     }
-    if (access.lanes)
-      access.lanes = common.unknownLanes(access);
-    return access.lanes ? warps[warp].threads[lane].acquired.unknownLanes(access) : 0;
+    const LocalKnowledge &own = warps[warp].threads[lane].acquired;
+    for (const Knowledge *known : {&own.rest, &circleOf(warp).known, &own.atBarrier})
+      if (access.lanes)
+        access.lanes = known->unknownLanes(access);
+    return access.lanes;
   }
 
   /// The same for a bulk copy that it issues next, which also needs a proxy fence.
@@ -71,15 +97,15 @@ public:
   Moment completionOn(U32 offset);
 
   struct Mbarrier {
-    Knowledge arriving;
-    Knowledge completed;
+    LocalKnowledge arriving;
+    LocalKnowledge completed;
   };
   std::map<U32, Mbarrier> mbarriers;
 
 private:
   struct Thread {
-    /// Beyond what its whole block knows.
-    Knowledge acquired;
+    /// Beyond what its circle knows.
+    LocalKnowledge acquired;
     /// What a fence would acquire.
     ScopedKnowledge observed;
     /// What its fences have released.
@@ -92,26 +118,29 @@ private:
     std::array<Thread, kWarpSize> threads;
   };
 
+  /// Whole warps that meet at barriers, and keep what they all know once.
+  struct Circle {
+    Moment met;
+    Knowledge known;
+    /// Most of `known` and `met` again, by block.
+    std::array<Moment, 256> latest = {};
+  };
+
+  const Circle &circleOf(U32 warp) const { return team.met.lanes >> warp & 1 ? team : everyone; }
+  void meet(Circle &circle, const Knowledge &arrived);
   /// All that happens before these lanes, and all that they have done.
-  Knowledge snapshot(U32 warp, Mask lanes);
-  Knowledge acquiredBy(U32 warp, Mask lanes) const;
-  void acquire(U32 warp, Mask lanes, const Knowledge &knowledge);
+  LocalKnowledge snapshot(U32 warp, Mask lanes);
+  LocalKnowledge acquiredBy(U32 warp, Mask lanes) const;
+  void acquire(U32 warp, Mask lanes, const LocalKnowledge &knowledge);
 
   U32 block;
   /// It advances whenever the accesses so far are made known to anyone.
   U32 time = 1;
-  U32 barrierTime = 0;
-  Knowledge common;
-  /// Most of `common` and of `barrierTime` again, by block.
-  std::array<U32, 256> commonTimes = {};
+  Circle everyone{{block, Moment::kWarps, kAllLanes, 0}, {}};
+  /// The first majority of warps to meet without the others. It knows all that everyone does.
+  Circle team{{block, Moment::kWarps, 0, 0}, {}};
   std::vector<WarpOrder> warps;
-  std::array<Knowledge, 16> arrivals;
-  /// Lanes that knew the same and learn the same share one result.
-  struct {
-    Knowledge before;
-    Knowledge added;
-    Knowledge after;
-  } lastAcquire;
+  std::array<LocalKnowledge, 16> arrivals;
 };
 
 } // namespace mpk::vgpu

@@ -106,7 +106,8 @@ void Checker::stamp(U32 ticket, const Moment &moment, bool alsoWrites) {
                records);
     });
   };
-  forEach(copy.from, &Granule::reads);
+  if (!isConstant(copy.from))
+    forEach(copy.from, &Granule::reads);
   if (alsoWrites)
     forEach(copy.to, &Granule::writes);
 }
@@ -129,7 +130,7 @@ void Checker::endCopy(U32 ticket) {
 void Checker::endCopyOnMbarrier(U32 ticket, U32 mbarrier) {
   BlockOrder &order = stateOf(*copies[ticket].block).order;
   Moment completion = order.completionOn(mbarrier);
-  order.mbarriers[mbarrier].arriving.add(Knowledge({completion}));
+  order.mbarriers[mbarrier].arriving.add({Knowledge({completion})});
   land(ticket, completion);
 }
 
@@ -160,8 +161,15 @@ void Checker::completePhase(const Block &block, U32 mbarrier) {
 }
 
 void Checker::testMbarrier(Warp &warp, const Op *op, int lane, U32 mbarrier, bool succeeded) {
-  useMbarrier(warp, op, lane, mbarrier);
   BlockOrder &order = stateOf(warp.block).order;
+  // A failed test changes nothing, so there is no more to learn from its repeats.
+  FailedTest &failed = stateOf(warp.block).failedTests[warp.index];
+  Moment now = order.now(warp.index, Mask(1) << lane);
+  if (succeeded || failed.mbarrier != mbarrier || failed.time != now.time)
+    failed = {mbarrier, now.time, 0};
+  if (lane == 0 || (failed.lanes & now.lanes) == 0)
+    useMbarrier(warp, op, lane, mbarrier);
+  failed.lanes |= succeeded ? 0 : now.lanes;
   if (succeeded)
     order.observe(warp.index, lane, {.scope = Scope::Block, .acquires = !isRelaxed(launch, op)},
                   {order.mbarriers[mbarrier].completed, {}});

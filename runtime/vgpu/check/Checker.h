@@ -70,10 +70,17 @@ public:
   Interleaving interleaving;
 
 private:
+  struct FailedTest {
+    U32 mbarrier;
+    U32 time;
+    Mask lanes;
+  };
+
   struct BlockState {
     BlockOrder order;
     Shadow shared;
     std::vector<ByteMask> written;
+    std::array<FailedTest, 32> failedTests = {};
   };
 
   /// One lane's use of some bytes.
@@ -112,6 +119,7 @@ private:
   BlockState &stateOf(const Block &block) const;
   const Semantics &semanticsOf(const Op *op);
   Shadow &shadowOf(BlockState &state, const Extent &extent);
+  bool isConstant(const Extent &extent) const;
   static Extent extentOf(const Warp &warp, const Op *op, int lane, const Access &access);
 
   void check(const Use &use);

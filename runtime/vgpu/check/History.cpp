@@ -13,7 +13,7 @@ bool areMorallyStrong(const Record &a, const Record &b) {
 } // namespace
 
 inline Mask GranuleAccess::unordered(const Record &earlier) const {
-  if (!record.isBulk && order.isCommonlyKnown(earlier.moment))
+  if (!record.isBulk && order.isCommonlyKnown(warp, earlier.moment))
     return 0;
   if (earlier.moment.time >= Record::kInFlight)
     return earlier.moment.lanes;

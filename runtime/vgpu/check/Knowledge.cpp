@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 
 namespace mpk::vgpu {
 
@@ -29,26 +30,34 @@ bool precedes(const Moment &a, const Moment &b) {
 }
 
 bool implies(const Moment &a, const Moment &b) {
-  return a.block == b.block && (a.group == Moment::kWholeBlock || a.group == b.group) &&
-         (b.lanes & ~a.lanes) == 0 && a.time >= b.time;
+  return a.block == b.block &&
+         (a.group == Moment::kWarps
+              ? a.covers(b)
+              : a.group == b.group && (b.lanes & ~a.lanes) == 0 && a.time >= b.time);
 }
 
 void dropImplied(std::vector<Moment> &sorted) {
   size_t kept = 0;
   Moment wholeBlock{};
+  Moment someWarps{};
   Moment wholeWarp{};
   for (const Moment &moment : sorted) {
-    if (implies(wholeBlock, moment) || implies(wholeWarp, moment) ||
+    if (implies(wholeBlock, moment) || implies(someWarps, moment) || implies(wholeWarp, moment) ||
         (kept != 0 && implies(sorted[kept - 1], moment)))
       continue;
-    if (moment.lanes == kAllLanes)
-      (moment.group == Moment::kWholeBlock ? wholeBlock : wholeWarp) = moment;
+    if (moment.group == Moment::kWarps)
+      (moment.lanes == kAllLanes ? wholeBlock : someWarps) = moment;
+    else if (moment.lanes == kAllLanes)
+      wholeWarp = moment;
     sorted[kept++] = moment;
   }
   sorted.resize(kept);
 }
 
-Leaf joined(const Leaf &a, const Leaf &b) {
+/// Blocks learn each other's news many times over, and their own only once.
+enum class Repeats { Often, Seldom };
+
+Leaf joined(const Leaf &a, const Leaf &b, Repeats /*repeats*/) {
   Leaf both(a.size() + b.size());
   std::ranges::merge(a, b, both.begin(), precedes);
   dropImplied(both);
@@ -56,44 +65,48 @@ Leaf joined(const Leaf &a, const Leaf &b) {
 }
 
 template <typename Child>
-std::array<Shared<Child>, kFanOut> joined(const std::array<Shared<Child>, kFanOut> &a,
-                                          const std::array<Shared<Child>, kFanOut> &b);
+using Children = std::array<Shared<Child>, kFanOut>;
 
-/// Many warps and blocks learn the same news, so most joins repeat a recent one. An entry keeps its
-/// nodes alive, so that no others can have their addresses.
-template <typename Node>
+template <typename Child>
+Children<Child> joined(const Children<Child> &a, const Children<Child> &b, Repeats repeats);
+
+/// An entry keeps its nodes alive, so that no others can have their addresses.
+template <typename Node, int Bits>
 struct RecentJoin {
   Shared<Node> a;
   Shared<Node> b;
   Shared<Node> both;
 
   static RecentJoin &placeFor(const Node *a, const Node *b) {
-    constexpr int kBits = 13;
     constexpr U64 kMix = 0x9e3779b97f4a7c15;
-    thread_local std::vector<RecentJoin> table(1 << kBits);
-    return table[(std::bit_cast<U64>(a) * kMix + std::bit_cast<U64>(b)) * kMix >> (64 - kBits)];
+    thread_local std::vector<RecentJoin> table(1 << Bits);
+    return table[(std::bit_cast<U64>(a) * kMix + std::bit_cast<U64>(b)) * kMix >> (64 - Bits)];
   }
 };
 
 /// One of the two if it knows all that the other does, so that they go on being shared.
 template <typename Node>
-Shared<Node> joined(const Shared<Node> &a, const Shared<Node> &b) {
+Shared<Node> joined(const Shared<Node> &a, const Shared<Node> &b, Repeats repeats) {
   if (!a || !b || a == b)
     return a ? a : b;
-  RecentJoin<Node> &recent = RecentJoin<Node>::placeFor(a.get(), b.get());
-  if (recent.a != a || recent.b != b) {
-    Node both = joined(*a, *b);
-    recent = {a, b, both == *b ? b : both == *a ? a : std::make_shared<Node>(std::move(both))};
-  }
+  auto join = [&] {
+    Node both = joined(*a, *b, repeats);
+    return both == *b ? b : both == *a ? a : std::make_shared<Node>(std::move(both));
+  };
+  if (repeats == Repeats::Seldom)
+    return join();
+  auto &recent = RecentJoin<Node, 13>::placeFor(a.get(), b.get());
+  if (recent.a != a || recent.b != b)
+    recent = {a, b, join()};
   return recent.both;
 }
 
 template <typename Child>
-std::array<Shared<Child>, kFanOut> joined(const std::array<Shared<Child>, kFanOut> &a,
-                                          const std::array<Shared<Child>, kFanOut> &b) {
-  std::array<Shared<Child>, kFanOut> both;
+Children<Child> joined(const Children<Child> &a, const Children<Child> &b, Repeats repeats) {
+  Children<Child> both;
   for (U32 i = 0; i < kFanOut; ++i)
-    both[i] = joined(a[i], b[i]);
+    if (a[i] || b[i])
+      both[i] = joined(a[i], b[i], repeats);
   return both;
 }
 
@@ -103,17 +116,24 @@ struct Knowledge::Contents {
   Root moments;
   /// For global memory, then for shared.
   std::array<Knowledge, 2> fenced;
+  /// The block that all of it is about, if there is one.
+  std::optional<U32> onlyBlock = {};
+
+  static Shared<Contents> ofLeaf(U32 block, Shared<Leaf> leaf) {
+    auto branch = std::make_shared<Branch>();
+    (*branch)[leafOf(block)] = std::move(leaf);
+    auto made = std::make_shared<Contents>();
+    made->moments[branchOf(block)] = std::move(branch);
+    made->onlyBlock = keyOf(block);
+    return made;
+  }
 };
 
 Knowledge::Knowledge(std::vector<Moment> moments) {
   U32 block = moments.front().block;
   std::ranges::sort(moments, precedes);
   dropImplied(moments);
-  auto branch = std::make_shared<Branch>();
-  (*branch)[leafOf(block)] = std::make_shared<Leaf>(std::move(moments));
-  auto made = std::make_shared<Contents>();
-  made->moments[branchOf(block)] = std::move(branch);
-  contents = std::move(made);
+  contents = Contents::ofLeaf(block, std::make_shared<Leaf>(std::move(moments)));
 }
 
 Mask Knowledge::unknownLanes(const Moment &access) const {
@@ -124,8 +144,9 @@ Mask Knowledge::unknownLanes(const Moment &access) const {
     return unknown;
   for (auto known = std::ranges::lower_bound(*leaf, access.block, {}, &Moment::block);
        unknown && known != leaf->end() && known->block == access.block; ++known)
-    if (known->time >= access.time &&
-        (known->group == Moment::kWholeBlock || known->group == access.group))
+    if (known->group == Moment::kWarps && known->covers(access))
+      return 0;
+    else if (known->group == access.group && known->time >= access.time)
       unknown &= ~known->lanes;
   return unknown;
 }
@@ -137,7 +158,22 @@ void Knowledge::add(const Knowledge &other) {
     contents = other.contents;
     return;
   }
-  Contents both{joined(contents->moments, other.contents->moments), contents->fenced};
+  // The lanes of a warp mostly make the same join.
+  auto &recent = RecentJoin<Contents, 7>::placeFor(contents.get(), other.contents.get());
+  if (recent.a != contents || recent.b != other.contents) {
+    Shared<Contents> before = contents;
+    join(other);
+    recent = {std::move(before), other.contents, contents};
+  }
+  contents = recent.both;
+}
+
+void Knowledge::join(const Knowledge &other) {
+  std::optional<U32> only = contents->onlyBlock;
+  bool isLocal = only || other.contents->onlyBlock;
+  Contents both{joined(contents->moments, other.contents->moments,
+                       isLocal ? Repeats::Seldom : Repeats::Often),
+                contents->fenced, only == other.contents->onlyBlock ? only : std::nullopt};
   for (int space : {0, 1})
     both.fenced[space].add(other.contents->fenced[space]);
   auto isAllIn = [&](const Contents &one) {
@@ -150,13 +186,24 @@ void Knowledge::add(const Knowledge &other) {
     contents = std::make_shared<Contents>(std::move(both));
 }
 
-void Knowledge::copyBlockTimes(std::span<U32> times) const {
+void Knowledge::copyLatest(std::span<Moment> byBlock) const {
   for (const Shared<Branch> &branch : contents->moments)
     for (U32 i = 0; branch && i < kFanOut; ++i)
       if (const Shared<Leaf> &leaf = (*branch)[i])
-        for (const Moment &moment : *leaf)
-          if (moment.group == Moment::kWholeBlock && moment.block < times.size())
-            times[moment.block] = moment.time;
+        for (const Moment &moment : *leaf) {
+          if (moment.group != Moment::kWarps || moment.block >= byBlock.size())
+            break;
+          if (moment.time >= byBlock[moment.block].time)
+            byBlock[moment.block] = moment;
+        }
+}
+
+Knowledge Knowledge::about(U32 block) const {
+  const Branch *branch = contents ? contents->moments[branchOf(block)].get() : nullptr;
+  Knowledge part;
+  if (branch && (*branch)[leafOf(block)])
+    part.contents = Contents::ofLeaf(block, (*branch)[leafOf(block)]);
+  return part;
 }
 
 Knowledge Knowledge::fenced(Space space) const {
@@ -165,9 +212,11 @@ Knowledge Knowledge::fenced(Space space) const {
 
 Knowledge Knowledge::afterProxyFence(Space space) const {
   auto after = std::make_shared<Contents>();
-  if (contents)
+  if (contents) {
     after->fenced[space == Space::Shared].contents =
-        std::make_shared<Contents>(Contents{contents->moments, {}});
+        std::make_shared<Contents>(Contents{contents->moments, {}, contents->onlyBlock});
+    after->onlyBlock = contents->onlyBlock;
+  }
   Knowledge result;
   result.contents = std::move(after);
   return result;

@@ -11,14 +11,20 @@ namespace mpk::vgpu {
 /// Some threads of one block at one time of that block's. As knowledge it stands for all that they
 /// did until then.
 struct Moment {
-  static constexpr U32 kWholeBlock = 0;
+  /// The group of whole warps, whose `lanes` have a bit for each warp.
+  static constexpr U32 kWarps = 0;
 
   U32 block;
-  /// One more than a warp's index, or kWholeBlock.
+  /// One more than a warp's index, or kWarps.
   U32 group;
   Mask lanes;
   U32 time;
 
+  /// For a moment of whole warps, and another of the same block.
+  bool covers(const Moment &other) const {
+    return time >= other.time && (other.group == kWarps ? (other.lanes & ~lanes) == 0
+                                                        : (lanes >> (other.group - 1) & 1) != 0);
+  }
   bool operator==(const Moment &) const = default;
 };
 
@@ -37,8 +43,11 @@ public:
   /// The lanes of `access` that are not known to have made it.
   Mask unknownLanes(const Moment &access) const;
   void add(const Knowledge &other);
-  /// For each block that has an entry, the time until which all of it is known.
-  void copyBlockTimes(std::span<U32> times) const;
+  /// For each block that has any, the latest known moment of whole warps.
+  void copyLatest(std::span<Moment> byBlock) const;
+
+  /// What it says of one block's threads and mbarriers, and perhaps a little more.
+  Knowledge about(U32 block) const;
 
   /// The part that a proxy fence for `space` has also made known to bulk copies.
   Knowledge fenced(Space space) const;
@@ -47,6 +56,8 @@ public:
 
 private:
   struct Contents;
+
+  void join(const Knowledge &other);
 
   std::shared_ptr<const Contents> contents;
 };

@@ -29,7 +29,7 @@ struct Record {
 /// What the release sequence that ends in a write has published.
 struct Publication {
   Knowledge toAll;
-  std::map<U32, Knowledge> toBlock;
+  std::map<U32, LocalKnowledge> toBlock;
   /// The part that the last writer released itself.
   ScopedKnowledge byLastWriter;
 };

@@ -8,14 +8,14 @@
 namespace mpk::test {
 namespace {
 
-/// Three blocks of two warps. `in` is zeroed, `out` is not written, and `tile` is shared. In p1,
-/// only thread 0 of each block holds.
-std::string reportOf(const std::string &body, U64 seed) {
+/// Three blocks of two warps, unless told. `in` is zeroed, `out` is not written, and `tile` is
+/// shared. In p1, only thread 0 of each block holds.
+std::string reportOf(const std::string &body, U64 seed, U32 threads = 64) {
   TestGpu gpu({.checking = vgpu::Checking{seed}});
   std::string ptx =
       kernelWith(".shared .align 16 .b8 tile[512];\nsetp.eq.u32 p1, tid, 0;\n" + body);
   gpu.check(gpu.launch(gpu.load(ptx),
-                       {.grid = {3, 1, 1}, .block = {64, 1, 1}, .isCooperative = true},
+                       {.grid = {3, 1, 1}, .block = {threads, 1, 1}, .isCooperative = true},
                        gpu.allocate(1024), gpu.upload(std::vector<U32>(256))));
   CUresult result = gpu.finish();
   return result == CUDA_SUCCESS ? "" : gpu.describe(result);
@@ -128,6 +128,31 @@ TEST(Litmus, AnArrivalPublishesAndDoesNotAcquire) {
   expectRight(meet("@p1 " + kWrite + "bar.arrive 1, 64;", "bar.sync 1, 64;" + kRead));
   expectWrong(meet("@p1 " + kWrite + "bar.sync 1, 64;", "bar.arrive 1, 64;" + kRead));
   expectWrong(meet("bar.arrive 1, 64; @p1 " + kWrite, "bar.sync 1, 64;" + kRead));
+}
+
+TEST(Litmus, ABarrierOfMostWarpsOrdersOnlyThose) {
+  const std::string most = "setp.lt.u32 p2, tid, 64; @p2 bar.sync 1, 64;";
+  const std::string all = "bar.sync 0;";
+  const std::string send = "@p1 st.release.gpu.u32 [in], 1;";
+  const std::string receive = only("tid", 0, await("ld.acquire.gpu"));
+  for (U64 seed = 0; seed < 4; ++seed)
+    for (int writer : {32, 64})
+      for (int reader : {33, 65}) {
+        std::string write = only("tid", writer, kWrite);
+        std::string read = only("tid", reader, kRead);
+        auto races = [&](const std::string &first, const std::string &second) {
+          std::string report =
+              reportOf(most + only("block", 0, first) + only("block", 1, second), seed, 96);
+          EXPECT_THAT(report, testing::AnyOf("", testing::HasSubstr("race")));
+          return !report.empty();
+        };
+        EXPECT_EQ(races(write + most + read, ""), writer == 64 || reader == 65);
+        EXPECT_EQ(races(write + most + send, receive + most + read), writer == 64 || reader == 65);
+        EXPECT_EQ(races(write + all + most + send, receive + most + read), reader == 65);
+        EXPECT_EQ(races(write + most + send, receive + most + all + read), writer == 64);
+        EXPECT_FALSE(races(write + all + send, receive + all + most + read));
+        EXPECT_TRUE(races(most + write + send, receive + all + read));
+      }
 }
 
 TEST(Litmus, LanesNeedAWarpBarrier) {
