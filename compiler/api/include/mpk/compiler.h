@@ -1,0 +1,65 @@
+/* Compiles models just in time. The conventions are those of mpk/runtime.h. */
+
+#ifndef MPK_COMPILER_H
+#define MPK_COMPILER_H
+
+#include "mpk/runtime.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(readability-identifier-naming,modernize-*): this is C. */
+
+/* An artifact keeps its own options where these are zero, and is compiled again from its graph if
+ * they differ or it is from another release. */
+typedef struct mpk_compile_options {
+  size_t size;
+  /* The model: a checkpoint folder, a config.json, a JSON graph or an .mpk file. */
+  const char *path;
+  /* In place of `path`: the contents of such a file. */
+  const void *source;
+  size_t source_size;
+
+  /* A target's name or file. Default: that of `device`, else the GPU present, else "h100". */
+  const char *target;
+  const mpk_device *device;
+  /* The SMs to use. Default: all. */
+  int64_t workers;
+  /* Tokens in a step. Default and most: 64. */
+  int64_t max_rows;
+  /* Default: the model's. It costs no memory, and any shorter context runs on the same code. */
+  int64_t max_context;
+  /* Positions in a page of the KV cache. Default: 16. */
+  int64_t page_size;
+  /* A file from `mpkc tune`. */
+  const char *tuning_path;
+  /* For a config alone: the weights' mpk_dtype. Default: the config's. */
+  int32_t weight_dtype;
+  /* Float32 accuracy in activations and the KV cache. */
+  int32_t precise;
+  /* Borrowed matrices may have any strides and alignment, transposed too, and load more slowly.
+   * Otherwise their rows must be dense, and start on multiples of 16 bytes. */
+  int32_t strided_weights;
+  /* A step ends with hidden states, and the output head is left out. */
+  int32_t hidden_states;
+
+  /* Default: $MPKC_CACHE_DIR, else mpkc under $XDG_CACHE_HOME or ~/.cache. */
+  const char *cache_dir;
+  /* Negative for no cache. Default: $MPKC_CACHE_SIZE, else 1 GiB. */
+  int64_t cache_bytes;
+} mpk_compile_options;
+
+/* Needs NVRTC, unless it is given an artifact that already has these options. It needs no GPU. */
+MPK_API mpk_status mpk_compile(const mpk_compile_options *options, mpk_module **module);
+
+/* Whether the model is supported with these options. It neither schedules nor generates code. */
+MPK_API mpk_status mpk_compile_check(const mpk_compile_options *options);
+
+/* NOLINTEND(readability-identifier-naming,modernize-*) */
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

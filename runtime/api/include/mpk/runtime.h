@@ -1,0 +1,299 @@
+/* Runs compiled models. docs/embedding.md is the guide.
+ *
+ * - A call that fails returns another status than MPK_OK, and changes nothing unless it says so.
+ * - An options struct starts with its own size. Zero it, set `size`, then set what you need: zero
+ *   is always the default. A null pointer to options means all defaults.
+ * - What a call is given is copied or done with when it returns, except borrowed tensors' data.
+ * - Handles may be destroyed in any order, and null is ignored. Different handles may be used from
+ *   different threads at once. So may one device, module or engine, but not one model.
+ */
+
+#ifndef MPK_RUNTIME_H
+#define MPK_RUNTIME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define MPK_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(readability-identifier-naming,modernize-*,performance-enum-size): this is C. */
+
+typedef enum mpk_status {
+  MPK_OK = 0,
+  /* The GPU, the compiler or a run failed, or a schedule is not safe. */
+  MPK_FAILED = 1,
+  /* The call, or a file or tensor that it names, is wrong or not supported. */
+  MPK_BAD_INPUT = 2
+} mpk_status;
+
+/* Why this thread's latest failed call failed. Valid until its next one does. */
+MPK_API const char *mpk_last_error(void);
+
+typedef enum mpk_dtype {
+  MPK_BF16 = 1,
+  MPK_F16 = 2,
+  MPK_F32 = 3,
+  MPK_I32 = 4,
+  MPK_I64 = 5
+} mpk_dtype;
+
+#define MPK_MAX_RANK 8
+
+typedef struct mpk_tensor {
+  /* Needed only where tensors bind by name. */
+  const char *name;
+  /* A device pointer. On the virtual GPU that is an ordinary host pointer. */
+  void *data;
+  /* An mpk_dtype. */
+  int32_t dtype;
+  int32_t rank;
+  int64_t shape[MPK_MAX_RANK];
+  /* In elements. All zero for a dense, row-major tensor. */
+  int64_t strides[MPK_MAX_RANK];
+} mpk_tensor;
+
+/* Devices */
+
+typedef struct mpk_device mpk_device;
+
+typedef struct mpk_device_options {
+  size_t size;
+  /* "cuda" (the default: the first usable GPU), "cuda:N" or "virtual". */
+  const char *name;
+  /* A CUcontext on that GPU, which must outlive all handles. Default: its primary context. */
+  void *context;
+  /* What the virtual GPU is: a target's name or file. Default: "h100". */
+  const char *target;
+  /* The virtual GPU checks every access for races. */
+  int32_t sanitize;
+} mpk_device_options;
+
+MPK_API mpk_status mpk_device_open(const mpk_device_options *options, mpk_device **device);
+MPK_API void mpk_device_destroy(mpk_device *device);
+
+/* Memory for programs that have no allocator of their own. It lasts until it is freed or the device
+ * is destroyed. The copies have landed when they return, and do not wait for other streams. On a
+ * real GPU, allocating and freeing may wait until running engines are idle. */
+MPK_API mpk_status mpk_device_allocate(mpk_device *device, size_t bytes, void **data);
+MPK_API mpk_status mpk_device_free(mpk_device *device, void *data);
+MPK_API mpk_status mpk_device_write(mpk_device *device, void *to, const void *from, size_t bytes);
+MPK_API mpk_status mpk_device_read(mpk_device *device, void *to, const void *from, size_t bytes);
+
+/* Modules: compiled models, with no weights, addresses or cache size. */
+
+typedef struct mpk_module mpk_module;
+
+/* From the bytes of an .mpk file. One from another release may need mpk_compile instead. */
+MPK_API mpk_status mpk_module_load(const void *bytes, size_t size, mpk_module **module);
+/* Writes an .mpk file. After a failure, an existing file is whole. */
+MPK_API mpk_status mpk_module_save(const mpk_module *module, const char *path);
+MPK_API void mpk_module_destroy(mpk_module *module);
+
+typedef struct mpk_module_info {
+  size_t size;
+  int64_t workers;
+  int64_t max_rows;
+  int64_t max_context;
+  int64_t page_size;
+  /* Token ids are below this. */
+  int64_t vocabulary;
+  int64_t weight_bytes;
+  /* What a model takes beside its weights, its cache and a rotary table for its positions. */
+  int64_t workspace_bytes;
+  int64_t cache_bytes_per_position;
+} mpk_module_info;
+
+/* Set `info->size` first. */
+MPK_API mpk_status mpk_module_get_info(const mpk_module *module, mpk_module_info *info);
+
+typedef enum mpk_tensor_role {
+  MPK_INPUTS = 0,
+  MPK_OUTPUTS = 1,
+  MPK_WEIGHTS = 2,
+  /* Keys, then values, for each layer in turn: [pages, page_size, KV heads, head size]. */
+  MPK_CACHES = 3
+} mpk_tensor_role;
+
+/* The names, types and shapes of one mpk_tensor_role, valid for as long as the module. An extent
+ * of -1 is the caller's to choose. */
+MPK_API mpk_status mpk_module_get_tensors(const mpk_module *module, int32_t role,
+                                          const mpk_tensor **tensors, size_t *count);
+
+/* Models: a module bound to weights and a KV cache on a device. */
+
+typedef struct mpk_model mpk_model;
+
+typedef struct mpk_model_options {
+  size_t size;
+  /* Borrowed in place, by name. X.qkv_proj.* serves for X.q_proj.*, X.k_proj.* and X.v_proj.*, and
+   * X.gate_up_proj.* likewise. Names that the module does not use are passed over. */
+  const mpk_tensor *weights;
+  size_t weight_count;
+  /* A checkpoint folder or a safetensors file, from which all other weights are copied. */
+  const char *weights_path;
+  /* Borrowed, in the order and the logical shape of MPK_CACHES, with any strides but the last. */
+  const mpk_tensor *caches;
+  size_t cache_count;
+  /* Without `caches`, the positions of a cache that the model owns. Default: max_context, or what
+   * fits in free memory. */
+  int64_t cache_positions;
+} mpk_model_options;
+
+/* Proves the module's schedule safe, and does all the allocating that launches will need. */
+MPK_API mpk_status mpk_model_create(mpk_device *device, const mpk_module *module,
+                                    const mpk_model_options *options, mpk_model **model);
+/* Its launches must have finished. */
+MPK_API void mpk_model_destroy(mpk_model *model);
+
+/* The graph level: one launch on `stream`, a CUstream, with each input and output bound by name.
+ * A decoder takes up to max_rows "tokens" as a new sequence, in the first pages of a cache that the
+ * model owns. On the virtual GPU, `stream` is null and the launch is over when this returns. */
+MPK_API mpk_status mpk_model_run(mpk_model *model, const mpk_tensor *tensors, size_t count,
+                                 void *stream);
+
+/* Temperature, then top-k, then top-p. Of equal logits, the lower token ranks first. */
+typedef struct mpk_sampling {
+  /* 0 is greedy. */
+  float temperature;
+  /* 0 and 1 keep all. */
+  float top_p;
+  /* 0 keeps all. */
+  int64_t top_k;
+  /* A token's random numbers depend on this and on its position alone. */
+  uint64_t seed;
+} mpk_sampling;
+
+/* The step level. All data is read on the device. Lists of integers are dense, and int32 or int64.
+ * Sequences and rows are at most 64 and max_rows, padding included. */
+typedef struct mpk_step {
+  size_t size;
+  /* [rows] */
+  const mpk_tensor *token_ids;
+  /* In place of token_ids: [rows, hidden size], of the embedding table's type. */
+  const mpk_tensor *embeddings;
+  /* [sequences + 1]: sequence i has the rows from entry i to entry i + 1. Later rows are padding.
+   */
+  const mpk_tensor *query_starts;
+  /* [sequences]: with this step's rows. */
+  const mpk_tensor *sequence_lengths;
+  /* [rows], optional: by default, a sequence's rows are its last positions. */
+  const mpk_tensor *positions;
+  /* int32 [sequences, pages], or [pages] with block_table_starts. */
+  const mpk_tensor *block_table;
+  /* [sequences] or longer, optional: where each sequence's pages start in the block table. */
+  const mpk_tensor *block_table_starts;
+  /* [rows], optional: page * page_size + offset, as the block table has it, or -1 for padding. */
+  const mpk_tensor *slot_mapping;
+  /* [outputs], optional: the rows to give results for. Default: the last of each sequence. */
+  const mpk_tensor *output_rows;
+  /* Optional, on the device: one for each output. Default: greedy. */
+  const mpk_sampling *sampling;
+
+  /* Give one or both of the first two, or the third if the module was compiled for it. The result
+   * for a padding row means nothing. */
+  /* float32 [outputs, vocabulary] */
+  const mpk_tensor *logits;
+  /* [outputs] */
+  const mpk_tensor *tokens;
+  /* float32 [outputs, hidden size], after the final norm. */
+  const mpk_tensor *hidden_states;
+} mpk_step;
+
+/* Whether mpk_model_step would take these types and shapes. It calls no driver function. */
+MPK_API mpk_status mpk_model_check_step(const mpk_model *model, const mpk_step *step);
+/* One launch on `stream` and no other driver call, if the device's context is current, so a CUDA
+ * graph can capture it. A model's launches must not overlap. A step whose data is wrong writes
+ * neither cache nor results, and later steps run as usual: see mpk_model_status. On the virtual
+ * GPU, `stream` is null and the step is over when this returns. */
+MPK_API mpk_status mpk_model_step(mpk_model *model, const mpk_step *step, void *stream);
+/* Waits for `stream`, and reports the first fault of any launch since the last call. After a wait
+ * in the kernel has timed out, launches do nothing until this has reported it. */
+MPK_API mpk_status mpk_model_status(mpk_model *model, void *stream);
+
+/* The engine level: requests in, tokens out. */
+
+typedef struct mpk_engine mpk_engine;
+
+typedef struct mpk_engine_options {
+  size_t size;
+  /* Requests that run at once. Default and most: max_rows. */
+  int64_t max_batch;
+  /* Rows that one prompt may take in a step. Default and most: max_rows. */
+  int64_t prefill_chunk;
+} mpk_engine_options;
+
+/* The model's whole cache becomes the engine's pool of pages. Until the engine is destroyed, the
+ * model takes no other launch. */
+MPK_API mpk_status mpk_engine_create(mpk_model *model, const mpk_engine_options *options,
+                                     mpk_engine **engine);
+/* Cancels what is left, and waits for the kernel to leave. */
+MPK_API void mpk_engine_destroy(mpk_engine *engine);
+
+typedef struct mpk_request {
+  size_t size;
+  /* Host memory, as are the stop tokens. */
+  const int32_t *prompt;
+  size_t prompt_length;
+  /* At least 1. Pages for the prompt and all of these are set aside when the request starts. */
+  int64_t max_tokens;
+  const int32_t *stop_tokens;
+  size_t stop_token_count;
+  mpk_sampling sampling;
+  /* Optional, on the device: dense float32 [max_tokens, vocabulary], whose row i chose token i. It
+   * is borrowed until the request's last event. */
+  const mpk_tensor *logits;
+} mpk_request;
+
+/* Never waits: a request for which there is no room yet is queued. One that can never fit is
+ * refused. Ids count up from 0. */
+MPK_API mpk_status mpk_engine_submit(mpk_engine *engine, const mpk_request *request, int64_t *id);
+/* Its last event still comes. Cancelling a request that has ended does nothing. */
+MPK_API mpk_status mpk_engine_cancel(mpk_engine *engine, int64_t id);
+
+typedef enum mpk_event_kind {
+  MPK_TOKEN = 0,
+  /* Each request ends with one of these. A stop token has come as a token before. */
+  MPK_STOPPED = 1,
+  MPK_LENGTH_REACHED = 2,
+  MPK_CANCELLED = 3,
+  MPK_LOGITS_NOT_FINITE = 4,
+  MPK_ENGINE_FAILED = 5
+} mpk_event_kind;
+
+typedef struct mpk_event {
+  int64_t request;
+  /* An mpk_event_kind. */
+  int32_t kind;
+  int32_t token;
+} mpk_event;
+
+/* Takes up to `capacity` events, waiting up to `timeout_ms` (or, if negative, for as long as it
+ * takes) for the first. It returns at once if no request is open. It also launches the kernel again
+ * where that has left, so keep calling it. If it fails, all open requests end with
+ * MPK_ENGINE_FAILED in later calls, and the engine takes new ones. */
+MPK_API mpk_status mpk_engine_poll(mpk_engine *engine, mpk_event *events, size_t capacity,
+                                   size_t *count, int32_t timeout_ms);
+
+typedef struct mpk_engine_info {
+  size_t size;
+  /* Those whose last event has not been taken. */
+  int64_t open_requests;
+  int64_t pages;
+  int64_t free_pages;
+  int64_t launches;
+} mpk_engine_info;
+
+/* Set `info->size` first. */
+MPK_API mpk_status mpk_engine_get_info(mpk_engine *engine, mpk_engine_info *info);
+
+/* NOLINTEND(readability-identifier-naming,modernize-*,performance-enum-size) */
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
