@@ -1,0 +1,37 @@
+option(MPK_BUILD_PYTHON "Build the Python package for Python_EXECUTABLE, which needs nanobind" OFF)
+if(NOT MPK_BUILD_PYTHON)
+  return()
+endif()
+
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+if(NOT Python_FOUND)
+  message(FATAL_ERROR "The Python package needs Python 3.11 or later and its headers. "
+                      "On Debian they are in python3-dev, which tools/setup installs.")
+endif()
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir COMMAND_ERROR_IS_FATAL ANY
+                OUTPUT_VARIABLE nanobind_DIR OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+# With links to the sources beside the extension, PYTHONPATH=build/python imports the package.
+set(package ${PROJECT_BINARY_DIR}/python/mpkc)
+file(MAKE_DIRECTORY ${package})
+file(GLOB sources CONFIGURE_DEPENDS mpkc/*.py mpkc/*.pyi mpkc/py.typed)
+foreach(source IN LISTS sources)
+  get_filename_component(leaf ${source} NAME)
+  file(CREATE_LINK ${source} ${package}/${leaf} SYMBOLIC)
+endforeach()
+
+nanobind_add_module(MpkPython NB_SUPPRESS_WARNINGS NB_DOMAIN mpkc
+                    native/Bindings.cpp native/Dispatcher.cpp native/Tensor.cpp)
+target_include_directories(MpkPython PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(MpkPython PRIVATE MPK_VERSION="${PROJECT_VERSION}")
+target_link_libraries(MpkPython PRIVATE mpk)
+set_target_properties(MpkPython PROPERTIES
+  OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)
+
+if(SKBUILD)
+  install(TARGETS MpkPython LIBRARY DESTINATION mpkc COMPONENT python)
+  # A wheel cannot hold links, so the library goes in once, under the name that the loader asks for.
+  install(PROGRAMS $<TARGET_FILE:mpk> RENAME $<TARGET_SONAME_FILE_NAME:mpk>
+          DESTINATION mpkc COMPONENT python)
+endif()

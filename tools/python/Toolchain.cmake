@@ -1,0 +1,44 @@
+# What `pip install .` builds with. pip cannot install these, so all that is missing is named at
+# once, before CMake stops at the first with less to say.
+get_property(in_try_compile GLOBAL PROPERTY IN_TRY_COMPILE)
+set(CMAKE_C_COMPILER clang-22)
+set(CMAKE_CXX_COMPILER clang++-22)
+if(in_try_compile)
+  return()
+endif()
+
+set(missing "")
+
+# mpk_require(package program|file name [hint...])
+function(mpk_require package kind name)
+  cmake_language(CALL find_${kind} found ${name} NO_CACHE HINTS ${ARGN})
+  if(NOT found)
+    set(missing "${missing}  ${package} (no ${name})\n" PARENT_SCOPE)
+  endif()
+endfunction()
+
+set(fetched_cuda ${CMAKE_CURRENT_LIST_DIR}/../../.deps/cuda/nvidia/cu13)
+if(NOT MPK_CUDA_ROOT AND EXISTS ${fetched_cuda}/include/cuda.h)
+  get_filename_component(fetched_cuda ${fetched_cuda} ABSOLUTE)
+  set(MPK_CUDA_ROOT ${fetched_cuda} CACHE PATH "" FORCE)
+endif()
+
+list(TRANSFORM CMAKE_PREFIX_PATH APPEND /include OUTPUT_VARIABLE includes)
+list(APPEND includes /usr/include /usr/local/include)
+mpk_require(clang-22 program clang++-22)
+mpk_require(lld-22 program ld.lld /usr/lib/llvm-22/bin)
+mpk_require(mlir-22-tools program mlir-tblgen /usr/lib/llvm-22/bin)
+mpk_require(libmlir-22-dev file MLIRConfig.cmake ${MLIR_DIR} /usr/lib/llvm-22/lib/cmake/mlir)
+mpk_require(libcli11-dev file CLI/CLI.hpp ${includes})
+mpk_require(libfmt-dev file fmt/format.h ${includes})
+mpk_require(libpcre2-dev file pcre2.h ${includes})
+mpk_require(libutf8proc-dev file utf8proc.h ${includes})
+mpk_require(libxxhash-dev file xxhash.h ${includes})
+mpk_require(libzstd-dev file zstd.h ${includes})
+mpk_require(nlohmann-json3-dev file nlohmann/json.hpp ${includes})
+mpk_require("the CUDA 13 headers" file nvrtc.h
+            ${MPK_CUDA_ROOT}/include $ENV{CUDA_HOME}/include /usr/local/cuda/include)
+if(missing)
+  message(FATAL_ERROR "mpkc cannot be built without:\n${missing}"
+                      "Run tools/setup, which installs them, and then pip again.")
+endif()

@@ -1,0 +1,153 @@
+"""The graph level and the step level."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypedDict, Unpack
+
+from mpkc import _arguments, _device, _hub, _native
+from mpkc._arguments import PathLike
+from mpkc._device import Device, Tensor
+from mpkc._errors import BadInput
+from mpkc._module import Module
+
+
+class StepTensors(TypedDict, total=False):
+    """mpk_step. None is the same as leaving a tensor out."""
+
+    token_ids: Tensor | None
+    embeddings: Tensor | None
+    query_starts: Tensor | None
+    sequence_lengths: Tensor | None
+    positions: Tensor | None
+    block_table: Tensor | None
+    block_table_starts: Tensor | None
+    slot_mapping: Tensor | None
+    output_rows: Tensor | None
+    sampling: Tensor | None
+    logits: Tensor | None
+    tokens: Tensor | None
+    hidden_states: Tensor | None
+
+
+_STEP_RESULTS = ("logits", "tokens", "hidden_states")
+
+
+def _used_weights(module: Module, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The others may have any type, and must not be kept alive."""
+    used = {spec.name for spec in module.weights}
+    fused = ("qkv_proj.", "gate_up_proj.")
+    return {
+        name: tensor
+        for name, tensor in weights.items()
+        if name in used or any(part in name for part in fused)
+    }
+
+
+class Model:
+    """A module bound to weights and a KV cache on a device.
+
+    `weights` maps names to tensors, which are borrowed, or is a hub id, a checkpoint folder or a
+    safetensors file, from which they are copied. `caches` are borrowed too, in the order and
+    logical shapes of `module.caches`. Without them the model owns a cache of `cache_positions`.
+    The device is by default that of the borrowed tensors, else "auto".
+
+    Borrowed tensors are kept alive, and an in-place update takes effect at the next launch.
+    """
+
+    def __init__(
+        self,
+        module: Module,
+        weights: Mapping[str, Tensor] | PathLike,
+        *,
+        revision: str | None = None,
+        caches: Iterable[Tensor] | None = None,
+        cache_positions: int | None = None,
+        device: Device | str | None = None,
+    ) -> None:
+        if not isinstance(module, Module):
+            raise _arguments.wrong_type("module", module, "what mpkc.compile returns")
+        positions = _arguments.count("cache_positions", cache_positions)
+        lent_caches = {}
+        if caches is not None:
+            lent_caches = {f"caches[{index}]": cache for index, cache in enumerate(caches)}
+            if len(lent_caches) != len(module.caches):
+                raise BadInput(
+                    f"caches has {len(lent_caches)} tensors; expected {len(module.caches)}: keys, "
+                    "then values, for each layer in turn"
+                )
+            if positions:
+                raise BadInput("cache_positions is for a model without `caches`; give only one")
+        if not isinstance(weights, Mapping):
+            lent_weights, path = {}, _hub.find_checkpoint("weights", weights, revision)
+        elif revision is not None:
+            raise BadInput("revision is for hub ids, and the weights are tensors")
+        else:
+            lent_weights, path = _used_weights(module, weights), None
+
+        self._module = module
+        self._device = _device.choose(device, (lent_weights | lent_caches).items())
+        stream = _device.resolve_stream(self._device, None)
+        self._handle = _native.Model(
+            self._device._handle,
+            module._handle,
+            self._borrow(lent_weights, stream, is_written=False),
+            path,
+            self._borrow(lent_caches, stream, is_written=True),
+            positions,
+        )
+
+    @property
+    def module(self) -> Module:
+        return self._module
+
+    @property
+    def device(self) -> Device:
+        return self._device
+
+    def run(
+        self,
+        inputs: Mapping[str, Tensor],
+        outputs: Mapping[str, Tensor],
+        *,
+        stream: int | None = None,
+    ) -> None:
+        """The graph level: one launch, with the tensors of `module.inputs` and `module.outputs`."""
+        # A result given as an input would escape the check that it may be written.
+        for spec in self._module.outputs:
+            if spec.name in inputs:
+                raise BadInput(f"{spec.name} is an output, and was given among the inputs")
+        on = _device.resolve_stream(self._device, stream)
+        read = self._borrow(inputs, on, is_written=False)
+        self._handle.run(read + self._borrow(outputs, on, is_written=True), on)
+
+    def step(self, *, stream: int | None = None, **tensors: Unpack[StepTensors]) -> None:
+        """The step level: one launch, which a CUDA graph can capture.
+
+        The data is checked on the device, so a fault in it is raised by `synchronize`.
+        """
+        on = _device.resolve_stream(self._device, stream)
+        self._handle.step(self._borrow_step(tensors, on), on)
+
+    def check_step(self, **tensors: Unpack[StepTensors]) -> None:
+        """Raises BadInput, with the reason, if `step` would not take these types and shapes."""
+        on = _device.resolve_stream(self._device, None)
+        self._handle.check_step(self._borrow_step(tensors, on))
+
+    def synchronize(self, *, stream: int | None = None) -> None:
+        """Waits for the stream, and raises the first fault of any launch since the last call."""
+        self._handle.status(_device.resolve_stream(self._device, stream))
+
+    def _borrow(
+        self, tensors: Mapping[str, Tensor], stream: int, *, is_written: bool
+    ) -> list[_native.Tensor]:
+        return [
+            _device.borrow(self._device, name, tensor, stream, is_written=is_written)
+            for name, tensor in tensors.items()
+        ]
+
+    def _borrow_step(self, tensors: Mapping[str, Any], stream: int) -> list[_native.Tensor]:
+        _arguments.require_known(tensors, StepTensors.__optional_keys__)
+        return [
+            _device.borrow(self._device, name, tensor, stream, is_written=name in _STEP_RESULTS)
+            for name, tensor in tensors.items()
+            if tensor is not None
+        ]

@@ -1,0 +1,128 @@
+"""Compiling, and its result."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypedDict, Unpack
+
+from mpkc import _arguments, _device, _hub, _native
+from mpkc._arguments import PathLike
+from mpkc._device import Device
+from mpkc._errors import BadInput
+
+
+class CompileOptions(TypedDict, total=False):
+    """mpk_compile_options. None means the default."""
+
+    target: PathLike | None
+    workers: int | None
+    max_rows: int | None
+    max_context: int | None
+    page_size: int | None
+    tuning: PathLike | None
+    weight_dtype: object
+    precise: bool
+    strided_weights: bool
+    hidden_states: bool
+    cache_dir: PathLike | None
+    cache_bytes: int | None
+
+
+class TensorSpec(NamedTuple):
+    """`dtype` is named as in PyTorch and NumPy. An extent of -1 is the caller's to choose."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Module:
+    """A compiled model, with no weights, addresses or cache size. `compile` makes one."""
+
+    _handle: _native.Module
+    workers: int
+    max_rows: int
+    max_context: int
+    page_size: int
+    vocabulary: int
+    weight_bytes: int
+    workspace_bytes: int
+    cache_bytes_per_position: int
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    weights: tuple[TensorSpec, ...]
+    caches: tuple[TensorSpec, ...]
+
+    def save(self, path: PathLike) -> None:
+        """Writes an .mpk file, which `compile` reads back."""
+        self._handle.save(_arguments.path("path", path))
+
+
+def require_known(options: CompileOptions) -> None:
+    _arguments.require_known(options, CompileOptions.__optional_keys__)
+
+
+def _prepare(
+    model: PathLike | Mapping[str, Any],
+    revision: str | None,
+    device: Device | str | None,
+    options: CompileOptions,
+) -> _native.Compilation:
+    require_known(options)
+    compilation = _native.Compilation()
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    for name in given.keys() & {"workers", "max_rows", "max_context", "page_size"}:
+        setattr(compilation, name, _arguments.count(name, given[name]))
+    for name in given.keys() & {"target", "tuning", "cache_dir"}:
+        setattr(compilation, name, _arguments.path(name, given[name]))
+    for name in given.keys() & {"precise", "strided_weights", "hidden_states"}:
+        setattr(compilation, name, bool(given[name]))
+    if "weight_dtype" in given:
+        compilation.weight_dtype = str(given["weight_dtype"]).removeprefix("torch.")
+    if "cache_bytes" in given:
+        compilation.cache_bytes = _arguments.integer("cache_bytes", given["cache_bytes"], 0) or -1
+    if device is not None:
+        compilation.device = _device.choose(device)._handle
+
+    if not isinstance(model, Mapping):
+        compilation.path = _hub.find_shapes("model", model, revision)
+    elif revision is not None:
+        raise BadInput("revision is for hub ids, and the model is a dictionary")
+    else:
+        compilation.source = json.dumps(dict(model)).encode()
+    return compilation
+
+
+def compile(
+    model: PathLike | Mapping[str, Any],
+    *,
+    revision: str | None = None,
+    device: Device | str | None = None,
+    **options: Unpack[CompileOptions],
+) -> Module:
+    """Compiles for `target`, else for `device`, else for the GPU present, else for an H100.
+
+    `model` is a hub id, a checkpoint folder, a config.json, a JSON graph or an .mpk file, or a
+    config or graph as a dictionary. Weights are neither read nor downloaded.
+    """
+    handle = _native.Module(_prepare(model, revision, device, options))
+    specs = {
+        role.name.lower(): tuple(
+            TensorSpec(name, dtype, tuple(shape)) for name, dtype, shape in handle.tensors(role)
+        )
+        for role in _native.Role
+    }
+    fields: dict[str, Any] = handle.info() | specs
+    return Module(handle, **fields)
+
+
+def check(
+    model: PathLike | Mapping[str, Any],
+    *,
+    revision: str | None = None,
+    device: Device | str | None = None,
+    **options: Unpack[CompileOptions],
+) -> None:
+    """Raises BadInput, with the reason, if `compile` would not support this. It is quick."""
+    _prepare(model, revision, device, options).check()

@@ -1,0 +1,84 @@
+import enum
+from collections.abc import Sequence
+from pathlib import Path
+
+VERSION: str
+
+class Device:
+    def __init__(self, name: str, target: Path | None, sanitize: bool) -> None: ...
+
+class Compilation:
+    path: Path | None
+    source: bytes
+    target: Path | None
+    device: Device
+    workers: int
+    max_rows: int
+    max_context: int
+    page_size: int
+    tuning: Path | None
+    weight_dtype: str | None
+    precise: bool
+    strided_weights: bool
+    hidden_states: bool
+    cache_dir: Path | None
+    cache_bytes: int
+    def __init__(self) -> None: ...
+    def check(self) -> None: ...
+
+class Role(enum.Enum):
+    INPUTS = 0
+    OUTPUTS = 1
+    WEIGHTS = 2
+    CACHES = 3
+
+class Module:
+    def __init__(self, compilation: Compilation) -> None: ...
+    def save(self, path: Path) -> None: ...
+    def info(self) -> dict[str, int]: ...
+    def tensors(self, role: Role) -> list[tuple[str, str, list[int]]]: ...
+
+class Tensor:
+    def __init__(self, name: str, source: object, is_written: bool) -> None: ...
+
+class Model:
+    def __init__(
+        self,
+        device: Device,
+        module: Module,
+        weights: Sequence[Tensor],
+        weights_path: Path | None,
+        caches: Sequence[Tensor],
+        cache_positions: int,
+    ) -> None: ...
+    def run(self, tensors: Sequence[Tensor], stream: int) -> None: ...
+    def step(self, tensors: Sequence[Tensor], stream: int) -> None: ...
+    def check_step(self, tensors: Sequence[Tensor]) -> None: ...
+    def status(self, stream: int) -> None: ...
+
+class Event(enum.Enum):
+    TOKEN = 0
+    STOPPED = 1
+    LENGTH_REACHED = 2
+    CANCELLED = 3
+    LOGITS_NOT_FINITE = 4
+
+class Request:
+    def take(self) -> tuple[Event, int] | None: ...
+    def cancel(self) -> None: ...
+
+class Engine:
+    def __init__(self, model: Model, max_batch: int, prefill_chunk: int) -> None: ...
+    def submit(
+        self,
+        prompt: Sequence[int],
+        max_tokens: int,
+        stop_tokens: Sequence[int],
+        temperature: float,
+        top_p: float,
+        top_k: int,
+        seed: int,
+        logits: Tensor | None,
+    ) -> Request: ...
+    def info(self) -> dict[str, int]: ...
+    def close(self) -> None: ...
