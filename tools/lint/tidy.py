@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+FETCHED = ROOT / ".deps"
 TIDY = "clang-tidy-22"
 COMPILER = "clang++-22"
 DEVICE_FLAGS = (
@@ -36,11 +37,12 @@ class Unit:
 
 
 def find_units(build: Path) -> list[Unit]:
-    """Every source that the build compiles, generated ones aside, and every device header."""
+    """Every source that the build compiles, generated and fetched ones aside, and every device
+    header."""
     units = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = Path(entry["file"]).resolve()
-        if source.is_relative_to(ROOT) and not source.is_relative_to(build):
+        if source.is_relative_to(ROOT) and not any(map(source.is_relative_to, (build, FETCHED))):
             # CMake ends each command with the output and the source.
             words = shlex.split(entry["command"])
             flags = tuple(words[1 : words.index("-o")])
