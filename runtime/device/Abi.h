@@ -98,6 +98,8 @@ constexpr U32 kStepEvent = ~0U;
 /// For the virtual GPU's checked mode, a warp labels itself with its task's id, plus this once the
 /// task has waited.
 constexpr U32 kHasWaited = 1U << 31;
+/// The bits from here to kHasWaited hold 1 + a row, while the warp may touch no other of scratch.
+constexpr U32 kLabelRowShift = 24;
 constexpr U32 kOutsideTasks = ~0U;
 
 enum class FaultCode : U32 { None, TimedOut, Cancelled, LogitsNotFinite };

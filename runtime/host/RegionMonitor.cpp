@@ -12,6 +12,12 @@ bool contains(Range outer, Range inner) {
 }
 Range just(int64_t index) { return {index, index + 1}; }
 
+uint32_t taskOf(uint32_t label) { return label % (1U << device::kLabelRowShift); }
+/// Negative if the label is of no single row.
+int64_t rowOf(uint32_t label) {
+  return int64_t((label & ~device::kHasWaited) >> device::kLabelRowShift) - 1;
+}
+
 bool isIn(const std::map<int64_t, int64_t> &stretches, uint64_t address) {
   auto after = stretches.upper_bound(static_cast<int64_t>(address));
   return after != stretches.begin() && static_cast<int64_t>(address) < std::prev(after)->second;
@@ -96,11 +102,14 @@ bool RegionMonitor::permits(uint32_t label, uint64_t address, uint32_t bytes, bo
     return (!isInSomeBuffer(address) && !eventAt(address)) ||
            (!writes &&
             (holds(program.logitsBuffer(), address) || holds(program.tokenBuffer(), address)));
-  uint32_t task = label & ~device::kHasWaited;
+  uint32_t task = taskOf(label);
   for (const Access &access : accessesByTask.at(task)) {
     if (access.writes != writes || !holds(access.buffer, address))
       continue;
     BufferKind kind = program.buffers[access.buffer].kind;
+    if (kind == BufferKind::Scratch && rowOf(label) >= 0 &&
+        placeOf(access.buffer, address).row != rowOf(label))
+      continue;
     bool mayRunAhead = !writes && kind != BufferKind::Scratch && kind != BufferKind::Output;
     if ((label != task || mayRunAhead) && covers(task, access, address, bytes))
       return true;
@@ -111,7 +120,9 @@ bool RegionMonitor::permits(uint32_t label, uint64_t address, uint32_t bytes, bo
 std::string RegionMonitor::nameOfLabel(uint32_t label) const {
   if (label == device::kOutsideTasks)
     return "the token loop";
-  uint32_t task = label & ~device::kHasWaited;
+  uint32_t task = taskOf(label);
+  if (rowOf(label) >= 0)
+    return fmt::format("task '{}' on row {}", program.taskNames().at(task), rowOf(label));
   return fmt::format("task '{}'{}", program.taskNames().at(task),
                      label == task ? " before its wait ended" : "");
 }
@@ -122,7 +133,7 @@ std::string RegionMonitor::nameOfAddress(uint64_t address, uint32_t label) const
   // Scratch buffers share bytes, so the task's own operands are tried first.
   std::vector<uint32_t> candidates;
   if (label != device::kOutsideTasks)
-    for (const Access &access : accessesByTask.at(label & ~device::kHasWaited))
+    for (const Access &access : accessesByTask.at(taskOf(label)))
       candidates.push_back(access.buffer);
   for (uint32_t buffer = 0; buffer < buffers.size(); ++buffer)
     candidates.push_back(buffer);
