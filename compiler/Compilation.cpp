@@ -169,7 +169,13 @@ std::string Compilation::cuda() const { return state->provenSource().text; }
 
 Artifact Compilation::build() const {
   CudaSource source = state->provenSource();
-  return {graphJson(), program(), compileKernel(source, program().options.target.arch)};
+  try {
+    return {graphJson(), program(), compileKernel(source, program().options.target.arch)};
+  } catch (const BadCustomTask &error) {
+    LocatedProgram located = readProgram(state->find<task::ProgramOp>());
+    throw BadInput("{}: {}", state->placeOf(located.operatorLocations[error.operatorIndex]),
+                   error.what());
+  }
 }
 
 } // namespace mpk

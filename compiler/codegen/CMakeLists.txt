@@ -5,8 +5,16 @@ add_custom_command(OUTPUT ${embedded} DEPENDS EmbedHeaders.cmake ${headers} VERB
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DHEADERS=${headers}" -DOUTPUT=${embedded}
           -P ${CMAKE_CURRENT_SOURCE_DIR}/EmbedHeaders.cmake)
 
-mpk_library(MpkCodegen SOURCES CudaSource.cpp KernelCompiler.cpp NvrtcLibrary.cpp ${embedded}
-            LINKS MpkArtifact MpkTasks ${CMAKE_DL_LIBS})
-target_include_directories(MpkCodegen SYSTEM PUBLIC ${MPK_CUDA_INCLUDE_DIR})
-set_source_files_properties(NvrtcLibrary.cpp PROPERTIES
+# A toolkit keeps this header apart from the others.
+find_path(MPK_CUDA_NVVM_INCLUDE_DIR nvvm.h REQUIRED
+          HINTS ${MPK_CUDA_INCLUDE_DIR} ${MPK_CUDA_ROOT} ENV CUDA_HOME /usr/local/cuda
+          PATH_SUFFIXES nvvm/include)
+
+mpk_library(MpkCodegen
+  SOURCES CudaLibrary.cpp CudaSource.cpp CustomChecks.cpp CustomSource.cpp KernelCompiler.cpp
+          Nvrtc.cpp NvrtcLibrary.cpp NvvmLibraries.cpp NvvmLinker.cpp ${embedded}
+  LINKS MpkArtifact MpkTasks ${CMAKE_DL_LIBS})
+target_include_directories(MpkCodegen SYSTEM PUBLIC ${MPK_CUDA_INCLUDE_DIR}
+                           PRIVATE ${MPK_CUDA_NVVM_INCLUDE_DIR})
+set_source_files_properties(CudaLibrary.cpp PROPERTIES
   COMPILE_DEFINITIONS MPK_CUDA_ROOT_AT_BUILD="${MPK_CUDA_INCLUDE_DIR}/..")

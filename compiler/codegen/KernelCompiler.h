@@ -6,7 +6,18 @@
 
 namespace mpk {
 
-/// PTX and cubin from one run of NVRTC. Throws Failure with its log.
+/// A function that is unfit for the kernel.
+class BadCustomTask : public BadInput {
+public:
+  BadCustomTask(const CustomKind &custom, std::string_view reason)
+      : BadInput("function '{}': {}", custom.function.name, reason),
+        operatorIndex(custom.firstOperator) {}
+
+  uint32_t operatorIndex;
+};
+
+/// PTX, and the cubin made from it. Throws Failure with the compiler's log, or BadInput if
+/// custom functions are at fault: BadCustomTask where it can tell which.
 Kernel compileKernel(const CudaSource &source, int64_t arch);
 
 /// The same artifact with a kernel that records the times of its tasks.

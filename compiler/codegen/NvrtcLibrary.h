@@ -1,6 +1,7 @@
 #ifndef MPK_COMPILER_CODEGEN_NVRTCLIBRARY_H
 #define MPK_COMPILER_CODEGEN_NVRTCLIBRARY_H
 
+#include <filesystem>
 #include <nvrtc.h>
 #include <string>
 
@@ -16,6 +17,8 @@ namespace mpk {
   X(getLog, nvrtcGetProgramLog)                                                                    \
   X(getPtxSize, nvrtcGetPTXSize)                                                                   \
   X(getPtx, nvrtcGetPTX)                                                                           \
+  X(getLtoIrSize, nvrtcGetLTOIRSize)                                                               \
+  X(getLtoIr, nvrtcGetLTOIR)                                                                       \
   X(getCubinSize, nvrtcGetCUBINSize)                                                               \
   X(getCubin, nvrtcGetCUBIN)
 
@@ -28,6 +31,7 @@ struct NvrtcLibrary {
 
   /// Its version and where it was found.
   std::string description;
+  std::filesystem::path folder;
   /// From 12.9, it keeps what it compiled in the driver's cache.
   bool caches = false;
 

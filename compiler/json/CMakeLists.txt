@@ -1,2 +1,2 @@
-mpk_mlir_library(MpkJsonGraph SOURCES Reader.cpp Writer.cpp
+mpk_mlir_library(MpkJsonGraph SOURCES JsonFunction.cpp Reader.cpp Writer.cpp
                  LINKS MpkFormats MpkGraphPasses MpkSupport)

@@ -1,5 +1,6 @@
 #include "compiler/json/JsonGraph.h"
 
+#include "compiler/json/JsonFunction.h"
 #include "ir/graph/GraphBuilder.h"
 
 #include <fmt/format.h>
@@ -48,13 +49,14 @@ void checkStored(const JsonValue &declaration, const std::vector<int64_t> &shape
                     fmt::join(tensor->shape, ", "), fmt::join(shape, ", ")));
 }
 
-/// The weights or the nodes read so far.
+/// The weights, the functions or the nodes read so far.
+template <typename Named>
 class Names {
 public:
   Names(std::string_view kind, std::string_view hint) : kind(kind), hint(hint) {}
 
   /// Verifies the new op, so that a fault is reported at its own entry.
-  void define(const JsonValue &entry, Value value) {
+  void define(const JsonValue &entry, Named value) {
     JsonValue name = entry.at("name");
     if (name.string().empty())
       name.refuse("expected a name, found \"\"");
@@ -62,11 +64,12 @@ public:
     if (!isNew)
       name.refuse(fmt::format("{} is already the name of {}; each {} needs its own", name.excerpt(),
                               known->second.first.place(), kind));
-    if (auto error = graph::findError(value.getDefiningOp()))
-      entry.refuse(*error);
+    if constexpr (std::is_same_v<Named, Value>)
+      if (auto error = graph::findError(value.getDefiningOp()))
+        entry.refuse(*error);
   }
 
-  Value operator[](const JsonValue &name) const {
+  Named operator[](const JsonValue &name) const {
     auto known = definitions.find(name.string());
     if (known == definitions.end())
       name.refuse(fmt::format("unknown {} {}; {}", kind, name.excerpt(), hint));
@@ -76,7 +79,7 @@ public:
 private:
   std::string_view kind;
   std::string_view hint;
-  std::map<std::string, std::pair<JsonValue, Value>> definitions;
+  std::map<std::string, std::pair<JsonValue, Named>> definitions;
 };
 
 class Reader {
@@ -86,10 +89,16 @@ public:
   mlir::OwningOpRef<mlir::ModuleOp> read(const JsonValue &json, const WeightStore *store) {
     checkVersion(json);
     json.refuseOtherKeys({"$schema", "comment", "format", "version", "context_length", "weights",
-                          "nodes", "outputs"});
+                          "functions", "nodes", "outputs"});
     auto module = builder.startModel(readExtent(json.at("context_length")));
     for (const JsonValue &declaration : json.at("weights").elements())
       weights.define(declaration, readWeight(declaration, store));
+    if (auto definitions = json.find("functions"))
+      for (const JsonValue &definition : definitions->elements()) {
+        checkKeys(definition, {"name", "comment", "language", "source", "inputs", "weights",
+                               "granule", "shared_bytes"});
+        functions.define(definition, readJsonFunction(builder, definition));
+      }
     for (const JsonValue &node : json.at("nodes").elements())
       nodes.define(node, readNode(node));
     JsonValue outputs = json.at("outputs");
@@ -134,6 +143,7 @@ private:
         {"attention", {"query", "key", "value", "head_size", "scale"}, &Reader::readAttention},
         {"add", {"inputs"}, &Reader::readBinary<&graph::GraphBuilder::add>},
         {"mul", {"inputs"}, &Reader::readBinary<&graph::GraphBuilder::mul>},
+        {"custom", {"function", "inputs", "weights", "width"}, &Reader::readCustom},
     };
     JsonValue op = node.at("op");
     const auto *kind = std::ranges::find(kKinds, op.string(), &NodeKind::op);
@@ -235,9 +245,25 @@ private:
     return (builder.*Build)(left, right);
   }
 
+  Value readCustom(const JsonValue &node) {
+    graph::FunctionAttr function = functions[node.at("function")];
+    auto inputs = llvm::map_to_vector(node.at("inputs").elements(),
+                                      [&](const JsonValue &name) { return rows(name); });
+    if (inputs.empty())
+      node.at("inputs").refuse("expected at least one name, found none");
+    llvm::SmallVector<Value> used;
+    if (auto names = node.find("weights"))
+      for (const JsonValue &name : names->elements())
+        used.push_back(weights[name]);
+    auto width = node.find("width");
+    return builder.custom(function, inputs, used,
+                          width ? readExtent(*width) : graph::widthOf(inputs.front()));
+  }
+
   graph::GraphBuilder builder;
-  Names weights{"weight", "declare it in \"weights\""};
-  Names nodes{"node", "a node must be listed before those that use it"};
+  Names<Value> weights{"weight", "declare it in \"weights\""};
+  Names<graph::FunctionAttr> functions{"function", "define it in \"functions\""};
+  Names<Value> nodes{"node", "a node must be listed before those that use it"};
 };
 
 } // namespace

@@ -1,9 +1,11 @@
 #include "compiler/json/JsonGraph.h"
 
+#include "compiler/json/JsonFunction.h"
 #include "passes/graph/Fusion.h"
 
 #include <charconv>
 #include <fmt/format.h>
+#include <llvm/ADT/SetVector.h>
 #include <llvm/ADT/StringMap.h>
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Support/DebugStringHelper.h>
@@ -49,6 +51,17 @@ std::string frequencies(graph::FrequenciesAttr attribute) {
                  {"original_context", original ? fmt::to_string(original.getInt()) : ""}});
 }
 
+/// Nothing if there are none, so that an older mpkc can read the graph.
+std::string functionsMember(graph::ModelOp model) {
+  llvm::SetVector<graph::FunctionAttr> functions;
+  for (graph::CustomOp op : model.getOps<graph::CustomOp>())
+    functions.insert(op.getFunction());
+  if (functions.empty())
+    return "";
+  return fmt::format("  \"functions\": [\n    {}\n  ],\n",
+                     fmt::join(llvm::map_to_vector(functions, writeJsonFunction), ",\n    "));
+}
+
 class Writer {
 public:
   std::string write(graph::ModelOp model) {
@@ -65,19 +78,25 @@ public:
   "weights": [
     {}
   ],
-  "nodes": [
+{}  "nodes": [
     {}
   ],
   "outputs": {{"logits": {}}}
 }}
 )",
                        kJsonGraphFormat, kJsonGraphVersion, model.getContextLength(),
-                       fmt::join(weights, ",\n    "), fmt::join(nodes, ",\n    "),
+                       fmt::join(weights, ",\n    "), functionsMember(model),
+                       fmt::join(nodes, ",\n    "),
                        name(model.getBody()->getTerminator()->getOperand(0)));
   }
 
 private:
   std::string name(Value value) const { return names.lookup(value); }
+
+  std::string nameList(ValueRange values) const {
+    auto each = llvm::map_to_vector(values, [&](Value value) { return name(value); });
+    return each.empty() ? "" : fmt::format("[{}]", fmt::join(each, ", "));
+  }
 
   void addWeight(graph::WeightOp op) {
     names[op] = quoteJson(op.getName());
@@ -129,8 +148,13 @@ private:
                         {"head_size", fmt::to_string(op.getHeadSize())},
                         {"scale", number(op.getScaleAttr())}};
         })
-        .Case<arith::AddFOp, arith::MulFOp>([&](auto op) {
-          return Fields{{"inputs", fmt::format("[{}, {}]", name(op.getLhs()), name(op.getRhs()))}};
+        .Case<arith::AddFOp, arith::MulFOp>(
+            [&](auto op) { return Fields{{"inputs", nameList(op->getOperands())}}; })
+        .Case([&](graph::CustomOp op) {
+          return Fields{{"function", quoteJson(op.getFunction().getName().strref())},
+                        {"inputs", nameList(op.getInputs())},
+                        {"weights", nameList(op.getWeights())},
+                        {"width", fmt::to_string(graph::widthOf(op))}};
         })
         .DefaultUnreachable("the verifier admits no other op");
   }

@@ -11,7 +11,7 @@
 #include "ir/graph/GraphOps.cpp.inc"
 
 void mpk::graph::GraphDialect::initialize() {
-  addAttributes<FrequenciesAttr>();
+  addAttributes<FrequenciesAttr, FunctionAttr, ReadsAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "ir/graph/GraphOps.cpp.inc"

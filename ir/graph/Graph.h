@@ -17,6 +17,8 @@ namespace mpk::graph {
 /// The largest dimension and context, so that an index within a step's rows fits 32 bits.
 constexpr int64_t kMaxExtent = 1 << 24;
 constexpr int64_t kMaxHeadSize = 256;
+/// Of a custom op's inputs, and of its weights.
+constexpr size_t kMaxCustomOperands = 4;
 
 inline mlir::RankedTensorType tensorTypeOf(mlir::Value value) {
   return mlir::cast<mlir::RankedTensorType>(value.getType());

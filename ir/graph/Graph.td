@@ -60,6 +60,34 @@ def Graph_FrequenciesAttr : AttrDef<Graph_Dialect, "Frequencies"> {
   let genVerifyDecl = 1;
 }
 
+def Graph_ReadsAttr : AttrDef<Graph_Dialect, "Reads"> {
+  let mnemonic = "reads";
+  let summary = "The part of an operand that some columns of a custom op's result depend on";
+  let description = [{
+    The k-th run of `per` columns of the result reads the k-th run of `group` columns of an input,
+    elements of a vector or rows of a matrix. Both are 0 if it reads all of them.
+  }];
+  let parameters = (ins DefaultValuedParameter<"int64_t", "0">:$group,
+                        DefaultValuedParameter<"int64_t", "0">:$per);
+  let assemblyFormat = "`<` (`all`) : ($group^ `per` $per)? `>`";
+  let genVerifyDecl = 1;
+}
+
+def Graph_FunctionAttr : AttrDef<Graph_Dialect, "Function"> {
+  let mnemonic = "function";
+  let summary = "A user's device function, with what it reads; see docs/custom-tasks.md";
+  let description = [{
+    `language` is "cuda" or "nvvm". `inputs` and `weights` have a `#graph.reads` for each operand.
+    A task's columns start at a multiple of `granule`.
+  }];
+  let parameters = (ins
+    "::mlir::StringAttr":$name, "::mlir::StringAttr":$language, "::mlir::ArrayAttr":$inputs,
+    "::mlir::ArrayAttr":$weights, "int64_t":$granule, "int64_t":$shared_bytes,
+    "::mlir::StringAttr":$source);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
 def Graph_Tokens : RankedTensorOf<[I32], [HasAnyRankOfPred<[1]>], "1D tensor">;
 def Graph_Rows : 2DTensorOf<[F32]>;
 def Graph_Weight : StaticShapeTensorOf<[BF16, F16, F32]>;
@@ -167,5 +195,16 @@ def Graph_AttentionOp : Graph_ValueOp<"attention", [AttrSizedOperandSegments]> {
     $query `,` $key `,` $value `head_size` $head_size `scale` $scale
     (`query_norm` `(` $query_norm^ `)`)? (`key_norm` `(` $key_norm^ `)`)? (`epsilon` $epsilon^)?
     (`rotary` $rotary^)? attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def Graph_CustomOp : Graph_ValueOp<"custom", [AttrSizedOperandSegments]> {
+  let summary = "Whatever a user's function computes from each row of its inputs";
+  let arguments = (ins Variadic<Graph_Rows>:$inputs, Variadic<Graph_Weight>:$weights,
+                       Graph_FunctionAttr:$function);
+  let results = (outs Graph_Rows:$result);
+  let assemblyFormat = [{
+    qualified($function) `(` $inputs `)` (`weights` `(` $weights^ `)`)? attr-dict `:`
+    functional-type(operands, results)
   }];
 }

@@ -75,6 +75,11 @@ Value GraphBuilder::mul(Value left, Value right) {
   return arith::MulFOp::create(*this, left, right);
 }
 
+Value GraphBuilder::custom(FunctionAttr function, ValueRange inputs, ValueRange weights,
+                           int64_t width) {
+  return CustomOp::create(*this, rowsOf(width), inputs, weights, function);
+}
+
 void GraphBuilder::output(Value logits) { OutputOp::create(*this, logits); }
 
 Type GraphBuilder::rowsOf(int64_t width) {

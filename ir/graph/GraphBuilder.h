@@ -34,6 +34,8 @@ public:
                         std::optional<float> scale = {});
   mlir::Value add(mlir::Value left, mlir::Value right);
   mlir::Value mul(mlir::Value left, mlir::Value right);
+  mlir::Value custom(FunctionAttr function, mlir::ValueRange inputs, mlir::ValueRange weights,
+                     int64_t width);
   void output(mlir::Value logits);
 
 private:

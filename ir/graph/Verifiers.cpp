@@ -96,6 +96,24 @@ LogicalResult verifyMember(Operation &op) {
   return success();
 }
 
+/// A JSON graph refers to functions by name.
+LogicalResult verifyFunctionNames(ModelOp model) {
+  DenseMap<StringAttr, CustomOp> users;
+  for (CustomOp op : model.getOps<CustomOp>()) {
+    FunctionAttr function = op.getProperties().function;
+    if (!function)
+      continue;
+    CustomOp first = users.try_emplace(function.getName(), op).first->second;
+    if (first.getFunction() != function) {
+      InFlightDiagnostic error = op.emitOpError("expected one function named ")
+                                 << function.getName() << ", found two that differ";
+      error.attachNote(first.getLoc()) << "first used here";
+      return error;
+    }
+  }
+  return success();
+}
+
 } // namespace
 
 LogicalResult FrequenciesAttr::verify(function_ref<InFlightDiagnostic()> emitError, FloatAttr theta,
@@ -149,7 +167,7 @@ LogicalResult ModelOp::verify() {
   }
   if (getBody()->empty() || !isa<OutputOp>(getBody()->back()))
     return emitOpError("expected graph.output at its end, found none");
-  return success();
+  return verifyFunctionNames(*this);
 }
 
 LogicalResult TokensOp::verify() {

@@ -58,8 +58,8 @@ public:
       location = op->getLoc();
       llvm::TypeSwitch<mlir::Operation *>(op)
           .Case<graph::EmbeddingOp, graph::RmsNormOp, graph::LinearOp, graph::AttentionOp,
-                graph::ActivationOp, mlir::arith::AddFOp, mlir::arith::MulFOp, graph::OutputOp>(
-              [&](auto typed) { lower(typed); });
+                graph::ActivationOp, mlir::arith::AddFOp, mlir::arith::MulFOp, graph::CustomOp,
+                graph::OutputOp>([&](auto typed) { lower(typed); });
     }
     return LocatedProgram(builder.result());
   }
@@ -162,6 +162,43 @@ private:
     int64_t rowParts =
         std::min(divideUp(options.maxRows, device::kWarps), options.workers / std::ssize(groups));
     builder.addOperator(*location, std::move(op), groups, splitEvenly(options.maxRows, rowParts));
+  }
+
+  void addCustomOperands(Operator &op, const char *stem, mlir::ValueRange values,
+                         mlir::ArrayAttr regions) {
+    for (auto [index, value, reads] :
+         llvm::enumerate(values, regions.getAsRange<graph::ReadsAttr>())) {
+      std::string role = fmt::format("{}{}", stem, index);
+      op.operands.emplace_back(role, buffers.at(value));
+      if (reads.getGroup() == 0)
+        continue;
+      op.parameters[role + "_group"] = reads.getGroup();
+      op.parameters[role + "_per"] = reads.getPer();
+    }
+  }
+
+  void lower(graph::CustomOp custom) {
+    graph::FunctionAttr function = custom.getFunction();
+    Operator op = start(function.getName().str(), "custom", {});
+    op.parameters = {{"function", function.getName().str()},
+                     {"language", function.getLanguage().str()},
+                     {"source", function.getSource().str()},
+                     {"granule", function.getGranule()},
+                     {"shared_bytes", function.getSharedBytes()}};
+    addCustomOperands(op, "input", custom.getInputs(), function.getInputs());
+    addCustomOperands(op, "weight", custom.getWeights(), function.getWeights());
+    addResult(op, custom);
+    int64_t width = graph::widthOf(custom);
+    // A matrix is worth every SM's bandwidth. Without one, a task takes a column for each thread,
+    // and the workers left over share the rows, which a task does in turn.
+    bool readsMatrix = llvm::any_of(custom.getWeights(), [](Value weight) {
+      return graph::tensorTypeOf(weight).getRank() == 2;
+    });
+    std::vector<Range> granules = splitEvenly(
+        divideUp(width, function.getGranule()),
+        std::min(options.workers, readsMatrix ? width : divideUp(width, device::kThreads)));
+    builder.addOperator(*location, std::move(op), granules,
+                        splitEvenly(options.maxRows, options.workers / std::ssize(granules)));
   }
 
   void lower(graph::LinearOp linear) {

@@ -46,6 +46,12 @@ MPK_DEVICE U32 blockIndex() {
   return index;
 }
 
+MPK_DEVICE U32 dynamicSharedBytes() {
+  U32 bytes;
+  asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(bytes));
+  return bytes;
+}
+
 MPK_DEVICE U64 nanoseconds() {
   U64 time;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));

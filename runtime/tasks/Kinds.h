@@ -11,6 +11,7 @@ namespace mpk {
   X("argmax_part", makeArgmaxPart)                                                                 \
   X("attention", makeAttention)                                                                    \
   X("attention_merge", makeAttentionMerge)                                                         \
+  X("custom", makeCustom)                                                                          \
   X("embedding", makeEmbedding)                                                                    \
   X("linear", makeLinear)                                                                          \
   X("norm", makeNorm)                                                                              \

@@ -136,12 +136,16 @@ float Operation::takeReal(const std::string &name) {
   return value;
 }
 
+const std::string &Operation::takeString(const std::string &name) {
+  return takeParameter<std::string>(name, "a string");
+}
+
 Specialisation::TypeName Operation::takeActivation() {
   static const std::map<std::string, std::string> types = {
       {"silu", "Silu"}, {"relu", "Relu"}, {"gelu_tanh", "GeluTanh"}};
   if (!op.parameters.contains("activation"))
     return {"Identity"};
-  const auto &name = takeParameter<std::string>("activation", "a string");
+  const std::string &name = takeString("activation");
   if (!types.contains(name))
     throw BadInput("'activation' must be silu, relu or gelu_tanh, found '{}'", name);
   return {types.at(name)};

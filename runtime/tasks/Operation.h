@@ -18,6 +18,21 @@ struct Access {
   bool writes = false;
 };
 
+/// A user's device function. Its name is a C identifier.
+struct CustomFunction {
+  enum class Language { Cuda, Nvvm };
+
+  static constexpr std::string_view kNameLetters =
+      "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz";
+  static bool isName(std::string_view text);
+
+  std::string name;
+  Language language = Language::Cuda;
+  std::string source;
+
+  bool operator==(const CustomFunction &) const = default;
+};
+
 /// An instance of a template in runtime/device/tasks.
 struct Specialisation {
   struct TypeName {
@@ -30,6 +45,8 @@ struct Specialisation {
   std::string task;
   /// The members of the template's Config.
   std::vector<std::pair<std::string, Value>> config;
+  /// What the Config's `call` runs, if it has one.
+  std::optional<CustomFunction> function = std::nullopt;
 
   bool operator==(const Specialisation &) const = default;
 };
@@ -102,6 +119,7 @@ protected:
   int64_t takeInteger(const std::string &name, int64_t least, int64_t most);
   int64_t takePowerOfTwo(const std::string &name, int64_t least, int64_t most);
   float takeReal(const std::string &name);
+  const std::string &takeString(const std::string &name);
   /// The device type of the optional `activation` parameter.
   Specialisation::TypeName takeActivation();
 

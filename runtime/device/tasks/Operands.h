@@ -40,6 +40,12 @@ struct PointwiseOperands {
   enum : unsigned { kInput, kFactor, kAddend, kOutput };
 };
 
+struct CustomOperands {
+  /// Of inputs, and of weights.
+  static constexpr unsigned kMost = 4;
+  enum : unsigned { kOutput, kFirstInput, kFirstWeight = kFirstInput + kMost };
+};
+
 struct ArgmaxOperands {
   enum : unsigned { kInput, kOutput };
 };
