@@ -19,7 +19,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 add_compile_options(-Wall -Wextra -ffunction-sections -fdata-sections -ffp-contract=off
                     $<$<BOOL:${MPK_WERROR}>:-Werror>)
-add_link_options(-fuse-ld=lld -Wl,--gc-sections)
+add_link_options(-fuse-ld=lld -Wl,--gc-sections -Wl,--build-id)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)

@@ -133,6 +133,18 @@ std::string Compilation::graphIr() const {
 
 int64_t Compilation::modelContext() const { return state->model().getContextLengthAttr().getInt(); }
 
+void Compilation::checkSupport(const CompileOptions &options) const {
+  mlir::OwningOpRef<mlir::ModuleOp> copy = state->module->clone();
+  mlir::PassManager manager(&state->context);
+  manager.addNestedPass<graph::ModelOp>(createFuse());
+  manager.addPass(createTile(options.resolved(modelContext())));
+  state->orThrow([&] { return manager.run(*copy); });
+  state->orThrow([&] {
+    return inspectProgram(*copy->getOps<task::ProgramOp>().begin(),
+                          [](LocatedProgram &, const Operations &) {});
+  });
+}
+
 bool Compilation::isLowered() const { return state->program.has_value(); }
 
 void Compilation::lower(const CompileOptions &options, bool printsIr) {

@@ -25,6 +25,9 @@ public:
   std::string graphIr() const;
   int64_t modelContext() const;
 
+  /// Throws BadInput unless the graph can be cut into tasks for these options.
+  void checkSupport(const CompileOptions &options) const;
+
   bool isLowered() const;
   /// With `printsIr`, the module goes to standard error after each pass.
   void lower(const CompileOptions &options, bool printsIr = false);

@@ -75,12 +75,16 @@ def Task_ProgramOp
   }];
   let arguments = (ins DictionaryAttr:$target, Task_Size:$workers, Task_Size:$max_rows,
                        Task_Size:$max_context, Task_Size:$page_size, UnitAttr:$precise,
+                       OptionalAttr<Task_Size>:$max_batch, UnitAttr:$strided_weights,
+                       UnitAttr:$hidden_states,
                        OptionalAttr<Task_Size>:$tiled_for, UnitAttr:$idle_tasks_wait,
                        OptionalAttr<DictionaryAttr>:$tuning);
   let regions = (region SizedRegion<1>:$step);
   let assemblyFormat = [{
     `target` $target `workers` $workers `max_rows` $max_rows `max_context` $max_context
-    `page_size` $page_size (`precise` $precise^)? (`tiled_for` $tiled_for^)?
+    `page_size` $page_size (`precise` $precise^)? (`max_batch` $max_batch^)?
+    (`strided_weights` $strided_weights^)? (`hidden_states` $hidden_states^)?
+    (`tiled_for` $tiled_for^)?
     (`idle_tasks_wait` $idle_tasks_wait^)? (`tuning` $tuning^)? attr-dict-with-keyword $step
   }];
   let hasRegionVerifier = 1;

@@ -2,4 +2,4 @@ mpk_mlir_library(MpkTaskPasses
   SOURCES AttentionTuning.cpp Connect.cpp LinearTuning.cpp Lowering.cpp MergeEvents.cpp
           Ordering.cpp Place.cpp PlanMemory.cpp PrintRegions.cpp ProgramReader.cpp
           ProgramWriter.cpp Rotary.cpp SharedMemory.cpp Tile.cpp Verify.cpp
-  LINKS MpkPassDeclarations MpkTasks)
+  LINKS MpkGraphPasses MpkPassDeclarations MpkTasks)

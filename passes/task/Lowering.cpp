@@ -130,7 +130,8 @@ private:
   }
 
   void addResult(Operator &op, Value value, ElementType type = ElementType::F32) {
-    bool isOutput = value == logits && (op.kind == "linear" || op.kind == "pointwise");
+    bool isOutput =
+        value == logits && !options.hiddenStates && (op.kind == "linear" || op.kind == "pointwise");
     buffers[value] = addOperand(op, "output", isOutput ? BufferKind::Output : BufferKind::Scratch,
                                 type, {options.maxRows, graph::widthOf(value)});
   }
@@ -203,7 +204,9 @@ private:
 
   void lower(graph::LinearOp linear) {
     Operator op =
-        start(linear.getResult() == logits ? "head" : nameAfter(linear.getWeight()), "linear",
+        start(linear.getResult() == logits && !options.hiddenStates ? "head"
+                                                                    : nameAfter(linear.getWeight()),
+              "linear",
               {{"input", linear.getInput()},
                {"norm", linear.getNorm()},
                {"weight", linear.getWeight()},
@@ -309,7 +312,17 @@ private:
                  mul);
   }
 
+  /// One task, since the last must follow all others.
+  void selectHiddenStates() {
+    int64_t width = graph::widthOf(logits);
+    Operator op = start("select", "pointwise", {{"input", logits}});
+    addOperand(op, "output", BufferKind::Output, ElementType::F32, {options.maxRows, width});
+    builder.addOperator(*location, std::move(op), {{0, width}});
+  }
+
   void lower(graph::OutputOp /*output*/) {
+    if (options.hiddenStates)
+      return selectHiddenStates();
     if (builder.result().program.buffers[buffers.at(logits)].kind != BufferKind::Output)
       addPointwise(start("select", "pointwise", {{"input", logits}}), logits);
 

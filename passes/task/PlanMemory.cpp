@@ -5,6 +5,7 @@
 #include "passes/task/Ordering.h"
 #include "passes/task/ProgramIr.h"
 #include "runtime/support/Arithmetic.h"
+#include "runtime/tasks/Teams.h"
 
 namespace mpk {
 
@@ -60,6 +61,7 @@ void planMemory(LocatedProgram &located, const Operations &operations) {
   for (const Ordering &ordering : Ordering::ofAllForms(program, operations))
     forms.push_back(lifetimesOfBuffers(program, operations, ordering));
 
+  Teams teams(program, operations);
   std::vector<uint32_t> planned;
   for (uint32_t index = 0; index < program.buffers.size(); ++index) {
     Buffer &buffer = program.buffers[index];
@@ -68,8 +70,9 @@ void planMemory(LocatedProgram &located, const Operations &operations) {
     std::vector<Range> taken;
     for (uint32_t other : planned) {
       const Buffer &earlier = program.buffers[other];
-      if (!llvm::all_of(forms,
-                        [&](const auto &form) { return form[index].isApartFrom(form[other]); }))
+      if (!teams.mayShareBytes(index, other) || !llvm::all_of(forms, [&](const auto &form) {
+            return form[index].isApartFrom(form[other]);
+          }))
         taken.push_back({*earlier.offset, *earlier.offset + earlier.bytes()});
     }
     buffer.offset = firstFit(std::move(taken), buffer.bytes());

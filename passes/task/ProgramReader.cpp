@@ -40,7 +40,10 @@ CompileOptions readOptions(task::ProgramOp op) {
           .maxContext = op.getMaxContextAttr().getInt(),
           .pageSize = op.getPageSizeAttr().getInt(),
           .precise = op.getPrecise(),
-          .tuning = readTuning(op)};
+          .tuning = readTuning(op),
+          .maxBatch = static_cast<int64_t>(op.getMaxBatch().value_or(1)),
+          .stridedWeights = op.getStridedWeights(),
+          .hiddenStates = op.getHiddenStates()};
 }
 
 Buffer readBuffer(task::BufferOp op) {

@@ -129,8 +129,10 @@ task::ProgramOp createProgram(OpBuilder &builder, Location location,
     choices.push_back(integer(name, value));
   auto op = task::ProgramOp::create(
       builder, location, description, options.workers, options.maxRows, options.maxContext,
-      options.pageSize, options.precise, optionalInteger(builder, located.program.tiledFor),
-      located.program.idleTasksWait,
+      options.pageSize, options.precise,
+      options.maxBatch == 1 ? nullptr : builder.getI64IntegerAttr(options.maxBatch),
+      options.stridedWeights, options.hiddenStates,
+      optionalInteger(builder, located.program.tiledFor), located.program.idleTasksWait,
       choices.empty() ? nullptr : builder.getDictionaryAttr(choices));
   BodyWriter(op.getStep().emplaceBlock(), builder.getContext(), located).write();
   return op;

@@ -42,6 +42,9 @@ int64_t inFlightBytes(const CompileOptions &options) {
 } // namespace
 
 std::optional<RingLayout> tuneRing(const CompileOptions &options) {
+  // Copies into the ring need whole, aligned rows.
+  if (options.stridedWeights)
+    return std::nullopt;
   const Tuning &tuning = options.tuning;
   RingLayout ring{.slots = 0,
                   .segmentBytes = tuning.find("ring_segment").value_or(kSegmentBytes),

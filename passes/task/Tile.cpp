@@ -1,4 +1,5 @@
 #include "passes/Passes.h"
+#include "passes/graph/Fusion.h"
 #include "passes/task/Lowering.h"
 
 namespace mpk {
@@ -7,6 +8,20 @@ namespace mpk {
 #include "passes/Passes.h.inc"
 
 namespace {
+
+/// The graph itself stays whole, so that its artifact can be compiled again with other options.
+mlir::OwningOpRef<graph::ModelOp> withoutHead(graph::ModelOp model) {
+  mlir::OwningOpRef<graph::ModelOp> copy = model.clone();
+  graph::unfuse(*copy);
+  mlir::Operation *output = copy->getBody()->getTerminator();
+  auto head = output->getOperand(0).getDefiningOp<graph::LinearOp>();
+  if (!head)
+    throw BadInput("hidden states are the input of the output head, and this graph does not end "
+                   "with a linear");
+  output->setOperand(0, head.getInput());
+  graph::fuse(*copy);
+  return copy;
+}
 
 struct TilePass : impl::TileBase<TilePass> {
   TilePass() = default;
@@ -31,8 +46,11 @@ struct TilePass : impl::TileBase<TilePass> {
     CompileOptions options =
         givenOptions ? *givenOptions : CompileOptions{findTarget(target), workers,  maxRows,
                                                       maxContext,         pageSize, precise};
-    mlir::FailureOr<LocatedProgram> located =
-        lowerGraph(model, options.resolved(model.getContextLengthAttr().getInt()));
+    mlir::OwningOpRef<graph::ModelOp> headless;
+    if (options.hiddenStates)
+      headless = withoutHead(model);
+    mlir::FailureOr<LocatedProgram> located = lowerGraph(
+        headless ? *headless : model, options.resolved(model.getContextLengthAttr().getInt()));
     if (failed(located))
       return mlir::failure();
     auto builder = mlir::OpBuilder::atBlockEnd(module.getBody());

@@ -8,9 +8,9 @@ namespace mpk::device {
 using U32 = unsigned;
 using U64 = unsigned long long;
 
-/// Raise it with any change to this file, or to what a task reads and writes: an artifact of
-/// another version is compiled again from its graph.
-constexpr U32 kAbiVersion = 2;
+/// Raise it with any change to this file or steps/Requests.h, or to what a task reads and writes:
+/// an artifact of another version is compiled again from its graph.
+constexpr U32 kAbiVersion = 3;
 
 constexpr U32 kWarpSize = 32;
 constexpr U32 kWarps = 16;
@@ -28,8 +28,8 @@ struct Segment {
   U32 firstRow;
   U32 rowCount;
   U32 firstPosition;
-  /// The row of the block table that lists its pages.
-  U32 sequence;
+  /// The entry of the block table at which its pages start.
+  U32 pages;
 };
 
 /// A last position at which no task is idle.
@@ -37,13 +37,14 @@ constexpr U32 kEveryTask = ~0U;
 
 /// What one pass through the task graph works on. A row is one token of one sequence.
 struct alignas(16) Step {
+  /// Without rows, the kernel leaves.
   U32 rowCount;
   U32 segmentCount;
   U32 outputCount;
-  /// kEveryTask if the step has any sequence but the first.
+  /// kEveryTask if the step has several segments.
   U32 lastPosition;
-  /// The kernel ends before this step. If it has rows, the next launch runs it.
-  U32 leave;
+  /// Whether any output's token is drawn at random.
+  U32 samples;
   U32 reserved[3];
   U32 token[kMaxRows];
   /// The rows that go through the output head.
@@ -53,7 +54,8 @@ struct alignas(16) Step {
 
 constexpr U32 kMaxOperands = 10;
 constexpr U32 kMaxWaits = 4;
-constexpr U32 kMaxSignals = 12;
+constexpr U32 kMaxSignals = 11;
+constexpr U32 kNoCounter = ~0U;
 
 /// Counters are never reset, so in step `epoch` this waits for `epoch * signallers + count`.
 struct Wait {
@@ -80,8 +82,11 @@ struct alignas(16) TaskDescriptor {
   U64 address[kMaxOperands];
   /// Bytes from one row of a matrix, or one page of a cache, to the next.
   U32 stride[kMaxOperands];
-  U32 cacheTokenStride;
-  U32 cacheHeadStride;
+  /// Bytes between a cache's positions and between its heads; or between the columns of a linear
+  /// task's weight and of its gate; or between those of an embedding's table.
+  U32 innerStride[2];
+  /// The counter by which it claims work beside the other tasks of its team, or kNoCounter.
+  U32 claimCounter;
   Wait waits[kMaxWaits];
   U32 signals[kMaxSignals];
 };
@@ -92,7 +97,7 @@ constexpr U32 kRelayKind = ~0U;
 
 /// Counters have a cache line each, so that polls of one do not delay signals to another.
 constexpr U32 kCounterBytes = 128;
-/// Stands for the event that ends a step, in a Fault.
+/// Stands for any wait between steps, in a Fault, whose task is then the worker.
 constexpr U32 kStepEvent = ~0U;
 
 /// For the virtual GPU's checked mode, a warp labels itself with its task's id, plus this once the
@@ -102,7 +107,7 @@ constexpr U32 kHasWaited = 1U << 31;
 constexpr U32 kLabelRowShift = 24;
 constexpr U32 kOutsideTasks = ~0U;
 
-enum class FaultCode : U32 { None, TimedOut, Cancelled, LogitsNotFinite };
+enum class FaultCode : U32 { None, TimedOut };
 
 /// The first fault wins and is sticky: launches exit at once until the host clears it.
 struct Fault {
@@ -112,34 +117,119 @@ struct Fault {
   U32 missingSignals;
 };
 
-struct Control {
-  /// Steps finished so far. It is both the event that starts a step and the epoch of all others.
-  alignas(kCounterBytes) U32 steps;
-  alignas(kCounterBytes) Fault fault;
+enum class RefusalCode : U32 {
+  None,
+  QueryStart,
+  Position,
+  PositionOrder,
+  Token,
+  TableTooShort,
+  Page,
+  Slot,
+  SharedSlot,
+  OutputRow,
+  Sampling,
+  LogitsNotFinite
 };
 
-/// One request for the token loop. Addresses are device addresses.
-struct Generation {
-  /// Zero makes the launch a single step.
-  U32 maxTokens;
-  U32 promptLength;
-  U32 chunkRows;
-  U32 stopCount;
-  U64 prompt;
-  U64 stopTokens;
-  /// The graph's outputs.
-  U64 chosenToken;
-  U64 logits;
+/// What was wrong with a caller's step. The first is kept for the host, and stops no later step.
+struct Refusal {
+  RefusalCode code;
+  /// The row, sequence or output.
+  U32 index;
+  long long value;
+};
+
+/// What the arrivals of all workers at the barrier before a step add up to.
+constexpr U32 kRound = 1 << 16;
+
+struct Control {
+  /// Steps finished so far, which is the epoch of all events.
+  alignas(kCounterBytes) U32 steps;
+  /// The barrier before a step: see gather().
+  alignas(kCounterBytes) U32 arrivals;
+  /// The round of that barrier in which a worker last refused the step.
+  U32 refusedRound;
+  /// Workers that have drawn this step's tokens.
+  alignas(kCounterBytes) U32 samplers;
+  alignas(kCounterBytes) Fault fault;
+  Refusal refusal;
+};
+
+/// As mpk_sampling.
+struct Sampling {
+  float temperature;
+  float topP;
+  long long topK;
+  U64 seed;
+};
+
+/// Where a step's results are. Addresses are device addresses.
+struct Results {
+  /// Logits or hidden states, a row for each output.
+  U64 rows;
+  /// For each output, its token and the bits of its greatest logit. Zero without an output head.
+  U64 chosen;
+  /// For each output, the best of each part of the vocabulary.
+  U64 candidates;
+  /// One for each output, if the step samples.
+  U64 samplings;
+  U32 rowStride;
+  U32 candidateStride;
   U32 vocabulary;
-  /// Where row i of float32 logits is kept for token i, or 0.
-  U64 keptLogits;
-  /// Host memory, zero at launch. Word i becomes 1 + token i, so one store carries value and flag.
-  U64 mailbox;
-  /// Host memory. The host sets it to stop the kernel.
-  U64 cancel;
+  U32 partWidth;
+};
+
+/// Integers of 4 or 8 bytes. The address of an absent list is zero.
+struct List {
+  U64 address;
+  U32 entryBytes;
+};
+
+/// A step as a serving engine describes it: see mpk_step. None of its data is trusted.
+struct CallerStep {
+  List tokens;
+  List queryStarts;
+  List lengths;
+  List positions;
+  List tableStarts;
+  List slots;
+  List outputRows;
+  List chosenTokens;
+  U64 embeddings;
+  U32 embeddingStride;
+  U32 rows;
+  U32 sequences;
+  U32 outputs;
+  /// In entries of the block table: from one sequence to the next, the most of one, and all.
+  U32 tableStride;
+  U32 tableWidth;
+  U32 tableEntries;
+  U32 tokenLimit;
+  U32 positionLimit;
+  U32 pageLimit;
+};
+
+/// The in-kernel scheduler's memory and limits.
+struct Serving {
+  /// A RequestQueue in host memory, followed by the requests.
+  U64 queue;
+  U64 state;
+  /// A stack of free pages.
+  U64 pool;
   /// The kernel leaves between steps once it has run this long, for a watchdog's sake.
   U64 sliceNanoseconds;
+  U32 seats;
+  U32 pagesPerSeat;
+  U32 maxRows;
+  U32 chunkRows;
 };
+
+/// Who says what a step works on. Only the engine runs more than one step in a launch.
+enum class StepSource : U32 { Host, Caller, Engine };
+
+/// The dynamic shared memory that the code between steps may use.
+constexpr U32 kStepSharedBytes = 6144;
 
 /// What a task has come to. Only a task that streams weights or a cache has the middle two.
 enum class Mark : U32 { Begun, Waiting, Ready, Streaming, Streamed, Ended };
@@ -153,17 +243,23 @@ struct LaunchParams {
   /// All queues in a row; worker w owns entries queueStarts[w] to queueStarts[w + 1].
   U64 descriptors;
   U64 queueStarts;
+  /// Each worker's place among those that have tasks. The closing worker's is 0.
+  U64 ranks;
   U64 counters;
   U64 control;
   U64 step;
   U64 blockTable;
-  U32 blockTableStride;
+  U32 pageSize;
   /// The worker whose last task follows all others. It ends the step.
   U32 closingWorker;
+  U32 rankCount;
+  StepSource source;
   U64 waitLimitNanoseconds;
   /// TaskTimes for each descriptor. Only a kernel compiled to trace writes them.
   U64 trace;
-  Generation generation;
+  Results results;
+  CallerStep caller;
+  Serving serving;
 };
 
 /// The static shared memory of a block. Tasks use dynamic shared memory alone.
@@ -176,6 +272,9 @@ struct WorkerState {
   Range queue;
   /// The current descriptor's, when tracing.
   U32 place;
+  U32 rank;
+  /// The work that the current task has claimed next.
+  U32 ticket;
 };
 
 } // namespace mpk::device

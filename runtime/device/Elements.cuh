@@ -150,6 +150,17 @@ struct Vector {
     return vector;
   }
 
+  /// Up to Count elements that lie `stride` bytes apart, then zeros.
+  static MPK_DEVICE Vector gather(U64 address, U32 stride, int length) {
+    Vector vector = {};
+#pragma unroll
+    for (U32 i = 0; i < Count; ++i)
+      if (int(i) < length)
+        vector.bits.word[i / kPerWord] |= loadBits<T>(address + U64(i) * stride, 0)
+                                          << (i % kPerWord * 16);
+    return vector;
+  }
+
   /// Elements from `first` on of a row of `Width`, with zeros past its end.
   template <U32 Width>
   static MPK_DEVICE Vector loadWithin(U64 row, U32 first) {

@@ -8,6 +8,7 @@
 
 /// The device address of a member of the `Type` at `base`.
 #define MPK_MEMBER_ADDRESS(base, Type, member) reinterpret_cast<U64>(&((Type *)(base))->member)
+#define MPK_CONTROL(launch, member) MPK_MEMBER_ADDRESS((launch).control, Control, member)
 
 namespace mpk::device {
 
@@ -18,16 +19,12 @@ MPK_DEVICE U64 counterAddress(const LaunchParams &launch, U32 event) {
   return launch.counters + U64(event) * kCounterBytes;
 }
 
-MPK_DEVICE U64 stepCounterAddress(const LaunchParams &launch) {
-  return MPK_MEMBER_ADDRESS(launch.control, Control, steps);
-}
-
 MPK_DEVICE bool hasFault(const LaunchParams &launch) {
-  return ptx::loadRelaxedGpu(MPK_MEMBER_ADDRESS(launch.control, Control, fault.code)) != 0;
+  return ptx::loadRelaxedGpu(MPK_CONTROL(launch, fault.code)) != 0;
 }
 
 MPK_DEVICE void raiseFault(const LaunchParams &launch, const Fault &fault) {
-  U64 record = MPK_MEMBER_ADDRESS(launch.control, Control, fault);
+  U64 record = MPK_CONTROL(launch, fault);
   if (ptx::compareAndSwapRelaxedGpu(record, 0, U32(fault.code)) != 0)
     return;
   ptx::storeWord(MPK_MEMBER_ADDRESS(record, Fault, task), fault.task);

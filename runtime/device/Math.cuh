@@ -12,6 +12,8 @@ MPK_DEVICE constexpr U32 larger(U32 a, U32 b) { return a > b ? a : b; }
 MPK_DEVICE constexpr U32 divideUp(U32 a, U32 b) { return (a + b - 1) / b; }
 MPK_DEVICE constexpr U32 roundUp(U32 a, U32 b) { return divideUp(a, b) * b; }
 
+MPK_DEVICE bool isFinite(U32 floatBits) { return (~floatBits & 0x7f800000) != 0; }
+
 MPK_DEVICE float warpSum(float value) {
 #pragma unroll
   for (U32 mask = kWarpSize / 2; mask > 0; mask /= 2)

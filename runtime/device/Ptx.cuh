@@ -119,6 +119,11 @@ MPK_DEVICE int greatestOfLanes(int value) {
   return value;
 }
 
+MPK_DEVICE U32 sumOfLanes(U32 value) {
+  asm volatile("redux.sync.add.u32 %0, %0, 0xffffffff;" : "+r"(value));
+  return value;
+}
+
 MPK_DEVICE U32 exchangeXor(U32 value, U32 laneMask) {
   asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, 0xffffffff;" : "+r"(value) : "r"(laneMask));
   return value;
@@ -220,6 +225,31 @@ MPK_DEVICE void storeRelaxedSystem(U64 address, U32 value) {
   asm volatile("st.relaxed.sys.global.u32 [%0], %1;" ::"l"(address), "r"(value) : "memory");
 }
 
+MPK_DEVICE void storeReleaseSystem(U64 address, U32 value) {
+  asm volatile("st.release.sys.global.u32 [%0], %1;" ::"l"(address), "r"(value) : "memory");
+}
+
+MPK_DEVICE void storeRelaxedGpu(U64 address, U32 value) {
+  asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" ::"l"(address), "r"(value) : "memory");
+}
+
+MPK_DEVICE U32 addRelaxedGpu(U64 address, U32 value) {
+  asm volatile("atom.relaxed.gpu.global.add.u32 %0, [%1], %0;"
+               : "+r"(value)
+               : "l"(address)
+               : "memory");
+  return value;
+}
+
+/// Returns the old count. After `last`, the counter starts again at zero.
+MPK_DEVICE U32 countRelaxedGpu(U64 address, U32 last) {
+  asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], %0;"
+               : "+r"(last)
+               : "l"(address)
+               : "memory");
+  return last;
+}
+
 MPK_DEVICE void incrementReleaseGpu(U64 address) {
   asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(address) : "memory");
 }
@@ -229,6 +259,7 @@ MPK_DEVICE void incrementRelaxedGpu(U64 address) {
 }
 
 MPK_DEVICE void fenceAcquireReleaseGpu() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+MPK_DEVICE void fenceAcquireReleaseSystem() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 
 MPK_DEVICE U32 compareAndSwapRelaxedGpu(U64 address, U32 expected, U32 desired) {
   U32 old;
@@ -354,10 +385,16 @@ MPK_DEVICE float max(float a, float b) {
   return a;
 }
 
-// These three are within two units in the last place. The exact forms would bring a call.
+// These are within two units in the last place. The exact forms would bring a call.
 
 MPK_DEVICE float exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+/// Near 1, only its absolute error is that small.
+MPK_DEVICE float log2(float x) {
+  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
 

@@ -5,12 +5,25 @@
 
 namespace mpk::device {
 
+MPK_DEVICE const Segment &segmentOf(const Step &step, U32 row) {
+  const Segment *segment = step.segment;
+#pragma unroll 1
+  while (row >= segment->firstRow + segment->rowCount)
+    ++segment;
+  return *segment;
+}
+
+MPK_DEVICE U32 positionOfRow(const Step &step, U32 row) {
+  const Segment &segment = segmentOf(step, row);
+  return segment.firstPosition + row - segment.firstRow;
+}
+
 /// What a task sees. A task is a type with `static bool run(const TaskContext &)`, which every
 /// thread of the block calls. It starts the loads that depend on no other task, calls
 /// awaitInputs() exactly once, and returns false at once if that does.
 struct TaskContext {
   const LaunchParams &launch;
-  const WorkerState &worker;
+  WorkerState &worker;
   const TaskDescriptor &task;
   /// Dynamic shared memory. Nothing in it outlives the task.
   char *shared;
@@ -29,6 +42,15 @@ struct TaskContext {
   MPK_DEVICE U64 address(U32 operand) const { return task.address[operand]; }
   MPK_DEVICE U64 row(U32 operand, U32 index) const {
     return task.address[operand] + U64(index) * task.stride[operand];
+  }
+
+  /// The step's results go where the launch says, so that no table holds the caller's address.
+  MPK_DEVICE U64 resultRow(U32 index) const {
+    return launch.results.rows + U64(index) * launch.results.rowStride;
+  }
+  template <typename Config>
+  MPK_DEVICE U64 outputRow(U32 operand, U32 index) const {
+    return Config::kOnOutputRows ? resultRow(index) : row(operand, index);
   }
 
   /// A task that writes an output works only on the rows that the step asks for.

@@ -6,7 +6,7 @@
 
 #include "runtime/device/Loader.cuh"
 #include "runtime/device/TaskContext.cuh"
-#include "runtime/device/TokenLoop.cuh"
+#include "runtime/device/steps/Steps.cuh"
 
 namespace mpk::device {
 
@@ -30,32 +30,49 @@ public:
         return runLoader();
     bool running = start(queue);
 #pragma unroll 1
-    while (running)
-      running = runQueue() ? endStep() : abandon();
+    while (beginStep(running)) {
+      if (!runQueue()) {
+        abandon();
+        break;
+      }
+      ptx::label(kOutsideTasks);
+      running = finishStep(between());
+      if (ptx::syncAllWarpsAny(!running || launch.source != StepSource::Engine))
+        break;
+    }
     ptx::awaitAllCopies();
   }
 
 private:
-  /// It meets the other warps at each syncAllWarpsAny() below.
+  /// It meets the other warps at each syncAllWarpsAny() in this class.
   MPK_DEVICE void runLoader() const {
     Loader<Tasks> loader(launch, {shared}, ptx::anyThreadIndex() - kThreads);
-    bool running = !ptx::syncAllWarpsAny(false);
 #pragma unroll 1
-    while (running) {
+    while (!ptx::syncAllWarpsAny(false) && state.step.rowCount != 0) {
       loader.loadStep(state.step, state.queue);
-      running =
-          !ptx::syncAllWarpsAny(false) && !ptx::syncAllWarpsAny(false) && state.step.leave == 0;
+      if (ptx::syncAllWarpsAny(false))
+        break;
     }
     loader.drain();
   }
 
-  MPK_DEVICE bool abandon() const {
+  MPK_DEVICE StepContext between() const {
+    return {launch, state, shared + Ring::kSharedBytes, ptx::threadIndex()};
+  }
+
+  MPK_DEVICE bool beginStep(bool running) const {
+    running = running && prepareStep(between());
+    ptx::awaitAllCopies();
+    ptx::syncWarp();
+    return !ptx::syncAllWarpsAny(!running) && state.step.rowCount != 0;
+  }
+
+  MPK_DEVICE void abandon() const {
     if constexpr (Ring::kExists) {
       if (ptx::threadIndex() == 0)
         ptx::storeSharedRelaxedBlock(Ring{shared}.abandoned(), 1);
       ptx::syncAllWarpsAny(true);
     }
-    return false;
   }
 
   MPK_DEVICE bool start(Range queue) {
@@ -65,7 +82,9 @@ private:
     bool faulted = false;
     if (thread == 0) {
       // The first step cannot end without this worker, so the count is still the launch's own.
-      state.epoch = ptx::loadRelaxedGpu(stepCounterAddress(launch));
+      state.epoch = ptx::loadRelaxedGpu(MPK_CONTROL(launch, steps));
+      state.rank = ptx::loadWord(launch.ranks + ptx::blockIndex() * sizeof(U32));
+      state.step.rowCount = 0;
       state.queue = queue;
       state.startTime = ptx::nanoseconds();
       faulted = hasFault(launch);
@@ -73,8 +92,8 @@ private:
     if constexpr (Ring::kExists)
       if (thread == kThreads / 2)
         Ring{shared}.initialise();
-    loadStep(thread);
-    return !ptx::syncAllWarpsAny(faulted);
+    ptx::syncWarp();
+    return !ptx::syncBlockAny(faulted);
   }
 
   MPK_DEVICE bool runQueue() {
@@ -124,53 +143,10 @@ private:
     ptx::syncWarp();
   }
 
-  /// Returns whether another step follows in this launch.
-  MPK_DEVICE bool endStep() {
-    U32 thread = ptx::threadIndex();
-    ptx::label(kOutsideTasks);
-    bool generating = launch.generation.maxTokens != 0;
-    bool closing = ptx::blockIndex() == launch.closingWorker;
-    if (closing) {
-      if (generating)
-        planNextStep(launch, state, thread);
-      ptx::syncBlock();
-      if (thread == 0)
-        ptx::incrementReleaseGpu(stepCounterAddress(launch));
-    }
-
-    bool failed = false;
-    if (generating && thread == 0) {
-      failed = !awaitCounter(launch, stepCounterAddress(launch), ++state.epoch,
-                             state.descriptors[slot].id, kStepEvent);
-      // Read after the signal, to keep a trip to host memory off the critical path. The other
-      // workers see the fault when they next wait for this one.
-      if (closing && ptx::loadRelaxedSystem(launch.generation.cancel) != 0) {
-        raiseFault(launch, {FaultCode::Cancelled, 0, 0, 0});
-        failed = true;
-      }
-    }
-    ptx::syncWarp();
-    if (ptx::syncAllWarpsAny(failed || !generating))
-      return false;
-    loadStep(thread);
-    ptx::syncAllWarpsAny(false);
-    return state.step.leave == 0;
-  }
-
   MPK_DEVICE void requestDescriptor(U32 place, U32 intoSlot, U32 lane) {
     if (lane < sizeof(TaskDescriptor) / 16)
       ptx::copyAsync(reinterpret_cast<char *>(&state.descriptors[intoSlot]) + 16 * lane,
                      launch.descriptors + U64(place) * sizeof(TaskDescriptor) + 16 * lane);
-    ptx::syncWarp();
-  }
-
-  /// A barrier must follow.
-  MPK_DEVICE void loadStep(U32 thread) {
-    static_assert(sizeof(Step) <= 16 * kThreads, "one copy per thread");
-    if (thread < sizeof(Step) / 16)
-      ptx::copyAsync(reinterpret_cast<char *>(&state.step) + 16 * thread,
-                     launch.step + 16 * thread);
-    ptx::awaitAllCopies();
     ptx::syncWarp();
   }
 

@@ -22,6 +22,7 @@ namespace mpk {
   X(primaryCtxRelease, cuDevicePrimaryCtxRelease_v2)                                               \
   X(ctxPushCurrent, cuCtxPushCurrent_v2)                                                           \
   X(ctxPopCurrent, cuCtxPopCurrent_v2)                                                             \
+  X(ctxGetDevice, cuCtxGetDevice)                                                                  \
   X(moduleLoadDataEx, cuModuleLoadDataEx)                                                          \
   X(moduleUnload, cuModuleUnload)                                                                  \
   X(moduleGetFunction, cuModuleGetFunction)                                                        \

@@ -39,9 +39,9 @@ Baseline::Baseline(const Instance &instance) : device(instance.device()) {
   queueStarts = DeviceMemory::holding(device, split.starts);
   kernelCount = (std::ssize(split.starts) - 1) / workers;
 
-  device::LaunchParams parameters = instance.launchParams({});
-  const Buffer &logits = instance.program().buffers[instance.program().logitsBuffer()];
-  device.call("clearing the logits", &Driver::memsetD8Async, parameters.generation.logits, 0xff,
+  device::LaunchParams parameters = instance.launchParams();
+  const Buffer &logits = instance.program().buffers[instance.program().resultBuffer()];
+  device.call("clearing the logits", &Driver::memsetD8Async, parameters.results.rows, 0xff,
               logits.bytes(), device.stream());
   parameters.descriptors = descriptors.address();
   parameters.closingWorker = kNoWorker;

@@ -1,6 +1,6 @@
 #include "runtime/host/Benchmark.h"
 
-#include "runtime/host/Generate.h"
+#include "runtime/host/Engine.h"
 
 #include <algorithm>
 #include <cmath>
@@ -21,10 +21,7 @@ constexpr int64_t kQueuedLaunches = 4;
 
 /// Tokens that every embedding of the program has.
 std::vector<int32_t> someTokens(const Program &program, int64_t count) {
-  int64_t known = program.vocabulary();
-  for (const Operator &op : program.operators)
-    if (std::optional<uint32_t> table = op.operand("table"))
-      known = std::min(known, program.buffers[*table].rows());
+  int64_t known = std::min(program.resultWidth(), program.tokenLimit());
   std::vector<int32_t> tokens(count);
   for (int64_t i = 0; i < count; ++i)
     tokens[i] = static_cast<int32_t>((i + 1) % known);
@@ -82,7 +79,7 @@ Benchmark::Loop::Loop(Workload workload, const CompileOptions &options, bool isM
   workload.check(options);
   // A generation needs room for its last token too.
   int64_t room = std::max<int64_t>(options.maxContext - 2, 0);
-  timedSteps = workload.batch > 1 ? 0 : std::min(room, isModelled ? 1 : kLoopSteps);
+  timedSteps = std::min(room, isModelled ? 1 : kLoopSteps);
   start = std::clamp<int64_t>(workload.position() - 1, 0, room - timedSteps);
 }
 
@@ -103,7 +100,7 @@ void Benchmark::writeStep() {
 
 std::vector<float> Benchmark::step() {
   writeStep();
-  instance.launch({});
+  instance.launch();
   instance.finish();
   return requireFinite(instance.readLogits(workload.batch));
 }
@@ -114,11 +111,15 @@ std::vector<float> Benchmark::prefill(int64_t rows) {
 }
 
 double Benchmark::timeLoop(int64_t steps) {
-  generate(instance, {.prompt = someTokens(instance.program(), loop.start + 1),
-                      .maxTokens = steps,
-                      .watchdogSlice = std::chrono::nanoseconds::max(),
-                      .cachedTokens = loop.start,
-                      .stopwatch = &stopwatch});
+  Engine engine(instance, {.maxBatch = workload.batch,
+                           .watchdogSlice = std::chrono::nanoseconds::max(),
+                           .stopwatch = &stopwatch});
+  for (int64_t sequence = 0; sequence < workload.batch; ++sequence)
+    engine.submit({.prompt = someTokens(instance.program(), loop.start + 1),
+                   .maxTokens = steps,
+                   .cachedTokens = loop.start});
+  if (std::ranges::count(engine.drain(), EventKind::LogitsNotFinite, &RequestEvent::kind) != 0)
+    throw Failure("{}", describeNotFinite(loop.start));
   return stopwatch.microseconds();
 }
 
@@ -149,18 +150,14 @@ double Benchmark::typical(const std::function<double()> &sample) const {
 }
 
 Benchmark::Times Benchmark::time() {
-  auto timeLaunch = [&] {
-    return typical([&] { return timeQueued([&] { instance.launch({}); }); });
-  };
+  auto timeLaunch = [&] { return typical([&] { return timeQueued([&] { instance.launch(); }); }); };
   if (loop.timedSteps == 0) {
     double launch = timeLaunch();
     return {launch, launch, false};
   }
   double one = typical([&] { return timeLoop(1); });
   double more = typical([&] { return timeLoop(1 + loop.timedSteps); });
-  // The model has no host to delay a launch, and each step of it is slow to run.
-  return {(more - one) / static_cast<double>(loop.timedSteps), isModelled ? one : timeLaunch(),
-          true};
+  return {(more - one) / static_cast<double>(loop.timedSteps), timeLaunch(), true};
 }
 
 Benchmark::BaselineTime Benchmark::timeBaseline(const std::vector<float> &logits) {
@@ -179,7 +176,7 @@ std::vector<TracedTask> Benchmark::trace() {
     if (loop.timedSteps != 0)
       return timeLoop(2);
     step();
-    return timeQueued([&] { instance.launch({}); });
+    return timeQueued([&] { instance.launch(); });
   });
   return instance.readTrace();
 }

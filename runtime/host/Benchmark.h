@@ -33,7 +33,7 @@ int64_t scheduledBytes(const Program &program, Workload workload);
 class Benchmark {
 public:
   struct Times {
-    /// Inside the kernel's token loop. That serves one sequence, so for a batch it is a launch's.
+    /// Inside the kernel's token loop, with its scheduler. Without room for that, it is a launch's.
     double stepMicroseconds;
     /// A launch of one step.
     double launchMicroseconds;

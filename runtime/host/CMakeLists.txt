@@ -1,5 +1,6 @@
 mpk_library(MpkHost
-  SOURCES Baseline.cpp Benchmark.cpp Constants.cpp CriticalPath.cpp Device.cpp Generate.cpp
-          Instance.cpp LoadedKernel.cpp Memory.cpp Queues.cpp RegionMonitor.cpp Stopwatch.cpp
+  SOURCES Baseline.cpp Benchmark.cpp Constants.cpp CriticalPath.cpp Device.cpp Engine.cpp
+          Faults.cpp Footprint.cpp Generate.cpp Instance.cpp LoadedKernel.cpp Mailroom.cpp
+          Memory.cpp Placement.cpp Queues.cpp RegionMonitor.cpp Request.cpp Stopwatch.cpp
           Synthetic.cpp
   LINKS MpkArtifact MpkDriver MpkFormats MpkTasks MpkVirtualGpu)

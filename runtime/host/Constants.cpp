@@ -8,24 +8,24 @@
 
 namespace mpk {
 
+void checkWeight(const Buffer &buffer, const WeightStore &weights) {
+  std::string wanted = fmt::format("{} [{}]", toString(buffer.type), fmt::join(buffer.shape, ", "));
+  const StoredTensor *tensor = weights.find(buffer.name);
+  if (!tensor)
+    throw BadInput("{}: there is no tensor '{}'; the model needs it as {}",
+                   weights.origin().string(), buffer.name, wanted);
+  if (tensor->type != buffer.type || tensor->shape != buffer.shape)
+    throw BadInput("{}: '{}' is {} [{}], and the model was compiled for {}; compile it with these "
+                   "weights",
+                   tensor->file.string(), buffer.name,
+                   tensor->type ? toString(*tensor->type) : tensor->typeName,
+                   fmt::join(tensor->shape, ", "), wanted);
+}
+
 void checkWeights(const Program &program, const WeightStore &weights) {
-  for (const Buffer &buffer : program.buffers) {
-    if (buffer.kind != BufferKind::Weight)
-      continue;
-    std::string wanted =
-        fmt::format("{} [{}]", toString(buffer.type), fmt::join(buffer.shape, ", "));
-    const StoredTensor *tensor = weights.find(buffer.name);
-    if (!tensor)
-      throw BadInput("{}: there is no tensor '{}'; the model needs it as {}",
-                     weights.origin().string(), buffer.name, wanted);
-    if (tensor->type != buffer.type || tensor->shape != buffer.shape)
-      throw BadInput(
-          "{}: '{}' is {} [{}], and the model was compiled for {}; compile it with these "
-          "weights",
-          tensor->file.string(), buffer.name,
-          tensor->type ? toString(*tensor->type) : tensor->typeName, fmt::join(tensor->shape, ", "),
-          wanted);
-  }
+  for (const Buffer &buffer : program.buffers)
+    if (buffer.kind == BufferKind::Weight)
+      checkWeight(buffer, weights);
 }
 
 DeviceMemory uploadWeight(const Device &device, const Buffer &buffer, const StoredTensor &tensor) {

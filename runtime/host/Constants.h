@@ -7,7 +7,8 @@
 
 namespace mpk {
 
-/// Throws BadInput, by name, unless `weights` has each of the program's with its type and shape.
+/// Throws BadInput, by name, unless `weights` has this one with its type and shape.
+void checkWeight(const Buffer &buffer, const WeightStore &weights);
 void checkWeights(const Program &program, const WeightStore &weights);
 
 DeviceMemory uploadWeight(const Device &device, const Buffer &buffer, const StoredTensor &tensor);

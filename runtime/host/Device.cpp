@@ -3,6 +3,7 @@
 #include "runtime/program/TargetTiming.h"
 #include "runtime/support/Error.h"
 
+#include <charconv>
 #include <cmath>
 
 namespace mpk {
@@ -66,6 +67,52 @@ std::vector<Gpu> Gpu::allCuda() {
   return gpus;
 }
 
+std::vector<Gpu> Gpu::usableCuda() {
+  std::vector<Gpu> usable;
+  std::string reason;
+  for (Gpu &gpu : allCuda()) {
+    try {
+      gpu.target.check();
+      usable.push_back(std::move(gpu));
+    } catch (const BadInput &error) {
+      reason = error.what();
+    }
+  }
+  if (usable.empty())
+    throw Failure("{}", reason);
+  return usable;
+}
+
+std::optional<std::vector<Gpu>> Gpu::named(std::string_view name) {
+  constexpr std::string_view kPrefix = "cuda:";
+  if (name == "cuda")
+    return usableCuda();
+  if (!name.starts_with(kPrefix))
+    return std::nullopt;
+  size_t ordinal = 0;
+  auto [stop, error] = std::from_chars(name.begin() + kPrefix.size(), name.end(), ordinal);
+  if (error != std::errc() || stop != name.end())
+    return std::nullopt;
+  std::vector<Gpu> gpus = allCuda();
+  if (ordinal >= gpus.size())
+    throw BadInput("the device is '{}'; the last GPU here is {}", name, gpus.back().label);
+  return {{gpus[ordinal]}};
+}
+
+Gpu Gpu::ofContext(CUcontext context) {
+  const Driver &driver = cudaDriver();
+  CUdevice handle = 0;
+  if (driver.ctxPushCurrent(context) != CUDA_SUCCESS)
+    throw BadInput("the context is not a live CUcontext");
+  CUresult result = driver.ctxGetDevice(&handle);
+  driver.ctxPopCurrent(&context);
+  driver.check(result, "finding the context's GPU");
+  for (Gpu &gpu : allCuda())
+    if (gpu.handle == handle)
+      return std::move(gpu);
+  throw Failure("the driver does not list the context's GPU");
+}
+
 Gpu Gpu::makeVirtual(const Target &target, std::optional<vgpu::Checking> checking,
                      bool hasWatchdog) {
   vgpu::DeviceSpec spec = specOf(target);
@@ -83,12 +130,22 @@ Gpu Gpu::makeTimed(const Target &target) {
   return gpu;
 }
 
-Device::Device(Gpu gpu) : described(std::move(gpu)) {
+Target presentTarget() {
+  try {
+    return Gpu::usableCuda().front().target;
+  } catch (const Failure &) {
+    return builtInTargets().front();
+  }
+}
+
+Device::Device(Gpu gpu, CUcontext given)
+    : described(std::move(gpu)), isPrimary(given == nullptr), context(given) {
   const Driver &driver = *described.driver;
-  driver.check(driver.primaryCtxRetain(&context, described.handle), "opening the GPU");
+  if (isPrimary)
+    driver.check(driver.primaryCtxRetain(&context, described.handle), "opening the GPU");
   // A blocking stream would wait for whatever else the process puts on the default one.
   CUresult result = attempt(&Driver::streamCreate, &queue, CU_STREAM_NON_BLOCKING);
-  if (result != CUDA_SUCCESS)
+  if (result != CUDA_SUCCESS && isPrimary)
     driver.primaryCtxRelease(described.handle);
   driver.check(result, "creating a stream");
 }
@@ -96,7 +153,8 @@ Device::Device(Gpu gpu) : described(std::move(gpu)) {
 // A destructor can do nothing about an error, and after a sticky one every call fails.
 Device::~Device() {
   attempt(&Driver::streamDestroy, queue);
-  described.driver->primaryCtxRelease(described.handle);
+  if (isPrimary)
+    described.driver->primaryCtxRelease(described.handle);
 }
 
 int64_t Device::freeBytes() const {
@@ -112,6 +170,16 @@ bool Device::isBusy() const {
     return true;
   described.driver->check(result, "running the kernel");
   return false;
+}
+
+void Device::write(uint64_t address, const void *source, size_t size) const {
+  call("copying to the GPU", &Driver::memcpyHtoDAsync, address, source, size, queue);
+  synchronise();
+}
+
+void Device::read(uint64_t address, void *destination, size_t size) const {
+  call("copying from the GPU", &Driver::memcpyDtoHAsync, destination, address, size, queue);
+  synchronise();
 }
 
 void Device::synchronise() const { call("waiting for the GPU", &Driver::streamSynchronize, queue); }

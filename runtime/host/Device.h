@@ -22,18 +22,29 @@ struct Gpu {
   /// A virtual GPU in timed mode: events and the kernel's clocks give modelled time.
   bool isTimed = false;
 
+  bool isVirtual() const { return driver == &vgpu::virtualDriver(); }
+
   /// Throws Failure, with the reason, if there is no driver or no GPU.
   static std::vector<Gpu> allCuda();
+  /// Without those that are too old. Throws Failure if that leaves none.
+  static std::vector<Gpu> usableCuda();
+  /// Those of `cuda` or `cuda:N`, or nothing for another name.
+  static std::optional<std::vector<Gpu>> named(std::string_view name);
+  static Gpu ofContext(CUcontext context);
   static Gpu makeVirtual(const Target &target, std::optional<vgpu::Checking> checking = {},
                          bool hasWatchdog = false);
   static Gpu makeTimed(const Target &target);
 };
 
-/// A GPU's primary context and a stream of our own in it. The context is current only during a
-/// call, so the caller's own is left alone.
+/// That of the first usable GPU, or else the default.
+Target presentTarget();
+
+/// A context and a stream of our own in it. The context is current only during a call, so the
+/// caller's own is left alone.
 class Device {
 public:
-  explicit Device(Gpu gpu);
+  /// Without a context, which must outlive it, it takes the GPU's primary one.
+  explicit Device(Gpu gpu, CUcontext given = nullptr);
   ~Device();
   Device(const Device &) = delete;
   Device &operator=(const Device &) = delete;
@@ -62,10 +73,14 @@ public:
   /// Whether the stream still has work. Throws Failure if that work failed.
   bool isBusy() const;
   void synchronise() const;
+  /// Copies have landed when they return.
+  void write(uint64_t address, const void *source, size_t size) const;
+  void read(uint64_t address, void *destination, size_t size) const;
 
 private:
   Gpu described;
-  CUcontext context = nullptr;
+  bool isPrimary;
+  CUcontext context;
   CUstream queue = nullptr;
 };
 

@@ -1,9 +1,10 @@
 #include "runtime/host/Instance.h"
 
-#include "runtime/host/CacheLayout.h"
 #include "runtime/host/Constants.h"
+#include "runtime/host/Faults.h"
 #include "runtime/host/RegionMonitor.h"
 #include "runtime/host/Synthetic.h"
+#include "runtime/support/Arithmetic.h"
 #include "runtime/support/Sizes.h"
 #include "runtime/tasks/Proof.h"
 
@@ -21,8 +22,8 @@ InstanceOptions checked(InstanceOptions options, const CompileOptions &compiled,
   if (options.positions < 1 || options.positions > compiled.maxContext)
     throw BadInput("{} positions were asked for; the model's context is {}", options.positions,
                    compiled.maxContext);
-  std::vector<uint32_t> ascending(options.sequences *
-                                  divideUp(options.positions, compiled.pageSize));
+  std::vector<uint32_t> ascending(std::max(
+      options.cachePages, options.sequences * divideUp(options.positions, compiled.pageSize)));
   std::iota(ascending.begin(), ascending.end(), 0);
   if (options.pages.empty())
     options.pages = ascending;
@@ -34,24 +35,45 @@ InstanceOptions checked(InstanceOptions options, const CompileOptions &compiled,
   return options;
 }
 
+device::Results resultsOf(const Program &program, std::span<const Placement> placements) {
+  const Placement &rows = placements[program.resultBuffer()];
+  device::Results results{};
+  results.rows = rows.address;
+  results.rowStride = rows.stride;
+  if (program.options.hiddenStates)
+    return results;
+  const Operator &parts = program.candidatesOperator();
+  const Placement &candidates = placements[parts.operand("output").value()];
+  results.chosen = placements[program.tokenBuffer()].address;
+  results.candidates = candidates.address;
+  results.candidateStride = candidates.stride;
+  results.vocabulary = program.resultWidth();
+  results.partWidth = std::get<int64_t>(parts.parameters.at("part_width"));
+  return results;
+}
+
 } // namespace
 
 Instance::Instance(const Device &device, const Artifact &artifact, const WeightStore *weights,
                    InstanceOptions options)
     : host(device), artifact(artifact),
       options(checked(std::move(options), program().options, device.gpu())),
-      operations(proveRunnable(program())), kernel(device, artifact, operations) {
-  if (weights)
-    checkWeights(program(), *weights);
+      operations(proveRunnable(program())), kernel(device, artifact, operations),
+      placements(layOut()) {
+  for (uint32_t index = 0; weights && index < program().buffers.size(); ++index)
+    if (program().buffers[index].kind == BufferKind::Weight &&
+        !this->options.borrowed.contains(index))
+      checkWeight(program().buffers[index], *weights);
   checkMemory();
-  std::vector<uint64_t> addresses = allocateBuffers(weights);
-  queues = linkQueues(artifact, operations, addresses);
+  allocateBuffers(weights);
+  queues = linkQueues(artifact, operations, placements);
   descriptors = DeviceMemory::holding(host, queues.descriptors);
   queueStarts = DeviceMemory::holding(host, queues.starts);
+  ranks = DeviceMemory::holding(host, queues.ranks);
   blockTable = DeviceMemory::holding(host, this->options.pages);
-  counters = DeviceMemory(host, program().events.size() * device::kCounterBytes);
+  counters = DeviceMemory(host, int64_t(queues.counterCount) * device::kCounterBytes);
   control = DeviceMemory(host, sizeof(device::Control));
-  currentStep = DeviceMemory(host, sizeof(device::Step));
+  currentStep = DeviceMemory::holding(host, std::vector<device::Step>(1));
   if (artifact.kernel.traces) {
     for (uint32_t worker = 0; worker + 1 < queues.starts.size(); ++worker)
       for (uint32_t place = queues.starts[worker]; place < queues.starts[worker + 1]; ++place)
@@ -59,67 +81,83 @@ Instance::Instance(const Device &device, const Artifact &artifact, const WeightS
     times = DeviceMemory::holding(host, std::vector<device::TaskTimes>(traced.size()));
   }
   reset();
-  if (host.gpu().isChecked)
-    kernel.setMonitor(
-        std::make_shared<RegionMonitor>(program(), operations,
-                                        Binding{addresses, counters.address(), control.address(),
-                                                this->options.pages, this->options.positions}));
+  common.descriptors = descriptors.address();
+  common.queueStarts = queueStarts.address();
+  common.ranks = ranks.address();
+  common.counters = counters.address();
+  common.control = control.address();
+  common.step = currentStep.address();
+  common.blockTable = blockTable.address();
+  common.pageSize = program().options.pageSize;
+  common.closingWorker = *program().tasks.back().worker;
+  common.rankCount = queues.rankCount;
+  common.waitLimitNanoseconds = this->options.waitLimit.count();
+  common.trace = times.address();
+  common.results = resultsOf(program(), placements);
 }
 
-int64_t Instance::cacheBytes(const Buffer &cache) const {
-  return options.sequences *
-         CacheLayout(cache, program().options.pageSize).bytesFor(options.positions);
+int64_t Instance::pagesPerSequence() const {
+  return divideUp(options.positions, program().options.pageSize);
+}
+
+std::vector<Placement> Instance::layOut() const {
+  std::vector<Placement> laidOut;
+  for (const Buffer &buffer : program().buffers) {
+    if (auto borrowed = options.borrowed.find(laidOut.size()); borrowed != options.borrowed.end())
+      laidOut.push_back(borrowed->second);
+    else if (buffer.kind == BufferKind::Cache)
+      laidOut.push_back(
+          Placement::ofCache(buffer, program().options.pageSize, std::ssize(options.pages)));
+    else
+      laidOut.push_back(Placement::ofMatrix(
+          buffer, buffer.kind == BufferKind::Rotary ? options.positions : buffer.rows()));
+  }
+  return laidOut;
 }
 
 void Instance::checkMemory() const {
-  int64_t weights = program().bytesOfKind(BufferKind::Weight);
-  int64_t scratch = program().arenaBytes() + program().bytesOfKind(BufferKind::Output);
-  int64_t cache = 0;
-  for (const Buffer &buffer : program().buffers)
-    if (buffer.kind == BufferKind::Cache)
-      cache += cacheBytes(buffer);
+  std::map<BufferKind, int64_t> bytes;
+  for (uint32_t index = 0; index < placements.size(); ++index)
+    if (!options.borrowed.contains(index))
+      bytes[program().buffers[index].kind] += placements[index].bytes;
+  int64_t weights = bytes[BufferKind::Weight];
+  int64_t cache = bytes[BufferKind::Cache];
+  int64_t scratch = program().arenaBytes() + bytes[BufferKind::Output] + bytes[BufferKind::Rotary];
   if (int64_t free = host.freeBytes(); weights + scratch + cache > free)
     throw Failure("{} has {} free; the run needs {} for weights, {} for the KV cache of {} "
                   "positions and {} of scratch",
                   host.gpu().target.name, formatBytes(free), formatBytes(weights),
-                  formatBytes(cache), options.sequences * options.positions, formatBytes(scratch));
+                  formatBytes(cache), options.pages.size() * program().options.pageSize,
+                  formatBytes(scratch));
 }
 
-std::vector<uint64_t> Instance::allocateBuffers(const WeightStore *weights) {
+void Instance::allocateBuffers(const WeightStore *weights) {
   arena = DeviceMemory(host, program().arenaBytes());
-  auto allocate = [&](const Buffer &buffer) -> DeviceMemory {
-    switch (buffer.kind) {
-    case BufferKind::Weight:
-      return weights ? uploadWeight(host, buffer, *weights->find(buffer.name))
-                     : makeRandomWeight(host, buffer);
-    case BufferKind::Rotary:
-      return uploadRotaryTable(host, buffer, options.positions);
-    case BufferKind::Cache:
-      return {host, cacheBytes(buffer)};
-    case BufferKind::Output:
-      return {host, buffer.bytes()};
-    case BufferKind::Scratch:
-      break;
-    }
-    return {};
-  };
-  std::vector<uint64_t> addresses;
-  for (const Buffer &buffer : program().buffers) {
-    buffers.push_back(allocate(buffer));
-    addresses.push_back(buffer.offset ? arena.address() + *buffer.offset
-                                      : buffers.back().address());
+  buffers.resize(placements.size());
+  for (uint32_t index = 0; index < placements.size(); ++index) {
+    const Buffer &buffer = program().buffers[index];
+    if (options.borrowed.contains(index))
+      continue;
+    if (buffer.kind == BufferKind::Weight)
+      buffers[index] = weights ? uploadWeight(host, buffer, *weights->find(buffer.name))
+                               : makeRandomWeight(host, buffer);
+    else if (buffer.kind == BufferKind::Rotary)
+      buffers[index] = uploadRotaryTable(host, buffer, options.positions);
+    else if (!buffer.offset)
+      buffers[index] = DeviceMemory(host, placements[index].bytes);
+    placements[index].address =
+        buffer.offset ? arena.address() + *buffer.offset : buffers[index].address();
   }
-  return addresses;
 }
 
 std::vector<float> Instance::score(std::span<const int32_t> tokens, int64_t firstPosition,
                                    size_t chunk) {
-  size_t vocabulary = program().vocabulary();
+  size_t vocabulary = program().resultWidth();
   std::vector<float> logits(tokens.size() * vocabulary);
   for (size_t first = 0; first < tokens.size(); first += chunk) {
     size_t rows = std::min(chunk, tokens.size() - first);
     writeStep(tokens.subspan(first, rows), firstPosition + first, rows);
-    launch({});
+    launch();
     finish();
     std::ranges::copy(readLogits(rows), &logits[first * vocabulary]);
   }
@@ -135,22 +173,24 @@ void Instance::fillCache(const std::string &bufferName, std::string_view values)
   if (positions > options.positions || positions * buffer->rows() * headBytes != std::ssize(values))
     throw BadInput("'{}' takes up to {} whole positions", bufferName, options.positions);
 
-  CacheLayout layout(*buffer, program().options.pageSize);
-  for (int64_t first = 0; first < positions; first += layout.pageSize) {
-    std::string page(layout.pageStride, '\0');
-    for (int64_t slot = 0; slot < std::min(layout.pageSize, positions - first); ++slot)
+  size_t index = buffer - program().buffers.begin();
+  auto [tokenStride, headStride] = placements[index].innerStride;
+  int64_t pageSize = program().options.pageSize;
+  for (int64_t first = 0; first < positions; first += pageSize) {
+    std::string page(placements[index].stride, '\0');
+    for (int64_t slot = 0; slot < std::min(pageSize, positions - first); ++slot)
       for (int64_t head = 0; head < buffer->rows(); ++head)
-        values.copy(&page[head * layout.headStride + slot * layout.tokenStride], headBytes,
+        values.copy(&page[head * headStride + slot * tokenStride], headBytes,
                     ((first + slot) * buffer->rows() + head) * headBytes);
-    buffers[buffer - program().buffers.begin()].write(
-        options.pages[first / layout.pageSize] * layout.pageStride, page.data(), layout.pageStride);
+    buffers[index].write(options.pages[first / pageSize] * std::ssize(page), page.data(),
+                         std::ssize(page));
   }
 }
 
 void Instance::fillCachesAtRandom() {
   for (size_t index = 0; index < buffers.size(); ++index)
     if (const Buffer &buffer = program().buffers[index]; buffer.kind == BufferKind::Cache)
-      fillCacheAtRandom(host, buffer, buffers[index], cacheBytes(buffer));
+      fillCacheAtRandom(host, buffer, buffers[index], placements[index].bytes);
 }
 
 std::vector<TracedTask> Instance::readTrace() const {
@@ -167,19 +207,15 @@ std::vector<TracedTask> Instance::readTrace() const {
   return trace;
 }
 
-void Instance::checkPositions(Range positions) const {
-  if (positions.begin < 0 || positions.end > options.positions)
-    throw BadInput("positions {} to {} are outside the cache, which holds {}", positions.begin,
-                   positions.end - 1, options.positions);
-}
-
 device::Step Instance::stepOf(std::span<const int32_t> tokens, Range positions,
                               int64_t outputs) const {
   if (tokens.empty() || std::ssize(tokens) > program().options.maxRows)
     throw BadInput("a step has {} rows; expected 1 to {}", tokens.size(),
                    program().options.maxRows);
   checkTokenIds(program(), tokens);
-  checkPositions(positions);
+  if (positions.begin < 0 || positions.end > options.positions)
+    throw BadInput("positions {} to {} are outside the cache, which holds {}", positions.begin,
+                   positions.end - 1, options.positions);
   device::Step step{};
   step.rowCount = tokens.size();
   step.outputCount = outputs;
@@ -192,6 +228,7 @@ device::Step Instance::stepOf(std::span<const int32_t> tokens, Range positions,
 void Instance::writeStep(std::span<const int32_t> tokens, int64_t firstPosition, int64_t outputs) {
   device::Step step = stepOf(tokens, {firstPosition, firstPosition + std::ssize(tokens)}, outputs);
   step.segment[step.segmentCount++] = {0, step.rowCount, static_cast<uint32_t>(firstPosition), 0};
+  wroteBatch = false;
   currentStep.write(0, &step, sizeof step);
 }
 
@@ -200,8 +237,10 @@ void Instance::writeBatchStep(std::span<const int32_t> tokens, int64_t position)
     throw BadInput("a step has {} sequences; the cache holds {}", tokens.size(), options.sequences);
   device::Step step = stepOf(tokens, {position, position + 1}, std::ssize(tokens));
   for (uint32_t row = 0; row < step.rowCount; ++row)
-    step.segment[step.segmentCount++] = {row, 1, static_cast<uint32_t>(position), row};
-  if (step.segmentCount > 1)
+    step.segment[step.segmentCount++] = {row, 1, static_cast<uint32_t>(position),
+                                         static_cast<uint32_t>(row * pagesPerSequence())};
+  wroteBatch = step.segmentCount > 1;
+  if (wroteBatch)
     step.lastPosition = device::kEveryTask;
   currentStep.write(0, &step, sizeof step);
 }
@@ -213,31 +252,36 @@ device::Step Instance::readStep() const {
 }
 
 std::vector<float> Instance::readLogits(int64_t rows) const {
-  std::vector<float> logits(rows * program().vocabulary());
-  buffers[program().logitsBuffer()].read(0, logits.data(), logits.size() * sizeof(float));
+  std::vector<float> logits(rows * program().resultWidth());
+  buffers[program().resultBuffer()].read(0, logits.data(), logits.size() * sizeof(float));
   return logits;
 }
 
-device::LaunchParams Instance::launchParams(device::Generation generation) const {
-  generation.chosenToken = buffers[program().tokenBuffer()].address();
-  generation.logits = buffers[program().logitsBuffer()].address();
-  generation.vocabulary = program().vocabulary();
-  return {.descriptors = descriptors.address(),
-          .queueStarts = queueStarts.address(),
-          .counters = counters.address(),
-          .control = control.address(),
-          .step = currentStep.address(),
-          .blockTable = blockTable.address(),
-          .blockTableStride =
-              static_cast<uint32_t>(options.pages.size() / options.sequences * sizeof(uint32_t)),
-          .closingWorker = *program().tasks.back().worker,
-          .waitLimitNanoseconds = static_cast<uint64_t>(options.waitLimit.count()),
-          .trace = times.address(),
-          .generation = generation};
+device::LaunchParams Instance::launchParams() const { return common; }
+
+void Instance::watch(const device::LaunchParams &parameters) const {
+  using enum device::StepSource;
+  bool isHosts = parameters.source == Host;
+  bool mayClaim = isHosts ? wroteBatch
+                          : (parameters.source == Caller ? parameters.caller.sequences
+                                                         : parameters.serving.seats) > 1;
+  Binding binding{placements, queues, counters.address(), control.address(), mayClaim, {}};
+  if (isHosts && !wroteBatch)
+    binding.pages = std::span(options.pages).first(pagesPerSequence());
+  if (parameters.source == Caller) {
+    Placement &results = binding.placements[program().resultBuffer()];
+    results.bytes =
+        (parameters.caller.outputs - 1) * int64_t(parameters.results.rowStride) + results.stride;
+    results.address = parameters.results.rows;
+    results.stride = parameters.results.rowStride;
+  }
+  kernel.setMonitor(std::make_shared<RegionMonitor>(program(), operations, std::move(binding)));
 }
 
-void Instance::launch(device::Generation generation) {
-  kernel.launch(launchParams(generation));
+void Instance::launch(const device::LaunchParams &parameters, CUstream stream) {
+  if (host.gpu().isChecked)
+    watch(parameters);
+  kernel.launch(parameters, stream);
   ++launchCount;
 }
 
@@ -245,32 +289,29 @@ void Instance::finish() const {
   host.synchronise();
   device::Fault fault{};
   control.read(offsetof(device::Control, fault), &fault, sizeof fault);
-  if (fault.code == device::FaultCode::None)
-    return;
-  if (fault.code == device::FaultCode::Cancelled)
-    throw Failure("the run was cancelled");
-  if (fault.code == device::FaultCode::LogitsNotFinite)
-    throw Failure("the logits at position {} are NaN or infinite; check the weights, and run "
-                  "`mpkc doctor` if they are sound",
-                  readStep().segment[0].firstPosition - 1);
-  throw Failure("task '{}' waited over {:g} s for {}, and {} of its signals never came",
-                program().taskNames().at(fault.task),
-                std::chrono::duration<double>(options.waitLimit).count(),
-                fault.event == device::kStepEvent
-                    ? "the step's start"
-                    : fmt::format("event '{}'", program().events.at(fault.event)),
-                fault.missingSignals);
+  if (fault.code != device::FaultCode::None)
+    throw Failure("{}", describe(fault, program(), options.waitLimit));
+}
+
+device::Refusal Instance::takeRefusal() const {
+  device::Refusal refusal{};
+  const device::Refusal none{};
+  control.read(offsetof(device::Control, refusal), &refusal, sizeof refusal);
+  if (refusal.code != device::RefusalCode::None)
+    control.write(offsetof(device::Control, refusal), &none, sizeof none);
+  return refusal;
 }
 
 void Instance::reset(uint32_t finishedSteps) const {
   constexpr size_t kWordsApart = device::kCounterBytes / sizeof(uint32_t);
-  std::vector<uint32_t> words(program().events.size() * kWordsApart);
+  std::vector<uint32_t> words(queues.counterCount * kWordsApart);
   for (const Task &task : program().tasks)
     for (uint32_t event : task.signals)
       words[event * kWordsApart] += finishedSteps;
   counters.write(0, words.data(), words.size() * sizeof(uint32_t));
   device::Control fresh{};
   fresh.steps = finishedSteps;
+  fresh.arrivals = finishedSteps * device::kRound;
   control.write(0, &fresh, sizeof fresh);
 }
 

@@ -21,10 +21,14 @@ struct InstanceOptions {
   std::vector<uint32_t> pages = {};
   /// A task that waits longer ends the launch with an error.
   std::chrono::nanoseconds waitLimit = std::chrono::seconds(10);
+  /// The pages of the cache, if it has more than the sequences need.
+  int64_t cachePages = 0;
+  /// Weights and caches that stay the caller's, by buffer. Their layouts have been checked.
+  std::map<uint32_t, Placement> borrowed = {};
 };
 
 /// An artifact bound to weights and to a KV cache, on one device. The device and the artifact must
-/// outlive it; the weights are copied. What takes no sequence acts on the first.
+/// outlive it; weights that are not borrowed are copied. What takes no sequence acts on the first.
 class Instance {
 public:
   /// Verifies the artifact's schedule again, and throws Failure if it is not safe.
@@ -38,6 +42,10 @@ public:
   const Device &device() const { return host; }
   const Program &program() const { return artifact.program; }
   int64_t launches() const { return launchCount; }
+  /// How long a sequence may grow.
+  int64_t positions() const { return options.positions; }
+  /// All pages of the cache, in the order of the instance's own block table.
+  const std::vector<uint32_t> &pages() const { return options.pages; }
 
   /// The logits of tokens that continue the sequence at `firstPosition`, from one launch of one
   /// step for each `chunk` of them.
@@ -50,21 +58,27 @@ public:
   /// The latest step of a kernel that traces, queue by queue.
   std::vector<TracedTask> readTrace() const;
 
-  // The parts of a launch, for the token loop.
+  // Steps that the host describes.
 
-  /// Throws BadInput unless the cache has room for these positions.
-  void checkPositions(Range positions) const;
   /// The last `outputs` rows go through the output head.
   void writeStep(std::span<const int32_t> tokens, int64_t firstPosition, int64_t outputs);
   /// A row for each of the first sequences, all at one position and all with an output.
   void writeBatchStep(std::span<const int32_t> tokens, int64_t position);
   device::Step readStep() const;
   std::vector<float> readLogits(int64_t rows) const;
-  /// Returns at once. The addresses of the graph's outputs are filled in here.
-  void launch(device::Generation generation);
-  /// Waits for the launch. Throws Failure if the kernel recorded a fault, and so will every later
-  /// launch until reset().
+  /// Returns at once.
+  void launch() { launch(launchParams(), host.stream()); }
+
+  // Any launch.
+
+  /// For the step that was last written. Other sources of steps change what they need.
+  device::LaunchParams launchParams() const;
+  void launch(const device::LaunchParams &parameters, CUstream stream);
+  /// Waits for the device's stream. Throws Failure if the kernel recorded a fault, and so will
+  /// every later launch until reset().
   void finish() const;
+  /// What was wrong with the first caller's step that was refused since the last call.
+  device::Refusal takeRefusal() const;
   /// Counters are set as if `finishedSteps` had run.
   void reset(uint32_t finishedSteps = 0) const;
   /// Injects a fault: until the next reset, the event stays one signal short.
@@ -73,24 +87,28 @@ public:
 private:
   friend class Baseline;
 
-  int64_t cacheBytes(const Buffer &cache) const;
+  int64_t pagesPerSequence() const;
+  /// Without addresses, except of what is borrowed.
+  std::vector<Placement> layOut() const;
   void checkMemory() const;
-  std::vector<uint64_t> allocateBuffers(const WeightStore *weights);
+  void allocateBuffers(const WeightStore *weights);
+  void watch(const device::LaunchParams &parameters) const;
   /// With its tokens and outputs, and no segments yet.
   device::Step stepOf(std::span<const int32_t> tokens, Range positions, int64_t outputs) const;
-  device::LaunchParams launchParams(device::Generation generation) const;
 
   const Device &host;
   const Artifact &artifact;
   InstanceOptions options;
   Operations operations;
   LoadedKernel kernel;
-  /// One for each of the program's buffers; empty for those in the arena.
+  std::vector<Placement> placements;
+  /// One for each of the program's buffers; empty for those that are borrowed or in the arena.
   std::vector<DeviceMemory> buffers;
   DeviceMemory arena;
   Queues queues;
   DeviceMemory descriptors;
   DeviceMemory queueStarts;
+  DeviceMemory ranks;
   DeviceMemory blockTable;
   DeviceMemory counters;
   DeviceMemory control;
@@ -98,6 +116,9 @@ private:
   DeviceMemory times;
   /// What `times` is about.
   std::vector<TracedTask> traced;
+  /// What all launches share.
+  device::LaunchParams common = {};
+  bool wroteBatch = false;
   int64_t launchCount = 0;
 };
 

@@ -63,10 +63,15 @@ void LoadedKernel::load(const Kernel &kernel) {
   module = {loaded, Unload{&device}};
 }
 
-void LoadedKernel::launch(device::LaunchParams parameters) const {
+void LoadedKernel::launch(device::LaunchParams parameters, CUstream stream) const {
   void *arguments[] = {&parameters};
-  device.call("launching the kernel", &Driver::launchCooperativeKernel, function, workers, 1, 1,
-              threads, 1, 1, sharedBytes, device.stream(), arguments);
+  const Driver &driver = *device.gpu().driver;
+  CUresult result = driver.launchCooperativeKernel(function, workers, 1, 1, threads, 1, 1,
+                                                   sharedBytes, stream, arguments);
+  if (result == CUDA_ERROR_INVALID_CONTEXT || result == CUDA_ERROR_INVALID_HANDLE)
+    result = device.attempt(&Driver::launchCooperativeKernel, function, workers, 1, 1, threads, 1,
+                            1, sharedBytes, stream, arguments);
+  driver.check(result, "launching the kernel");
 }
 
 void LoadedKernel::launchUncooperatively(device::LaunchParams parameters) const {

@@ -23,8 +23,8 @@ public:
     vgpu::setMonitor(function, std::move(monitor));
   }
 
-  /// Returns at once.
-  void launch(device::LaunchParams parameters) const;
+  /// Returns at once. It is one driver call if the device's context is current.
+  void launch(device::LaunchParams parameters, CUstream stream) const;
   /// An ordinary launch, for queues in which no task waits.
   void launchUncooperatively(device::LaunchParams parameters) const;
 

@@ -16,20 +16,18 @@ void DeviceMemory::Release::operator()(void *address) const {
 }
 
 void DeviceMemory::write(int64_t offset, const void *source, int64_t size) const {
-  if (size == 0)
-    return;
-  device().call("copying to the GPU", &Driver::memcpyHtoDAsync, address() + offset, source, size,
-                device().stream());
-  device().synchronise();
+  if (size != 0)
+    device().write(address() + offset, source, size);
 }
 
 void DeviceMemory::read(int64_t offset, void *destination, int64_t size) const {
-  if (size == 0)
-    return;
-  device().call("copying from the GPU", &Driver::memcpyDtoHAsync, destination, address() + offset,
-                size, device().stream());
-  device().synchronise();
+  if (size != 0)
+    device().read(address() + offset, destination, size);
 }
+
+BorrowedMemory::BorrowedMemory(const Device &device, void *data, int64_t bytes)
+    : window(device.gpu().isVirtual() ? vgpu::borrow(device.gpu().handle, data, bytes)
+                                      : std::shared_ptr<void>(std::shared_ptr<void>(), data)) {}
 
 MappedWords::MappedWords(const Device &device, size_t count) {
   void *host = nullptr;

@@ -36,12 +36,29 @@ private:
   std::unique_ptr<void, Release> allocation;
 };
 
+/// The caller's memory, at the address by which a kernel reaches it. To the virtual GPU, the caller
+/// gives host memory.
+class BorrowedMemory {
+public:
+  BorrowedMemory() = default;
+  BorrowedMemory(const Device &device, void *data, int64_t bytes);
+
+  uint64_t address() const { return reinterpret_cast<uint64_t>(window.get()); }
+
+private:
+  std::shared_ptr<void> window;
+};
+
 /// Words of host memory, zero at first, that a running kernel can reach. Each must have one writer.
 class MappedWords {
 public:
   MappedWords(const Device &device, size_t count);
 
   uint64_t deviceAddress(size_t index) const { return mappedAt + index * sizeof(uint32_t); }
+  /// For words that no kernel is using.
+  std::span<uint32_t> plain(size_t first, size_t count) const {
+    return {words.get() + first, count};
+  }
   std::atomic_ref<uint32_t> operator[](size_t index) const {
     return std::atomic_ref(words.get()[index]);
   }

@@ -1,6 +1,6 @@
 #include "runtime/host/Queues.h"
 
-#include "runtime/host/CacheLayout.h"
+#include "runtime/tasks/Teams.h"
 
 #include <algorithm>
 #include <utility>
@@ -10,30 +10,24 @@ namespace {
 
 using device::TaskDescriptor;
 
-uint32_t narrow(int64_t stride, const Buffer &buffer) {
-  if (stride > UINT32_MAX)
-    throw BadInput("a page of '{}' is over 4 GiB; use a smaller --page-size", buffer.name);
-  return stride;
-}
-
 /// What all tasks of an operator share.
 TaskDescriptor describeOperator(const Program &program, const Operation &operation, uint32_t kind,
-                                std::span<const uint64_t> addresses) {
+                                std::span<const Placement> placements) {
   TaskDescriptor descriptor{};
   descriptor.kind = kind;
-  for (size_t slot = 0; slot < device::kMaxOperands; ++slot) {
+  size_t stridedWeights = 0;
+  for (unsigned slot = 0; slot < device::kMaxOperands; ++slot) {
     std::optional<uint32_t> index = operation.slots()[slot];
     if (!index)
       continue;
-    const Buffer &buffer = program.buffers[*index];
-    descriptor.address[slot] = addresses[*index];
-    descriptor.stride[slot] = buffer.pitch();
-    if (buffer.kind == BufferKind::Cache) {
-      CacheLayout layout(buffer, program.options.pageSize);
-      descriptor.stride[slot] = narrow(layout.pageStride, buffer);
-      descriptor.cacheTokenStride = layout.tokenStride;
-      descriptor.cacheHeadStride = layout.headStride;
-    }
+    const Placement &placement = placements[*index];
+    descriptor.address[slot] = placement.address;
+    descriptor.stride[slot] = placement.stride;
+    if (program.buffers[*index].kind == BufferKind::Cache)
+      std::ranges::copy(placement.innerStride, descriptor.innerStride);
+    else if (program.buffers[*index].kind == BufferKind::Weight &&
+             operation.layoutOf(slot) == WeightLayout::Any)
+      descriptor.innerStride[stridedWeights++] = placement.innerStride[0];
   }
   return descriptor;
 }
@@ -44,6 +38,7 @@ void enqueue(std::vector<TaskDescriptor> &queue, TaskDescriptor work, const Task
   relay.kind = device::kRelayKind;
   relay.activeFrom = waitsWhenIdle ? 0 : work.activeFrom;
   relay.id = work.id;
+  relay.claimCounter = device::kNoCounter;
 
   auto relayWaits = [&] {
     TaskDescriptor &before = queue.emplace_back(relay);
@@ -69,20 +64,26 @@ void enqueue(std::vector<TaskDescriptor> &queue, TaskDescriptor work, const Task
 } // namespace
 
 Queues linkQueues(const Artifact &artifact, const Operations &operations,
-                  std::span<const uint64_t> addresses) {
+                  std::span<const Placement> placements) {
   const Program &program = artifact.program;
   std::vector<TaskDescriptor> byOperator;
   byOperator.reserve(program.operators.size());
   for (uint32_t i = 0; i < program.operators.size(); ++i)
     byOperator.push_back(
-        describeOperator(program, operations[i], artifact.kernel.kinds[i], addresses));
+        describeOperator(program, operations[i], artifact.kernel.kinds[i], placements));
 
   std::vector<std::vector<uint32_t>> signallers = program.signallers();
+  std::vector<std::optional<uint32_t>> teams = Teams(program, operations).claiming();
+  auto events = static_cast<uint32_t>(program.events.size());
+  Queues queues{.descriptors = {}, .starts = {0}, .counterCount = events};
   std::vector<std::vector<TaskDescriptor>> byWorker(program.options.workers);
   for (uint32_t id = 0; id < program.tasks.size(); ++id) {
     const Task &task = program.tasks[id];
     TaskDescriptor work = byOperator[task.source];
     work.id = id;
+    work.claimCounter = teams[id] ? events + *teams[id] : device::kNoCounter;
+    if (teams[id])
+      queues.counterCount = std::max(queues.counterCount, work.claimCounter + 1);
     work.activeFrom = operations.activeFrom(task);
     for (int axis : {0, 1})
       work.tile[axis] = {static_cast<uint32_t>(task.tile[axis].begin),
@@ -90,8 +91,10 @@ Queues linkQueues(const Artifact &artifact, const Operations &operations,
     enqueue(byWorker[*task.worker], work, task, signallers, program.idleTasksWait);
   }
 
-  Queues queues{{}, {0}};
+  queues.rankCount = 1;
   for (const std::vector<TaskDescriptor> &queue : byWorker) {
+    bool isClosing = queues.ranks.size() == *program.tasks.back().worker;
+    queues.ranks.push_back(isClosing || queue.empty() ? 0 : queues.rankCount++);
     queues.descriptors.insert(queues.descriptors.end(), queue.begin(), queue.end());
     queues.starts.push_back(queues.descriptors.size());
   }

@@ -1,8 +1,7 @@
 #include "runtime/host/RegionMonitor.h"
 
-#include "runtime/host/CacheLayout.h"
-
 #include <algorithm>
+#include <utility>
 
 namespace mpk {
 namespace {
@@ -18,90 +17,131 @@ int64_t rowOf(uint32_t label) {
   return int64_t((label & ~device::kHasWaited) >> device::kLabelRowShift) - 1;
 }
 
-bool isIn(const std::map<int64_t, int64_t> &stretches, uint64_t address) {
-  auto after = stretches.upper_bound(static_cast<int64_t>(address));
-  return after != stretches.begin() && static_cast<int64_t>(address) < std::prev(after)->second;
+bool isIn(const std::map<uint64_t, uint64_t> &stretches, uint64_t address) {
+  auto after = stretches.upper_bound(address);
+  return after != stretches.begin() && address < std::prev(after)->second;
+}
+
+/// Leaves in `offset` what is below the smallest stride. An axis of one index has stride 0.
+template <size_t Count>
+std::array<int64_t, Count> indicesOf(int64_t &offset, std::array<int64_t, Count> strides) {
+  std::array<int64_t, Count> indices = {};
+  for (size_t taken = 0; taken < Count; ++taken) {
+    auto widest = std::ranges::max_element(strides);
+    if (*widest == 0)
+      break;
+    indices[widest - strides.begin()] = offset / *widest;
+    offset %= std::exchange(*widest, 0);
+  }
+  return indices;
 }
 
 } // namespace
 
 RegionMonitor::RegionMonitor(const Program &program, const Operations &operations, Binding binding)
-    : program(program), operations(operations), counters(binding.counters),
+    : program(program), operations(operations), placements(std::move(binding.placements)),
+      counters(binding.counters), counterCount(binding.queues.counterCount),
       faultRecord(binding.control + offsetof(device::Control, fault)),
-      placeOfPage(binding.pages.size()),
-      pagesPerSequence(divideUp(binding.positions, program.options.pageSize)) {
+      claimCounters(program.tasks.size(), device::kNoCounter),
+      readBetweenSteps{program.resultBuffer()} {
   for (size_t index = 0; index < program.buffers.size(); ++index) {
     const Buffer &buffer = program.buffers[index];
-    int64_t bytes = buffer.bytes();
-    if (buffer.kind == BufferKind::Cache)
-      bytes = CacheLayout(buffer, program.options.pageSize).pageStride * std::ssize(binding.pages);
-    else if (buffer.kind == BufferKind::Rotary)
-      bytes = binding.positions * buffer.pitch();
-    auto begin = static_cast<int64_t>(binding.addresses[index]);
-    buffers.push_back({{begin, begin + bytes}, buffer.pitch()});
+    uint64_t begin = placements[index].address;
     if (buffer.kind == BufferKind::Weight)
-      weights[begin] = begin + bytes;
+      weights[begin] = begin + placements[index].bytes;
     // One stretch for the whole arena, since the gaps in it are no task's either.
-    int64_t &end = stretches[begin - buffer.offset.value_or(0)];
-    end = std::max(end, begin + bytes);
+    uint64_t &end = stretches[begin - buffer.offset.value_or(0)];
+    end = std::max(end, begin + placements[index].bytes);
   }
   for (size_t place = 0; place < binding.pages.size(); ++place)
     placeOfPage[binding.pages[place]] = static_cast<int64_t>(place);
-  for (const Task &task : program.tasks)
+  for (const device::TaskDescriptor &entry : binding.queues.descriptors)
+    if (binding.mayClaim && entry.kind != device::kRelayKind)
+      claimCounters[entry.id] = entry.claimCounter;
+  for (size_t index = 0; index < program.tasks.size(); ++index) {
+    Task task = program.tasks[index];
+    if (claimCounters[index] != device::kNoCounter)
+      task.tile[1] = operations[task.source].extent()[1];
     accessesByTask.push_back(operations.accesses(task));
-}
-
-bool RegionMonitor::holds(uint32_t buffer, uint64_t address) const {
-  return contains(buffers[buffer].addresses, just(static_cast<int64_t>(address)));
+  }
+  if (!program.options.hiddenStates) {
+    chosen = program.tokenBuffer();
+    readBetweenSteps.push_back(program.candidatesOperator().operand("output").value());
+  }
 }
 
 bool RegionMonitor::isInSomeBuffer(uint64_t address) const { return isIn(stretches, address); }
 bool RegionMonitor::isConstant(uint64_t address) const { return isIn(weights, address); }
 
 RegionMonitor::Place RegionMonitor::placeOf(uint32_t buffer, uint64_t address) const {
-  int64_t offset = static_cast<int64_t>(address) - buffers[buffer].addresses.begin;
-  int64_t pitch = buffers[buffer].pitch;
-  if (program.buffers[buffer].kind != BufferKind::Cache)
-    return {offset / pitch, offset % pitch, 0, 0};
-  CacheLayout layout(program.buffers[buffer], program.options.pageSize);
-  int64_t place = placeOfPage[offset / layout.pageStride];
-  return {offset % layout.pageStride / layout.headStride, offset % pitch, place / pagesPerSequence,
-          place % pagesPerSequence * layout.pageSize + offset % layout.headStride / pitch};
+  const auto &[start, bytes, stride, inner] = placements[buffer];
+  auto offset = static_cast<int64_t>(address - start);
+  if (program.buffers[buffer].kind == BufferKind::Cache) {
+    auto [page, slot, head] =
+        indicesOf<3>(offset, {stride, program.options.pageSize > 1 ? inner[0] : 0, inner[1]});
+    return {head, offset, page, slot};
+  }
+  int64_t elementBytes = bytesOf(program.buffers[buffer].type);
+  if (inner[0] == elementBytes && stride != 0)
+    return {offset / stride, offset % stride, 0, 0};
+  auto [row, column] = indicesOf<2>(offset, {stride, inner[0]});
+  return {row, column * elementBytes + offset, 0, 0};
+}
+
+std::optional<int64_t> RegionMonitor::positionOf(const Place &place) const {
+  auto found = placeOfPage.find(place.page);
+  if (found == placeOfPage.end())
+    return std::nullopt;
+  return found->second * program.options.pageSize + place.slot;
 }
 
 bool RegionMonitor::covers(uint32_t task, const Access &access, uint64_t address,
                            uint32_t bytes) const {
   const Buffer &buffer = program.buffers[access.buffer];
   Place place = placeOf(access.buffer, address);
-  if (!contains(access.rows, just(place.row)))
+  Range inRow{place.byteInRow, place.byteInRow + bytes};
+  // All rows of a broadcast matrix are the same bytes.
+  bool isBroadcast = buffer.kind == BufferKind::Weight && placements[access.buffer].stride == 0;
+  if (!isBroadcast && !contains(access.rows, just(place.row)))
     return false;
-  if (buffer.kind == BufferKind::Cache)
-    return contains(access.columns, just(operations[program.tasks[task].source].cacheColumn(
-                                        place.sequence, place.position)));
-  return contains(access.columns * bytesOf(buffer.type),
-                  {place.byteInRow, place.byteInRow + bytes});
+  if (buffer.kind != BufferKind::Cache)
+    return contains(access.columns * bytesOf(buffer.type), inRow);
+  if (inRow.end > buffer.pitch() || place.slot >= program.options.pageSize)
+    return false;
+  std::optional<int64_t> position = positionOf(place);
+  return placeOfPage.empty() ||
+         (position &&
+          contains(access.columns,
+                   just(operations[program.tasks[task].source].cacheColumn(*position))));
 }
 
-std::optional<uint32_t> RegionMonitor::eventAt(uint64_t address) const {
-  uint64_t event = (address - counters) / device::kCounterBytes;
-  return event < program.events.size() ? std::optional<uint32_t>(event) : std::nullopt;
+std::optional<uint32_t> RegionMonitor::counterAt(uint64_t address) const {
+  uint64_t counter = (address - counters) / device::kCounterBytes;
+  return counter < counterCount ? std::optional<uint32_t>(counter) : std::nullopt;
 }
 
-bool RegionMonitor::permitsRuntimeAccess(const Task &task, uint64_t address, bool writes) const {
-  std::optional<uint32_t> event = eventAt(address);
-  if (!event)
+bool RegionMonitor::permitsRuntimeAccess(uint32_t task, uint64_t address, bool writes) const {
+  std::optional<uint32_t> counter = counterAt(address);
+  if (!counter)
     return !writes || address - faultRecord < sizeof(device::Fault);
-  bool isDeclared = writes ? std::ranges::count(task.signals, *event) != 0
-                           : std::ranges::count(task.waits, *event, &Schedule::Wait::event) != 0;
-  return isDeclared && (address - counters) % device::kCounterBytes == 0;
+  const Task &declared = program.tasks[task];
+  bool isOwn = *counter == claimCounters[task] ||
+               (writes ? std::ranges::count(declared.signals, *counter) != 0
+                       : std::ranges::count(declared.waits, *counter, &Schedule::Wait::event) != 0);
+  return isOwn && (address - counters) % device::kCounterBytes == 0;
+}
+
+bool RegionMonitor::permitsBetweenSteps(uint64_t address, bool writes) const {
+  // Memory outside all buffers is the runtime's own, or the caller's lists.
+  if (!isInSomeBuffer(address))
+    return !counterAt(address);
+  auto has = [&](uint32_t buffer) { return holds(buffer, address); };
+  return (chosen && has(*chosen)) || (!writes && std::ranges::any_of(readBetweenSteps, has));
 }
 
 bool RegionMonitor::permits(uint32_t label, uint64_t address, uint32_t bytes, bool writes) const {
-  // The token loop reads the outputs. Memory outside all buffers is the runtime's own.
   if (label == device::kOutsideTasks)
-    return (!isInSomeBuffer(address) && !eventAt(address)) ||
-           (!writes &&
-            (holds(program.logitsBuffer(), address) || holds(program.tokenBuffer(), address)));
+    return permitsBetweenSteps(address, writes);
   uint32_t task = taskOf(label);
   for (const Access &access : accessesByTask.at(task)) {
     if (access.writes != writes || !holds(access.buffer, address))
@@ -114,12 +154,12 @@ bool RegionMonitor::permits(uint32_t label, uint64_t address, uint32_t bytes, bo
     if ((label != task || mayRunAhead) && covers(task, access, address, bytes))
       return true;
   }
-  return !isInSomeBuffer(address) && permitsRuntimeAccess(program.tasks[task], address, writes);
+  return !isInSomeBuffer(address) && permitsRuntimeAccess(task, address, writes);
 }
 
 std::string RegionMonitor::nameOfLabel(uint32_t label) const {
   if (label == device::kOutsideTasks)
-    return "the token loop";
+    return "the code between steps";
   uint32_t task = taskOf(label);
   if (rowOf(label) >= 0)
     return fmt::format("task '{}' on row {}", program.taskNames().at(task), rowOf(label));
@@ -128,14 +168,15 @@ std::string RegionMonitor::nameOfLabel(uint32_t label) const {
 }
 
 std::string RegionMonitor::nameOfAddress(uint64_t address, uint32_t label) const {
-  if (std::optional<uint32_t> event = eventAt(address))
-    return fmt::format("event '{}'", program.events[*event]);
+  if (std::optional<uint32_t> counter = counterAt(address))
+    return *counter < program.events.size() ? fmt::format("event '{}'", program.events[*counter])
+                                            : "a team's claims";
   // Scratch buffers share bytes, so the task's own operands are tried first.
   std::vector<uint32_t> candidates;
   if (label != device::kOutsideTasks)
     for (const Access &access : accessesByTask.at(taskOf(label)))
       candidates.push_back(access.buffer);
-  for (uint32_t buffer = 0; buffer < buffers.size(); ++buffer)
+  for (uint32_t buffer = 0; buffer < placements.size(); ++buffer)
     candidates.push_back(buffer);
   auto found =
       std::ranges::find_if(candidates, [&](uint32_t buffer) { return holds(buffer, address); });
@@ -144,9 +185,13 @@ std::string RegionMonitor::nameOfAddress(uint64_t address, uint32_t label) const
   const Buffer &buffer = program.buffers[*found];
   Place place = placeOf(*found, address);
   int64_t column = place.byteInRow / bytesOf(buffer.type);
-  if (buffer.kind == BufferKind::Cache)
-    return fmt::format("'{}', position {}, head {}, dimension {}", buffer.name, place.position,
+  if (buffer.kind == BufferKind::Cache) {
+    std::optional<int64_t> position = positionOf(place);
+    return fmt::format("'{}', {}, head {}, dimension {}", buffer.name,
+                       position ? fmt::format("position {}", *position)
+                                : fmt::format("page {}, slot {}", place.page, place.slot),
                        place.row, column);
+  }
   return fmt::format("'{}', row {}, column {}", buffer.name, place.row, column);
 }
 

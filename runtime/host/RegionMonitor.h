@@ -1,25 +1,29 @@
 #ifndef MPK_RUNTIME_HOST_REGIONMONITOR_H
 #define MPK_RUNTIME_HOST_REGIONMONITOR_H
 
-#include "runtime/tasks/Operations.h"
+#include "runtime/host/Placement.h"
+#include "runtime/host/Queues.h"
 #include "runtime/vgpu/VirtualDriver.h"
 
 namespace mpk {
 
-/// Where an instance has put a program.
+/// Where one launch finds a program.
 struct Binding {
   /// One for each buffer.
-  std::vector<uint64_t> addresses;
+  std::vector<Placement> placements;
+  const Queues &queues;
   uint64_t counters;
   uint64_t control;
-  std::vector<uint32_t> pages;
-  int64_t positions;
+  /// Whether a step may have several sequences, so that attention is claimed.
+  bool mayClaim;
+  /// The pages of the launch's one sequence. Empty if only the kernel knows them.
+  std::span<const uint32_t> pages;
 };
 
 /// Ties the proof to the code, in the virtual GPU's checked mode: a task may touch only the regions
 /// that the verifier was told of, and before its wait only constants and its own part of a cache.
-/// Of the runtime's own memory it may use its own events, read the tables, and record a fault.
-/// The program and its operations must outlive every launch.
+/// Of the runtime's own memory it may use its own counters, read the tables, and record a fault.
+/// The program and its operations must outlive the launch.
 class RegionMonitor : public vgpu::Monitor {
 public:
   RegionMonitor(const Program &program, const Operations &operations, Binding binding);
@@ -35,35 +39,36 @@ private:
     int64_t row;
     int64_t byteInRow;
     /// In a cache.
-    int64_t sequence;
-    int64_t position;
+    int64_t page;
+    int64_t slot;
   };
 
-  struct Memory {
-    Range addresses;
-    int64_t pitch;
-  };
-
-  bool holds(uint32_t buffer, uint64_t address) const;
+  bool holds(uint32_t buffer, uint64_t address) const { return placements[buffer].holds(address); }
   Place placeOf(uint32_t buffer, uint64_t address) const;
+  std::optional<int64_t> positionOf(const Place &place) const;
   bool covers(uint32_t task, const Access &access, uint64_t address, uint32_t bytes) const;
   bool isInSomeBuffer(uint64_t address) const;
-  std::optional<uint32_t> eventAt(uint64_t address) const;
-  bool permitsRuntimeAccess(const Task &task, uint64_t address, bool writes) const;
+  std::optional<uint32_t> counterAt(uint64_t address) const;
+  bool permitsRuntimeAccess(uint32_t task, uint64_t address, bool writes) const;
+  bool permitsBetweenSteps(uint64_t address, bool writes) const;
 
   const Program &program;
   const Operations &operations;
+  std::vector<Placement> placements;
   uint64_t counters;
+  uint32_t counterCount;
   uint64_t faultRecord;
-  std::vector<Memory> buffers;
   /// From the start of each stretch that buffers cover to its end.
-  std::map<int64_t, int64_t> stretches;
+  std::map<uint64_t, uint64_t> stretches;
   /// The same for weights alone.
-  std::map<int64_t, int64_t> weights;
-  /// The inverse of the block table: the place of each page in it.
-  std::vector<int64_t> placeOfPage;
-  int64_t pagesPerSequence;
+  std::map<uint64_t, uint64_t> weights;
+  /// The inverse of the block table, if that is known.
+  std::map<int64_t, int64_t> placeOfPage;
   std::vector<std::vector<Access>> accessesByTask;
+  std::vector<uint32_t> claimCounters;
+  /// What the sampler and the scheduler read, and then what they may also write.
+  std::vector<uint32_t> readBetweenSteps;
+  std::optional<uint32_t> chosen;
 };
 
 } // namespace mpk

@@ -69,7 +69,7 @@ DeviceMemory makeRandomWeight(const Device &device, const Buffer &weight) {
       uniformValues(weight.type, bytes, isMatrix ? 0 : 1, isMatrix ? std::sqrt(3 / depth) : 0.5F,
                     isLarge ? seedOf(weight.name) % kPatternsPerScale : seedOf(weight.name));
   DeviceMemory memory(device, bytes);
-  if (isLarge && device.gpu().driver == &vgpu::virtualDriver())
+  if (isLarge && device.gpu().isVirtual())
     vgpu::fillWithPattern(device.gpu().handle, memory.address(), bytes, period);
   else
     repeat(device, memory, bytes, period);

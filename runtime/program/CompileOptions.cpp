@@ -35,26 +35,41 @@ void CompileOptions::check() const {
     throw BadInput("--workers is {}, but each needs an SM of its own; {} takes 1 to {}", workers,
                    target.name, target.smCount);
   checkRange("--max-rows", maxRows, device::kMaxRows);
+  checkRange("--max-batch", maxBatch, maxRows);
   checkRange("--max-context", maxContext, kLongestContext);
   checkRange("--page-size", pageSize, kLargestPage);
 }
 
 CompileOptions readCompileOptions(const JsonValue &description) {
   std::optional<JsonValue> tuning = description.find("tuning");
+  std::optional<JsonValue> maxBatch = description.find("max_batch");
+  auto flag = [&](std::string_view key) {
+    std::optional<JsonValue> value = description.find(key);
+    return value && value->boolean();
+  };
   return {.target = readTarget(description.at("target")),
           .workers = description.at("workers").integer(),
           .maxRows = description.at("max_rows").integer(),
           .maxContext = description.at("max_context").integer(),
           .pageSize = description.at("page_size").integer(),
           .precise = description.at("precise").boolean(),
-          .tuning = tuning ? readChoices(*tuning) : Tuning()};
+          .tuning = tuning ? readChoices(*tuning) : Tuning(),
+          .maxBatch = maxBatch ? maxBatch->integer() : 1,
+          .stridedWeights = flag("strided_weights"),
+          .hiddenStates = flag("hidden_states")};
 }
 
 nlohmann::json toJson(const CompileOptions &options) {
-  return {{"target", toJson(options.target)},  {"workers", options.workers},
-          {"max_rows", options.maxRows},       {"max_context", options.maxContext},
-          {"page_size", options.pageSize},     {"precise", options.precise},
-          {"tuning", options.tuning.choices()}};
+  return {{"target", toJson(options.target)},
+          {"workers", options.workers},
+          {"max_rows", options.maxRows},
+          {"max_context", options.maxContext},
+          {"page_size", options.pageSize},
+          {"precise", options.precise},
+          {"tuning", options.tuning.choices()},
+          {"max_batch", options.maxBatch},
+          {"strided_weights", options.stridedWeights},
+          {"hidden_states", options.hiddenStates}};
 }
 
 } // namespace mpk

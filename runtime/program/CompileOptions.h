@@ -17,6 +17,12 @@ struct CompileOptions {
   int64_t pageSize = 16;
   bool precise = false;
   Tuning tuning = {};
+  /// The requests that `mpkc run` serves at once. The code is the same for any number.
+  int64_t maxBatch = 1;
+  /// Linear tasks take weights with any strides and alignment.
+  bool stridedWeights = false;
+  /// The step's result is the output head's input, and no token is chosen.
+  bool hiddenStates = false;
 
   bool operator==(const CompileOptions &) const = default;
 

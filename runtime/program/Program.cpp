@@ -72,14 +72,25 @@ int64_t Program::bytesOfKind(BufferKind kind) const {
   return total;
 }
 
-uint32_t Program::logitsBuffer() const { return onlyOutput(*this, ElementType::F32, "the logits"); }
+uint32_t Program::resultBuffer() const { return onlyOutput(*this, ElementType::F32, "the logits"); }
 uint32_t Program::tokenBuffer() const { return onlyOutput(*this, ElementType::I32, "the token"); }
 
-void checkTokenIds(const Program &program, std::span<const int32_t> tokens) {
+const Operator &Program::candidatesOperator() const {
+  if (auto count = std::ranges::count(operators, "argmax_part", &Operator::kind); count != 1)
+    throw BadInput("a program needs one argmax_part operator; this one has {}", count);
+  return *std::ranges::find(operators, "argmax_part", &Operator::kind);
+}
+
+int64_t Program::tokenLimit() const {
   int64_t limit = INT32_MAX;
-  for (const Operator &op : program.operators)
-    if (std::optional<uint32_t> table = op.operand("table"))
-      limit = std::min(limit, program.buffers[*table].rows());
+  for (const Operator &op : operators)
+    if (op.kind == "embedding")
+      limit = std::min(limit, buffers[op.operand("table").value()].rows());
+  return limit;
+}
+
+void checkTokenIds(const Program &program, std::span<const int32_t> tokens) {
+  int64_t limit = program.tokenLimit();
   for (int32_t token : tokens)
     if (token < 0 || token >= limit)
       throw BadInput("token id {} is outside the model's vocabulary, 0 to {}", token, limit - 1);

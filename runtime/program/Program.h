@@ -87,10 +87,15 @@ struct Program {
   int64_t arenaBytes() const;
   int64_t bytesOfKind(BufferKind kind) const;
 
-  /// The buffers through which a step gives its results. They throw BadInput if there is none.
-  uint32_t logitsBuffer() const;
+  /// The rows of the smallest embedding table.
+  int64_t tokenLimit() const;
+
+  // How a step gives its results. These throw BadInput if there is none, or several.
+  /// Logits, or hidden states.
+  uint32_t resultBuffer() const;
   uint32_t tokenBuffer() const;
-  int64_t vocabulary() const { return buffers[logitsBuffer()].columns(); }
+  const Operator &candidatesOperator() const;
+  int64_t resultWidth() const { return buffers[resultBuffer()].columns(); }
 };
 
 /// Throws BadInput unless every embedding of the program has a row for each token.

@@ -118,6 +118,10 @@ void writeFile(const fs::path &path, std::string_view bytes) {
   throw Failure("{}: cannot write: {}", path.string(), std::strerror(cause));
 }
 
+bool isTemporaryName(std::string_view name) {
+  return name.starts_with(".mpk-") && name.size() == std::string_view(".mpk-01234567").size();
+}
+
 fs::path executableFolder() { return fs::read_symlink("/proc/self/exe").parent_path(); }
 
 } // namespace mpk

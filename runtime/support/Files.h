@@ -32,6 +32,9 @@ void checkWritable(const std::filesystem::path &path);
 /// Replaces the file in one step: after a failure the old contents are whole.
 void writeFile(const std::filesystem::path &path, std::string_view bytes);
 
+/// Whether writeFile gives such names, which a killed process leaves behind.
+bool isTemporaryName(std::string_view name);
+
 /// The folder of the running program.
 std::filesystem::path executableFolder();
 

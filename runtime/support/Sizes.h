@@ -1,20 +1,17 @@
 #ifndef MPK_RUNTIME_SUPPORT_SIZES_H
 #define MPK_RUNTIME_SUPPORT_SIZES_H
 
-#include <fmt/core.h>
+#include <cstdint>
+#include <string>
 
 namespace mpk {
 
 /// For people, such as `15.3 GiB`.
-inline std::string formatBytes(int64_t bytes) {
-  if (bytes < 1024)
-    return fmt::format("{} B", bytes);
-  double value = static_cast<double>(bytes) / 1024;
-  const char *prefix = "KMGTP";
-  for (; value >= 1024 && prefix[1] != '\0'; ++prefix)
-    value /= 1024;
-  return fmt::format("{:.1f} {}iB", value, *prefix);
-}
+std::string formatBytes(int64_t bytes);
+
+/// Such as `4096`, `512M`, `1.5 GiB` or `2GB`. Only the units that end in a bare `B` are decimal.
+/// Throws BadInput, naming `what`.
+int64_t parseBytes(std::string_view what, std::string_view text);
 
 } // namespace mpk
 

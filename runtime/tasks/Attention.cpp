@@ -63,8 +63,9 @@ public:
       list.read(cache, head, split);
       list.write(cache, head, split);
     }
-    int64_t partial = head.begin * layout.splits + split.begin;
-    list.write(partials, allRows(), Range{partial, partial + 1} * layout.partialWidth());
+    int64_t first = head.begin * layout.splits;
+    list.write(partials, allRows(),
+               Range{first + split.begin, first + split.end} * layout.partialWidth());
     if (split.begin == 0)
       list.write(output, allRows(), queries);
     return list;
@@ -83,8 +84,8 @@ public:
     return 2 * positions * keyCache->rowBytes();
   }
 
-  int64_t cacheColumn(int64_t sequence, int64_t position) const override {
-    return (position / layout.runPositions + sequence) % layout.splits;
+  int64_t cacheColumn(int64_t position) const override {
+    return position / layout.runPositions % layout.splits;
   }
 
   int64_t sharedBytes() const override { return layout.sharedBytes(); }

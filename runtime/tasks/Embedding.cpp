@@ -10,7 +10,8 @@ public:
     expectShape(table, {table->rows(), output->columns()});
     // The kernel feeds its own choice back without a check.
     for (const Buffer &logits : program.buffers)
-      if (logits.kind == BufferKind::Output && logits.columns() > table->rows())
+      if (!program.options.hiddenStates && logits.kind == BufferKind::Output &&
+          logits.columns() > table->rows())
         throw BadInput("the table has {} rows, too few for the {} tokens that '{}' scores",
                        table->rows(), logits.columns(), logits.name);
   }
@@ -27,6 +28,8 @@ public:
   int64_t streamedBytes(const Tile &tile, int64_t /*position*/) const override {
     return tile[0].size() * bytesOf(table->type);
   }
+
+  WeightLayout layoutOf(unsigned /*slot*/) const override { return WeightLayout::Any; }
 
   Specialisation specialise() const override {
     return {"Embedding.cuh", "EmbeddingTask", {{"Table", typeOf(table)}}};

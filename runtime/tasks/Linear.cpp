@@ -45,6 +45,13 @@ public:
     return std::max(narrow.sharedBytes(), wide.sharedBytes());
   }
 
+  WeightLayout layoutOf(unsigned slot) const override {
+    bool isMatrix = slot == kWeight || slot == kGate;
+    if (program.options.stridedWeights)
+      return isMatrix ? WeightLayout::Any : WeightLayout::DenseRows;
+    return isMatrix || slot == kNorm ? WeightLayout::AlignedRows : WeightLayout::DenseRows;
+  }
+
   std::optional<RingLayout> ring() const override { return source; }
 
   Specialisation specialise() const override {
@@ -61,6 +68,7 @@ public:
              {"Ring", typeOf(source)},
              {"kHasGate", bool(gate)},
              {"kHasResidual", bool(residual)},
+             {"kIsStrided", program.options.stridedWeights},
              {"kOnOutputRows", output->kind == BufferKind::Output},
              {"kEpsilon", epsilon},
              {"kDepth", input->columns()},
@@ -78,6 +86,8 @@ private:
   std::optional<RingLayout> takeRing() {
     if (!op.parameters.contains("ring_slots"))
       return std::nullopt;
+    if (program.options.stridedWeights)
+      throw BadInput("a ring cannot take strided weights");
     int64_t slots = takeInteger("ring_slots", 2, kMaxRingSlots);
     int64_t inFlight = takeInteger("ring_in_flight", 1, slots - 1);
     return RingLayout{slots, takePowerOfTwo("ring_segment", slices * kStepBytes, 4096), inFlight};

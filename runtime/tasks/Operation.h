@@ -18,6 +18,10 @@ struct Access {
   bool writes = false;
 };
 
+/// What a task needs of a weight that it did not lay out itself. Each asks more than the one
+/// before.
+enum class WeightLayout { Any, DenseRows, AlignedRows };
+
 /// A user's device function. Its name is a C identifier.
 struct CustomFunction {
   enum class Language { Cuda, Nvvm };
@@ -76,8 +80,9 @@ public:
   /// What a task reads of weights and caches for one row at `position`.
   virtual int64_t streamedBytes(const Tile &tile, int64_t position) const;
   /// The column of its caches' regions that holds a position.
-  virtual int64_t cacheColumn(int64_t /*sequence*/, int64_t /*position*/) const { return 0; }
+  virtual int64_t cacheColumn(int64_t /*position*/) const { return 0; }
   virtual int64_t sharedBytes() const { return 0; }
+  virtual WeightLayout layoutOf(unsigned /*slot*/) const { return WeightLayout::DenseRows; }
   /// The ring that it takes its weights from, if it does.
   virtual std::optional<RingLayout> ring() const { return std::nullopt; }
   virtual Specialisation specialise() const = 0;

@@ -92,7 +92,7 @@ Operations::Operations(const Program &program) {
 }
 
 int64_t Operations::sharedBytes() const {
-  int64_t most = 0;
+  int64_t most = device::kStepSharedBytes;
   for (const auto &operation : operations)
     most = std::max(most, operation->sharedBytes());
   return most + (sharedRing ? sharedRing->sharedBytes() : 0);

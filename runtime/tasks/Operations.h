@@ -33,7 +33,8 @@ public:
   int64_t threads() const {
     return device::kThreads + (sharedRing ? device::kLoaderWarps * device::kWarpSize : 0);
   }
-  /// The dynamic shared memory of a block: the ring, and the most that a task needs.
+  /// The dynamic shared memory of a block: the ring, and the most that a task or the code between
+  /// steps needs.
   int64_t sharedBytes() const;
   /// A last position for each form that a step can take, in ascending order. Forms differ in
   /// which tasks are active.

@@ -18,6 +18,17 @@ Schedule::Region regionOf(const Buffer &buffer, const Access &access) {
   return {access.buffer, offset, bytes.size(), access.rows.size(), pitch};
 }
 
+/// The sampler runs after the last task, and reads what the greedy choice read and wrote.
+void checkChoice(const Program &program) {
+  uint32_t token = program.tokenBuffer();
+  const Operator &parts = program.candidatesOperator();
+  const Operator *last =
+      program.tasks.empty() ? nullptr : &program.operators[program.tasks.back().source];
+  if (parts.operand("input") != program.resultBuffer() || !last || last->kind != "argmax" ||
+      last->operand("input") != parts.operand("output") || last->operand("output") != token)
+    throw BadInput("the last task must be an argmax of the logits' candidates");
+}
+
 } // namespace
 
 Schedule::Buffer skeletonOf(const Buffer &buffer) {
@@ -91,8 +102,9 @@ Operations proveRunnable(const Program &program) {
   for (const Buffer &buffer : program.buffers)
     if (buffer.kind == BufferKind::Scratch && !buffer.offset)
       throw BadInput("buffer '{}' has no offset; mpk-plan-memory gives it one", buffer.name);
-  program.logitsBuffer();
-  program.tokenBuffer();
+  program.resultBuffer();
+  if (!program.options.hiddenStates)
+    checkChoice(program);
   requireSafe(verifyProgram(program, operations));
   return operations;
 }

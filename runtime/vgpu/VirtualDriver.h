@@ -60,6 +60,10 @@ int deviceOrdinal(const DeviceSpec &spec);
 /// For the later launches of `function`, a live handle from virtualDriver().
 void setMonitor(CUfunction function, std::shared_ptr<const Monitor> monitor);
 
+/// Lets the kernels of a device whose context is retained reach host memory, at an address that is
+/// aligned as the pointer is, until the result is dropped. It waits for no kernel.
+std::shared_ptr<void> borrow(CUdevice device, void *data, uint64_t bytes);
+
 // These two act on a device of virtualDriver() whose context is retained, once it is idle.
 
 /// What the kernels of a timed device did since the last call.

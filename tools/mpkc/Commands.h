@@ -1,28 +1,17 @@
 #ifndef MPK_TOOLS_MPKC_COMMANDS_H
 #define MPK_TOOLS_MPKC_COMMANDS_H
 
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <vector>
+#include "compiler/Jit.h"
+#include "runtime/device/Abi.h"
 
 namespace mpk::cli {
 
-/// What to compile, and how. An option that is not given keeps an artifact's value or its default.
-struct ModelArguments {
+/// What to compile, and how.
+struct ModelArguments : GivenOptions {
   std::string model;
   std::optional<std::string> weights;
   std::optional<std::string> revision;
   std::optional<std::string> file;
-  std::optional<std::string> target;
-  std::optional<std::string> schedule;
-  std::optional<std::string> tuning;
-  std::optional<int64_t> workers;
-  std::optional<int64_t> maxRows;
-  std::optional<int64_t> maxContext;
-  std::optional<int64_t> pageSize;
-  bool precise = false;
-  bool printsIr = false;
 };
 
 struct Arguments {
@@ -37,10 +26,13 @@ struct Arguments {
   std::optional<int64_t> interleaving;
   std::optional<std::string> prompt;
   std::optional<std::string> ids;
+  std::optional<std::string> requests;
   std::optional<std::string> tokenizer;
   std::optional<std::string> logits;
   std::optional<int64_t> maxTokens;
   std::optional<int64_t> prefillChunk;
+  std::optional<int64_t> kvMemory;
+  device::Sampling sampling = {};
   bool ignoresEos = false;
   std::optional<std::string> trace;
 

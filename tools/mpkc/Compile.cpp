@@ -1,6 +1,7 @@
 #include "runtime/support/Error.h"
 #include "runtime/support/Files.h"
 
+#include "runtime/host/Device.h"
 #include "runtime/tasks/ScheduleWriter.h"
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/Devices.h"

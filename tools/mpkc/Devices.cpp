@@ -5,48 +5,20 @@
 #include "tools/mpkc/Console.h"
 
 namespace mpk::cli {
-namespace {
-
-/// Without the GPUs that are too old. Throws Failure if that leaves none.
-std::vector<Gpu> usableGpus() {
-  std::vector<Gpu> usable;
-  std::string reason;
-  for (Gpu &gpu : Gpu::allCuda()) {
-    try {
-      gpu.target.check();
-      usable.push_back(std::move(gpu));
-    } catch (const BadInput &error) {
-      reason = error.what();
-    }
-  }
-  if (usable.empty())
-    throw Failure("{}", reason);
-  return usable;
-}
-
-} // namespace
 
 DeviceChoice DeviceChoice::parse(const std::string &value) {
   if (value == "virtual")
     return {};
-  if (value == "cuda")
-    return {usableGpus(), ""};
   if (value == "auto") {
     try {
-      return {usableGpus(), ""};
+      return {Gpu::usableCuda(), ""};
     } catch (const Failure &error) {
       return {{}, error.what()};
     }
   }
-  constexpr std::string_view kPrefix = "cuda:";
-  auto ordinal =
-      value.starts_with(kPrefix) ? parseCount(value.substr(kPrefix.size())) : std::nullopt;
-  if (!ordinal)
-    throw BadInput("--device is '{}'; expected auto, cuda, cuda:N (one GPU) or virtual", value);
-  std::vector<Gpu> gpus = Gpu::allCuda();
-  if (*ordinal >= std::ssize(gpus))
-    throw BadInput("--device is '{}'; the last GPU here is {}", value, gpus.back().label);
-  return {{gpus[*ordinal]}, ""};
+  if (std::optional<std::vector<Gpu>> gpus = Gpu::named(value))
+    return {*gpus, ""};
+  throw BadInput("--device is '{}'; expected auto, cuda, cuda:N (one GPU) or virtual", value);
 }
 
 DeviceChoice DeviceChoice::of(const Arguments &arguments) {
@@ -87,10 +59,5 @@ Target DeviceChoice::defaultTarget() const {
 }
 
 const char *kindOfTiming(const Gpu &gpu) { return gpu.isTimed ? "modelled" : "measured"; }
-
-Target presentTarget() {
-  std::vector<Gpu> gpus = DeviceChoice::parse("auto").gpus;
-  return gpus.empty() ? builtInTargets().front() : gpus.front().target;
-}
 
 } // namespace mpk::cli

@@ -30,9 +30,6 @@ struct DeviceChoice {
   Target defaultTarget() const;
 };
 
-/// That of the first usable GPU, or else the default.
-Target presentTarget();
-
 /// `measured` or `modelled`, which every time that mpkc gives must say of itself.
 const char *kindOfTiming(const Gpu &gpu);
 

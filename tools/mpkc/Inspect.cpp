@@ -1,4 +1,5 @@
 #include "runtime/host/Benchmark.h"
+#include "runtime/host/Device.h"
 #include "runtime/support/Sizes.h"
 #include "runtime/tasks/Proof.h"
 #include "tools/mpkc/Console.h"
@@ -22,7 +23,7 @@ nlohmann::ordered_json describe(const Artifact &artifact) {
   facts["page_size"] = options.pageSize;
   facts["inputs"] = {{{"name", "tokens"}, {"dtype", "i32"}, {"shape", {"rows"}}}};
   facts["outputs"] = {
-      {{"name", "logits"}, {"dtype", "f32"}, {"shape", {"rows", program.vocabulary()}}},
+      {{"name", "logits"}, {"dtype", "f32"}, {"shape", {"rows", program.resultWidth()}}},
       {{"name", "token"}, {"dtype", "i32"}, {"shape", {"rows"}}}};
   facts["operators"] = program.operators.size();
   facts["kinds"] = std::set(artifact.kernel.kinds.begin(), artifact.kernel.kinds.end()).size();
@@ -51,7 +52,7 @@ std::string forPeople(const nlohmann::ordered_json &facts, const Program &progra
       {"loads", facts.at("loads")},
       {"input", fmt::format("tokens i32 [rows]; up to {} rows a step, in a context of {}",
                             options.maxRows, options.maxContext)},
-      {"outputs", fmt::format("logits f32 [rows, {}]; token i32 [rows]", program.vocabulary())},
+      {"outputs", fmt::format("logits f32 [rows, {}]; token i32 [rows]", program.resultWidth())},
       {"schedule",
        fmt::format("{} tasks of {} operators and {} kinds, {} events; proved safe", count("tasks"),
                    count("operators"), count("kinds"), count("events"))},

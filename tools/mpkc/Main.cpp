@@ -1,8 +1,11 @@
+#include "mpk/mpk.hpp"
 #include "runtime/support/Error.h"
+#include "runtime/support/Sizes.h"
 #include "tools/mpkc/Commands.h"
 #include "tools/mpkc/Console.h"
 
 #include <CLI/CLI.hpp>
+#include <charconv>
 
 namespace mpk::cli {
 namespace {
@@ -25,6 +28,19 @@ void addCount(CLI::App &command, const std::string &name, std::optional<int64_t>
   command.add_option_function<std::string>(name, store, help)->type_name("N");
 }
 
+/// Its range is judged with the request.
+template <typename Number>
+void addNumber(CLI::App &command, const std::string &name, Number &value, const std::string &help) {
+  constexpr bool kIsWhole = std::is_integral_v<Number>;
+  auto store = [&value, name](const std::string &text) {
+    auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (error != std::errc() || stop != text.data() + text.size())
+      throw BadInput("{} is '{}'; expected a {}number from 0", name, text,
+                     kIsWhole ? "whole " : "");
+  };
+  command.add_option_function<std::string>(name, store, help)->type_name(kIsWhole ? "N" : "X");
+}
+
 void addModelOptions(CLI::App &command, ModelArguments &model) {
   command
       .add_option("MODEL", model.model,
@@ -39,6 +55,7 @@ void addModelOptions(CLI::App &command, ModelArguments &model) {
           "h100, h200, a100, l4, l40s, rtx4090, rtx5090, b200 or FILE.json (default: the GPU "
           "present, else h100)");
   addCount(command, "--workers", model.workers, "SMs to use (default: all)");
+  addCount(command, "--max-batch", model.maxBatch, "Requests that run at once (default: 1)");
   addCount(command, "--max-rows", model.maxRows, "Tokens in a step, up to 64 (the default)");
   addCount(command, "--max-context", model.maxContext, "Positions (default: the model's)");
   addCount(command, "--page-size", model.pageSize, "Positions in a KV cache page (default: 16)");
@@ -110,9 +127,20 @@ void addTuneOptions(CLI::App &command, Arguments &arguments) {
 }
 
 void addRunOptions(CLI::App &command, Arguments &arguments) {
-  addText(command, "--prompt", "TEXT", arguments.prompt, "Raw text to continue")
-      ->excludes(addText(command, "--ids", "1,2,3", arguments.ids, "Token ids to continue"));
+  CLI::Option *prompt =
+      addText(command, "--prompt", "TEXT", arguments.prompt, "Raw text to continue");
+  CLI::Option *ids = addText(command, "--ids", "1,2,3", arguments.ids, "Token ids to continue");
+  prompt->excludes(ids);
+  addText(command, "--requests", "FILE.jsonl", arguments.requests,
+          "A request on each line, with the options below as its defaults")
+      ->excludes(prompt, ids);
   addCount(command, "-n,--max-tokens", arguments.maxTokens, "New tokens at most (default: 128)");
+  addNumber(command, "--temperature", arguments.sampling.temperature,
+            "Default: 0, which is greedy");
+  addNumber(command, "--top-k", arguments.sampling.topK, "Draw from the N likeliest tokens");
+  addNumber(command, "--top-p", arguments.sampling.topP,
+            "Draw from the likeliest tokens that have this much probability");
+  addNumber(command, "--seed", arguments.sampling.seed, "For the draws (default: 0)");
   command.add_flag("--ignore-eos", arguments.ignoresEos, "Go on past stop tokens");
   addText(command, "--logits", "FILE.npy", arguments.logits,
           "Keep the logits that chose each token");
@@ -122,6 +150,12 @@ void addRunOptions(CLI::App &command, Arguments &arguments) {
   addTraceOption(command, arguments);
   addCount(command, "--prefill-chunk", arguments.prefillChunk,
            "Prompt tokens in a step (default: --max-rows)");
+  command
+      .add_option_function<std::string>(
+          "--kv-memory",
+          [&](const std::string &text) { arguments.kvMemory = parseBytes("--kv-memory", text); },
+          "The most for the KV cache (default: what the requests need, within free memory)")
+      ->type_name("SIZE");
   addModelOptions(command, arguments.model);
 }
 
@@ -138,7 +172,7 @@ int dispatch(int argc, char **argv) {
     return command;
   };
   addCompileOptions(*add("compile", compile, "Compile a model"), arguments);
-  addRunOptions(*add("run", run, "Generate text, greedily"), arguments);
+  addRunOptions(*add("run", run, "Generate text"), arguments);
   add("verify", verify, "Judge whether schedules are free of deadlocks and races")
       ->add_option("FILE", arguments.files, "Schedules, task IR or artifacts")
       ->type_name("")
@@ -186,6 +220,8 @@ int main(int argc, char **argv) {
     return mpk::cli::dispatch(argc, argv);
   } catch (const mpk::BadInput &error) {
     return mpk::cli::report(error.what(), 2);
+  } catch (const mpkc::Error &error) {
+    return mpk::cli::report(error.what(), error.status());
   } catch (const std::bad_alloc &) {
     return mpk::cli::report("out of memory", 1);
   } catch (const std::exception &error) {

@@ -1,7 +1,5 @@
 #include "tools/mpkc/ModelFiles.h"
 
-#include "runtime/artifact/Artifact.h"
-#include "runtime/formats/WeightStore.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Files.h"
 #include "tools/hub/Hub.h"
@@ -48,39 +46,9 @@ private:
 
 } // namespace
 
-FileForm formOf(const fs::path &path, std::string_view bytes) {
-  if (looksLikeArtifact(bytes))
-    return FileForm::Artifact;
-  size_t first = bytes.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
-  std::string_view text = bytes.substr(std::min(first, bytes.size()));
-  if (text.starts_with('{') || path.extension() == ".json")
-    return FileForm::Json;
-  for (std::string_view start : {"module", "\"builtin.module\"", "graph.model", "task.program"})
-    if (text.starts_with(start))
-      return FileForm::Ir;
-  if (path.extension() == ".mpk")
-    return FileForm::Artifact;
-  return path.extension() == ".mlir" || text.starts_with("//") ? FileForm::Ir : FileForm::Json;
-}
-
 ModelFiles ModelFiles::locate(const ModelArguments &arguments, bool needsWeights) {
   Locator locator(arguments, needsWeights);
-  ModelFiles files{locator.model(), std::nullopt};
-  if (fs::is_directory(files.definition)) {
-    if (needsWeights || WeightStore::existsIn(files.definition))
-      files.weights = files.definition;
-    files.definition /= "config.json";
-    if (!fs::exists(files.definition))
-      throw BadInput("{}: the folder has no config.json, so it is not a checkpoint",
-                     arguments.model);
-  }
-  if (files.definition.extension() == ".safetensors")
-    throw BadInput("{}: these are only weights; name their checkpoint's folder, or give them to "
-                   "--weights",
-                   arguments.model);
-  if (files.definition.extension() == ".onnx")
-    throw BadInput("{}: this mpkc does not read ONNX; use a checkpoint or a JSON graph",
-                   arguments.model);
+  ModelFiles files{ModelPaths::at(locator.model(), arguments.model, needsWeights)};
   if (arguments.weights)
     files.weights = locator.weights();
   locator.refuseUnusedOptions();

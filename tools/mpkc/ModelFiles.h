@@ -8,16 +8,8 @@
 
 namespace mpk::cli {
 
-enum class FileForm { Artifact, Ir, Json };
-
-/// By its contents, and by its name where those are damaged.
-FileForm formOf(const std::filesystem::path &path, std::string_view bytes);
-
 /// Where MODEL and its weights are on disk, after any download.
-struct ModelFiles {
-  /// A config, a graph, IR or an artifact.
-  std::filesystem::path definition;
-  std::optional<std::filesystem::path> weights;
+struct ModelFiles : ModelPaths {
   /// The other files that compiling reads, by the option that names each.
   std::map<std::string, std::filesystem::path> ofOptions = {};
 

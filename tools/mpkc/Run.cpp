@@ -1,23 +1,27 @@
 #include "compiler/codegen/KernelCompiler.h"
+#include "mpk/mpk.hpp"
+#include "runtime/api/Handles.h"
+#include "runtime/formats/Npy.h"
 #include "runtime/host/Constants.h"
-#include "runtime/host/Generate.h"
+#include "runtime/host/Footprint.h"
+#include "runtime/support/Arithmetic.h"
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/Devices.h"
+#include "tools/mpkc/Requests.h"
 #include "tools/mpkc/TraceFile.h"
+#include "tools/mpkc/Transcript.h"
 #include "tools/mpkc/Vocabulary.h"
 
 #include <algorithm>
 #include <csignal>
-#include <nlohmann/json.hpp>
-#include <utility>
+#include <numeric>
 
 namespace mpk::cli {
 namespace {
 
-constexpr int64_t kDefaultMaxTokens = 128;
-
 /// The status that shells give a command which Ctrl-C ended.
 constexpr int kInterruptedStatus = 128 + SIGINT;
+constexpr int32_t kInterruptMilliseconds = 20;
 
 std::atomic<bool> interrupted = false;
 
@@ -29,110 +33,153 @@ void catchInterrupt() {
   sigaction(SIGINT, &action, nullptr);
 }
 
-/// Prints tokens as they are made: as text if there is a tokenizer, else as ids.
-class Streamer {
-public:
-  Streamer(const std::optional<Tokenizer> &tokenizer, const std::vector<int32_t> &stopTokens)
-      : stopTokens(stopTokens) {
-    if (tokenizer)
-      text.emplace(*tokenizer);
+void checkOutputOptions(const Arguments &arguments, size_t requests) {
+  if (arguments.logits == "-")
+    throw BadInput("--logits needs a file; standard output has the text");
+  if (arguments.logits && requests > 1)
+    throw BadInput("--logits keeps those of one request, and there are {}", requests);
+  auto isSame = [](const std::optional<std::string> &one, const std::optional<std::string> &other) {
+    std::error_code ignored;
+    auto resolved = [&](const std::string &file) {
+      return std::filesystem::weakly_canonical(std::filesystem::absolute(file, ignored), ignored);
+    };
+    return one && other && resolved(*one) == resolved(*other);
+  };
+  if (isSame(arguments.trace, arguments.logits))
+    throw BadInput("--trace and --logits both name {}; give each its own file", *arguments.trace);
+  if (isSame(arguments.requests, arguments.logits) || isSame(arguments.requests, arguments.trace))
+    throw BadInput("{}: writing it would destroy what --requests reads; choose another file",
+                   *arguments.requests);
+  if (arguments.trace && arguments.sanitizes)
+    throw BadInput("--trace needs a clock, and --sanitize has none; give one of them");
+}
+
+/// The positions of the whole pages that `--kv-memory` holds.
+std::optional<int64_t> allowedPositions(const Arguments &arguments, const Program &program) {
+  int64_t pageBytes = program.options.pageSize * program.bytesOfKind(BufferKind::Cache);
+  if (!arguments.kvMemory || pageBytes == 0)
+    return std::nullopt;
+  return *arguments.kvMemory / pageBytes * program.options.pageSize;
+}
+
+/// What the longest requests need to run at once, as far as there is room.
+int64_t cachePositions(const std::vector<Request> &requests, const Program &program,
+                       const Device &device, std::optional<int64_t> allowed) {
+  int64_t pageSize = program.options.pageSize;
+  std::vector<int64_t> pages;
+  pages.reserve(requests.size());
+  for (const Request &request : requests)
+    pages.push_back(divideUp(request.positions(), pageSize));
+  std::ranges::sort(pages, std::greater());
+  pages.resize(program.options.maxBatch);
+  int64_t wanted = std::accumulate(pages.begin(), pages.end(), int64_t(0));
+  if (allowed)
+    return std::min(*allowed, wanted * pageSize);
+  int64_t weightBytes = program.bytesOfKind(BufferKind::Weight);
+  return std::max(pages.front(), affordablePages(device, program, weightBytes, wanted)) * pageSize;
+}
+
+mpk_request describe(const Request &request, const mpk_tensor *logits) {
+  const auto &[temperature, topP, topK, seed] = request.sampling;
+  return {.size = sizeof(mpk_request),
+          .prompt = request.prompt.data(),
+          .prompt_length = request.prompt.size(),
+          .max_tokens = request.maxTokens,
+          .stop_tokens = request.stopTokens.data(),
+          .stop_token_count = request.stopTokens.size(),
+          .sampling = {temperature, topP, topK, seed},
+          .logits = logits};
+}
+
+/// Until all requests have ended, or the run is interrupted.
+void follow(const mpkc::Engine &engine, const std::vector<Request> &requests,
+            Transcript &transcript) {
+  while (engine.info().open_requests != 0 && !interrupted)
+    for (const mpk_event &event : engine.poll(kInterruptMilliseconds)) {
+      transcript.take(event);
+      if (event.kind != MPK_LOGITS_NOT_FINITE)
+        continue;
+      size_t position =
+          requests[event.request].prompt.size() + transcript.tokenCount(event.request);
+      throw Failure("{}{}",
+                    requests.size() > 1 ? fmt::format("request {}: ", event.request + 1) : "",
+                    describeNotFinite(static_cast<int64_t>(position) - 1));
+    }
+}
+
+void serve(const mpkc::Model &model, const mpk_engine_options &options,
+           const std::vector<Request> &requests, const mpk_tensor *logits, const Gpu &gpu,
+           Transcript &transcript) {
+  mpkc::Engine engine(model, options);
+  for (const Request &request : requests)
+    engine.submit(describe(request, logits));
+  catchInterrupt();
+  try {
+    follow(engine, requests, transcript);
+  } catch (const std::exception &) {
+    transcript.finish(gpu.label, engine.info().launches);
+    throw;
   }
-
-  void push(int32_t token) {
-    if (!text)
-      print(fmt::format("{}{}", std::exchange(separator, ","), token));
-    else if (std::ranges::count(stopTokens, token) == 0)
-      print(text->push(token));
-  }
-
-  void finish() { print((text ? text->finish() : "") + "\n"); }
-
-private:
-  const std::vector<int32_t> &stopTokens;
-  std::optional<TextStream> text;
-  const char *separator = "";
-};
-
-nlohmann::ordered_json describe(const GenerationResult &result, const Instance &instance,
-                                const std::optional<Tokenizer> &tokenizer) {
-  nlohmann::ordered_json line = {{"tokens", result.tokens}};
-  if (tokenizer)
-    line["text"] =
-        tokenizer->decode(std::span(result.tokens).first(result.tokens.size() - result.stopped));
-  line["finish_reason"] = result.stopped ? "stop" : "length";
-  line["device"] = instance.device().gpu().label;
-  line["launches"] = instance.launches();
-  return line;
+  transcript.finish(gpu.label, engine.info().launches);
 }
 
 } // namespace
 
 int run(const Arguments &arguments) {
-  if (!arguments.prompt && !arguments.ids)
-    throw BadInput("run needs --prompt TEXT or --ids 1,2,3");
-  if (arguments.logits == "-")
-    throw BadInput("--logits needs a file; standard output has the text");
-  auto resolved = [](const std::string &file) {
-    std::error_code ignored;
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(file, ignored), ignored);
-  };
-  if (arguments.trace && arguments.logits &&
-      resolved(*arguments.trace) == resolved(*arguments.logits))
-    throw BadInput("--trace and --logits both name {}; give each its own file", *arguments.trace);
-  if (arguments.trace && arguments.sanitizes)
-    throw BadInput("--trace needs a clock, and --sanitize has none; give one of them");
-  GenerationRequest request{.prompt =
-                                arguments.ids ? parseIds(*arguments.ids) : std::vector<int32_t>(),
-                            .maxTokens = arguments.maxTokens.value_or(kDefaultMaxTokens),
-                            .prefillChunk = arguments.prefillChunk.value_or(0),
-                            .keepsLogits = arguments.logits.has_value()};
+  Requests asked(arguments);
+  checkOutputOptions(arguments, asked.size());
   DeviceChoice devices = DeviceChoice::of(arguments);
-  Model model(ModelFiles::locate(arguments.model, true), arguments.model,
-              [&] { return devices.defaultTarget(); });
-  std::optional<Tokenizer> tokenizer = findTokenizer(arguments, model);
-  if (arguments.prompt)
-    request.prompt = tokenizer->encode(*arguments.prompt);
-  if (!arguments.ignoresEos)
-    request.stopTokens = findStopTokens(arguments, model);
+  Model source(ModelFiles::locate(arguments.model, true), arguments.model,
+               [&] { return devices.defaultTarget(); });
+  std::optional<Tokenizer> tokenizer = findTokenizer(arguments, source, asked.hasText());
 
   // All that can be refused is, before the seconds that code generation takes.
-  if (arguments.logits)
-    model.files().checkOutput(*arguments.logits);
-  if (arguments.trace)
-    model.files().checkOutput(*arguments.trace);
-  request.check(model.program());
-  checkWeights(model.program(), model.weights());
+  for (const std::optional<std::string> &output : {arguments.logits, arguments.trace})
+    if (output)
+      source.files().checkOutput(*output);
+  const Program &program = source.program();
+  EngineOptions{.prefillChunk = arguments.prefillChunk.value_or(0)}.resolved(program.options);
+  std::optional<int64_t> allowed = allowedPositions(arguments, program);
+  std::vector<Request> requests = asked.resolve(
+      tokenizer, arguments.ignoresEos ? std::vector<int32_t>() : findStopTokens(arguments, source),
+      program, allowed);
+  checkWeights(program, source.weights());
 
-  Device device(arguments.trace ? devices.pickWithClock(model.program(), arguments.model)
-                                : devices.pick(model.program()));
-  Artifact artifact = arguments.trace ? withTracing(model.artifact()) : model.artifact();
-  Instance instance(device, artifact, model.weights(), {.positions = request.positions()});
-  Streamer streamer(tokenizer, request.stopTokens);
-  catchInterrupt();
-  request.interrupted = &interrupted;
-  GenerationResult result;
-  try {
-    result = generate(instance, request, [&](int32_t token) {
-      if (!arguments.json)
-        streamer.push(token);
-    });
-  } catch (const Failure &error) {
-    if (!interrupted)
-      throw;
-    if (!arguments.json)
-      streamer.finish();
-    say(error.what());
+  // These two handles are made directly, since the command line has choices that the API lacks.
+  Gpu gpu =
+      arguments.trace ? devices.pickWithClock(program, arguments.model) : devices.pick(program);
+  mpkc::Device device(new mpk_device{std::make_shared<api::OpenDevice>(gpu)});
+  mpkc::Module module(new mpk_module{std::make_shared<api::Module>(
+      arguments.trace ? withTracing(source.artifact()) : source.artifact())});
+
+  mpk_model_options binding{};
+  binding.weights_path = source.files().weights->c_str();
+  binding.cache_positions = cachePositions(requests, program, device.get()->state->copier, allowed);
+  mpkc::Model model(device, module, binding);
+  int64_t width = program.resultWidth();
+  mpk_tensor logits{nullptr, nullptr, MPK_F32, 2, {requests[0].maxTokens, width}, {}};
+  if (arguments.logits)
+    logits.data = device.allocate(requests[0].maxTokens * width * sizeof(float));
+
+  Transcript transcript(requests, tokenizer, arguments.json);
+  serve(model,
+        {0, std::min(program.options.maxBatch, std::ssize(requests)),
+         arguments.prefillChunk.value_or(0)},
+        requests, arguments.logits ? &logits : nullptr, gpu, transcript);
+  if (interrupted) {
+    say("the run was interrupted");
     return kInterruptedStatus;
   }
-  if (arguments.json)
-    printJsonLine(describe(result, instance, tokenizer));
-  else
-    streamer.finish();
-  if (arguments.logits)
-    writeNpy(*arguments.logits, result.logits);
+  model.wait();
+  if (arguments.logits) {
+    auto rows = static_cast<int64_t>(transcript.tokenCount(0));
+    FloatArray kept{{rows, width}, std::vector<float>(rows * width)};
+    device.read(kept.values.data(), logits.data, kept.values.size() * sizeof(float));
+    writeNpy(*arguments.logits, kept);
+  }
   if (arguments.trace)
-    say(describeCriticalPath(writeTrace(*arguments.trace, artifact.program, instance.readTrace(),
-                                        kindOfTiming(device.gpu()))));
+    say(describeCriticalPath(writeTrace(
+        *arguments.trace, program, model.get()->state->instance.readTrace(), kindOfTiming(gpu))));
   return 0;
 }
 

@@ -55,8 +55,7 @@ SelfTestResult selfTest(const Device &device, const Artifact &artifact,
                         const std::filesystem::path &folder) {
   JsonValue expected = JsonValue::load(folder / "expected.json");
   std::vector<int32_t> tokens = idsOf(expected.at("tokens"));
-  GenerationRequest request{
-      .prompt = idsOf(expected.at("prompt")), .maxTokens = std::ssize(tokens), .keepsLogits = true};
+  Request request{.prompt = idsOf(expected.at("prompt")), .maxTokens = std::ssize(tokens)};
   request.check(artifact.program);
   std::vector<int32_t> sequence = request.prompt;
   sequence.insert(sequence.end(), tokens.begin(), tokens.end() - 1);
@@ -65,7 +64,7 @@ SelfTestResult selfTest(const Device &device, const Artifact &artifact,
   WeightStore weights = WeightStore::open(folder);
   Instance stepping(device, artifact, weights, {.positions = request.positions()});
   std::vector<float> stepped = stepping.score(sequence, 0, artifact.program.options.maxRows);
-  stepped.erase(stepped.begin(), stepped.end() - tokens.size() * artifact.program.vocabulary());
+  stepped.erase(stepped.begin(), stepped.end() - tokens.size() * artifact.program.resultWidth());
   Instance generating(device, artifact, weights, {.positions = request.positions()});
   GenerationResult generated = generate(generating, request);
 

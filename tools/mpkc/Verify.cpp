@@ -1,3 +1,4 @@
+#include "runtime/host/Device.h"
 #include "runtime/support/Files.h"
 #include "runtime/tasks/Proof.h"
 #include "runtime/verify/ScheduleJson.h"
@@ -15,7 +16,7 @@ Finding judge(const std::string &file) {
     std::string bytes = readFile(file);
     if (formOf(file, bytes) == FileForm::Json)
       return verifySchedule(readSchedule(JsonValue::parse(bytes, file)));
-    Model model({file, std::nullopt}, {}, presentTarget);
+    Model model({{file, std::nullopt}}, {}, presentTarget);
     if (!model.isArtifact() && !model.imported().isLowered())
       throw BadInput("{}: it has no task.program; `mpkc compile --emit task-ir` makes one", file);
     return verifyProgram(model.program(), Operations(model.program()));

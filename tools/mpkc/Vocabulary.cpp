@@ -21,24 +21,25 @@ std::optional<std::vector<int32_t>> stopTokensIn(const JsonValue &config) {
 
 } // namespace
 
-std::optional<Tokenizer> findTokenizer(const Arguments &arguments, const Model &model) {
+std::optional<Tokenizer> findTokenizer(const Arguments &arguments, const Model &model,
+                                       bool isNeeded) {
   if (arguments.tokenizer) {
     fs::path path = *arguments.tokenizer;
     return Tokenizer::load(fs::is_directory(path) ? path / "tokenizer.json" : path);
   }
   fs::path path = folderOf(*model.files().weights) / "tokenizer.json";
   if (!fs::exists(path)) {
-    if (arguments.prompt)
+    if (isNeeded)
       throw BadInput(
-          "--prompt needs a tokenizer, and there is no {}; name one with --tokenizer, or "
-          "use --ids",
+          "a text prompt needs a tokenizer, and there is no {}; name one with --tokenizer, or "
+          "give token ids",
           path.string());
     return std::nullopt;
   }
   try {
     return Tokenizer::load(path);
   } catch (const BadInput &error) {
-    if (arguments.prompt)
+    if (isNeeded)
       throw;
     say(fmt::format("printing ids, not text: {}", error.what()));
     return std::nullopt;

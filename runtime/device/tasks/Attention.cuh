@@ -2,6 +2,7 @@
 #define MPK_RUNTIME_DEVICE_TASKS_ATTENTION_CUH
 
 #include "runtime/device/tasks/AttentionInputs.cuh"
+#include "runtime/device/tasks/AttentionShares.cuh"
 
 namespace mpk::device {
 
@@ -33,9 +34,9 @@ public:
     // The next keys arrive while these values are used, and the next values with the next keys.
 #pragma unroll 1
     for (U32 tile = 0;; ++tile) {
-      U32 firstPosition = Shape::tilePosition(block.turn, tile);
+      U32 firstPosition = Shape::tilePosition(block.split, tile);
       U32 positions = smaller(Shape::kTile, roundUp(block.endPosition - firstPosition, 16));
-      bool isLast = Shape::tilePosition(block.turn, tile + 1) >= block.endPosition;
+      bool isLast = Shape::tilePosition(block.split, tile + 1) >= block.endPosition;
       if (!isLast)
         pages = inputs().findPages(tile + 1);
       inputs().template appendNew<CachePart::Keys>(tile);
@@ -212,15 +213,15 @@ private:
     U32 row = block.segment.firstRow + (block.first + query) / Config::kGroup;
     U32 headInGroup = (block.first + query) % Config::kGroup;
     const auto &state = Shape::softmax(context, query);
-    if (!Dealing<Config>::skipsMerge(block.segment, positionOf(query))) {
+    if (!skipsMerge<Config>(context.step(), positionOf(query))) {
       using Layout = PartialLayout<Config>;
-      U64 partial = context.row(kPartials, row) +
-                    Layout::offset(block.kvHead, context.task.tile[1].begin, headInGroup);
+      U64 partial =
+          context.row(kPartials, row) + Layout::offset(block.kvHead, block.split, headInGroup);
       storePair<F32>(partial, dimension, first, second);
       if (dimension == 0)
         ptx::storePair(partial + Layout::kStatisticsOffset, ptx::asBits(state.maximum),
                        ptx::asBits(state.sum));
-    } else if (block.turn == 0) {
+    } else if (block.split == 0) {
       using Output = typename Config::Output;
       U32 head = block.kvHead * Config::kGroup + headInGroup;
       float scale = ptx::reciprocal(state.sum);
@@ -242,7 +243,8 @@ private:
   const QueryBlock &block;
 };
 
-/// Causal attention over the paged cache for one KV head (tile 0) in one split (tile 1).
+/// Causal attention over the paged cache for one KV head (tile 0) in one split (tile 1), or in
+/// those that it claims.
 template <typename Config>
 struct AttentionTask {
   using Shape = AttentionShape<Config>;
@@ -252,20 +254,22 @@ struct AttentionTask {
     U32 kvHead = context.task.tile[0].begin;
     bool mustWait = true;
 #pragma unroll 1
-    for (U32 index = 0; index < context.step().segmentCount; ++index) {
+    for (U32 ticket = context.task.tile[1].begin;; ticket = Shares<Config>::next(context, ticket)) {
+      auto [index, split] = Shares<Config>::begin(context.afresh(), ticket);
+      if (index >= context.step().segmentCount)
+        break;
       const Segment &segment = context.step().segment[index];
-      U32 turn = Dealing<Config>::turnOf(segment, context.task.tile[1].begin);
       U32 cachedEnd = segment.firstPosition;
       // The last queries go first: they see every new position, and append them for the others.
 #pragma unroll 1
       for (U32 end = segment.rowCount * Config::kGroup; end > 0;) {
         U32 first = end - smaller(end, Shape::kQueries);
         U32 endPosition = segment.firstPosition + divideUp(end, Config::kGroup);
-        if (Shape::tilePosition(turn, 0) >= endPosition)
+        if (Shape::tilePosition(split, 0) >= endPosition)
           break;
         QueryBlock block{segment,
                          kvHead,
-                         turn,
+                         split,
                          first,
                          end - first,
                          endPosition,

@@ -6,8 +6,8 @@
 namespace mpk::device {
 
 /// Brings attention's queries, keys and values into shared memory: old positions from the cache,
-/// new ones through norm and rotary and on into the cache. Only one split ever touches a position,
-/// so the append needs no other SM.
+/// new ones through norm and rotary and on into the cache. Only one task of a step touches a
+/// position, so the append needs no other SM.
 template <typename Shape>
 class AttentionInputs : AttentionOperands {
   using Config = typename Shape::Config;
@@ -32,7 +32,7 @@ public:
   MPK_DEVICE Pages findPages(U32 tile) const {
     Pages pages = {};
     forEachCopied<kPagesPerGroup>([&](U32 group, U32 i, U32 index) {
-      if (U32 position = Shape::tilePosition(block.turn, tile) + index; position < block.cachedEnd)
+      if (U32 position = Shape::tilePosition(block.split, tile) + index; position < block.cachedEnd)
         pages.page[group][i] = pageOf(position);
     });
     return pages;
@@ -43,7 +43,7 @@ public:
   MPK_DEVICE void requestCached(CachePart part, U32 tile, const Pages &pages) const {
     constexpr U32 kRealBytes = Config::kHeadSize * Cache::kBytes;
     forEachCopied<kPositionsPerLane>([&](U32 group, U32 i, U32 index) {
-      U32 position = Shape::tilePosition(block.turn, tile) + index;
+      U32 position = Shape::tilePosition(block.split, tile) + index;
       bool isCached = position < block.cachedEnd;
       if (!isCached && (position < block.endPosition || position >= roundUp(block.endPosition, 16)))
         return;
@@ -75,7 +75,7 @@ public:
   template <CachePart Part>
   MPK_DEVICE void appendNew(U32 tile) const {
     constexpr U32 kFirstWarp = Part == CachePart::Keys ? kWarps - 3 : kWarps - 2;
-    U32 tilePosition = Shape::tilePosition(block.turn, tile);
+    U32 tilePosition = Shape::tilePosition(block.split, tile);
     U32 end = smaller(tilePosition + Shape::kTile, block.endPosition);
 #pragma unroll 1
     for (U32 position =
@@ -147,15 +147,14 @@ private:
   }
 
   MPK_DEVICE U32 pageOf(U32 position) const {
-    U64 pages =
-        context.launch.blockTable + U64(block.segment.sequence) * context.launch.blockTableStride;
-    return ptx::loadWord(pages + U64(position / Config::kPageSize) * sizeof(U32));
+    return ptx::loadWord(context.launch.blockTable +
+                         U64(block.segment.pages + position / Config::kPageSize) * sizeof(U32));
   }
 
   MPK_DEVICE U64 slotOf(CachePart part, U32 page, U32 position) const {
     return context.row(part == CachePart::Keys ? kKeyCache : kValueCache, page) +
-           U64(position % Config::kPageSize) * context.task.cacheTokenStride +
-           U64(block.kvHead) * context.task.cacheHeadStride;
+           U64(position % Config::kPageSize) * context.task.innerStride[0] +
+           U64(block.kvHead) * context.task.innerStride[1];
   }
 
   template <typename T>

@@ -22,49 +22,38 @@ struct AttentionMergeTask : AttentionMergeOperands {
 #pragma unroll 1
     for (U32 item = rows.begin * kItemsPerRow + context.warp(); item < endItem; item += kWarps) {
       U32 row = item / kItemsPerRow;
-      const Segment &segment = segmentOf(context.step(), row);
-      U32 position = segment.firstPosition + row - segment.firstRow;
-      if (!Dealing<Config>::skipsMerge(segment, position))
-        merge(context, segment, row, item % kItemsPerRow / kItemsPerHead,
+      U32 position = positionOfRow(context.step(), row);
+      if (!skipsMerge<Config>(context.step(), position))
+        merge(context, row, item % kItemsPerRow / kItemsPerHead,
               item % kItemsPerHead * kWarpSize + context.lane(),
               smaller(position / Config::kRunPositions + 1, Config::kSplits));
     }
     return true;
   }
 
-  static MPK_DEVICE const Segment &segmentOf(const Step &step, U32 row) {
-    const Segment *segment = step.segment;
-#pragma unroll 1
-    while (row >= segment->firstRow + segment->rowCount)
-      ++segment;
-    return *segment;
-  }
-
-  static MPK_DEVICE void merge(const TaskContext &context, const Segment &segment, U32 row,
-                               U32 headInGroup, U32 dimension, U32 splits) {
+  static MPK_DEVICE void merge(const TaskContext &context, U32 row, U32 headInGroup, U32 dimension,
+                               U32 splits) {
     using Layout = PartialLayout<Config>;
     U32 kvHead = context.task.tile[0].begin;
     U64 partials = context.row(kPartials, row) + Layout::offset(kvHead, 0, headInGroup);
-    auto partial = [&](U32 turn) {
-      return partials + Dealing<Config>::splitOf(segment, turn) * Layout::kSplitStride;
-    };
+    auto partial = [&](U32 split) { return partials + split * Layout::kSplitStride; };
     Vector<F32, 2> statistics{
         ptx::loadPair(partial(smaller(context.lane(), splits - 1)) + Layout::kStatisticsOffset)};
     float values[Config::kSplits];
 #pragma unroll
-    for (U32 turn = 0; turn < Config::kSplits; ++turn)
-      values[turn] =
-          turn < splits ? loadElement<F32>(partial(turn), smaller(dimension, Config::kHeadSize - 1))
-                        : 0;
+    for (U32 split = 0; split < Config::kSplits; ++split)
+      values[split] = split < splits ? loadElement<F32>(partial(split),
+                                                        smaller(dimension, Config::kHeadSize - 1))
+                                     : 0;
 
     float maximum = warpMax(statistics[0]);
     float weight = context.lane() < splits ? ptx::exp2(statistics[0] - maximum) : 0;
     float sum = warpSum(statistics[1] * weight);
     float output = 0;
 #pragma unroll
-    for (U32 turn = 0; turn < Config::kSplits; ++turn)
-      output =
-          ptx::fma(values[turn], ptx::asFloat(ptx::valueOfLane(ptx::asBits(weight), turn)), output);
+    for (U32 split = 0; split < Config::kSplits; ++split)
+      output = ptx::fma(values[split], ptx::asFloat(ptx::valueOfLane(ptx::asBits(weight), split)),
+                        output);
     U32 head = kvHead * Config::kGroup + headInGroup;
     if (dimension < Config::kHeadSize)
       storeElement<typename Config::Output>(context.row(kOutput, row),

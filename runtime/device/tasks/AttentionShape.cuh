@@ -25,28 +25,18 @@ struct PartialLayout {
 
 enum class CachePart { Keys, Values };
 
-/// A sequence's runs are dealt out from split `sequence % kSplits` on, so that a batch of short
-/// sequences spreads over the SMs. A split's *turn* is its place in that order.
+/// Such a row is complete in split 0, so decode of one short sequence never waits for the merge.
 template <typename Config>
-struct Dealing {
-  static MPK_DEVICE U32 turnOf(const Segment &segment, U32 split) {
-    return (split + Config::kSplits - segment.sequence % Config::kSplits) % Config::kSplits;
-  }
-  static MPK_DEVICE U32 splitOf(const Segment &segment, U32 turn) {
-    return (turn + segment.sequence) % Config::kSplits;
-  }
-  /// Such a row is complete in split 0, so decode of one short sequence never waits for the merge.
-  static MPK_DEVICE bool skipsMerge(const Segment &segment, U32 position) {
-    return Config::kSplits == 1 || (splitOf(segment, 0) == 0 && position < Config::kRunPositions);
-  }
-};
+MPK_DEVICE bool skipsMerge(const Step &step, U32 position) {
+  return Config::kSplits == 1 || (step.segmentCount == 1 && position < Config::kRunPositions);
+}
 
 /// Some rows of one sequence, with all the query heads of one KV head, in one split. A *query* is
 /// one head of one row; they are numbered row by row from the start of the segment.
 struct QueryBlock {
   const Segment &segment;
   U32 kvHead;
-  U32 turn;
+  U32 split;
   U32 first;
   U32 count;
   /// One past the last position that any of these queries sees.
@@ -90,8 +80,8 @@ struct AttentionShape {
   };
   static constexpr U32 kSharedBytes = kSoftmaxOffset + kQueries * sizeof(Softmax);
 
-  static MPK_DEVICE U32 tilePosition(U32 turn, U32 tile) {
-    return (tile / kTilesPerRun * Config::kSplits + turn) * Config::kRunPositions +
+  static MPK_DEVICE U32 tilePosition(U32 split, U32 tile) {
+    return (tile / kTilesPerRun * Config::kSplits + split) * Config::kRunPositions +
            tile % kTilesPerRun * kTile;
   }
 

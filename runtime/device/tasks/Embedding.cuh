@@ -7,7 +7,8 @@
 
 namespace mpk::device {
 
-/// output[row] = table[token of row], for the columns of tile 0.
+/// output[row] = table[token of row], for the columns of tile 0. A caller's embeddings stand in for
+/// the table.
 template <typename Config>
 struct EmbeddingTask : EmbeddingOperands {
   static constexpr U32 kSharedBytes = 0;
@@ -18,7 +19,11 @@ struct EmbeddingTask : EmbeddingOperands {
     Range columns = context.task.tile[0];
 #pragma unroll 1
     for (U32 row = context.warp(); row < context.step().rowCount; row += kWarps) {
-      U64 source = context.row(kTable, context.step().token[row]);
+      const CallerStep &caller = context.launch.caller;
+      U32 token = context.step().token[row];
+      U64 source = caller.embeddings != 0 ? caller.embeddings + U64(token) * caller.embeddingStride
+                                          : context.row(kTable, token);
+      U32 stride = caller.embeddings != 0 ? Config::Table::kBytes : context.task.innerStride[0];
       U64 destination = context.row(kOutput, row);
       // A table row is cold, so its loads are all issued before the first store needs one.
       constexpr U32 kBatch = 4;
@@ -29,7 +34,7 @@ struct EmbeddingTask : EmbeddingOperands {
 #pragma unroll
         for (U32 i = 0; i < kBatch; ++i)
           values[i] = loadElement<typename Config::Table>(
-              source, smaller(first + i * kWarpSize, columns.end - 1));
+              source + U64(smaller(first + i * kWarpSize, columns.end - 1)) * stride, 0);
 #pragma unroll
         for (U32 i = 0; i < kBatch; ++i)
           if (first + i * kWarpSize < columns.end)

@@ -63,15 +63,21 @@ private:
     for (U32 half = 0; half < 2; ++half) {
       U32 row = Shape::kGated ? column : column + 8 * half;
       wanted[half] = row < context.task.tile[0].end;
-      address[half] =
-          context.row(Shape::kGated && half == 0 ? kGate : kWeight, row) + depth * Weight::kBytes;
+      bool isGate = Shape::kGated && half == 0;
+      if constexpr (Config::kIsStrided)
+        columnStride[half] = context.task.innerStride[isGate];
+      address[half] = context.row(isGate ? kGate : kWeight, row) + bytesOf(half, depth);
     }
   }
 
   MPK_DEVICE void advance() {
     depth += Shape::kRoundDepth;
-    address[0] += Shape::kRoundDepth * Weight::kBytes;
-    address[1] += Shape::kRoundDepth * Weight::kBytes;
+    address[0] += bytesOf(0, Shape::kRoundDepth);
+    address[1] += bytesOf(1, Shape::kRoundDepth);
+  }
+
+  MPK_DEVICE U64 bytesOf(U32 half, U32 columns) const {
+    return Config::kIsStrided ? U64(columns) * columnStride[half] : columns * Weight::kBytes;
   }
 
   /// Starts the loads of one step of the round pointed at. A row past the tile keeps stale values,
@@ -83,8 +89,14 @@ private:
                  depth + offset + Shape::kLaneDepth <= Config::kDepth;
 #pragma unroll
     for (U32 half = 0; half < 2; ++half) {
-      U64 source = address[half] + offset * Weight::kBytes;
+      U64 source = address[half] + bytesOf(half, offset);
       Loaded &loaded = inFlight[step][half];
+      if constexpr (Config::kIsStrided) {
+        loaded = Loaded::gather(source, columnStride[half],
+                                wanted[half] ? int(Config::kDepth - depth - offset) : 0);
+        ptx::syncWarp();
+        continue;
+      }
       if constexpr (Config::kDepth % Shape::kStepDepth != 0)
         loaded = {};
       ptx::streamIf(wanted[half] && whole, loaded.bits, source);
@@ -99,6 +111,7 @@ private:
   /// Index 0 is `mma`'s upper eight rows and 1 its lower eight: gate and up, where there is a gate.
   Loaded inFlight[Shape::kStepsAhead][2] = {};
   U64 address[2] = {};
+  U32 columnStride[2] = {};
   bool wanted[2] = {};
   U32 depth = 0;
 };

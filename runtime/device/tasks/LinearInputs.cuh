@@ -102,6 +102,15 @@ private:
       return Vector<T, 8>::template loadWithin<Config::kDepth>(row, depthOf(span));
   }
 
+  MPK_DEVICE auto loadNormWeight(U32 span) const {
+    using T = typename Config::NormWeight;
+    if constexpr (Config::kIsStrided && Shape::kNormed)
+      return Vector<T, 8>::gather(context.address(kNorm) + depthOf(span) * T::kBytes, T::kBytes,
+                                  int(Config::kDepth - depthOf(span)));
+    else
+      return loadSpan<T>(context.address(kNorm), span);
+  }
+
   MPK_DEVICE Input loadInput(U32 row, U32 span) const {
     U64 source = context.row(kInput, context.inputRow<Config>(rows.first + row));
     return loadSpan<typename Config::Input>(source, span);
@@ -115,7 +124,7 @@ private:
     U32 spanInChunk = item - stagedRow * spansPerChunk();
     U32 span = firstDepth / Shape::kSpanDepth + spanInChunk;
     Input input = loadInput(row, span);
-    auto normWeight = loadSpan<typename Config::NormWeight>(context.address(kNorm), span);
+    auto normWeight = loadNormWeight(span);
 
     if constexpr (Count > 1)
       if (item + kWarps < items)

@@ -92,7 +92,7 @@ private:
     } else {
       value = Config::Activation::apply(total(row, offset) + addends.bias);
     }
-    storeElement<typename Config::Output>(context.row(kOutput, rows.first + row),
+    storeElement<typename Config::Output>(context.outputRow<Config>(kOutput, rows.first + row),
                                           passColumn + offset, value + addends.residual);
   }
 

@@ -28,7 +28,7 @@ struct PointwiseTask : PointwiseOperands {
           value *= loadElement<F32>(context.row(kFactor, source), column);
         if constexpr (Config::kHasAddend)
           value += loadElement<F32>(context.row(kAddend, source), column);
-        storeElement<F32>(context.row(kOutput, row), column, value);
+        storeElement<F32>(context.outputRow<Config>(kOutput, row), column, value);
       }
     }
     return true;

@@ -102,6 +102,8 @@ void retain(CUcontext *context, CUdevice device) {
 void release(CUdevice device) { Platform::instance().release(device); }
 void push(CUcontext context) { Platform::instance().push(context); }
 
+void getCurrentDevice(CUdevice *device) { *nonNull(device) = Platform::instance().currentDevice(); }
+
 void pop(CUcontext *context) {
   CUcontext popped = Platform::instance().pop();
   if (context)
@@ -129,6 +131,7 @@ void addDeviceCalls(Driver &driver) {
   driver.primaryCtxRetain = kEntry<retain>;
   driver.primaryCtxRelease = kEntry<release>;
   driver.ctxPushCurrent = kEntry<push>;
+  driver.ctxGetDevice = kEntry<getCurrentDevice>;
   driver.ctxPopCurrent = kEntry<pop>;
 }
 

@@ -138,6 +138,15 @@ void fill(CUdeviceptr address, unsigned char value, size_t bytes, CUstream strea
 
 } // namespace
 
+std::shared_ptr<void> borrow(CUdevice device, void *data, uint64_t bytes) {
+  std::shared_ptr<Context> context = Platform::instance().retainedContext(device);
+  // No access is wider than this, and none can then straddle a page of the host.
+  U64 skew = reinterpret_cast<U64>(data) % 16;
+  U64 address = context->memory.borrow(static_cast<std::byte *>(data) - skew, skew + bytes).address;
+  return {reinterpret_cast<void *>(address + skew),
+          [context, address](void *) { context->memory.release(address); }};
+}
+
 void fillWithPattern(CUdevice device, CUdeviceptr address, uint64_t bytes,
                      std::span<const std::byte> pattern) {
   std::shared_ptr<Context> context = Platform::instance().idleContext(device);

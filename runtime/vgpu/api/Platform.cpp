@@ -88,12 +88,23 @@ std::shared_ptr<Context> Platform::current() {
   return context;
 }
 
-std::shared_ptr<Context> Platform::idleContext(CUdevice ordinal) {
-  std::unique_lock lock(mutex);
+CUdevice Platform::currentDevice() {
+  std::lock_guard lock(mutex);
+  auto found =
+      std::ranges::find(devices, stack.top(), [](Device &candidate) { return &candidate; });
+  return static_cast<CUdevice>(found - devices.begin());
+}
+
+std::shared_ptr<Context> Platform::retainedContext(CUdevice ordinal) {
+  std::lock_guard lock(mutex);
   std::shared_ptr<Context> context = device(ordinal).context;
-  lock.unlock();
   if (!context)
     throw Fault(CUDA_ERROR_INVALID_CONTEXT, "the context of device {} is not retained", ordinal);
+  return context;
+}
+
+std::shared_ptr<Context> Platform::idleContext(CUdevice ordinal) {
+  std::shared_ptr<Context> context = retainedContext(ordinal);
   context->synchronize();
   context->checkHealth();
   return context;

@@ -24,7 +24,10 @@ public:
   CUcontext pop();
   /// Throws Fault if the thread has no context, or that has had a fault.
   std::shared_ptr<Context> current();
-  /// Waits for the device's work. Throws Fault if its context is not retained, or has had a fault.
+  CUdevice currentDevice();
+  /// Throws Fault if it is not retained.
+  std::shared_ptr<Context> retainedContext(CUdevice ordinal);
+  /// The same after the device's work. Throws Fault if it has had a fault.
   std::shared_ptr<Context> idleContext(CUdevice ordinal);
 
   /// One for all devices, since a kernel may wait for another device's.

@@ -40,19 +40,34 @@ AddressSpace::AddressSpace(U64 capacity)
 
 AddressSpace::~AddressSpace() {
   for (const auto &[address, allocation] : allocations)
-    munmap(allocation.data, mappedBytes(allocation.size));
+    if (allocation.kind != Kind::Borrowed)
+      munmap(allocation.data, mappedBytes(allocation.size));
 }
 
-const AddressSpace::Allocation &AddressSpace::allocate(U64 bytes, Kind kind) {
-  std::lock_guard lock(mutex);
+void AddressSpace::checkRoom(U64 bytes, U64 limit) const {
   if (bytes == 0)
     throw Fault(CUDA_ERROR_INVALID_VALUE, "an allocation needs at least one byte");
-  U64 limit = isOnHost(kind) ? kMaxBytes : std::min(available, kMaxBytes);
   if (bytes > limit)
     throw Fault(CUDA_ERROR_OUT_OF_MEMORY, "out of memory: {} bytes wanted, {} available", bytes,
                 limit);
   if (allocations.size() == kWindowCount - kFirstWindow)
     throw Fault(CUDA_ERROR_OUT_OF_MEMORY, "out of memory: {} allocations", allocations.size());
+}
+
+const AddressSpace::Allocation &AddressSpace::add(Allocation allocation) {
+  U64 window = nextWindow();
+  while (allocations.contains(window << kWindowBits))
+    window = nextWindow();
+  allocation.address = window << kWindowBits;
+  const Allocation &added = allocations[allocation.address] = allocation;
+  if (added.kind != Kind::Host)
+    visible[window].store(&added, std::memory_order_release);
+  return added;
+}
+
+const AddressSpace::Allocation &AddressSpace::allocate(U64 bytes, Kind kind) {
+  std::lock_guard lock(mutex);
+  checkRoom(bytes, isOnHost(kind) ? kMaxBytes : std::min(available, kMaxBytes));
   void *data = mmap(nullptr, mappedBytes(bytes), PROT_READ | PROT_WRITE,
                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (data == MAP_FAILED)
@@ -62,28 +77,29 @@ const AddressSpace::Allocation &AddressSpace::allocate(U64 bytes, Kind kind) {
   else
     available -= bytes;
 
-  U64 window = nextWindow();
-  while (allocations.contains(window << kWindowBits))
-    window = nextWindow();
-  U64 address = window << kWindowBits;
-  Allocation &allocation = allocations[address];
-  allocation = {
-      {static_cast<std::byte *>(data), bytes, isOnHost(kind) ? 0 : kPoison}, kind, address};
+  Allocation allocation{{static_cast<std::byte *>(data), bytes, isOnHost(kind) ? 0 : kPoison},
+                        kind};
   if (kind == Kind::Device)
     allocation.written = reinterpret_cast<U16 *>(allocation.data + bitsOffset(bytes));
-  if (kind != Kind::Host)
-    visible[window].store(&allocation, std::memory_order_release);
-  return allocation;
+  return add(allocation);
+}
+
+const AddressSpace::Allocation &AddressSpace::borrow(std::byte *data, U64 bytes) {
+  std::lock_guard lock(mutex);
+  checkRoom(bytes, kMaxBytes);
+  return add({{data, bytes, 0}, Kind::Borrowed});
 }
 
 void AddressSpace::release(U64 address) {
   std::lock_guard lock(mutex);
   const Allocation &allocation = allocations.at(address);
   visible[address >> kWindowBits] = nullptr;
-  patterns.forget(allocation);
-  munmap(allocation.data, mappedBytes(allocation.size));
-  if (!isOnHost(allocation.kind))
-    available += allocation.size;
+  if (allocation.kind != Kind::Borrowed) {
+    patterns.forget(allocation);
+    munmap(allocation.data, mappedBytes(allocation.size));
+    if (!isOnHost(allocation.kind))
+      available += allocation.size;
+  }
   allocations.erase(address);
 }
 

@@ -47,7 +47,7 @@ void copyFlipped(std::byte *to, const std::byte *from, size_t bytes, U32 flip);
 /// The memory of one context.
 class AddressSpace {
 public:
-  enum class Kind { Device, Variable, Host, MappedHost };
+  enum class Kind { Device, Variable, Host, MappedHost, Borrowed };
 
   struct Allocation : Storage {
     Kind kind = Kind::Device;
@@ -61,6 +61,8 @@ public:
   ~AddressSpace();
 
   const Allocation &allocate(U64 bytes, Kind kind);
+  /// Lets kernels reach memory that stays its owner's.
+  const Allocation &borrow(std::byte *data, U64 bytes);
   /// Nothing may be using the allocation.
   void release(U64 address);
   U64 freeBytes() const;
@@ -80,6 +82,10 @@ public:
   mutable Patterns patterns;
 
 private:
+  /// Under the lock.
+  void checkRoom(U64 bytes, U64 limit) const;
+  const Allocation &add(Allocation allocation);
+
   mutable std::mutex mutex;
   U64 available;
   std::map<U64, Allocation> allocations;

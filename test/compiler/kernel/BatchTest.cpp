@@ -46,7 +46,7 @@ TEST_P(Batch, GivesEachRowTheBitsOfItsSequenceAlone) {
   test::Rig rig(test::sourcePath("test/data/checkpoints") / given.checkpoint, optionsOf(given));
   const Program &program = rig.artifact.program;
   ASSERT_EQ(attentionParameter(program, "splits"), given.splits);
-  size_t width = program.vocabulary();
+  size_t width = program.resultWidth();
 
   std::mt19937 random(given.positions);
   std::vector<std::vector<int32_t>> tokens(given.sequences, std::vector<int32_t>(given.positions));
@@ -68,7 +68,7 @@ TEST_P(Batch, GivesEachRowTheBitsOfItsSequenceAlone) {
     for (size_t row = 0; row < batch.size(); ++row)
       batch[row] = tokens[row][position];
     instance.writeBatchStep(batch, position);
-    instance.launch({});
+    instance.launch();
     instance.finish();
     std::vector<float> logits = instance.readLogits(std::ssize(batch));
     for (size_t row = 0; row < batch.size(); ++row)

@@ -27,7 +27,7 @@ TEST(Instance, EachSequenceOfABatchHasTheBitsThatItHasAlone) {
   for (int32_t position = 0; position < 18; ++position) {
     std::vector<int32_t> tokens = {position, 2 * position + 1, 90 - position};
     batched.writeBatchStep(tokens, position);
-    batched.launch({});
+    batched.launch();
     batched.finish();
     for (size_t row = 0; row < tokens.size(); ++row)
       sequences[row].push_back(tokens[row]);
@@ -35,13 +35,13 @@ TEST(Instance, EachSequenceOfABatchHasTheBitsThatItHasAlone) {
   std::vector<float> alone;
   for (const std::vector<int32_t> &sequence : sequences) {
     std::vector<float> logits = rig().instance({.positions = 18}).score(sequence, 0, 64);
-    alone.insert(alone.end(), logits.end() - batched.program().vocabulary(), logits.end());
+    alone.insert(alone.end(), logits.end() - batched.program().resultWidth(), logits.end());
   }
   EXPECT_TRUE(batched.readLogits(3) == alone);
 }
 
 TEST(Generate, ResumesAfterCachedTokens) {
-  GenerationRequest request{.prompt = {5, 6, 7, 8}, .maxTokens = 2, .keepsLogits = true};
+  Request request{.prompt = {5, 6, 7, 8}, .maxTokens = 2};
   Instance whole = rig().instance({.positions = request.positions()});
   GenerationResult expected = generate(whole, request);
 
@@ -66,7 +66,7 @@ TEST(Baseline, GivesTheSameBitsAndLeavesOutIdleOperators) {
       instance.writeBatchStep(std::vector<int32_t>(batch, 7), position);
       std::optional<Baseline> baseline;
       if (isPersistent) {
-        instance.launch({});
+        instance.launch();
       } else {
         baseline.emplace(instance).launch();
         EXPECT_EQ(baseline->kernels(), std::ssize(operators) - idle);

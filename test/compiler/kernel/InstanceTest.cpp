@@ -28,10 +28,10 @@ const test::Rig &rigOf(const Build &build) {
 
 const test::Rig &directRig() { return rigOf({"h100", Loads::Direct}); }
 
-GenerationRequest request(size_t promptLength = 5, int64_t maxTokens = 6) {
+Request request(size_t promptLength = 5, int64_t maxTokens = 6) {
   std::vector<int32_t> prompt(promptLength);
   std::iota(prompt.begin(), prompt.end(), 3);
-  return {.prompt = prompt, .maxTokens = maxTokens, .keepsLogits = true};
+  return {.prompt = prompt, .maxTokens = maxTokens};
 }
 
 /// With a ring, a step has more weights than the ring holds. So at a fault, loaders are waiting for
@@ -42,9 +42,9 @@ protected:
 
   static const test::Rig &rig() { return rigOf(GetParam()); }
 
-  static GenerationResult run(const GenerationRequest &request) {
+  static GenerationResult run(const Request &request, const EngineOptions &options = {}) {
     Instance instance = rig().instance({.positions = request.positions()});
-    GenerationResult result = generate(instance, request);
+    GenerationResult result = generate(instance, request, options);
     EXPECT_EQ(instance.launches(), 1);
     return result;
   }
@@ -63,17 +63,16 @@ INSTANTIATE_TEST_SUITE_P(Full, NeverHang, testing::ValuesIn(kOthers));
 
 TEST_P(TokenLoop, ThePrefillChunkChangesNoBit) {
   for (size_t length : {63, 64, 65, 200}) {
-    GenerationRequest chunked = request(length, 2);
+    Request chunked = request(length, 2);
     GenerationResult whole = run(chunked);
-    for (int64_t chunk : length == 65 ? std::vector{1, 2, 3, 8, 17} : std::vector{17}) {
-      chunked.prefillChunk = chunk;
-      EXPECT_TRUE(run(chunked).logits.values == whole.logits.values) << length << " by " << chunk;
-    }
+    for (int64_t chunk : length == 65 ? std::vector{1, 2, 3, 8, 17} : std::vector{17})
+      EXPECT_TRUE(run(chunked, {.prefillChunk = chunk}).logits.values == whole.logits.values)
+          << length << " by " << chunk;
   }
 }
 
 TEST_P(TokenLoop, TimedModeChangesNoBit) {
-  GenerationRequest asked = request(20);
+  Request asked = request(20);
   Device device(Gpu::makeTimed(rig().artifact.program.options.target));
   Instance timed(device, rig().artifact, rig().weights, {.positions = asked.positions()});
   EXPECT_TRUE(generate(timed, asked).logits.values == run(asked).logits.values);
@@ -81,7 +80,7 @@ TEST_P(TokenLoop, TimedModeChangesNoBit) {
 
 TEST_P(TokenLoop, EndsWithAStopToken) {
   std::vector<int32_t> all = run(request()).tokens;
-  GenerationRequest stopping = request();
+  Request stopping = request();
   // More than one for each thread.
   stopping.stopTokens.assign(600, -1);
   stopping.stopTokens.push_back(all[2]);
@@ -92,34 +91,22 @@ TEST_P(TokenLoop, EndsWithAStopToken) {
 }
 
 TEST_P(TokenLoop, StreamsWhileTheKernelRuns) {
-  GenerationRequest longer = request(5, 60);
+  Request longer = request(5, 60);
   Instance instance = rig().instance({.positions = longer.positions()});
-  std::vector<int32_t> streamed;
-  bool sawItRunning = false;
-  GenerationResult result = generate(instance, longer, [&](int32_t token) {
-    streamed.push_back(token);
-    sawItRunning |= instance.device().isBusy();
-  });
-  EXPECT_EQ(streamed, result.tokens);
-  EXPECT_TRUE(sawItRunning);
+  Engine engine(instance, {});
+  engine.submit(longer);
+  EXPECT_EQ(engine.poll(1, std::chrono::nanoseconds::max()).at(0).kind, EventKind::Token);
+  EXPECT_TRUE(instance.device().isBusy());
 }
 
 TEST_P(TokenLoop, ResumesAfterLeavingForAWatchdog) {
   Device device(Gpu::makeVirtual(rig().artifact.program.options.target, vgpu::Checking(),
                                  /*hasWatchdog=*/true));
-  GenerationRequest sliced = request(70, 4);
-  sliced.watchdogSlice = {};
+  Request sliced = request(70, 4);
   Instance instance(device, rig().artifact, rig().weights, {.positions = sliced.positions()});
-  EXPECT_TRUE(generate(instance, sliced).logits.values == run(sliced).logits.values);
+  EXPECT_TRUE(generate(instance, sliced, {.watchdogSlice = {}}).logits.values ==
+              run(sliced).logits.values);
   EXPECT_EQ(instance.launches(), 5);
-}
-
-TEST_P(TokenLoop, AThrowingCallerLeavesTheInstanceUsable) {
-  GenerationRequest endless = request(5, 1000);
-  Instance instance = rig().instance({.positions = endless.positions()});
-  EXPECT_THROW(generate(instance, endless, [](int32_t) { throw std::logic_error("gone"); }),
-               std::logic_error);
-  EXPECT_EQ(generate(instance, request()).tokens, run(request()).tokens);
 }
 
 TEST_P(NeverHang, AnyLostSignalEndsInAnErrorThatStaysUntilReset) {
@@ -160,15 +147,35 @@ TEST_P(NeverHang, CountersWrapAround) {
     }
 }
 
-TEST_P(NeverHang, AnInterruptStopsTheKernel) {
-  std::atomic<bool> interrupted = false;
-  GenerationRequest endless = request(5, 1000);
-  endless.interrupted = &interrupted;
+TEST_P(NeverHang, AnEngineThatIsDestroyedStopsTheKernel) {
+  Request endless = request(5, 1000);
   Instance instance = rig().instance({.positions = endless.positions()});
-  EXPECT_THAT([&] { generate(instance, endless, [&](int32_t) { interrupted = true; }); },
-              ThrowsMessage<Failure>(HasSubstr("interrupted")));
+  {
+    Engine engine(instance, {});
+    engine.submit(endless);
+    engine.submit(endless);
+    engine.poll(1, std::chrono::nanoseconds::max());
+  }
   EXPECT_LT(instance.readStep().lastPosition, 1000);
   EXPECT_TRUE(generate(instance, request()).logits.values == run(request()).logits.values);
+}
+
+TEST_P(NeverHang, AnEngineEndsItsRequestsAfterAFaultAndTakesNewOnes) {
+  Instance instance = rig().instance({.positions = 16, .waitLimit = std::chrono::milliseconds(1)});
+  Engine engine(instance, {});
+  engine.submit(request());
+  engine.submit(request());
+  instance.loseSignal(0);
+  EXPECT_THAT([&] { engine.drain(); }, ThrowsMessage<Failure>(HasSubstr("waited over")));
+  EXPECT_EQ(std::ranges::count(engine.drain(), EventKind::EngineFailed, &RequestEvent::kind), 2);
+
+  engine.submit(request());
+  std::vector<int32_t> tokens;
+  for (const RequestEvent &event : engine.drain())
+    if (event.kind == EventKind::Token)
+      tokens.push_back(event.token);
+  EXPECT_EQ(tokens, run(request()).tokens);
+  EXPECT_EQ(engine.info().freePages, 1);
 }
 
 TEST(Instance, AnUnsafeArtifactIsNeverLaunched) {
@@ -205,7 +212,7 @@ TEST(Instance, RefusesWhatTheProofDoesNotCover) {
   EXPECT_THAT(refusalOf({1, 2}, 7), HasSubstr("outside the cache"));
   EXPECT_THAT(refusalOf(std::vector(65, 1), 0), HasSubstr("65 rows"));
   EXPECT_THAT(test::refusal([&] { generate(instance, request(5, 5)); }),
-              HasSubstr("outside the cache"));
+              HasSubstr("do not fit the KV cache"));
   EXPECT_EQ(instance.launches(), 0);
 }
 
@@ -219,7 +226,7 @@ TEST(Queues, LongListsSpillIntoRelaysInOrder) {
   for (uint32_t event = 0; event <= device::kMaxWaits; ++event)
     task.waits.push_back({event, 1});
   Queues queues =
-      linkQueues(artifact, operations, std::vector<uint64_t>(artifact.program.buffers.size()));
+      linkQueues(artifact, operations, std::vector<Placement>(artifact.program.buffers.size()));
 
   const device::TaskDescriptor *entry = &queues.descriptors[queues.starts[*task.worker]];
   auto summary = [&](int i) {

@@ -66,9 +66,7 @@ std::string reportOf(const Artifact &artifact, uint64_t seed = 0) {
     Instance instance(device, artifact, rig().weights,
                       {.positions = kCached + kRows, .waitLimit = std::chrono::milliseconds(1)});
     // The kernel plans the second chunk, with more than one warp.
-    generate(
-        instance,
-        {.prompt = std::vector(67, 1), .maxTokens = 2, .prefillChunk = 34, .keepsLogits = true});
+    generate(instance, {.prompt = std::vector(67, 1), .maxTokens = 2}, {.prefillChunk = 34});
     for (const char *cache : {"attention.0.key_cache", "attention.0.value_cache"})
       instance.fillCache(cache, std::string(kCached * 256 * 2, '\0'));
     instance.score(std::vector(kRows, 4), kCached, kRows);

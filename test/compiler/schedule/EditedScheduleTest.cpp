@@ -145,8 +145,7 @@ TEST(Mutants, GiveTheSameBitsInShortAndLongSteps) {
   Program original = rig.artifact.program;
   int64_t firstLongPosition = Operations(original).stepForms().back();
   ASSERT_GT(firstLongPosition, 0);
-  GenerationRequest request{
-      .prompt = std::vector<int32_t>(firstLongPosition - 2), .maxTokens = 6, .keepsLogits = true};
+  Request request{.prompt = std::vector<int32_t>(firstLongPosition - 2), .maxTokens = 6};
   std::iota(request.prompt.begin(), request.prompt.end(), 0);
   auto logitsWith = [&](const Program &program) {
     rig.artifact.program = program;

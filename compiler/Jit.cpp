@@ -1,0 +1,182 @@
+#include "compiler/Jit.h"
+
+#include "runtime/device/Abi.h"
+#include "runtime/support/Error.h"
+
+#include <nlohmann/json.hpp>
+
+namespace mpk {
+
+Jit::Jit(const ModelPaths &paths, std::string_view bytes, GivenOptions options,
+         Surroundings surroundings)
+    : origin(paths.definition.string()), given(std::move(options)),
+      surroundings(std::move(surroundings)) {
+  if (paths.weights)
+    store = WeightStore::open(*paths.weights);
+  if (given.schedule) {
+    schedule.emplace(JsonValue::load(*given.schedule));
+    given.workers = schedule->tiledFor(given.workers);
+  }
+  switch (formOf(paths.definition, bytes)) {
+  case FileForm::Artifact:
+    openArtifact(bytes);
+    break;
+  case FileForm::Ir:
+    openIr(bytes);
+    break;
+  case FileForm::Json:
+    openJson(bytes);
+    break;
+  }
+  if (given.weightType && (!document || store || document->find("nodes")))
+    throw BadInput("{}: its weights have their own types; only a config alone takes another",
+                   origin);
+  // A wrong value is refused even where nothing is lowered. Workers are judged with their target.
+  CompileOptions alone = overridden({});
+  if (!given.target)
+    alone.workers = 0;
+  alone.resolved(1);
+}
+
+void Jit::openJson(std::string_view text) {
+  document = JsonValue::parse(text, origin);
+  if (auto format = document->find("format"); format && format->raw() == "mpk.schedule")
+    throw BadInput("{}: this is a schedule, not a model; give it to --schedule or `mpkc verify`",
+                   origin);
+  if (given.weightType && !document->find("nodes")) {
+    nlohmann::json config = document->raw();
+    config["dtype"] = *given.weightType == ElementType::BF16  ? "bfloat16"
+                      : *given.weightType == ElementType::F16 ? "float16"
+                                                              : "float32";
+    document = JsonValue::parse(config.dump(), origin);
+  }
+  compilation = Compilation::fromJson(*document, store ? &*store : nullptr);
+}
+
+void Jit::openArtifact(std::string_view bytes) {
+  StoredArtifact stored = decodeArtifact(bytes, origin);
+  storedGraph = std::move(stored.graph);
+  if (schedule && stored.runnable)
+    stored.options.workers = stored.runnable->program.tiledFor.value_or(stored.options.workers);
+  // The code is the same for any batch.
+  stored.options.maxBatch = given.maxBatch.value_or(
+      std::min(stored.options.maxBatch, given.maxRows.value_or(device::kMaxRows)));
+  if (stored.runnable)
+    stored.runnable->program.options.maxBatch = stored.options.maxBatch;
+  storedOptions = stored.options;
+  if (overridden(stored.options).resolved(stored.options.maxContext) != stored.options)
+    surroundings.remark(
+        fmt::format("{} has other options, so it is compiled again from its graph, without any "
+                    "edits to its tasks or schedule",
+                    origin));
+  else if (!stored.runnable)
+    surroundings.remark(
+        fmt::format("{} is from another release, so its graph is compiled again", origin));
+  else
+    storedProgram = stored.runnable->program;
+  if (storedProgram && !schedule && !given.printsIr)
+    built = std::move(stored.runnable);
+}
+
+void Jit::openIr(std::string_view text) {
+  compilation = Compilation::fromIr(text, origin);
+  if (!compilation->isLowered())
+    return;
+  if (schedule)
+    given.workers.reset();
+  if (const CompileOptions &options = compilation->program().options;
+      overridden(options) != options)
+    throw BadInput("{}: it is already lowered, with other options; leave them out, or start from "
+                   "its --emit graph-ir",
+                   origin);
+}
+
+CompileOptions Jit::overridden(CompileOptions base) const {
+  if (given.target) {
+    Target target = findTarget(*given.target);
+    if (target != base.target)
+      base.workers = 0;
+    base.target = std::move(target);
+  }
+  base.workers = given.workers.value_or(base.workers);
+  base.maxRows = given.maxRows.value_or(base.maxRows);
+  base.maxContext = given.maxContext.value_or(base.maxContext);
+  base.pageSize = given.pageSize.value_or(base.pageSize);
+  base.maxBatch = given.maxBatch.value_or(base.maxBatch);
+  base.precise |= given.precise;
+  base.stridedWeights |= given.stridedWeights;
+  base.hiddenStates |= given.hiddenStates;
+  if (given.tuning)
+    base.tuning = readTuningFile(JsonValue::load(*given.tuning));
+  return base;
+}
+
+const Compilation &Jit::imported() {
+  if (!compilation)
+    compilation = Compilation::fromJson(JsonValue::parse(storedGraph, origin), nullptr);
+  return *compilation;
+}
+
+const CompileOptions &Jit::options() {
+  if (!resolvedOptions) {
+    CompileOptions base = storedOptions.value_or(CompileOptions());
+    if (!storedOptions && !given.target)
+      base.target = surroundings.defaultTarget();
+    int64_t context = imported().modelContext();
+    resolvedOptions = overridden(base).resolved(context);
+    if (given.maxContext > context)
+      surroundings.remark(fmt::format("--max-context is {}, and the model was made for {}",
+                                      *given.maxContext, context));
+  }
+  return *resolvedOptions;
+}
+
+void Jit::check() {
+  if (!built && !imported().isLowered())
+    compilation->checkSupport(options());
+}
+
+const Compilation &Jit::lowered() {
+  if (!imported().isLowered()) {
+    compilation->lower(options(), given.printsIr);
+    if (storedProgram)
+      compilation->replaceProgram(*storedProgram);
+  }
+  if (schedule) {
+    compilation->replaceProgram(schedule->applyTo(compilation->program()));
+    schedule.reset();
+  }
+  return *compilation;
+}
+
+void Jit::consultCache() {
+  if (built || cacheKey || !surroundings.cache || given.schedule || given.printsIr ||
+      imported().isLowered())
+    return;
+  std::string graph = compilation->graphJson();
+  const CompileOptions &wanted = options();
+  try {
+    cacheKey = DiskCache::keyOf(graph, wanted);
+  } catch (const Failure &) {
+    // A compiler is missing, which only code generation may complain of.
+    return;
+  }
+  built = surroundings.cache->find(*cacheKey);
+}
+
+const Program &Jit::program() {
+  consultCache();
+  return built ? built->program : lowered().program();
+}
+
+const Artifact &Jit::artifact() {
+  consultCache();
+  if (!built) {
+    built = lowered().build();
+    if (cacheKey)
+      surroundings.cache->store(*cacheKey, *built);
+  }
+  return *built;
+}
+
+} // namespace mpk

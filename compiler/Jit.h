@@ -1,0 +1,89 @@
+#ifndef MPK_COMPILER_JIT_H
+#define MPK_COMPILER_JIT_H
+
+#include "compiler/Compilation.h"
+#include "compiler/DiskCache.h"
+#include "compiler/ModelFiles.h"
+#include "runtime/tasks/ScheduleFile.h"
+
+#include <functional>
+
+namespace mpk {
+
+/// An option that is not given keeps an artifact's value, or its default.
+struct GivenOptions {
+  /// These three name files, though a target may be built in.
+  std::optional<std::string> target;
+  std::optional<std::string> schedule;
+  std::optional<std::string> tuning;
+  std::optional<int64_t> workers;
+  std::optional<int64_t> maxRows;
+  std::optional<int64_t> maxBatch;
+  std::optional<int64_t> maxContext;
+  std::optional<int64_t> pageSize;
+  /// In place of a config's, where there are no weights.
+  std::optional<ElementType> weightType;
+  bool precise = false;
+  bool stridedWeights = false;
+  bool hiddenStates = false;
+  bool printsIr = false;
+};
+
+/// A model, in whichever form it came, compiled no further than is asked for.
+class Jit {
+public:
+  struct Surroundings {
+    /// Called only if nothing else names a target.
+    std::function<Target()> defaultTarget;
+    std::optional<DiskCache> cache;
+    /// Takes what the user may want to know, though nothing is wrong.
+    std::function<void(std::string_view)> remark = [](std::string_view) {};
+  };
+
+  /// `bytes` are those of the definition, whose path only names it.
+  Jit(const ModelPaths &paths, std::string_view bytes, GivenOptions given,
+      Surroundings surroundings);
+
+  const WeightStore &weights() const { return store.value(); }
+  /// The definition itself, if it is JSON.
+  const std::optional<JsonValue> &json() const { return document; }
+  bool isArtifact() const { return storedOptions.has_value(); }
+
+  /// Throws BadInput unless the model is supported with these options. It schedules nothing.
+  void check();
+
+  const Compilation &imported();
+  const Compilation &lowered();
+  const Program &program();
+  const Artifact &artifact();
+
+private:
+  void openArtifact(std::string_view bytes);
+  void openIr(std::string_view text);
+  void openJson(std::string_view text);
+  /// `base` with the options that were given.
+  CompileOptions overridden(CompileOptions base) const;
+  const CompileOptions &options();
+  void consultCache();
+
+  std::string origin;
+  GivenOptions given;
+  Surroundings surroundings;
+  std::optional<WeightStore> store;
+  std::optional<JsonValue> document;
+  std::string storedGraph;
+  std::optional<CompileOptions> storedOptions;
+  /// An artifact's own, if it suits the options. Its graph alone may give another schedule.
+  std::optional<Program> storedProgram;
+  /// Until it is applied.
+  std::optional<ScheduleFile> schedule;
+  std::optional<CompileOptions> resolvedOptions;
+  std::optional<Compilation> compilation;
+  /// Once the cache has been asked, if the artifact follows from its graph and options alone.
+  std::optional<std::string> cacheKey;
+  std::optional<Artifact> built;
+};
+
+} // namespace mpk
+
+#endif

@@ -1,0 +1,78 @@
+#include "compiler/Jit.h"
+#include "mpk/compiler.h"
+#include "runtime/api/Calls.h"
+#include "runtime/api/Handles.h"
+#include "runtime/api/Tensor.h"
+#include "runtime/support/Files.h"
+
+namespace mpk::api {
+namespace {
+
+std::optional<int64_t> unlessZero(int64_t value) {
+  return value == 0 ? std::nullopt : std::optional(value);
+}
+
+std::optional<std::string> unlessNull(const char *text) {
+  return text ? std::optional<std::string>(text) : std::nullopt;
+}
+
+std::optional<ElementType> weightTypeOf(int32_t dtype) {
+  if (dtype == 0)
+    return std::nullopt;
+  for (ElementType type : {ElementType::BF16, ElementType::F16, ElementType::F32})
+    if (dtypeOf(type) == dtype)
+      return type;
+  throw BadInput("weight_dtype is {}; expected MPK_BF16, MPK_F16 or MPK_F32", dtype);
+}
+
+GivenOptions givenIn(const mpk_compile_options &options) {
+  GivenOptions given;
+  given.target = unlessNull(options.target);
+  given.tuning = unlessNull(options.tuning_path);
+  given.workers = unlessZero(options.workers);
+  given.maxRows = unlessZero(options.max_rows);
+  given.maxContext = unlessZero(options.max_context);
+  given.pageSize = unlessZero(options.page_size);
+  given.weightType = weightTypeOf(options.weight_dtype);
+  given.precise = options.precise != 0;
+  given.stridedWeights = options.strided_weights != 0;
+  given.hiddenStates = options.hidden_states != 0;
+  return given;
+}
+
+Jit open(const mpk_compile_options *tagged) {
+  mpk_compile_options options = optionsOf(&required(tagged, "options"), "mpk_compile_options");
+  if (!options.path == !options.source)
+    throw BadInput("the options need a path or a source, and not both");
+  Jit::Surroundings surroundings{
+      [device = options.device] {
+        return device ? device->state->copier.gpu().target : presentTarget();
+      },
+      DiskCache::open(unlessNull(options.cache_dir), unlessZero(options.cache_bytes))};
+  if (options.source)
+    return {{"the source", std::nullopt},
+            {static_cast<const char *>(options.source), options.source_size},
+            givenIn(options),
+            surroundings};
+  ModelPaths paths = ModelPaths::at(options.path, options.path, /*needsWeights=*/false);
+  return {paths, readFile(paths.definition), givenIn(options), surroundings};
+}
+
+} // namespace
+
+extern "C" {
+
+mpk_status mpk_compile(const mpk_compile_options *options, mpk_module **module) {
+  return guarded([&] {
+    required(module, "module");
+    *module = new mpk_module{std::make_shared<Module>(open(options).artifact())};
+  });
+}
+
+mpk_status mpk_compile_check(const mpk_compile_options *options) {
+  return guarded([&] { open(options).check(); });
+}
+
+} // extern "C"
+
+} // namespace mpk::api

@@ -1,0 +1,62 @@
+#include "runtime/api/Calls.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+
+namespace mpk::api {
+namespace {
+
+/// No struct will grow to this, so a greater size was never set.
+constexpr size_t kLargestStruct = 4096;
+
+/// Without a destructor, so that threads may outlive the library.
+thread_local std::array<char, 8192> lastError;
+
+/// Messages name options as the command line does.
+std::string withMemberNames(std::string message) {
+  constexpr std::pair<std::string_view, std::string_view> kNames[] = {
+      {"--max-batch", "max_batch"},  {"--max-context", "max_context"},
+      {"--max-rows", "max_rows"},    {"--max-tokens", "max_tokens"},
+      {"--page-size", "page_size"},  {"--prefill-chunk", "prefill_chunk"},
+      {"--target", "target"},        {"--temperature", "temperature"},
+      {"--top-k", "top_k"},          {"--top-p", "top_p"},
+      {"--weights", "weights_path"}, {"--workers", "workers"}};
+  for (auto [flag, member] : kNames)
+    for (size_t at = 0; (at = message.find(flag, at)) != std::string::npos;)
+      message.replace(at, flag.size(), member);
+  return message;
+}
+
+mpk_status keep(const char *message, mpk_status status) {
+  std::snprintf(lastError.data(), lastError.size(), "%s", message);
+  return status;
+}
+
+} // namespace
+
+mpk_status report() noexcept {
+  try {
+    try {
+      throw;
+    } catch (const BadInput &error) {
+      return keep(withMemberNames(error.what()).c_str(), MPK_BAD_INPUT);
+    }
+  } catch (const std::bad_alloc &) {
+    return keep("out of memory", MPK_FAILED);
+  } catch (const std::exception &error) {
+    return keep(error.what(), MPK_FAILED);
+  }
+}
+
+void checkSize(const void *tagged, size_t size, size_t known, std::string_view type) {
+  if (size < known || size > kLargestStruct)
+    throw BadInput("the size of the {0} is {1}; set it to sizeof({0})", type, size);
+  std::span later(static_cast<const char *>(tagged) + known, size - known);
+  if (std::ranges::any_of(later, std::identity()))
+    throw BadInput("the {} sets a member that only a later release of mpkc has", type);
+}
+
+extern "C" const char *mpk_last_error() { return lastError.data(); }
+
+} // namespace mpk::api

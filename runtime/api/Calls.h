@@ -1,0 +1,61 @@
+// What all calls of the C API share.
+
+#ifndef MPK_RUNTIME_API_CALLS_H
+#define MPK_RUNTIME_API_CALLS_H
+
+#include "mpk/runtime.h"
+#include "runtime/support/Error.h"
+
+#include <span>
+
+namespace mpk::api {
+
+/// Keeps the message of the exception that is being handled, for mpk_last_error.
+mpk_status report() noexcept;
+
+template <typename Body>
+mpk_status guarded(Body body) noexcept {
+  try {
+    body();
+    return MPK_OK;
+  } catch (...) {
+    return report();
+  }
+}
+
+template <typename T>
+T &required(T *pointer, std::string_view name) {
+  if (!pointer)
+    throw BadInput("'{}' is null", name);
+  return *pointer;
+}
+
+template <typename T>
+std::span<T> listOf(T *items, size_t count, std::string_view name) {
+  if (count > INT32_MAX)
+    throw BadInput("'{}' is said to have {} items", name, count);
+  return {count == 0 ? items : &required(items, name), count};
+}
+
+/// A struct from a later header may be longer, if it asks for nothing new.
+void checkSize(const void *tagged, size_t size, size_t known, std::string_view type);
+
+/// All defaults for null.
+template <typename Options>
+Options optionsOf(const Options *given, std::string_view type) {
+  if (!given)
+    return {};
+  checkSize(given, given->size, sizeof(Options), type);
+  return *given;
+}
+
+template <typename Info>
+void fillInfo(Info *wanted, Info info, std::string_view type) {
+  info.size = required(wanted, "info").size;
+  checkSize(wanted, std::min(info.size, sizeof(Info)), sizeof(Info), type);
+  *wanted = info;
+}
+
+} // namespace mpk::api
+
+#endif

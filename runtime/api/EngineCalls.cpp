@@ -1,0 +1,105 @@
+#include "runtime/api/Calls.h"
+#include "runtime/api/Handles.h"
+#include "runtime/api/Tensor.h"
+
+// NOLINTNEXTLINE(readability-identifier-naming): the C API's name.
+struct mpk_engine {
+  /// It gives the model back when it is dropped, after the kernel has left.
+  std::shared_ptr<mpk::api::BoundModel> model;
+  mpk::Engine engine;
+};
+
+namespace mpk::api {
+namespace {
+
+static_assert(int(EventKind::Token) == MPK_TOKEN && int(EventKind::Stopped) == MPK_STOPPED &&
+              int(EventKind::LengthReached) == MPK_LENGTH_REACHED &&
+              int(EventKind::Cancelled) == MPK_CANCELLED &&
+              int(EventKind::LogitsNotFinite) == MPK_LOGITS_NOT_FINITE &&
+              int(EventKind::EngineFailed) == MPK_ENGINE_FAILED);
+
+std::shared_ptr<BoundModel> lease(const std::shared_ptr<BoundModel> &model) {
+  model->requireFree();
+  model->hasEngine = true;
+  return {model.get(), [model](BoundModel *) { model->hasEngine = false; }};
+}
+
+std::vector<int32_t> copyOf(const int32_t *tokens, size_t count, std::string_view name) {
+  std::span<const int32_t> list = listOf(tokens, count, name);
+  return {list.begin(), list.end()};
+}
+
+Request requestOf(const mpk_request &given, const BoundModel &model) {
+  const mpk_sampling &sampling = given.sampling;
+  Request request{
+      .prompt = copyOf(given.prompt, given.prompt_length, "prompt"),
+      .maxTokens = given.max_tokens,
+      .stopTokens = copyOf(given.stop_tokens, given.stop_token_count, "stop_tokens"),
+      .sampling = {sampling.temperature, sampling.top_p, sampling.top_k, sampling.seed}};
+  if (given.logits) {
+    request.check(model.program());
+    int64_t width = model.program().resultWidth();
+    Tensor logits(*given.logits, "logits");
+    logits.expect(ElementType::F32, {request.maxTokens, width});
+    logits.expectDenseRows();
+    if (request.maxTokens > 1 && logits.stride(0) != width * logits.elementBytes())
+      logits.refuse("must be dense");
+    request.borrowed = logits.borrow(model.device);
+    request.keptLogits = request.borrowed.address();
+  }
+  return request;
+}
+
+} // namespace
+
+extern "C" {
+
+mpk_status mpk_engine_create(mpk_model *model, const mpk_engine_options *options,
+                             mpk_engine **engine) {
+  return guarded([&] {
+    const std::shared_ptr<BoundModel> &bound = required(model, "model").state;
+    required(engine, "engine");
+    mpk_engine_options given = optionsOf(options, "mpk_engine_options");
+    *engine = new mpk_engine{
+        lease(bound), Engine(bound->instance,
+                             {.maxBatch = given.max_batch, .prefillChunk = given.prefill_chunk})};
+  });
+}
+
+void mpk_engine_destroy(mpk_engine *engine) { delete engine; }
+
+mpk_status mpk_engine_submit(mpk_engine *engine, const mpk_request *request, int64_t *id) {
+  return guarded([&] {
+    required(engine, "engine");
+    required(id, "id");
+    *id = engine->engine.submit(
+        requestOf(optionsOf(&required(request, "request"), "mpk_request"), *engine->model));
+  });
+}
+
+mpk_status mpk_engine_cancel(mpk_engine *engine, int64_t id) {
+  return guarded([&] { required(engine, "engine").engine.cancel(id); });
+}
+
+mpk_status mpk_engine_poll(mpk_engine *engine, mpk_event *events, size_t capacity, size_t *count,
+                           int32_t timeoutMs) {
+  return guarded([&] {
+    required(count, "count") = 0;
+    std::span<mpk_event> room = listOf(events, capacity, "events");
+    auto timeout =
+        timeoutMs < 0 ? std::chrono::nanoseconds::max() : std::chrono::milliseconds(timeoutMs);
+    for (const RequestEvent &event : required(engine, "engine").engine.poll(capacity, timeout))
+      room[(*count)++] = {event.request, static_cast<int32_t>(event.kind), event.token};
+  });
+}
+
+mpk_status mpk_engine_get_info(mpk_engine *engine, mpk_engine_info *info) {
+  return guarded([&] {
+    auto [openRequests, pages, freePages, launches] = required(engine, "engine").engine.info();
+    fillInfo(info, {0, openRequests, pages, freePages, launches}, "mpk_engine_info");
+  });
+}
+
+} // extern "C"
+
+} // namespace mpk::api

@@ -1,0 +1,80 @@
+// What the handles of the C API hold. Each shares what it needs of the others, so that they can be
+// destroyed in any order.
+
+#ifndef MPK_RUNTIME_API_HANDLES_H
+#define MPK_RUNTIME_API_HANDLES_H
+
+#include "mpk/runtime.h"
+#include "runtime/host/Engine.h"
+
+namespace mpk::api {
+
+struct OpenDevice {
+  explicit OpenDevice(const Gpu &gpu, CUcontext context = nullptr)
+      : context(context), copier(gpu, context) {}
+
+  /// The caller's, or null.
+  CUcontext context;
+  /// Its stream serves the caller's copies alone.
+  Device copier;
+  std::mutex mutex;
+  /// Those of mpk_device_allocate.
+  std::map<void *, std::shared_ptr<void>> allocations;
+};
+
+struct Module {
+  /// Throws BadInput if its operators are not sound.
+  explicit Module(Artifact compiled);
+  Module(const Module &) = delete;
+  Module &operator=(const Module &) = delete;
+
+  Artifact artifact;
+  /// By mpk_tensor_role. Their names point into the artifact.
+  std::array<std::vector<mpk_tensor>, 4> tensors;
+};
+
+/// Where a decoder's lists for a new sequence come from, at the graph level.
+struct FixedLists {
+  /// Entry n is the query starts of n rows, whose second is also the sequence's length.
+  uint32_t starts[device::kMaxRows + 1][2];
+  uint32_t eachRow[device::kMaxRows];
+};
+
+struct BoundModel {
+  BoundModel(std::shared_ptr<OpenDevice> device, std::shared_ptr<const Module> compiled,
+             const mpk_model_options &options);
+
+  const Program &program() const { return module->artifact.program; }
+  /// Throws BadInput while an engine has the model.
+  void requireFree() const;
+
+  std::shared_ptr<OpenDevice> opened;
+  std::shared_ptr<const Module> module;
+  /// With a stream of its own, so that no model waits for another.
+  Device device;
+  std::vector<BorrowedMemory> borrowed;
+  bool ownsCache;
+  Instance instance;
+  DeviceMemory fixedLists;
+  std::atomic<bool> hasEngine = false;
+};
+
+} // namespace mpk::api
+
+// NOLINTBEGIN(readability-identifier-naming): the C API's names.
+
+struct mpk_device {
+  std::shared_ptr<mpk::api::OpenDevice> state;
+};
+
+struct mpk_module {
+  std::shared_ptr<const mpk::api::Module> state;
+};
+
+struct mpk_model {
+  std::shared_ptr<mpk::api::BoundModel> state;
+};
+
+// NOLINTEND(readability-identifier-naming)
+
+#endif

@@ -1,0 +1,96 @@
+#include "runtime/api/Borrowing.h"
+#include "runtime/api/Calls.h"
+#include "runtime/api/Handles.h"
+#include "runtime/host/Footprint.h"
+#include "runtime/support/Arithmetic.h"
+
+namespace mpk::api {
+namespace {
+
+constexpr int64_t kMostPositions = INT32_MAX;
+
+int64_t ownedPages(const Device &device, const Program &program, int64_t copiedBytes,
+                   int64_t positions) {
+  if (positions < 0 || positions > kMostPositions)
+    throw BadInput("cache_positions is {}; expected 1 to {}", positions, kMostPositions);
+  int64_t pageSize = program.options.pageSize;
+  if (positions != 0)
+    return divideUp(positions, pageSize);
+  // With room for none, the instance says what is lacking.
+  return std::max<int64_t>(
+      affordablePages(device, program, copiedBytes, divideUp(program.options.maxContext, pageSize)),
+      1);
+}
+
+Instance bind(const Device &device, const Artifact &artifact, const mpk_model_options &options,
+              std::vector<BorrowedMemory> &windows) {
+  const Program &program = artifact.program;
+  Borrowing borrowing(device, program, windows);
+  borrowing.addWeights(listOf(options.weights, options.weight_count, "weights"));
+  int64_t copiedBytes = 0;
+  for (uint32_t index = 0; index < program.buffers.size(); ++index) {
+    const Buffer &buffer = program.buffers[index];
+    if (buffer.kind != BufferKind::Weight || borrowing.placements.contains(index))
+      continue;
+    if (!options.weights_path)
+      throw BadInput("the model needs '{}'; give it among the weights, or give a weights_path",
+                     buffer.name);
+    copiedBytes += buffer.bytes();
+  }
+  std::optional<WeightStore> store;
+  if (options.weights_path)
+    store = WeightStore::open(options.weights_path);
+
+  if (options.cache_count != 0 && options.cache_positions != 0)
+    throw BadInput("cache_positions is for a cache that the model owns, and caches are given");
+  int64_t pages = options.cache_count != 0
+                      ? borrowing.addCaches(listOf(options.caches, options.cache_count, "caches"))
+                      : ownedPages(device, program, copiedBytes, options.cache_positions);
+  return {device,
+          artifact,
+          store ? &*store : nullptr,
+          {.positions = std::min(program.options.maxContext, pages * program.options.pageSize),
+           .cachePages = pages,
+           .borrowed = std::move(borrowing.placements)}};
+}
+
+DeviceMemory uploadFixedLists(const Device &device) {
+  FixedLists lists{};
+  for (uint32_t row = 0; row < device::kMaxRows; ++row) {
+    lists.starts[row + 1][1] = row + 1;
+    lists.eachRow[row] = row;
+  }
+  return DeviceMemory::holding(device, std::vector{lists});
+}
+
+} // namespace
+
+BoundModel::BoundModel(std::shared_ptr<OpenDevice> device, std::shared_ptr<const Module> compiled,
+                       const mpk_model_options &options)
+    : opened(std::move(device)), module(std::move(compiled)),
+      device(opened->copier.gpu(), opened->context), ownsCache(options.cache_count == 0),
+      instance(bind(this->device, module->artifact, options, borrowed)),
+      fixedLists(uploadFixedLists(this->device)) {}
+
+void BoundModel::requireFree() const {
+  if (hasEngine)
+    throw BadInput("an engine has this model; destroy that first, or create another model");
+}
+
+extern "C" {
+
+mpk_status mpk_model_create(mpk_device *device, const mpk_module *module,
+                            const mpk_model_options *options, mpk_model **model) {
+  return guarded([&] {
+    required(model, "model");
+    *model = new mpk_model{std::make_shared<BoundModel>(required(device, "device").state,
+                                                        required(module, "module").state,
+                                                        optionsOf(options, "mpk_model_options"))};
+  });
+}
+
+void mpk_model_destroy(mpk_model *model) { delete model; }
+
+} // extern "C"
+
+} // namespace mpk::api

@@ -1,0 +1,89 @@
+#include "runtime/api/Calls.h"
+#include "runtime/api/Handles.h"
+#include "runtime/api/Tensor.h"
+#include "runtime/host/Footprint.h"
+#include "runtime/support/Files.h"
+
+namespace mpk::api {
+namespace {
+
+mpk_tensor describe(const char *name, ElementType type, const std::vector<int64_t> &shape) {
+  mpk_tensor tensor{name, nullptr, dtypeOf(type), static_cast<int32_t>(shape.size()), {}, {}};
+  std::ranges::copy(shape, tensor.shape);
+  return tensor;
+}
+
+} // namespace
+
+Module::Module(Artifact compiled) : artifact(std::move(compiled)) {
+  const Program &program = artifact.program;
+  Operations checked(program);
+  bool choosesTokens = !program.options.hiddenStates;
+  tensors[MPK_INPUTS] = {describe("tokens", ElementType::I32, {Tensor::kAny})};
+  tensors[MPK_OUTPUTS] = {describe(choosesTokens ? "logits" : "hidden_states", ElementType::F32,
+                                   {Tensor::kAny, program.resultWidth()})};
+  if (choosesTokens)
+    tensors[MPK_OUTPUTS].push_back(describe("token", ElementType::I32, {Tensor::kAny}));
+  for (const Buffer &buffer : program.buffers) {
+    if (buffer.kind == BufferKind::Weight)
+      tensors[MPK_WEIGHTS].push_back(describe(buffer.name.c_str(), buffer.type, buffer.shape));
+    if (buffer.kind == BufferKind::Cache)
+      tensors[MPK_CACHES].push_back(
+          describe(buffer.name.c_str(), buffer.type,
+                   {Tensor::kAny, program.options.pageSize, buffer.rows(), buffer.columns()}));
+  }
+}
+
+extern "C" {
+
+mpk_status mpk_module_load(const void *bytes, size_t size, mpk_module **module) {
+  return guarded([&] {
+    required(module, "module");
+    StoredArtifact stored = decodeArtifact(
+        {&required(static_cast<const char *>(bytes), "bytes"), size}, "the artifact");
+    if (!stored.runnable)
+      throw BadInput("the artifact is from another release; mpk_compile compiles it again");
+    *module = new mpk_module{std::make_shared<Module>(std::move(*stored.runnable))};
+  });
+}
+
+mpk_status mpk_module_save(const mpk_module *module, const char *path) {
+  return guarded([&] {
+    writeFile(&required(path, "path"), encodeArtifact(required(module, "module").state->artifact));
+  });
+}
+
+void mpk_module_destroy(mpk_module *module) { delete module; }
+
+mpk_status mpk_module_get_info(const mpk_module *module, mpk_module_info *info) {
+  return guarded([&] {
+    const Program &program = required(module, "module").state->artifact.program;
+    fillInfo(info,
+             {.size = 0,
+              .workers = program.options.workers,
+              .max_rows = program.options.maxRows,
+              .max_context = program.options.maxContext,
+              .page_size = program.options.pageSize,
+              .vocabulary = program.tokenLimit(),
+              .weight_bytes = program.bytesOfKind(BufferKind::Weight),
+              .workspace_bytes = workspaceBytes(program),
+              .cache_bytes_per_position = program.bytesOfKind(BufferKind::Cache)},
+             "mpk_module_info");
+  });
+}
+
+mpk_status mpk_module_get_tensors(const mpk_module *module, int32_t role,
+                                  const mpk_tensor **tensors, size_t *count) {
+  return guarded([&] {
+    const Module &compiled = *required(module, "module").state;
+    required(tensors, "tensors");
+    if (role < MPK_INPUTS || role > MPK_CACHES)
+      throw BadInput("the role is {}, which is no mpk_tensor_role", role);
+    required(count, "count") = compiled.tensors[role].size();
+    *tensors = compiled.tensors[role].data();
+  });
+}
+
+} // extern "C"
+
+} // namespace mpk::api

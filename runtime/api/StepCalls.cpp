@@ -1,0 +1,78 @@
+// The graph and step levels.
+
+#include "runtime/api/Calls.h"
+#include "runtime/api/Steps.h"
+#include "runtime/host/Faults.h"
+
+namespace mpk::api {
+namespace {
+
+BoundModel &freeModel(const mpk_model *model) {
+  BoundModel &bound = *required(model, "model").state;
+  bound.requireFree();
+  return bound;
+}
+
+CUstream streamOf(const BoundModel &model, void *given) {
+  if (!model.device.gpu().isVirtual())
+    return static_cast<CUstream>(given);
+  if (given)
+    throw BadInput("the virtual GPU takes no stream; give null");
+  return model.device.stream();
+}
+
+void start(BoundModel &model, const CallerLaunch &launch, void *stream) {
+  model.instance.launch(launch.parameters(), streamOf(model, stream));
+  if (model.device.gpu().isVirtual())
+    model.device.synchronise();
+}
+
+mpk_step stepOf(const mpk_step *step) { return optionsOf(&required(step, "step"), "mpk_step"); }
+
+} // namespace
+
+extern "C" {
+
+mpk_status mpk_model_run(mpk_model *model, const mpk_tensor *tensors, size_t count, void *stream) {
+  return guarded([&] {
+    BoundModel &bound = freeModel(model);
+    start(bound, CallerLaunch(bound, listOf(tensors, count, "tensors")), stream);
+  });
+}
+
+mpk_status mpk_model_check_step(const mpk_model *model, const mpk_step *step) {
+  return guarded([&] { CallerLaunch checked(freeModel(model), stepOf(step)); });
+}
+
+mpk_status mpk_model_step(mpk_model *model, const mpk_step *step, void *stream) {
+  return guarded([&] {
+    BoundModel &bound = freeModel(model);
+    start(bound, CallerLaunch(bound, stepOf(step)), stream);
+  });
+}
+
+mpk_status mpk_model_status(mpk_model *model, void *stream) {
+  return guarded([&] {
+    BoundModel &bound = freeModel(model);
+    const Instance &instance = bound.instance;
+    bound.device.call("waiting for the GPU", &Driver::streamSynchronize, streamOf(bound, stream));
+    try {
+      instance.finish();
+    } catch (const Failure &) {
+      instance.reset();
+      throw;
+    }
+    device::Refusal refusal = instance.takeRefusal();
+    if (refusal.code == device::RefusalCode::None)
+      return;
+    std::string reason =
+        describe(refusal, bound.program(), instance.positions(), std::ssize(instance.pages()));
+    if (refusal.code == device::RefusalCode::LogitsNotFinite)
+      throw Failure("{}", reason);
+    throw BadInput("a step was refused: {}", reason);
+  });
+}
+
+} // extern "C"
+
+} // namespace mpk::api

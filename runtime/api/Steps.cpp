@@ -1,0 +1,179 @@
+#include "runtime/api/Steps.h"
+
+#include "runtime/api/Calls.h"
+
+#include <algorithm>
+#include <fmt/format.h>
+
+namespace mpk::api {
+
+static_assert(sizeof(mpk_sampling) == sizeof(device::Sampling) &&
+              offsetof(mpk_sampling, top_p) == offsetof(device::Sampling, topP) &&
+              offsetof(mpk_sampling, top_k) == offsetof(device::Sampling, topK) &&
+              offsetof(mpk_sampling, seed) == offsetof(device::Sampling, seed));
+
+CallerLaunch::CallerLaunch(const BoundModel &model)
+    : model(model), launch(model.instance.launchParams()) {
+  launch.source = device::StepSource::Caller;
+  caller.tokenLimit = model.program().tokenLimit();
+  caller.positionLimit = model.instance.positions();
+  caller.pageLimit = model.instance.pages().size();
+}
+
+CallerLaunch::CallerLaunch(const BoundModel &model, const mpk_step &step) : CallerLaunch(model) {
+  if (!step.token_ids == !step.embeddings)
+    throw BadInput("a step needs token_ids or embeddings, and not both");
+  if (step.token_ids)
+    takeTokens(*step.token_ids, "token_ids");
+  else
+    takeEmbeddings(*step.embeddings);
+  caller.positions = integers(step.positions, "positions", caller.rows, caller.rows);
+  caller.slots = integers(step.slot_mapping, "slot_mapping", caller.rows, caller.rows);
+  takeSequences(step);
+  takeBlockTable(step);
+  takeOutputRows(step.output_rows);
+  takeResults(step.logits, step.tokens, "tokens", step.hidden_states);
+  if (step.sampling)
+    takeSampling(*step.sampling);
+}
+
+CallerLaunch::CallerLaunch(const BoundModel &model, std::span<const mpk_tensor> tensors)
+    : CallerLaunch(model) {
+  if (!model.ownsCache)
+    throw BadInput("the graph level would overwrite the first pages of the caller's cache; use the "
+                   "step level, or a model that owns its cache");
+  std::map<std::string_view, const mpk_tensor *> byName;
+  std::vector<std::string_view> names;
+  for (mpk_tensor_role role : {MPK_INPUTS, MPK_OUTPUTS})
+    for (const mpk_tensor &declared : model.module->tensors[role])
+      names.emplace_back(declared.name);
+  for (const mpk_tensor &tensor : tensors) {
+    std::string_view name = tensor.name ? tensor.name : "";
+    if (std::ranges::count(names, name) == 0)
+      throw BadInput("the model has no input or output '{}'; it has {}", name,
+                     fmt::join(names, ", "));
+    if (!byName.emplace(name, &tensor).second)
+      throw BadInput("two tensors are named '{}'", name);
+  }
+  if (!byName.contains("tokens"))
+    throw BadInput("the input 'tokens' is missing");
+  takeTokens(*byName["tokens"], "tokens");
+  if (caller.rows > caller.positionLimit)
+    throw BadInput("there are {} tokens, and the cache holds {}", caller.rows,
+                   caller.positionLimit);
+
+  uint64_t lists = model.fixedLists.address();
+  uint64_t starts = lists + offsetof(FixedLists, starts) + caller.rows * sizeof(uint32_t[2]);
+  caller.queryStarts = {starts, sizeof(uint32_t)};
+  caller.lengths = {starts + sizeof(uint32_t), sizeof(uint32_t)};
+  caller.outputRows = {lists + offsetof(FixedLists, eachRow), sizeof(uint32_t)};
+  caller.sequences = 1;
+  caller.outputs = caller.rows;
+  caller.tableWidth = caller.tableEntries = caller.pageLimit;
+  takeResults(byName["logits"], byName["token"], "token", byName["hidden_states"]);
+}
+
+uint64_t CallerLaunch::addressOf(const Tensor &tensor) {
+  return windows.emplace_back(tensor.borrow(model.device)).address();
+}
+
+device::List CallerLaunch::integers(const mpk_tensor *given, const char *name, int64_t least,
+                                    int64_t most) {
+  if (!given)
+    return {};
+  Tensor list(*given, name);
+  list.expectIntegers(least, most);
+  return {addressOf(list), static_cast<uint32_t>(list.elementBytes())};
+}
+
+void CallerLaunch::takeTokens(const mpk_tensor &given, const char *name) {
+  caller.tokens = integers(&given, name, 1, model.program().options.maxRows);
+  caller.rows = given.shape[0];
+}
+
+void CallerLaunch::takeEmbeddings(const mpk_tensor &given) {
+  const Program &program = model.program();
+  Tensor rows(given, "embeddings");
+  if (auto count = std::ranges::count(program.operators, "embedding", &Operator::kind); count != 1)
+    rows.refuse(fmt::format("can stand for one embedding table, and the model has {}", count));
+  const Operator &embedding = *std::ranges::find(program.operators, "embedding", &Operator::kind);
+  const Buffer &table = program.buffers[embedding.operand("table").value()];
+  rows.expect(table.type, {Tensor::kAny, table.columns()});
+  rows.expectDenseRows();
+  if (rows.extent(0) > program.options.maxRows)
+    rows.refuse(
+        fmt::format("has {} rows; expected 1 to {}", rows.extent(0), program.options.maxRows));
+  caller.embeddings = addressOf(rows);
+  caller.embeddingStride = rows.stride(0);
+  caller.rows = rows.extent(0);
+}
+
+void CallerLaunch::takeSequences(const mpk_step &step) {
+  caller.lengths = integers(&required(step.sequence_lengths, "sequence_lengths"),
+                            "sequence_lengths", 1, device::kMaxRows);
+  caller.sequences = step.sequence_lengths->shape[0];
+  caller.queryStarts = integers(&required(step.query_starts, "query_starts"), "query_starts",
+                                caller.sequences + 1, caller.sequences + 1);
+}
+
+void CallerLaunch::takeBlockTable(const mpk_step &step) {
+  Tensor table(required(step.block_table, "block_table"), "block_table");
+  caller.tableStarts =
+      integers(step.block_table_starts, "block_table_starts", caller.sequences, INT32_MAX);
+  if (step.block_table_starts) {
+    table.expect(ElementType::I32, {Tensor::kAny});
+    caller.tableWidth = table.extent(0);
+  } else {
+    table.expect(ElementType::I32, {caller.sequences, Tensor::kAny});
+    caller.tableStride = table.stride(0) / table.elementBytes();
+    caller.tableWidth = table.extent(1);
+  }
+  table.expectDenseRows();
+  if (table.bytes() / table.elementBytes() > INT32_MAX)
+    table.refuse("spans more than 2^31 entries");
+  caller.tableEntries = table.bytes() / table.elementBytes();
+  launch.blockTable = addressOf(table);
+}
+
+void CallerLaunch::takeOutputRows(const mpk_tensor *given) {
+  int64_t most = model.program().options.maxRows;
+  caller.outputRows = integers(given, "output_rows", 1, most);
+  caller.outputs = given ? given->shape[0] : caller.sequences;
+  if (caller.outputs > most)
+    throw BadInput("the step has {} sequences, each with an output; expected 1 to max_rows, {}",
+                   caller.outputs, most);
+}
+
+void CallerLaunch::takeSampling(const mpk_sampling &given) {
+  if (caller.chosenTokens.address == 0)
+    throw BadInput("the step has sampling, and no tokens for it to choose");
+  if (reinterpret_cast<uintptr_t>(&given) % alignof(mpk_sampling) != 0)
+    throw BadInput("'sampling' is not at a multiple of {} bytes", alignof(mpk_sampling));
+  launch.results.samplings = windows
+                                 .emplace_back(model.device, const_cast<mpk_sampling *>(&given),
+                                               caller.outputs * sizeof given)
+                                 .address();
+}
+
+void CallerLaunch::takeResults(const mpk_tensor *logits, const mpk_tensor *tokens,
+                               const char *tokensName, const mpk_tensor *hiddenStates) {
+  bool isHeadless = model.program().options.hiddenStates;
+  if (isHeadless && (logits || tokens || !hiddenStates))
+    throw BadInput("the model was compiled for hidden states; ask for those, and nothing else");
+  if (!isHeadless && hiddenStates)
+    throw BadInput("for hidden states, compile the model with hidden_states");
+  if (!isHeadless && !logits && !tokens)
+    throw BadInput("no result is asked for; give 'logits', '{}' or both", tokensName);
+  caller.chosenTokens = integers(tokens, tokensName, caller.outputs, caller.outputs);
+  if (!logits && !hiddenStates)
+    return;
+  Tensor rows(logits ? *logits : *hiddenStates, logits ? "logits" : "hidden_states");
+  rows.expect(ElementType::F32, {caller.outputs, model.program().resultWidth()});
+  rows.expectDenseRows();
+  rows.expectDistinct();
+  launch.results.rows = addressOf(rows);
+  if (caller.outputs > 1)
+    launch.results.rowStride = rows.stride(0);
+}
+
+} // namespace mpk::api

@@ -1,0 +1,43 @@
+#ifndef MPK_RUNTIME_API_STEPS_H
+#define MPK_RUNTIME_API_STEPS_H
+
+#include "runtime/api/Handles.h"
+#include "runtime/api/Tensor.h"
+
+namespace mpk::api {
+
+/// A caller's step as the kernel takes it. Making one checks all types and shapes, and calls no
+/// driver function. The data is checked on the device.
+class CallerLaunch {
+public:
+  /// The step level.
+  CallerLaunch(const BoundModel &model, const mpk_step &step);
+  /// The graph level.
+  CallerLaunch(const BoundModel &model, std::span<const mpk_tensor> tensors);
+
+  const device::LaunchParams &parameters() const { return launch; }
+
+private:
+  explicit CallerLaunch(const BoundModel &model);
+
+  uint64_t addressOf(const Tensor &tensor);
+  /// Absent for null.
+  device::List integers(const mpk_tensor *given, const char *name, int64_t least, int64_t most);
+  void takeTokens(const mpk_tensor &given, const char *name);
+  void takeEmbeddings(const mpk_tensor &given);
+  void takeSequences(const mpk_step &step);
+  void takeBlockTable(const mpk_step &step);
+  void takeOutputRows(const mpk_tensor *given);
+  void takeSampling(const mpk_sampling &given);
+  void takeResults(const mpk_tensor *logits, const mpk_tensor *tokens, const char *tokensName,
+                   const mpk_tensor *hiddenStates);
+
+  const BoundModel &model;
+  device::LaunchParams launch;
+  device::CallerStep &caller = launch.caller;
+  std::vector<BorrowedMemory> windows;
+};
+
+} // namespace mpk::api
+
+#endif

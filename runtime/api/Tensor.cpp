@@ -1,0 +1,124 @@
+#include "runtime/api/Tensor.h"
+
+#include "runtime/support/Error.h"
+
+#include <algorithm>
+#include <fmt/format.h>
+
+namespace mpk::api {
+namespace {
+
+/// So that no product of an extent and a stride overflows.
+constexpr int64_t kLargestExtent = INT32_MAX;
+constexpr int64_t kLargestStride = UINT32_MAX;
+constexpr int64_t kLargestTensor = int64_t(1) << 46;
+
+std::string describeType(int32_t type, const std::vector<int64_t> &shape) {
+  constexpr std::string_view kNames[] = {"bf16", "f16", "f32", "i32", "i64"};
+  std::vector<std::string> extents;
+  extents.reserve(shape.size());
+  for (int64_t extent : shape)
+    extents.push_back(extent == Tensor::kAny ? "any" : std::to_string(extent));
+  return fmt::format("{} [{}]", kNames[type - MPK_BF16], fmt::join(extents, ", "));
+}
+
+} // namespace
+
+mpk_dtype dtypeOf(ElementType type) {
+  constexpr mpk_dtype kTypes[] = {MPK_BF16, MPK_F16, MPK_F32, MPK_I32};
+  return kTypes[static_cast<int>(type)];
+}
+
+Tensor::Tensor(const mpk_tensor &given, std::string name)
+    : name(std::move(name)), data(static_cast<std::byte *>(given.data)), type(given.dtype) {
+  if (type < MPK_BF16 || type > MPK_I64)
+    refuse(fmt::format("has the dtype {}, which is no mpk_dtype", type));
+  if (given.rank < 1 || given.rank > MPK_MAX_RANK)
+    refuse(fmt::format("has rank {}; expected 1 to {}", given.rank, MPK_MAX_RANK));
+  shape.assign(given.shape, given.shape + given.rank);
+  strides.assign(given.strides, given.strides + given.rank);
+  bool isDense = std::ranges::count(strides, 0) == given.rank;
+  int64_t span = elementBytes();
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    if (shape[axis] < 1 || shape[axis] > kLargestExtent)
+      refuse(fmt::format("has an extent of {}; expected 1 to {}", shape[axis], kLargestExtent));
+    int64_t elements = shape[axis] == 1 ? 0 : isDense ? span / elementBytes() : strides[axis];
+    if (elements < 0 || elements > kLargestStride / elementBytes())
+      refuse(fmt::format("has a stride of {} elements; expected one from 0 and below 4 GiB",
+                         elements));
+    strides[axis] = elements * elementBytes();
+    if (strides[axis] > (kLargestTensor - span) / shape[axis])
+      refuse("is larger than any memory");
+    span += (shape[axis] - 1) * strides[axis];
+  }
+  if (!data)
+    refuse("has null data");
+  if (reinterpret_cast<uintptr_t>(data) % elementBytes() != 0)
+    refuse(fmt::format("is at {}, which is not a multiple of its elements' {} bytes", given.data,
+                       elementBytes()));
+}
+
+int64_t Tensor::elementBytes() const { return type == MPK_I64 ? 8 : type >= MPK_F32 ? 4 : 2; }
+
+int64_t Tensor::bytes() const {
+  int64_t span = elementBytes();
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    span += (shape[axis] - 1) * strides[axis];
+  return span;
+}
+
+std::string Tensor::describe() const { return describeType(type, shape); }
+
+void Tensor::refuse(std::string_view reason) const { throw BadInput("'{}' {}", name, reason); }
+
+void Tensor::expect(ElementType wanted, const std::vector<int64_t> &wantedShape) const {
+  auto fits = [](int64_t found, int64_t extent) { return extent == kAny || found == extent; };
+  if (type != dtypeOf(wanted) || !std::ranges::equal(shape, wantedShape, fits))
+    refuse(
+        fmt::format("is {}; expected {}", describe(), describeType(dtypeOf(wanted), wantedShape)));
+}
+
+void Tensor::expectIntegers(int64_t least, int64_t most) const {
+  if ((type != MPK_I32 && type != MPK_I64) || shape.size() != 1)
+    refuse(fmt::format("is {}; expected a list of i32 or i64", describe()));
+  if (shape[0] < least || shape[0] > most)
+    refuse(fmt::format("has {} entries; expected {}{}", shape[0], least,
+                       least == most ? "" : fmt::format(" to {}", most)));
+  expectDenseRows();
+}
+
+bool Tensor::hasDenseRows() const { return shape.back() == 1 || strides.back() == elementBytes(); }
+
+void Tensor::expectDenseRows() const {
+  if (!hasDenseRows())
+    refuse(fmt::format("has a last stride of {}; expected 1", strides.back() / elementBytes()));
+}
+
+void Tensor::expectDistinct() const {
+  std::vector<std::pair<int64_t, int64_t>> axes;
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    if (shape[axis] > 1)
+      axes.emplace_back(strides[axis], shape[axis]);
+  std::ranges::sort(axes);
+  int64_t span = elementBytes();
+  for (auto [step, count] : axes) {
+    if (step < span)
+      refuse("has strides by which its elements overlap, and it is written");
+    span += (count - 1) * step;
+  }
+}
+
+bool Tensor::isAligned() const {
+  return reinterpret_cast<uintptr_t>(data) % 16 == 0 &&
+         std::all_of(strides.begin(), strides.end() - 1,
+                     [](int64_t step) { return step % 16 == 0; });
+}
+
+Tensor Tensor::rows(Range range) const {
+  Tensor part = *this;
+  part.data += range.begin * strides[0];
+  part.shape[0] = range.size();
+  return part;
+}
+
+} // namespace mpk::api

@@ -1,0 +1,55 @@
+#ifndef MPK_RUNTIME_API_TENSOR_H
+#define MPK_RUNTIME_API_TENSOR_H
+
+#include "mpk/runtime.h"
+#include "runtime/host/Memory.h"
+#include "runtime/program/Program.h"
+
+namespace mpk::api {
+
+mpk_dtype dtypeOf(ElementType type);
+
+/// A caller's tensor whose description makes sense. Its functions throw BadInput, by name.
+class Tensor {
+public:
+  /// An extent that the caller chooses.
+  static constexpr int64_t kAny = -1;
+
+  Tensor(const mpk_tensor &given, std::string name);
+
+  int64_t extent(size_t axis) const { return shape[axis]; }
+  /// In bytes. Zero along an axis with one index.
+  int64_t stride(size_t axis) const { return strides[axis]; }
+  int64_t elementBytes() const;
+  /// From its first byte to past its last.
+  int64_t bytes() const;
+  bool hasData(const Tensor &other) const { return data == other.data; }
+
+  void expect(ElementType wanted, const std::vector<int64_t> &wantedShape) const;
+  /// A dense list of int32 or int64, with `least` to `most` entries.
+  void expectIntegers(int64_t least, int64_t most) const;
+  void expectDenseRows() const;
+  /// No two elements may be the same bytes.
+  void expectDistinct() const;
+  /// Whether it and all its rows start on multiples of 16 bytes.
+  bool isAligned() const;
+  bool hasDenseRows() const;
+
+  Tensor rows(Range range) const;
+  BorrowedMemory borrow(const Device &device) const { return {device, data, bytes()}; }
+
+  [[noreturn]] void refuse(std::string_view reason) const;
+
+private:
+  std::string describe() const;
+
+  std::string name;
+  std::byte *data;
+  int32_t type;
+  std::vector<int64_t> shape;
+  std::vector<int64_t> strides;
+};
+
+} // namespace mpk::api
+
+#endif

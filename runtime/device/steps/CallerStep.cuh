@@ -1,0 +1,275 @@
+#ifndef MPK_RUNTIME_DEVICE_STEPS_CALLERSTEP_CUH
+#define MPK_RUNTIME_DEVICE_STEPS_CALLERSTEP_CUH
+
+#include "runtime/device/steps/StepContext.cuh"
+
+namespace mpk::device {
+
+/// Keeps the first refusal for the host. Always returns true.
+MPK_DEVICE bool refuse(const LaunchParams &launch, RefusalCode code, U32 index, long long value) {
+  if (ptx::compareAndSwapRelaxedGpu(MPK_CONTROL(launch, refusal.code), 0, U32(code)) == 0) {
+    ptx::storeWord(MPK_CONTROL(launch, refusal.index), index);
+    ptx::storePair(MPK_CONTROL(launch, refusal.value), U32(value), U32(value >> 32));
+  }
+  return true;
+}
+
+/// Makes the step from a caller's lists, without its padding rows, and checks all that the proof
+/// and the tasks assume of it. Every worker does so for itself, but they share out the block table.
+class CallerStepReader {
+public:
+  explicit MPK_DEVICE CallerStepReader(const StepContext &context)
+      : context(context), launch(context.launch), caller(launch.caller),
+        seen(context.scratch<Scratch>()), step(context.worker.step), own(context.thread) {}
+
+  /// Returns false, in every worker, if the step is wrong. A barrier must follow.
+  MPK_DEVICE bool read() const {
+    // All of these loads share one round trip.
+    bool isRow = own < caller.rows;
+    bool isSequence = own < caller.sequences;
+    Integer start = entryOr(0, caller.queryStarts, own <= caller.sequences);
+    Integer length = entryOr(0, caller.lengths, isSequence);
+    Integer pages = entryOr(Integer(own) * caller.tableStride, caller.tableStarts, isSequence);
+    Row row{entryOr(own, caller.tokens, isRow), entryOr(0, caller.positions, isRow),
+            entryOr(0, caller.slots, isRow)};
+    Integer outputRow = entryOr(0, caller.outputRows, own < caller.outputs);
+    bool samples = false;
+    bool isWrong = checkSampling(samples);
+
+    if (own <= caller.sequences)
+      seen.sequence[own] = {start, length, pages};
+    samples = context.meet(samples);
+    isWrong |= checkQueryStart();
+    if (isRow)
+      isWrong |= placeRow(row);
+    if (context.meet(isWrong))
+      return false;
+
+    if (own == 0)
+      step.samples = samples;
+    if (context.meet((own < caller.outputs && addOutput(outputRow)) | (isRow && addRow(row))))
+      return false;
+    return step.rowCount == 0 || allAgree(context.meet(checkBlockTable()));
+  }
+
+private:
+  using Integer = long long;
+  static constexpr U32 kPadding = ~0U;
+
+  struct Row {
+    Integer token;
+    Integer position;
+    Integer slot;
+  };
+
+  struct Scratch {
+    struct {
+      Integer start;
+      Integer length;
+      Integer pages;
+    } sequence[kMaxRows + 1];
+    struct {
+      U32 sequence;
+      U32 position;
+      U32 page;
+    } row[kMaxRows];
+    U32 sequenceOfSegment[kMaxRows];
+    U32 longest;
+  };
+
+  MPK_DEVICE Integer entryOr(Integer otherwise, const List &list, bool isWanted) const {
+    if (!isWanted || list.address == 0)
+      return otherwise;
+    if (list.entryBytes == sizeof(int))
+      return int(ptx::loadWord(list.address + own * sizeof(int)));
+    Words<2> words = ptx::loadPair(list.address + own * sizeof(Integer));
+    return Integer(U64(words.word[1]) << 32 | words.word[0]);
+  }
+
+  static MPK_DEVICE bool isBelow(Integer value, U32 limit) { return U64(value) < limit; }
+  MPK_DEVICE U32 pageAt(U32 entry) const {
+    return ptx::loadWord(launch.blockTable + U64(entry) * sizeof(U32));
+  }
+
+  // These return whether they found something wrong.
+
+  MPK_DEVICE bool checkSampling(bool &samples) const {
+    if (launch.results.samplings == 0 || own >= caller.outputs)
+      return false;
+    Sampling given = loadSampling(launch.results, own);
+    samples = given.temperature != 0;
+    bool isSound = given.temperature >= 0 && isFinite(ptx::asBits(given.temperature)) &&
+                   given.topP >= 0 && given.topP <= 1 && given.topK >= 0;
+    return !isSound && refuse(launch, RefusalCode::Sampling, own, 0);
+  }
+
+  MPK_DEVICE bool checkQueryStart() const {
+    if (own > caller.sequences)
+      return false;
+    Integer start = seen.sequence[own].start;
+    return (!isBelow(start, caller.rows + 1) ||
+            (own != 0 && start < seen.sequence[own - 1].start)) &&
+           refuse(launch, RefusalCode::QueryStart, own, start);
+  }
+
+  MPK_DEVICE bool placeRow(Row row) const {
+    U32 index = kPadding;
+#pragma unroll 1
+    for (U32 i = 0; i < caller.sequences; ++i)
+      if (seen.sequence[i].start <= own && own < seen.sequence[i + 1].start && row.slot != -1)
+        index = i;
+    seen.row[own] = {index, 0, 0};
+    if (index == kPadding)
+      return false;
+
+    auto [start, length, pages] = seen.sequence[index];
+    if (caller.positions.address == 0)
+      row.position = length - (seen.sequence[index + 1].start - own);
+    if (!isBelow(row.position, caller.positionLimit) || row.position >= length)
+      return refuse(launch, RefusalCode::Position, own, row.position);
+    if (caller.tokens.address != 0 && !isBelow(row.token, caller.tokenLimit))
+      return refuse(launch, RefusalCode::Token, own, row.token);
+    U32 position = U32(row.position);
+    U32 entry = position / launch.pageSize;
+    if (entry >= caller.tableWidth || pages < 0 || !isBelow(pages + entry, caller.tableEntries))
+      return refuse(launch, RefusalCode::TableTooShort, index, position);
+    U32 page = pageAt(U32(pages) + entry);
+    seen.row[own] = {index, position, page};
+    if (page >= caller.pageLimit)
+      return refuse(launch, RefusalCode::Page, index, int(page));
+    return caller.slots.address != 0 &&
+           row.slot != Integer(page) * launch.pageSize + position % launch.pageSize &&
+           refuse(launch, RefusalCode::Slot, own, row.slot);
+  }
+
+  MPK_DEVICE bool addRow(const Row &row) const {
+    U32 sequence = seen.row[own].sequence;
+    Segment segment{0, 0, 0, 0};
+    U32 segmentIndex = 0;
+    U32 index = 0;
+    U32 rows = 0;
+    U32 segments = 0;
+    U32 longest = 0;
+#pragma unroll 1
+    for (U32 other = 0, previous = kPadding; other < caller.rows; ++other) {
+      auto [itsSequence, position, page] = seen.row[other];
+      if (itsSequence == kPadding)
+        continue;
+      if (itsSequence == sequence && segment.rowCount++ == 0) {
+        segment = {rows, 1, position, U32(seen.sequence[sequence].pages)};
+        segmentIndex = segments;
+      }
+      index += other < own;
+      rows += 1;
+      segments += itsSequence != previous;
+      longest = larger(longest, position);
+      previous = itsSequence;
+    }
+    if (own == 0) {
+      step.rowCount = rows;
+      step.segmentCount = segments;
+      step.outputCount = caller.outputs;
+      step.lastPosition = segments > 1 ? kEveryTask : longest;
+      seen.longest = longest;
+    }
+    if (sequence == kPadding)
+      return false;
+    step.token[index] = U32(row.token);
+    if (index == segment.firstRow) {
+      step.segment[segmentIndex] = segment;
+      seen.sequenceOfSegment[segmentIndex] = sequence;
+    }
+    U32 position = seen.row[own].position;
+    return position != segment.firstPosition + index - segment.firstRow &&
+           refuse(launch, RefusalCode::PositionOrder, own, position);
+  }
+
+  /// A padding row stands for the last real one before it.
+  MPK_DEVICE bool addOutput(Integer row) const {
+    if (caller.outputRows.address == 0)
+      row = seen.sequence[own + 1].start - 1;
+    else if (!isBelow(row, caller.rows))
+      return refuse(launch, RefusalCode::OutputRow, own, row);
+    U32 real = 0;
+#pragma unroll 1
+    for (int other = 0; other <= int(row); ++other)
+      real += seen.row[other].sequence != kPadding;
+    step.outputRow[own] = larger(real, 1) - 1;
+    return false;
+  }
+
+  /// Every page that the step reads must be in the cache, and a slot that it writes must be no
+  /// other position's.
+  MPK_DEVICE bool checkBlockTable() const {
+    bool isWrong = false;
+    U32 items = step.segmentCount * (seen.longest / launch.pageSize / kWarpSize + 1);
+#pragma unroll 1
+    for (U32 item = context.warp() * launch.rankCount + context.worker.rank; item < items;
+         item += launch.rankCount * kWarps) {
+      const Segment &segment = step.segment[item % step.segmentCount];
+      U32 sequence = seen.sequenceOfSegment[item % step.segmentCount];
+      U32 entry = item / step.segmentCount * kWarpSize + context.lane();
+      U32 first = entry * launch.pageSize;
+      U32 end = segment.firstPosition + segment.rowCount;
+      if (first >= end || isWrong)
+        continue;
+      U32 page = pageAt(segment.pages + entry);
+      if (page >= caller.pageLimit)
+        isWrong = refuse(launch, RefusalCode::Page, sequence, int(page));
+#pragma unroll 1
+      for (U32 index = 0; index < caller.rows; ++index) {
+        const auto &row = seen.row[index];
+        if (row.page != page || row.sequence == kPadding)
+          continue;
+        U32 position = first + row.position % launch.pageSize;
+        if (position < end && (row.sequence != sequence || row.position != position))
+          isWrong = refuse(launch, RefusalCode::SharedSlot, index, sequence);
+      }
+    }
+    return isWrong;
+  }
+
+  /// Returns whether no worker found anything wrong.
+  MPK_DEVICE bool allAgree(bool isWrong) const {
+    if (own == 0) {
+      U64 refused = MPK_CONTROL(launch, refusedRound);
+      if (isWrong)
+        ptx::storeRelaxedGpu(refused, context.comingRound());
+      U32 round = context.gather(isWrong);
+      isWrong = round == 0 || ptx::loadRelaxedGpu(refused) == round;
+    }
+    return !context.meet(isWrong);
+  }
+
+  const StepContext &context;
+  const LaunchParams &launch;
+  const CallerStep &caller;
+  Scratch &seen;
+  Step &step;
+  /// The row, the sequence and the output that this thread looks after.
+  U32 own;
+};
+
+/// For the closing worker, once the tokens are drawn.
+MPK_DEVICE void answerCaller(const StepContext &context) {
+  const LaunchParams &launch = context.launch;
+  const List &tokens = launch.caller.chosenTokens;
+  U32 output = context.thread;
+  // Rounds come again after many launches.
+  if (output == 0)
+    ptx::storeRelaxedGpu(MPK_CONTROL(launch, refusedRound), 0);
+  if (tokens.address != 0 && output < launch.caller.outputs) {
+    Words<2> choice = ptx::loadPair(launch.results.chosen + output * sizeof(Words<2>));
+    if (tokens.entryBytes == sizeof(U32))
+      ptx::storeWord(tokens.address + output * sizeof(U32), choice.word[0]);
+    else
+      ptx::storePair(tokens.address + output * sizeof(U64), choice.word[0], 0);
+    if (!isFinite(choice.word[1]))
+      refuse(launch, RefusalCode::LogitsNotFinite, output, 0);
+  }
+  ptx::syncWarp();
+}
+
+} // namespace mpk::device
+
+#endif

@@ -1,0 +1,77 @@
+// What a worker does before and after its tasks. This is outside the task graph, and the same for
+// every model.
+
+#ifndef MPK_RUNTIME_DEVICE_STEPS_STEPS_CUH
+#define MPK_RUNTIME_DEVICE_STEPS_STEPS_CUH
+
+#include "runtime/device/steps/CallerStep.cuh"
+#include "runtime/device/steps/Sampler.cuh"
+#include "runtime/device/steps/Scheduler.cuh"
+
+namespace mpk::device {
+
+/// Starts bringing the step into shared memory, or returns false if the kernel must leave. A wait
+/// for copies and a barrier must follow.
+MPK_DEVICE bool prepareStep(const StepContext &context) {
+  const LaunchParams &launch = context.launch;
+  if (launch.source == StepSource::Caller)
+    return CallerStepReader(context).read();
+  if (launch.source == StepSource::Engine) {
+    if (context.isClosing())
+      Scheduler(context).run();
+    if (context.meet(context.thread == 0 && context.gather(context.isClosing()) == 0))
+      return false;
+  }
+  static_assert(sizeof(Step) <= 16 * kThreads, "one copy for each thread");
+  if (context.thread < sizeof(Step) / 16)
+    ptx::copyAsync(reinterpret_cast<char *>(&context.worker.step) + 16 * context.thread,
+                   launch.step + 16 * context.thread);
+  return true;
+}
+
+/// Outputs are dealt to the workers by rank. The closing worker returns once all are drawn.
+MPK_DEVICE bool drawTokens(const StepContext &context) {
+  const LaunchParams &launch = context.launch;
+  const WorkerState &worker = context.worker;
+  U32 samplers = smaller(worker.step.outputCount, launch.rankCount);
+  if (worker.rank >= samplers)
+    return true;
+  bool isFirst = context.thread == 0;
+  if (context.meet(isFirst && !context.await(MPK_CONTROL(launch, steps), worker.epoch)))
+    return false;
+#pragma unroll 1
+  for (U32 output = worker.rank; output < worker.step.outputCount; output += samplers)
+    Sampler(context, output).run();
+
+  // The first thread made this worker's only stores.
+  U64 counter = MPK_CONTROL(launch, samplers);
+  bool failed = false;
+  if (isFirst && worker.rank != 0) {
+    ptx::incrementReleaseGpu(counter);
+  } else if (isFirst && samplers > 1) {
+    failed = !context.await(counter, samplers - 1);
+    ptx::storeRelaxedGpu(counter, 0);
+  }
+  return !context.meet(failed);
+}
+
+/// Returns false on a fault.
+MPK_DEVICE bool finishStep(const StepContext &context) {
+  bool samples = context.worker.step.samples != 0;
+  if (context.thread == 0) {
+    ++context.worker.epoch;
+    U64 steps = MPK_CONTROL(context.launch, steps);
+    if (context.isClosing())
+      samples ? ptx::incrementReleaseGpu(steps) : ptx::incrementRelaxedGpu(steps);
+  }
+  ptx::syncWarp();
+  if (samples && !drawTokens(context))
+    return false;
+  if (context.launch.source == StepSource::Caller && context.isClosing())
+    answerCaller(context);
+  return true;
+}
+
+} // namespace mpk::device
+
+#endif

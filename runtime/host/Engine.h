@@ -1,0 +1,79 @@
+#ifndef MPK_RUNTIME_HOST_ENGINE_H
+#define MPK_RUNTIME_HOST_ENGINE_H
+
+#include "runtime/host/Instance.h"
+#include "runtime/host/Mailroom.h"
+#include "runtime/host/Stopwatch.h"
+
+#include <mutex>
+
+namespace mpk {
+
+struct EngineOptions {
+  /// Requests that run at once, and a prompt's rows in a step. Zero is the most rows in a step.
+  int64_t maxBatch = 0;
+  int64_t prefillChunk = 0;
+  /// On a GPU with a watchdog, a launch ends at the first step after this long.
+  std::chrono::nanoseconds watchdogSlice = std::chrono::milliseconds(250);
+  /// It times each launch.
+  const Stopwatch *stopwatch = nullptr;
+
+  /// The same with no zeros. Throws BadInput if a value is out of range.
+  EngineOptions resolved(const CompileOptions &compiled) const;
+};
+
+/// Serves requests with the scheduler in the kernel, from all pages of an instance's cache. It has
+/// no thread of its own: poll() launches the kernel whenever that has left and there is work. Any
+/// threads may call it. The instance must outlive it, and take no other launch meanwhile.
+class Engine {
+public:
+  struct Info {
+    int64_t openRequests;
+    int64_t pages;
+    int64_t freePages;
+    int64_t launches;
+  };
+
+  Engine(Instance &instance, const EngineOptions &given);
+  /// Cancels what is left, and waits for the kernel to leave.
+  ~Engine();
+  Engine(const Engine &) = delete;
+  Engine &operator=(const Engine &) = delete;
+
+  /// Throws BadInput for a request that can never be served.
+  int64_t submit(Request request);
+  void cancel(int64_t id);
+  /// Up to `capacity` events. It waits for the first while any request is open. After it throws
+  /// Failure, the open requests end as failed and the engine takes new ones.
+  std::vector<RequestEvent> poll(size_t capacity, std::chrono::nanoseconds timeout);
+  /// All events of the open requests. The kernel has left when it returns.
+  std::vector<RequestEvent> drain();
+  Info info() const;
+
+private:
+  void startAfresh();
+  void postBacklog();
+  void advance();
+  void launch();
+
+  Instance &instance;
+  EngineOptions options;
+  int64_t earlierLaunches;
+  Mailroom mailroom;
+  DeviceMemory state;
+  DeviceMemory pool;
+  DeviceMemory blockTable;
+  DeviceMemory samplings;
+
+  mutable std::mutex mutex;
+  /// Requests for which the mailroom has no room yet.
+  std::map<int64_t, Request> backlog;
+  std::deque<RequestEvent> events;
+  int64_t nextId = 0;
+  int64_t openRequests = 0;
+  bool isLaunched = false;
+};
+
+} // namespace mpk
+
+#endif

@@ -1,0 +1,62 @@
+#include "runtime/host/Faults.h"
+
+#include <fmt/core.h>
+
+namespace mpk {
+
+std::string describe(const device::Fault &fault, const Program &program,
+                     std::chrono::nanoseconds waitLimit) {
+  double seconds = std::chrono::duration<double>(waitLimit).count();
+  if (fault.event == device::kStepEvent)
+    return fmt::format("worker {} waited over {:g} s between two steps", fault.task, seconds);
+  return fmt::format(
+      "task '{}' waited over {:g} s for event '{}', and {} of its signals never came",
+      program.taskNames().at(fault.task), seconds, program.events.at(fault.event),
+      fault.missingSignals);
+}
+
+std::string describe(const device::Refusal &refusal, const Program &program, int64_t positions,
+                     int64_t pages) {
+  using enum device::RefusalCode;
+  auto [code, index, value] = refusal;
+  switch (code) {
+  case QueryStart:
+    return fmt::format("query_starts[{}] is {}; they must not fall, nor pass the number of rows",
+                       index, value);
+  case Position:
+    return fmt::format(
+        "row {} is at position {}; expected 0 to {}, and below its sequence's length", index, value,
+        positions - 1);
+  case PositionOrder:
+    return fmt::format("row {} is at position {}, which does not follow its sequence's row before",
+                       index, value);
+  case Token:
+    return fmt::format("token_ids[{}] is {}; expected 0 to {}", index, value,
+                       program.tokenLimit() - 1);
+  case TableTooShort:
+    return fmt::format("the block table has no entry for position {} of sequence {}", value, index);
+  case Page:
+    return fmt::format("the block table gives page {} to sequence {}; the cache has pages 0 to {}",
+                       value, index, pages - 1);
+  case Slot:
+    return fmt::format("slot_mapping[{}] is {}, which is not where the block table puts that row",
+                       index, value);
+  case SharedSlot:
+    return fmt::format("row {} writes a slot of the cache that sequence {} also uses in this step",
+                       index, value);
+  case OutputRow:
+    return fmt::format("output_rows[{}] is {}, which is not a row of the step", index, value);
+  case Sampling:
+    return fmt::format("sampling[{}] needs a finite temperature from 0, a top_p from 0 to 1, and a "
+                       "top_k from 0",
+                       index);
+  case LogitsNotFinite:
+    return fmt::format(
+        "the logits of output {} are NaN or infinite; check the weights and the cache", index);
+  case None:
+    break;
+  }
+  return "";
+}
+
+} // namespace mpk

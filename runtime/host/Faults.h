@@ -1,0 +1,22 @@
+// What the kernel recorded, in words.
+
+#ifndef MPK_RUNTIME_HOST_FAULTS_H
+#define MPK_RUNTIME_HOST_FAULTS_H
+
+#include "runtime/device/Abi.h"
+#include "runtime/program/Program.h"
+
+#include <chrono>
+
+namespace mpk {
+
+std::string describe(const device::Fault &fault, const Program &program,
+                     std::chrono::nanoseconds waitLimit);
+
+/// `positions` and `pages` are the most that a step may use.
+std::string describe(const device::Refusal &refusal, const Program &program, int64_t positions,
+                     int64_t pages);
+
+} // namespace mpk
+
+#endif

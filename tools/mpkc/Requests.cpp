@@ -1,0 +1,103 @@
+#include "tools/mpkc/Requests.h"
+
+#include "runtime/support/Error.h"
+#include "tools/mpkc/Vocabulary.h"
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+namespace mpk::cli {
+namespace {
+
+constexpr int64_t kDefaultMaxTokens = 128;
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
+} // namespace
+
+Requests::Requests(const Arguments &arguments) {
+  Request defaults{.prompt = {},
+                   .maxTokens = arguments.maxTokens.value_or(kDefaultMaxTokens),
+                   .sampling = arguments.sampling};
+  if (!arguments.requests) {
+    if (!arguments.prompt && !arguments.ids)
+      throw BadInput("run needs --prompt TEXT, --ids 1,2,3 or --requests FILE.jsonl");
+    if (arguments.ids)
+      defaults.prompt = parseIds(*arguments.ids);
+    entries.push_back({"", arguments.prompt, defaults});
+    return;
+  }
+
+  // A stream, so that a pipe will do.
+  const std::string &path = *arguments.requests;
+  std::error_code ignored;
+  std::ifstream file(path == "-" ? "/dev/stdin" : path);
+  if (!file || std::filesystem::is_directory(path, ignored))
+    throw BadInput("{}: cannot read it as a file of requests", path);
+  int64_t number = 0;
+  for (std::string line; std::getline(file, line);) {
+    std::string place = fmt::format("{}:{}", path, ++number);
+    if (line.starts_with(kByteOrderMark))
+      line.erase(0, kByteOrderMark.size());
+    if (line.find_first_not_of(" \t\r") != std::string::npos)
+      addLine(JsonValue::parse(line, place), place + ": ", defaults);
+  }
+  if (entries.empty())
+    throw BadInput(R"({}: it has no requests; expected lines such as {{"prompt": "Hello"}})", path);
+}
+
+void Requests::addLine(const JsonValue &line, const std::string &place, Request request) {
+  line.refuseOtherKeys({"ids", "prompt", "max_tokens", "temperature", "top_k", "top_p", "seed"});
+  std::optional<JsonValue> ids = line.find("ids");
+  std::optional<JsonValue> prompt = line.find("prompt");
+  if (ids.has_value() == prompt.has_value())
+    line.refuse("a request needs 'ids' or 'prompt', and not both");
+  for (const JsonValue &id : ids ? ids->elements() : std::vector<JsonValue>())
+    request.prompt.push_back(static_cast<int32_t>(id.integer(0, INT32_MAX)));
+  auto real = [&](std::string_view key, float &value, double most, std::string_view expected) {
+    std::optional<JsonValue> given = line.find(key);
+    if (given && (given->number() < 0 || given->number() > most))
+      given->refuse(fmt::format("expected {}, found {}", expected, given->excerpt()));
+    if (given)
+      value = static_cast<float>(given->number());
+  };
+  real("temperature", request.sampling.temperature, std::numeric_limits<float>::max(),
+       "a number from 0");
+  real("top_p", request.sampling.topP, 1, "0 to 1");
+  if (auto given = line.find("max_tokens"))
+    request.maxTokens = given->integer(1);
+  if (auto given = line.find("top_k"))
+    request.sampling.topK = given->integer(0);
+  if (auto given = line.find("seed"))
+    request.sampling.seed =
+        given->raw().is_number_unsigned() ? given->raw().get<uint64_t>() : given->integer(0);
+  entries.push_back({place, prompt ? std::optional(prompt->string()) : std::nullopt, request});
+}
+
+bool Requests::hasText() const {
+  return std::ranges::any_of(entries, [](const Entry &entry) { return entry.text.has_value(); });
+}
+
+std::vector<Request> Requests::resolve(const std::optional<Tokenizer> &tokenizer,
+                                       const std::vector<int32_t> &stopTokens,
+                                       const Program &program,
+                                       std::optional<int64_t> positions) const {
+  std::vector<Request> requests;
+  for (const Entry &entry : entries) {
+    Request &request = requests.emplace_back(entry.request);
+    request.stopTokens = stopTokens;
+    try {
+      if (entry.text)
+        request.prompt = tokenizer.value().encode(*entry.text);
+      request.check(program);
+      if (positions && request.positions() > *positions)
+        throw BadInput("a prompt of {} tokens and {} new ones do not fit the KV cache, which holds "
+                       "{}; raise --kv-memory",
+                       request.prompt.size(), request.maxTokens, *positions);
+    } catch (const BadInput &error) {
+      throw BadInput("{}{}", entry.place, error.what());
+    }
+  }
+  return requests;
+}
+
+} // namespace mpk::cli
