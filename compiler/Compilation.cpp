@@ -133,6 +133,18 @@ std::string Compilation::graphIr() const {
 
 int64_t Compilation::modelContext() const { return state->model().getContextLengthAttr().getInt(); }
 
+void Compilation::checkSupport(const CompileOptions &options) const {
+  mlir::OwningOpRef<mlir::ModuleOp> copy = state->module->clone();
+  mlir::PassManager manager(&state->context);
+  manager.addNestedPass<graph::ModelOp>(createFuse());
+  manager.addPass(createTile(options.resolved(modelContext())));
+  state->orThrow([&] { return manager.run(*copy); });
+  state->orThrow([&] {
+    return inspectProgram(*copy->getOps<task::ProgramOp>().begin(),
+                          [](LocatedProgram &, const Operations &) {});
+  });
+}
+
 bool Compilation::isLowered() const { return state->program.has_value(); }
 
 void Compilation::lower(const CompileOptions &options, bool printsIr) {
@@ -169,7 +181,13 @@ std::string Compilation::cuda() const { return state->provenSource().text; }
 
 Artifact Compilation::build() const {
   CudaSource source = state->provenSource();
-  return {graphJson(), program(), compileKernel(source, program().options.target.arch)};
+  try {
+    return {graphJson(), program(), compileKernel(source, program().options.target.arch)};
+  } catch (const BadCustomTask &error) {
+    LocatedProgram located = readProgram(state->find<task::ProgramOp>());
+    throw BadInput("{}: {}", state->placeOf(located.operatorLocations[error.operatorIndex]),
+                   error.what());
+  }
 }
 
 } // namespace mpk

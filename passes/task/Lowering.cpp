@@ -58,8 +58,8 @@ public:
       location = op->getLoc();
       llvm::TypeSwitch<mlir::Operation *>(op)
           .Case<graph::EmbeddingOp, graph::RmsNormOp, graph::LinearOp, graph::AttentionOp,
-                graph::ActivationOp, mlir::arith::AddFOp, mlir::arith::MulFOp, graph::OutputOp>(
-              [&](auto typed) { lower(typed); });
+                graph::ActivationOp, mlir::arith::AddFOp, mlir::arith::MulFOp, graph::CustomOp,
+                graph::OutputOp>([&](auto typed) { lower(typed); });
     }
     return LocatedProgram(builder.result());
   }
@@ -130,7 +130,8 @@ private:
   }
 
   void addResult(Operator &op, Value value, ElementType type = ElementType::F32) {
-    bool isOutput = value == logits && (op.kind == "linear" || op.kind == "pointwise");
+    bool isOutput =
+        value == logits && !options.hiddenStates && (op.kind == "linear" || op.kind == "pointwise");
     buffers[value] = addOperand(op, "output", isOutput ? BufferKind::Output : BufferKind::Scratch,
                                 type, {options.maxRows, graph::widthOf(value)});
   }
@@ -164,9 +165,48 @@ private:
     builder.addOperator(*location, std::move(op), groups, splitEvenly(options.maxRows, rowParts));
   }
 
+  void addCustomOperands(Operator &op, const char *stem, mlir::ValueRange values,
+                         mlir::ArrayAttr regions) {
+    for (auto [index, value, reads] :
+         llvm::enumerate(values, regions.getAsRange<graph::ReadsAttr>())) {
+      std::string role = fmt::format("{}{}", stem, index);
+      op.operands.emplace_back(role, buffers.at(value));
+      if (reads.getGroup() == 0)
+        continue;
+      op.parameters[role + "_group"] = reads.getGroup();
+      op.parameters[role + "_per"] = reads.getPer();
+    }
+  }
+
+  void lower(graph::CustomOp custom) {
+    graph::FunctionAttr function = custom.getFunction();
+    Operator op = start(function.getName().str(), "custom", {});
+    op.parameters = {{"function", function.getName().str()},
+                     {"language", function.getLanguage().str()},
+                     {"source", function.getSource().str()},
+                     {"granule", function.getGranule()},
+                     {"shared_bytes", function.getSharedBytes()}};
+    addCustomOperands(op, "input", custom.getInputs(), function.getInputs());
+    addCustomOperands(op, "weight", custom.getWeights(), function.getWeights());
+    addResult(op, custom);
+    int64_t width = graph::widthOf(custom);
+    // A matrix is worth every SM's bandwidth. Without one, a task takes a column for each thread,
+    // and the workers left over share the rows, which a task does in turn.
+    bool readsMatrix = llvm::any_of(custom.getWeights(), [](Value weight) {
+      return graph::tensorTypeOf(weight).getRank() == 2;
+    });
+    std::vector<Range> granules = splitEvenly(
+        divideUp(width, function.getGranule()),
+        std::min(options.workers, readsMatrix ? width : divideUp(width, device::kThreads)));
+    builder.addOperator(*location, std::move(op), granules,
+                        splitEvenly(options.maxRows, options.workers / std::ssize(granules)));
+  }
+
   void lower(graph::LinearOp linear) {
     Operator op =
-        start(linear.getResult() == logits ? "head" : nameAfter(linear.getWeight()), "linear",
+        start(linear.getResult() == logits && !options.hiddenStates ? "head"
+                                                                    : nameAfter(linear.getWeight()),
+              "linear",
               {{"input", linear.getInput()},
                {"norm", linear.getNorm()},
                {"weight", linear.getWeight()},
@@ -272,7 +312,17 @@ private:
                  mul);
   }
 
+  /// One task, since the last must follow all others.
+  void selectHiddenStates() {
+    int64_t width = graph::widthOf(logits);
+    Operator op = start("select", "pointwise", {{"input", logits}});
+    addOperand(op, "output", BufferKind::Output, ElementType::F32, {options.maxRows, width});
+    builder.addOperator(*location, std::move(op), {{0, width}});
+  }
+
   void lower(graph::OutputOp /*output*/) {
+    if (options.hiddenStates)
+      return selectHiddenStates();
     if (builder.result().program.buffers[buffers.at(logits)].kind != BufferKind::Output)
       addPointwise(start("select", "pointwise", {{"input", logits}}), logits);
 

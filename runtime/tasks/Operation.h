@@ -18,6 +18,25 @@ struct Access {
   bool writes = false;
 };
 
+/// What a task needs of a weight that it did not lay out itself. Each asks more than the one
+/// before.
+enum class WeightLayout { Any, DenseRows, AlignedRows };
+
+/// A user's device function. Its name is a C identifier.
+struct CustomFunction {
+  enum class Language { Cuda, Nvvm };
+
+  static constexpr std::string_view kNameLetters =
+      "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz";
+  static bool isName(std::string_view text);
+
+  std::string name;
+  Language language = Language::Cuda;
+  std::string source;
+
+  bool operator==(const CustomFunction &) const = default;
+};
+
 /// An instance of a template in runtime/device/tasks.
 struct Specialisation {
   struct TypeName {
@@ -30,6 +49,8 @@ struct Specialisation {
   std::string task;
   /// The members of the template's Config.
   std::vector<std::pair<std::string, Value>> config;
+  /// What the Config's `call` runs, if it has one.
+  std::optional<CustomFunction> function = std::nullopt;
 
   bool operator==(const Specialisation &) const = default;
 };
@@ -59,8 +80,9 @@ public:
   /// What a task reads of weights and caches for one row at `position`.
   virtual int64_t streamedBytes(const Tile &tile, int64_t position) const;
   /// The column of its caches' regions that holds a position.
-  virtual int64_t cacheColumn(int64_t /*sequence*/, int64_t /*position*/) const { return 0; }
+  virtual int64_t cacheColumn(int64_t /*position*/) const { return 0; }
   virtual int64_t sharedBytes() const { return 0; }
+  virtual WeightLayout layoutOf(unsigned /*slot*/) const { return WeightLayout::DenseRows; }
   /// The ring that it takes its weights from, if it does.
   virtual std::optional<RingLayout> ring() const { return std::nullopt; }
   virtual Specialisation specialise() const = 0;
@@ -102,6 +124,7 @@ protected:
   int64_t takeInteger(const std::string &name, int64_t least, int64_t most);
   int64_t takePowerOfTwo(const std::string &name, int64_t least, int64_t most);
   float takeReal(const std::string &name);
+  const std::string &takeString(const std::string &name);
   /// The device type of the optional `activation` parameter.
   Specialisation::TypeName takeActivation();
 
