@@ -115,7 +115,9 @@ def main() -> None:
 
     tokenizer = AutoTokenizer.from_pretrained(arguments.model)
     model = AutoModelForCausalLM.from_pretrained(arguments.model)
-    model.to("cuda" if torch.cuda.is_available() else "cpu")
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    # A copy is aligned, as tensors that are mapped from a file may not be.
+    weights = {name: each.detach().to(device, copy=True) for name, each in model.named_parameters()}
     module = mpkc.compile(
         model.config.to_dict(),
         weight_dtype=model.dtype,
@@ -125,7 +127,7 @@ def main() -> None:
     )
     eos = model.generation_config.eos_token_id
     stops = set(eos if isinstance(eos, list) else [eos])
-    engine = Engine(module, dict(model.named_parameters()), arguments.pages, stops)
+    engine = Engine(module, weights, arguments.pages, stops)
 
     for prompt in arguments.prompts:
         tokens = tokenizer.encode(prompt)

@@ -26,6 +26,9 @@ nanobind_add_module(MpkPython NB_SUPPRESS_WARNINGS NB_DOMAIN mpkc
 target_include_directories(MpkPython PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(MpkPython PRIVATE MPK_VERSION="${PROJECT_VERSION}")
 target_link_libraries(MpkPython PRIVATE mpk)
+# With a RUNPATH, the loader would pass over the search path of conda's Python, and load the system's
+# libstdc++. That may be too old for a PyTorch that is imported later.
+target_link_options(MpkPython PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(MpkPython PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)
 

@@ -8,8 +8,7 @@ import mpkc
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file
-from tiny import LLAMA, LOGITS, PROMPT, TOKENS, assert_precise, greedy
+from tiny import LOGITS, PROMPT, TOKENS, assert_precise, greedy, load_weights
 
 # Far more than a test waits for.
 ENDLESS = 1000
@@ -83,7 +82,7 @@ def test_a_dropped_request_is_cancelled_and_keeps_its_logits_until_it_ends(engin
 
 
 def test_a_request_outlives_all_other_handles(module):
-    weights = load_file(LLAMA / "model.safetensors")
+    weights = load_weights()
     request = mpkc.Engine(mpkc.Model(module, weights)).submit(PROMPT, 3)
     del weights
     gc.collect()
@@ -122,7 +121,7 @@ def test_a_signal_interrupts_the_wait_for_a_token(engine):
 
 
 def test_logits_that_are_not_finite_fail_one_request(module):
-    weights = load_file(LLAMA / "model.safetensors")
+    weights = load_weights()
     weights["model.embed_tokens.weight"][0] = torch.nan
     with mpkc.Engine(mpkc.Model(module, weights)) as engine:
         poisoned, sound = engine.submit([0], 2), engine.submit(PROMPT, 2)

@@ -7,8 +7,7 @@ import mpkc
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file
-from tiny import LLAMA, PROMPT, SMALL, assert_precise
+from tiny import LLAMA, PROMPT, SMALL, assert_precise, load_weights
 
 IDS = PROMPT[:5]
 
@@ -36,7 +35,7 @@ def last_logits(model, **more):
 
 @pytest.fixture
 def weights():
-    return {name: each.clone() for name, each in load_file(LLAMA / "model.safetensors").items()}
+    return load_weights()
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +44,7 @@ def wanted(reference):
 
 
 def test_the_graph_level_takes_numpy(model, wanted):
-    (tokens,), (logits,) = model.module.inputs, model.module.outputs
+    tokens, logits = model.module.inputs[0], model.module.outputs[0]
     ids = np.array(IDS, tokens.dtype)
     ids.flags.writeable = False
     found = np.zeros((len(IDS), 256), logits.dtype)
@@ -140,7 +139,7 @@ def test_borrowed_memory_lasts_as_long_as_the_model(module, weights, wanted):
 
 def test_wrong_data_is_raised_by_synchronize_once(model, wanted):
     model.step(**prefill(token_ids=ints(1, 2, 256, 4, 5), tokens=ints(0)))
-    with pytest.raises(mpkc.Error, match="token"):
+    with pytest.raises(mpkc.BadInput, match="token"):
         model.synchronize()
     assert_precise(last_logits(model), wanted[-1])
 

@@ -26,6 +26,13 @@ def assert_precise(found, wanted):
     assert np.linalg.norm(found - wanted) < 1e-4 * np.linalg.norm(wanted)
 
 
+def load_weights():
+    """Copies, which are aligned."""
+    from safetensors.torch import load_file
+
+    return {name: each.clone() for name, each in load_file(LLAMA / "model.safetensors").items()}
+
+
 def greedy(reference, prompt, count):
     import torch
 

@@ -18,10 +18,8 @@ def _round_up(number: int, unit: int) -> int:
 
 
 def _is_strided(weight: Any) -> bool:
-    if weight.dim() != 2:
-        return False
-    row_bytes = weight.stride(0) * weight.element_size()
-    return bool(weight.stride(1) != 1 or weight.data_ptr() % 16 or row_bytes % 16)
+    row_bytes = weight.stride(0) * weight.element_size() if weight.dim() > 1 else 0
+    return bool(weight.stride()[-1:] != (1,) or weight.data_ptr() % 16 or row_bytes % 16)
 
 
 def _require_no_hooks(model: Any) -> None:
