@@ -1,4 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
+if(SKBUILD)
+  include(tools/python/Prerequisites.cmake)
+endif()
 project(mpkc VERSION 0.1.0 LANGUAGES C CXX)
 
 option(MPK_BUILD_TESTS "Build the tests" ON)

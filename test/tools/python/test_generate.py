@@ -136,7 +136,7 @@ def test_the_cache_grows_with_the_batch(monkeypatch):
         output = model.generate(IDS[:, :2].expand(batch, 2), max_new_tokens=1)
         assert len(set(output[:, -1].tolist())) == 1
     assert pages == [1, 3, 3, 8]
-    with pytest.raises(mpkc.BadInput, match="16"):
+    with pytest.raises(mpkc.BadInput, match="need 17 positions, and the context is 16"):
         new_tokens(model, 7)
 
 
@@ -194,6 +194,11 @@ def test_a_model_that_computes_something_else_is_refused(live):
     with pytest.raises(mpkc.BadInput, match="model.layers.1 has a forward hook"):
         new_tokens(live)
     hook.remove()
+    mlp = live.model.layers[0].mlp
+    activation, mlp.act_fn = mlp.act_fn, torch.nn.ReLU()
+    with pytest.raises(mpkc.BadInput, match="model.layers.0.mlp.act_fn is a ReLU"):
+        new_tokens(live)
+    mlp.act_fn = activation
     live.lm_head.adapter = torch.nn.Parameter(torch.zeros(4, dtype=torch.bfloat16))
     with pytest.raises(mpkc.BadInput, match="lm_head.adapter"):
         new_tokens(live)

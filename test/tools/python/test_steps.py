@@ -191,6 +191,8 @@ def test_binding_refusals(module, weights):
             mpkc.Model(module, weights | wrong)
     with pytest.raises(mpkc.BadInput, match="caches has 0 tensors; expected 4"):
         mpkc.Model(module, LLAMA, caches=[])
+    with pytest.raises(TypeError, match="weights has type Linear; expected tensors by name"):
+        mpkc.Model(module, torch.nn.Linear(1, 1))
     with pytest.raises(TypeError, match="module has type PosixPath"):
         mpkc.Model(LLAMA, LLAMA)
 

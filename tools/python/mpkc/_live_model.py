@@ -1,5 +1,6 @@
 """Keeps an mpkc.Model bound to the parameters of a transformers model, wherever they go."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,6 +33,20 @@ def _require_no_hooks(model: Any) -> None:
                 )
 
 
+def _require_own_layers(model: Any) -> None:
+    """The kernel is compiled from the config, so it knows nothing of a layer that was replaced."""
+    import torch
+
+    with torch.device("meta"):
+        pristine = dict(type(model)(copy.deepcopy(model.config)).named_modules())
+    for name, layer in model.named_modules():
+        if type(layer) is not type(pristine.get(name)):
+            raise BadInput(
+                f"{name} is a {type(layer).__name__}, which the model's config does not put there; "
+                "the megakernel computes only what the config describes"
+            )
+
+
 class LiveModel:
     def __init__(self, device: Device | None, options: CompileOptions) -> None:
         self._device = device
@@ -52,21 +67,28 @@ class LiveModel:
             (name, weight.device, weight.data_ptr(), weight.dtype, weight.shape, weight.stride())
             for name, weight in weights.items()
         ]
-        if self._model is not None and self._state == (config, places):
+        state = (config, places, [type(layer) for layer in model.modules()])
+        if self._model is not None and self._state == state:
             module, device = self._model.module, self._model.device
         else:
             self._model, self._positions = None, 0
             device = _device.choose(self._device, weights.items(), self._options.get("target"))
             module = self._compile(config, weights, device)
+            _require_own_layers(model)
 
-        sizes = [_round_up(min(length, module.max_context), module.page_size) for length in lengths]
+        if max(lengths, default=0) > module.max_context:
+            raise BadInput(
+                f"a prompt and its new tokens need {max(lengths)} positions, and the context is "
+                f"{module.max_context}; lower max_new_tokens or shorten the prompt"
+            )
+        sizes = [_round_up(length, module.page_size) for length in lengths]
         needed = max(sum(sorted(sizes)[-module.max_rows :]), 1)
         if self._model is None or needed > self._positions:
             # The old cache is freed first.
             self._model = None
             self._positions = _round_up(needed, min(_CACHE_GROWTH, module.max_context))
             self._model = Model(module, weights, cache_positions=self._positions, device=device)
-            self._state = (config, places)
+            self._state = state
         return self._model
 
     def _compile(self, config: dict[str, Any], weights: dict[str, Any], device: Device) -> Module:

@@ -1,5 +1,6 @@
 """The graph level and the step level."""
 
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict, Unpack
 
@@ -76,8 +77,10 @@ class Model:
                 )
             if positions:
                 raise BadInput("cache_positions is for a model without `caches`; give only one")
-        if not isinstance(weights, Mapping):
+        if isinstance(weights, str | os.PathLike):
             lent_weights, path = {}, _hub.find_checkpoint("weights", weights, revision)
+        elif not isinstance(weights, Mapping):
+            raise _arguments.wrong_type("weights", weights, "tensors by name, a path or a hub id")
         elif revision is not None:
             raise BadInput("revision is for hub ids, and the weights are tensors")
         else:
@@ -111,6 +114,9 @@ class Model:
         stream: int | None = None,
     ) -> None:
         """The graph level: one launch, with the tensors of `module.inputs` and `module.outputs`."""
+        for name, tensors in (("inputs", inputs), ("outputs", outputs)):
+            if not isinstance(tensors, Mapping):
+                raise _arguments.wrong_type(name, tensors, "tensors by name")
         # A result given as an input would escape the check that it may be written.
         for spec in self._module.outputs:
             if spec.name in inputs:

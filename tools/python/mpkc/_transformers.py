@@ -109,7 +109,8 @@ def _decode(
     prompts = _prompts(padded, attention_mask)
     samplings = _samplings(config, logits_processor, len(prompts))
     steps = max(stopping_criteria.max_length - padded.shape[1], 1)
-    bound = live.bind(model, [len(prompt) + steps for prompt in prompts])
+    # The last token takes no position.
+    bound = live.bind(model, [len(prompt) + steps - 1 for prompt in prompts])
     module = bound.module
 
     stops, pad = [], None

@@ -58,7 +58,7 @@ const char *nameOfDtype(int32_t dtype) {
 
 int32_t dtypeNamed(const std::string &name) {
   const Dtype *found = std::ranges::find(kDtypes, name, &Dtype::name);
-  if (found == std::end(kDtypes))
+  if (found == std::end(kDtypes) || found->code == Code::Int)
     refuse("the type", "'" + name + "' is not supported; expected bfloat16, float16 or float32");
   return found->dtype;
 }

@@ -1,11 +1,7 @@
 # What `pip install .` builds with. pip cannot install these, so all that is missing is named at
 # once, before CMake stops at the first with less to say.
-get_property(in_try_compile GLOBAL PROPERTY IN_TRY_COMPILE)
-set(CMAKE_C_COMPILER clang-22)
-set(CMAKE_CXX_COMPILER clang++-22)
-if(in_try_compile)
-  return()
-endif()
+set(CMAKE_C_COMPILER clang-22 CACHE STRING "")
+set(CMAKE_CXX_COMPILER clang++-22 CACHE STRING "")
 
 set(missing "")
 
