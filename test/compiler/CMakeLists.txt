@@ -1,3 +1,4 @@
+add_subdirectory(api)
 add_subdirectory(json)
 add_subdirectory(kernel)
 add_subdirectory(schedule)

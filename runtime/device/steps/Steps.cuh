@@ -43,7 +43,8 @@ MPK_DEVICE bool drawTokens(const StepContext &context) {
   for (U32 output = worker.rank; output < worker.step.outputCount; output += samplers)
     Sampler(context, output).run();
 
-  // The first thread made this worker's only stores.
+  // The next step's plan overwrites what every thread has read.
+  context.meet();
   U64 counter = MPK_CONTROL(launch, samplers);
   bool failed = false;
   if (isFirst && worker.rank != 0) {

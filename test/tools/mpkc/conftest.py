@@ -47,8 +47,9 @@ def no_gpu(build_dir):
 
 
 @pytest.fixture(scope="session")
-def mpkc(build_dir, no_gpu):
-    return Mpkc(build_dir / "bin/mpkc", os.environ | no_gpu)
+def mpkc(build_dir, no_gpu, tmp_path_factory):
+    cache = {"MPKC_CACHE_DIR": str(tmp_path_factory.mktemp("cache")), "MPKC_CACHE_SIZE": ""}
+    return Mpkc(build_dir / "bin/mpkc", os.environ | no_gpu | cache)
 
 
 @pytest.fixture(scope="session")

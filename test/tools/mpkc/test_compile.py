@@ -11,7 +11,7 @@ OPTIONS = ["--workers", 7, "--precise"]
 def test_every_route_gives_the_same_artifact(mpkc, llama, artifact, tmp_path, form):
     mpkc("compile", llama, *OPTIONS, "--emit", form, "-o", tmp_path / "emitted")
     options = [] if form == "task-ir" else OPTIONS
-    mpkc("compile", "emitted", *options, "-o", "again.mpk", cwd=tmp_path)
+    mpkc("compile", "emitted", *options, "-o", "again.mpk", cwd=tmp_path, MPKC_CACHE_SIZE="0")
     assert (tmp_path / "again.mpk").read_bytes() == artifact.read_bytes()
 
 

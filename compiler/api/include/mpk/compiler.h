@@ -38,8 +38,8 @@ typedef struct mpk_compile_options {
   int32_t weight_dtype;
   /* Float32 accuracy in activations and the KV cache. */
   int32_t precise;
-  /* Borrowed matrices may have any strides and alignment, transposed too, and load more slowly.
-   * Otherwise their rows must be dense, and start on multiples of 16 bytes. */
+  /* Borrowed weights may have any alignment, and matrices any strides, transposed too. They load
+   * more slowly. Otherwise rows must be dense, and start on multiples of 16 bytes. */
   int32_t strided_weights;
   /* A step ends with hidden states, and the output head is left out. */
   int32_t hidden_states;

@@ -1,0 +1,9 @@
+mpk_library(MpkApiRig SOURCES ApiRig.cpp LINKS MpkCompilerApi MpkSelfTest MpkTestSupport)
+target_compile_options(MpkApiRig PRIVATE -O0)
+
+mpk_test(EngineTest HAS_FULL SOURCES EngineTest.cpp SamplingTest.cpp LINKS MpkApiRig)
+mpk_test(JitTest SOURCES JitTest.cpp LINKS MpkApiRig)
+mpk_test(StepTest SOURCES BadCallTest.cpp CudaPathTest.cpp StepTest.cpp WeightsTest.cpp
+         LINKS MpkApiRig)
+add_dependencies(StepTest MpkFakeCuda)
+target_compile_definitions(StepTest PRIVATE MPK_FAKE_CUDA="$<TARGET_FILE:MpkFakeCuda>")

@@ -1,0 +1,48 @@
+"""libmpk.so itself, and the C examples."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[3]
+
+
+def test_it_exports_what_its_headers_declare_and_nothing_else(build_dir):
+    listing = subprocess.check_output(
+        ["nm", "--dynamic", "--defined-only", build_dir / "lib/libmpk.so"], text=True
+    )
+    headers = "".join(path.read_text() for path in ROOT.glob("*/api/include/mpk/*.h"))
+    declared = set(re.findall(r"^MPK_API .*?(mpk_\w+)\(", headers, re.MULTILINE))
+    assert "mpk_compile" in declared
+    assert {line.split()[-1] for line in listing.splitlines()} == declared
+
+
+def test_it_needs_neither_cuda_nor_llvm_to_load(build_dir):
+    needed = subprocess.check_output(["ldd", build_dir / "lib/libmpk.so"], text=True)
+    assert "libc.so" in needed
+    assert not re.search("libcuda|libnvrtc|LLVM|MLIR", needed)
+
+
+@pytest.mark.parametrize("device", ["virtual", "cuda"])
+@pytest.mark.parametrize("example", ["step_engine", "streaming_client"])
+def test_the_examples_generate_as_transformers_does(
+    example, device, build_dir, mpkc, artifact, llama, expected
+):
+    longer = f"{expected['ids']},{expected['tokens'][0]},{expected['tokens'][1]}"
+    result = subprocess.run(
+        [build_dir / "examples" / example, artifact, llama, device, longer, "7", expected["ids"]],
+        env=mpkc.environment | {"MPK_FAKE_GPUS": "arch=90"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    streams = {}
+    for line in result.stdout.splitlines():
+        request, token = map(int, line.split(":"))
+        streams.setdefault(request, []).append(token)
+    assert streams[0] == expected["tokens"][2:10]
+    assert len(streams[1]) == 8
+    assert streams[2] == expected["tokens"][:8]
+    assert result.stderr == ""
