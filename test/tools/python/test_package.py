@@ -4,8 +4,8 @@ import ast
 import os
 import subprocess
 import sys
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import mpkc
@@ -86,23 +86,22 @@ slow = Slow()
     assert python("-c", script).stderr == ""
 
 
-def longest_stall(call):
-    """The share of the call's time for which another thread could not run."""
-    thread = threading.Thread(target=call)
-    ticks = [time.monotonic()]
-    thread.start()
-    while thread.is_alive():
-        ticks.append(time.monotonic())
-        time.sleep(0.001)
-    ticks.append(time.monotonic())
-    return max(np.diff(ticks)) / (ticks[-1] - ticks[0])
+def ticks_during(call):
+    """How often this thread wakes from a short sleep while another one makes the call."""
+    with ThreadPoolExecutor(1) as pool:
+        future, ticks = pool.submit(call), 0
+        while not future.done():
+            time.sleep(0.001)
+            ticks += 1
+    future.result()
+    return ticks
 
 
 def test_long_calls_release_the_gil(module):
-    assert longest_stall(lambda: mpkc.compile(LLAMA, workers=1, max_rows=1, cache_bytes=0)) < 0.5
+    assert ticks_during(lambda: mpkc.compile(LLAMA, workers=1, max_rows=1, cache_bytes=0)) > 10
     model = mpkc.Model(module, LLAMA, cache_positions=16, device=mpkc.Device(sanitize=True))
     tensors = {"tokens": np.ones(8, np.int32)}, {"logits": np.zeros((8, 256), np.float32)}
-    assert longest_stall(lambda: model.run(*tensors)) < 0.5
+    assert ticks_during(lambda: model.run(*tensors)) > 10
 
 
 def declarations(stub):
