@@ -17,14 +17,18 @@ public:
   MPK_DEVICE AttentionBody(const TaskContext &context, const QueryBlock &block)
       : context(context), block(block) {}
 
-  MPK_DEVICE bool run(bool mustWait) const {
+  /// With `isStaged`, the block before had one tile, which is still in shared memory.
+  MPK_DEVICE bool run(bool mustWait, bool isStaged) const {
     if (!mustWait)
       ptx::syncBlock();
     // Earlier steps wrote these positions, so they are requested before the wait.
-    auto pages = inputs().findPages(0);
-    inputs().requestCached(CachePart::Keys, 0, pages);
-    inputs().requestCached(CachePart::Values, 0, pages);
-    inputs().prefetchConstants();
+    typename AttentionInputs<Shape>::Pages pages = {};
+    if (!isStaged) {
+      pages = inputs().findPages(0);
+      inputs().requestCached(CachePart::Keys, 0, pages);
+      inputs().requestCached(CachePart::Values, 0, pages);
+      inputs().prefetchConstants();
+    }
     if (mustWait && !context.awaitInputs())
       return false;
     inputs().prepareQueries();
@@ -274,7 +278,9 @@ struct AttentionTask {
                          end - first,
                          endPosition,
                          smaller(cachedEnd, endPosition)};
-        if (!AttentionBody<Shape>(context, block).run(mustWait))
+        bool isStaged =
+            cachedEnd != segment.firstPosition && Shape::tilePosition(split, 1) >= cachedEnd;
+        if (!AttentionBody<Shape>(context, block).run(mustWait, isStaged))
           return false;
         mustWait = false;
         cachedEnd = endPosition;
