@@ -51,25 +51,42 @@ def measure(*command: object) -> Cost:
     return Cost(statistics.median(c.seconds for c in costs), max(c.mebibytes for c in costs))
 
 
+def model_workload(mpkc: Path, config: Path, options: str) -> None:
+    command = [str(mpkc), "bench", str(config), *options.split()]
+    cost = measure_once([*command, "--device", "virtual", "--json"])
+    found = json.loads(cost.output)
+    times = [key for key in found if key.endswith("_us") and found[key] is not None]
+    print(
+        f"{config.stem} {options}: {', '.join(f'{key} {found[key]:.0f}' for key in times)} "
+        f"(modelled), in {cost.seconds:.0f} s and {cost.mebibytes:.0f} MiB (measured)",
+        flush=True,
+    )
+
+
 def model_steps(mpkc: Path) -> None:
     for model, options in WORKLOADS:
-        command = [str(mpkc), "bench", str(ROOT / f"models/shapes/{model}.json"), *options.split()]
-        cost = measure_once([*command, "--device", "virtual", "--json"])
-        found = json.loads(cost.output)
-        times = [key for key in found if key.endswith("_us") and found[key] is not None]
-        print(
-            f"{model} {options}: {', '.join(f'{key} {found[key]:.0f}' for key in times)} "
-            f"(modelled), in {cost.seconds:.0f} s and {cost.mebibytes:.0f} MiB (measured)",
-            flush=True,
-        )
+        model_workload(mpkc, ROOT / f"models/shapes/{model}.json", options)
+
+
+def model_prompt(mpkc: Path) -> None:
+    config = json.loads((ROOT / "models/shapes/llama-3.2-1b.json").read_text())
+    with tempfile.TemporaryDirectory() as folder:
+        cut = Path(folder) / "llama-3.2-1b-two-layers.json"
+        cut.write_text(json.dumps(config | {"num_hidden_layers": 2}))
+        model_workload(mpkc, cut, "--target h100 --context 2048 --prefill")
 
 
 def measure_host(mpkc: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         artifact = Path(folder) / "model.mpk"
         to_artifact = ["--target", "h100", "-o", str(artifact)]
-        cost = measure(mpkc, "compile", ROOT / "models/shapes/qwen3-8b.json", *to_artifact)
-        print(f"Compile Qwen3-8B: {cost.seconds:.1f} s, {cost.mebibytes:.0f} MiB (measured)")
+        os.environ["MPKC_CACHE_DIR"] = folder
+        largest = [mpkc, "compile", ROOT / "models/shapes/qwen3-8b.json", *to_artifact]
+        for how, cache_size in (("without the cache", "0"), ("from the cache", "1G")):
+            # The median leaves out the run that fills the cache.
+            os.environ["MPKC_CACHE_SIZE"] = cache_size
+            cost = measure(*largest)
+            print(f"Qwen3-8B {how}: {cost.seconds:.2f} s, {cost.mebibytes:.0f} MiB (measured)")
 
         subprocess.run([mpkc, "compile", MODEL, *to_artifact], check=True)
         run = [mpkc, "run", artifact, "--weights", MODEL, "--device", "virtual", "--ignore-eos"]
@@ -90,9 +107,9 @@ def measure_host(mpkc: Path) -> None:
 
 
 def main() -> None:
-    parts = {"host": measure_host, "steps": model_steps}
+    parts = {"host": measure_host, "steps": model_steps, "prompt": model_prompt}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=parts, help="what mpkc costs, or modelled decode steps")
+    parser.add_argument("part", choices=parts, help="what mpkc costs, or modelled times")
     parser.add_argument("--mpkc", type=Path, default=ROOT / "build/bin/mpkc")
     arguments = parser.parse_args()
     parts[arguments.part](arguments.mpkc)

@@ -1,7 +1,5 @@
 #include "runtime/host/Benchmark.h"
 
-#include "runtime/host/Engine.h"
-
 #include <algorithm>
 #include <cmath>
 
@@ -77,6 +75,8 @@ int64_t scheduledBytes(const Program &program, Workload workload) {
 
 Benchmark::Loop::Loop(Workload workload, const CompileOptions &options, bool isModelled) {
   workload.check(options);
+  if (options.hiddenStates)
+    throw BadInput("the model was compiled for hidden states, so it has no decode step to time");
   // A generation needs room for its last token too.
   int64_t room = std::max<int64_t>(options.maxContext - 2, 0);
   timedSteps = std::min(room, isModelled ? 1 : kLoopSteps);
@@ -110,17 +110,29 @@ std::vector<float> Benchmark::prefill(int64_t rows) {
       instance.score(someTokens(instance.program(), rows), workload.context - rows, rows));
 }
 
-double Benchmark::timeLoop(int64_t steps) {
-  Engine engine(instance, {.maxBatch = workload.batch,
+double Benchmark::timeRequests(const Request &request, int64_t count) {
+  Engine engine(instance, {.maxBatch = count,
                            .watchdogSlice = std::chrono::nanoseconds::max(),
                            .stopwatch = &stopwatch});
-  for (int64_t sequence = 0; sequence < workload.batch; ++sequence)
-    engine.submit({.prompt = someTokens(instance.program(), loop.start + 1),
-                   .maxTokens = steps,
-                   .cachedTokens = loop.start});
+  for (int64_t sequence = 0; sequence < count; ++sequence)
+    engine.submit(request);
   if (std::ranges::count(engine.drain(), EventKind::LogitsNotFinite, &RequestEvent::kind) != 0)
-    throw Failure("{}", describeNotFinite(loop.start));
+    throw Failure("{}", describeNotFinite(std::ssize(request.prompt) - 1));
   return stopwatch.microseconds();
+}
+
+double Benchmark::timeLoop(int64_t steps) {
+  return timeRequests({.prompt = someTokens(instance.program(), loop.start + 1),
+                       .maxTokens = steps,
+                       .cachedTokens = loop.start},
+                      workload.batch);
+}
+
+double Benchmark::timePrompt() {
+  return typical([&] {
+    return timeRequests(
+        {.prompt = someTokens(instance.program(), workload.context), .maxTokens = 1}, 1);
+  });
 }
 
 double Benchmark::timeQueued(const std::function<void()> &launch) {

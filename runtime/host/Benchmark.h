@@ -2,7 +2,7 @@
 #define MPK_RUNTIME_HOST_BENCHMARK_H
 
 #include "runtime/host/Baseline.h"
-#include "runtime/host/Stopwatch.h"
+#include "runtime/host/Engine.h"
 
 #include <functional>
 
@@ -49,6 +49,8 @@ public:
   /// Those of a prompt's last `rows` tokens, which end at the same position. It changes the cache.
   std::vector<float> prefill(int64_t rows);
   Times time();
+  /// From the launch to the first token of a prompt that fills the context. It changes the cache.
+  double timePrompt();
 
   struct BaselineTime {
     double microseconds;
@@ -71,6 +73,7 @@ private:
   };
 
   void writeStep();
+  double timeRequests(const Request &request, int64_t count);
   double timeLoop(int64_t steps);
   /// The time of one of several that are queued together, so that the host's delay is left out.
   double timeQueued(const std::function<void()> &launch);

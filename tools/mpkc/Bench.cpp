@@ -78,6 +78,8 @@ Json measure(const BenchSetup &setup, const Device &device, const Artifact &arti
     facts["baseline_step_us"] = baseline.microseconds;
     facts["baseline_kernels"] = baseline.kernels;
   }
+  if (arguments.addsPrefill)
+    facts["prefill_us"] = benchmark.timePrompt();
   facts.update(counts);
   facts["dependency_points"] = points.inStep;
   if (points.perLayer)
@@ -101,7 +103,7 @@ std::string forPeople(const Json &facts) {
                                number("context"), word("weights"), word("gpu")));
   line("kernel", fmt::format("{} workers, {} loads", number("workers"), word("loads")));
   if (word("step_from") == "launch") {
-    line("step", time("step_us") + " in a launch of its own; the token loop serves one sequence");
+    line("step", time("step_us") + " in a launch of its own; the context has no room for a loop");
   } else {
     line("step", time("step_us") + " inside the token loop");
     line("launch", time("launch_us") + " for a launch of one step");
@@ -109,6 +111,9 @@ std::string forPeople(const Json &facts) {
   if (facts.contains("baseline_step_us"))
     line("baseline", fmt::format("{} as {} kernels in a graph", time("baseline_step_us"),
                                  number("baseline_kernels")));
+  if (facts.contains("prefill_us"))
+    line("prefill",
+         fmt::format("{} for a prompt of {} tokens", time("prefill_us"), number("context")));
   line("floor",
        size("floor_bytes") +
            (facts.at("floor_us").is_null()
@@ -165,6 +170,8 @@ int bench(const Arguments &arguments) {
   BenchSetup setup(arguments);
   if (arguments.trace)
     setup.model.files().checkOutput(*arguments.trace);
+  if (arguments.addsPrefill && setup.workload.context == setup.model.program().options.maxContext)
+    throw BadInput("--prefill needs room for a new token; lower --context");
   const Artifact &artifact = setup.model.artifact();
   std::optional<Artifact> tracing;
   if (arguments.trace)

@@ -39,6 +39,7 @@ struct Arguments {
   std::optional<int64_t> batch;
   std::optional<int64_t> context;
   bool addsBaseline = false;
+  bool addsPrefill = false;
   std::optional<int64_t> budget;
 
   std::vector<std::string> files;

@@ -18,6 +18,7 @@ nlohmann::ordered_json describe(const Artifact &artifact) {
   nlohmann::ordered_json facts = statisticsOf(program, &artifact.kernel);
   facts["arch"] = fmt::format("sm_{}", options.target.arch);
   facts["precise"] = options.precise;
+  facts["max_batch"] = options.maxBatch;
   facts["max_rows"] = options.maxRows;
   facts["max_context"] = options.maxContext;
   facts["page_size"] = options.pageSize;
@@ -25,6 +26,9 @@ nlohmann::ordered_json describe(const Artifact &artifact) {
   facts["outputs"] = {
       {{"name", "logits"}, {"dtype", "f32"}, {"shape", {"rows", program.resultWidth()}}},
       {{"name", "token"}, {"dtype", "i32"}, {"shape", {"rows"}}}};
+  if (options.hiddenStates)
+    facts["outputs"] = {
+        {{"name", "hidden_states"}, {"dtype", "f32"}, {"shape", {"rows", program.resultWidth()}}}};
   facts["operators"] = program.operators.size();
   facts["kinds"] = std::set(artifact.kernel.kinds.begin(), artifact.kernel.kinds.end()).size();
   facts["weight_bytes"] = program.bytesOfKind(BufferKind::Weight);
@@ -52,7 +56,10 @@ std::string forPeople(const nlohmann::ordered_json &facts, const Program &progra
       {"loads", facts.at("loads")},
       {"input", fmt::format("tokens i32 [rows]; up to {} rows a step, in a context of {}",
                             options.maxRows, options.maxContext)},
-      {"outputs", fmt::format("logits f32 [rows, {}]; token i32 [rows]", program.resultWidth())},
+      {"outputs",
+       options.hiddenStates
+           ? fmt::format("hidden_states f32 [rows, {}]", program.resultWidth())
+           : fmt::format("logits f32 [rows, {}]; token i32 [rows]", program.resultWidth())},
       {"schedule",
        fmt::format("{} tasks of {} operators and {} kinds, {} events; proved safe", count("tasks"),
                    count("operators"), count("kinds"), count("events"))},

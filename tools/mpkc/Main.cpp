@@ -114,6 +114,7 @@ void addWorkloadOptions(CLI::App &command, Arguments &arguments) {
 void addBenchOptions(CLI::App &command, Arguments &arguments) {
   command.add_flag("--baseline", arguments.addsBaseline,
                    "Also time the same tasks as one kernel for each operator, in a CUDA graph");
+  command.add_flag("--prefill", arguments.addsPrefill, "Also time a prompt of --context tokens");
   addTraceOption(command, arguments);
   addWorkloadOptions(command, arguments);
 }

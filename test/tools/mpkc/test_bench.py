@@ -29,7 +29,13 @@ def test_the_floor_has_the_weights_and_each_sequence_s_cache(mpkc, artifact, lla
     line = mpkc.json("bench", artifact, "--weights", llama, "--context", 33, "--batch", 3)
     assert line["floor_bytes"] == facts["floor_bytes"] + 3 * 33 * facts["kv_bytes_per_position"]
     assert line["floor_us"] == pytest.approx(line["floor_bytes"] / 3190e3)
-    assert (line["weights"], line["step_from"]) == ("given", "launch")
+    assert (line["weights"], line["step_from"]) == ("given", "token loop")
+
+
+def test_a_prompt_takes_a_step_for_each_chunk_and_not_for_each_token(mpkc, artifact):
+    line = mpkc.json("bench", artifact, "--context", 70, "--prefill")
+    assert 2 * line["step_us"] < line["prefill_us"] < 35 * line["step_us"]
+    assert "lower --context" in mpkc.refusal("bench", artifact, "--context", 1024, "--prefill")
 
 
 @pytest.mark.parametrize("context", [1, 1024])
