@@ -6,6 +6,7 @@ mpk_test(CheckpointTest HAS_FULL SOURCES CheckpointTest.cpp LINKS MpkKernelRig)
 mpk_test(GraphKernelTest HAS_FULL SOURCES GraphKernelTest.cpp
          LINKS MpkEvaluator MpkKernelRig)
 mpk_test(InstanceTest HAS_FULL SOURCES InstanceTest.cpp LINKS MpkKernelRig)
-mpk_test(MutantTest HAS_FULL SOURCES MutantTest.cpp PtxMutants.cpp LINKS MpkEvaluator MpkKernelRig)
+mpk_test(MutantTest HAS_FULL SOURCES MutantTest.cpp PtxMutants.cpp StepMutantTest.cpp
+         LINKS MpkApiRig MpkEvaluator MpkKernelRig)
 mpk_test(RealShapeTest HAS_FULL SOURCES RealShapeTest.cpp LINKS MpkKernelRig)
 mpk_test(TunedKernelTest HAS_FULL SOURCES TunedKernelTest.cpp LINKS MpkKernelRig)

@@ -65,7 +65,6 @@ std::string reportOf(const Artifact &artifact, uint64_t seed = 0) {
   try {
     Instance instance(device, artifact, rig().weights,
                       {.positions = kCached + kRows, .waitLimit = std::chrono::milliseconds(1)});
-    // The kernel plans the second chunk, with more than one warp.
     generate(instance, {.prompt = std::vector(67, 1), .maxTokens = 2}, {.prefillChunk = 34});
     for (const char *cache : {"attention.0.key_cache", "attention.0.value_cache"})
       instance.fillCache(cache, std::string(kCached * 256 * 2, '\0'));
@@ -88,7 +87,6 @@ Caught expectationFor(const std::string &site) {
       {"Attention.cuh weigh: drop bar.warp.sync", Caught::All},
       {"Worker.cuh signal: drop bar.warp.sync", Caught::All},
       {"TaskContext.cuh awaitInputs: drop bar.red", Caught::Some},
-      {"TokenLoop.cuh isStopToken: drop bar.red", Caught::None},
       {"Worker.cuh run: drop cp.async wait", Caught::None},
       {"Worker.cuh start: weaken load", Caught::None}};
   if (exceptions.contains(site))
@@ -119,9 +117,16 @@ TEST(Mutants, TheKernelItselfIsClean) {
 /// Those that must survive take longest, and show nothing of the checker.
 void testMutants(bool thoseThatSurvive) {
   std::map<std::string, std::vector<bool>> caught;
-  for (const test::Mutant &mutant : test::findMutants(rig().artifact.kernel.ptx))
-    if ((expectationFor(mutant.site) == Caught::None) == thoseThatSurvive)
-      caught[mutant.site].push_back(!reportOf(mutant).empty());
+  for (const test::Mutant &mutant : test::findMutants(rig().artifact.kernel.ptx)) {
+    Caught expected = expectationFor(mutant.site);
+    // StepMutantTest.cpp has the code that only an engine or a batch runs.
+    if (mutant.isBetweenSteps || mutant.site.starts_with("AttentionShares.cuh") ||
+        (expected == Caught::None) != thoseThatSurvive)
+      continue;
+    std::vector<bool> &copies = caught[mutant.site];
+    if (expected != Caught::Some || std::ranges::count(copies, true) == 0)
+      copies.push_back(!reportOf(mutant).empty());
+  }
   EXPECT_GT(caught.size(), 10U);
   for (const auto &[site, copies] : caught) {
     if (expectationFor(site) == Caught::Some)

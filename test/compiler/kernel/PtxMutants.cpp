@@ -5,6 +5,7 @@
 #include "runtime/vgpu/ptx/Syntax.h"
 #include "test/support/TestSupport.h"
 
+#include <algorithm>
 #include <regex>
 #include <sstream>
 
@@ -32,7 +33,7 @@ constexpr Change kChanges[] = {
     {"cp.async.wait", "drop cp.async wait", "cp.async[^;]*;", ""},
     {"cp.async.wait_group", "weaken cp.async wait", "group 1", "group 2"},
     {"fence", "drop fence", "fence[^;]*;", ""},
-    {"fence.acq_rel", "narrow fence", "gpu", "cta"},
+    {"fence.acq_rel.gpu", "narrow fence", "gpu", "cta"},
     {"ld.acquire", "relax acquire", "acquire", "relaxed"},
     {"ld.acquire", "narrow acquire", "gpu", "cta"},
     {"ld.acquire", "skip wait", "(ld.acquire[^ ]* (%r[0-9]+)[^;]*;)", "$1 add.u32 $2, $2, 1000;"},
@@ -42,6 +43,7 @@ constexpr Change kChanges[] = {
     {"ld.relaxed.gpu", "weaken load", ".relaxed.gpu", ""},
     {"ld.relaxed.sys", "narrow load", "sys", "gpu"},
     {"st.relaxed.sys", "narrow store", "sys", "gpu"},
+    {"st.release.sys", "narrow store", "sys", "gpu"},
     {"atom", "narrow atomic", "gpu", "cta"},
 };
 
@@ -58,7 +60,7 @@ std::string nameOf(std::string_view file, int line) {
   std::filesystem::path path = sourcePath(file.substr(std::size("/mpkc")));
   std::vector<std::string> lines = linesOf(readFile(path));
   std::smatch wrapper;
-  std::regex_search(lines[line], wrapper, std::regex("ptx::\\w+"));
+  std::regex_search(lines[line], wrapper, std::regex(R"(ptx::\w+|\bmeet\()"));
   static const std::regex kDefinition("MPK_DEVICE [^(]*?(\\w+)\\(");
   int ordinal = 0;
   for (std::smatch function; line > 0; --line) {
@@ -94,8 +96,15 @@ std::vector<Mutant> findMutants(const std::string &ptx) {
         continue;
       // The statement itself is in the wrapper.
       SourceLine call = statement.inlinedAt.at(0);
+      auto isBetweenSteps = [&](SourceLine line) {
+        return module.files.at(line.file).find("/steps/") != std::string::npos;
+      };
       if (!names.contains(call))
         names[call] = nameOf(module.files.at(call.file), call.line);
+      if (names[call].starts_with("StepContext.cuh meet")) {
+        call = statement.inlinedAt.at(1);
+        names[call] = nameOf(module.files.at(call.file), call.line);
+      }
       // Tasks and the step's end share one poll, and each needs it.
       std::string caller;
       if (statement.opcode.starts_with("ld.acquire"))
@@ -103,7 +112,8 @@ std::vector<Mutant> findMutants(const std::string &ptx) {
                               .filename()
                               .string();
       mutants.push_back({fmt::format("{}{}: {}", names[call], caller, change.name), statement.line,
-                         change.before, change.after});
+                         change.before, change.after,
+                         std::ranges::any_of(statement.inlinedAt, isBetweenSteps)});
     }
   }
   return mutants;

@@ -15,6 +15,9 @@ struct Mutant {
   std::string before;
   std::string after;
 
+  /// Whether it was inlined into the code of runtime/device/steps.
+  bool isBetweenSteps = false;
+
   std::string applyTo(std::string ptx) const;
 };
 

@@ -106,7 +106,7 @@ def test_ctrl_c_ends_a_run_cleanly(mpkc, run, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([], "needs --prompt TEXT or --ids"),
+        ([], "needs --prompt TEXT, --ids"),
         (["--ids", "1,,2"], "item 2"),
         (["--ids", "-1"], "item 1"),
         (["--ids", 256], "token id 256 is outside"),
@@ -117,7 +117,7 @@ def test_ctrl_c_ends_a_run_cleanly(mpkc, run, tmp_path):
         (["--ids", 1, "--logits", "-"], "--logits needs a file"),
         (["--ids", 1, "--sanitize", "--device", "cuda"], "runs on the virtual GPU"),
         (["--ids", 1, "--interleaving", 2], "is for --sanitize"),
-        (["--ids", 1, "--temperature", 1], "'--temperature' was not expected"),
+        (["--ids", 1, "--beams", 1], "'--beams' was not expected"),
         (["--prompt", "hello"], "needs a tokenizer"),
     ],
 )
