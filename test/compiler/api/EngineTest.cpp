@@ -229,8 +229,7 @@ TEST(Engine, RefusesWrongCallsAndGoesOn) {
 }
 
 TEST(Engine, TakesCallsFromSeveralThreadsBesideAnotherEngine) {
-  std::mt19937_64 random(kVocabulary);
-  Ask ask = randomAsk(random);
+  Ask ask{{4, 5, 6}, 4, {}, {1, 0.9F, 20, 7}};
   mpkc::Engine shared(modelWith(40, false));
   mpkc::Engine other(modelWith(40, false));
   Answer expected = alone(other, ask);

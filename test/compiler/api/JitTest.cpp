@@ -116,7 +116,7 @@ TEST_F(Jit, TheCapDropsWhatWasUsedLongestAgoAndNoOtherFiles) {
     return fs::path();
   };
   fs::path first = compileFor(1);
-  fs::path second = compileFor(2);
+  compileFor(2);
   for (const char *name : {"notes.kernel", ".mpk-0badf00d"}) {
     writeFile(cache / name, "left behind");
     fs::last_write_time(cache / name, fs::last_write_time(first) - std::chrono::hours(1));

@@ -40,8 +40,8 @@ public:
   Cache(const Layout &layout, int64_t pages) : pageSize(layout.pageSize) {
     std::map<char, int64_t> extents = {{'V', 2}, {'P', pages}, {'T', pageSize}, {'H', kHeads}};
     int64_t span = kHeadSize;
-    for (auto axis = layout.axes.rbegin(); axis != layout.axes.rend(); ++axis)
-      strides[*axis] = std::exchange(span, span * extents[*axis]);
+    for (char axis : std::string(layout.axes.rbegin(), layout.axes.rend()))
+      strides[axis] = std::exchange(span, span * extents[axis]);
     layerSize = span;
     values.assign(kLayers * layerSize, kNan);
     for (int64_t index = 0; index < 2 * kLayers; ++index)
