@@ -125,8 +125,8 @@ int64_t Borrowing::addCaches(std::span<const mpk_tensor> caches) {
     cache.expectDistinct();
     if (!cache.isAligned())
       cache.refuse("needs an address and strides that are multiples of 16 bytes");
-    if (std::ranges::any_of(earlier, [&](const Tensor &other) { return cache.hasData(other); }))
-      cache.refuse("has the address of an earlier cache");
+    if (std::ranges::any_of(earlier, [&](const Tensor &other) { return cache.mayOverlap(other); }))
+      cache.refuse("overlaps an earlier cache");
     add(index, cache, {cache.stride(1), cache.stride(2)});
     earlier.push_back(cache);
   }

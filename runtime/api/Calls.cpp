@@ -2,13 +2,18 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdio>
+#include <unistd.h>
 
 namespace mpk::api {
 namespace {
 
 /// No struct will grow to this, so a greater size was never set.
 constexpr size_t kLargestStruct = 4096;
+
+std::atomic<int64_t> openDevices;
+std::atomic<pid_t> opener;
 
 /// Without a destructor, so that threads may outlive the library.
 thread_local std::array<char, 8192> lastError;
@@ -34,6 +39,15 @@ mpk_status keep(const char *message, mpk_status status) {
 }
 
 } // namespace
+
+DeviceCount::DeviceCount() {
+  opener = getpid();
+  ++openDevices;
+}
+
+DeviceCount::~DeviceCount() { --openDevices; }
+
+bool DeviceCount::isInherited() { return openDevices != 0 && opener != getpid(); }
 
 mpk_status report() noexcept {
   try {

@@ -13,9 +13,29 @@ namespace mpk::api {
 /// Keeps the message of the exception that is being handled, for mpk_last_error.
 mpk_status report() noexcept;
 
+/// Counts the devices that are open. Neither CUDA nor the virtual GPU's threads survive a fork, so
+/// a child that has inherited one can do nothing.
+struct DeviceCount {
+  DeviceCount();
+  ~DeviceCount();
+  DeviceCount(const DeviceCount &) = delete;
+  DeviceCount &operator=(const DeviceCount &) = delete;
+
+  static bool isInherited();
+};
+
+template <typename Handle>
+void destroy(Handle *handle) {
+  if (!DeviceCount::isInherited())
+    delete handle;
+}
+
 template <typename Body>
 mpk_status guarded(Body body) noexcept {
   try {
+    if (DeviceCount::isInherited())
+      throw Failure("this process was forked while a device was open, and cannot use mpkc; spawn "
+                    "it instead, or fork earlier");
     body();
     return MPK_OK;
   } catch (...) {

@@ -70,7 +70,7 @@ mpk_status mpk_device_open(const mpk_device_options *options, mpk_device **devic
   });
 }
 
-void mpk_device_destroy(mpk_device *device) { delete device; }
+void mpk_device_destroy(mpk_device *device) { destroy(device); }
 
 mpk_status mpk_device_allocate(mpk_device *device, size_t bytes, void **data) {
   return guarded([&] {

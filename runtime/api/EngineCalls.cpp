@@ -61,12 +61,13 @@ mpk_status mpk_engine_create(mpk_model *model, const mpk_engine_options *options
     required(engine, "engine");
     mpk_engine_options given = optionsOf(options, "mpk_engine_options");
     *engine = new mpk_engine{
-        lease(bound), Engine(bound->instance,
-                             {.maxBatch = given.max_batch, .prefillChunk = given.prefill_chunk})};
+        lease(bound),
+        Engine(bound->instance, {.maxBatch = given.max_batch, .prefillChunk = given.prefill_chunk},
+               &bound->engineMemory)};
   });
 }
 
-void mpk_engine_destroy(mpk_engine *engine) { delete engine; }
+void mpk_engine_destroy(mpk_engine *engine) { destroy(engine); }
 
 mpk_status mpk_engine_submit(mpk_engine *engine, const mpk_request *request, int64_t *id) {
   return guarded([&] {

@@ -4,7 +4,7 @@
 #ifndef MPK_RUNTIME_API_HANDLES_H
 #define MPK_RUNTIME_API_HANDLES_H
 
-#include "mpk/runtime.h"
+#include "runtime/api/Calls.h"
 #include "runtime/host/Engine.h"
 
 namespace mpk::api {
@@ -13,6 +13,7 @@ struct OpenDevice {
   explicit OpenDevice(const Gpu &gpu, CUcontext context = nullptr)
       : context(context), copier(gpu, context) {}
 
+  DeviceCount counted;
   /// The caller's, or null.
   CUcontext context;
   /// Its stream serves the caller's copies alone.
@@ -56,6 +57,7 @@ struct BoundModel {
   bool ownsCache;
   Instance instance;
   DeviceMemory fixedLists;
+  std::unique_ptr<EngineMemory> engineMemory;
   std::atomic<bool> hasEngine = false;
 };
 

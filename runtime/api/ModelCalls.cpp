@@ -89,7 +89,7 @@ mpk_status mpk_model_create(mpk_device *device, const mpk_module *module,
   });
 }
 
-void mpk_model_destroy(mpk_model *model) { delete model; }
+void mpk_model_destroy(mpk_model *model) { destroy(model); }
 
 } // extern "C"
 

@@ -94,7 +94,7 @@ void Tensor::expectDenseRows() const {
     refuse(fmt::format("has a last stride of {}; expected 1", strides.back() / elementBytes()));
 }
 
-void Tensor::expectDistinct() const {
+bool Tensor::isDistinct() const {
   std::vector<std::pair<int64_t, int64_t>> axes;
   for (size_t axis = 0; axis < shape.size(); ++axis)
     if (shape[axis] > 1)
@@ -103,9 +103,26 @@ void Tensor::expectDistinct() const {
   int64_t span = elementBytes();
   for (auto [step, count] : axes) {
     if (step < span)
-      refuse("has strides by which its elements overlap, and it is written");
+      return false;
     span += (count - 1) * step;
   }
+  return true;
+}
+
+void Tensor::expectDistinct() const {
+  if (!isDistinct())
+    refuse("has strides by which its elements overlap, and it is written");
+}
+
+bool Tensor::mayOverlap(const Tensor &other) const {
+  auto distance = static_cast<int64_t>(reinterpret_cast<uintptr_t>(other.data) -
+                                       reinterpret_cast<uintptr_t>(data));
+  if (distance >= bytes() || distance <= -other.bytes())
+    return false;
+  Tensor both = *this;
+  both.shape.push_back(2);
+  both.strides.push_back(std::abs(distance));
+  return strides != other.strides || !both.isDistinct();
 }
 
 bool Tensor::isAligned() const {

@@ -23,7 +23,8 @@ public:
   int64_t elementBytes() const;
   /// From its first byte to past its last.
   int64_t bytes() const;
-  bool hasData(const Tensor &other) const { return data == other.data; }
+  /// For one of the same shape. Tensors that are interleaved must have equal strides to be apart.
+  bool mayOverlap(const Tensor &other) const;
 
   void expect(ElementType wanted, const std::vector<int64_t> &wantedShape) const;
   /// A dense list of int32 or int64, with `least` to `most` entries.
@@ -42,6 +43,7 @@ public:
 
 private:
   std::string describe() const;
+  bool isDistinct() const;
 
   std::string name;
   std::byte *data;

@@ -45,6 +45,7 @@ namespace mpk {
   X(streamSynchronize, cuStreamSynchronize)                                                        \
   X(streamBeginCapture, cuStreamBeginCapture_v2)                                                   \
   X(streamEndCapture, cuStreamEndCapture)                                                          \
+  X(exchangeCaptureMode, cuThreadExchangeStreamCaptureMode)                                        \
   X(eventCreate, cuEventCreate)                                                                    \
   X(eventDestroy, cuEventDestroy_v2)                                                               \
   X(eventRecord, cuEventRecord)                                                                    \

@@ -57,7 +57,11 @@ public:
     const Driver &driver = *described.driver;
     if (CUresult result = driver.ctxPushCurrent(context); result != CUDA_SUCCESS)
       return result;
+    // Otherwise a graph that another thread is capturing would forbid waits and allocations here.
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    driver.exchangeCaptureMode(&mode);
     CUresult result = (driver.*function)(arguments...);
+    driver.exchangeCaptureMode(&mode);
     CUcontext popped = nullptr;
     CUresult restored = driver.ctxPopCurrent(&popped);
     return result != CUDA_SUCCESS ? result : restored;

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <thread>
-#include <utility>
 
 namespace mpk {
 namespace {
@@ -26,7 +25,22 @@ int64_t mailedPositions(const Instance &instance, int64_t seats) {
                       std::ssize(instance.pages()) * instance.program().options.pageSize);
 }
 
+EngineMemory &withSeats(std::unique_ptr<EngineMemory> &memory, const Instance &instance,
+                        int64_t seats) {
+  if (!memory || memory->seats < seats)
+    memory = std::make_unique<EngineMemory>(instance, seats);
+  return *memory;
+}
+
 } // namespace
+
+EngineMemory::EngineMemory(const Instance &instance, int64_t seats)
+    : seats(seats), mailroom(instance.device(), mailedPositions(instance, seats)),
+      state(instance.device(), sizeof(device::SchedulerState)),
+      pool(instance.device(), std::ssize(instance.pages()) * int64_t(sizeof(uint32_t))),
+      blockTable(instance.device(), seats * pagesPerSeat(instance) * int64_t(sizeof(uint32_t))),
+      samplings(DeviceMemory::holding(instance.device(),
+                                      std::vector<device::Sampling>(device::kMaxRows))) {}
 
 EngineOptions EngineOptions::resolved(const CompileOptions &compiled) const {
   if (compiled.hiddenStates)
@@ -41,37 +55,32 @@ EngineOptions EngineOptions::resolved(const CompileOptions &compiled) const {
           stopwatch};
 }
 
-Engine::Engine(Instance &instance, const EngineOptions &given)
+Engine::Engine(Instance &instance, const EngineOptions &given, std::unique_ptr<EngineMemory> *kept)
     : instance(instance), options(given.resolved(instance.program().options)),
       earlierLaunches(instance.launches()),
-      mailroom(instance.device(), mailedPositions(instance, options.maxBatch)),
-      state(instance.device(), sizeof(device::SchedulerState)),
-      pool(instance.device(), std::ssize(instance.pages()) * int64_t(sizeof(uint32_t))),
-      blockTable(instance.device(),
-                 options.maxBatch * pagesPerSeat(instance) * int64_t(sizeof(uint32_t))),
-      samplings(DeviceMemory::holding(instance.device(),
-                                      std::vector<device::Sampling>(device::kMaxRows))) {
+      memory(withSeats(kept ? *kept : own, instance, options.maxBatch)) {
   startAfresh();
 }
 
-Engine::~Engine() {
+Engine::~Engine() { stop(); }
+
+void Engine::stop() {
   mailroom.cancelAll();
   instance.device().attempt(&Driver::streamSynchronize, instance.device().stream());
+  isLaunched = false;
+  mailroom.clear();
+  backlog.clear();
 }
 
 void Engine::startAfresh() {
   const std::vector<uint32_t> &pages = instance.pages();
-  isLaunched = false;
-  mailroom.reset(std::ssize(pages), events);
-  for (const auto &[id, request] : std::exchange(backlog, {}))
-    events.push_back({id, EventKind::EngineFailed});
-
+  mailroom.reset(std::ssize(pages));
   // The first requests get the pages of the instance's own sequences.
   std::vector<uint32_t> stack(pages.rbegin(), pages.rend());
-  pool.write(0, stack.data(), std::ssize(stack) * int64_t(sizeof(uint32_t)));
+  memory.pool.write(0, stack.data(), std::ssize(stack) * int64_t(sizeof(uint32_t)));
   device::SchedulerState fresh{};
   fresh.freePages = pages.size();
-  state.write(0, &fresh, sizeof fresh);
+  memory.state.write(0, &fresh, sizeof fresh);
 }
 
 int64_t Engine::submit(Request request) {
@@ -104,11 +113,11 @@ void Engine::cancel(int64_t id) {
 void Engine::launch() {
   device::LaunchParams parameters = instance.launchParams();
   parameters.source = device::StepSource::Engine;
-  parameters.blockTable = blockTable.address();
-  parameters.results.samplings = samplings.address();
+  parameters.blockTable = memory.blockTable.address();
+  parameters.results.samplings = memory.samplings.address();
   parameters.serving = {.queue = mailroom.address(),
-                        .state = state.address(),
-                        .pool = pool.address(),
+                        .state = memory.state.address(),
+                        .pool = memory.pool.address(),
                         .sliceNanoseconds = instance.device().gpu().hasWatchdog
                                                 ? options.watchdogSlice.count()
                                                 : UINT64_MAX,
@@ -137,6 +146,11 @@ void Engine::advance() {
     if (!isLaunched && !mailroom.isEmpty())
       launch();
   } catch (const Failure &failure) {
+    for (int64_t id : mailroom.requests())
+      events.push_back({id, EventKind::EngineFailed});
+    for (const auto &[id, request] : backlog)
+      events.push_back({id, EventKind::EngineFailed});
+    stop();
     try {
       startAfresh();
       instance.reset();

@@ -9,6 +9,19 @@
 
 namespace mpk {
 
+/// What an engine allocates. Allocating and freeing may wait for every kernel in the context, so
+/// one engine can leave this to the next.
+struct EngineMemory {
+  EngineMemory(const Instance &instance, int64_t seats);
+
+  int64_t seats;
+  Mailroom mailroom;
+  DeviceMemory state;
+  DeviceMemory pool;
+  DeviceMemory blockTable;
+  DeviceMemory samplings;
+};
+
 struct EngineOptions {
   /// Requests that run at once, and a prompt's rows in a step. Zero is the most rows in a step.
   int64_t maxBatch = 0;
@@ -34,7 +47,9 @@ public:
     int64_t launches;
   };
 
-  Engine(Instance &instance, const EngineOptions &given);
+  /// It uses what `kept` has from the instance's earlier engines, or leaves its own there.
+  Engine(Instance &instance, const EngineOptions &given,
+         std::unique_ptr<EngineMemory> *kept = nullptr);
   /// Cancels what is left, and waits for the kernel to leave.
   ~Engine();
   Engine(const Engine &) = delete;
@@ -51,6 +66,8 @@ public:
   Info info() const;
 
 private:
+  /// Drops all requests, and waits for the kernel to leave.
+  void stop();
   void startAfresh();
   void postBacklog();
   void advance();
@@ -59,11 +76,9 @@ private:
   Instance &instance;
   EngineOptions options;
   int64_t earlierLaunches;
-  Mailroom mailroom;
-  DeviceMemory state;
-  DeviceMemory pool;
-  DeviceMemory blockTable;
-  DeviceMemory samplings;
+  std::unique_ptr<EngineMemory> own;
+  EngineMemory &memory;
+  Mailroom &mailroom = memory.mailroom;
 
   mutable std::mutex mutex;
   /// Requests for which the mailroom has no room yet.

@@ -90,7 +90,7 @@ void Mailroom::collect(std::deque<RequestEvent> &events) {
     // The ending is read first, so that no token before it is missed.
     uint32_t ending = words[place + kEnding].load(std::memory_order_acquire);
     for (; letter.nextToken < place + letter.size; ++letter.nextToken) {
-      uint32_t word = words[letter.nextToken].load(std::memory_order_relaxed);
+      uint32_t word = words[letter.nextToken].load(std::memory_order_acquire);
       if (word == 0)
         break;
       events.push_back({letter.id, EventKind::Token, static_cast<int32_t>(word - 1)});
@@ -101,10 +101,15 @@ void Mailroom::collect(std::deque<RequestEvent> &events) {
   }
 }
 
-void Mailroom::reset(int64_t freePages, std::deque<RequestEvent> &events) {
+std::vector<int64_t> Mailroom::requests() const {
+  std::vector<int64_t> ids;
+  ids.reserve(letters.size());
   for (const auto &[place, letter] : letters)
-    events.push_back({letter.id, EventKind::EngineFailed});
-  letters.clear();
+    ids.push_back(letter.id);
+  return ids;
+}
+
+void Mailroom::reset(int64_t freePages) {
   submitted = 0;
   words[kSubmitted] = 0;
   words[kFreePages] = freePages;

@@ -24,8 +24,12 @@ public:
   void cancelAll();
   /// Appends what has come since the last call.
   void collect(std::deque<RequestEvent> &events);
-  /// While no kernel runs. Requests that are left end as failed.
-  void reset(int64_t freePages, std::deque<RequestEvent> &events);
+  /// Those whose ending has not been collected.
+  std::vector<int64_t> requests() const;
+
+  // While no kernel runs.
+  void clear() { letters.clear(); }
+  void reset(int64_t freePages);
 
 private:
   struct Letter {

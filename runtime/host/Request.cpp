@@ -15,13 +15,17 @@ void Request::check(const Program &program) const {
   if (maxTokens < 1)
     throw BadInput("--max-tokens is {}; expected at least 1", maxTokens);
   if (maxTokens > context - std::ssize(prompt))
-    throw BadInput("a prompt of {} tokens and {} new ones do not fit the context of {}; lower "
-                   "--max-tokens or shorten the prompt",
+    throw BadInput("a prompt of {} tokens and {} new ones do not fit the context of {}; ask for "
+                   "fewer, or shorten the prompt",
                    prompt.size(), maxTokens, context);
   checkTokenIds(program, prompt);
   if (std::ssize(stopTokens) > kMostStopTokens)
     throw BadInput("there are {} stop tokens; expected at most {}", stopTokens.size(),
                    kMostStopTokens);
+  checkSampling(sampling);
+}
+
+void checkSampling(const device::Sampling &sampling) {
   if (!std::isfinite(sampling.temperature) || sampling.temperature < 0)
     throw BadInput("--temperature is {}; expected a finite number from 0", sampling.temperature);
   if (std::isnan(sampling.topP) || sampling.topP < 0 || sampling.topP > 1)

@@ -28,6 +28,9 @@ struct Request {
   void check(const Program &program) const;
 };
 
+/// Throws BadInput for a value that is out of range.
+void checkSampling(const device::Sampling &sampling);
+
 /// As mpk_event_kind.
 enum class EventKind { Token, Stopped, LengthReached, Cancelled, LogitsNotFinite, EngineFailed };
 

@@ -32,7 +32,7 @@ struct Arguments {
   std::optional<int64_t> maxTokens;
   std::optional<int64_t> prefillChunk;
   std::optional<int64_t> kvMemory;
-  device::Sampling sampling = {};
+  device::Sampling sampling = {.temperature = 0, .topP = 1, .topK = 0, .seed = 0};
   bool ignoresEos = false;
   std::optional<std::string> trace;
 

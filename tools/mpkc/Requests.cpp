@@ -15,6 +15,7 @@ constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 } // namespace
 
 Requests::Requests(const Arguments &arguments) {
+  checkSampling(arguments.sampling);
   Request defaults{.prompt = {},
                    .maxTokens = arguments.maxTokens.value_or(kDefaultMaxTokens),
                    .sampling = arguments.sampling};
@@ -36,6 +37,8 @@ Requests::Requests(const Arguments &arguments) {
   int64_t number = 0;
   for (std::string line; std::getline(file, line);) {
     std::string place = fmt::format("{}:{}", path, ++number);
+    if (number == 1 && (line.starts_with("\xFF\xFE") || line.starts_with("\xFE\xFF")))
+      throw BadInput("{}: it is UTF-16; save it as UTF-8", path);
     if (line.starts_with(kByteOrderMark))
       line.erase(0, kByteOrderMark.size());
     if (line.find_first_not_of(" \t\r") != std::string::npos)
@@ -85,6 +88,8 @@ std::vector<Request> Requests::resolve(const std::optional<Tokenizer> &tokenizer
   for (const Entry &entry : entries) {
     Request &request = requests.emplace_back(entry.request);
     request.stopTokens = stopTokens;
+    // To the API, zero is the default. Here it keeps the likeliest token alone.
+    request.sampling.topP = std::max(request.sampling.topP, std::numeric_limits<float>::min());
     try {
       if (entry.text)
         request.prompt = tokenizer.value().encode(*entry.text);

@@ -57,9 +57,14 @@ constexpr U32 kNoOutput = ~0U;
 /// In device memory. No step is under way when the kernel leaves, so this is all that it needs to
 /// go on in another launch.
 struct alignas(16) SchedulerState {
-  /// Requests taken from the queue so far.
+  /// Requests seen in the queue so far, and taken from it.
+  U32 announced;
   U32 taken;
   U32 freePages;
+  /// What the next request needs, if that was too much, and its place. It is not read again until
+  /// there is room.
+  U32 awaitedPages;
+  U32 waiterPlace;
   Seat seats[kMaxRows];
 };
 

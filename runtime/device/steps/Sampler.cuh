@@ -102,8 +102,9 @@ private:
   }
 
   MPK_DEVICE float massOf(Candidate token) const {
-    // The bound keeps the best token's zero from meeting infinity.
-    float scale = kLog2E * ptx::reciprocal(ptx::max(sampling.temperature, 1e-30F));
+    // The bounds keep zero from meeting infinity, in the best token and in a masked one.
+    float scale =
+        ptx::max(kLog2E * ptx::reciprocal(ptx::max(sampling.temperature, 1e-30F)), 1e-30F);
     return ptx::exp2((ptx::asFloat(token.logitBits()) - ptx::asFloat(best.logitBits())) * scale);
   }
 

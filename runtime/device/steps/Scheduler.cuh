@@ -18,7 +18,8 @@ public:
 
   MPK_DEVICE void run() const {
     auto *quads = reinterpret_cast<Words<4> *>(&state);
-    bool copies = context.thread < 1 + serving.seats * (sizeof(Seat) / 16);
+    bool copies =
+        16 * context.thread < sizeof(SchedulerState) - (kMaxRows - serving.seats) * sizeof(Seat);
     if (copies)
       quads[context.thread] = ptx::loadQuad(serving.state + 16 * context.thread);
     context.meet();
@@ -45,8 +46,8 @@ private:
   struct Scratch {
     SchedulerState state;
     Request incoming;
-    U64 incomingAddress;
-    U32 submitted;
+    U32 incomingPlace;
+    bool hasWaiterLeft;
     bool isSliceOver;
   };
 
@@ -67,6 +68,7 @@ private:
   MPK_DEVICE U64 tableEntry(U32 seat, U32 index) const {
     return launch.blockTable + (U64(seat) * serving.pagesPerSeat + index) * sizeof(U32);
   }
+  MPK_DEVICE U64 addressOf(U32 place) const { return serving.queue + U64(place) * sizeof(U32); }
   MPK_DEVICE U64 poolEntry(U32 index) const { return serving.pool + U64(index) * sizeof(U32); }
 
   /// All of a decode step's reads of host memory are here, and share one trip across the bus.
@@ -100,7 +102,8 @@ private:
       request.ending = Ending::LogitsNotFinite;
     } else if (hasOutput) {
       seat.token = choice.word[0];
-      ptx::storeRelaxedSystem(wordOf(seat, request.stopCount + seat.position), seat.token + 1);
+      if (request.keptLogits == 0)
+        ptx::storeRelaxedSystem(wordOf(seat, request.stopCount + seat.position), seat.token + 1);
       if (stops || seat.position + 1 == request.promptLength + request.maxTokens)
         request.ending = stops ? Ending::Stopped : Ending::Length;
     }
@@ -108,10 +111,15 @@ private:
   }
 
   MPK_DEVICE void readQueue() const {
-    scratch.submitted =
+    U32 submitted =
         ptx::loadRelaxedSystem(MPK_MEMBER_ADDRESS(serving.queue, RequestQueue, submitted));
-    if (scratch.submitted != state.taken)
+    bool isWaiting = state.awaitedPages != 0;
+    scratch.hasWaiterLeft =
+        isWaiting && ptx::loadRelaxedSystem(MPK_MEMBER_ADDRESS(addressOf(state.waiterPlace),
+                                                               Request, isCancelled)) != 0;
+    if (submitted != state.announced)
       ptx::fenceAcquireReleaseSystem();
+    state.announced = submitted;
     // Every launch runs at least one step.
     scratch.isSliceOver = context.worker.step.rowCount != 0 &&
                           ptx::nanoseconds() - context.worker.startTime > serving.sliceNanoseconds;
@@ -140,9 +148,16 @@ private:
       setFreePages(freePages);
     context.meet();
     Seat &seat = state.seats[ownIndex()];
-    if (helper() == 0 && isTaken(ownIndex()) && seat.request.ending != Ending::None) {
-      end(seat.address, seat.request.ending);
-      seat.address = 0;
+    if (helper() == 0 && isTaken(ownIndex())) {
+      const Request &request = seat.request;
+      // The host may read a token's logits as soon as it has the token.
+      if (seat.output != kNoOutput && request.keptLogits != 0 &&
+          request.ending != Ending::LogitsNotFinite)
+        ptx::storeReleaseSystem(wordOf(seat, request.stopCount + seat.position), seat.token + 1);
+      if (request.ending != Ending::None) {
+        end(seat.address, request.ending);
+        seat.address = 0;
+      }
     }
     context.meet();
   }
@@ -168,8 +183,10 @@ private:
 
   /// In order of arrival, so that a long request is not passed over for ever.
   MPK_DEVICE void admit() const {
+    if (state.awaitedPages > state.freePages && !scratch.hasWaiterLeft)
+      return;
 #pragma unroll 1
-    for (U32 index = 0; state.taken != scratch.submitted;) {
+    for (U32 index = 0; state.taken != state.announced;) {
 #pragma unroll 1
       while (isTaken(index))
         ++index;
@@ -179,6 +196,10 @@ private:
       const Request &request = scratch.incoming;
       U32 pages = request.isCancelled != 0 ? 0 : pagesOf(request);
       U32 freePages = state.freePages;
+      if (context.thread == 0) {
+        state.awaitedPages = pages > freePages ? pages : 0;
+        state.waiterPlace = scratch.incomingPlace;
+      }
       if (pages > freePages)
         return;
 #pragma unroll 1
@@ -187,10 +208,11 @@ private:
       context.meet();
       if (context.thread == 0) {
         if (pages == 0)
-          end(scratch.incomingAddress, Ending::Cancelled);
+          end(addressOf(scratch.incomingPlace), Ending::Cancelled);
         else
-          state.seats[index] = {
-              request, scratch.incomingAddress, state.taken, request.cachedTokens, kNoOutput, 0};
+          state.seats[index] = {request,     addressOf(scratch.incomingPlace),
+                                state.taken, request.cachedTokens,
+                                kNoOutput,   0};
         setFreePages(freePages - pages);
         ++state.taken;
       }
@@ -200,13 +222,12 @@ private:
 
   MPK_DEVICE void readIncoming() const {
     if (context.thread < sizeof(Request) / sizeof(U32)) {
-      U64 place =
-          MPK_MEMBER_ADDRESS(serving.queue, RequestQueue, places[state.taken % kQueueLength]);
-      U64 address = serving.queue + U64(ptx::loadRelaxedSystem(place)) * sizeof(U32);
+      U32 place = ptx::loadRelaxedSystem(
+          MPK_MEMBER_ADDRESS(serving.queue, RequestQueue, places[state.taken % kQueueLength]));
       reinterpret_cast<U32 *>(&scratch.incoming)[context.thread] =
-          ptx::loadRelaxedSystem(address + context.thread * sizeof(U32));
+          ptx::loadRelaxedSystem(addressOf(place + context.thread));
       if (context.thread == 0)
-        scratch.incomingAddress = address;
+        scratch.incomingPlace = place;
     }
     context.meet();
   }

@@ -50,6 +50,12 @@ void getElapsedTime(float *milliseconds, CUevent start, CUevent end) {
 
 void beginCapture(CUstream stream, CUstreamCaptureMode) { currentContext()->beginCapture(stream); }
 
+/// No mode forbids anything here.
+void exchangeCaptureMode(CUstreamCaptureMode *mode) {
+  thread_local CUstreamCaptureMode own = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  std::swap(own, *nonNull(mode));
+}
+
 void endCapture(CUstream stream, CUgraph *graph) {
   std::shared_ptr<Context> context = currentContext();
   nonNull(graph);
@@ -86,6 +92,7 @@ void addEventCalls(Driver &driver) {
   driver.eventSynchronize = kEntry<synchronizeEvent>;
   driver.eventElapsedTime = kEntry<getElapsedTime>;
   driver.streamBeginCapture = kEntry<beginCapture>;
+  driver.exchangeCaptureMode = kEntry<exchangeCaptureMode>;
   driver.streamEndCapture = kEntry<endCapture>;
   driver.graphInstantiate = kEntry<instantiate>;
   driver.graphLaunch = kEntry<launchGraph>;

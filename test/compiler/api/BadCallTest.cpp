@@ -148,7 +148,8 @@ TEST_F(BadCall, WrongCachesAreRefused) {
       {[&] { caches[2].shape[0] = 3; }, "expected bf16 [4, 16, 2, 32]"},
       {[&] { caches[0].shape[1] = 8; }, "expected bf16 [any, 16, 2, 32]"},
       {[&] { caches[0].data = &memory[1]; }, "multiples of 16 bytes"},
-      {[&] { caches[3].data = caches[0].data; }, "address of an earlier cache"},
+      {[&] { caches[3].data = caches[0].data; }, "'caches[3]' overlaps"},
+      {[&] { caches[1].data = &memory[1024]; }, "'caches[1]' overlaps"},
       {[&] { std::ranges::copy(std::array{512, 64, 32, 1}, caches[0].strides); }, "overlap"},
       {[&] { std::ranges::copy(std::array{1024, 32, 512, 1}, caches[0].strides); },
        "different strides"}};

@@ -123,6 +123,24 @@ TEST_F(CudaPath, AStepWorksUnderAnotherContextAndLeavesThatCurrent) {
   EXPECT_EQ(current, 1);
 }
 
+TEST_F(CudaPath, AnErrorWhileTheKernelRunsEndsItsRequestsAndNoLaterOnes) {
+  Driver failing = driver;
+  Gpu gpu = Gpu::allCuda().at(1);
+  gpu.driver = &failing;
+  mpkc::Engine engine(bind(mpkc::Device(new mpk_device{std::make_shared<api::OpenDevice>(gpu)})));
+  mpk_request request{
+      0, checkpoint.prompt.data(), checkpoint.prompt.size(), 1000, nullptr, 0, {}, nullptr};
+  engine.submit(request);
+  engine.poll();
+  failing.streamQuery = [](CUstream) { return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED; };
+  EXPECT_THROW(engine.poll(), mpkc::Error);
+  failing.streamQuery = driver.streamQuery;
+  EXPECT_EQ(engine.poll().back().kind, MPK_ENGINE_FAILED);
+
+  engine.submit(request);
+  EXPECT_EQ(engine.poll().at(0).token, checkpoint.tokens[0]);
+}
+
 TEST_F(CudaPath, WrongDevicesAreRefused) {
   auto refusalOf = [](const mpk_device_options &options) {
     return badInput([&] { mpkc::Device device(options); });

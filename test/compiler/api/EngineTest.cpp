@@ -208,6 +208,45 @@ TEST(Engine, AnEmptyPoolMakesRequestsWaitAndOneThatCanNeverFitIsRefused) {
   EXPECT_TRUE(std::ranges::is_sorted(events, {}, &mpk_event::request));
 }
 
+TEST(Engine, ARequestThatWaitsForPagesCanBeCancelledAndLetsOthersBy) {
+  mpkc::Engine engine(modelWith(255, true));
+  int64_t endless = Ask{{1}, 1000}.submitTo(engine);
+  int64_t large = Ask{{1}, 100}.submitTo(engine);
+  int64_t small = Ask{{1}, 1}.submitTo(engine);
+  Answers answers;
+  while (answers[endless].tokens.size() < 3)
+    take(engine.poll(), answers);
+  EXPECT_EQ(answers.size(), 1U);
+  engine.cancel(large);
+  while (answers[small].ending == MPK_TOKEN)
+    take(engine.poll(), answers);
+  EXPECT_EQ(answers[large], (Answer{{}, MPK_CANCELLED}));
+  EXPECT_EQ(answers[endless].ending, MPK_TOKEN);
+}
+
+TEST(Engine, AnIdleOneIsReplacedWithoutWaitingForABusyOne) {
+  mpkc::Model model = modelWith(4, true);
+  std::optional<mpkc::Engine> idle(model);
+  mpkc::Engine busy(modelWith(300, true));
+  Ask{{1}, 1000}.submitTo(busy);
+  busy.poll();
+  idle.reset();
+  idle.emplace(model);
+  EXPECT_LT(busy.info().free_pages, 300);
+}
+
+TEST(Engine, AForkedChildIsRefusedAndLeavesCleanly) {
+  std::optional<mpkc::Engine> engine(modelWith(4, false));
+  auto child = [&] {
+    size_t count = 0;
+    mpk_status status = mpk_engine_poll(engine->get(), nullptr, 0, &count, 0);
+    std::cerr << mpk_last_error();
+    engine.reset();
+    std::_Exit(status);
+  };
+  EXPECT_EXIT(child(), testing::ExitedWithCode(MPK_FAILED), "forked");
+}
+
 TEST(Engine, RefusesWrongCallsAndGoesOn) {
   mpkc::Model model = modelWith(300, false);
   EXPECT_THAT(badInput([&] { mpkc::Engine wide(model, {0, 65, 0}); }),

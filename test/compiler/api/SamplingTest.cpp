@@ -53,6 +53,8 @@ public:
     return batch.chosen;
   }
 
+  const mpkc::Model &bound() const { return model; }
+
 private:
   static mpkc::Model bind(const std::vector<float> &row, bool isChecked) {
     mpk_tensor table = tensorOf(row, {kVocabulary, kVocabulary}, "table");
@@ -160,6 +162,27 @@ const mpk_sampling kSamplings[] = {
 
 INSTANTIATE_TEST_SUITE_P(Some, Distribution, testing::ValuesIn(kSamplings));
 INSTANTIATE_TEST_SUITE_P(Full, FullDistribution, testing::ValuesIn(kSamplings));
+
+TEST(Sampler, NeverDrawsAMaskedToken) {
+  std::vector<float> logits(kVocabulary, -INFINITY);
+  logits[3] = logits[900] = 1;
+  EXPECT_THAT(Source(logits, false).draw(std::vector<mpk_sampling>(16, {3e38F, 0, 0, 1}), 0),
+              testing::AllOf(testing::Each(testing::AnyOf(3, 900)), testing::Contains(900)));
+}
+
+TEST(KeptLogits, AreThereWhenTheirTokenComes) {
+  constexpr int64_t kTokens = 20;
+  std::vector<float> logits = someLogits(7);
+  Source source(logits, /*isChecked=*/true);
+  mpkc::Engine engine(source.bound());
+  std::vector<float> kept(kTokens * kVocabulary);
+  mpk_tensor tensor = tensorOf(kept, {kTokens, kVocabulary});
+  int32_t prompt = 0;
+  engine.submit({0, &prompt, 1, kTokens, nullptr, 0, {}, &tensor});
+  for (int64_t row = 0; row < kTokens;)
+    if (!engine.poll(0, 1).empty())
+      ASSERT_EQ(kept[++row * kVocabulary - 1], logits.back());
+}
 
 TEST(Sampler, TheNarrowestChoicesAreGreedyAndARowDependsOnNoOther) {
   std::vector<float> logits = someLogits(6);

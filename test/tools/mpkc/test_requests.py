@@ -30,6 +30,7 @@ def test_each_request_gets_what_it_gets_alone_in_one_launch(run, expected, tmp_p
     sampling = ["--temperature", 2, "--top-k", 50, "--top-p", 0.9, "--seed"]
     assert run("--ids", "1,2", *sampling, 2**64 - 1) == lines[1:2]
     assert run("--ids", "1,2", *sampling, 7) != lines[1:2]
+    assert run("--ids", "1,2", "--temperature", 2, "--top-p", 0) == run("--ids", "1,2")
     assert run("--requests", path) == lines
     assert run("--requests", path, "--max-batch", 64, "--kv-memory", "32KiB") == lines
 
@@ -89,5 +90,7 @@ def test_a_file_without_requests_is_refused_and_none_is_overwritten(mpkc, llama,
     path = write_requests(tmp_path / "requests.jsonl", [])
     assert "no requests" in mpkc.refusal("run", llama, "--requests", path)
     assert "cannot read" in mpkc.refusal("run", llama, "--requests", tmp_path)
+    path.write_text('{"ids": [1]}', encoding="utf-16")
+    assert "UTF-16" in mpkc.refusal("run", llama, "--requests", path)
     write_requests(path, [{"ids": [1]}])
     assert "destroy" in mpkc.refusal("run", llama, "--requests", path, "--logits", path)

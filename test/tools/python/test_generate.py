@@ -137,7 +137,7 @@ def test_the_cache_grows_with_the_batch(monkeypatch):
         assert len(set(output[:, -1].tolist())) == 1
     assert pages == [1, 3, 3, 8]
     with pytest.raises(mpkc.BadInput, match="need 17 positions, and the context is 16"):
-        new_tokens(model, 7)
+        new_tokens(model, 6)
 
 
 def test_deleting_generate_returns_to_pytorch(live):

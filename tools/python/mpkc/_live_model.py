@@ -76,9 +76,9 @@ class LiveModel:
             module = self._compile(config, weights, device)
             _require_own_layers(model)
 
-        if max(lengths, default=0) > module.max_context:
+        if (longest := max(lengths, default=0) + 1) > module.max_context:
             raise BadInput(
-                f"a prompt and its new tokens need {max(lengths)} positions, and the context is "
+                f"a prompt and its new tokens need {longest} positions, and the context is "
                 f"{module.max_context}; lower max_new_tokens or shorten the prompt"
             )
         sizes = [_round_up(length, module.page_size) for length in lengths]

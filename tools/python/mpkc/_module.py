@@ -124,5 +124,8 @@ def check(
     device: Device | str | None = None,
     **options: Unpack[CompileOptions],
 ) -> None:
-    """Raises BadInput, with the reason, if `compile` would not support this. It is quick."""
+    """Raises BadInput, with the reason, if `compile` would not support this.
+
+    It is quick, and does not compile the source of custom functions.
+    """
     _prepare(model, revision, device, options).check()

@@ -34,7 +34,13 @@ struct Handle {
   Handle() = default;
   Handle(const Handle &) = delete;
   Handle &operator=(const Handle &) = delete;
-  ~Handle() { Destroy(handle); }
+  ~Handle() {
+    // Freeing may wait for kernels.
+    std::optional<WithoutGil> unlocked;
+    if (PyGILState_Check())
+      unlocked.emplace();
+    Destroy(handle);
+  }
   Type *handle = nullptr;
 };
 

@@ -6,6 +6,7 @@
  * - What a call is given is copied or done with when it returns, except borrowed tensors' data.
  * - Handles may be destroyed in any order, and null is ignored. Different handles may be used from
  *   different threads at once. So may one device, module or engine, but not one model.
+ * - In a process that was forked while a device was open, calls fail and destroying does nothing.
  */
 
 #ifndef MPK_RUNTIME_H
@@ -146,7 +147,7 @@ typedef struct mpk_model_options {
 /* Proves the module's schedule safe, and does all the allocating that launches will need. */
 MPK_API mpk_status mpk_model_create(mpk_device *device, const mpk_module *module,
                                     const mpk_model_options *options, mpk_model **model);
-/* Its launches must have finished. */
+/* Its launches must have finished. Freeing its memory may wait until running engines are idle. */
 MPK_API void mpk_model_destroy(mpk_model *model);
 
 /* The graph level: one launch on `stream`, a CUstream, with each input and output bound by name.
@@ -244,7 +245,8 @@ typedef struct mpk_request {
   size_t stop_token_count;
   mpk_sampling sampling;
   /* Optional, on the device: dense float32 [max_tokens, vocabulary], whose row i chose token i. It
-   * is borrowed until the request's last event. */
+   * is borrowed until the request's last event, and a row can be read once its token has come. One
+   * SM copies each row, which slows the step for all. */
   const mpk_tensor *logits;
 } mpk_request;
 
