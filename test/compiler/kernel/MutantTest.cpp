@@ -38,16 +38,19 @@ constexpr const char *kGraph = R"({
     {"name": "y", "op": "linear", "input": "a", "weight": "head"}],
   "outputs": {"logits": "y"}})";
 
+void writeWeights(const JsonValue &graph, const test::ScratchFolder &folder) {
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  test::writeRandomWeights(test::modelOf(*readJsonGraph(context, graph, nullptr)), 1,
+                           folder / "model.safetensors");
+}
+
 /// With the ring, a step takes several laps.
 const test::Rig &rig(Loads loads = Loads::Direct, int64_t arch = 90) {
   static const test::ScratchFolder folder;
   static std::map<std::pair<Loads, int64_t>, test::Rig> rigs;
   JsonValue graph = JsonValue::parse(kGraph, "graph");
-  if (rigs.empty()) {
-    mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-    test::writeRandomWeights(test::modelOf(*readJsonGraph(context, graph, nullptr)), 1,
-                             folder / "model.safetensors");
-  }
+  if (rigs.empty())
+    writeWeights(graph, folder);
   CompileOptions options = with(loads, {.target = {"small", arch, 2, 101376, 1 << 30}});
   // Small pieces, so that this small graph has several of each.
   options.tuning.set("steps_ahead", 2);
@@ -79,6 +82,8 @@ std::string reportOf(const Artifact &artifact, uint64_t seed = 0) {
   }
 }
 
+constexpr const char *kBetweenParts = "Argmax.cuh chooseAsBlock #2: drop bar.sync";
+
 enum class Caught { None, Some, All };
 
 /// Which of a site's inlined copies matter. docs/sanitizer.md gives the reasons.
@@ -87,7 +92,9 @@ Caught expectationFor(const std::string &site) {
       {"Attention.cuh weigh: drop bar.warp.sync", Caught::All},
       {"Worker.cuh signal: drop bar.warp.sync", Caught::All},
       {"TaskContext.cuh awaitInputs: drop bar.red", Caught::Some},
+      {"Worker.cuh run: drop bar.red", Caught::None},
       {"Worker.cuh run: drop cp.async wait", Caught::None},
+      {"Worker.cuh start: drop bar.red", Caught::None},
       {"Worker.cuh start: weaken load", Caught::None}};
   if (exceptions.contains(site))
     return exceptions.at(site);
@@ -119,8 +126,7 @@ void testMutants(bool thoseThatSurvive) {
   std::map<std::string, std::vector<bool>> caught;
   for (const test::Mutant &mutant : test::findMutants(rig().artifact.kernel.ptx)) {
     Caught expected = expectationFor(mutant.site);
-    // StepMutantTest.cpp has the code that only an engine or a batch runs.
-    if (mutant.isBetweenSteps || mutant.site.starts_with("AttentionShares.cuh") ||
+    if (mutant.needsBatch() || mutant.site == kBetweenParts ||
         (expected == Caught::None) != thoseThatSurvive)
       continue;
     std::vector<bool> &copies = caught[mutant.site];
@@ -141,6 +147,33 @@ void testMutants(bool thoseThatSurvive) {
 TEST(Mutants, AreCaught) { testMutants(false); }
 TEST(FullMutants, SurviveOnlyWhereTheManualSaysWhy) { testMutants(true); }
 
+TEST(Mutants, AreCaughtWhereATaskTakesSeveralPartsOfTheVocabulary) {
+  JsonValue graph = JsonValue::parse(R"({
+    "format": "mpk.graph", "version": 1, "context_length": 16,
+    "weights": [{"name": "table", "dtype": "bf16", "shape": [4200, 32]}],
+    "nodes": [
+      {"name": "ids", "op": "tokens"},
+      {"name": "x", "op": "embedding", "tokens": "ids", "table": "table"},
+      {"name": "y", "op": "linear", "input": "x", "weight": "table"}],
+    "outputs": {"logits": "y"}})",
+                                     "graph");
+  test::ScratchFolder folder;
+  writeWeights(graph, folder);
+  test::Rig wide(graph, folder.path(), {.workers = 1, .maxRows = 8}, std::nullopt);
+  auto scoreWith = [&](const Artifact &artifact) {
+    Device device(Gpu::makeVirtual(artifact.program.options.target, vgpu::Checking()));
+    Instance(device, artifact, wide.weights, {.positions = 1}).score(std::vector{1}, 0, 1);
+  };
+  EXPECT_NO_THROW(scoreWith(wide.artifact));
+
+  Artifact mutated = wide.artifact;
+  std::vector<test::Mutant> mutants = test::findMutants(mutated.kernel.ptx);
+  auto mutant = std::ranges::find(mutants, kBetweenParts, &test::Mutant::site);
+  ASSERT_NE(mutant, mutants.end());
+  mutated.kernel.ptx = mutant->applyTo(mutated.kernel.ptx);
+  EXPECT_THAT([&] { scoreWith(mutated); }, testing::ThrowsMessage<Failure>(HasSubstr("race")));
+}
+
 /// With `cp.async` and with bulk copies.
 using RingMutants = testing::TestWithParam<int64_t>;
 
@@ -152,7 +185,8 @@ TEST_P(RingMutants, AreCaught) {
 
   std::map<std::string, bool> caught = {{"Ring.cuh awaitFilled: skip mbarrier wait", false},
                                         {"Loader.cuh awaitRoom: skip mbarrier wait", false},
-                                        {"Worker.cuh start: drop bar.red", false}};
+                                        {"Worker.cuh beginStep: drop bar.red", false},
+                                        {"Worker.cuh run: drop bar.red", false}};
   if (GetParam() >= 90)
     caught["Loader.cuh fill: drop fence"] = false;
   for (const test::Mutant &mutant : test::findMutants(artifact.kernel.ptx))
@@ -167,7 +201,8 @@ TEST(Reports, ARaceNamesBothTasksTheBufferAndTheSourceLines) {
   std::vector<test::Mutant> mutants = test::findMutants(rig().artifact.kernel.ptx);
   std::string report =
       reportOf(*std::ranges::find(mutants, "Worker.cuh signal: drop fence", &test::Mutant::site));
-  EXPECT_THAT(report, AllOf(HasSubstr("race: a read of"), HasSubstr("'embedding.output', row 0"),
+  EXPECT_THAT(report, AllOf(HasSubstr("race: a read of"),
+                            testing::ContainsRegex("'embedding.output', row [0-9]+, column 0"),
                             HasSubstr("task 'embedding#0'"), HasSubstr("Embedding.cuh:"),
                             HasSubstr("made by task '"), HasSubstr("LinearInputs.cuh:"),
                             HasSubstr("interleaving 0")));
@@ -191,7 +226,17 @@ std::string reportAfterEditing(const std::string &before, const std::string &aft
   CudaSource source = generateCuda(artifact.program, Operations(artifact.program));
   source.text.replace(source.text.find(before), before.size(), after);
   artifact.kernel = compileKernel(source, artifact.program.options.target.arch);
-  return reportOf(artifact);
+  // Scoring, because the checker knows a slot's position only if the host gave out the pages.
+  Device device(Gpu::makeVirtual(artifact.program.options.target, vgpu::Checking()));
+  try {
+    Instance instance(device, artifact, rig().weights, {.positions = 128});
+    for (const char *cache : {"attention.0.key_cache", "attention.0.value_cache"})
+      instance.fillCache(cache, std::string(size_t(128) * 256 * 2, '\0'));
+    instance.score(std::vector{1}, 127, 1);
+  } catch (const Failure &error) {
+    return error.what();
+  }
+  return "";
 }
 
 TEST(Regions, ATaskMayNotLeaveThem) {

@@ -74,6 +74,10 @@ std::string nameOf(std::string_view file, int line) {
 
 } // namespace
 
+bool Mutant::needsBatch() const {
+  return isBetweenSteps || site.starts_with("AttentionShares.cuh");
+}
+
 std::string Mutant::applyTo(std::string ptx) const {
   size_t begin = 0;
   for (int passed = 1; passed < line; ++passed)

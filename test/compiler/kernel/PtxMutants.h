@@ -18,6 +18,8 @@ struct Mutant {
   /// Whether it was inlined into the code of runtime/device/steps.
   bool isBetweenSteps = false;
 
+  /// Whether only an engine or a caller's step depends on it.
+  bool needsBatch() const;
   std::string applyTo(std::string ptx) const;
 };
 

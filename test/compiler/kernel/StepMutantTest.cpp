@@ -91,8 +91,7 @@ TEST(StepMutants, AreCaught) {
       "allAgree");
   std::map<std::string, bool> caught;
   for (const Mutant &mutant : findMutants(sound().kernel.ptx)) {
-    bool isOwn = mutant.isBetweenSteps || mutant.site.starts_with("AttentionShares.cuh");
-    if (!isOwn || std::regex_search(mutant.site, exempt) || caught[mutant.site])
+    if (!mutant.needsBatch() || std::regex_search(mutant.site, exempt) || caught[mutant.site])
       continue;
     Artifact artifact = sound();
     artifact.kernel.ptx = mutant.applyTo(artifact.kernel.ptx);
@@ -100,7 +99,8 @@ TEST(StepMutants, AreCaught) {
         (reportOf(artifact, 0) + reportOf(artifact, 1)).find("interleaving") != std::string::npos;
   }
   EXPECT_GT(caught.size(), 30U);
-  EXPECT_THAT(caught, testing::Each(testing::Pair(testing::_, true)));
+  for (const auto &[site, isCaught] : caught)
+    EXPECT_TRUE(isCaught) << site;
 }
 
 } // namespace
