@@ -192,6 +192,11 @@ TEST_P(RingDecoder, MatchesTheEvaluator) {
   auto [shape, target] = GetParam();
   shape.options.target = findTarget(target);
   shape.options = with(Loads::Ring, shape.options);
+  // Precise mode stages three pieces of each activation, which leaves an L4 no room for a ring.
+  if (shape.options.precise && shape.options.target.name == "l4") {
+    EXPECT_EQ(loadsOf(shape), Loads::Direct);
+    shape.options.precise = false;
+  }
   EXPECT_EQ(loadsOf(shape), Loads::Ring);
   expectRight(shape);
 }
