@@ -226,10 +226,11 @@ TEST_P(RandomRing, MatchesTheEvaluator) {
   if (random() % 2 == 0)
     std::swap(shape.hidden, shape.intermediate);
   shape.length = static_cast<int>(shape.options.maxRows) + 3;
-  // A small ring may have no room for enough slots, and is then left out.
-  do
+  // A ring with no room for enough slots is left out, and in precise mode some targets have none.
+  do {
+    shape.options.target = builtInTargets()[random() % builtInTargets().size()];
     shape.options.tuning = test::randomTuning(random);
-  while (loadsOf(shape) != Loads::Ring);
+  } while (loadsOf(shape) != Loads::Ring);
   expectRight(shape);
 }
 
