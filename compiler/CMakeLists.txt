@@ -1,5 +1,8 @@
+add_subdirectory(onnx)
+add_subdirectory(decoder)
 add_subdirectory(json)
 add_subdirectory(codegen)
-mpk_mlir_library(MpkCompiler SOURCES BuildId.cpp Compilation.cpp DiskCache.cpp Jit.cpp ModelFiles.cpp
-                 LINKS MpkCodegen MpkJsonGraph MpkModels MpkPasses)
+mpk_mlir_library(MpkCompiler
+  SOURCES BuildId.cpp Compilation.cpp DiskCache.cpp Jit.cpp ModelFiles.cpp OperatorGraph.cpp
+  LINKS MpkCodegen MpkDecoderRecognition MpkJsonGraph MpkModels MpkPasses)
 add_subdirectory(api)

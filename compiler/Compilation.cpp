@@ -1,9 +1,12 @@
 #include "compiler/Compilation.h"
 
+#include "compiler/OperatorGraph.h"
 #include "compiler/codegen/KernelCompiler.h"
 #include "compiler/json/JsonGraph.h"
+#include "compiler/json/JsonNetwork.h"
 #include "models/Models.h"
 #include "passes/Passes.h"
+#include "passes/graph/Formulas.h"
 #include "passes/task/ProgramIr.h"
 #include "runtime/tasks/Proof.h"
 
@@ -29,10 +32,16 @@ struct Compilation::State {
     return ops.empty() ? Op() : *ops.begin();
   }
 
-  graph::ModelOp model() const {
+  mlir::Operation *findGraph() const {
     if (auto op = find<graph::ModelOp>())
       return op;
-    throw BadInput("{}: there is no graph.model, which this needs", origin);
+    return find<graph::NetworkOp>();
+  }
+
+  mlir::Operation *graph() const {
+    if (mlir::Operation *op = findGraph())
+      return op;
+    throw BadInput("{}: there is no graph.model or graph.network, which this needs", origin);
   }
 
   /// Throws the diagnostics of `action` if it fails, once MLIR's frames are off the stack.
@@ -94,13 +103,25 @@ Compilation::Compilation(Compilation &&) noexcept = default;
 Compilation &Compilation::operator=(Compilation &&) noexcept = default;
 Compilation::~Compilation() = default;
 
-Compilation Compilation::fromJson(const JsonValue &json, const WeightStore *weights) {
+Compilation Compilation::fromJson(const JsonValue &json, const WeightStore *weights,
+                                  const ImportOptions &options) {
   Compilation compilation;
   State &state = *compilation.state;
   state.origin = json.place();
   bool isGraph = isJsonGraph(json) || json.find("nodes");
-  state.module = isGraph ? readJsonGraph(state.context, json, weights)
-                         : importCheckpoint(state.context, json, weights);
+  state.module = isJsonNetwork(json)
+                     ? importOperatorGraph(state.context, readJsonNetwork(json, weights), options)
+                 : isGraph ? readJsonGraph(state.context, json, weights)
+                           : importCheckpoint(state.context, json, weights);
+  return compilation;
+}
+
+Compilation Compilation::fromOnnx(std::string_view bytes, const std::filesystem::path &path,
+                                  const ImportOptions &options) {
+  Compilation compilation;
+  State &state = *compilation.state;
+  state.origin = path.string();
+  state.module = importOperatorGraph(state.context, onnx::Source::ofFile(bytes, path), options);
   return compilation;
 }
 
@@ -113,25 +134,41 @@ Compilation Compilation::fromIr(std::string_view text, const std::string &origin
         mlir::parseSourceString<mlir::ModuleOp>(std::string(text), &state.context, origin);
     return mlir::success(bool(state.module));
   });
-  size_t known = bool(state.find<graph::ModelOp>()) + bool(state.find<task::ProgramOp>());
+  size_t known = bool(state.findGraph()) + bool(state.find<task::ProgramOp>());
   if (known == 0 || known != state.module->getBody()->getOperations().size())
-    throw BadInput("{}: expected a module with a graph.model, a task.program, or one of each",
-                   origin);
+    throw BadInput(
+        "{}: expected a module with a graph.model or graph.network, a task.program, or one of each",
+        origin);
   if (state.find<task::ProgramOp>())
     state.readProgram();
   return compilation;
 }
 
-std::string Compilation::graphJson() const { return writeJsonGraph(state->model()); }
+std::string Compilation::graphJson() const {
+  mlir::Operation *op = state->graph();
+  try {
+    auto network = mlir::dyn_cast<graph::NetworkOp>(op);
+    return network ? writeJsonNetwork(graph::readNetwork(network))
+                   : writeJsonGraph(mlir::cast<graph::ModelOp>(op));
+  } catch (const BadInput &error) {
+    throw BadInput("{}: {}", state->origin, error.what());
+  }
+}
 
 std::string Compilation::graphIr() const {
-  graph::ModelOp model = state->model();
-  mlir::OwningOpRef<mlir::ModuleOp> alone = mlir::ModuleOp::create(model.getLoc());
-  alone->push_back(model.clone());
+  mlir::OwningOpRef<mlir::ModuleOp> alone = mlir::ModuleOp::create(state->graph()->getLoc());
+  alone->push_back(state->graph()->clone());
   return print(*alone);
 }
 
-int64_t Compilation::modelContext() const { return state->model().getContextLengthAttr().getInt(); }
+int64_t Compilation::modelContext() const {
+  auto model = mlir::dyn_cast<graph::ModelOp>(state->graph());
+  return model ? model.getContextLengthAttr().getInt() : 1;
+}
+
+bool Compilation::isNetwork() const {
+  return state->program ? state->program->isNetwork : bool(state->find<graph::NetworkOp>());
+}
 
 void Compilation::checkSupport(const CompileOptions &options) const {
   mlir::OwningOpRef<mlir::ModuleOp> copy = state->module->clone();

@@ -1,6 +1,7 @@
 #ifndef MPK_COMPILER_COMPILATION_H
 #define MPK_COMPILER_COMPILATION_H
 
+#include "compiler/Bindings.h"
 #include "runtime/artifact/Artifact.h"
 #include "runtime/formats/WeightStore.h"
 #include "runtime/verify/Verifier.h"
@@ -12,8 +13,12 @@ namespace mpk {
 class Compilation {
 public:
   /// A checkpoint's config or a JSON graph. `weights` may be null.
-  static Compilation fromJson(const JsonValue &json, const WeightStore *weights);
-  /// A module with a graph.model, a task.program, or one of each.
+  static Compilation fromJson(const JsonValue &json, const WeightStore *weights,
+                              const ImportOptions &options = {});
+  /// External data is looked for beside `path`.
+  static Compilation fromOnnx(std::string_view bytes, const std::filesystem::path &path,
+                              const ImportOptions &options);
+  /// A module with a graph, a task.program, or one of each.
   static Compilation fromIr(std::string_view text, const std::string &origin);
 
   Compilation(Compilation &&) noexcept;
@@ -23,11 +28,13 @@ public:
   // These throw BadInput if there is no graph.
   std::string graphJson() const;
   std::string graphIr() const;
+  /// 1 for a network.
   int64_t modelContext() const;
 
   /// Throws BadInput unless the graph can be cut into tasks for these options.
   void checkSupport(const CompileOptions &options) const;
 
+  bool isNetwork() const;
   bool isLowered() const;
   /// With `printsIr`, the module goes to standard error after each pass.
   void lower(const CompileOptions &options, bool printsIr = false);

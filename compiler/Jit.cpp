@@ -17,7 +17,9 @@ Jit::Jit(const ModelPaths &paths, std::string_view bytes, GivenOptions options,
     schedule.emplace(JsonValue::load(*given.schedule));
     given.workers = schedule->tiledFor(given.workers);
   }
-  switch (formOf(paths.definition, bytes)) {
+  FileForm form = formOf(paths.definition, bytes);
+  ImportOptions import{given.form, given.bindings};
+  switch (form) {
   case FileForm::Artifact:
     openArtifact(bytes);
     break;
@@ -25,9 +27,20 @@ Jit::Jit(const ModelPaths &paths, std::string_view bytes, GivenOptions options,
     openIr(bytes);
     break;
   case FileForm::Json:
-    openJson(bytes);
+    import.context = given.maxContext.value_or(import.context);
+    openJson(bytes, import);
+    break;
+  case FileForm::Onnx:
+    import.context = given.maxContext ? *given.maxContext
+                                      : contextBeside(paths.definition).value_or(import.context);
+    compilation = Compilation::fromOnnx(bytes, paths.definition, import);
+    if (int64_t most = compilation->modelContext();
+        !compilation->isNetwork() && given.maxContext > most)
+      throw BadInput("--max-context is {}, and the tables or the window of {} allow {}",
+                     *given.maxContext, origin, most);
     break;
   }
+  refuseOptionsOfOtherForms(form == FileForm::Onnx || (document && document->find("inputs")));
   if (given.weightType && (!document || store || document->find("nodes")))
     throw BadInput("{}: its weights have their own types; only a config alone takes another",
                    origin);
@@ -38,7 +51,25 @@ Jit::Jit(const ModelPaths &paths, std::string_view bytes, GivenOptions options,
   alone.resolved(1);
 }
 
-void Jit::openJson(std::string_view text) {
+void Jit::refuseOptionsOfOtherForms(bool takesBindings) {
+  bool isNetwork = storedProgram ? storedProgram->isNetwork : imported().isNetwork();
+  if (!(takesBindings && isNetwork) &&
+      !(given.bindings.dimensions.empty() && given.bindings.constants.empty()))
+    throw BadInput("{}: {}, so --shape and --constant have nothing to fix", origin,
+                   isNetwork ? "its inputs were fixed as it was compiled"
+                             : "a decoder takes any tokens");
+  if (isNetwork && given.form == ModelForm::Decoder)
+    throw BadInput("{}: it was compiled to run on tensors, so it cannot generate; give each "
+                   "--input, or compile "
+                   "its source without --shape",
+                   origin);
+  if (isNetwork && (given.hiddenStates || given.stridedWeights || given.maxContext ||
+                    given.maxRows || given.maxBatch || given.pageSize))
+    throw BadInput(
+        "{}: it runs on tensors, and has no rows, context, pages or output head to choose", origin);
+}
+
+void Jit::openJson(std::string_view text, const ImportOptions &import) {
   document = JsonValue::parse(text, origin);
   if (auto format = document->find("format"); format && format->raw() == "mpk.schedule")
     throw BadInput("{}: this is a schedule, not a model; give it to --schedule or `mpkc verify`",
@@ -50,7 +81,7 @@ void Jit::openJson(std::string_view text) {
                                                               : "float32";
     document = JsonValue::parse(config.dump(), origin);
   }
-  compilation = Compilation::fromJson(*document, store ? &*store : nullptr);
+  compilation = Compilation::fromJson(*document, store ? &*store : nullptr, import);
 }
 
 void Jit::openArtifact(std::string_view bytes) {

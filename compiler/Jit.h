@@ -23,6 +23,9 @@ struct GivenOptions {
   std::optional<int64_t> pageSize;
   /// In place of a config's, where there are no weights.
   std::optional<ElementType> weightType;
+  /// These two are for an ONNX file or a JSON network. Other models have one form.
+  ModelForm form = ModelForm::Either;
+  Bindings bindings;
   bool precise = false;
   bool stridedWeights = false;
   bool hiddenStates = false;
@@ -40,7 +43,7 @@ public:
     std::function<void(std::string_view)> remark = [](std::string_view) {};
   };
 
-  /// `bytes` are those of the definition, whose path only names it.
+  /// `bytes` are those of the definition, whose path names it and tells what is beside it.
   Jit(const ModelPaths &paths, std::string_view bytes, GivenOptions given,
       Surroundings surroundings);
 
@@ -60,7 +63,8 @@ public:
 private:
   void openArtifact(std::string_view bytes);
   void openIr(std::string_view text);
-  void openJson(std::string_view text);
+  void openJson(std::string_view text, const ImportOptions &import);
+  void refuseOptionsOfOtherForms(bool takesBindings);
   /// `base` with the options that were given.
   CompileOptions overridden(CompileOptions base) const;
   const CompileOptions &options();

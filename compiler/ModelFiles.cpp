@@ -1,8 +1,10 @@
 #include "compiler/ModelFiles.h"
 
 #include "runtime/artifact/Artifact.h"
-#include "runtime/formats/WeightStore.h"
+#include "runtime/formats/Onnx.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/Files.h"
+#include "runtime/support/Json.h"
 
 namespace fs = std::filesystem;
 
@@ -11,6 +13,8 @@ namespace mpk {
 FileForm formOf(const fs::path &path, std::string_view bytes) {
   if (looksLikeArtifact(bytes))
     return FileForm::Artifact;
+  if (onnx::looksLikeOnnx(path, bytes))
+    return FileForm::Onnx;
   size_t first = bytes.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
   std::string_view text = bytes.substr(std::min(first, bytes.size()));
   if (text.starts_with('{') || path.extension() == ".json")
@@ -23,9 +27,35 @@ FileForm formOf(const fs::path &path, std::string_view bytes) {
   return path.extension() == ".mlir" || text.starts_with("//") ? FileForm::Ir : FileForm::Json;
 }
 
+std::vector<fs::path> foldersAround(const fs::path &weights) {
+  if (fs::is_directory(weights))
+    return {weights};
+  fs::path folder = weights.has_parent_path() ? weights.parent_path() : ".";
+  if (folder.filename() == "onnx")
+    return {folder, folder.has_parent_path() ? folder.parent_path() : "."};
+  return {folder};
+}
+
+std::optional<int64_t> contextBeside(const fs::path &model) {
+  for (const fs::path &folder : foldersAround(model))
+    for (const char *name : {"genai_config.json", "config.json"}) {
+      if (!fs::exists(folder / name))
+        continue;
+      JsonValue config = JsonValue::load(folder / name);
+      if (std::optional<JsonValue> nested = config.find("model"); nested && nested->isObject())
+        config = *nested;
+      for (const char *key : {"context_length", "max_position_embeddings", "n_positions"})
+        if (std::optional<JsonValue> length = config.find(key))
+          return length->integer(1);
+    }
+  return std::nullopt;
+}
+
 ModelPaths ModelPaths::at(const fs::path &path, const std::string &name, bool needsWeights) {
   ModelPaths paths{path, std::nullopt};
-  if (fs::is_directory(path)) {
+  if (fs::is_directory(path) && !WeightStore::existsIn(path) && fs::exists(path / "model.onnx")) {
+    paths.definition /= "model.onnx";
+  } else if (fs::is_directory(path)) {
     if (needsWeights || WeightStore::existsIn(path))
       paths.weights = path;
     paths.definition /= "config.json";
@@ -36,8 +66,8 @@ ModelPaths ModelPaths::at(const fs::path &path, const std::string &name, bool ne
     throw BadInput("{}: these are only weights; name their checkpoint's folder, or give them to "
                    "--weights",
                    name);
-  if (paths.definition.extension() == ".onnx")
-    throw BadInput("{}: this mpkc does not read ONNX; use a checkpoint or a JSON graph", name);
+  if (onnx::looksLikeOnnx(paths.definition, MappedFile(paths.definition).bytes()))
+    paths.weights = paths.definition;
   return paths;
 }
 

@@ -18,7 +18,8 @@ endforeach()
 add_library(MpkMlir INTERFACE)
 target_include_directories(MpkMlir SYSTEM INTERFACE ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS}
                            ${PROJECT_BINARY_DIR}/generated)
-target_link_libraries(MpkMlir INTERFACE MLIRArithDialect MLIRIR MLIRParser MLIRPass MLIRTransforms)
+target_link_libraries(MpkMlir INTERFACE MLIRArithDialect MLIRIR MLIRLinalgDialect MLIRMathDialect
+                      MLIRParser MLIRPass MLIRTensorDialect MLIRTransforms)
 target_link_options(MpkMlir INTERFACE -Wl,--as-needed)
 add_library(MpkMlirOpt INTERFACE)
 target_link_libraries(MpkMlirOpt INTERFACE MLIROptLib LLVMRemarks)

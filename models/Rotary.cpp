@@ -69,7 +69,7 @@ graph::FrequenciesAttr readFrequencies(mlir::Builder &builder, const Config &con
     originalContext = builder.getI64IntegerAttr(readOriginalContext(config, parameters));
   }
   return graph::FrequenciesAttr::get(builder.getContext(), theta, factor, lowTurns, highTurns,
-                                     originalContext);
+                                     originalContext, /*radians=*/{});
 }
 
 } // namespace mpk::models

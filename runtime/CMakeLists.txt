@@ -1,5 +1,6 @@
 add_subdirectory(support)
 add_subdirectory(formats)
+add_subdirectory(formula)
 add_subdirectory(verify)
 add_subdirectory(driver)
 add_subdirectory(vgpu)

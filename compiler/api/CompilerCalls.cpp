@@ -25,6 +25,25 @@ std::optional<ElementType> weightTypeOf(int32_t dtype) {
   throw BadInput("weight_dtype is {}; expected MPK_BF16, MPK_F16 or MPK_F32", dtype);
 }
 
+Bindings bindingsIn(const mpk_compile_options &options) {
+  Bindings bindings;
+  for (const mpk_dimension &dimension :
+       listOf(options.dimensions, options.dimension_count, "dimensions"))
+    if (!bindings.dimensions
+             .emplace(&required(dimension.name, "a dimension's name"), dimension.extent)
+             .second)
+      throw BadInput("two dimensions are named '{}'", dimension.name);
+  for (const mpk_tensor &given : listOf(options.constants, options.constant_count, "constants")) {
+    Tensor tensor(given, &required(given.name, "a constant's name"), Tensor::Extents::Any);
+    tensor.expectDense();
+    Array array{elementTypeOf(given.dtype), {given.shape, given.shape + given.rank}, {}};
+    array.bytes.assign(static_cast<const char *>(given.data), tensor.bytes());
+    if (!bindings.constants.emplace(given.name, std::move(array)).second)
+      throw BadInput("two constants are named '{}'", given.name);
+  }
+  return bindings;
+}
+
 GivenOptions givenIn(const mpk_compile_options &options) {
   GivenOptions given;
   given.target = unlessNull(options.target);
@@ -34,6 +53,10 @@ GivenOptions givenIn(const mpk_compile_options &options) {
   given.maxContext = unlessZero(options.max_context);
   given.pageSize = unlessZero(options.page_size);
   given.weightType = weightTypeOf(options.weight_dtype);
+  if (options.form < MPK_ANY_FORM || options.form > MPK_NETWORK)
+    throw BadInput("form is {}, which is no mpk_form", options.form);
+  given.form = static_cast<ModelForm>(options.form);
+  given.bindings = bindingsIn(options);
   given.precise = options.precise != 0;
   given.stridedWeights = options.strided_weights != 0;
   given.hiddenStates = options.hidden_states != 0;
@@ -55,7 +78,7 @@ Jit open(const mpk_compile_options *tagged) {
             givenIn(options),
             surroundings};
   ModelPaths paths = ModelPaths::at(options.path, options.path, /*needsWeights=*/false);
-  return {paths, readFile(paths.definition), givenIn(options), surroundings};
+  return {paths, MappedFile(paths.definition).bytes(), givenIn(options), surroundings};
 }
 
 } // namespace

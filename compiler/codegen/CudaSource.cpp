@@ -28,6 +28,7 @@ std::string defineKind(size_t kind, const Specialisation &specialisation, int64_
   std::string text = fmt::format("struct Config{} {{\n", kind);
   for (const auto &[name, value] : specialisation.config)
     text += fmt::format("  {}\n", std::visit(MemberPrinter{name}, value));
+  text += specialisation.members;
   if (specialisation.function)
     text += fmt::format("  static MPK_DEVICE void call(const mpk_task *task) {{ {}(task); }}\n",
                         symbolOf({kind, *specialisation.function}));
@@ -41,6 +42,7 @@ constexpr std::string_view kSkeleton = R"({includes}
 namespace mpk::device {{
 
 {kinds}struct Tasks {{
+  static constexpr bool kIsNetwork = {is_network};
   using Ring = {ring};
   static_assert(Ring::kSharedBytes == {ring_bytes});
 
@@ -57,7 +59,7 @@ namespace mpk::device {{
   }}
 }};
 
-extern "C" __global__ __launch_bounds__({threads}, 1) void {entry}(const LaunchParams launch) {{
+extern "C" __global__ __launch_bounds__({threads}, 1) void {entry}(const {parameters} launch) {{
   runWorker<Tasks>(launch);
 }}
 
@@ -98,6 +100,9 @@ CudaSource generateCuda(const Program &program, const Operations &operations) {
       kSkeleton, fmt::arg("includes", includes), fmt::arg("kinds", kinds), fmt::arg("cases", cases),
       fmt::arg("uses", uses), fmt::arg("ring", ringTypeName(ring)),
       fmt::arg("ring_bytes", ring ? ring->sharedBytes() : 0),
+      fmt::arg("is_network", program.isNetwork),
+      fmt::arg("parameters",
+               program.isNetwork ? "__grid_constant__ NetworkLaunchParams" : "LaunchParams"),
       fmt::arg("threads", operations.threads()), fmt::arg("entry", Kernel::kEntry));
   return source;
 }

@@ -1,18 +1,11 @@
 #include "compiler/json/JsonFunction.h"
 
+#include "compiler/json/JsonFields.h"
+
 #include <fmt/format.h>
 
 namespace mpk {
 namespace {
-
-std::string readSource(const JsonValue &source) {
-  if (!source.isArray())
-    return source.string();
-  std::vector<std::string> lines;
-  for (const JsonValue &line : source.elements())
-    lines.push_back(line.string());
-  return llvm::join(lines, "\n");
-}
 
 graph::ReadsAttr readRegion(mlir::MLIRContext *context, const JsonValue &json) {
   if (json.isString() && json.string() == "all")
@@ -61,7 +54,7 @@ graph::FunctionAttr readJsonFunction(graph::GraphBuilder &builder, const JsonVal
   mlir::ArrayAttr weights = readRegions(builder, entry.find("weights"));
   int64_t granule = size("granule", 1);
   int64_t sharedBytes = size("shared_bytes", 0);
-  mlir::StringAttr source = builder.getStringAttr(readSource(entry.at("source")));
+  mlir::StringAttr source = builder.getStringAttr(readLines(entry.at("source")));
   graph::FunctionAttr function;
   auto error = graph::captureError(*builder.getContext(), [&] {
     function = graph::FunctionAttr::getChecked([&] { return emitError(builder.getLoc()); },

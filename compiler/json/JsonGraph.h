@@ -11,7 +11,7 @@ namespace mpk {
 
 // docs/json-graph.md describes the format. Every version ever written must stay readable.
 constexpr std::string_view kJsonGraphFormat = "mpk.graph";
-constexpr int64_t kJsonGraphVersion = 1;
+constexpr int64_t kJsonGraphVersion = 2;
 
 bool isJsonGraph(const JsonValue &json);
 

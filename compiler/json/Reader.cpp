@@ -1,7 +1,8 @@
 #include "compiler/json/JsonGraph.h"
 
+#include "compiler/json/JsonFormula.h"
 #include "compiler/json/JsonFunction.h"
-#include "ir/graph/GraphBuilder.h"
+#include "passes/graph/Formulas.h"
 
 #include <fmt/format.h>
 #include <map>
@@ -12,42 +13,6 @@ namespace mpk {
 namespace {
 
 int64_t readExtent(const JsonValue &json) { return json.integer(1, graph::kMaxExtent); }
-
-/// Null is refused so that it cannot pass for an absent key, as it does in `JsonValue::find`.
-void checkKeys(const JsonValue &object, const std::vector<std::string_view> &known) {
-  object.refuseOtherKeys(known);
-  for (const auto &[key, value] : object.members())
-    if (value.isNull() && key != "comment")
-      value.refuse("expected a value, found null; an optional key can be left out");
-}
-
-void checkVersion(const JsonValue &json) {
-  if (!isJsonGraph(json))
-    json.at("format").refuse(
-        fmt::format("expected \"{}\", found {}", kJsonGraphFormat, json.at("format").excerpt()));
-  JsonValue version = json.at("version");
-  if (version.integer(1) > kJsonGraphVersion)
-    version.refuse(fmt::format("version {} needs a newer mpkc; this one reads up to version {}",
-                               version.excerpt(), kJsonGraphVersion));
-}
-
-void checkStored(const JsonValue &declaration, const std::vector<int64_t> &shape,
-                 const WeightStore &store) {
-  JsonValue name = declaration.at("name");
-  const StoredTensor *tensor = store.find(name.string());
-  if (!tensor)
-    name.refuse(
-        fmt::format("{} has no tensor {}", store.origin().string(), quoteJson(name.string())));
-  std::string stored = fmt::format("{} in {}", quoteJson(name.string()), tensor->file.string());
-  JsonValue dtype = declaration.at("dtype");
-  if (tensor->type != parseElementType(dtype.string()))
-    dtype.refuse(fmt::format("expected the type of {}, which is {}, found {}", stored,
-                             tensor->typeName, dtype.excerpt()));
-  if (tensor->shape != shape)
-    declaration.at("shape").refuse(
-        fmt::format("expected the shape of {}, which is [{}], found [{}]", stored,
-                    fmt::join(tensor->shape, ", "), fmt::join(shape, ", ")));
-}
 
 /// The weights, the functions or the nodes read so far.
 template <typename Named>
@@ -87,7 +52,7 @@ public:
   explicit Reader(mlir::MLIRContext &context) : builder(context) {}
 
   mlir::OwningOpRef<mlir::ModuleOp> read(const JsonValue &json, const WeightStore *store) {
-    checkVersion(json);
+    version = readVersion(json);
     json.refuseOtherKeys({"$schema", "comment", "format", "version", "context_length", "weights",
                           "functions", "nodes", "outputs"});
     auto module = builder.startModel(readExtent(json.at("context_length")));
@@ -117,18 +82,27 @@ private:
   };
 
   Value readWeight(const JsonValue &declaration, const WeightStore *store) {
-    declaration.refuseOtherKeys({"name", "dtype", "shape", "comment"});
+    declaration.refuseOtherKeys({"name", "dtype", "shape", "comment", "formula", "weights"});
     JsonValue dtype = declaration.at("dtype");
-    mlir::Type element = builder.weightElementType(dtype.string());
+    mlir::Type element = version == 1 ? builder.weightElementType(dtype.string())
+                                      : graph::typeOf(builder.getContext(), readElementType(dtype));
     if (!element)
       dtype.refuse(fmt::format("expected bf16, f16 or f32, found {}", dtype.excerpt()));
     std::vector<int64_t> shape;
     for (const JsonValue &extent : declaration.at("shape").elements())
       shape.push_back(readExtent(extent));
-    if (store)
-      checkStored(declaration, shape, *store);
+    if (version == 1 && (shape.empty() || shape.size() > 2))
+      declaration.refuse(fmt::format("expected one or two dimensions from 1 to {}, found [{}]",
+                                     graph::kMaxExtent, fmt::join(shape, ", ")));
     std::string name = declaration.at("name").string();
     builder.setName(name);
+    if (declaration.find("formula") || declaration.find("weights")) {
+      requireVersion2(declaration);
+      return readJsonFormula(builder, declaration, readWeights(declaration),
+                             mlir::RankedTensorType::get(shape, element));
+    }
+    if (store)
+      checkStored(declaration, shape, *store);
     return builder.weight(name, element, shape);
   }
 
@@ -144,6 +118,8 @@ private:
         {"add", {"inputs"}, &Reader::readBinary<&graph::GraphBuilder::add>},
         {"mul", {"inputs"}, &Reader::readBinary<&graph::GraphBuilder::mul>},
         {"custom", {"function", "inputs", "weights", "width"}, &Reader::readCustom},
+        {"positions", {}, &Reader::readPositions},
+        {"formula", {"inputs", "weights", "width", "formula"}, &Reader::readFormula},
     };
     JsonValue op = node.at("op");
     const auto *kind = std::ranges::find(kKinds, op.string(), &NodeKind::op);
@@ -196,11 +172,19 @@ private:
   }
 
   graph::FrequenciesAttr readFrequencies(const JsonValue &json) {
-    checkKeys(json, {"theta", "factor", "low_turns", "high_turns", "original_context"});
+    checkKeys(json, {"theta", "factor", "low_turns", "high_turns", "original_context", "radians"});
+    mlir::ArrayAttr radians;
+    if (auto speeds = json.find("radians")) {
+      requireVersion2(*speeds);
+      radians = builder.getF32ArrayAttr(
+          llvm::map_to_vector(speeds->elements(), [](const JsonValue &speed) {
+            return static_cast<float>(speed.number());
+          }));
+    }
     auto number = [&](const std::optional<JsonValue> &value) {
       return value ? builder.getF64FloatAttr(value->number()) : nullptr;
     };
-    mlir::FloatAttr theta = number(json.at("theta"));
+    mlir::FloatAttr theta = number(radians ? json.find("theta") : json.at("theta"));
     mlir::FloatAttr factor = number(json.find("factor"));
     mlir::FloatAttr lowTurns = number(json.find("low_turns"));
     mlir::FloatAttr highTurns = number(json.find("high_turns"));
@@ -211,7 +195,7 @@ private:
     auto error = graph::captureError(*builder.getContext(), [&] {
       frequencies = graph::FrequenciesAttr::getChecked([&] { return builder.emitError(); },
                                                        builder.getContext(), theta, factor,
-                                                       lowTurns, highTurns, original);
+                                                       lowTurns, highTurns, original, radians);
     });
     if (error)
       json.refuse(*error);
@@ -251,16 +235,42 @@ private:
                                       [&](const JsonValue &name) { return rows(name); });
     if (inputs.empty())
       node.at("inputs").refuse("expected at least one name, found none");
-    llvm::SmallVector<Value> used;
-    if (auto names = node.find("weights"))
-      for (const JsonValue &name : names->elements())
-        used.push_back(weights[name]);
+    llvm::SmallVector<Value> used = readWeights(node);
     auto width = node.find("width");
     return builder.custom(function, inputs, used,
                           width ? readExtent(*width) : graph::widthOf(inputs.front()));
   }
 
+  llvm::SmallVector<Value> readWeights(const JsonValue &entry) const {
+    std::optional<JsonValue> names = entry.find("weights");
+    return llvm::map_to_vector(names ? names->elements() : std::vector<JsonValue>(),
+                               [&](const JsonValue &name) { return weights[name]; });
+  }
+
+  void requireVersion2(const JsonValue &entry) const {
+    if (version < 2)
+      entry.refuse("this needs \"version\": 2");
+  }
+
+  Value readPositions(const JsonValue &node) {
+    requireVersion2(node);
+    return builder.positions();
+  }
+
+  Value readFormula(const JsonValue &node) {
+    requireVersion2(node);
+    llvm::SmallVector<Value> operands;
+    if (auto names = node.find("inputs"))
+      for (const JsonValue &name : names->elements())
+        operands.push_back(rows(name));
+    operands.append(readWeights(node));
+    Shape shape = {mlir::ShapedType::kDynamic, readExtent(node.at("width"))};
+    return readJsonFormula(builder, node, operands,
+                           mlir::RankedTensorType::get(shape, builder.getF32Type()));
+  }
+
   graph::GraphBuilder builder;
+  int64_t version = 0;
   Names<Value> weights{"weight", "declare it in \"weights\""};
   Names<graph::FunctionAttr> functions{"function", "define it in \"functions\""};
   Names<Value> nodes{"node", "a node must be listed before those that use it"};

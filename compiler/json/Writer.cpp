@@ -1,54 +1,38 @@
 #include "compiler/json/JsonGraph.h"
 
+#include "compiler/json/JsonFormula.h"
 #include "compiler/json/JsonFunction.h"
+#include "passes/graph/Formulas.h"
 #include "passes/graph/Fusion.h"
 
-#include <charconv>
 #include <fmt/format.h>
 #include <llvm/ADT/SetVector.h>
 #include <llvm/ADT/StringMap.h>
 #include <llvm/ADT/TypeSwitch.h>
-#include <mlir/Support/DebugStringHelper.h>
 
 using namespace mlir;
 
 namespace mpk {
 namespace {
 
-/// Keys with their values as JSON text. A field without text is left out.
-using Fields = std::vector<std::pair<std::string_view, std::string>>;
-
-std::string object(const Fields &fields) {
-  std::vector<std::string> members;
-  for (const auto &[key, text] : fields)
-    if (!text.empty())
-      members.push_back(fmt::format("\"{}\": {}", key, text));
-  return fmt::format("{{{}}}", fmt::join(members, ", "));
-}
-
-/// The shortest text that reads back as the same number.
 std::string number(FloatAttr attribute) {
-  if (!attribute)
-    return "";
-  double value = attribute.getValueAsDouble();
-  if (attribute.getType().isF32()) {
-    // A reader rounds twice, to double and then to float, which a few short forms do not survive.
-    std::string text = fmt::to_string(static_cast<float>(value));
-    double read = 0;
-    std::from_chars(text.data(), text.data() + text.size(), read);
-    if (static_cast<float>(read) == value)
-      return text;
-  }
-  return fmt::to_string(value);
+  return attribute ? toString(Scalar::ofReal(attribute.getValueAsDouble()),
+                              *graph::elementTypeOf(attribute.getType()))
+                   : "";
 }
 
 std::string frequencies(graph::FrequenciesAttr attribute) {
+  if (ArrayAttr radians = attribute.getRadians())
+    return writeObject(
+        {{"radians", fmt::format("[{}]", fmt::join(llvm::map_to_vector(
+                                                       radians.getAsRange<FloatAttr>(), number),
+                                                   ", "))}});
   IntegerAttr original = attribute.getOriginalContext();
-  return object({{"theta", number(attribute.getTheta())},
-                 {"factor", number(attribute.getFactor())},
-                 {"low_turns", number(attribute.getLowTurns())},
-                 {"high_turns", number(attribute.getHighTurns())},
-                 {"original_context", original ? fmt::to_string(original.getInt()) : ""}});
+  return writeObject({{"theta", number(attribute.getTheta())},
+                      {"factor", number(attribute.getFactor())},
+                      {"low_turns", number(attribute.getLowTurns())},
+                      {"high_turns", number(attribute.getHighTurns())},
+                      {"original_context", original ? fmt::to_string(original.getInt()) : ""}});
 }
 
 /// Nothing if there are none, so that an older mpkc can read the graph.
@@ -62,14 +46,30 @@ std::string functionsMember(graph::ModelOp model) {
                      fmt::join(llvm::map_to_vector(functions, writeJsonFunction), ",\n    "));
 }
 
+/// So that an older mpkc reads what it can.
+int oldestVersionFor(graph::ModelOp model) {
+  return llvm::any_of(model.getOps(),
+                      [](Operation &op) {
+                        auto rotary = dyn_cast<graph::RotaryOp>(op);
+                        return graph::isGeneric(&op) || isa<graph::PositionsOp>(op) ||
+                               (rotary && rotary.getFrequencies().getRadians());
+                      })
+             ? 2
+             : 1;
+}
+
 class Writer {
 public:
   std::string write(graph::ModelOp model) {
+    for (graph::WeightOp weight : model.getOps<graph::WeightOp>())
+      weightNames.insert(weight.getName().str());
     for (Operation &op : model.getBody()->without_terminator()) {
-      if (auto weight = dyn_cast<graph::WeightOp>(op))
-        addWeight(weight);
-      else
+      if (graph::isScaffolding(&op))
+        continue;
+      if (graph::hasRows(op.getResult(0)))
         addNode(op);
+      else
+        addWeight(op);
     }
     return fmt::format(R"({{
   "format": "{}",
@@ -84,7 +84,7 @@ public:
   "outputs": {{"logits": {}}}
 }}
 )",
-                       kJsonGraphFormat, kJsonGraphVersion, model.getContextLength(),
+                       kJsonGraphFormat, oldestVersionFor(model), model.getContextLength(),
                        fmt::join(weights, ",\n    "), functionsMember(model),
                        fmt::join(nodes, ",\n    "),
                        name(model.getBody()->getTerminator()->getOperand(0)));
@@ -98,27 +98,54 @@ private:
     return each.empty() ? "" : fmt::format("[{}]", fmt::join(each, ", "));
   }
 
-  void addWeight(graph::WeightOp op) {
-    names[op] = quoteJson(op.getName());
-    weights.push_back(
-        object({{"name", name(op)},
-                {"dtype", quoteJson(debugString(op.getType().getElementType()))},
-                {"shape", fmt::format("[{}]", fmt::join(op.getType().getShape(), ", "))}}));
+  /// Quoted. A stored weight keeps its own, and others give way to it.
+  std::string claim(std::set<std::string> &taken, const std::string &wanted) {
+    std::string name = wanted;
+    while (!taken.insert(name).second)
+      name = fmt::format("{}~{}", wanted, ++copies);
+    return quoteJson(name);
+  }
+
+  void addWeight(Operation &op) {
+    Value weight = op.getResult(0);
+    graph::FormulaReader reader;
+    const formula::Tensor &tensor = reader.tensors[reader.tensorOf(weight)];
+    Fields fields = declarationOf(tensor);
+    if (graph::isGeneric(&op)) {
+      WrittenFormula formula = writeJsonFormula(&op);
+      fields.front().second = claim(weightNames, tensor.name);
+      fields.insert(fields.end(), {{"weights", nameList(formula.operands)},
+                                   {"formula", quoteJson(formula.text)}});
+    }
+    names[weight] = fields.front().second;
+    weights.push_back(writeObject(fields));
   }
 
   void addNode(Operation &op) {
-    StringRef kind = op.getName().stripDialect();
+    bool isFormula = graph::isGeneric(&op);
+    StringRef kind = isFormula ? "formula" : op.getName().stripDialect();
     if (isa<arith::AddFOp, arith::MulFOp>(op))
       kind.consume_back("f");
-    names[op.getResult(0)] = quoteJson(fmt::format("{}_{}", kind.str(), counts[kind]++));
+    names[op.getResult(0)] =
+        claim(nodeNames, isFormula ? graph::nameOf(&op).str()
+                                   : fmt::format("{}_{}", kind.str(), counts[kind]++));
     Fields fields = {{"name", name(op.getResult(0))}, {"op", quoteJson(kind)}};
-    llvm::append_range(fields, fieldsOf(&op));
-    nodes.push_back(object(fields));
+    llvm::append_range(fields, isFormula ? fieldsOfFormula(op) : fieldsOf(&op));
+    nodes.push_back(writeObject(fields));
+  }
+
+  Fields fieldsOfFormula(Operation &op) const {
+    auto [operands, text] = writeJsonFormula(&op);
+    size_t inputs = llvm::count_if(operands, graph::hasRows);
+    return {{"inputs", nameList(ArrayRef(operands).take_front(inputs))},
+            {"weights", nameList(ArrayRef(operands).drop_front(inputs))},
+            {"width", fmt::to_string(graph::widthOf(op.getResult(0)))},
+            {"formula", quoteJson(text)}};
   }
 
   Fields fieldsOf(Operation *node) const {
     return TypeSwitch<Operation *, Fields>(node)
-        .Case([&](graph::TokensOp) { return Fields{}; })
+        .Case<graph::TokensOp, graph::PositionsOp>([&](auto) { return Fields{}; })
         .Case([&](graph::EmbeddingOp op) {
           return Fields{{"tokens", name(op.getTokens())}, {"table", name(op.getTable())}};
         })
@@ -162,6 +189,9 @@ private:
   /// Quoted already.
   DenseMap<Value, std::string> names;
   llvm::StringMap<int> counts;
+  std::set<std::string> weightNames;
+  std::set<std::string> nodeNames;
+  int copies = 0;
   std::vector<std::string> weights;
   std::vector<std::string> nodes;
 };

@@ -1,3 +1,4 @@
-mpk_mlir_library(MpkGraphDialect SOURCES CustomVerifiers.cpp Graph.cpp GraphBuilder.cpp Verifiers.cpp)
+mpk_mlir_library(MpkGraphDialect
+                 SOURCES CustomVerifiers.cpp Generic.cpp Graph.cpp GraphBuilder.cpp Verifiers.cpp)
 mpk_tablegen(MpkGraphDialect Graph.td ${dialect_parts}
              Attributes.h -gen-attrdef-decls Attributes.cpp -gen-attrdef-defs)

@@ -1,6 +1,8 @@
 #include "ir/graph/Graph.h"
 
 #include <llvm/ADT/TypeSwitch.h>
+#include <mlir/Dialect/Linalg/IR/Linalg.h>
+#include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/IR/DialectImplementation.h>
 
 #include "ir/graph/GraphDialect.cpp.inc"

@@ -27,6 +27,22 @@ inline mlir::RankedTensorType tensorTypeOf(mlir::Value value) {
 /// The last dimension of an activation or a weight.
 inline int64_t widthOf(mlir::Value value) { return tensorTypeOf(value).getShape().back(); }
 
+/// Whether it is an activation of a decoder.
+inline bool hasRows(mlir::Value value) { return !tensorTypeOf(value).hasStaticShape(); }
+
+/// On a linalg op, it names the op's operator or weight.
+constexpr llvm::StringLiteral kNameAttribute = "graph.name";
+
+/// A linalg op that computes a tensor of the graph.
+bool isGeneric(mlir::Operation *op);
+/// An op that only gives a linalg op its shape or its first value.
+bool isScaffolding(mlir::Operation *op);
+mlir::LogicalResult verifyScaffolding(mlir::Operation *op);
+/// Its operands, and what its body reads of other ops.
+llvm::SmallVector<mlir::Value> valuesUsedBy(mlir::Operation *op);
+/// That of a weight, an input or a linalg op, or else its kind.
+llvm::StringRef nameOf(mlir::Operation *op);
+
 } // namespace mpk::graph
 
 #endif

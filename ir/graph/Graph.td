@@ -2,10 +2,14 @@
 //
 // Every importer ends here. `mpk-fuse` rewrites it, and `mpk-tile` lowers it to the task dialect.
 //
-// Invariants:
+// A `graph.model` is a decoder, and a `graph.network` any other function of tensors. What has no
+// tuned task is a linalg op on tensors, with arith, math and `tensor.extract` in its body.
+//
+// Invariants of a model:
 // - A row is one token of one sequence. An activation is `tensor<?xWIDTHxf32>`, whose dynamic
 //   dimension is the step's rows. How it is stored is the lowering's choice.
-// - Weights are the results of `graph.weight` and have static shapes.
+// - Weights have static shapes. They are the results of `graph.weight`, or of a linalg op over
+//   those, which is run once as they are loaded.
 // - Only attention looks beyond its own row. Each attention op has a KV cache of its own.
 // - Sums and products of activations are `arith.addf` and `arith.mulf`.
 //
@@ -19,6 +23,15 @@
 //         : (tensor<?x64xf32>, tensor<512x64xbf16>, tensor<64xbf16>) -> tensor<?x512xf32>
 //     graph.output %logits : tensor<?x512xf32>
 //   }
+//
+// In a network every shape is static.
+//
+//   graph.network {
+//     %x = graph.input "x" : tensor<8x64xf32>
+//     %empty = tensor.empty() : tensor<8x64xf32>
+//     %y = linalg.exp ins(%x : tensor<8x64xf32>) outs(%empty : tensor<8x64xf32>) -> tensor<8x64xf32>
+//     graph.result "y" %y : tensor<8x64xf32>
+//   }
 
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/EnumAttr.td"
@@ -30,7 +43,8 @@ def Graph_Dialect : Dialect {
   let name = "graph";
   let cppNamespace = "::mpk::graph";
   let summary = "One step of a model, as a graph of tensors";
-  let dependentDialects = ["::mlir::arith::ArithDialect"];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
+                           "::mlir::math::MathDialect", "::mlir::tensor::TensorDialect"];
   let useDefaultAttributePrinterParser = 1;
 }
 
@@ -48,14 +62,16 @@ def Graph_FrequenciesAttr : AttrDef<Graph_Dialect, "Frequencies"> {
     Pair i of a head of size d turns by `theta^(-2i/d)` radians a position. With `factor` alone,
     every pair is that much slower. With the other three too, only pairs that turn fewer than
     `low_turns` times in `original_context` positions are, those that turn more than `high_turns`
-    times are unchanged, and those between are interpolated.
+    times are unchanged, and those between are interpolated. In place of all these, `radians` can
+    give each pair's speed.
   }];
   let parameters = (ins
-    "::mlir::FloatAttr":$theta,
+    OptionalParameter<"::mlir::FloatAttr">:$theta,
     OptionalParameter<"::mlir::FloatAttr">:$factor,
     OptionalParameter<"::mlir::FloatAttr">:$low_turns,
     OptionalParameter<"::mlir::FloatAttr">:$high_turns,
-    OptionalParameter<"::mlir::IntegerAttr">:$original_context);
+    OptionalParameter<"::mlir::IntegerAttr">:$original_context,
+    OptionalParameter<"::mlir::ArrayAttr">:$radians);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }
@@ -91,6 +107,8 @@ def Graph_FunctionAttr : AttrDef<Graph_Dialect, "Function"> {
 def Graph_Tokens : RankedTensorOf<[I32], [HasAnyRankOfPred<[1]>], "1D tensor">;
 def Graph_Rows : 2DTensorOf<[F32]>;
 def Graph_Weight : StaticShapeTensorOf<[BF16, F16, F32]>;
+def Graph_Elements : ElementsAttrBase<CPred<"::llvm::isa<::mlir::DenseIntOrFPElementsAttr>($_self)">,
+                                     "dense numbers">;
 def Graph_Size : ConfinedAttr<I64Attr, [IntPositive]>;
 
 class Graph_Op<string mnemonic, list<Trait> traits = []> : Op<Graph_Dialect, mnemonic, traits> {
@@ -104,6 +122,7 @@ def Graph_ModelOp : Graph_Op<"model", [IsolatedFromAbove, NoRegionArguments, Sin
   let arguments = (ins Graph_Size:$context_length);
   let regions = (region SizedRegion<1>:$graph);
   let assemblyFormat = "`context` $context_length attr-dict-with-keyword $graph";
+  let hasRegionVerifier = 1;
 }
 
 def Graph_OutputOp : Graph_Op<"output", [Terminator, HasParent<"ModelOp">]> {
@@ -119,10 +138,23 @@ def Graph_TokensOp : Graph_ValueOp<"tokens"> {
   let assemblyFormat = "attr-dict `:` type($result)";
 }
 
-def Graph_WeightOp : Graph_ValueOp<"weight"> {
-  let summary = "A vector or a row-major matrix, bound by name at run time";
+def Graph_PositionsOp : Graph_ValueOp<"positions"> {
+  let summary = "The position of each row in its sequence, as an activation of width 1";
+  let results = (outs Graph_Rows:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+def Graph_RowsOp : Graph_ValueOp<"rows"> {
+  let summary = "The number of rows, for the shape of a linalg op's result";
+  let results = (outs Index:$result);
+  let assemblyFormat = "attr-dict";
+  let hasVerifier = 0;
+}
+
+def Graph_WeightOp : Graph_Op<"weight", [Pure, ParentOneOf<["ModelOp", "NetworkOp"]>]> {
+  let summary = "A row-major tensor, bound by name at run time";
   let arguments = (ins StrAttr:$name);
-  let results = (outs Graph_Weight:$result);
+  let results = (outs AnyStaticShapeTensor:$result);
   let assemblyFormat = "$name attr-dict `:` type($result)";
 }
 
@@ -207,4 +239,45 @@ def Graph_CustomOp : Graph_ValueOp<"custom", [AttrSizedOperandSegments]> {
     qualified($function) `(` $inputs `)` (`weights` `(` $weights^ `)`)? attr-dict `:`
     functional-type(operands, results)
   }];
+}
+
+def Graph_NetworkOp
+    : Graph_Op<"network", [IsolatedFromAbove, NoRegionArguments, NoTerminator, SingleBlock]> {
+  let summary = "A function from named tensors to named tensors";
+  let regions = (region SizedRegion<1>:$graph);
+  let assemblyFormat = "attr-dict-with-keyword $graph";
+  let hasRegionVerifier = 1;
+}
+
+class Graph_NetworkMember<string mnemonic, list<Trait> traits = []>
+    : Op<Graph_Dialect, mnemonic, traits # [HasParent<"NetworkOp">]>;
+
+def Graph_InputOp : Graph_NetworkMember<"input"> {
+  let summary = "A row-major tensor, bound by name at each launch";
+  let arguments = (ins StrAttr:$name);
+  let results = (outs AnyStaticShapeTensor:$result);
+  let assemblyFormat = "$name attr-dict `:` type($result)";
+}
+
+def Graph_LiteralOp : Graph_NetworkMember<"literal", [Pure, AllTypesMatch<["value", "result"]>]> {
+  let summary = "A tensor that the graph holds. Unlike `arith.constant`, it may be unsigned";
+  let arguments = (ins Graph_Elements:$value);
+  let results = (outs AnyStaticShapeTensor:$result);
+  let assemblyFormat = "attr-dict $value";
+}
+
+def Graph_ResultOp : Graph_NetworkMember<"result"> {
+  let summary = "An output, bound by name at each launch";
+  let arguments = (ins StrAttr:$name, AnyStaticShapeTensor:$value);
+  let assemblyFormat = "$name $value attr-dict `:` type($value)";
+}
+
+def Graph_CheckedIndexOp : Op<Graph_Dialect, "checked_index", [Pure]> {
+  let summary = "An index from data, for an axis of a constant extent";
+  let description = [{
+    A negative one counts from the end. One that is outside fails the run, and stands for 0.
+  }];
+  let arguments = (ins I64:$index, I64:$extent);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$index `,` $extent attr-dict";
 }

@@ -33,6 +33,8 @@ Value GraphBuilder::tokens() {
   return TokensOp::create(*this, RankedTensorType::get({ShapedType::kDynamic}, getI32Type()));
 }
 
+Value GraphBuilder::positions() { return PositionsOp::create(*this, rowsOf(1)); }
+
 Value GraphBuilder::weight(StringRef name, Type element, ArrayRef<int64_t> shape) {
   return WeightOp::create(*this, RankedTensorType::get(shape, element), name);
 }

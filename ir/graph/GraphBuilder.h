@@ -23,6 +23,7 @@ public:
   mlir::Type weightElementType(llvm::StringRef name);
 
   mlir::Value tokens();
+  mlir::Value positions();
   mlir::Value weight(llvm::StringRef name, mlir::Type element, llvm::ArrayRef<int64_t> shape);
   mlir::Value embedding(mlir::Value tokens, mlir::Value table);
   mlir::Value rmsNorm(mlir::Value input, mlir::Value weight, float epsilon);

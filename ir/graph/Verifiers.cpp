@@ -62,7 +62,11 @@ LogicalResult expectDivisor(Operation *op, StringRef what, int64_t divisor, Stri
                                       << widthOf(value) << ", found " << divisor;
 }
 
-LogicalResult verifyHeadSize(Operation *op, int64_t size) {
+LogicalResult verifyHeadSize(Operation *op, int64_t size, FrequenciesAttr frequencies) {
+  if (ArrayAttr radians = frequencies ? frequencies.getRadians() : nullptr;
+      radians && std::ssize(radians) != size / 2)
+    return op->emitOpError("expected radians for ")
+           << size / 2 << " pairs, found " << radians.size();
   if (size % 2 == 0 && size <= kMaxHeadSize)
     return success();
   return op->emitOpError("expected an even head size of at most ")
@@ -77,12 +81,18 @@ LogicalResult verifyEpsilon(Operation *op, FloatAttr epsilon, bool hasNorm) {
   return epsilon ? expectPositive(op, "epsilon", epsilon) : success();
 }
 
-/// Since only `graph.weight` may give a static shape, every weight operand comes from one.
+/// Only a `graph.weight` or a linalg op may give a static shape, so every weight comes from one.
 LogicalResult verifyMember(Operation &op) {
-  if (!isa_and_present<GraphDialect>(op.getDialect()) && !isa<arith::AddFOp, arith::MulFOp>(op))
-    return op.emitOpError("is not allowed in a model; expected a graph op, arith.addf or "
-                          "arith.mulf");
-  if (isa<ModelOp>(op))
+  if (isScaffolding(&op) ||
+      (isGeneric(&op) && op.getNumResults() == 1 &&
+       isa<RankedTensorType>(op.getResult(0).getType()) && !hasRows(op.getResult(0))))
+    return success();
+  if (!isa_and_present<GraphDialect>(op.getDialect()) && !isa<arith::AddFOp, arith::MulFOp>(op) &&
+      !isGeneric(&op))
+    return op.emitOpError(
+        "is not allowed in a model; expected a graph op, a linalg op, arith.addf or "
+        "arith.mulf");
+  if (isa<ModelOp, NetworkOp>(op))
     return op.emitOpError("is not allowed in another model");
   if (auto flags = op.getAttrOfType<arith::FastMathFlagsAttr>("fastmath"))
     if (flags.getValue() != arith::FastMathFlags::none)
@@ -118,7 +128,19 @@ LogicalResult verifyFunctionNames(ModelOp model) {
 
 LogicalResult FrequenciesAttr::verify(function_ref<InFlightDiagnostic()> emitError, FloatAttr theta,
                                       FloatAttr factor, FloatAttr lowTurns, FloatAttr highTurns,
-                                      IntegerAttr originalContext) {
+                                      IntegerAttr originalContext, ArrayAttr radians) {
+  if (radians) {
+    auto isSpeed = [](Attribute speed) {
+      auto real = dyn_cast<FloatAttr>(speed);
+      return real && real.getType().isF32() && real.getValue().isFinite();
+    };
+    if (theta || factor || lowTurns || highTurns || originalContext ||
+        !llvm::all_of(radians, isSpeed))
+      return emitError() << "expected radians alone, each a finite f32";
+    return success();
+  }
+  if (!theta)
+    return emitError() << "expected theta or radians, found neither";
   std::pair<StringRef, FloatAttr> numbers[] = {
       {"theta", theta}, {"factor", factor}, {"low_turns", lowTurns}, {"high_turns", highTurns}};
   for (auto [name, number] : numbers) {
@@ -170,6 +192,15 @@ LogicalResult ModelOp::verify() {
   return verifyFunctionNames(*this);
 }
 
+LogicalResult ModelOp::verifyRegions() {
+  for (Operation &op : *getBody())
+    if (isScaffolding(&op) && failed(verifyScaffolding(&op)))
+      return failure();
+  return success();
+}
+
+LogicalResult PositionsOp::verify() { return expectWidth(*this, "a result", getResult(), 1); }
+
 LogicalResult TokensOp::verify() {
   if (getType().isDynamicDim(0) && !getType().getEncoding())
     return success();
@@ -180,8 +211,8 @@ LogicalResult WeightOp::verify() {
   if (getName().empty() || !llvm::json::isUTF8(getName()))
     return emitOpError("expected a name in UTF-8 that is not empty, found ") << getNameAttr();
   ArrayRef<int64_t> shape = getType().getShape();
-  if (shape.empty() || shape.size() > 2 || !llvm::all_of(shape, isExtent))
-    return emitOpError("expected one or two dimensions from 1 to ")
+  if (isa<ModelOp>((*this)->getParentOp()) && !llvm::all_of(shape, isExtent))
+    return emitOpError("expected dimensions from 1 to ")
            << kMaxExtent << ", found [" << shape << "]";
   if (getType().getEncoding())
     return emitOpError("expected no encoding, found ") << getType().getEncoding();
@@ -220,13 +251,13 @@ LogicalResult LinearOp::verify() {
 }
 
 LogicalResult RotaryOp::verify() {
-  return failure(failed(verifyHeadSize(*this, getHeadSize())) ||
+  return failure(failed(verifyHeadSize(*this, getHeadSize(), getFrequencies())) ||
                  failed(expectDivisor(*this, "a head size", getHeadSize(), "input", getInput())));
 }
 
 LogicalResult AttentionOp::verify() {
   int64_t size = getHeadSize();
-  if (failed(verifyHeadSize(*this, size)) ||
+  if (failed(verifyHeadSize(*this, size, getRotaryAttr())) ||
       failed(expectDivisor(*this, "a head size", size, "query", getQuery())) ||
       failed(expectDivisor(*this, "a head size", size, "key", getKey())))
     return failure();

@@ -23,6 +23,24 @@ LogicalResult verifyNamesDiffer(ProgramOp program) {
   return success();
 }
 
+bool isElement(Type type) {
+  if (auto integer = dyn_cast<IntegerType>(type))
+    return type.isSignlessInteger(1) ||
+           (!integer.isSigned() && llvm::is_contained({8U, 16U, 32U, 64U}, integer.getWidth()));
+  return type.isBF16() || type.isF16() || type.isF32() || type.isF64();
+}
+
+bool areSources(ArrayAttr list) {
+  for (size_t i = 0; i < list.size(); i += 2) {
+    auto held = i + 1 < list.size() ? dyn_cast<TypeAttr>(list[i + 1]) : nullptr;
+    auto type = held ? dyn_cast<RankedTensorType>(held.getValue()) : nullptr;
+    if (!isa<StringAttr>(list[i]) || !type || !type.hasStaticShape() ||
+        !isElement(type.getElementType()))
+      return false;
+  }
+  return true;
+}
+
 } // namespace
 
 LogicalResult ProgramOp::verifyRegions() {
@@ -41,8 +59,13 @@ LogicalResult BufferOp::verify() {
       !type.getLayout().isIdentity() || type.getMemorySpace())
     return emitOpError("expected a plain static memref of rank 1 or 2, found ") << getLayout();
   Type element = type.getElementType();
-  if (!element.isBF16() && !element.isF16() && !element.isF32() && !element.isSignlessInteger(32))
-    return emitOpError("expected elements of bf16, f16, f32 or i32, found ") << element;
+  if (!isElement(element))
+    return emitOpError(
+               "expected elements of bf16, f16, f32, f64, i1 or integers of 8 to 64 bits, found ")
+           << element;
+  if (ArrayAttr sources = getSourcesAttr();
+      getFormula().has_value() != bool(sources) || (sources && !areSources(sources)))
+    return emitOpError("expected a formula with sources: names, each followed by a tensor type");
   if (getOffset() && getKind() != BufferKind::Scratch)
     return emitOpError("has an offset, which only scratch buffers have");
   if (getFrequencies().has_value() != (getKind() == BufferKind::Rotary))

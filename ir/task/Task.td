@@ -46,7 +46,9 @@ def Task_BufferKind : I32EnumAttr<"BufferKind", "kind of buffer", [
     I32EnumAttrCase<"Rotary", 1, "rotary">,
     I32EnumAttrCase<"Cache", 2, "cache">,
     I32EnumAttrCase<"Scratch", 3, "scratch">,
-    I32EnumAttrCase<"Output", 4, "output">]> {
+    I32EnumAttrCase<"Output", 4, "output">,
+    I32EnumAttrCase<"Input", 5, "input">,
+    I32EnumAttrCase<"Constant", 6, "constant">]> {
   let cppNamespace = "::mpk::task";
 }
 
@@ -71,16 +73,17 @@ def Task_ProgramOp
   let description = [{
     A task that has no work in a step skips its waits, unless `idle_tasks_wait` is set. `tiled_for`
     is the number of workers that the tiles were cut for, where a schedule has changed `workers`.
-    `tuning` has the choices of a tuning file.
+    `tuning` has the choices of a tuning file. A `network` has no rows, cache or tokens.
   }];
   let arguments = (ins DictionaryAttr:$target, Task_Size:$workers, Task_Size:$max_rows,
                        Task_Size:$max_context, Task_Size:$page_size, UnitAttr:$precise,
                        OptionalAttr<Task_Size>:$max_batch, UnitAttr:$strided_weights,
                        UnitAttr:$hidden_states,
                        OptionalAttr<Task_Size>:$tiled_for, UnitAttr:$idle_tasks_wait,
-                       OptionalAttr<DictionaryAttr>:$tuning);
+                       OptionalAttr<DictionaryAttr>:$tuning, UnitAttr:$network);
   let regions = (region SizedRegion<1>:$step);
   let assemblyFormat = [{
+    (`network` $network^)?
     `target` $target `workers` $workers `max_rows` $max_rows `max_context` $max_context
     `page_size` $page_size (`precise` $precise^)? (`max_batch` $max_batch^)?
     (`strided_weights` $strided_weights^)? (`hidden_states` $hidden_states^)?
@@ -96,12 +99,21 @@ def Task_BufferOp : Task_Declaration<"buffer"> {
     A `weight` is bound by its name. A `rotary` table has a row of cosines and sines per position,
     made from `frequencies`. The shape of a `cache` is that of one position: heads by head size.
     `scratch` buffers share one arena, `at` an offset, and hold nothing when a step starts.
+
+    A buffer with `dimensions` holds a tensor of that shape densely. A network's `input` and `output`
+    are bound by their `port`. A `constant` has `contents`. A weight with a `formula` is derived from
+    `sources`: the names of stored weights, each followed by its type.
   }];
   let arguments = (ins StrAttr:$name, Task_BufferKind:$kind, OptionalAttr<Task_Index>:$offset,
-                       OptionalAttr<FloatElementsAttr<32>>:$frequencies, TypeAttr:$layout);
+                       OptionalAttr<FloatElementsAttr<32>>:$frequencies, TypeAttr:$layout,
+                       OptionalAttr<DenseI64ArrayAttr>:$dimensions, OptionalAttr<StrAttr>:$port,
+                       OptionalAttr<DenseI8ArrayAttr>:$contents, OptionalAttr<StrAttr>:$formula,
+                       OptionalAttr<ArrayAttr>:$sources);
   let results = (outs Task_BufferType:$result);
   let assemblyFormat = [{
-    $name $kind (`at` $offset^)? (`frequencies` `(` $frequencies^ `)`)? attr-dict `:` $layout
+    $name $kind (`at` $offset^)? (`frequencies` `(` $frequencies^ `)`)? (`port` $port^)?
+    (`dimensions` $dimensions^)? (`contents` $contents^)? (`formula` $formula^)?
+    (`sources` $sources^)? attr-dict `:` $layout
   }];
   let hasVerifier = 1;
 }

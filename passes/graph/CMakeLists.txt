@@ -1,1 +1,2 @@
-mpk_mlir_library(MpkGraphPasses SOURCES Fuse.cpp Unfuse.cpp LINKS MpkPassDeclarations)
+mpk_mlir_library(MpkGraphPasses SOURCES FormulaReader.cpp FormulaWriter.cpp Fuse.cpp Unfuse.cpp
+                 LINKS MpkFormula MpkPassDeclarations)

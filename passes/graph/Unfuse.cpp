@@ -53,16 +53,19 @@ void sortFromOutput(ModelOp model) {
   Block *body = model.getBody();
   DenseSet<Operation *> needed;
   // An explicit stack, since a graph may be deeper than the call stack.
-  SmallVector<std::pair<Operation *, unsigned>> path{{body->getTerminator(), 0}};
-  while (!path.empty()) {
-    auto &[op, visited] = path.back();
-    if (visited == op->getNumOperands()) {
+  SmallVector<std::pair<Operation *, SmallVector<Value>>> path;
+  auto enter = [&](Operation *op) {
+    path.emplace_back(op, llvm::to_vector(llvm::reverse(valuesUsedBy(op))));
+  };
+  for (enter(body->getTerminator()); !path.empty();) {
+    auto &[op, unvisited] = path.back();
+    if (unvisited.empty()) {
       op->moveBefore(body, body->end());
       needed.insert(op);
       path.pop_back();
-    } else if (Operation *source = op->getOperand(visited++).getDefiningOp();
+    } else if (Operation *source = unvisited.pop_back_val().getDefiningOp();
                !needed.contains(source)) {
-      path.emplace_back(source, 0);
+      enter(source);
     }
   }
   while (!needed.contains(&body->front())) {
@@ -76,7 +79,8 @@ void unfuse(ModelOp model) {
   expandAll<AttentionOp>(model);
   // Annotations mean nothing here, and would keep equal ops apart.
   for (Operation &op : model.getOps())
-    op.setDiscardableAttrs(DictionaryAttr::get(model.getContext()));
+    if (!isGeneric(&op))
+      op.setDiscardableAttrs(DictionaryAttr::get(model.getContext()));
   // Of equal ops the first stays, so the order must be canonical already.
   sortFromOutput(model);
   IRRewriter rewriter(model.getContext());

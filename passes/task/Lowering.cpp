@@ -1,6 +1,7 @@
 #include "passes/task/Lowering.h"
 
 #include "passes/task/AttentionTuning.h"
+#include "passes/task/DecoderGenerics.h"
 #include "passes/task/LinearTuning.h"
 #include "passes/task/ProgramBuilder.h"
 #include "passes/task/Rotary.h"
@@ -16,16 +17,6 @@ namespace {
 /// What one warp of the embedding or pointwise task has in flight.
 constexpr int64_t kColumnsPerTrip = 128;
 
-/// `parts` consecutive ranges of nearly equal size that cover 0 to `extent`; fewer if it is short.
-std::vector<Range> splitEvenly(int64_t extent, int64_t parts) {
-  parts = std::clamp<int64_t>(parts, 1, extent);
-  std::vector<Range> ranges;
-  ranges.reserve(parts);
-  for (int64_t part = 0; part < parts; ++part)
-    ranges.push_back({extent * part / parts, extent * (part + 1) / parts});
-  return ranges;
-}
-
 ElementType elementTypeOf(Value value) { return mpk::elementTypeOf(graph::tensorTypeOf(value)); }
 
 /// The ops that the logits depend on, in order.
@@ -36,7 +27,7 @@ std::vector<mlir::Operation *> liveOps(graph::ModelOp model) {
     if (!needed.contains(&op))
       continue;
     live.push_back(&op);
-    for (Value operand : op.getOperands())
+    for (Value operand : graph::valuesUsedBy(&op))
       needed.insert(operand.getDefiningOp());
   }
   return {live.rbegin(), live.rend()};
@@ -45,8 +36,8 @@ std::vector<mlir::Operation *> liveOps(graph::ModelOp model) {
 class Lowering {
 public:
   Lowering(graph::ModelOp model, const CompileOptions &options)
-      : options(options), builder(options), ops(liveOps(model)), logits(ops.back()->getOperand(0)) {
-  }
+      : options(options), builder(options), ops(liveOps(model)), logits(ops.back()->getOperand(0)),
+        generics(ops, options.maxRows), modelContext(model.getContextLengthAttr().getInt()) {}
 
   mlir::FailureOr<LocatedProgram> run() {
     declareWeights();
@@ -56,10 +47,12 @@ public:
         return emitError(op->getLoc(), "this rotary did not fuse into an attention; it must feed "
                                        "only that, with an equal one on both query and key");
       location = op->getLoc();
+      if (graph::isGeneric(op))
+        generics.lower(op, builder, buffers);
       llvm::TypeSwitch<mlir::Operation *>(op)
           .Case<graph::EmbeddingOp, graph::RmsNormOp, graph::LinearOp, graph::AttentionOp,
                 graph::ActivationOp, mlir::arith::AddFOp, mlir::arith::MulFOp, graph::CustomOp,
-                graph::OutputOp>([&](auto typed) { lower(typed); });
+                graph::PositionsOp, graph::OutputOp>([&](auto typed) { lower(typed); });
     }
     return LocatedProgram(builder.result());
   }
@@ -69,15 +62,17 @@ private:
 
   void declareWeights() {
     llvm::StringMap<uint32_t> byName;
-    for (auto weight : llvm::make_filter_range(ops, llvm::IsaPred<graph::WeightOp>)) {
-      llvm::StringRef name = cast<graph::WeightOp>(weight).getName();
-      Value value = weight->getResult(0);
-      if (!byName.contains(name))
-        byName[name] =
-            builder.addBuffer(weight->getLoc(), name.str(), BufferKind::Weight,
-                              elementTypeOf(value), graph::tensorTypeOf(value).getShape());
-      buffers[value] = byName[name];
-    }
+    for (mlir::Operation *op : ops)
+      if (isa<graph::WeightOp>(op) && DecoderGenerics::isLoaded(op->getResult(0))) {
+        auto [entry, isNew] = byName.try_emplace(graph::nameOf(op));
+        if (isNew)
+          entry->second = builder.addBuffer(op->getLoc(), DecoderGenerics::bufferOfWeight(op));
+        buffers[op->getResult(0)] = entry->second;
+      }
+    for (mlir::Operation *op : ops)
+      if (graph::isGeneric(op) && !graph::hasRows(op->getResult(0)))
+        buffers[op->getResult(0)] =
+            builder.addBuffer(op->getLoc(), DecoderGenerics::bufferOfWeight(op));
   }
 
   void tuneAllLinears() {
@@ -85,8 +80,9 @@ private:
     std::map<int, std::vector<graph::LinearOp>> waves;
     for (mlir::Operation *op : ops) {
       int depth = 0;
-      for (Value operand : op->getOperands())
-        depth = std::max(depth, depths[operand] + 1);
+      for (Value operand : graph::valuesUsedBy(op))
+        if (isa<mlir::RankedTensorType>(operand.getType()) && graph::hasRows(operand))
+          depth = std::max(depth, depths[operand] + 1);
       for (Value result : op->getResults())
         depths[result] = depth;
       if (auto linear = dyn_cast<graph::LinearOp>(op))
@@ -142,7 +138,7 @@ private:
   }
 
   static std::string nameAfter(Value weight) {
-    llvm::StringRef name = weight.getDefiningOp<graph::WeightOp>().getName();
+    llvm::StringRef name = graph::nameOf(weight.getDefiningOp());
     name.consume_back(".weight");
     return name.str();
   }
@@ -151,6 +147,15 @@ private:
     Operator op = start("embedding", "embedding", {{"table", embedding.getTable()}});
     addResult(op, embedding);
     builder.addOperator(*location, std::move(op), splitByTrips(embedding));
+  }
+
+  void lower(graph::PositionsOp positions) {
+    if (options.maxContext > modelContext)
+      throw BadInput("--max-context is {}, and the model has only {} positions", options.maxContext,
+                     modelContext);
+    Operator op = start("positions", "positions", {});
+    addResult(op, positions);
+    builder.addOperator(*location, std::move(op), {{0, 1}});
   }
 
   void lower(graph::RmsNormOp norm) {
@@ -345,6 +350,8 @@ private:
   ProgramBuilder builder;
   std::vector<mlir::Operation *> ops;
   Value logits;
+  DecoderGenerics generics;
+  int64_t modelContext;
   /// That of the op being lowered.
   std::optional<mlir::Location> location;
   llvm::DenseMap<Value, uint32_t> buffers;

@@ -3,14 +3,27 @@
 
 #include "passes/task/ProgramIr.h"
 
-#include <llvm/ADT/StringSet.h>
+#include <llvm/ADT/StringMap.h>
 
 namespace mpk {
+
+/// `parts` consecutive ranges of nearly equal size that cover 0 to `extent`; fewer if it is short.
+inline std::vector<Range> splitEvenly(int64_t extent, int64_t parts) {
+  parts = std::clamp<int64_t>(parts, 1, extent);
+  std::vector<Range> ranges;
+  ranges.reserve(parts);
+  for (int64_t part = 0; part < parts; ++part)
+    ranges.push_back({extent * part / parts, extent * (part + 1) / parts});
+  return ranges;
+}
 
 /// Grows a program, keeping its names distinct and its locations in step.
 class ProgramBuilder {
 public:
-  explicit ProgramBuilder(const CompileOptions &options) { located.program.options = options; }
+  explicit ProgramBuilder(const CompileOptions &options, bool isNetwork = false) {
+    located.program.options = options;
+    located.program.isNetwork = isNetwork;
+  }
 
   /// Weights bind by name, so theirs must be added first.
   uint32_t addBuffer(mlir::Location location, Buffer buffer) {
@@ -24,6 +37,8 @@ public:
                      std::vector<int64_t> shape) {
     return addBuffer(location, {std::move(name), kind, type, std::move(shape), std::nullopt, {}});
   }
+
+  Buffer &buffer(uint32_t index) { return located.program.buffers[index]; }
 
   std::string claimOperatorName(const std::string &wanted) { return claim(operatorNames, wanted); }
 
@@ -43,16 +58,19 @@ public:
   const LocatedProgram &result() const { return located; }
 
 private:
-  static std::string claim(llvm::StringSet<> &taken, const std::string &wanted) {
+  /// Each name, with the copies of it that have been tried.
+  using Names = llvm::StringMap<int>;
+
+  static std::string claim(Names &taken, const std::string &wanted) {
     std::string name = wanted;
-    for (int copy = 1; !taken.insert(name).second; ++copy)
-      name = fmt::format("{}.{}", wanted, copy);
+    while (!taken.try_emplace(name).second)
+      name = fmt::format("{}.{}", wanted, ++taken[wanted]);
     return name;
   }
 
   LocatedProgram located;
-  llvm::StringSet<> bufferNames;
-  llvm::StringSet<> operatorNames;
+  Names bufferNames;
+  Names operatorNames;
 };
 
 } // namespace mpk

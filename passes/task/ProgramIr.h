@@ -19,7 +19,7 @@ ElementType elementTypeOf(mlir::ShapedType type);
 /// Throws BadInput if the target is not described in full.
 LocatedProgram readProgram(task::ProgramOp op);
 
-/// Each buffer, operator and event is declared just before its first use.
+/// Each buffer, operator and event is declared just before its first use, and ports first.
 task::ProgramOp createProgram(mlir::OpBuilder &builder, mlir::Location location,
                               const LocatedProgram &located);
 

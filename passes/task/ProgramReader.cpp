@@ -1,5 +1,7 @@
 #include "passes/task/ProgramIr.h"
 
+#include "passes/graph/Formulas.h"
+
 using namespace mlir;
 
 namespace mpk {
@@ -46,17 +48,36 @@ CompileOptions readOptions(task::ProgramOp op) {
           .hiddenStates = op.getHiddenStates()};
 }
 
+std::optional<Derivation> readDerivation(task::BufferOp op) {
+  if (!op.getFormula())
+    return std::nullopt;
+  Derivation derivation{op.getFormula()->str(), {}};
+  ArrayAttr sources = op.getSourcesAttr();
+  for (size_t i = 0; i < sources.size(); i += 2) {
+    auto type = cast<ShapedType>(cast<TypeAttr>(sources[i + 1]).getValue());
+    derivation.sources.push_back(
+        {cast<StringAttr>(sources[i]).str(), elementTypeOf(type), type.getShape()});
+  }
+  return derivation;
+}
+
 Buffer readBuffer(task::BufferOp op) {
   auto layout = cast<MemRefType>(op.getLayout());
   std::vector<float> frequencies;
   if (op.getFrequencies())
     llvm::append_range(frequencies, op.getFrequencies()->getValues<float>());
+  ArrayRef<int8_t> contents = op.getContents().value_or(ArrayRef<int8_t>());
   return {.name = op.getName().str(),
           .kind = static_cast<BufferKind>(op.getKind()),
           .type = elementTypeOf(layout),
           .shape = layout.getShape(),
           .offset = op.getOffset(),
-          .frequencies = std::move(frequencies)};
+          .frequencies = std::move(frequencies),
+          .dimensions =
+              op.getDimensions() ? std::optional(op.getDimensions()->vec()) : std::nullopt,
+          .port = op.getPort().value_or("").str(),
+          .contents = {contents.begin(), contents.end()},
+          .derivation = readDerivation(op)};
 }
 
 Parameter readParameter(Attribute value) {
@@ -97,12 +118,7 @@ Task readTask(task::RunOp op, const Indices &indices) {
 } // namespace
 
 ElementType elementTypeOf(ShapedType type) {
-  Type element = type.getElementType();
-  if (element.isBF16())
-    return ElementType::BF16;
-  if (element.isF16())
-    return ElementType::F16;
-  return element.isF32() ? ElementType::F32 : ElementType::I32;
+  return graph::elementTypeOf(type.getElementType()).value();
 }
 
 LocatedProgram readProgram(task::ProgramOp op) {
@@ -111,6 +127,7 @@ LocatedProgram readProgram(task::ProgramOp op) {
   program.options = readOptions(op);
   program.tiledFor = op.getTiledFor();
   program.idleTasksWait = op.getIdleTasksWait();
+  program.isNetwork = op.getNetwork();
   Indices indices;
   for (mlir::Operation &child : op.getOps()) {
     if (auto buffer = dyn_cast<task::BufferOp>(child)) {

@@ -1,5 +1,7 @@
 #include "passes/task/ProgramIr.h"
 
+#include "passes/graph/Formulas.h"
+
 using namespace mlir;
 
 namespace mpk {
@@ -19,6 +21,8 @@ public:
   }
 
   void write() {
+    for (uint32_t port : program.ports())
+      declareBuffer(port);
     for (auto [task, location] : llvm::zip_equal(program.tasks, located.taskLocations))
       writeTask(task, location);
     for (uint32_t i = 0; i < operators.size(); ++i)
@@ -41,13 +45,27 @@ private:
     if (buffers[index])
       return buffers[index];
     const Buffer &buffer = program.buffers[index];
-    Type elements[] = {builder.getBF16Type(), builder.getF16Type(), builder.getF32Type(),
-                       builder.getI32Type()};
+    ArrayRef contents(reinterpret_cast<const int8_t *>(buffer.contents.data()),
+                      buffer.contents.size());
     return buffers[index] = task::BufferOp::create(
                builder, located.bufferLocations[index], builder.getType<task::BufferType>(),
                buffer.name, static_cast<task::BufferKind>(buffer.kind),
                optionalInteger(builder, buffer.offset), frequenciesOf(buffer),
-               MemRefType::get(buffer.shape, elements[static_cast<int>(buffer.type)]));
+               MemRefType::get(buffer.shape, graph::typeOf(builder.getContext(), buffer.type)),
+               buffer.dimensions ? builder.getDenseI64ArrayAttr(*buffer.dimensions) : nullptr,
+               buffer.isPort() ? builder.getStringAttr(buffer.port) : nullptr,
+               contents.empty() ? nullptr : builder.getDenseI8ArrayAttr(contents),
+               buffer.derivation ? builder.getStringAttr(buffer.derivation->formula) : nullptr,
+               buffer.derivation ? sourcesOf(*buffer.derivation) : nullptr);
+  }
+
+  ArrayAttr sourcesOf(const Derivation &derivation) {
+    SmallVector<Attribute> list;
+    for (const auto &[name, type, shape] : derivation.sources)
+      list.append(
+          {builder.getStringAttr(name),
+           TypeAttr::get(RankedTensorType::get(shape, graph::typeOf(builder.getContext(), type)))});
+    return builder.getArrayAttr(list);
   }
 
   Attribute attributeOf(const Parameter &parameter) {
@@ -133,7 +151,7 @@ task::ProgramOp createProgram(OpBuilder &builder, Location location,
       options.maxBatch == 1 ? nullptr : builder.getI64IntegerAttr(options.maxBatch),
       options.stridedWeights, options.hiddenStates,
       optionalInteger(builder, located.program.tiledFor), located.program.idleTasksWait,
-      choices.empty() ? nullptr : builder.getDictionaryAttr(choices));
+      choices.empty() ? nullptr : builder.getDictionaryAttr(choices), located.program.isNetwork);
   BodyWriter(op.getStep().emplaceBlock(), builder.getContext(), located).write();
   return op;
 }

@@ -9,6 +9,10 @@ namespace mpk {
 // bit of its frequency by the position.
 std::vector<float> rotaryFrequencies(graph::FrequenciesAttr description, int64_t headSize) {
   auto single = [](mlir::FloatAttr value) { return static_cast<float>(value.getValueAsDouble()); };
+  if (mlir::ArrayAttr radians = description.getRadians()) {
+    auto speeds = llvm::map_range(radians.getAsRange<mlir::FloatAttr>(), single);
+    return {speeds.begin(), speeds.end()};
+  }
   float factor = description.getFactor() ? single(description.getFactor()) : 1;
   std::vector<float> frequencies;
   for (int64_t dimension = 0; dimension < headSize; dimension += 2) {

@@ -1,5 +1,6 @@
 #include "passes/Passes.h"
 #include "passes/graph/Fusion.h"
+#include "passes/task/GenericLowering.h"
 #include "passes/task/Lowering.h"
 
 namespace mpk {
@@ -23,6 +24,17 @@ mlir::OwningOpRef<graph::ModelOp> withoutHead(graph::ModelOp model) {
   return copy;
 }
 
+mlir::FailureOr<LocatedProgram> lower(mlir::Operation *op, const CompileOptions &options) {
+  if (auto network = mlir::dyn_cast<graph::NetworkOp>(op))
+    return lowerNetwork(network, options.resolved(1));
+  auto model = mlir::cast<graph::ModelOp>(op);
+  mlir::OwningOpRef<graph::ModelOp> headless;
+  if (options.hiddenStates)
+    headless = withoutHead(model);
+  return lowerGraph(headless ? *headless : model,
+                    options.resolved(model.getContextLengthAttr().getInt()));
+}
+
 struct TilePass : impl::TileBase<TilePass> {
   TilePass() = default;
   explicit TilePass(const CompileOptions &options) : givenOptions(options) {}
@@ -40,21 +52,19 @@ struct TilePass : impl::TileBase<TilePass> {
   mlir::LogicalResult tile() {
     mlir::ModuleOp module = getOperation();
     if (!llvm::hasSingleElement(*module.getBody()) ||
-        !mlir::isa<graph::ModelOp>(module.getBody()->front()))
-      return emitError(module.getLoc(), "expected a module that holds one graph.model and no more");
-    auto model = mlir::cast<graph::ModelOp>(module.getBody()->front());
-    CompileOptions options =
-        givenOptions ? *givenOptions : CompileOptions{findTarget(target), workers,  maxRows,
-                                                      maxContext,         pageSize, precise};
-    mlir::OwningOpRef<graph::ModelOp> headless;
-    if (options.hiddenStates)
-      headless = withoutHead(model);
-    mlir::FailureOr<LocatedProgram> located = lowerGraph(
-        headless ? *headless : model, options.resolved(model.getContextLengthAttr().getInt()));
+        !mlir::isa<graph::ModelOp, graph::NetworkOp>(module.getBody()->front()))
+      return emitError(
+          module.getLoc(),
+          "expected a module that holds one graph.model or graph.network, and no more");
+    mlir::Operation *graph = &module.getBody()->front();
+    mlir::FailureOr<LocatedProgram> located =
+        lower(graph, givenOptions ? *givenOptions
+                                  : CompileOptions{findTarget(target), workers, maxRows, maxContext,
+                                                   pageSize, precise});
     if (failed(located))
       return mlir::failure();
     auto builder = mlir::OpBuilder::atBlockEnd(module.getBody());
-    createProgram(builder, model.getLoc(), *located);
+    createProgram(builder, graph->getLoc(), *located);
     return mlir::success();
   }
 

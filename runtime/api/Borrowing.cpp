@@ -51,10 +51,13 @@ std::optional<Tensor> findInFused(const Program &program, const Buffer &weight, 
 std::optional<Tensor> findWeight(const Program &program, const Buffer &weight,
                                  const ByName &given) {
   if (auto found = given.find(weight.name); found != given.end()) {
-    Tensor tensor(*found->second, weight.name);
-    tensor.expect(weight.type, weight.shape);
+    Tensor tensor(*found->second, weight.name,
+                  weight.dimensions ? Tensor::Extents::Any : Tensor::Extents::Positive);
+    tensor.expect(weight.type, weight.boundShape());
     return tensor;
   }
+  if (weight.dimensions || weight.derivation)
+    return std::nullopt;
   for (const Fusion &fusion : fusions())
     for (std::string_view part : fusion.parts)
       if (std::optional<Tensor> rows = findInFused(program, weight, given, fusion, part))
@@ -98,6 +101,13 @@ void Borrowing::addWeights(std::span<const mpk_tensor> weights) {
         buffer.kind == BufferKind::Weight ? findWeight(program, buffer, given) : std::nullopt;
     if (!tensor)
       continue;
+    if (buffer.dimensions) {
+      tensor->expectDense();
+      windows.push_back(tensor->borrow(device));
+      placements[index] = Placement::ofMatrix(buffer, buffer.rows());
+      placements[index].address = windows.back().address();
+      continue;
+    }
     if (layouts[index] == WeightLayout::DenseRows || buffer.shape.size() == 1)
       tensor->expectDenseRows();
     if (layouts[index] == WeightLayout::AlignedRows &&

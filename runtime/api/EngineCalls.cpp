@@ -19,6 +19,7 @@ static_assert(int(EventKind::Token) == MPK_TOKEN && int(EventKind::Stopped) == M
               int(EventKind::EngineFailed) == MPK_ENGINE_FAILED);
 
 std::shared_ptr<BoundModel> lease(const std::shared_ptr<BoundModel> &model) {
+  model->requireDecoder();
   model->requireFree();
   model->hasEngine = true;
   return {model.get(), [model](BoundModel *) { model->hasEngine = false; }};

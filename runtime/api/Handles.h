@@ -48,6 +48,7 @@ struct BoundModel {
   const Program &program() const { return module->artifact.program; }
   /// Throws BadInput while an engine has the model.
   void requireFree() const;
+  void requireDecoder() const;
 
   std::shared_ptr<OpenDevice> opened;
   std::shared_ptr<const Module> module;

@@ -22,8 +22,8 @@ int64_t ownedPages(const Device &device, const Program &program, int64_t copiedB
       1);
 }
 
-Instance bind(const Device &device, const Artifact &artifact, const mpk_model_options &options,
-              std::vector<BorrowedMemory> &windows) {
+Instance instanceOf(const Device &device, const Artifact &artifact,
+                    const mpk_model_options &options, std::vector<BorrowedMemory> &windows) {
   const Program &program = artifact.program;
   Borrowing borrowing(device, program, windows);
   borrowing.addWeights(listOf(options.weights, options.weight_count, "weights"));
@@ -69,12 +69,17 @@ BoundModel::BoundModel(std::shared_ptr<OpenDevice> device, std::shared_ptr<const
                        const mpk_model_options &options)
     : opened(std::move(device)), module(std::move(compiled)),
       device(opened->copier.gpu(), opened->context), ownsCache(options.cache_count == 0),
-      instance(bind(this->device, module->artifact, options, borrowed)),
+      instance(instanceOf(this->device, module->artifact, options, borrowed)),
       fixedLists(uploadFixedLists(this->device)) {}
 
 void BoundModel::requireFree() const {
   if (hasEngine)
     throw BadInput("an engine has this model; destroy that first, or create another model");
+}
+
+void BoundModel::requireDecoder() const {
+  if (program().isNetwork)
+    throw BadInput("the model is a network, which has only the graph level: use mpk_model_run");
 }
 
 extern "C" {

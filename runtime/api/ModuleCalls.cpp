@@ -8,6 +8,9 @@ namespace mpk::api {
 namespace {
 
 mpk_tensor describe(const char *name, ElementType type, const std::vector<int64_t> &shape) {
+  if (shape.size() > MPK_MAX_RANK)
+    throw BadInput("'{}' has rank {}; the limit for an input, an output or a weight is {}", name,
+                   shape.size(), MPK_MAX_RANK);
   mpk_tensor tensor{name, nullptr, dtypeOf(type), static_cast<int32_t>(shape.size()), {}, {}};
   std::ranges::copy(shape, tensor.shape);
   return tensor;
@@ -18,15 +21,20 @@ mpk_tensor describe(const char *name, ElementType type, const std::vector<int64_
 Module::Module(Artifact compiled) : artifact(std::move(compiled)) {
   const Program &program = artifact.program;
   Operations checked(program);
-  bool choosesTokens = !program.options.hiddenStates;
-  tensors[MPK_INPUTS] = {describe("tokens", ElementType::I32, {Tensor::kAny})};
-  tensors[MPK_OUTPUTS] = {describe(choosesTokens ? "logits" : "hidden_states", ElementType::F32,
-                                   {Tensor::kAny, program.resultWidth()})};
-  if (choosesTokens)
+  if (!program.isNetwork) {
+    tensors[MPK_INPUTS] = {describe("tokens", ElementType::I32, {Tensor::kAny})};
+    tensors[MPK_OUTPUTS] = {describe(program.choosesTokens() ? "logits" : "hidden_states",
+                                     ElementType::F32, {Tensor::kAny, program.resultWidth()})};
+  }
+  if (program.choosesTokens())
     tensors[MPK_OUTPUTS].push_back(describe("token", ElementType::I32, {Tensor::kAny}));
   for (const Buffer &buffer : program.buffers) {
+    if (buffer.isPort())
+      tensors[buffer.kind == BufferKind::Input ? MPK_INPUTS : MPK_OUTPUTS].push_back(
+          describe(buffer.port.c_str(), buffer.type, buffer.boundShape()));
     if (buffer.kind == BufferKind::Weight)
-      tensors[MPK_WEIGHTS].push_back(describe(buffer.name.c_str(), buffer.type, buffer.shape));
+      tensors[MPK_WEIGHTS].push_back(
+          describe(buffer.name.c_str(), buffer.type, buffer.boundShape()));
     if (buffer.kind == BufferKind::Cache)
       tensors[MPK_CACHES].push_back(
           describe(buffer.name.c_str(), buffer.type,
@@ -64,7 +72,7 @@ mpk_status mpk_module_get_info(const mpk_module *module, mpk_module_info *info) 
               .max_rows = program.options.maxRows,
               .max_context = program.options.maxContext,
               .page_size = program.options.pageSize,
-              .vocabulary = program.tokenLimit(),
+              .vocabulary = program.isNetwork ? 0 : program.tokenLimit(),
               .weight_bytes = program.bytesOfKind(BufferKind::Weight),
               .workspace_bytes = workspaceBytes(program),
               .cache_bytes_per_position = program.bytesOfKind(BufferKind::Cache)},

@@ -1,6 +1,7 @@
 // The graph and step levels.
 
 #include "runtime/api/Calls.h"
+#include "runtime/api/NetworkLaunch.h"
 #include "runtime/api/Steps.h"
 #include "runtime/host/Faults.h"
 
@@ -21,8 +22,12 @@ CUstream streamOf(const BoundModel &model, void *given) {
   return model.device.stream();
 }
 
-void start(BoundModel &model, const CallerLaunch &launch, void *stream) {
-  model.instance.launch(launch.parameters(), streamOf(model, stream));
+template <typename Launch>
+void start(BoundModel &model, const Launch &launch, void *stream) {
+  if constexpr (std::is_same_v<Launch, NetworkLaunch>)
+    model.instance.launchNetwork(launch.addresses, streamOf(model, stream));
+  else
+    model.instance.launch(launch.parameters(), streamOf(model, stream));
   if (model.device.gpu().isVirtual())
     model.device.synchronise();
 }
@@ -36,7 +41,11 @@ extern "C" {
 mpk_status mpk_model_run(mpk_model *model, const mpk_tensor *tensors, size_t count, void *stream) {
   return guarded([&] {
     BoundModel &bound = freeModel(model);
-    start(bound, CallerLaunch(bound, listOf(tensors, count, "tensors")), stream);
+    std::span<const mpk_tensor> given = listOf(tensors, count, "tensors");
+    if (bound.program().isNetwork)
+      start(bound, NetworkLaunch(bound, given), stream);
+    else
+      start(bound, CallerLaunch(bound, given), stream);
   });
 }
 
@@ -69,6 +78,8 @@ mpk_status mpk_model_status(mpk_model *model, void *stream) {
         describe(refusal, bound.program(), instance.positions(), std::ssize(instance.pages()));
     if (refusal.code == device::RefusalCode::LogitsNotFinite)
       throw Failure("{}", reason);
+    if (refusal.code == device::RefusalCode::Index)
+      throw BadInput("{}", reason);
     throw BadInput("a step was refused: {}", reason);
   });
 }

@@ -14,6 +14,7 @@ static_assert(sizeof(mpk_sampling) == sizeof(device::Sampling) &&
 
 CallerLaunch::CallerLaunch(const BoundModel &model)
     : model(model), launch(model.instance.launchParams()) {
+  model.requireDecoder();
   launch.source = device::StepSource::Caller;
   caller.tokenLimit = model.program().tokenLimit();
   caller.positionLimit = model.instance.positions();

@@ -14,36 +14,41 @@ constexpr int64_t kLargestStride = UINT32_MAX;
 constexpr int64_t kLargestTensor = int64_t(1) << 46;
 
 std::string describeType(int32_t type, const std::vector<int64_t> &shape) {
-  constexpr std::string_view kNames[] = {"bf16", "f16", "f32", "i32", "i64"};
   std::vector<std::string> extents;
   extents.reserve(shape.size());
   for (int64_t extent : shape)
     extents.push_back(extent == Tensor::kAny ? "any" : std::to_string(extent));
-  return fmt::format("{} [{}]", kNames[type - MPK_BF16], fmt::join(extents, ", "));
+  return fmt::format("{} [{}]", toString(elementTypeOf(type)), fmt::join(extents, ", "));
 }
 
 } // namespace
 
+// The two are in one order.
+static_assert(MPK_U64 - MPK_BF16 == static_cast<int>(ElementType::U64));
 mpk_dtype dtypeOf(ElementType type) {
-  constexpr mpk_dtype kTypes[] = {MPK_BF16, MPK_F16, MPK_F32, MPK_I32};
-  return kTypes[static_cast<int>(type)];
+  return static_cast<mpk_dtype>(MPK_BF16 + static_cast<int>(type));
 }
+ElementType elementTypeOf(int32_t dtype) { return static_cast<ElementType>(dtype - MPK_BF16); }
 
-Tensor::Tensor(const mpk_tensor &given, std::string name)
+Tensor::Tensor(const mpk_tensor &given, std::string name, Extents extents)
     : name(std::move(name)), data(static_cast<std::byte *>(given.data)), type(given.dtype) {
-  if (type < MPK_BF16 || type > MPK_I64)
+  if (type < MPK_BF16 || type > MPK_U64)
     refuse(fmt::format("has the dtype {}, which is no mpk_dtype", type));
-  if (given.rank < 1 || given.rank > MPK_MAX_RANK)
-    refuse(fmt::format("has rank {}; expected 1 to {}", given.rank, MPK_MAX_RANK));
+  int least = extents == Extents::Positive ? 1 : 0;
+  if (given.rank < least || given.rank > MPK_MAX_RANK)
+    refuse(fmt::format("has rank {}; expected {} to {}", given.rank, least, MPK_MAX_RANK));
   shape.assign(given.shape, given.shape + given.rank);
   strides.assign(given.strides, given.strides + given.rank);
+  if (least == 0 && checkedVolume(shape) == 0)
+    return;
   bool isDense = std::ranges::count(strides, 0) == given.rank;
   int64_t span = elementBytes();
   for (size_t axis = shape.size(); axis-- > 0;) {
     if (shape[axis] < 1 || shape[axis] > kLargestExtent)
       refuse(fmt::format("has an extent of {}; expected 1 to {}", shape[axis], kLargestExtent));
     int64_t elements = shape[axis] == 1 ? 0 : isDense ? span / elementBytes() : strides[axis];
-    if (elements < 0 || elements > kLargestStride / elementBytes())
+    if (elements < 0 || (least != 0 && elements > kLargestStride / elementBytes()) ||
+        elements > kLargestTensor)
       refuse(fmt::format("has a stride of {} elements; expected one from 0 and below 4 GiB",
                          elements));
     strides[axis] = elements * elementBytes();
@@ -58,9 +63,11 @@ Tensor::Tensor(const mpk_tensor &given, std::string name)
                        elementBytes()));
 }
 
-int64_t Tensor::elementBytes() const { return type == MPK_I64 ? 8 : type >= MPK_F32 ? 4 : 2; }
+int64_t Tensor::elementBytes() const { return bytesOf(elementTypeOf(type)); }
 
 int64_t Tensor::bytes() const {
+  if (checkedVolume(shape) == 0)
+    return 0;
   int64_t span = elementBytes();
   for (size_t axis = 0; axis < shape.size(); ++axis)
     span += (shape[axis] - 1) * strides[axis];
@@ -92,6 +99,13 @@ bool Tensor::hasDenseRows() const { return shape.back() == 1 || strides.back() =
 void Tensor::expectDenseRows() const {
   if (!hasDenseRows())
     refuse(fmt::format("has a last stride of {}; expected 1", strides.back() / elementBytes()));
+}
+
+void Tensor::expectDense() const {
+  int64_t dense = elementBytes();
+  for (size_t axis = shape.size(); bytes() != 0 && axis-- > 0; dense *= shape[axis])
+    if (shape[axis] != 1 && strides[axis] != dense)
+      refuse("must be dense and row-major");
 }
 
 bool Tensor::isDistinct() const {

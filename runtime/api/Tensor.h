@@ -8,6 +8,8 @@
 namespace mpk::api {
 
 mpk_dtype dtypeOf(ElementType type);
+/// For a valid mpk_dtype.
+ElementType elementTypeOf(int32_t dtype);
 
 /// A caller's tensor whose description makes sense. Its functions throw BadInput, by name.
 class Tensor {
@@ -15,7 +17,10 @@ public:
   /// An extent that the caller chooses.
   static constexpr int64_t kAny = -1;
 
-  Tensor(const mpk_tensor &given, std::string name);
+  /// A network's tensors may be scalars, or have no elements.
+  enum class Extents { Positive, Any };
+
+  Tensor(const mpk_tensor &given, std::string name, Extents extents = Extents::Positive);
 
   int64_t extent(size_t axis) const { return shape[axis]; }
   /// In bytes. Zero along an axis with one index.
@@ -30,6 +35,7 @@ public:
   /// A dense list of int32 or int64, with `least` to `most` entries.
   void expectIntegers(int64_t least, int64_t most) const;
   void expectDenseRows() const;
+  void expectDense() const;
   /// No two elements may be the same bytes.
   void expectDistinct() const;
   /// Whether it and all its rows start on multiples of 16 bytes.

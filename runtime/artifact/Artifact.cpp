@@ -38,18 +38,42 @@ uint32_t indexOf(const json &value, size_t count) {
   return value.get<uint32_t>();
 }
 
+json encode(const Derivation &derivation) {
+  json sources = json::array();
+  for (const Derivation::Source &source : derivation.sources)
+    sources.push_back(json::array({source.name, source.type, source.shape}));
+  return json::array({derivation.formula, sources});
+}
+
+std::optional<Derivation> decodeDerivation(const json &entry) {
+  if (entry.is_null())
+    return std::nullopt;
+  Derivation derivation{entry.at(0), {}};
+  for (const json &source : entry.at(1))
+    derivation.sources.push_back(
+        {source.at(0), enumOf(source.at(1), ElementType::U64), source.at(2).get<Shape>()});
+  return derivation;
+}
+
 json encode(const Buffer &buffer) {
   return json::array({buffer.name, buffer.kind, buffer.type, buffer.shape, nullable(buffer.offset),
-                      buffer.frequencies});
+                      buffer.frequencies, nullable(buffer.dimensions), buffer.port,
+                      json::binary({buffer.contents.begin(), buffer.contents.end()}),
+                      buffer.derivation ? encode(*buffer.derivation) : json()});
 }
 
 Buffer decodeBuffer(const json &entry) {
+  const auto &contents = entry.at(8).get_binary();
   return {entry.at(0),
-          enumOf(entry.at(1), BufferKind::Output),
-          enumOf(entry.at(2), ElementType::I32),
-          entry.at(3).get<std::vector<int64_t>>(),
+          enumOf(entry.at(1), BufferKind::Constant),
+          enumOf(entry.at(2), ElementType::U64),
+          entry.at(3).get<Shape>(),
           optionalOf<int64_t>(entry.at(4)),
-          entry.at(5).get<std::vector<float>>()};
+          entry.at(5).get<std::vector<float>>(),
+          optionalOf<Shape>(entry.at(6)),
+          entry.at(7),
+          {contents.begin(), contents.end()},
+          decodeDerivation(entry.at(9))};
 }
 
 json encode(const Operator &op) {
@@ -108,6 +132,7 @@ Artifact decodeRunnable(const json &payload, const StoredArtifact &stored) {
   program.options = stored.options;
   program.tiledFor = optionalOf<int64_t>(payload.value("tiled_for", json()));
   program.idleTasksWait = payload.value("idle_tasks_wait", false);
+  program.isNetwork = payload.at("network");
   payload.at("events").get_to(program.events);
   for (const json &entry : payload.at("buffers"))
     program.buffers.push_back(decodeBuffer(entry));
@@ -144,6 +169,7 @@ std::string encodeArtifact(const Artifact &artifact) {
                   {"stack_bytes", kernel.resources.stackBytes}};
   payload["tiled_for"] = nullable(program.tiledFor);
   payload["idle_tasks_wait"] = program.idleTasksWait;
+  payload["network"] = program.isNetwork;
   payload["buffers"] = encodeAll(program.buffers);
   payload["operators"] = encodeAll(program.operators);
   payload["events"] = program.events;

@@ -10,7 +10,7 @@ using U64 = unsigned long long;
 
 /// Raise it with any change to this file or steps/Requests.h, or to what a task reads and writes:
 /// an artifact of another version is compiled again from its graph.
-constexpr U32 kAbiVersion = 3;
+constexpr U32 kAbiVersion = 4;
 
 constexpr U32 kWarpSize = 32;
 constexpr U32 kWarps = 16;
@@ -129,13 +129,14 @@ enum class RefusalCode : U32 {
   SharedSlot,
   OutputRow,
   Sampling,
-  LogitsNotFinite
+  LogitsNotFinite,
+  Index
 };
 
 /// What was wrong with a caller's step. The first is kept for the host, and stops no later step.
 struct Refusal {
   RefusalCode code;
-  /// The row, sequence or output.
+  /// The row, sequence, output or task.
   U32 index;
   long long value;
 };
@@ -261,6 +262,14 @@ struct LaunchParams {
   CallerStep caller;
   Serving serving;
 };
+
+/// Of a network's inputs and outputs together, so that a launch's parameters fit 4 KiB.
+constexpr U32 kMaxPorts = 448;
+
+struct NetworkLaunchParams : LaunchParams {
+  U64 ports[kMaxPorts];
+};
+static_assert(sizeof(NetworkLaunchParams) <= 4096);
 
 /// The static shared memory of a block. Tasks use dynamic shared memory alone.
 struct WorkerState {

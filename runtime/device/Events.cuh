@@ -32,6 +32,15 @@ MPK_DEVICE void raiseFault(const LaunchParams &launch, const Fault &fault) {
   ptx::storeWord(MPK_MEMBER_ADDRESS(record, Fault, missingSignals), fault.missingSignals);
 }
 
+/// Keeps the first refusal for the host. Always returns true.
+MPK_DEVICE bool refuse(const LaunchParams &launch, RefusalCode code, U32 index, long long value) {
+  if (ptx::compareAndSwapRelaxedGpu(MPK_CONTROL(launch, refusal.code), 0, U32(code)) == 0) {
+    ptx::storeWord(MPK_CONTROL(launch, refusal.index), index);
+    ptx::storePair(MPK_CONTROL(launch, refusal.value), U32(value), U32(value >> 32));
+  }
+  return true;
+}
+
 /// Returns false if the launch has a fault or the wait outlasts its limit.
 MPK_DEVICE bool awaitCounter(const LaunchParams &launch, U64 counter, U32 target, U32 task,
                              U32 event) {

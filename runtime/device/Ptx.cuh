@@ -131,6 +131,12 @@ MPK_DEVICE U32 exchangeXor(U32 value, U32 laneMask) {
 
 // Weak global accesses, ordered by the events around a task.
 
+MPK_DEVICE U32 loadByte(U64 address) {
+  U32 value;
+  asm volatile("ld.global.u8 %0, [%1];" : "=r"(value) : "l"(address));
+  return value;
+}
+
 MPK_DEVICE U32 loadHalfWord(U64 address) {
   U32 value;
   asm volatile("ld.global.u16 %0, [%1];" : "=r"(value) : "l"(address));
@@ -140,6 +146,12 @@ MPK_DEVICE U32 loadHalfWord(U64 address) {
 MPK_DEVICE U32 loadWord(U64 address) {
   U32 value;
   asm volatile("ld.global.u32 %0, [%1];" : "=r"(value) : "l"(address));
+  return value;
+}
+
+MPK_DEVICE U64 loadDoubleWord(U64 address) {
+  U64 value;
+  asm volatile("ld.global.u64 %0, [%1];" : "=l"(value) : "l"(address));
   return value;
 }
 
@@ -159,12 +171,20 @@ MPK_DEVICE Words<4> loadQuad(U64 address) {
   return v;
 }
 
+MPK_DEVICE void storeByte(U64 address, U32 value) {
+  asm volatile("st.global.u8 [%0], %1;" ::"l"(address), "r"(value));
+}
+
 MPK_DEVICE void storeHalfWord(U64 address, U32 value) {
   asm volatile("st.global.u16 [%0], %1;" ::"l"(address), "r"(value));
 }
 
 MPK_DEVICE void storeWord(U64 address, U32 value) {
   asm volatile("st.global.u32 [%0], %1;" ::"l"(address), "r"(value));
+}
+
+MPK_DEVICE void storeDoubleWord(U64 address, U64 value) {
+  asm volatile("st.global.u64 [%0], %1;" ::"l"(address), "l"(value));
 }
 
 MPK_DEVICE void storePair(U64 address, U32 first, U32 second) {
@@ -358,6 +378,12 @@ MPK_DEVICE U32 packBf16(float low, float high) {
 MPK_DEVICE U32 packF16Saturating(float low, float high) {
   U32 bits;
   asm("cvt.rn.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+}
+
+MPK_DEVICE unsigned short narrowToF16(float value) {
+  unsigned short bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
   return bits;
 }
 

@@ -40,6 +40,10 @@ struct TaskContext {
   MPK_DEVICE const Step &step() const { return worker.step; }
 
   MPK_DEVICE U64 address(U32 operand) const { return task.address[operand]; }
+  /// For a network's input or output, of which the descriptor has only the number.
+  MPK_DEVICE U64 port(U32 operand) const {
+    return static_cast<const NetworkLaunchParams &>(launch).ports[U32(task.address[operand])];
+  }
   MPK_DEVICE U64 row(U32 operand, U32 index) const {
     return task.address[operand] + U64(index) * task.stride[operand];
   }

@@ -29,6 +29,15 @@ public:
       if (ptx::anyThreadIndex() >= kThreads)
         return runLoader();
     bool running = start(queue);
+    if constexpr (Tasks::kIsNetwork)
+      runOnce(running);
+    else
+      runSteps(running);
+    ptx::awaitAllCopies();
+  }
+
+private:
+  MPK_DEVICE void runSteps(bool running) {
 #pragma unroll 1
     while (beginStep(running)) {
       if (!runQueue()) {
@@ -40,10 +49,20 @@ public:
       if (ptx::syncAllWarpsAny(!running || launch.source != StepSource::Engine))
         break;
     }
-    ptx::awaitAllCopies();
   }
 
-private:
+  /// A network has no rows, and nothing between steps.
+  MPK_DEVICE void runOnce(bool running) {
+    if (ptx::threadIndex() == 0)
+      state.step.lastPosition = kEveryTask;
+    ptx::awaitAllCopies();
+    if (StepContext::meet(!running) || !runQueue())
+      return;
+    ptx::label(kOutsideTasks);
+    if (ptx::threadIndex() == 0 && between().isClosing())
+      ptx::incrementRelaxedGpu(MPK_CONTROL(launch, steps));
+  }
+
   /// It meets the other warps at each syncAllWarpsAny() in this class.
   MPK_DEVICE void runLoader() const {
     Loader<Tasks> loader(launch, {shared}, ptx::anyThreadIndex() - kThreads);

@@ -1,6 +1,6 @@
 #include "runtime/formats/Npy.h"
 
-#include "runtime/formats/Shape.h"
+#include "runtime/formats/Scalar.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Files.h"
 #include "runtime/support/Json.h"
@@ -9,6 +9,7 @@
 #include <charconv>
 #include <cstring>
 #include <fmt/format.h>
+#include <utility>
 
 namespace fs = std::filesystem;
 
@@ -90,37 +91,85 @@ std::string_view takeHeader(std::string_view &bytes, const fs::path &path) {
   return take(length);
 }
 
+/// Without its byte order, such as `f4`.
+std::string codeOf(ElementType type) {
+  char letter = type == ElementType::BF16   ? 'V'
+                : type == ElementType::Bool ? 'b'
+                : isReal(type)              ? 'f'
+                : isUnsigned(type)          ? 'u'
+                                            : 'i';
+  return fmt::format("{}{}", letter, bytesOf(type));
+}
+
+ElementType readType(std::string_view descr, const fs::path &path) {
+  for (const ElementTraits &traits : kElementTypes)
+    if (descr.find_first_of("<>|=") == 0 && descr.substr(1) == codeOf(traits.type))
+      return traits.type;
+  throw BadInput("{}: expected an array of reals, integers or bools, found {}", path.string(),
+                 quoteJson(descr));
+}
+
+std::string fromFortranOrder(std::string_view data, const Shape &shape, int64_t elementBytes) {
+  std::string bytes(data.size(), 0);
+  for (int64_t stored = 0; stored * elementBytes < std::ssize(data); ++stored) {
+    int64_t place = 0;
+    int64_t rest = stored;
+    for (int64_t extent : shape)
+      place = place * extent + std::exchange(rest, rest / extent) % extent;
+    data.copy(&bytes[place * elementBytes], elementBytes, stored * elementBytes);
+  }
+  return bytes;
+}
+
 } // namespace
 
-FloatArray readNpy(const fs::path &path) {
+Array Array::converted(ElementType to) const {
+  int64_t count = volumeOf(shape);
+  Array result{to, shape, std::string(count * bytesOf(to), 0)};
+  for (int64_t i = 0; i < count; ++i)
+    storeScalar(to, result.bytes.data(), i, convert(loadScalar(type, bytes.data(), i), type, to));
+  return result;
+}
+
+Array asInput(Array array, std::string_view name, ElementType wanted) {
+  if (wanted == ElementType::BF16 && array.type == ElementType::F32)
+    return array.converted(wanted);
+  if (wanted == ElementType::BF16 && array.type == ElementType::U16)
+    array.type = wanted;
+  if (array.type != wanted)
+    throw BadInput("the input '{}' is given as {}; expected {}, so save array.astype('{}')", name,
+                   toString(array.type), toString(wanted),
+                   codeOf(wanted == ElementType::BF16 ? ElementType::F32 : wanted));
+  return array;
+}
+
+Array readArray(const fs::path &path) {
   MappedFile file(path);
   std::string_view data = file.bytes();
   Header header(takeHeader(data, path), path);
-  if (header.type() != "<f4")
-    throw BadInput("{}: expected float32 (\"<f4\"), found {}; save array.astype('<f4')",
-                   path.string(), quoteJson(header.type()));
-  if (!header.valueOf("fortran_order").starts_with("False"))
-    throw BadInput("{}: the array is in Fortran order; save numpy.ascontiguousarray(array)",
-                   path.string());
-
-  FloatArray array{header.shape(), {}};
-  std::optional<int64_t> needed = checkedVolume(array.shape, sizeof(float));
+  Array array{readType(header.type(), path), header.shape(), {}};
+  int64_t size = bytesOf(array.type);
+  std::optional<int64_t> needed = checkedVolume(array.shape, size);
   if (!needed)
     header.refuse("shape");
   if (*needed != std::ssize(data))
     throw BadInput("{}: the shape [{}] takes {} bytes, but the file has {} after its header",
                    path.string(), fmt::join(array.shape, ", "), *needed, data.size());
-  array.values.resize(data.size() / sizeof(float));
-  std::ranges::copy(data, reinterpret_cast<char *>(array.values.data()));
+  array.bytes = header.valueOf("fortran_order").starts_with("False")
+                    ? std::string(data)
+                    : fromFortranOrder(data, array.shape, size);
+  if (header.type().starts_with('>'))
+    for (auto element = array.bytes.begin(); element != array.bytes.end(); element += size)
+      std::reverse(element, element + size);
   return array;
 }
 
-void writeNpy(const fs::path &path, const FloatArray &array) {
-  if (array.shape.size() > kMaxRank || checkedVolume(array.shape) != std::ssize(array.values))
-    throw BadInput("{}: cannot write {} values in the shape [{}]", path.string(),
-                   array.values.size(), fmt::join(array.shape, ", "));
+std::string encodeArray(const Array &array) {
+  if (array.type == ElementType::BF16)
+    return encodeArray(array.converted(ElementType::F32));
   std::string header =
-      fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}{}), }}",
+      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                  bytesOf(array.type) == 1 ? '|' : '<', codeOf(array.type),
                   fmt::join(array.shape, ", "), array.shape.size() == 1 ? "," : "");
   size_t unpadded = kMagic.size() + kVersionBytes + sizeof(uint16_t) + header.size() + 1;
   header.append(kDataAlignment - unpadded % kDataAlignment, ' ');
@@ -128,10 +177,27 @@ void writeNpy(const fs::path &path, const FloatArray &array) {
 
   std::string bytes(kMagic);
   bytes += {1, 0, static_cast<char>(header.size()), static_cast<char>(header.size() >> 8)};
-  bytes += header;
-  bytes.append(reinterpret_cast<const char *>(array.values.data()),
-               array.values.size() * sizeof(float));
-  writeFile(path, bytes);
+  return bytes + header + array.bytes;
+}
+
+FloatArray readNpy(const fs::path &path) {
+  Array array = readArray(path);
+  if (array.type != ElementType::F32)
+    throw BadInput("{}: expected float32, found {}; save array.astype('<f4')", path.string(),
+                   toString(array.type));
+  FloatArray floats{array.shape, std::vector<float>(array.bytes.size() / sizeof(float))};
+  std::ranges::copy(array.bytes, reinterpret_cast<char *>(floats.values.data()));
+  return floats;
+}
+
+void writeNpy(const fs::path &path, const FloatArray &array) {
+  if (array.shape.size() > kMaxRank || checkedVolume(array.shape) != std::ssize(array.values))
+    throw BadInput("{}: cannot write {} values in the shape [{}]", path.string(),
+                   array.values.size(), fmt::join(array.shape, ", "));
+  writeFile(path, encodeArray({ElementType::F32,
+                               array.shape,
+                               {reinterpret_cast<const char *>(array.values.data()),
+                                array.values.size() * sizeof(float)}}));
 }
 
 } // namespace mpk

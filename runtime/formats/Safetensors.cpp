@@ -2,6 +2,7 @@
 
 #include "runtime/formats/Shape.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/Files.h"
 #include "runtime/support/Json.h"
 
 #include <algorithm>
@@ -32,15 +33,15 @@ constexpr StoredType kStoredTypes[] = {
     {"F16", 16, ElementType::F16},
     {"F32", 32, ElementType::F32},
     {"I32", 32, ElementType::I32},
-    {"BOOL", 8},
-    {"U8", 8},
-    {"I8", 8},
-    {"U16", 16},
-    {"I16", 16},
-    {"U32", 32},
-    {"U64", 64},
-    {"I64", 64},
-    {"F64", 64},
+    {"BOOL", 8, ElementType::Bool},
+    {"U8", 8, ElementType::U8},
+    {"I8", 8, ElementType::I8},
+    {"U16", 16, ElementType::U16},
+    {"I16", 16, ElementType::I16},
+    {"U32", 32, ElementType::U32},
+    {"U64", 64, ElementType::U64},
+    {"I64", 64, ElementType::I64},
+    {"F64", 64, ElementType::F64},
     {"C64", 64},
     {"F4", 4},
     {"F6_E2M3", 6},
@@ -60,13 +61,6 @@ struct Extent {
 
   auto operator<=>(const Extent &) const = default;
 };
-
-void refuseLfsPointer(std::string_view bytes, const fs::path &file) {
-  if (bytes.starts_with("version https://git-lfs"))
-    throw BadInput("{}: this is a Git LFS pointer, not the file it stands for; run `git lfs pull` "
-                   "in the clone, or name the model by its hub id",
-                   file.string());
-}
 
 [[noreturn]] void refuseTruncated(const fs::path &file, uint64_t found, uint64_t needed) {
   throw BadInput("{}: truncated: the file has {} bytes and needs at least {}; download it again",
@@ -162,13 +156,6 @@ uint64_t checkTiling(std::vector<Extent> &extents, const fs::path &file) {
     covered = extent.end;
   }
   return covered;
-}
-
-/// Judged by its spelling alone, since the hub cache's shards are links that leave their folder.
-bool staysInFolder(const std::string &name) {
-  fs::path path = name;
-  return !name.empty() && name.find('\0') == std::string::npos && path.is_relative() &&
-         std::find(path.begin(), path.end(), "..") == path.end();
 }
 
 } // namespace

@@ -1,5 +1,6 @@
 #include "runtime/formats/WeightStore.h"
 
+#include "runtime/formats/Onnx.h"
 #include "runtime/formats/Safetensors.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Files.h"
@@ -63,6 +64,9 @@ fs::path chooseInFolder(const fs::path &folder) {
   if (std::ranges::count(indices, "model.safetensors.index.json"))
     return folder / "model.safetensors.index.json";
 
+  if (files.empty() && indices.empty() && fs::exists(folder / "model.onnx"))
+    return folder / "model.onnx";
+
   const std::vector<std::string> &candidates = indices.empty() ? files : indices;
   if (candidates.empty())
     refuseFolderWithoutSafetensors(folder);
@@ -110,8 +114,15 @@ const StoredTensor *WeightStore::find(const std::string &name) const {
 }
 
 void WeightStore::addFile(const fs::path &file) {
-  files.push_back(std::make_shared<MappedFile>(file));
-  std::map<std::string, StoredTensor> added = readSafetensors(files.back()->bytes(), file);
+  auto mapped = std::make_shared<MappedFile>(file);
+  storage.push_back(mapped);
+  if (file.extension() != kFileSuffix && onnx::looksLikeOnnx(file, mapped->bytes())) {
+    onnx::Model model = onnx::parseModel(mapped->bytes(), file);
+    storage.insert(storage.end(), model.storage.begin(), model.storage.end());
+    byName = model.weights();
+    return;
+  }
+  std::map<std::string, StoredTensor> added = readSafetensors(mapped->bytes(), file);
   byName.merge(added);
   if (added.empty())
     return;

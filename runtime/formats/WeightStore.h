@@ -11,8 +11,6 @@
 
 namespace mpk {
 
-class MappedFile;
-
 /// A row-major tensor inside a mapped file. Its bytes need not be aligned.
 struct StoredTensor {
   /// As the file spells it, such as `BF16` or `I8`.
@@ -22,13 +20,15 @@ struct StoredTensor {
   std::vector<int64_t> shape;
   std::string_view bytes;
   std::filesystem::path file;
+  /// Otherwise the bytes were decoded into memory.
+  bool isMapped = true;
 };
 
-/// The tensors of one safetensors file or of a checkpoint's shards, memory-mapped.
+/// The tensors of a safetensors file, a checkpoint's shards or an ONNX model, memory-mapped.
 class WeightStore {
 public:
-  /// `path` is a .safetensors file, a shard index or a folder that holds either. Every header
-  /// is validated; what is wrong, or is weights in another format, throws BadInput.
+  /// `path` is such a file, a shard index, or a checkpoint's folder. Every header is
+  /// validated; what is wrong, or is weights in another format, throws BadInput.
   static WeightStore open(const std::filesystem::path &path);
   /// Whether `folder` holds a safetensors file or a shard index.
   static bool existsIn(const std::filesystem::path &folder);
@@ -42,7 +42,8 @@ private:
   void addShards(const std::filesystem::path &index);
 
   std::filesystem::path source;
-  std::vector<std::shared_ptr<MappedFile>> files;
+  /// What holds the tensors' bytes.
+  std::vector<std::shared_ptr<const void>> storage;
   std::map<std::string, StoredTensor> byName;
 };
 

@@ -6,16 +6,7 @@
 namespace mpk {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-/// Long enough for an idle GPU to raise its clocks.
-constexpr auto kWarmUp = std::chrono::milliseconds(100);
-/// Between the fewest samples and the most, this decides.
-constexpr auto kSamplingTime = std::chrono::milliseconds(400);
-constexpr size_t kFewestSamples = 5;
-constexpr size_t kMostSamples = 31;
 constexpr int64_t kLoopSteps = 16;
-constexpr int64_t kQueuedLaunches = 4;
 
 /// Tokens that every embedding of the program has.
 std::vector<int32_t> someTokens(const Program &program, int64_t count) {
@@ -136,29 +127,10 @@ double Benchmark::timePrompt() {
 }
 
 double Benchmark::timeQueued(const std::function<void()> &launch) {
-  int64_t launches = isModelled ? 1 : kQueuedLaunches;
   writeStep();
-  if (!isModelled)
-    launch();
-  stopwatch.start();
-  for (int64_t i = 0; i < launches; ++i)
-    launch();
-  stopwatch.stop();
+  double microseconds = stopwatch.timeQueued(isModelled, launch);
   instance.finish();
-  return stopwatch.microseconds() / static_cast<double>(launches);
-}
-
-double Benchmark::typical(const std::function<double()> &sample) const {
-  if (isModelled)
-    return sample();
-  for (auto end = Clock::now() + kWarmUp; Clock::now() < end;)
-    sample();
-  std::vector<double> samples;
-  auto end = Clock::now() + kSamplingTime;
-  while (samples.size() < kFewestSamples || (samples.size() < kMostSamples && Clock::now() < end))
-    samples.push_back(sample());
-  std::ranges::sort(samples);
-  return samples[samples.size() / 2];
+  return microseconds;
 }
 
 Benchmark::Times Benchmark::time() {

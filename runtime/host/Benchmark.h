@@ -75,9 +75,10 @@ private:
   void writeStep();
   double timeRequests(const Request &request, int64_t count);
   double timeLoop(int64_t steps);
-  /// The time of one of several that are queued together, so that the host's delay is left out.
   double timeQueued(const std::function<void()> &launch);
-  double typical(const std::function<double()> &sample) const;
+  double typical(const std::function<double()> &sample) const {
+    return typicalTime(isModelled, sample);
+  }
 
   Workload workload;
   bool isModelled;

@@ -1,5 +1,6 @@
 #include "runtime/host/Constants.h"
 
+#include "runtime/host/Derivation.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Files.h"
 
@@ -8,18 +9,29 @@
 
 namespace mpk {
 
-void checkWeight(const Buffer &buffer, const WeightStore &weights) {
-  std::string wanted = fmt::format("{} [{}]", toString(buffer.type), fmt::join(buffer.shape, ", "));
-  const StoredTensor *tensor = weights.find(buffer.name);
+namespace {
+
+void checkStored(const Derivation::Source &needed, const WeightStore &weights) {
+  std::string wanted = fmt::format("{} [{}]", toString(needed.type), fmt::join(needed.shape, ", "));
+  const StoredTensor *tensor = weights.find(needed.name);
   if (!tensor)
     throw BadInput("{}: there is no tensor '{}'; the model needs it as {}",
-                   weights.origin().string(), buffer.name, wanted);
-  if (tensor->type != buffer.type || tensor->shape != buffer.shape)
+                   weights.origin().string(), needed.name, wanted);
+  if (tensor->type != needed.type || tensor->shape != needed.shape)
     throw BadInput("{}: '{}' is {} [{}], and the model was compiled for {}; compile it with these "
                    "weights",
-                   tensor->file.string(), buffer.name,
+                   tensor->file.string(), needed.name,
                    tensor->type ? toString(*tensor->type) : tensor->typeName,
                    fmt::join(tensor->shape, ", "), wanted);
+}
+
+} // namespace
+
+void checkWeight(const Buffer &buffer, const WeightStore &weights) {
+  if (!buffer.derivation)
+    return checkStored({buffer.name, buffer.type, buffer.boundShape()}, weights);
+  for (const Derivation::Source &source : buffer.derivation->sources)
+    checkStored(source, weights);
 }
 
 void checkWeights(const Program &program, const WeightStore &weights) {
@@ -28,7 +40,7 @@ void checkWeights(const Program &program, const WeightStore &weights) {
       checkWeight(buffer, weights);
 }
 
-DeviceMemory uploadWeight(const Device &device, const Buffer &buffer, const StoredTensor &tensor) {
+DeviceMemory uploadWeight(const Device &device, const Buffer &buffer, const WeightStore &weights) {
   // In pieces, so that the host never holds much of the file.
   constexpr int64_t kPieceBytes = 32 << 20;
   int64_t rowBytes = buffer.rowBytes();
@@ -36,16 +48,25 @@ DeviceMemory uploadWeight(const Device &device, const Buffer &buffer, const Stor
   int64_t rowsPerPiece = std::max<int64_t>(kPieceBytes / pitch, 1);
   DeviceMemory memory(device, buffer.bytes());
   std::string padded;
-  for (int64_t first = 0; first < buffer.rows(); first += rowsPerPiece) {
-    int64_t rows = std::min(rowsPerPiece, buffer.rows() - first);
-    std::string_view piece = tensor.bytes.substr(first * rowBytes, rows * rowBytes);
+  int64_t first = 0;
+  auto upload = [&](std::string_view piece) {
+    int64_t rows = std::ssize(piece) / rowBytes;
     if (pitch != rowBytes) {
       padded.resize(rows * pitch);
       for (int64_t row = 0; row < rows; ++row)
         piece.copy(&padded[row * pitch], rowBytes, row * rowBytes);
     }
     memory.write(first * pitch, pitch != rowBytes ? padded.data() : piece.data(), rows * pitch);
-    releaseMappedPages(piece);
+    first += rows;
+  };
+  if (buffer.derivation)
+    deriveWeight(buffer, weights, rowsPerPiece, upload);
+  while (first < buffer.rows()) {
+    const StoredTensor &tensor = *weights.find(buffer.name);
+    std::string_view piece = tensor.bytes.substr(first * rowBytes, rowsPerPiece * rowBytes);
+    upload(piece);
+    if (tensor.isMapped)
+      releaseMappedPages(piece);
   }
   return memory;
 }

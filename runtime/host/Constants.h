@@ -7,11 +7,12 @@
 
 namespace mpk {
 
-/// Throws BadInput, by name, unless `weights` has this one with its type and shape.
+/// Throws BadInput, by name, unless `weights` has this one, or those that it is derived from, with
+/// the right type and shape.
 void checkWeight(const Buffer &buffer, const WeightStore &weights);
 void checkWeights(const Program &program, const WeightStore &weights);
 
-DeviceMemory uploadWeight(const Device &device, const Buffer &buffer, const StoredTensor &tensor);
+DeviceMemory uploadWeight(const Device &device, const Buffer &buffer, const WeightStore &weights);
 
 /// A row for each of the first `positions`: the cosines of its angles, then their sines.
 DeviceMemory uploadRotaryTable(const Device &device, const Buffer &buffer, int64_t positions);

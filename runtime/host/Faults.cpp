@@ -53,6 +53,9 @@ std::string describe(const device::Refusal &refusal, const Program &program, int
   case LogitsNotFinite:
     return fmt::format(
         "the logits of output {} are NaN or infinite; check the weights and the cache", index);
+  case Index:
+    return fmt::format("'{}' was given the index {}, which is outside its axis",
+                       program.operators[program.tasks.at(index).source].name, value);
   case None:
     break;
   }

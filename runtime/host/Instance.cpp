@@ -36,8 +36,10 @@ InstanceOptions checked(InstanceOptions options, const CompileOptions &compiled,
 }
 
 device::Results resultsOf(const Program &program, std::span<const Placement> placements) {
-  const Placement &rows = placements[program.resultBuffer()];
   device::Results results{};
+  if (program.isNetwork)
+    return results;
+  const Placement &rows = placements[program.resultBuffer()];
   results.rows = rows.address;
   results.rowStride = rows.stride;
   if (program.options.hiddenStates)
@@ -118,7 +120,7 @@ std::vector<Placement> Instance::layOut() const {
 void Instance::checkMemory() const {
   std::map<BufferKind, int64_t> bytes;
   for (uint32_t index = 0; index < placements.size(); ++index)
-    if (!options.borrowed.contains(index))
+    if (!options.borrowed.contains(index) && !program().buffers[index].isPort())
       bytes[program().buffers[index].kind] += placements[index].bytes;
   int64_t weights = bytes[BufferKind::Weight];
   int64_t cache = bytes[BufferKind::Cache];
@@ -134,15 +136,20 @@ void Instance::checkMemory() const {
 void Instance::allocateBuffers(const WeightStore *weights) {
   arena = DeviceMemory(host, program().arenaBytes());
   buffers.resize(placements.size());
+  for (size_t number = 0; number < portBuffers.size(); ++number)
+    placements[portBuffers[number]].address = number;
   for (uint32_t index = 0; index < placements.size(); ++index) {
     const Buffer &buffer = program().buffers[index];
-    if (options.borrowed.contains(index))
+    if (options.borrowed.contains(index) || buffer.isPort())
       continue;
     if (buffer.kind == BufferKind::Weight)
-      buffers[index] = weights ? uploadWeight(host, buffer, *weights->find(buffer.name))
-                               : makeRandomWeight(host, buffer);
+      buffers[index] =
+          weights ? uploadWeight(host, buffer, *weights) : makeRandomWeight(host, buffer);
     else if (buffer.kind == BufferKind::Rotary)
       buffers[index] = uploadRotaryTable(host, buffer, options.positions);
+    else if (buffer.kind == BufferKind::Constant)
+      buffers[index] =
+          DeviceMemory::holding(host, std::vector(buffer.contents.begin(), buffer.contents.end()));
     else if (!buffer.offset)
       buffers[index] = DeviceMemory(host, placements[index].bytes);
     placements[index].address =
@@ -281,6 +288,19 @@ void Instance::watch(const device::LaunchParams &parameters) const {
 void Instance::launch(const device::LaunchParams &parameters, CUstream stream) {
   if (host.gpu().isChecked)
     watch(parameters);
+  kernel.launch(parameters, stream);
+  ++launchCount;
+}
+
+void Instance::launchNetwork(std::span<const uint64_t> addresses, CUstream stream) {
+  device::NetworkLaunchParams parameters{common, {}};
+  std::ranges::copy(addresses, parameters.ports);
+  if (host.gpu().isChecked) {
+    Binding binding{placements, queues, counters.address(), control.address(), false, {}};
+    for (size_t number = 0; number < portBuffers.size(); ++number)
+      binding.placements[portBuffers[number]].address = addresses[number];
+    kernel.setMonitor(std::make_shared<RegionMonitor>(program(), operations, std::move(binding)));
+  }
   kernel.launch(parameters, stream);
   ++launchCount;
 }

@@ -69,6 +69,10 @@ public:
   /// Returns at once.
   void launch() { launch(launchParams(), host.stream()); }
 
+  const std::vector<uint32_t> &ports() const { return portBuffers; }
+  /// `addresses` has one for each port. Returns at once.
+  void launchNetwork(std::span<const uint64_t> addresses, CUstream stream);
+
   // Any launch.
 
   /// For the step that was last written. Other sources of steps change what they need.
@@ -101,7 +105,9 @@ private:
   InstanceOptions options;
   Operations operations;
   LoadedKernel kernel;
+  /// A port has its number for an address.
   std::vector<Placement> placements;
+  std::vector<uint32_t> portBuffers = program().ports();
   /// One for each of the program's buffers; empty for those that are borrowed or in the arena.
   std::vector<DeviceMemory> buffers;
   DeviceMemory arena;

@@ -63,8 +63,8 @@ void LoadedKernel::load(const Kernel &kernel) {
   module = {loaded, Unload{&device}};
 }
 
-void LoadedKernel::launch(device::LaunchParams parameters, CUstream stream) const {
-  void *arguments[] = {&parameters};
+void LoadedKernel::launch(const device::LaunchParams &parameters, CUstream stream) const {
+  void *arguments[] = {const_cast<device::LaunchParams *>(&parameters)};
   const Driver &driver = *device.gpu().driver;
   CUresult result = driver.launchCooperativeKernel(function, workers, 1, 1, threads, 1, 1,
                                                    sharedBytes, stream, arguments);

@@ -24,7 +24,8 @@ public:
   }
 
   /// Returns at once. It is one driver call if the device's context is current.
-  void launch(device::LaunchParams parameters, CUstream stream) const;
+  /// For a network, `parameters` are NetworkLaunchParams.
+  void launch(const device::LaunchParams &parameters, CUstream stream) const;
   /// An ordinary launch, for queues in which no task waits.
   void launchUncooperatively(device::LaunchParams parameters) const;
 

@@ -42,10 +42,13 @@ RegionMonitor::RegionMonitor(const Program &program, const Operations &operation
     : program(program), operations(operations), placements(std::move(binding.placements)),
       counters(binding.counters), counterCount(binding.queues.counterCount),
       faultRecord(binding.control + offsetof(device::Control, fault)),
-      claimCounters(program.tasks.size(), device::kNoCounter),
-      readBetweenSteps{program.resultBuffer()} {
+      claimCounters(program.tasks.size(), device::kNoCounter) {
+  if (!program.isNetwork)
+    readBetweenSteps = {program.resultBuffer()};
   for (size_t index = 0; index < program.buffers.size(); ++index) {
     const Buffer &buffer = program.buffers[index];
+    if (buffer.isEmpty())
+      continue;
     uint64_t begin = placements[index].address;
     if (buffer.kind == BufferKind::Weight)
       weights[begin] = begin + placements[index].bytes;
@@ -64,7 +67,7 @@ RegionMonitor::RegionMonitor(const Program &program, const Operations &operation
       task.tile[1] = operations[task.source].extent()[1];
     accessesByTask.push_back(operations.accesses(task));
   }
-  if (!program.options.hiddenStates) {
+  if (program.choosesTokens()) {
     chosen = program.tokenBuffer();
     readBetweenSteps.push_back(program.candidatesOperator().operand("output").value());
   }
@@ -123,7 +126,7 @@ std::optional<uint32_t> RegionMonitor::counterAt(uint64_t address) const {
 bool RegionMonitor::permitsRuntimeAccess(uint32_t task, uint64_t address, bool writes) const {
   std::optional<uint32_t> counter = counterAt(address);
   if (!counter)
-    return !writes || address - faultRecord < sizeof(device::Fault);
+    return !writes || address - faultRecord < sizeof(device::Fault) + sizeof(device::Refusal);
   const Task &declared = program.tasks[task];
   bool isOwn = *counter == claimCounters[task] ||
                (writes ? std::ranges::count(declared.signals, *counter) != 0

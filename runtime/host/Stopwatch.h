@@ -3,6 +3,8 @@
 
 #include "runtime/host/Device.h"
 
+#include <functional>
+
 namespace mpk {
 
 /// The time between two places in a device's stream, by the device's own clock.
@@ -14,6 +16,9 @@ public:
   void stop() const { record(end.get()); }
   /// Waits for the stream to reach the stop.
   double microseconds() const;
+  /// The time of one of several launches that are queued together, so that the host's delay is left
+  /// out.
+  double timeQueued(bool isModelled, const std::function<void()> &launch) const;
 
 private:
   struct Destroy {
@@ -29,6 +34,9 @@ private:
   Event begin;
   Event end;
 };
+
+/// The median after a warm-up, except where time is modelled and one sample says all.
+double typicalTime(bool isModelled, const std::function<double()> &sample);
 
 } // namespace mpk
 

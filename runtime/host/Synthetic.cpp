@@ -40,7 +40,8 @@ std::vector<std::byte> uniformValues(ElementType type, int64_t bytes, float midd
                                      uint64_t seed) {
   std::mt19937_64 random(seed);
   std::vector<std::byte> values(std::min(bytes, kPeriodBytes));
-  for (size_t at = 0; at < values.size(); at += bytesOf(type)) {
+  // Integers may be indices, and zero is always one.
+  for (size_t at = 0; isTunedType(type) && at < values.size(); at += bytesOf(type)) {
     float unit = static_cast<float>(static_cast<int32_t>(random())) * 0x1p-31F;
     uint32_t bits = encode(middle + bound * unit, type);
     std::memcpy(&values[at], &bits, bytesOf(type));

@@ -23,7 +23,8 @@ uint32_t onlyOutput(const Program &program, ElementType type, std::string_view m
 } // namespace
 
 int64_t Buffer::pitch() const {
-  return kind == BufferKind::Output ? rowBytes() : roundUp(columns(), 8) * bytesOf(type);
+  return kind == BufferKind::Output || dimensions ? rowBytes()
+                                                  : roundUp(columns(), 8) * bytesOf(type);
 }
 
 std::optional<uint32_t> Operator::operand(std::string_view role) const {
@@ -31,6 +32,14 @@ std::optional<uint32_t> Operator::operand(std::string_view role) const {
     if (candidate == role)
       return buffer;
   return std::nullopt;
+}
+
+std::vector<uint32_t> Program::ports() const {
+  std::vector<uint32_t> found;
+  for (uint32_t i = 0; i < buffers.size(); ++i)
+    if (buffers[i].isPort())
+      found.push_back(i);
+  return found;
 }
 
 std::vector<std::vector<uint32_t>> Program::signallers() const {

@@ -2,6 +2,7 @@
 #define MPK_RUNTIME_PROGRAM_PROGRAM_H
 
 #include "runtime/formats/ElementType.h"
+#include "runtime/formats/Shape.h"
 #include "runtime/program/CompileOptions.h"
 #include "runtime/verify/Schedule.h"
 
@@ -23,7 +24,19 @@ struct Range {
 /// A task's share of its operator. The operator's kind says what the two ranges count.
 using Tile = std::array<Range, 2>;
 
-enum class BufferKind { Weight, Rotary, Cache, Scratch, Output };
+enum class BufferKind { Weight, Rotary, Cache, Scratch, Output, Input, Constant };
+
+/// How a weight is made from stored ones as it is loaded.
+struct Derivation {
+  struct Source {
+    std::string name;
+    ElementType type;
+    Shape shape;
+  };
+
+  std::string formula;
+  std::vector<Source> sources;
+};
 
 /// Where the compiler chooses offsets, so that no cache line holds two buffers.
 constexpr int64_t kScratchAlignment = 128;
@@ -38,11 +51,23 @@ struct Buffer {
   std::optional<int64_t> offset;
   /// For a rotary table, the radians a position by which each pair turns.
   std::vector<float> frequencies;
+  /// The tensor that it holds densely, if it is one, and of which `shape` is only a view.
+  std::optional<Shape> dimensions = std::nullopt;
+  /// The name of a network's input or output.
+  std::string port = {};
+  /// A constant's bytes.
+  std::string contents = {};
+  std::optional<Derivation> derivation = std::nullopt;
 
+  /// The shape by which it is bound.
+  const Shape &boundShape() const { return dimensions ? *dimensions : shape; }
+  /// An empty tensor's `shape` is of one element, which nothing touches.
+  bool isEmpty() const { return dimensions && checkedVolume(*dimensions) == 0; }
+  bool isPort() const { return !port.empty(); }
   int64_t rows() const { return shape.size() == 2 ? shape.front() : 1; }
   int64_t columns() const { return shape.back(); }
   int64_t rowBytes() const { return columns() * bytesOf(type); }
-  /// Rows are padded so that tasks can load 16 bytes at a time. Outputs are dense.
+  /// Rows are padded so that tasks can load 16 bytes at a time. Outputs and tensors are dense.
   int64_t pitch() const;
   int64_t bytes() const { return rows() * pitch(); }
 };
@@ -79,7 +104,11 @@ struct Program {
   std::optional<int64_t> tiledFor;
   /// A task that has no work in a step keeps its waits, because the schedule relies on them.
   bool idleTasksWait = false;
+  /// It computes tensors from tensors, with no rows, cache or tokens.
+  bool isNetwork = false;
 
+  /// The buffers of a network's inputs and outputs, in the order of a launch's addresses.
+  std::vector<uint32_t> ports() const;
   /// The tasks that signal each event, in order.
   std::vector<std::vector<uint32_t>> signallers() const;
   /// The operator's name, `#`, and the rank of the task's tile. Reordering does not change it.
@@ -87,6 +116,7 @@ struct Program {
   int64_t arenaBytes() const;
   int64_t bytesOfKind(BufferKind kind) const;
 
+  bool choosesTokens() const { return !isNetwork && !options.hiddenStates; }
   /// The rows of the smallest embedding table.
   int64_t tokenLimit() const;
 

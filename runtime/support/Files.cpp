@@ -2,6 +2,7 @@
 
 #include "runtime/support/Error.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <fcntl.h>
@@ -116,6 +117,19 @@ void writeFile(const fs::path &path, std::string_view bytes) {
   if (file.number >= 0)
     unlink(temporary.c_str());
   throw Failure("{}: cannot write: {}", path.string(), std::strerror(cause));
+}
+
+void refuseLfsPointer(std::string_view bytes, const fs::path &file) {
+  if (bytes.starts_with("version https://git-lfs"))
+    throw BadInput("{}: this is a Git LFS pointer, not the file it stands for; run `git lfs pull` "
+                   "in the clone, or name the model by its hub id",
+                   file.string());
+}
+
+bool staysInFolder(const std::string &name) {
+  fs::path path = name;
+  return !name.empty() && name.find('\0') == std::string::npos && path.is_relative() &&
+         std::find(path.begin(), path.end(), "..") == path.end();
 }
 
 bool isTemporaryName(std::string_view name) {

@@ -32,6 +32,13 @@ void checkWritable(const std::filesystem::path &path);
 /// Replaces the file in one step: after a failure the old contents are whole.
 void writeFile(const std::filesystem::path &path, std::string_view bytes);
 
+/// Throws BadInput if `bytes` only stand for the file's contents.
+void refuseLfsPointer(std::string_view bytes, const std::filesystem::path &file);
+
+/// Whether a name that one file gives for another is within its folder. It is judged by its
+/// spelling alone, since the hub cache's files are links that leave their folder.
+bool staysInFolder(const std::string &name);
+
 /// Whether writeFile gives such names, which a killed process leaves behind.
 bool isTemporaryName(std::string_view name);
 

@@ -1,5 +1,6 @@
 mpk_library(MpkTasks
-  SOURCES Argmax.cpp Attention.cpp Custom.cpp Embedding.cpp Linear.cpp Norm.cpp Operation.cpp
-          Operations.cpp Pointwise.cpp Proof.cpp ScheduleFile.cpp ScheduleWriter.cpp
+  SOURCES Argmax.cpp Attention.cpp Custom.cpp Embedding.cpp End.cpp FormulaCode.cpp
+          FormulaOperation.cpp Generic.cpp Linear.cpp Norm.cpp Operation.cpp Operations.cpp
+          Pointwise.cpp Positions.cpp Product.cpp Proof.cpp ScheduleFile.cpp ScheduleWriter.cpp
           StaticSchedule.cpp Teams.cpp
-  LINKS MpkProgram MpkVerify)
+  LINKS MpkFormula MpkProgram MpkVerify)

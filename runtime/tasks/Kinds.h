@@ -13,9 +13,13 @@ namespace mpk {
   X("attention_merge", makeAttentionMerge)                                                         \
   X("custom", makeCustom)                                                                          \
   X("embedding", makeEmbedding)                                                                    \
+  X("end", makeEnd)                                                                                \
+  X("generic", makeGeneric)                                                                        \
   X("linear", makeLinear)                                                                          \
   X("norm", makeNorm)                                                                              \
-  X("pointwise", makePointwise)
+  X("pointwise", makePointwise)                                                                    \
+  X("positions", makePositions)                                                                    \
+  X("product", makeProduct)
 
 #define MPK_DECLARE(name, make) std::unique_ptr<Operation> make(Operation::Subject subject);
 MPK_TASK_KINDS(MPK_DECLARE)

@@ -11,8 +11,8 @@ namespace mpk {
 namespace {
 
 std::string_view describe(BufferKind kind) {
-  constexpr std::string_view kNames[] = {"a weight", "a rotary table", "a cache", "scratch",
-                                         "an output"};
+  constexpr std::string_view kNames[] = {"a weight",  "a rotary table", "a cache",   "scratch",
+                                         "an output", "an input",       "a constant"};
   return kNames[static_cast<int>(kind)];
 }
 
@@ -31,6 +31,13 @@ std::unique_ptr<Operation> Operation::create(const Program &program, const Opera
       kinds.push_back(kind);
     throw BadInput("there is no kind '{}'; expected one of {}", op.kind, fmt::join(kinds, ", "));
   }
+  // The others need a step's rows, and the padding of its buffers.
+  bool suitsNetworks = op.kind == "generic" || op.kind == "product" || op.kind == "end";
+  if (program.isNetwork && !suitsNetworks)
+    throw BadInput("a network cannot have a task of the kind '{}'", op.kind);
+  for (const auto &[role, buffer] : op.operands)
+    if (program.buffers[buffer].dimensions && !suitsNetworks)
+      throw BadInput("'{}' must not have dimensions, which make it dense", role);
   std::unique_ptr<Operation> operation = maker->second({program, op});
   operation->refuseLeftovers();
   return operation;
@@ -78,7 +85,7 @@ Operation::Operand Operation::take(unsigned slot, std::string_view role, Need ne
 
 Operation::Operand Operation::takeWeight(unsigned slot, std::string_view role, Need need) {
   Operand operand = take(slot, role, need, {BufferKind::Weight});
-  if (operand && operand->type == ElementType::I32)
+  if (operand && !isTunedType(operand->type))
     expectType(operand, ElementType::F32);
   return operand;
 }
@@ -86,7 +93,7 @@ Operation::Operand Operation::takeWeight(unsigned slot, std::string_view role, N
 Operation::Operand Operation::checkRows(Operand operand) const {
   if (operand) {
     expectShape(operand, {program.options.maxRows, operand->columns()});
-    if (operand->type == ElementType::I32 || operand->kind == BufferKind::Output)
+    if (!isTunedType(operand->type) || operand->kind == BufferKind::Output)
       expectType(operand, ElementType::F32);
   }
   return operand;

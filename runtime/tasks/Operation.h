@@ -51,6 +51,8 @@ struct Specialisation {
   std::vector<std::pair<std::string, Value>> config;
   /// What the Config's `call` runs, if it has one.
   std::optional<CustomFunction> function = std::nullopt;
+  /// Further members of the Config, as CUDA source.
+  std::string members = {};
 
   bool operator==(const Specialisation &) const = default;
 };

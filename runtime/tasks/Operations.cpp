@@ -11,6 +11,28 @@ namespace {
 constexpr int64_t kLargestDimension = 1 << 28;
 constexpr int64_t kLargestOffset = int64_t(1) << 48;
 
+void checkContents(const Buffer &buffer, bool isNetwork) {
+  using enum BufferKind;
+  auto require = [&](bool holds, std::string_view rule) {
+    if (!holds)
+      throw BadInput("buffer '{}' {}", buffer.name, rule);
+  };
+  require(!buffer.dimensions || buffer.isEmpty() ||
+              checkedVolume(*buffer.dimensions) == buffer.rows() * buffer.columns(),
+          "must have as many elements as its dimensions");
+  require(buffer.isPort() == (buffer.kind == Input || (isNetwork && buffer.kind == Output)),
+          "must have a port if it is a network's input or output, and only then");
+  require(isNetwork || buffer.kind != Input, "is an input, which only a network has");
+  require(buffer.dimensions ? isNetwork || buffer.kind == Weight || buffer.kind == Constant
+                            : !isNetwork && buffer.kind != Constant,
+          "must have dimensions in a network or as a constant, and may as a weight");
+  require(std::ssize(buffer.contents) == (buffer.kind == Constant ? buffer.bytes() : 0),
+          "must have contents of its size if it is a constant, and only then");
+  require(!buffer.isEmpty() || buffer.isPort(),
+          "is empty, which only an input or an output can be");
+  require(!buffer.derivation || buffer.kind == Weight, "is derived, which only a weight can be");
+}
+
 void checkBuffer(const Buffer &buffer) {
   if (buffer.shape.empty() || buffer.shape.size() > 2)
     throw BadInput("buffer '{}' must have 1 or 2 dimensions", buffer.name);
@@ -58,8 +80,13 @@ void checkResultsStandApart(const Program &program, const Operation &operation, 
 
 Operations::Operations(const Program &program) {
   program.options.check();
-  for (const Buffer &buffer : program.buffers)
+  for (const Buffer &buffer : program.buffers) {
     checkBuffer(buffer);
+    checkContents(buffer, program.isNetwork);
+  }
+  if (program.ports().size() > device::kMaxPorts)
+    throw BadInput("it has {} inputs and outputs; the limit is {}", program.ports().size(),
+                   device::kMaxPorts);
 
   std::set<int64_t> thresholds = {0};
   uint32_t blamed = 0;

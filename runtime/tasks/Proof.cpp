@@ -12,7 +12,8 @@ Schedule::Region regionOf(const Buffer &buffer, const Access &access) {
   Range bytes = access.columns * (isLogical ? 1 : bytesOf(buffer.type));
   int64_t offset = access.rows.begin * pitch + bytes.begin;
   // Nothing writes a constant, so claiming the gaps between its rows loses nothing.
-  bool isConstant = buffer.kind == BufferKind::Weight || buffer.kind == BufferKind::Rotary;
+  bool isConstant =
+      buffer.kind != BufferKind::Scratch && buffer.kind != BufferKind::Output && !isLogical;
   if (isConstant || bytes.size() == pitch || access.rows.size() == 1)
     return {access.buffer, offset, (access.rows.size() - 1) * pitch + bytes.size()};
   return {access.buffer, offset, bytes.size(), access.rows.size(), pitch};
@@ -33,8 +34,11 @@ void checkChoice(const Program &program) {
 
 Schedule::Buffer skeletonOf(const Buffer &buffer) {
   using Kind = Schedule::BufferKind;
-  switch (buffer.kind) {
+  switch (buffer.isEmpty() ? BufferKind::Input : buffer.kind) {
+  case BufferKind::Input:
+    return {buffer.name, Kind::Input, buffer.bytes(), std::nullopt};
   case BufferKind::Weight:
+  case BufferKind::Constant:
   case BufferKind::Rotary:
     return {buffer.name, Kind::Weight, buffer.bytes(), std::nullopt};
   case BufferKind::Cache:
@@ -102,8 +106,11 @@ Operations proveRunnable(const Program &program) {
   for (const Buffer &buffer : program.buffers)
     if (buffer.kind == BufferKind::Scratch && !buffer.offset)
       throw BadInput("buffer '{}' has no offset; mpk-plan-memory gives it one", buffer.name);
-  program.resultBuffer();
-  if (!program.options.hiddenStates)
+  if (program.tasks.empty())
+    throw BadInput("the program has no tasks");
+  if (!program.isNetwork)
+    program.resultBuffer();
+  if (program.choosesTokens())
     checkChoice(program);
   requireSafe(verifyProgram(program, operations));
   return operations;

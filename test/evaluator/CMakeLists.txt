@@ -1,2 +1,3 @@
-mpk_mlir_library(MpkEvaluator SOURCES Evaluator.cpp RandomGraph.cpp RandomWeights.cpp
-                 LINKS MpkFormats MpkGraphDialect MpkSupport)
+mpk_mlir_library(MpkEvaluator
+  SOURCES Evaluator.cpp NetworkEvaluator.cpp RandomGraph.cpp RandomNetwork.cpp RandomWeights.cpp
+  LINKS MpkFormats MpkGraphDialect MpkSupport)

@@ -130,10 +130,10 @@ private:
     FloatAttr theta = builder.getF64FloatAttr(pick({100.0, 1e4, 12345.678, 1e6}));
     FloatAttr factor = chance(50) ? builder.getF64FloatAttr(between(11, 80) / 10.0) : nullptr;
     if (!factor || chance(50))
-      return FrequenciesAttr::get(builder.getContext(), theta, factor, {}, {}, {});
+      return FrequenciesAttr::get(builder.getContext(), theta, factor, {}, {}, {}, {});
     return FrequenciesAttr::get(builder.getContext(), theta, factor, builder.getF64FloatAttr(1),
                                 builder.getF64FloatAttr(4),
-                                builder.getI64IntegerAttr(between(16, 128)));
+                                builder.getI64IntegerAttr(between(16, 128)), {});
   }
 
   Value attention(Value x) {

@@ -88,8 +88,19 @@ private:
   Names namedFiles() const {
     if (wantsCheckpoint)
       return {kConfig, kGenerationConfig, kTokenizer, kWeights, kShardIndex};
-    return {mainFile};
+    if (!isOnnx())
+      return {mainFile};
+    // The two names that exporters give external data, and what generation needs.
+    return {mainFile,
+            mainFile + "_data",
+            mainFile + ".data",
+            kConfig,
+            kGenerationConfig,
+            kTokenizer,
+            fs::path(mainFile).replace_filename("genai_config.json")};
   }
+
+  bool isOnnx() const { return mainFile.ends_with(".onnx"); }
 
   static bool hasWeightsOrIndex(const Snapshot &snapshot) {
     return snapshot.has(kWeights) || snapshot.has(kShardIndex);
@@ -113,7 +124,8 @@ private:
   /// A snapshot that is known to lack a required file is asked for again: the branch may have
   /// moved.
   bool isSettled(const Snapshot &snapshot) const {
-    return hasRequiredFiles(snapshot) && unsettledFiles(snapshot).empty();
+    return hasRequiredFiles(snapshot) &&
+           (unsettledFiles(snapshot).empty() || (isOnnx() && hubOfflineVariable()));
   }
 
   /// `models/lama` is far more often a slip than a repository, and should not go to the network.

@@ -22,14 +22,6 @@ double ratio(uint64_t part, uint64_t whole) {
   return static_cast<double>(part) / static_cast<double>(std::max<uint64_t>(whole, 1));
 }
 
-/// The card's own if it is known, else that of a target that was named for it, else 0.
-int64_t readRate(const BenchSetup &setup, const Arguments &arguments) {
-  int64_t rate = setup.gpu.target.gigabytesPerSecond;
-  return rate == 0 && arguments.model.target
-             ? findTarget(*arguments.model.target).gigabytesPerSecond
-             : rate;
-}
-
 Json describeCounts(const vgpu::Counts &counts, const Program &program, int64_t layers) {
   std::vector<uint64_t> bySm = counts.bytesReadBySm;
   // SMs beyond the workers read nothing.
@@ -61,7 +53,7 @@ Json measure(const BenchSetup &setup, const Device &device, const Artifact &arti
   Benchmark::Times times = benchmark.time();
 
   int64_t floor = floorBytes(program, setup.workload);
-  int64_t rate = readRate(setup, arguments);
+  int64_t rate = setup.readRate(arguments);
   Json facts = {{"timing", kindOfTiming(setup.gpu)},
                 {"device", setup.gpu.label},
                 {"gpu", setup.gpu.target.name},
@@ -153,10 +145,18 @@ BenchSetup::BenchSetup(const Arguments &arguments)
   const Program &program = model.program();
   workload = {arguments.batch.value_or(1),
               arguments.context.value_or(std::min(kDefaultContext, program.options.maxContext))};
-  workload.check(program.options);
+  if (!program.isNetwork)
+    workload.check(program.options);
   if (weights())
     checkWeights(program, *weights());
   gpu = devices.pickWithClock(program, arguments.model);
+}
+
+int64_t BenchSetup::readRate(const Arguments &arguments) const {
+  int64_t rate = gpu.target.gigabytesPerSecond;
+  return rate == 0 && arguments.model.target
+             ? findTarget(*arguments.model.target).gigabytesPerSecond
+             : rate;
 }
 
 void BenchSetup::sanitize(const Artifact &artifact) const {
@@ -170,6 +170,8 @@ int bench(const Arguments &arguments) {
   BenchSetup setup(arguments);
   if (arguments.trace)
     setup.model.files().checkOutput(*arguments.trace);
+  if (setup.model.program().isNetwork)
+    return benchNetwork(setup, arguments);
   if (arguments.addsPrefill && setup.workload.context == setup.model.program().options.maxContext)
     throw BadInput("--prefill needs room for a new token; lower --context");
   const Artifact &artifact = setup.model.artifact();

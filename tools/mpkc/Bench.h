@@ -20,9 +20,13 @@ struct BenchSetup {
 
   /// Null where random ones must do.
   const WeightStore *weights() const { return model.files().weights ? &model.weights() : nullptr; }
+  /// The card's own if it is known, else that of a target that was named for it, else 0.
+  int64_t readRate(const Arguments &arguments) const;
   /// With `--sanitize`, runs the workload's step in checked mode. Throws Failure at a finding.
   void sanitize(const Artifact &artifact) const;
 };
+
+int benchNetwork(BenchSetup &setup, const Arguments &arguments);
 
 } // namespace mpk::cli
 

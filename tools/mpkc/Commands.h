@@ -12,6 +12,8 @@ struct ModelArguments : GivenOptions {
   std::optional<std::string> weights;
   std::optional<std::string> revision;
   std::optional<std::string> file;
+  /// The files of `bindings.constants`.
+  std::map<std::string, std::string> constants;
 };
 
 struct Arguments {
@@ -35,6 +37,9 @@ struct Arguments {
   device::Sampling sampling = {.temperature = 0, .topP = 1, .topK = 0, .seed = 0};
   bool ignoresEos = false;
   std::optional<std::string> trace;
+  /// Files, by the name of the input.
+  std::map<std::string, std::string> inputs;
+  std::optional<std::string> outputFolder;
 
   std::optional<int64_t> batch;
   std::optional<int64_t> context;
@@ -48,7 +53,8 @@ struct Arguments {
 
 // Each returns the exit status, or throws.
 int compile(const Arguments &arguments);
-int run(const Arguments &arguments);
+int generate(const Arguments &arguments);
+int runOnTensors(const Arguments &arguments);
 int verify(const Arguments &arguments);
 int bench(const Arguments &arguments);
 int tune(const Arguments &arguments);

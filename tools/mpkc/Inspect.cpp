@@ -1,5 +1,7 @@
+#include "runtime/api/Handles.h"
+#include "runtime/api/Tensor.h"
 #include "runtime/host/Benchmark.h"
-#include "runtime/host/Device.h"
+#include "runtime/host/NetworkBenchmark.h"
 #include "runtime/support/Sizes.h"
 #include "runtime/tasks/Proof.h"
 #include "tools/mpkc/Console.h"
@@ -7,72 +9,136 @@
 #include "tools/mpkc/Model.h"
 #include "tools/mpkc/Statistics.h"
 
+#include <algorithm>
+#include <cmath>
 #include <fmt/format.h>
 
 namespace mpk::cli {
 namespace {
 
-nlohmann::ordered_json describe(const Artifact &artifact) {
+using Json = nlohmann::ordered_json;
+
+Json describeTensors(const std::vector<mpk_tensor> &tensors) {
+  Json list = Json::array();
+  for (const mpk_tensor &tensor : tensors) {
+    Json shape = Json::array();
+    for (int64_t extent : std::span(tensor.shape, tensor.rank))
+      shape.push_back(extent == api::Tensor::kAny ? Json("rows") : Json(extent));
+    list.push_back({{"name", tensor.name},
+                    {"dtype", toString(api::elementTypeOf(tensor.dtype))},
+                    {"shape", shape}});
+  }
+  return list;
+}
+
+/// For each product, the share of all workers' time that it has blocks for while it runs.
+std::vector<double> busyShares(const Program &program) {
+  std::map<uint32_t, std::pair<int64_t, int64_t>> totalAndMost;
+  for (const Task &task : program.tasks)
+    if (program.operators[task.source].kind == "product") {
+      auto &[total, most] = totalAndMost[task.source];
+      int64_t blocks = task.tile[0].size() * task.tile[1].size();
+      total += blocks;
+      most = std::max(most, blocks);
+    }
+  std::vector<double> shares;
+  shares.reserve(totalAndMost.size());
+  for (const auto &[source, blocks] : totalAndMost)
+    shares.push_back(double(blocks.first) / double(blocks.second * program.options.workers));
+  return shares;
+}
+
+Json describe(const Artifact &artifact) {
   const Program &program = artifact.program;
   const CompileOptions &options = program.options;
-  nlohmann::ordered_json facts = statisticsOf(program, &artifact.kernel);
+  Json facts = statisticsOf(program, &artifact.kernel);
+  facts["form"] = program.isNetwork ? "network" : "decoder";
   facts["arch"] = fmt::format("sm_{}", options.target.arch);
   facts["precise"] = options.precise;
-  facts["max_batch"] = options.maxBatch;
-  facts["max_rows"] = options.maxRows;
-  facts["max_context"] = options.maxContext;
-  facts["page_size"] = options.pageSize;
-  facts["inputs"] = {{{"name", "tokens"}, {"dtype", "i32"}, {"shape", {"rows"}}}};
-  facts["outputs"] = {
-      {{"name", "logits"}, {"dtype", "f32"}, {"shape", {"rows", program.resultWidth()}}},
-      {{"name", "token"}, {"dtype", "i32"}, {"shape", {"rows"}}}};
-  if (options.hiddenStates)
-    facts["outputs"] = {
-        {{"name", "hidden_states"}, {"dtype", "f32"}, {"shape", {"rows", program.resultWidth()}}}};
+  if (!program.isNetwork) {
+    facts["max_batch"] = options.maxBatch;
+    facts["max_rows"] = options.maxRows;
+    facts["max_context"] = options.maxContext;
+    facts["page_size"] = options.pageSize;
+    facts["kv_bytes_per_position"] = program.bytesOfKind(BufferKind::Cache);
+  }
+  api::Module module(artifact);
+  facts["inputs"] = describeTensors(module.tensors[MPK_INPUTS]);
+  facts["outputs"] = describeTensors(module.tensors[MPK_OUTPUTS]);
   facts["operators"] = program.operators.size();
   facts["kinds"] = std::set(artifact.kernel.kinds.begin(), artifact.kernel.kinds.end()).size();
+  facts["generic"] = facts["products"] = Json::array();
+  for (const Operator &op : program.operators)
+    if (op.kind == "generic" || op.kind == "product")
+      facts[op.kind == "generic" ? "generic" : "products"].push_back(op.name);
+  if (std::vector<double> shares = busyShares(program); !shares.empty())
+    facts["busy_in_products"] = std::ranges::min(shares);
   facts["weight_bytes"] = program.bytesOfKind(BufferKind::Weight);
-  facts["scratch_bytes"] = program.arenaBytes() + program.bytesOfKind(BufferKind::Output);
-  facts["kv_bytes_per_position"] = program.bytesOfKind(BufferKind::Cache);
-  int64_t floorBytes = streamedWeightBytes(program);
+  facts["scratch_bytes"] =
+      program.arenaBytes() + (program.isNetwork ? 0 : program.bytesOfKind(BufferKind::Output));
+  int64_t floorBytes =
+      program.isNetwork ? networkFloorBytes(program) : streamedWeightBytes(program);
   facts["floor_bytes"] = floorBytes;
   if (int64_t rate = options.target.gigabytesPerSecond; rate > 0)
     facts["floor_us"] = static_cast<double>(floorBytes) / static_cast<double>(rate) / 1e3;
   return facts;
 }
 
-std::string forPeople(const nlohmann::ordered_json &facts, const Program &program) {
+std::string listTensors(const Json &tensors) {
+  std::vector<std::string> each;
+  for (const Json &tensor : tensors) {
+    std::vector<std::string> extents;
+    for (const Json &extent : tensor.at("shape"))
+      extents.push_back(extent.is_string() ? extent.get<std::string>() : extent.dump());
+    each.push_back(fmt::format("{} {} [{}]", tensor.at("name").get<std::string>(),
+                               tensor.at("dtype").get<std::string>(), fmt::join(extents, ", ")));
+  }
+  return each.empty() ? "none" : fmt::format("{}", fmt::join(each, "; "));
+}
+
+std::string forPeople(const Json &facts, const Program &program) {
   auto count = [&](const char *key) { return facts.at(key).get<int64_t>(); };
   auto size = [&](const char *key) { return formatBytes(count(key)); };
+  auto ofDecoder = [&](const std::string &text) { return program.isNetwork ? "" : text; };
   const CompileOptions &options = program.options;
-  std::string floor = fmt::format("{} of weights a step", size("floor_bytes"));
-  if (facts.contains("floor_us"))
-    floor += fmt::format(": {:.1f} us at {} GB/s (modelled; the KV cache adds to it)",
-                         facts.at("floor_us").get<double>(), options.target.gigabytesPerSecond);
-  std::pair<const char *, std::string> lines[] = {
-      {"target", fmt::format("{} (sm_{}), {} workers", options.target.name, options.target.arch,
-                             options.workers)},
-      {"precision", options.precise ? "precise" : "default"},
-      {"loads", facts.at("loads")},
-      {"input", fmt::format("tokens i32 [rows]; up to {} rows a step, in a context of {}",
-                            options.maxRows, options.maxContext)},
-      {"outputs",
-       options.hiddenStates
-           ? fmt::format("hidden_states f32 [rows, {}]", program.resultWidth())
-           : fmt::format("logits f32 [rows, {}]; token i32 [rows]", program.resultWidth())},
-      {"schedule",
-       fmt::format("{} tasks of {} operators and {} kinds, {} events; proved safe", count("tasks"),
-                   count("operators"), count("kinds"), count("events"))},
-      {"memory",
-       fmt::format("{} of weights, {} of scratch, {} of KV cache a position", size("weight_bytes"),
-                   size("scratch_bytes"), size("kv_bytes_per_position"))},
-      {"kernel", fmt::format("{} registers, {} of shared memory, {} of spills, {} of stack",
-                             count("registers"), size("shared_bytes"), size("spill_bytes"),
-                             size("stack_bytes"))},
-      {"floor", floor}};
   std::string text;
-  for (const auto &[label, value] : lines)
+  auto line = [&](std::string_view label, const std::string &value) {
     text += fmt::format("{:<10} {}\n", label, value);
+  };
+
+  line("target", fmt::format("{} (sm_{}), {} workers", options.target.name, options.target.arch,
+                             options.workers));
+  line("precision", options.precise ? "precise" : "default");
+  line("loads", facts.at("loads"));
+  line(program.isNetwork ? "inputs" : "input",
+       listTensors(facts.at("inputs")) +
+           ofDecoder(fmt::format("; up to {} rows a step, in a context of {}", options.maxRows,
+                                 options.maxContext)));
+  line("outputs", listTensors(facts.at("outputs")));
+  line("schedule",
+       fmt::format("{} tasks of {} operators and {} kinds, {} events; proved safe", count("tasks"),
+                   count("operators"), count("kinds"), count("events")));
+  line("memory",
+       fmt::format("{} of weights, {} of scratch", size("weight_bytes"), size("scratch_bytes")) +
+           ofDecoder(fmt::format(", {} of KV cache a position",
+                                 formatBytes(program.bytesOfKind(BufferKind::Cache)))));
+  line("kernel", fmt::format("{} registers, {} of shared memory, {} of spills, {} of stack",
+                             count("registers"), size("shared_bytes"), size("spill_bytes"),
+                             size("stack_bytes")));
+  std::string floor = size("floor_bytes") + (program.isNetwork ? " of inputs, outputs and weights"
+                                                               : " of weights a step");
+  if (facts.contains("floor_us"))
+    floor += fmt::format(": {:.1f} us at {} GB/s (modelled{})", facts.at("floor_us").get<double>(),
+                         options.target.gigabytesPerSecond, ofDecoder("; the KV cache adds to it"));
+  line("floor", floor);
+  if (facts.contains("busy_in_products"))
+    line("products",
+         fmt::format("{} on tensor cores, each keeping at least {:.0f}% of the workers busy",
+                     facts.at("products").size(),
+                     std::floor(100 * facts.at("busy_in_products").get<double>())));
+  auto generic = facts.at("generic").get<std::vector<std::string>>();
+  line("generic",
+       generic.empty() ? "none" : fmt::format("{}", fmt::join(generic, "\n           ")));
   return text;
 }
 

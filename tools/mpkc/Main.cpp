@@ -41,14 +41,55 @@ void addNumber(CLI::App &command, const std::string &name, Number &value, const 
   command.add_option_function<std::string>(name, store, help)->type_name(kIsWhole ? "N" : "X");
 }
 
+/// An option that is given once for each NAME=VALUE.
+CLI::Option *addPairs(CLI::App &command, const std::string &name, const std::string &form,
+                      const std::string &help,
+                      const std::function<bool(const std::string &, const std::string &)> &insert) {
+  auto store = [=](const std::vector<std::string> &pairs) {
+    for (const std::string &pair : pairs) {
+      // Both a name and a path may have an equals sign, so the first that leaves a file is taken.
+      size_t sign = pair.find('=');
+      for (size_t next = sign; next != std::string::npos; next = pair.find('=', next + 1))
+        if (std::error_code ignored; std::filesystem::exists(pair.substr(next + 1), ignored)) {
+          sign = next;
+          break;
+        }
+      if (sign == 0 || sign == std::string::npos)
+        throw BadInput("{} is '{}'; expected {}", name, pair, form);
+      if (!insert(pair.substr(0, sign), pair.substr(sign + 1)))
+        throw BadInput("{} names '{}' twice", name, pair.substr(0, sign));
+    }
+  };
+  return command.add_option_function<std::vector<std::string>>(name, store, help)
+      ->type_name(form)
+      ->allow_extra_args(false);
+}
+
+void addBindingOptions(CLI::App &command, ModelArguments &model) {
+  addPairs(command, "--shape", "DIM=N", "Fix a symbolic dimension of a network's inputs",
+           [&](const std::string &name, const std::string &text) {
+             std::optional<int64_t> extent = parseCount(text);
+             if (!extent)
+               throw BadInput("--shape gives {} as '{}'; expected a whole number from 0", name,
+                              text);
+             return model.bindings.dimensions.emplace(name, *extent).second;
+           });
+  addPairs(command, "--constant", "NAME=FILE.npy", "Fix an input of a network as it is compiled",
+           [&](const std::string &name, const std::string &file) {
+             model.bindings.constants[name] = readArray(file);
+             return model.constants.emplace(name, file).second;
+           });
+}
+
 void addModelOptions(CLI::App &command, ModelArguments &model) {
   command
       .add_option("MODEL", model.model,
-                  "A checkpoint folder, a hub id, a config.json, a JSON graph, an .mlir or an .mpk")
+                  "A checkpoint folder, a hub id, a config.json, an .onnx, a JSON graph, an .mlir "
+                  "or an .mpk")
       ->type_name("")
       ->required();
   addText(command, "--weights", "PATH", model.weights,
-          "The folder, safetensors file or hub id with the weights, if MODEL has none");
+          "The folder, safetensors or ONNX file, or hub id with the weights, if MODEL has none");
   addText(command, "--revision", "REV", model.revision, "With a hub id: a branch, tag or commit");
   addText(command, "--file", "NAME", model.file, "With a hub id: one file of the repository");
   addText(command, "--target", "GPU", model.target,
@@ -59,6 +100,7 @@ void addModelOptions(CLI::App &command, ModelArguments &model) {
   addCount(command, "--max-rows", model.maxRows, "Tokens in a step, up to 64 (the default)");
   addCount(command, "--max-context", model.maxContext, "Positions (default: the model's)");
   addCount(command, "--page-size", model.pageSize, "Positions in a KV cache page (default: 16)");
+  addBindingOptions(command, model);
   addText(command, "--schedule", "FILE", model.schedule,
           "An edited --emit schedule-json, which is used only if it is safe");
   addText(command, "--tuning", "FILE", model.tuning,
@@ -157,7 +199,24 @@ void addRunOptions(CLI::App &command, Arguments &arguments) {
           [&](const std::string &text) { arguments.kvMemory = parseBytes("--kv-memory", text); },
           "The most for the KV cache (default: what the requests need, within free memory)")
       ->type_name("SIZE");
+
+  CLI::Option *inputs =
+      addPairs(command, "--input", "NAME=FILE.npy", "Run on tensors: one of the model's inputs",
+               [&](const std::string &name, const std::string &file) {
+                 return arguments.inputs.emplace(name, file).second;
+               });
+  CLI::Option *folder = addText(command, "--output-dir", "DIR", arguments.outputFolder,
+                                "Gets NAME.npy for each output");
+  for (const char *name :
+       {"--prompt", "--ids", "--requests", "--max-tokens", "--temperature", "--top-k", "--top-p",
+        "--seed", "--ignore-eos", "--logits", "--tokenizer", "--prefill-chunk", "--kv-memory"})
+    command.get_option(name)->excludes(inputs, folder);
   addModelOptions(command, arguments.model);
+}
+
+int run(const Arguments &arguments) {
+  return arguments.outputFolder || !arguments.inputs.empty() ? runOnTensors(arguments)
+                                                             : generate(arguments);
 }
 
 int dispatch(int argc, char **argv) {
@@ -173,7 +232,7 @@ int dispatch(int argc, char **argv) {
     return command;
   };
   addCompileOptions(*add("compile", compile, "Compile a model"), arguments);
-  addRunOptions(*add("run", run, "Generate text"), arguments);
+  addRunOptions(*add("run", run, "Generate text, or run on tensors"), arguments);
   add("verify", verify, "Judge whether schedules are free of deadlocks and races")
       ->add_option("FILE", arguments.files, "Schedules, task IR or artifacts")
       ->type_name("")

@@ -7,7 +7,7 @@ namespace mpk::cli {
 
 Model::Model(ModelFiles files, const ModelArguments &arguments,
              std::function<Target()> defaultTarget)
-    : Jit(files, readFile(files.definition), arguments,
+    : Jit(files, MappedFile(files.definition).bytes(), arguments,
           {std::move(defaultTarget), DiskCache::open(), say}),
       where(std::move(files)) {}
 

@@ -60,6 +60,8 @@ ModelFiles ModelFiles::locate(const ModelArguments &arguments, bool needsWeights
         std::pair("--target", arguments.target)})
     if (file)
       files.ofOptions[option] = *file;
+  for (const auto &[name, file] : arguments.constants)
+    files.ofOptions["--constant " + name] = file;
   return files;
 }
 

@@ -21,7 +21,8 @@ Requests::Requests(const Arguments &arguments) {
                    .sampling = arguments.sampling};
   if (!arguments.requests) {
     if (!arguments.prompt && !arguments.ids)
-      throw BadInput("run needs --prompt TEXT, --ids 1,2,3 or --requests FILE.jsonl");
+      throw BadInput("run needs --prompt TEXT, --ids 1,2,3 or --requests FILE.jsonl to generate, "
+                     "or --input NAME=FILE.npy and --output-dir DIR");
     if (arguments.ids)
       defaults.prompt = parseIds(*arguments.ids);
     entries.push_back({"", arguments.prompt, defaults});

@@ -125,11 +125,13 @@ void serve(const mpkc::Model &model, const mpk_engine_options &options,
 
 } // namespace
 
-int run(const Arguments &arguments) {
+int generate(const Arguments &arguments) {
   Requests asked(arguments);
   checkOutputOptions(arguments, asked.size());
   DeviceChoice devices = DeviceChoice::of(arguments);
-  Model source(ModelFiles::locate(arguments.model, true), arguments.model,
+  ModelArguments asDecoder = arguments.model;
+  asDecoder.form = ModelForm::Decoder;
+  Model source(ModelFiles::locate(asDecoder, true), asDecoder,
                [&] { return devices.defaultTarget(); });
   std::optional<Tokenizer> tokenizer = findTokenizer(arguments, source, asked.hasText());
 

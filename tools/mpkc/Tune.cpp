@@ -57,6 +57,9 @@ public:
       : arguments(arguments), setup(arguments), options(setup.model.program().options),
         graph(JsonValue::parse(setup.model.imported().graphJson(), arguments.model.model)),
         search(options.tuning, setup.gpu.isTimed ? 0 : kMeasuredMargin), device(setup.gpu) {
+    if (setup.model.program().isNetwork)
+      throw BadInput("{}: it is a network, and only a decoder's tasks have choices to tune",
+                     arguments.model.model);
     setup.model.files().checkOutput(arguments.output);
     std::string startKernel = kernelOf(setup.model.lowered());
     if (startKernel != kernelOf(lowered(options.tuning)))

@@ -10,6 +10,9 @@ namespace {
 
 std::optional<std::vector<int32_t>> stopTokensIn(const JsonValue &config) {
   std::optional<JsonValue> entry = config.find("eos_token_id");
+  if (std::optional<JsonValue> nested = config.find("model");
+      !entry && nested && nested->isObject())
+    entry = nested->find("eos_token_id");
   if (!entry)
     return std::nullopt;
   std::vector<int32_t> tokens;
@@ -27,7 +30,10 @@ std::optional<Tokenizer> findTokenizer(const Arguments &arguments, const Model &
     fs::path path = *arguments.tokenizer;
     return Tokenizer::load(fs::is_directory(path) ? path / "tokenizer.json" : path);
   }
-  fs::path path = folderOf(*model.files().weights) / "tokenizer.json";
+  std::vector<fs::path> folders = foldersAround(*model.files().weights);
+  fs::path path = folders.front() / "tokenizer.json";
+  if (!fs::exists(path))
+    path = folders.back() / "tokenizer.json";
   if (!fs::exists(path)) {
     if (isNeeded)
       throw BadInput(
@@ -47,10 +53,10 @@ std::optional<Tokenizer> findTokenizer(const Arguments &arguments, const Model &
 }
 
 std::vector<int32_t> findStopTokens(const Arguments &arguments, const Model &model) {
-  std::vector<fs::path> folders = {folderOf(*model.files().weights)};
+  std::vector<fs::path> folders = foldersAround(*model.files().weights);
   if (arguments.tokenizer)
     folders.push_back(folderOf(*arguments.tokenizer));
-  for (const char *name : {"generation_config.json", "config.json"})
+  for (const char *name : {"generation_config.json", "genai_config.json", "config.json"})
     for (const fs::path &folder : folders)
       if (fs::exists(folder / name))
         if (auto tokens = stopTokensIn(JsonValue::load(folder / name)))

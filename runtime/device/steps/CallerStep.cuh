@@ -5,15 +5,6 @@
 
 namespace mpk::device {
 
-/// Keeps the first refusal for the host. Always returns true.
-MPK_DEVICE bool refuse(const LaunchParams &launch, RefusalCode code, U32 index, long long value) {
-  if (ptx::compareAndSwapRelaxedGpu(MPK_CONTROL(launch, refusal.code), 0, U32(code)) == 0) {
-    ptx::storeWord(MPK_CONTROL(launch, refusal.index), index);
-    ptx::storePair(MPK_CONTROL(launch, refusal.value), U32(value), U32(value >> 32));
-  }
-  return true;
-}
-
 /// Makes the step from a caller's lists, without its padding rows, and checks all that the proof
 /// and the tasks assume of it. Every worker does so for itself, but they share out the block table.
 class CallerStepReader {

@@ -46,6 +46,15 @@ struct CustomOperands {
   enum : unsigned { kOutput, kFirstInput, kFirstWeight = kFirstInput + kMost };
 };
 
+struct FormulaOperands {
+  static constexpr unsigned kMostInputs = 9;
+  enum : unsigned { kOutput, kFirstInput };
+};
+
+struct PositionsOperands {
+  enum : unsigned { kOutput };
+};
+
 struct ArgmaxOperands {
   enum : unsigned { kInput, kOutput };
 };

@@ -8,5 +8,6 @@ mpk_test(GraphKernelTest HAS_FULL SOURCES GraphKernelTest.cpp
 mpk_test(InstanceTest HAS_FULL SOURCES InstanceTest.cpp LINKS MpkKernelRig)
 mpk_test(MutantTest HAS_FULL SOURCES MutantTest.cpp PtxMutants.cpp StepMutantTest.cpp
          LINKS MpkApiRig MpkEvaluator MpkKernelRig)
+mpk_test(NetworkKernelTest HAS_FULL SOURCES NetworkKernelTest.cpp LINKS MpkEvaluator MpkKernelRig)
 mpk_test(RealShapeTest HAS_FULL SOURCES RealShapeTest.cpp LINKS MpkKernelRig)
 mpk_test(TunedKernelTest HAS_FULL SOURCES TunedKernelTest.cpp LINKS MpkKernelRig)

@@ -15,8 +15,8 @@ graph.model context 8 {
 // -----
 
 graph.model context 8 {
-  // expected-error @below {{is not allowed in a model; expected a graph op, arith.addf or arith.mulf}}
-  %c = arith.constant 1.0 : f32
+  // expected-error @below {{is not allowed in a model; expected a graph op, a linalg op, arith.addf or arith.mulf}}
+  %c = builtin.unrealized_conversion_cast to f32
 }
 
 // -----
@@ -122,8 +122,8 @@ graph.model context 8 {
   %t = graph.tokens : tensor<?xi32>
   %x_table = graph.weight "x" : tensor<5x8xf32>
   %x = graph.embedding %t, %x_table : (tensor<?xi32>, tensor<5x8xf32>) -> tensor<?x8xf32>
-  // expected-error @below {{expected one or two dimensions from 1 to 16777216, found [2, 2, 2]}}
-  %w = graph.weight "w" : tensor<2x2x2xf32>
+  // expected-error @below {{expected dimensions from 1 to 16777216, found [2, 0, 2]}}
+  %w = graph.weight "w" : tensor<2x0x2xf32>
   graph.output %x : tensor<?x8xf32>
 }
 
@@ -133,7 +133,7 @@ graph.model context 8 {
   %t = graph.tokens : tensor<?xi32>
   %x_table = graph.weight "x" : tensor<5x8xf32>
   %x = graph.embedding %t, %x_table : (tensor<?xi32>, tensor<5x8xf32>) -> tensor<?x8xf32>
-  // expected-error @below {{expected one or two dimensions from 1 to 16777216, found [16777217]}}
+  // expected-error @below {{expected dimensions from 1 to 16777216, found [16777217]}}
   %w = graph.weight "w" : tensor<16777217xf32>
   graph.output %x : tensor<?x8xf32>
 }

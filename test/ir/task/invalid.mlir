@@ -24,8 +24,8 @@ task.program target {} workers 2 max_rows 8 max_context 64 page_size 16 {
 // -----
 
 task.program target {} workers 2 max_rows 8 max_context 64 page_size 16 {
-  // expected-error @+1 {{expected elements of bf16, f16, f32 or i32, found 'f64'}}
-  %x = task.buffer "x" scratch : memref<4xf64>
+  // expected-error @+1 {{expected elements of bf16, f16, f32, f64, i1 or integers of 8 to 64 bits, found 'i4'}}
+  %x = task.buffer "x" scratch : memref<4xi4>
 }
 
 // -----

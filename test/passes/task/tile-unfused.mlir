@@ -37,6 +37,6 @@ graph.model context 64 {
 
 // -----
 
-// expected-error @+1 {{expected a module that holds one graph.model and no more}}
+// expected-error @+1 {{expected a module that holds one graph.model or graph.network, and no more}}
 module {
 }

@@ -54,10 +54,29 @@ TEST_F(NpyTest, ReadsKeysInAnyOrder) {
   EXPECT_THAT(readNpy(path).values, ElementsAre(1.5F));
 }
 
+TEST_F(NpyTest, ReadsFortranOrderAndBigEndianAsRowMajor) {
+  write("{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3)}", "aAdDbBeEcCfF");
+  Array array = readArray(path);
+  EXPECT_EQ(array.type, ElementType::I16);
+  EXPECT_THAT(array.shape, ElementsAre(2, 3));
+  EXPECT_EQ(array.bytes, "AaBbCcDdEeFf");
+}
+
+TEST_F(NpyTest, RoundTripsEveryTypeOfNumPy) {
+  using enum ElementType;
+  for (ElementType type : {Bool, I8, U8, I16, U16, I32, U32, I64, U64, F16, F32, F64}) {
+    Array array = Array{U8, {3}, {1, 0, 1}}.converted(type);
+    writeFile(path, encodeArray(array));
+    Array read = readArray(path);
+    EXPECT_EQ(read.type, type);
+    EXPECT_EQ(read.bytes, array.bytes);
+  }
+}
+
 TEST_F(NpyTest, RefusesOtherArrays) {
-  EXPECT_THAT(refusalOf("'<f8'", "False", "(1,)"), HasSubstr("found \"<f8\"; save array.astype"));
+  EXPECT_THAT(refusalOf("'<i4'", "False", "(1,)"), HasSubstr("float32"));
+  EXPECT_THAT(refusalOf("'<c8'", "False", "(1,)"), HasSubstr("<c8"));
   EXPECT_THAT(refusalOf("[('a', '<f4')]", "False", "(1,)"), HasSubstr("'descr'"));
-  EXPECT_THAT(refusalOf("'<f4'", "True", "(1,)"), HasSubstr("ascontiguousarray"));
   EXPECT_THAT(refusalOf("'<f4'", "False", "(1000000000000,)"), HasSubstr("the file has 4"));
   for (const char *shape : {"(-1,)", "(1", "1", "(4294967296, 4294967296)"})
     EXPECT_THAT(refusalOf("'<f4'", "False", shape), HasSubstr("'shape'")) << shape;

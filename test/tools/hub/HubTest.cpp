@@ -187,7 +187,9 @@ TEST_F(Hub, DownloadsOnlyTheConfigOrTheNamedFile) {
   request.file = "onnx/model.onnx";
   EXPECT_EQ(resolve(), snapshot / "onnx/model.onnx");
   EXPECT_EQ(resolve(), snapshot / "onnx/model.onnx");
-  EXPECT_EQ(calls(), call("config.json") + call("onnx/model.onnx"));
+  EXPECT_EQ(calls(), call("config.json") +
+                         call("onnx/model.onnx onnx/model.onnx_data onnx/model.onnx.data "
+                              "generation_config.json tokenizer.json onnx/genai_config.json"));
 }
 
 TEST_F(Hub, OfflineForbidsADownload) {

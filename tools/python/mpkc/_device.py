@@ -138,8 +138,19 @@ def borrow(
         found = "the CPU" if place == "virtual" else place
         expected = "the CPU, for the virtual GPU" if device._ordinal is None else device.name
         raise BadInput(f"{name} is on {found}; expected it on {expected}")
+    on = None if device._ordinal is None else stream or _DEFAULT_STREAM
+    return _share(name, tensor, on, is_written=is_written)
+
+
+def borrow_from_host(name: str, tensor: Tensor) -> _native.Tensor:
+    if (place := _place_of(name, tensor)) != "virtual":
+        raise BadInput(f"{name} is on {place}; expected it on the CPU")
+    return _share(name, tensor, None, is_written=False)
+
+
+def _share(name: str, tensor: Tensor, stream: int | None, *, is_written: bool) -> _native.Tensor:
     try:
-        capsule = _export(tensor, None if device._ordinal is None else stream or _DEFAULT_STREAM)
+        capsule = _export(tensor, stream)
     except (BufferError, RuntimeError) as error:
         raise BadInput(f"{name} cannot be shared through DLPack: {error}") from error
     return _native.Tensor(name, capsule, is_written)

@@ -46,10 +46,10 @@ def _used_weights(module: Module, weights: Mapping[str, Tensor]) -> dict[str, Te
 class Model:
     """A module bound to weights and a KV cache on a device.
 
-    `weights` maps names to tensors, which are borrowed, or is a hub id, a checkpoint folder or a
-    safetensors file, from which they are copied. `caches` are borrowed too, in the order and
-    logical shapes of `module.caches`. Without them the model owns a cache of `cache_positions`.
-    The device is by default that of the borrowed tensors, else "auto".
+    `weights` maps names to tensors, which are borrowed, or is a hub id, a checkpoint folder, a
+    safetensors file or an ONNX file, from which they are copied. `caches` are borrowed too, in the
+    order and logical shapes of `module.caches`. Without them the model owns a cache of
+    `cache_positions`. The device is by default that of the borrowed tensors, else "auto".
 
     Borrowed tensors are kept alive, and an in-place update takes effect at the next launch.
     """
@@ -118,8 +118,9 @@ class Model:
             if not isinstance(tensors, Mapping):
                 raise _arguments.wrong_type(name, tensors, "tensors by name")
         # A result given as an input would escape the check that it may be written.
+        read_only = {spec.name for spec in self._module.inputs}
         for spec in self._module.outputs:
-            if spec.name in inputs:
+            if spec.name in inputs and spec.name not in read_only:
                 raise BadInput(f"{spec.name} is an output, and was given among the inputs")
         on = _device.resolve_stream(self._device, stream)
         read = self._borrow(inputs, on, is_written=False)

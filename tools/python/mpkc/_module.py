@@ -3,12 +3,14 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypedDict, Unpack
+from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 from mpkc import _arguments, _device, _hub, _native
 from mpkc._arguments import PathLike
-from mpkc._device import Device
+from mpkc._device import Device, Tensor
 from mpkc._errors import BadInput
+
+_FORMS = {"decoder": 1, "network": 2}
 
 
 class CompileOptions(TypedDict, total=False):
@@ -26,6 +28,9 @@ class CompileOptions(TypedDict, total=False):
     hidden_states: bool
     cache_dir: PathLike | None
     cache_bytes: int | None
+    form: Literal["decoder", "network"] | None
+    shapes: Mapping[str, int] | None
+    constants: Mapping[str, Tensor] | None
 
 
 class TensorSpec(NamedTuple):
@@ -63,6 +68,23 @@ def require_known(options: CompileOptions) -> None:
     _arguments.require_known(options, CompileOptions.__optional_keys__)
 
 
+def _bind(compilation: _native.Compilation, given: Mapping[str, Any]) -> None:
+    for name in given.keys() & {"shapes", "constants"}:
+        if not isinstance(given[name], Mapping):
+            raise _arguments.wrong_type(name, given[name], "a dictionary by name")
+    if "form" in given:
+        if given["form"] not in _FORMS:
+            raise BadInput(f"form is {given['form']!r}; expected decoder or network")
+        compilation.form = _FORMS[given["form"]]
+    compilation.shapes = {
+        name: _arguments.integer(f"shapes[{name!r}]", extent, 0)
+        for name, extent in given.get("shapes", {}).items()
+    }
+    compilation.constants = [
+        _device.borrow_from_host(name, tensor) for name, tensor in given.get("constants", {}).items()
+    ]
+
+
 def _prepare(
     model: PathLike | Mapping[str, Any],
     revision: str | None,
@@ -82,6 +104,7 @@ def _prepare(
         compilation.weight_dtype = str(given["weight_dtype"]).removeprefix("torch.")
     if "cache_bytes" in given:
         compilation.cache_bytes = _arguments.integer("cache_bytes", given["cache_bytes"], 0) or -1
+    _bind(compilation, given)
     if device is not None:
         compilation.device = _device.choose(device)._handle
 
@@ -103,8 +126,8 @@ def compile(
 ) -> Module:
     """Compiles for `target`, else for `device`, else for the GPU present, else for an H100.
 
-    `model` is a hub id, a checkpoint folder, a config.json, a JSON graph or an .mpk file, or a
-    config or graph as a dictionary. Weights are neither read nor downloaded.
+    `model` is a hub id, a checkpoint folder, a config.json, an ONNX file, a JSON graph or an .mpk
+    file, or a config or graph as a dictionary. Weights are neither copied nor downloaded.
     """
     handle = _native.Module(_prepare(model, revision, device, options))
     specs = {

@@ -23,6 +23,9 @@ class Compilation:
     hidden_states: bool
     cache_dir: Path | None
     cache_bytes: int
+    form: int
+    shapes: dict[str, int]
+    constants: list[Tensor]
     def __init__(self) -> None: ...
     def check(self) -> None: ...
 

@@ -72,9 +72,23 @@ struct Compilation {
   std::shared_ptr<Device> device;
   int64_t workers = 0, maxRows = 0, maxContext = 0, pageSize = 0, cacheBytes = 0;
   bool precise = false, stridedWeights = false, hiddenStates = false;
+  int64_t form = MPK_ANY_FORM;
+  Counts shapes;
+  std::vector<Tensor> constants;
+  std::vector<mpk_dimension> dimensions;
+  std::vector<mpk_tensor> constantViews;
 
-  mpk_compile_options options() const {
+  mpk_compile_options options() {
+    dimensions.clear();
+    for (const auto &[name, extent] : shapes)
+      dimensions.push_back({name.c_str(), extent});
+    constantViews = viewsOf(constants);
     auto options = sized<mpk_compile_options>();
+    options.form = form;
+    options.dimensions = dimensions.data();
+    options.dimension_count = dimensions.size();
+    options.constants = constantViews.data();
+    options.constant_count = constantViews.size();
     options.path = orNull(path);
     options.source_size = source.size();
     options.source = options.source_size ? source.data() : nullptr;
@@ -94,7 +108,7 @@ struct Compilation {
     return options;
   }
 
-  void checkSupport() const {
+  void checkSupport() {
     mpk_compile_options all = options();
     WithoutGil released;
     check(mpk_compile_check(&all));
@@ -104,7 +118,7 @@ struct Compilation {
 struct Module : Handle<mpk_module, mpk_module_destroy> {
   using Spec = std::tuple<std::string, std::string, std::vector<int64_t>>;
 
-  explicit Module(const Compilation &compilation) {
+  explicit Module(Compilation &compilation) {
     mpk_compile_options options = compilation.options();
     WithoutGil released;
     check(mpk_compile(&options, &handle));
@@ -347,6 +361,9 @@ void bindCompiler(nb::module_ &scope) {
       .def_rw("precise", &Compilation::precise)
       .def_rw("strided_weights", &Compilation::stridedWeights)
       .def_rw("hidden_states", &Compilation::hiddenStates)
+      .def_rw("form", &Compilation::form)
+      .def_rw("shapes", &Compilation::shapes)
+      .def_rw("constants", &Compilation::constants)
       .def_rw("cache_dir", &Compilation::cacheDir)
       .def_rw("cache_bytes", &Compilation::cacheBytes)
       .def("check", &Compilation::checkSupport);
@@ -358,7 +375,7 @@ void bindCompiler(nb::module_ &scope) {
       .value("CACHES", MPK_CACHES);
 
   nb::class_<Module>(scope, "Module")
-      .def(nb::init<const Compilation &>(), "compilation"_a)
+      .def(nb::init<Compilation &>(), "compilation"_a)
       .def("save", &Module::save, "path"_a, Unlocked())
       .def("info", &Module::info)
       .def("tensors", &Module::tensors, "role"_a);

@@ -18,12 +18,15 @@ struct Dtype {
   int bits;
 };
 
-constexpr Dtype kDtypes[] = {{MPK_BF16, "bfloat16", Code::Bfloat, 16},
-                             {MPK_F16, "float16", Code::Float, 16},
-                             {MPK_F32, "float32", Code::Float, 32},
-                             {MPK_I32, "int32", Code::Int, 32},
-                             {MPK_I64, "int64", Code::Int, 64}};
-constexpr const char *kExpectedDtypes = "expected bfloat16, float16, float32, int32 or int64";
+constexpr Dtype kDtypes[] = {
+    {MPK_BF16, "bfloat16", Code::Bfloat, 16}, {MPK_F16, "float16", Code::Float, 16},
+    {MPK_F32, "float32", Code::Float, 32},    {MPK_I32, "int32", Code::Int, 32},
+    {MPK_I64, "int64", Code::Int, 64},        {MPK_F64, "float64", Code::Float, 64},
+    {MPK_BOOL, "bool", Code::Bool, 8},        {MPK_I8, "int8", Code::Int, 8},
+    {MPK_I16, "int16", Code::Int, 16},        {MPK_U8, "uint8", Code::UInt, 8},
+    {MPK_U16, "uint16", Code::UInt, 16},      {MPK_U32, "uint32", Code::UInt, 32},
+    {MPK_U64, "uint64", Code::UInt, 64}};
+constexpr const char *kExpectedDtypes = "expected a real of 16 to 64 bits, an integer or a bool";
 
 [[noreturn]] void refuse(const std::string &name, const std::string &reason) {
   throw StatusError(MPK_BAD_INPUT, name + " " + reason);
@@ -58,7 +61,7 @@ const char *nameOfDtype(int32_t dtype) {
 
 int32_t dtypeNamed(const std::string &name) {
   const Dtype *found = std::ranges::find(kDtypes, name, &Dtype::name);
-  if (found == std::end(kDtypes) || found->code == Code::Int)
+  if (found == std::end(kDtypes) || found->dtype > MPK_F32)
     refuse("the type", "'" + name + "' is not supported; expected bfloat16, float16 or float32");
   return found->dtype;
 }

@@ -9,13 +9,27 @@
 extern "C" {
 #endif
 
-/* NOLINTBEGIN(readability-identifier-naming,modernize-*): this is C. */
+/* NOLINTBEGIN(readability-identifier-naming,modernize-*,performance-enum-size): this is C. */
+
+typedef struct mpk_dimension {
+  const char *name;
+  int64_t extent;
+} mpk_dimension;
+
+typedef enum mpk_form {
+  /* A decoder if it takes a past and no dimension or constant is given, else a network. */
+  MPK_ANY_FORM = 0,
+  /* It generates, and has the step and engine levels. */
+  MPK_DECODER = 1,
+  /* It computes its own outputs from its own inputs, at the graph level. */
+  MPK_NETWORK = 2
+} mpk_form;
 
 /* An artifact keeps its own options where these are zero, and is compiled again from its graph if
  * they differ or it is from another release. */
 typedef struct mpk_compile_options {
   size_t size;
-  /* The model: a checkpoint folder, a config.json, a JSON graph or an .mpk file. */
+  /* The model: a checkpoint folder, a config.json, an ONNX file, a JSON graph or an .mpk file. */
   const char *path;
   /* In place of `path`: the contents of such a file. */
   const void *source;
@@ -48,6 +62,15 @@ typedef struct mpk_compile_options {
   const char *cache_dir;
   /* Negative for no cache. Default: $MPKC_CACHE_SIZE, else 1 GiB. */
   int64_t cache_bytes;
+
+  /* The rest are for an ONNX file or a JSON graph with inputs. An mpk_form. */
+  int64_t form;
+  /* The extent of each symbolic dimension of a network's inputs. */
+  const mpk_dimension *dimensions;
+  size_t dimension_count;
+  /* Inputs that are fixed, by name: dense, and in host memory. One that decides a shape must be. */
+  const mpk_tensor *constants;
+  size_t constant_count;
 } mpk_compile_options;
 
 /* Needs NVRTC, unless it is given an artifact that already has these options. It needs no GPU. */
@@ -56,7 +79,7 @@ MPK_API mpk_status mpk_compile(const mpk_compile_options *options, mpk_module **
 /* Whether the model is supported with these options. It neither schedules nor generates code. */
 MPK_API mpk_status mpk_compile_check(const mpk_compile_options *options);
 
-/* NOLINTEND(readability-identifier-naming,modernize-*) */
+/* NOLINTEND(readability-identifier-naming,modernize-*,performance-enum-size) */
 
 #ifdef __cplusplus
 }

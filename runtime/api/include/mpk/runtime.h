@@ -39,7 +39,16 @@ typedef enum mpk_dtype {
   MPK_F16 = 2,
   MPK_F32 = 3,
   MPK_I32 = 4,
-  MPK_I64 = 5
+  MPK_I64 = 5,
+  MPK_F64 = 6,
+  /* A byte that is 0 or 1. */
+  MPK_BOOL = 7,
+  MPK_I8 = 8,
+  MPK_I16 = 9,
+  MPK_U8 = 10,
+  MPK_U16 = 11,
+  MPK_U32 = 12,
+  MPK_U64 = 13
 } mpk_dtype;
 
 #define MPK_MAX_RANK 8
@@ -100,7 +109,7 @@ typedef struct mpk_module_info {
   int64_t max_rows;
   int64_t max_context;
   int64_t page_size;
-  /* Token ids are below this. */
+  /* Token ids are below this. 0 for a network, which has neither tokens nor a cache. */
   int64_t vocabulary;
   int64_t weight_bytes;
   /* What a model takes beside its weights, its cache and a rotary table for its positions. */
@@ -134,7 +143,8 @@ typedef struct mpk_model_options {
    * X.gate_up_proj.* likewise. Names that the module does not use are passed over. */
   const mpk_tensor *weights;
   size_t weight_count;
-  /* A checkpoint folder or a safetensors file, from which all other weights are copied. */
+  /* A checkpoint folder, a safetensors file or an ONNX file, from which all other weights are
+   * copied or derived. */
   const char *weights_path;
   /* Borrowed, in the order and the logical shape of MPK_CACHES, with any strides but the last. */
   const mpk_tensor *caches;
@@ -151,6 +161,7 @@ MPK_API mpk_status mpk_model_create(mpk_device *device, const mpk_module *module
 MPK_API void mpk_model_destroy(mpk_model *model);
 
 /* The graph level: one launch on `stream`, a CUstream, with each input and output bound by name.
+ * A network needs all of them, dense, and no output may overlap another tensor.
  * A decoder takes up to max_rows "tokens" as a new sequence, in the first pages of a cache that the
  * model owns. On the virtual GPU, `stream` is null and the launch is over when this returns. */
 MPK_API mpk_status mpk_model_run(mpk_model *model, const mpk_tensor *tensors, size_t count,

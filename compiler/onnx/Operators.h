@@ -1,0 +1,49 @@
+// Each operator writes its results as formulas of its inputs. To add one, write that function in a
+// file of operators/, and a line in the file's table.
+
+#ifndef MPK_COMPILER_ONNX_OPERATORS_H
+#define MPK_COMPILER_ONNX_OPERATORS_H
+
+#include "compiler/onnx/Call.h"
+
+namespace mpk::onnx {
+
+/// onnxruntime's own operators are named with this before them.
+constexpr std::string_view kMicrosoft = "com.microsoft.";
+
+struct Operator {
+  std::string name;
+  std::function<void(Call &)> expand;
+  /// Older opsets give it a meaning that no leftover attribute would show.
+  int64_t since = 1;
+};
+
+using Operators = std::vector<Operator>;
+
+Operators attentionOperators();
+Operators constantOperators();
+Operators indexingOperators();
+Operators normOperators();
+Operators pointwiseOperators();
+Operators productOperators();
+Operators reductionOperators();
+Operators resamplingOperators();
+Operators viewOperators();
+Operators windowOperators();
+
+/// Null if it is not supported.
+const Operator *findOperator(const std::string &domain, const std::string &name);
+
+// What several files share.
+Value concatenate(Builder &builder, std::vector<Value> parts, size_t axis);
+Value transpose(Builder &builder, const Value &value, const std::vector<size_t> &order);
+/// An index from data, checked against its axis.
+Expr checkedIndex(Expr index, int64_t extent);
+/// `score(k)` for k below `extent`, as probabilities. With `zeroesMasked`, a row of -inf gives
+/// zeros.
+Expr softmax(const Builder &builder, int64_t extent, Expr own,
+             const std::function<Expr(Expr)> &score, bool zeroesMasked = false);
+
+} // namespace mpk::onnx
+
+#endif

@@ -1,0 +1,128 @@
+// Operators whose results follow from shapes and attributes, and the formula of a JSON graph.
+
+#include "compiler/onnx/Operators.h"
+#include "runtime/formula/Text.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace mpk::onnx {
+namespace {
+
+using namespace formula;
+using enum ElementType;
+
+Value integers(Call &call, const Shape &shape, const Shape &values) {
+  std::vector<Scalar> elements;
+  for (int64_t value : values)
+    elements.push_back({value});
+  return call.builder.literal(I64, shape, elements);
+}
+
+Value reals(Call &call, const Shape &shape, const std::vector<double> &values) {
+  std::vector<Scalar> elements(values.size());
+  std::ranges::transform(values, elements.begin(), Scalar::ofReal);
+  return call.builder.literal(F32, shape, elements);
+}
+
+Value stored(Call &call, const StoredTensor &tensor) {
+  if (!tensor.type)
+    throw BadInput("the type {} is not supported", tensor.typeName);
+  return call.builder.literal(*tensor.type, tensor.shape, tensor.bytes);
+}
+
+void constant(Call &call) {
+  if (auto tensor = call.find<StoredTensor>("value"))
+    call.give(0, stored(call, *tensor));
+  else if (auto whole = call.find<int64_t>("value_int"))
+    call.give(0, integers(call, {}, {*whole}));
+  else if (auto wholes = call.find<Shape>("value_ints"))
+    call.give(0, integers(call, {std::ssize(*wholes)}, *wholes));
+  else if (auto real = call.find<double>("value_float"))
+    call.give(0, reals(call, {}, {*real}));
+  else if (auto list = call.find<std::vector<double>>("value_floats"))
+    call.give(0, reals(call, {std::ssize(*list)}, *list));
+}
+
+void constantOfShape(Call &call) {
+  std::optional<StoredTensor> given = call.find<StoredTensor>("value");
+  Value value = given ? stored(call, *given) : reals(call, {}, {0});
+  if (value.volume() != 1)
+    throw BadInput("expected one number as its value, found {}", describe(value.shape));
+  call.give(value.type, call.constantIntegers(0),
+            [&](const Exprs &) { return value.flat(call.integerExpr(0)); });
+}
+
+void shape(Call &call) {
+  Value x = call.input(0);
+  auto bound = [&](int64_t place) {
+    return std::clamp<int64_t>(place < 0 ? place + x.rank() : place, 0, x.rank());
+  };
+  int64_t start = bound(call.integer("start", 0));
+  Shape extents = part(x.shape, start, std::max(start, bound(call.integer("end", x.rank()))));
+  call.give(0, integers(call, {std::ssize(extents)}, extents));
+}
+
+void range(Call &call) {
+  call.ignore({"stash_type"});
+  Value first = call.input(0);
+  auto number = [&](size_t n) {
+    call.inputLike(n, first);
+    call.scalar(n);
+    return isReal(first.type) ? static_cast<long double>(call.constantReals(n)[0])
+                              : call.constantInteger(n);
+  };
+  long double start = number(0), limit = number(1), step = number(2);
+  long double steps = (limit - start) / step;
+  // Reals are divided at their own precision, as other runtimes do.
+  steps = std::ceil(
+      isReal(first.type)
+          ? convert(Scalar::ofReal(double(steps)), F64, first.type == F64 ? F64 : F32).real()
+          : steps);
+  if (step == 0 || !(steps <= kMaxVolume))
+    throw BadInput("expected a step that reaches the limit within {} elements", kMaxVolume);
+  call.give(first.type, {static_cast<int64_t>(std::max(steps, 0.0L))}, [&](const Exprs &i) {
+    Expr from = call.scalar(0);
+    return from + cast(from->type, i[0]) * call.scalar(2);
+  });
+}
+
+void eyeLike(Call &call) {
+  Value x = call.input(0, 2, 2);
+  int64_t code = call.integer("dtype", 0);
+  int64_t diagonal = call.integer("k", 0);
+  call.give(code ? call.elementType(code) : x.type, x.shape,
+            [&](const Exprs &i) { return equals(i[1] - i[0], diagonal); });
+}
+
+/// It is kept as it is written, so that a written graph reads back the same.
+void givenFormula(Call &call) {
+  TensorGraph &tensors = call.builder.tensors;
+  Shape extents = call.find<Shape>("shape").value();
+  checkShape(extents);
+  std::vector<Value> operands;
+  for (size_t n = 0; n < call.inputCount(); ++n)
+    operands.push_back(call.input(n));
+  Expr body = parseFormula(tensors.pool(), call.find<std::string>("formula").value(), extents,
+                           operands.size(), [&](size_t n, Exprs indices) {
+                             return cast(operands[n].type,
+                                         tensors.load(operands[n].tensor, std::move(indices)));
+                           });
+  ElementType type = parseElementType(call.find<std::string>("dtype").value()).value();
+  call.give(
+      0, call.builder.valueOf(tensors.define(call.builder.nextName(), extents, cast(type, body))));
+}
+
+} // namespace
+
+Operators constantOperators() {
+  return {{"Constant", constant},
+          {"ConstantOfShape", constantOfShape},
+          {"Shape", shape},
+          {"Size", [](Call &call) { call.give(0, integers(call, {}, {call.input(0).volume()})); }},
+          {"Range", range},
+          {"EyeLike", eyeLike},
+          {"mpk.json.formula", givenFormula}};
+}
+
+} // namespace mpk::onnx

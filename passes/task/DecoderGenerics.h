@@ -1,0 +1,33 @@
+#ifndef MPK_PASSES_TASK_DECODERGENERICS_H
+#define MPK_PASSES_TASK_DECODERGENERICS_H
+
+#include "passes/graph/Formulas.h"
+#include "passes/task/GenericLowering.h"
+
+namespace mpk {
+
+/// The linalg ops of a decoder. One over rows becomes a generic operator or part of one, and one
+/// over weights alone becomes a weight that is derived as it is loaded.
+class DecoderGenerics {
+public:
+  using Buffers = llvm::DenseMap<mlir::Value, uint32_t>;
+
+  /// `ops` are the live ones, in order. Throws BadInput for one that is no formula.
+  DecoderGenerics(llvm::ArrayRef<mlir::Operation *> ops, int64_t rows);
+
+  /// Whether a task reads this weight, and not only a derivation.
+  static bool isLoaded(mlir::Value weight);
+  /// For a `graph.weight`, or a linalg op over weights.
+  static Buffer bufferOfWeight(mlir::Operation *weight);
+
+  /// For a linalg op over rows. `buffers` has those of all earlier values, and gets its own.
+  void lower(mlir::Operation *generic, ProgramBuilder &builder, Buffers &buffers) const;
+
+private:
+  graph::FormulaReader reader;
+  llvm::DenseMap<mlir::Value, FusedKernel> kernels;
+};
+
+} // namespace mpk
+
+#endif

@@ -1,0 +1,47 @@
+#include "runtime/host/NetworkBenchmark.h"
+
+#include "runtime/host/Synthetic.h"
+
+namespace mpk {
+
+int64_t networkFloorBytes(const Program &program) {
+  Operations operations(program);
+  int64_t weights = 0;
+  for (uint32_t index = 0; index < program.operators.size(); ++index)
+    weights += operations[index].streamedBytes(operations[index].extent(), 0);
+  return std::min(weights, program.bytesOfKind(BufferKind::Weight)) +
+         program.bytesOfKind(BufferKind::Input) + program.bytesOfKind(BufferKind::Output);
+}
+
+NetworkBenchmark::NetworkBenchmark(const Device &device, const Artifact &artifact,
+                                   const WeightStore *weights)
+    : instance(device, artifact, weights, {.positions = 1}), stopwatch(device) {
+  for (uint32_t port : instance.ports()) {
+    const Buffer &buffer = artifact.program.buffers[port];
+    ports.push_back(buffer.kind == BufferKind::Input ? makeRandomWeight(device, buffer)
+                                                     : DeviceMemory(device, buffer.bytes()));
+    addresses.push_back(ports.back().address());
+  }
+}
+
+void NetworkBenchmark::run() {
+  launch();
+  instance.finish();
+}
+
+double NetworkBenchmark::time() {
+  bool isModelled = instance.device().gpu().isTimed;
+  return typicalTime(isModelled, [&] {
+    double microseconds = stopwatch.timeQueued(isModelled, [&] { launch(); });
+    instance.finish();
+    return microseconds;
+  });
+}
+
+std::vector<TracedTask> NetworkBenchmark::trace() {
+  run();
+  time();
+  return instance.readTrace();
+}
+
+} // namespace mpk

@@ -1,0 +1,36 @@
+#ifndef MPK_RUNTIME_HOST_NETWORKBENCHMARK_H
+#define MPK_RUNTIME_HOST_NETWORKBENCHMARK_H
+
+#include "runtime/host/Instance.h"
+#include "runtime/host/Stopwatch.h"
+
+namespace mpk {
+
+/// What any kernel must move for a network: its inputs, its outputs and the weights that it uses.
+int64_t networkFloorBytes(const Program &program);
+
+/// A network with random real inputs and zeros for the rest, ready to be timed.
+class NetworkBenchmark {
+public:
+  /// Without `weights`, they are random. The device and the artifact must outlive it.
+  NetworkBenchmark(const Device &device, const Artifact &artifact, const WeightStore *weights);
+
+  /// One launch, which it waits for.
+  void run();
+  /// Of one launch, in microseconds.
+  double time();
+  /// For a kernel that traces.
+  std::vector<TracedTask> trace();
+
+private:
+  void launch() { instance.launchNetwork(addresses, instance.device().stream()); }
+
+  Instance instance;
+  Stopwatch stopwatch;
+  std::vector<DeviceMemory> ports;
+  std::vector<uint64_t> addresses;
+};
+
+} // namespace mpk
+
+#endif

@@ -1,0 +1,119 @@
+#include "runtime/tasks/FormulaOperation.h"
+
+#include "runtime/formula/Semantics.h"
+#include "runtime/formula/TensorGraph.h"
+#include "runtime/formula/Terms.h"
+#include "runtime/formula/Text.h"
+
+#include <algorithm>
+
+namespace mpk {
+
+using namespace formula;
+
+FormulaOperation::FormulaOperation(Subject subject) : Operation(subject) {
+  using enum BufferKind;
+  // An Operand keeps a view of its role.
+  constexpr std::string_view kRoles[kMostInputs] = {
+      "input0", "input1", "input2", "input3", "input4", "input5", "input6", "input7", "input8"};
+  output = program.isNetwork ? take(kOutput, "output", Need::Required, {Scratch, Output})
+                             : takeRows(kOutput, "output");
+  std::vector<BufferKind> kinds = {Scratch, Weight, Constant};
+  if (program.isNetwork)
+    kinds.insert(kinds.end(), {Input, Output});
+  for (std::string_view role : kRoles) {
+    Operand input = take(kFirstInput + inputs.size(), role, Need::Optional, kinds);
+    if (!input)
+      break;
+    inputs.push_back(input);
+  }
+  for (const auto &[role, buffer] : op.operands) {
+    checkShape(program.buffers[buffer].shape);
+    if (program.buffers[buffer].isEmpty())
+      throw BadInput("'{}' has no elements", role);
+  }
+}
+
+void FormulaOperation::takeFormula(const Shape &shape) {
+  axes = pool.axes(shape);
+  body =
+      parseFormula(pool, takeString("formula"), shape, inputs.size(), [&](size_t n, Exprs indices) {
+        return pool.load(int64_t(n), inputs[n]->type, {inputs[n]->rows(), inputs[n]->columns()},
+                         std::move(indices));
+      });
+  expectType(output, body->type);
+  listing.emplace(body, Exprs());
+}
+
+std::vector<Access> FormulaOperation::accessesOf(std::span<const Range> ranges,
+                                                 const Tile &written) const {
+  std::vector<Interval> values;
+  values.reserve(listing->lines.size());
+  std::vector<std::optional<Tile>> boxes(inputs.size());
+  for (const auto &[node, operands, loop] : listing->lines) {
+    std::array<Interval, 3> given;
+    for (size_t i = 0; i < operands.size(); ++i)
+      given[i] = values[operands[i]];
+    bool isAxis = node.is(Op::Index) && node->number < kMaxRank;
+    values.push_back(isAxis ? Interval{ranges[node->number].begin, ranges[node->number].end - 1}
+                            : rangeOf(*node.operator->(), std::span(given).first(operands.size())));
+    if (!node.is(Op::Load))
+      continue;
+    std::optional<Tile> &box = boxes[node->number];
+    Tile read = {{{given[0].low, given[0].high + 1}, {given[1].low, given[1].high + 1}}};
+    for (int axis = 0; box && axis < 2; ++axis)
+      read[axis] = {std::min(read[axis].begin, (*box)[axis].begin),
+                    std::max(read[axis].end, (*box)[axis].end)};
+    box = read;
+  }
+  AccessList list;
+  for (size_t n = 0; n < inputs.size(); ++n)
+    if (boxes[n])
+      list.read(inputs[n], (*boxes[n])[0], (*boxes[n])[1]);
+  list.write(output, written[0], written[1]);
+  return list;
+}
+
+/// A table that data indexes is declared whole, and gives no more elements than the tile has.
+int64_t FormulaOperation::streamedBytes(const Tile &tile, int64_t /*position*/) const {
+  std::set<uint32_t> tables;
+  for (const Listing::Line &line : listing->lines)
+    if (line.node.is(Op::Load) && (line.node[0]->loads || line.node[1]->loads))
+      tables.insert(inputs[line.node->number].index);
+  std::vector<Access> all = accesses(tile);
+  auto sizeOf = [](const Access &access) { return access.rows.size() * access.columns.size(); };
+  int64_t results = program.isNetwork ? sizeOf(all.back()) : all.back().columns.size();
+  int64_t total = 0;
+  for (const Access &access : all)
+    if (const Buffer &buffer = program.buffers[access.buffer]; buffer.kind == BufferKind::Weight)
+      total +=
+          bytesOf(buffer.type) *
+          (tables.contains(access.buffer) ? std::min(sizeOf(access), results) : sizeOf(access));
+  return total;
+}
+
+Expr FormulaOperation::addressed(Expr part) const {
+  return replaceLoads(part, [&](Expr load) {
+    const Operand &input = inputs[load->number];
+    Exprs place = load->operands;
+    if (input->dimensions)
+      place = {pool.integer(0), load[0] * input->columns() + load[1]};
+    return pool.intern({.op = Op::Load,
+                        .type = load->type,
+                        .operands = place,
+                        .number = kFirstInput + load->number});
+  });
+}
+
+Specialisation FormulaOperation::startSpecialisation(const char *header, const char *task) const {
+  int64_t ports = 0;
+  for (unsigned slot = 0; slot < kFirstInput + inputs.size(); ++slot)
+    ports |= int64_t(program.buffers[*slots()[slot]].isPort()) << slot;
+  return {header,
+          task,
+          {{"kOperands", kFirstInput + std::ssize(inputs)},
+           {"kPorts", ports},
+           {"kOutputPitch", output->rows() == 1 ? 0 : output->pitch()}}};
+}
+
+} // namespace mpk

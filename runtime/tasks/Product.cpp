@@ -1,0 +1,132 @@
+#include "runtime/tasks/Product.h"
+
+#include "runtime/formula/Semantics.h"
+#include "runtime/support/Arithmetic.h"
+#include "runtime/tasks/FormulaCode.h"
+#include "runtime/tasks/FormulaOperation.h"
+#include "runtime/tasks/Kinds.h"
+
+#include <algorithm>
+
+namespace mpk {
+namespace {
+
+using namespace formula;
+
+/// Its formula's axes are a batch, a row within it, and a column. The output has the rows of one
+/// batch after another.
+class Product : public FormulaOperation {
+public:
+  explicit Product(Subject subject) : FormulaOperation(subject) {
+    if (output->rows() % rows != 0 || !program.isNetwork)
+      throw BadInput("it needs a network, and an output of whole batches of {} rows", rows);
+    if (layout.slices() == 0)
+      throw BadInput("its rows and columns take more than {} warps", device::kWarps);
+    if (layout.chunk % (8 * layout.slices()) != 0)
+      throw BadInput("'chunk' must be a multiple of {}, found {}", 8 * layout.slices(),
+                     layout.chunk);
+    takeFormula({output->rows() / rows, rows, output->columns()});
+    Exprs sums = nodesOf(body, Op::Reduce);
+    if (sums.size() != 1 || sums[0]->combiner != Op::Add || sums[0]->type != ElementType::F32 ||
+        !sums[0][1].is(Op::Mul))
+      throw BadInput("its formula must have one reduction, a sum of products of f32");
+    sum = sums[0];
+    left = sum[1][0];
+    right = sum[1][1];
+    if (left.dependsOn(axes[2]) || right.dependsOn(axes[1]))
+      std::swap(left, right);
+    if (left.dependsOn(axes[2]) || right.dependsOn(axes[1]))
+      throw BadInput("one factor must not depend on the column, nor the other on the row");
+    leftAlongDepth = spreadOf(left, sum[0]) <= spreadOf(left, axes[1]);
+    rightAlongDepth = spreadOf(right, sum[0]) < spreadOf(right, axes[2]);
+  }
+
+  Tile extent() const override {
+    return {{{0, output->rows() / rows * blocksInBatch()},
+             {0, divideUp(output->columns(), layout.blockColumns())}}};
+  }
+
+  std::vector<Access> accesses(const Tile &tile) const override {
+    auto firstRowOf = [&](int64_t block) {
+      return block / blocksInBatch() * rows + block % blocksInBatch() * rowsInBlock;
+    };
+    Range written = {firstRowOf(tile[0].begin), firstRowOf(tile[0].end)};
+    Range batches = {written.begin / rows, divideUp(written.end, rows)};
+    Range within = batches.size() > 1 ? Range{0, rows}
+                                      : Range{written.begin % rows, (written.end - 1) % rows + 1};
+    Range columns = tile[1] * layout.blockColumns();
+    columns.end = std::min(columns.end, output->columns());
+    return accessesOf(std::array{batches, within, columns}, {written, columns});
+  }
+
+  int64_t sharedBytes() const override {
+    return layout.sharedBytes(leftAlongDepth, rightAlongDepth);
+  }
+
+  Specialisation specialise() const override {
+    Specialisation result = startSpecialisation("Product.cuh", "ProductTask");
+    result.config.insert(result.config.end(), {{"kRows", rows},
+                                               {"kRowsInBlock", rowsInBlock},
+                                               {"kColumns", output->columns()},
+                                               {"kDepth", sum[0]->extent},
+                                               {"kRowWarps", layout.rowWarps},
+                                               {"kColumnWarps", layout.columnWarps},
+                                               {"kRowFragments", layout.rowFragments},
+                                               {"kColumnFragments", layout.columnFragments},
+                                               {"kChunk", layout.chunk},
+                                               {"kLeftAlongDepth", leftAlongDepth},
+                                               {"kRightAlongDepth", rightAlongDepth},
+                                               {"kPrecise", program.options.precise}});
+    Expr total = pool.intern({.op = Op::Index, .type = ElementType::F32, .number = -1});
+    auto member = [&](std::string_view name, std::string_view parameters, Expr part) {
+      FormulaCode code(addressed(part), {{axes[0], "batch"},
+                                         {axes[1], "row"},
+                                         {axes[2], "column"},
+                                         {sum[0], "k"},
+                                         {total, "sum"}});
+      return fmt::format("  template <typename Tensors>\n"
+                         "  static MPK_DEVICE auto {}(const Tensors &tensors, U32 batch, {}) {{\n"
+                         "{}    return {};\n  }}\n",
+                         name, parameters, code.statements(0), code.result());
+    };
+    result.members =
+        member("left", "U32 row, U32 k", left) + member("right", "U32 column, U32 k", right) +
+        member("finish", "U32 row, U32 column, float sum", substitute(body, {{sum, total}}));
+    return result;
+  }
+
+private:
+  int64_t blocksInBatch() const { return divideUp(rows, rowsInBlock); }
+
+  /// How far apart in memory a factor's elements are along an index.
+  int64_t spreadOf(Expr factor, Expr index) const {
+    return factor.dependsOn(index) ? formula::spreadOf(addressed(factor), index) : INT64_MAX;
+  }
+
+  int64_t rows = takeInteger("rows", 1, kMaxVolume);
+  ProductLayout layout = {takePowerOfTwo("row_warps", 1, 4), takePowerOfTwo("column_warps", 1, 8),
+                          takeInteger("row_fragments", 1, 2), takeInteger("column_fragments", 1, 4),
+                          takePowerOfTwo("chunk", 8, 512)};
+  int64_t rowsInBlock = takeInteger("rows_in_block", 1, layout.blockRows());
+  Expr sum;
+  Expr left;
+  Expr right;
+  bool leftAlongDepth;
+  bool rightAlongDepth;
+};
+
+} // namespace
+
+int64_t ProductLayout::sharedBytes(bool leftAlongDepth, bool rightAlongDepth) const {
+  auto stage = [&](int64_t lines, bool alongDepth) {
+    return alongDepth ? lines * (chunk + 4) : chunk * (lines | 8);
+  };
+  return 4 * std::max(stage(blockRows(), leftAlongDepth) + stage(blockColumns(), rightAlongDepth),
+                      slices() * blockRows() * (blockColumns() | 8));
+}
+
+std::unique_ptr<Operation> makeProduct(Operation::Subject subject) {
+  return std::make_unique<Product>(subject);
+}
+
+} // namespace mpk

@@ -1,0 +1,1 @@
+mpk_test(FormulaTest SOURCES FormulaTest.cpp LINKS MpkFormula)
