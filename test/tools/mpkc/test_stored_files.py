@@ -3,18 +3,40 @@ what is there. other-abi.mpk has only the keys that outlive a device ABI."""
 
 from pathlib import Path
 
+import ml_dtypes  # noqa: F401, so that NumPy knows bfloat16.
+import numpy as np
 import pytest
+from onnx_support import outputs_of
+from safetensors.numpy import load_file
 
 STORED = Path(__file__).parents[2] / "data/stored"
 
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("format-1.mpk", []), ("other-abi.mpk", []), ("graph-1.json", ["--precise"])],
+    [
+        ("format-1.mpk", []),
+        ("other-abi.mpk", []),
+        ("graph-1.json", ["--precise"]),
+        ("graph-2-decoder.json", ["--precise"]),
+    ],
 )
 def test_a_stored_model_still_runs(mpkc, llama, expected, name, options):
     request = ["--weights", llama, "--ids", expected["ids"], "-n", 4, "--sanitize"]
     assert mpkc.json("run", STORED / name, *request, *options)["tokens"] == expected["tokens"][:4]
+
+
+def test_a_stored_network_still_runs(mpkc, llama, tmp_path):
+    ids = np.array([7, 200, 31])
+    options = ["--weights", llama, "--precise", "--sanitize"]
+    found = outputs_of(mpkc, STORED / "graph-2.json", {"ids": ids}, tmp_path, *options)
+    table = load_file(llama / "model.safetensors")["model.embed_tokens.weight"]
+    left, right = np.split(table[ids].astype(np.float32), 2, axis=1)
+    both = left / (1 + np.exp(-1.5 * left)) + np.minimum(right, 0.01)
+    pooled = both.mean(axis=0).reshape(4, 8).max(axis=1)
+    pooled[2] = -np.inf
+    np.testing.assert_allclose(found["columns"], both.T, atol=1e-6)
+    np.testing.assert_allclose(found["pooled"], pooled, atol=1e-6)
 
 
 def test_an_artifact_of_another_abi_is_migrated_in_place(mpkc, tmp_path):
