@@ -85,9 +85,9 @@ private:
     int64_t length = tensor.volume() / rows;
     if (plans[t].group || length == 0 || tensor.volume() % rows != 0)
       return false;
-    if (tensor.reduces() ? length != 1 || isProduct(first) || isProduct(t)
-                         : length != 1 && (isProduct(first) || isView(t) ||
-                                           (length > kLongRow && rows < kManyRows)))
+    if (tensor.reduces()
+            ? length != 1 || isProduct(first) || isProduct(t)
+            : length != 1 && (isProduct(first) || (length > kLongRow && rows < kManyRows)))
       return false;
     Expr own = rowOf(pool.axes(tensor.shape), t, rows);
     return std::ranges::all_of(nodesOf(tensor.formula, Op::Load), [&](Expr load) {
@@ -106,7 +106,10 @@ private:
       if (pending.empty() || !canJoin(*pending.begin(), first, members))
         break;
       members.push_back(pending.extract(pending.begin()).value());
-      if (pending.empty())
+      // A broadcast is better left to its users than stored.
+      bool isBroadcast =
+          isView(members.back()) && tensors[members.back()].volume() != tensors[first].volume();
+      if (pending.empty() && !isBroadcast)
         whole = members.size();
     }
     members.resize(whole);

@@ -2,7 +2,7 @@ mpk_library(MpkApiRig SOURCES ApiRig.cpp LINKS MpkCompilerApi MpkSelfTest MpkTes
 target_compile_options(MpkApiRig PRIVATE -O0)
 
 mpk_test(EngineTest HAS_FULL SOURCES EngineTest.cpp SamplingTest.cpp LINKS MpkApiRig)
-mpk_test(JitTest SOURCES JitTest.cpp LINKS MpkApiRig)
+mpk_test(JitTest SOURCES JitTest.cpp NetworkTest.cpp LINKS MpkApiRig)
 mpk_test(StepTest SOURCES BadCallTest.cpp CudaPathTest.cpp StepTest.cpp WeightsTest.cpp
          LINKS MpkApiRig)
 add_dependencies(StepTest MpkFakeCuda)

@@ -76,7 +76,7 @@ TEST_F(JsonGraph, RefusesMistakesWithTheirPlace) {
 }
 
 TEST_F(JsonGraph, ReportsANewerVersionBeforeItsNewKeys) {
-  EXPECT_THAT(refusal([&] { read(R"({"format": "mpk.graph", "version": 2, "inputs": []})"); }),
+  EXPECT_THAT(refusal([&] { read(R"({"format": "mpk.graph", "version": 3, "inputs": []})"); }),
               HasSubstr("needs a newer mpkc"));
 }
 

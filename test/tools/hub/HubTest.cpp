@@ -187,9 +187,10 @@ TEST_F(Hub, DownloadsOnlyTheConfigOrTheNamedFile) {
   request.file = "onnx/model.onnx";
   EXPECT_EQ(resolve(), snapshot / "onnx/model.onnx");
   EXPECT_EQ(resolve(), snapshot / "onnx/model.onnx");
-  EXPECT_EQ(calls(), call("config.json") +
-                         call("onnx/model.onnx onnx/model.onnx_data onnx/model.onnx.data "
-                              "generation_config.json tokenizer.json onnx/genai_config.json"));
+  EXPECT_EQ(calls(),
+            call("config.json") +
+                call("onnx/model.onnx onnx/model.onnx_data onnx/model.onnx.data "
+                     "config.json generation_config.json tokenizer.json onnx/genai_config.json"));
 }
 
 TEST_F(Hub, OfflineForbidsADownload) {

@@ -81,7 +81,8 @@ def _bind(compilation: _native.Compilation, given: Mapping[str, Any]) -> None:
         for name, extent in given.get("shapes", {}).items()
     }
     compilation.constants = [
-        _device.borrow_from_host(name, tensor) for name, tensor in given.get("constants", {}).items()
+        _device.borrow_from_host(name, tensor)
+        for name, tensor in given.get("constants", {}).items()
     ]
 
 
