@@ -144,6 +144,8 @@ private:
                          {"shape", result.shape},
                          {"formula", readLines(entry.at("formula"))}};
       op = "mpk.json.formula";
+    } else if (op.starts_with("mpk.")) {
+      entry.at("op").refuse("names that start with \"mpk.\" are reserved");
     } else {
       checkKeys(entry, {"name", "comment", "op", "inputs", "outputs", "attributes"});
     }

@@ -98,7 +98,11 @@ private:
     builder.setName(name);
     if (declaration.find("formula") || declaration.find("weights")) {
       requireVersion2(declaration);
-      return readJsonFormula(builder, declaration, readWeights(declaration),
+      llvm::SmallVector<Value> sources = readWeights(declaration);
+      auto isStored = [](Value source) { return source.getDefiningOp<graph::WeightOp>(); };
+      if (shape.empty() || shape.size() > 2 || !llvm::all_of(sources, isStored))
+        declaration.refuse("expected a vector or a matrix that is made from stored weights alone");
+      return readJsonFormula(builder, declaration, sources,
                              mlir::RankedTensorType::get(shape, element));
     }
     if (store)
@@ -143,24 +147,33 @@ private:
     return value;
   }
 
+  /// For a tuned op.
+  Value realWeight(const JsonValue &name) const {
+    Value weight = weights[name];
+    mlir::Type element = mlir::cast<mlir::ShapedType>(weight.getType()).getElementType();
+    if (!element.isBF16() && !element.isF16() && !element.isF32())
+      name.refuse("expected a weight of bf16, f16 or f32; derive one from this with a formula");
+    return weight;
+  }
+
   Value readTokens(const JsonValue &) { return builder.tokens(); }
 
   Value readEmbedding(const JsonValue &node) {
     JsonValue name = node.at("tokens");
     if (!nodes[name].getDefiningOp<graph::TokensOp>())
       name.refuse(fmt::format("expected a node whose op is tokens, found {}", name.excerpt()));
-    return builder.embedding(nodes[name], weights[node.at("table")]);
+    return builder.embedding(nodes[name], realWeight(node.at("table")));
   }
 
   Value readRmsNorm(const JsonValue &node) {
-    return builder.rmsNorm(rows(node.at("input")), weights[node.at("weight")],
+    return builder.rmsNorm(rows(node.at("input")), realWeight(node.at("weight")),
                            node.at("epsilon").number());
   }
 
   Value readLinear(const JsonValue &node) {
     auto bias = node.find("bias");
-    return builder.linear(rows(node.at("input")), weights[node.at("weight")],
-                          bias ? weights[*bias] : nullptr);
+    return builder.linear(rows(node.at("input")), realWeight(node.at("weight")),
+                          bias ? realWeight(*bias) : nullptr);
   }
 
   Value readActivation(const JsonValue &node) {

@@ -163,7 +163,9 @@ private:
       at = start;
       return false;
     }
-    if (!names.emplace(name, parseSum()).second)
+    if (std::isdigit(uint8_t(name[0])))
+      throw BadInput("a name cannot start with a digit, as '{}' does", name);
+    if (tensors.contains(name) || !names.emplace(name, parseSum()).second)
       throw BadInput("'{}' is already defined", name);
     expect(';');
     return true;
@@ -176,12 +178,27 @@ private:
     for (size_t sign = 0; sign < kSigns.size();)
       if (precedenceOf(Op(sign)) == precedence && accept(kSigns[sign])) {
         count();
-        left = apply(Op(sign), {left, parseSum(precedence + 1)});
+        left = applyExactly(Op(sign), {left, parseSum(precedence + 1)});
         sign = 0;
       } else {
         ++sign;
       }
     return left;
+  }
+
+  /// An integer takes the type of the operand beside it, which must hold it.
+  static Expr applyExactly(Op op, Exprs operands) {
+    auto expectFit = [](Expr number, Expr other) {
+      if (number.is(Op::Constant) && number->type == I64 && !isReal(other->type) &&
+          (cast(I64, cast(other->type, number)) != number ||
+           (other->type == U64 && number->value.integer < 0)))
+        throw BadInput("{} does not fit {}", number->value.integer, toString(other->type));
+    };
+    if (size_t size = operands.size(); size >= 2) {
+      expectFit(operands[size - 1], operands[size - 2]);
+      expectFit(operands[size - 2], operands[size - 1]);
+    }
+    return apply(op, std::move(operands));
   }
 
   void count() {
@@ -206,7 +223,10 @@ private:
       throw BadInput("it is nested more than {} deep", kMaxDepth);
     Expr atom;
     if (accept('-')) {
-      atom = -parseAtom();
+      // The least i64 is the only one whose size is not an i64 too.
+      bool isLeast = text.substr(skipBlanks()).starts_with("9223372036854775808");
+      atom = parseAtom();
+      atom = isLeast && atom->type == U64 ? cast(I64, atom) : -atom;
     } else if (accept('(')) {
       atom = parseSum();
       expect(')');
@@ -229,7 +249,9 @@ private:
     at = asReal.ptr - text.data();
     if (at < text.size() && text[at] == 'd')
       return ++at, pool.number(F64, real);
-    return isWhole ? pool.integer(static_cast<int64_t>(whole)) : pool.number(F32, real);
+    if (!isWhole)
+      return pool.number(F32, real);
+    return cast(whole > INT64_MAX ? U64 : I64, pool.integer(static_cast<int64_t>(whole)));
   }
 
   Expr parseNamed() {
@@ -250,7 +272,7 @@ private:
 
   Expr applyNamed(const std::string &name, Exprs operands) {
     if (auto *traits = std::ranges::find(kOps, name, &OpTraits::spelling); traits != std::end(kOps))
-      return apply(traits->op, std::move(operands));
+      return applyExactly(traits->op, std::move(operands));
     if (std::optional<ElementType> type = parseElementType(name); type && operands.size() == 1)
       return cast(*type, operands[0]);
     if (name == "index" && operands.size() == 1 && operands[0].is(Op::Constant) &&

@@ -49,8 +49,9 @@ std::string conversion(Expr node, const std::string &from) {
                        from);
   if (node->type == Bool)
     return from + " != 0";
-  bool cuts = isReal(node[0]->type) && !isReal(node->type) && node->type != U64;
-  return cuts ? fmt::format("I64({})", from) : from;
+  if (!isReal(node[0]->type) || isReal(node->type))
+    return from;
+  return fmt::format("cutToInteger<{}>({})", node->type == U64 ? "U64" : "I64", from);
 }
 
 /// With {0} and {1} for its operands, and {2} for the type that it works in.

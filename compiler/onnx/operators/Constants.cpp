@@ -98,19 +98,22 @@ void eyeLike(Call &call) {
 /// It is kept as it is written, so that a written graph reads back the same.
 void givenFormula(Call &call) {
   TensorGraph &tensors = call.builder.tensors;
-  Shape extents = call.find<Shape>("shape").value();
+  std::optional<Shape> declared = call.find<Shape>("shape");
+  std::optional<std::string> text = call.find<std::string>("formula");
+  std::optional<ElementType> type = parseElementType(call.find<std::string>("dtype").value_or(""));
+  if (!declared || !text || !type)
+    throw BadInput("expected a shape, a dtype and a formula");
+  const Shape &extents = *declared;
   checkShape(extents);
   std::vector<Value> operands;
   for (size_t n = 0; n < call.inputCount(); ++n)
     operands.push_back(call.input(n));
-  Expr body = parseFormula(tensors.pool(), call.find<std::string>("formula").value(), extents,
-                           operands.size(), [&](size_t n, Exprs indices) {
-                             return cast(operands[n].type,
-                                         tensors.load(operands[n].tensor, std::move(indices)));
-                           });
-  ElementType type = parseElementType(call.find<std::string>("dtype").value()).value();
+  Expr body =
+      parseFormula(tensors.pool(), *text, extents, operands.size(), [&](size_t n, Exprs indices) {
+        return cast(operands[n].type, tensors.load(operands[n].tensor, std::move(indices)));
+      });
   call.give(
-      0, call.builder.valueOf(tensors.define(call.builder.nextName(), extents, cast(type, body))));
+      0, call.builder.valueOf(tensors.define(call.builder.nextName(), extents, cast(*type, body))));
 }
 
 } // namespace

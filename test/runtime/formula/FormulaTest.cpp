@@ -141,12 +141,22 @@ TEST(Text, SharesWhatIsUsedTwice) {
             "k0 = index(6); t0 = x0[i0, k0]; sum(k0, t0 * t0) / 6.0");
 }
 
+TEST(Text, KeepsIntegersAtTheEndsOfTheirRange) {
+  EXPECT_EQ(simplified("-9223372036854775808", {4}), "-9223372036854775808");
+  EXPECT_EQ(simplified("18446744073709551615", {4}), "u64(18446744073709551615)");
+  EXPECT_EQ(simplified("lt(0.0, 9223372036854775808)", {4}), "true");
+}
+
 TEST(Text, IsRefusedWithItsColumn) {
   std::pair<std::string, const char *> cases[] = {
       {"i0 +", "column 5 of the formula: expected a number or a name"},
       {"i1", "'i1' is not an axis"},
       {"x0[i0]", "expected 2 indices, found 1"},
       {"x0[i0, 0] + i0", "add needs operands of one type, found f32 and i64"},
+      {"2 = 1; 2", "cannot start with a digit"},
+      {"x0 = 1; 2", "'x0' is already defined"},
+      {"lt(u8(i0), 300)", "300 does not fit u8"},
+      {"u64(i0) * -1", "-1 does not fit u64"},
       {"exp(i0)", "exp does not take i64"},
       {"k = index(3); k", "outside its reduction"},
       {"sum(i0, i0)", "must be defined as index(N)"},

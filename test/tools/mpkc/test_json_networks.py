@@ -217,7 +217,6 @@ def test_formulas_at_the_edges_of_their_types(save, run):
     assert_close(run(model, inputs), expected)
 
 
-@pytest.mark.xfail(strict=True, reason="the kernel gives 2^63, and constant folding gives 0")
 def test_nan_becomes_zero_in_64_bits(save, run):
     inputs = {"x": np.float32([np.nan])}
     nodes = [formula(dtype, "x0[0]", "x", dtype=dtype) for dtype in ("i64", "u64")]
@@ -350,6 +349,21 @@ def test_a_fault_in_a_decoder_names_its_key(mpkc, decoder, change, place, error)
     message = mpkc.refusal("compile", model, *EMIT)
     assert f"{model}: nodes[4].{place}: " in message
     assert error in message
+
+
+@pytest.mark.parametrize(
+    ("entries", "change", "error"),
+    [
+        ("weights", {"shape": [1, 2, 3]}, "weights[3]: expected a vector or a matrix"),
+        ("nodes", {"weight": "packed"}, "nodes[6].weight: expected a weight of bf16, f16 or f32"),
+    ],
+)
+def test_a_weight_that_no_task_can_take_is_refused(mpkc, decoder, entries, change, error):
+    model = decoder()
+    graph = json.loads(model.read_text())
+    graph[entries][-1] |= change
+    model.write_text(json.dumps(graph))
+    assert error in mpkc.refusal("compile", model, *EMIT)
 
 
 def test_a_llama_spelled_in_formulas_matches_transformers(generate, emit, llama, expected):
