@@ -1,5 +1,6 @@
 #include "compiler/decoder/AttentionPattern.h"
 
+#include "compiler/decoder/CausalMask.h"
 #include "compiler/decoder/RowPatterns.h"
 
 #include <cmath>
@@ -8,9 +9,6 @@ namespace mpk::decoder {
 namespace {
 
 using namespace formula;
-
-/// The least that exporters add to a score that must not count.
-constexpr double kMasked = -9000;
 
 class Matcher {
 public:
@@ -65,6 +63,9 @@ private:
     if (!product || width % product->formula[0]->extent != 0)
       refuse("has scores that are not one product of queries and keys as wide as its values");
     size = product->formula[0]->extent;
+    if (size % 2 != 0 || size > graph::kMaxHeadSize)
+      refuse(fmt::format("has heads of {}; expected an even size up to {}", size,
+                         graph::kMaxHeadSize));
     Expr head = probe.indexFor("head", width / size);
     Expr dimension = probe.indexFor("dimension", size);
     Expr within = pool.freshIndex(size);
@@ -78,7 +79,10 @@ private:
     values = probe.flat(substitute(values, {{column, head * size + dimension}}));
     if (query.dependsOn(position) || keys.dependsOn(probe.row) || values.dependsOn(probe.row))
       refuse("has keys or values that depend on the query");
-    double scale = checkMask(score, loads[0]) * takeScale(query) * takeScale(keys);
+    MaskVerdict mask = judgeMask(probe, {score, loads[0], column, position, size});
+    if (!mask.fault.empty())
+      refuse(mask.fault);
+    double scale = mask.scale * takeScale(query) * takeScale(keys);
 
     int64_t heads = width / size;
     int64_t group = heads;
@@ -102,52 +106,30 @@ private:
   Expr addedTo(Expr all, Expr head, Expr dimension, int64_t kvHeads, int64_t group) {
     if (probe.past != 0) {
       Expr kvHead = probe.indexFor("kv head", kvHeads);
-      Expr older = pool.freshIndex(probe.past);
-      Expr cached = substitute(all, {{head, kvHead * group}, {position, older}});
-      cached = cached.is(Op::Cast) ? cached[0] : cached;
+      Expr older = probe.indexFor("older", probe.past);
+      Exprs place = {pool.integer(0), kvHead, older, dimension};
+      auto uncast = [](Expr value) { return value.is(Op::Cast) ? value[0] : value; };
+      Expr cached = uncast(substitute(all, {{head, kvHead * group}, {position, older}}));
       if (!cached.is(Op::Load) || probe.tensorOf(cached).source != Tensor::Source::Input ||
-          cached->operands != Exprs{pool.integer(0), kvHead, older, dimension})
-        refuse("does not put its new keys and values after those of an input");
+          cached->operands != place)
+        refuse("does not put its new keys and values after those of an input, with consecutive "
+               "query heads sharing each");
+      auto keeps = [&](const onnx::Value &present) {
+        return present.shape == Shape{1, kvHeads, position->extent, size} &&
+               uncast(probe.flat(present(place))) == cached;
+      };
+      if (!probe.presents.empty() && std::ranges::none_of(probe.presents, keeps))
+        refuse("has a past that no output passes on unchanged");
     }
+    // A cache that keeps only its last positions is a window.
+    for (const onnx::Value &present : probe.presents)
+      if (int64_t kept = present.shape[2]; kept < position->extent && probe.past == 0 &&
+                                           present.shape == Shape{1, kvHeads, kept, size})
+        probe.positionLimit = std::min(probe.positionLimit, kept + 1);
     Expr kvColumn = probe.column(kvHeads * size);
     return probe.flat(substitute(all, {{head, kvColumn / size * group},
                                        {dimension, kvColumn % size},
                                        {position, probe.row + probe.past}}));
-  }
-
-  /// Gives the factor on the products. The mask is tried at the edges of the causal triangle.
-  double checkMask(Expr score, Expr dot) {
-    probe.limitByTables(score, probe.row);
-    probe.limitByTables(score, position);
-    auto scoreWith = [&](double product) {
-      return probe.functionOf(substitute(score, {{dot, like(dot, product)}}),
-                              {column, probe.row, position});
-    };
-    constexpr double kLarge = -256;
-    auto atZero = scoreWith(0), atOne = scoreWith(1), atLarge = scoreWith(kLarge);
-    double scale = atOne({0, 0, probe.past});
-
-    int64_t rows = probe.rows;
-    for (int64_t seeing = 0; rows - seeing > 1 && atZero({0, rows - 1, 0}) < kMasked;) {
-      int64_t middle = (seeing + rows) / 2;
-      (atZero({0, middle, 0}) < kMasked ? rows : seeing) = middle;
-    }
-    if (rows < probe.rows)
-      probe.positionLimit = std::min(probe.positionLimit, probe.past + rows);
-
-    for (int64_t c : {int64_t(0), width - 1})
-      for (int64_t row : {int64_t(0), int64_t(1) % rows, rows / 3, rows / 2, rows - 1}) {
-        int64_t own = probe.past + row;
-        for (int64_t t :
-             {int64_t(0), std::min<int64_t>(1, own), own / 2, std::max<int64_t>(own - 1, 0), own})
-          if (atZero({c, row, t}) != 0 || !(scale > 0) || atOne({c, row, t}) != scale ||
-              !(std::abs(atLarge({c, row, t}) / (kLarge * scale) - 1) < 1e-6))
-            refuse("caps its scores, or adds a bias to them");
-        for (int64_t t : {own + 1, position->extent - 1})
-          if (t > own && t < position->extent && !(atZero({c, row, t}) < kMasked))
-            refuse("looks at later positions");
-      }
-    return scale;
   }
 
   Probe &probe;

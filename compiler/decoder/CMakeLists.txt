@@ -1,4 +1,4 @@
 mpk_mlir_library(MpkDecoderRecognition
-  SOURCES AttentionPattern.cpp Lifting.cpp Probe.cpp Recognition.cpp RotaryPattern.cpp
+  SOURCES AttentionPattern.cpp CausalMask.cpp Lifting.cpp Probe.cpp Recognition.cpp RotaryPattern.cpp
           RowPatterns.cpp
   LINKS MpkGraphPasses MpkOnnx)

@@ -99,7 +99,7 @@ private:
   Value liftAttention(const AttentionMatch &match, int64_t width) {
     hasAttention = true;
     int64_t size = match.headSize;
-    auto query = size % 2 == 0 ? rotary.match(match.query, width, size) : std::nullopt;
+    auto query = rotary.match(match.query, width, size);
     auto key = query ? rotary.match(match.key, match.kvWidth, size) : std::nullopt;
     bool turns = key && query->speeds == key->speeds;
     auto heads = [&](Expr plain, const std::optional<RotaryMatch> &turned, int64_t columns) {

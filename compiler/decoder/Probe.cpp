@@ -47,6 +47,8 @@ Probe::Probe(const onnx::Source &source, const Roles &roles, int64_t past, int64
   tokens = inputs.at(roles.tokens).tensor;
   std::vector<onnx::Value> outputs = onnx::importGraph(builder, source, inputs);
 
+  std::ranges::copy_if(outputs, std::back_inserter(presents),
+                       [](const onnx::Value &output) { return output.rank() == 4; });
   const onnx::Value *widest = nullptr;
   for (const onnx::Value &output : outputs)
     if (isReal(output.type) && output.rank() == 3 && output.shape[0] == 1 &&

@@ -3,6 +3,8 @@
 
 #include "compiler/onnx/Import.h"
 
+#include <unordered_set>
+
 namespace mpk::decoder {
 
 using formula::Expr;
@@ -60,6 +62,10 @@ public:
   /// Over `row` and a column.
   Expr logits;
   int64_t vocabulary = 0;
+  /// The outputs that could be a cache.
+  std::vector<onnx::Value> presents;
+  /// Scores for a product of 1 whose mask has been found causal. Layers mostly share theirs.
+  std::unordered_set<Expr, formula::ExprHash> causalScores;
   /// No more positions than this are computed as the graph would.
   int64_t positionLimit = INT64_MAX;
 

@@ -37,6 +37,19 @@ double valueAt(Expr value, Expr argument, double number) {
                                  : NAN;
 }
 
+/// Whether `value` can bend or jump only where `argument` is 0. Only then do a few of its values
+/// say what it is between them.
+bool isSmoothOffZero(Expr value, Expr argument) {
+  Expr x = cast(argument->type, value->pool->freshIndex(2));
+  return std::ranges::none_of(nodesOf(substitute(value, {{argument, x}})), [&](Expr node) {
+    if (node.is(Op::Min) || node.is(Op::Max) || node.is(Op::Abs) || isComparison(node->op))
+      return std::ranges::any_of(
+          node->operands, [&](Expr operand) { return operand != x && !operand.isConstant(0); });
+    return node.is(Op::Floor) || node.is(Op::Ceil) || node.is(Op::Rint) || node.is(Op::Rem) ||
+           (node.is(Op::Cast) && !isReal(node->type));
+  });
+}
+
 /// `value` over the place within a group of columns, as a vector's axis. Null if it depends on
 /// more.
 Expr withinGroup(Probe &probe, Expr value, int64_t width, int64_t group) {
@@ -120,8 +133,8 @@ std::optional<NormMatch> matchRmsNorm(Probe &probe, Expr value, int64_t width) {
   Expr ofGroup = substitute(
       loads[0], {{probe.column(width), probe.pool().freshIndex(width / group) * group + inner}});
   Expr square = probe.flat(probe.termOf(loads[0], probe.column(width) % group));
-  if (!(epsilon > 0) || !isMean(0x1p-20) || !isMean(1) || !isMean(0x1p20) ||
-      ofGroup.dependsOn(inner) || !square.is(Op::Mul) || square[0] != square[1])
+  if (!(epsilon > 0) || !isSmoothOffZero(radicand, loads[0]) || !isMean(0x1p-20) || !isMean(1) ||
+      !isMean(0x1p20) || ofGroup.dependsOn(inner) || !square.is(Op::Mul) || square[0] != square[1])
     return std::nullopt;
 
   // A layer norm ends in an RMS norm, but is one task only if it stays whole.
@@ -162,6 +175,8 @@ std::optional<graph::Activation> matchActivation(Expr value, Expr argument) {
                                  ? -x
                                  : -std::sqrt(8 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
   };
+  if (!isSmoothOffZero(value, argument))
+    return std::nullopt;
   for (graph::Activation function : {Silu, Relu, GeluTanh})
     if (std::ranges::all_of(
             std::array{-1e4, -50.0, -6.0, -2.7, -1.0, -0.3, 0.0, 0.4, 1.1, 2.7, 7.0, 50.0, 1e4},

@@ -15,7 +15,7 @@ using namespace formula;
 std::string valuesOf(const Tensor &literal) {
   std::vector<std::string> values;
   for (int64_t i = 0; i < literal.volume(); ++i) {
-    Scalar value = loadScalar(literal.type, literal.contents.data(), i);
+    Scalar value = loadScalar(literal.type, literal.contents, i);
     std::string text = toString(value, literal.type);
     values.push_back(isReal(literal.type) && !std::isfinite(value.real()) ? quoteJson(text) : text);
   }

@@ -59,7 +59,7 @@ Value Builder::literal(ElementType type, const Shape &shape, std::string_view by
         tensors.add({nextName(), Tensor::Source::Literal, type, shape, {}, std::string(bytes)}));
   std::vector<Scalar> elements(volumeOf(shape));
   for (size_t i = 0; i < elements.size(); ++i)
-    elements[i] = loadScalar(type, bytes.data(), int64_t(i));
+    elements[i] = loadScalar(type, bytes, int64_t(i));
   return compute(type, shape, [&](const Exprs &i) {
     return choiceAmong(flatten(pool(), i, shape), isHalf(type) ? ElementType::F32 : type, elements);
   });
@@ -125,9 +125,9 @@ Scalar Builder::elementOf(uint32_t index, std::span<const Scalar> indices) {
     throw BadInput("the values of the weight '{}' decide a shape; list it under \"constants\"",
                    tensor.name);
   if (!tensor.formula)
-    return loadScalar(tensor.type,
-                      tensor.contents.empty() ? weightBytes[index].data() : tensor.contents.data(),
-                      place);
+    return loadScalar(
+        tensor.type,
+        tensor.contents.empty() ? weightBytes[index] : std::string_view(tensor.contents), place);
   if (auto known = knownElements.find({index, place}); known != knownElements.end())
     return known->second;
 

@@ -127,7 +127,7 @@ Array Array::converted(ElementType to) const {
   int64_t count = volumeOf(shape);
   Array result{to, shape, std::string(count * bytesOf(to), 0)};
   for (int64_t i = 0; i < count; ++i)
-    storeScalar(to, result.bytes.data(), i, convert(loadScalar(type, bytes.data(), i), type, to));
+    storeScalar(to, result.bytes.data(), i, convert(loadScalar(type, bytes, i), type, to));
   return result;
 }
 

@@ -88,7 +88,7 @@ public:
                                   : real());
     std::string_view packed = bytes();
     for (size_t i = 0; i < packed.size() / sizeof(float); ++i)
-      values.push_back(loadScalar(ElementType::F32, packed.data(), i).real());
+      values.push_back(loadScalar(ElementType::F32, packed, i).real());
   }
 
   bool isPacked() const { return reader.wire_type() == pbf_wire_type::length_delimited; }
@@ -124,7 +124,8 @@ std::vector<Dimension> readShape(Fields fields) {
     if (field != 1)
       continue;
     Dimension &dimension = shape.emplace_back("");
-    for (Fields inner(fields.bytes()); uint32_t part = inner.next();)
+    Fields inner(fields.bytes());
+    while (uint32_t part = inner.next())
       if (part == 2)
         dimension = inner.text();
       else if (int64_t extent = part == 1 ? inner.integer() : -1; extent >= 0)
@@ -142,7 +143,8 @@ void readType(Fields fields, Port &port) {
                                    : "sparse";
     if (field != 1)
       continue;
-    for (Fields tensor(fields.bytes()); uint32_t part = tensor.next();)
+    Fields tensor(fields.bytes());
+    while (uint32_t part = tensor.next())
       if (part == 1) {
         int64_t code = tensor.integer();
         port.type = elementTypeOf(code);

@@ -77,9 +77,9 @@ Scalar convert(Scalar value, ElementType from, ElementType to) {
                                                   : double(value.integer)));
 }
 
-Scalar loadScalar(ElementType type, const char *bytes, int64_t index) {
+Scalar loadScalar(ElementType type, std::string_view bytes, int64_t index) {
   uint64_t bits = 0;
-  std::memcpy(&bits, bytes + index * bytesOf(type), bytesOf(type));
+  std::memcpy(&bits, &bytes[index * bytesOf(type)], bytesOf(type));
   if (type == F16)
     return Scalar::ofReal(decodeF16(bits));
   if (type == BF16 || type == F32)

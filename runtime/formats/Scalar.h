@@ -22,7 +22,7 @@ struct Scalar {
 Scalar convert(Scalar value, ElementType from, ElementType to);
 
 /// `bytes` need not be aligned.
-Scalar loadScalar(ElementType type, const char *bytes, int64_t index);
+Scalar loadScalar(ElementType type, std::string_view bytes, int64_t index);
 void storeScalar(ElementType type, char *bytes, int64_t index, Scalar value);
 
 /// The shortest text that reads back as the same value.

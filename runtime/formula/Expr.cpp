@@ -51,10 +51,14 @@ Expr Pool::intern(Node node) {
   node.pool = this;
   node.serial = nodes.size();
   node.loads = node.op == Op::Load;
+  node.divisions = 0;
+  bool divides = node.op == Op::Div || node.op == Op::Rem;
   node.freeIndices.clear();
   std::vector<Interval> ranges;
   for (Expr operand : node.operands) {
     node.loads |= operand->loads;
+    if (node.op != Op::Load)
+      node.divisions = std::max(node.divisions, operand->divisions + int(divides));
     ranges.push_back(operand->range);
     for (Expr index : operand->freeIndices)
       if (std::ranges::count(node.freeIndices, index) == 0)

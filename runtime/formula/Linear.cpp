@@ -10,6 +10,12 @@ namespace {
 
 /// Beyond this a sum may have wrapped, and then its terms say nothing of its quotient.
 constexpr Interval kSafeDividends = {0, int64_t(1) << 60};
+/// The work to simplify grows exponentially with this, as in a chain of channel shuffles.
+constexpr int kDeepestDivision = 4;
+
+bool canTakeApart(Expr dividend) {
+  return dividend->range.isWithin(kSafeDividends) && dividend->divisions <= kDeepestDivision;
+}
 
 int64_t wrappingProduct(int64_t a, int64_t b) { return int64_t(uint64_t(a) * uint64_t(b)); }
 int64_t wrappingSum(int64_t a, int64_t b) { return int64_t(uint64_t(a) + uint64_t(b)); }
@@ -19,7 +25,7 @@ Expr node(Op op, Expr a, int64_t b) { return node(op, a, a->pool->integer(b)); }
 
 /// The divisor, if `expr` is such a division of a safe dividend by a positive constant. Else 0.
 int64_t divisorOf(Expr expr, Op op) {
-  return expr.is(op) && expr[1].is(Op::Constant) && expr[0]->range.isWithin(kSafeDividends)
+  return expr.is(op) && expr[1].is(Op::Constant) && canTakeApart(expr[0])
              ? std::max<int64_t>(expr[1]->value.integer, 0)
              : 0;
 }
@@ -109,7 +115,7 @@ Expr Linear::build() {
 }
 
 std::optional<Linear::Parts> Linear::split(Expr dividend, int64_t unit) {
-  if (!dividend->range.isWithin(kSafeDividends) || unit > kSafeDividends.high)
+  if (!canTakeApart(dividend) || unit > kSafeDividends.high)
     return std::nullopt;
   Linear all(dividend);
   Linear multiples(all.pool->integer(0));

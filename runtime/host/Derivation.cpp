@@ -18,7 +18,7 @@ using namespace formula;
 
 /// A transpose or a slice, as nearly all derived weights are. In elements.
 struct StridedView {
-  const char *source;
+  std::string_view source;
   int64_t first;
   int64_t rowStride;
   int64_t columnStride;
@@ -31,7 +31,7 @@ struct StridedView {
       for (int64_t row = rows.begin; row < rows.end; ++row)
         for (int64_t column = left; column < std::min(left + kSide, columns); ++column)
           std::memcpy(destination + ((row - rows.begin) * columns + column) * Bytes,
-                      source + (first + row * rowStride + column * columnStride) * Bytes, Bytes);
+                      &source[(first + row * rowStride + column * columnStride) * Bytes], Bytes);
   }
 };
 
@@ -46,7 +46,7 @@ std::optional<StridedView> viewOf(Expr body, Expr row, Expr column,
   Expr rest = place - row * rowStride - column * columnStride;
   if (!rest.is(Op::Constant))
     return std::nullopt;
-  return StridedView{source.bytes.data(), rest->value.integer, rowStride, columnStride};
+  return StridedView{source.bytes, rest->value.integer, rowStride, columnStride};
 }
 
 } // namespace
@@ -68,8 +68,7 @@ void deriveWeight(const Buffer &weight, const WeightStore &store, int64_t rowsAt
   Expr column = pool.axis(std::ssize(weight.shape) - 1, weight.columns());
   std::optional<StridedView> view = viewOf(body, row, column, sources);
   Evaluation evaluation(body, {row, column}, [&](int64_t n, std::span<const Scalar> indices) {
-    return loadScalar(*sources[n]->type, sources[n]->bytes.data(),
-                      placeOf(indices, sources[n]->shape));
+    return loadScalar(*sources[n]->type, sources[n]->bytes, placeOf(indices, sources[n]->shape));
   });
 
   std::string piece;

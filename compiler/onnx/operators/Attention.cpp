@@ -188,8 +188,13 @@ void multiHeadAttention(Call &call) {
                     score + filter);
     });
   }
-  if (int64_t past = keys.shape[kPosition] - parts[1].shape[kPosition]; call.flag("unidirectional"))
+  if (int64_t rows = parts[0].shape[kPosition]; call.flag("unidirectional") && rows > 1) {
+    if (parts[1].shape[kPosition] != rows)
+      throw BadInput("unidirectional needs as many new keys as queries, found {} and {}",
+                     parts[1].shape[kPosition], rows);
+    int64_t past = keys.shape[kPosition] - rows;
     attention.allowOnly([&](const Exprs &i) { return atMost(i[kLast], i[kPosition] + past); });
+  }
   call.give(0, mergeHeads(builder, attention.finish()));
   call.give(1, keys);
   call.give(2, values);
@@ -321,7 +326,8 @@ void groupQueryAttention(Call &call) {
   int64_t window = call.integer("local_window_size", -1);
   attention.allowOnly([&](const Exprs &i) {
     Expr distance = pastOf(i[kBatch]) + i[kPosition] - i[kLast];
-    return atMost(0, distance) & (below(distance, window) | int(window < 0));
+    return atMost(0, distance) & atMost(i[kLast], cast(I64, lastPositions({i[kBatch]}))) &
+           (below(distance, window) | int(window < 0));
   });
   call.give(0, mergeHeads(builder, attention.finish()));
   call.give(1, keys);

@@ -73,12 +73,9 @@ void range(Call &call) {
                               : call.constantInteger(n);
   };
   long double start = number(0), limit = number(1), step = number(2);
-  long double steps = (limit - start) / step;
-  // Reals are divided at their own precision, as other runtimes do.
-  steps = std::ceil(
-      isReal(first.type)
-          ? convert(Scalar::ofReal(double(steps)), F64, first.type == F64 ? F64 : F32).real()
-          : steps);
+  // As onnxruntime does, reals are subtracted at their own precision and divided as doubles.
+  long double span = first.type == F32 ? float(limit - start) : limit - start;
+  long double steps = std::ceil(isReal(first.type) ? double(span) / double(step) : span / step);
   if (step == 0 || !(steps <= kMaxVolume))
     throw BadInput("expected a step that reaches the limit within {} elements", kMaxVolume);
   call.give(first.type, {static_cast<int64_t>(std::max(steps, 0.0L))}, [&](const Exprs &i) {

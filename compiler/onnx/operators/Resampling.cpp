@@ -21,8 +21,7 @@ struct Stretch {
       return place / scale;
     if (to == 1 && (mode == "align_corners" || mode == "pytorch_half_pixel"))
       return like(place, 0);
-    return mode == "align_corners" ? place * (from - 1) / (scale * double(from) - 1)
-                                   : (place + 0.5) / scale - 0.5;
+    return mode == "align_corners" ? place * (from - 1) / (to - 1) : (place + 0.5) / scale - 0.5;
   }
 };
 
@@ -67,6 +66,11 @@ void resize(Call &node) {
             : Stretch{from, sizes[n], double(sizes[n]) / double(from)};
     if (stretch.scale == 1)
       continue;
+    if (mode == "align_corners" && stretch.scale < 1 &&
+        std::abs(stretch.scale * double(from) - double(stretch.to)) > 1e-6 * double(from))
+      throw BadInput("ONNX's tests and onnxruntime disagree on align_corners for a scale that "
+                     "shrinks {} to no whole number; give sizes instead",
+                     from);
     x = node.builder.compute(x.type, with(x.shape, axis, stretch.to), [&](const Exprs &i) {
       Expr place = lesser(greater(stretch.sourceOf(i[axis], mode), 0), from - 1);
       auto at = [&](Expr index) { return x(with(i, axis, cast(I64, index))); };

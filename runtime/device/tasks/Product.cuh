@@ -33,7 +33,12 @@ public:
 
   MPK_DEVICE void share() const {
     forEach([&](U32 i, U32 line, U32 depth) {
-      at(line, depth) = Config::kPrecise ? held[i] : ptx::asFloat(ptx::roundToTf32(held[i]));
+      // The least float32, a common mask, would round to an infinity.
+      constexpr float kLargestTf32 = 0x1.ffcp127F;
+      float value = isFinite(ptx::asBits(held[i]))
+                        ? fmaxf(fminf(held[i], kLargestTf32), -kLargestTf32)
+                        : held[i];
+      at(line, depth) = Config::kPrecise ? value : ptx::asFloat(ptx::roundToTf32(value));
     });
   }
 

@@ -92,7 +92,7 @@ Caught expectationFor(const std::string &site) {
       {"Attention.cuh weigh: drop bar.warp.sync", Caught::All},
       {"Worker.cuh signal: drop bar.warp.sync", Caught::All},
       {"TaskContext.cuh awaitInputs: drop bar.red", Caught::Some},
-      {"Worker.cuh run: drop bar.red", Caught::None},
+      {"Worker.cuh runSteps: drop bar.red", Caught::None},
       {"Worker.cuh run: drop cp.async wait", Caught::None},
       {"Worker.cuh start: drop bar.red", Caught::None},
       {"Worker.cuh start: weaken load", Caught::None}};
@@ -186,7 +186,7 @@ TEST_P(RingMutants, AreCaught) {
   std::map<std::string, bool> caught = {{"Ring.cuh awaitFilled: skip mbarrier wait", false},
                                         {"Loader.cuh awaitRoom: skip mbarrier wait", false},
                                         {"Worker.cuh beginStep: drop bar.red", false},
-                                        {"Worker.cuh run: drop bar.red", false}};
+                                        {"Worker.cuh runSteps: drop bar.red", false}};
   if (GetParam() >= 90)
     caught["Loader.cuh fill: drop fence"] = false;
   for (const test::Mutant &mutant : test::findMutants(artifact.kernel.ptx))

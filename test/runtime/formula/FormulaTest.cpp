@@ -180,7 +180,7 @@ TEST(Scalars, RoundHalvesToNearestEven) {
   for (ElementType type : {ElementType::F16, ElementType::BF16})
     for (uint32_t bits = 0; bits <= UINT16_MAX; ++bits) {
       uint32_t back = 0;
-      Scalar value = loadScalar(type, reinterpret_cast<const char *>(&bits), 0);
+      Scalar value = loadScalar(type, {reinterpret_cast<const char *>(&bits), sizeof bits}, 0);
       storeScalar(type, reinterpret_cast<char *>(&back), 0, convert(value, ElementType::F64, type));
       ASSERT_TRUE(back == bits || std::isnan(value.real())) << bits;
     }

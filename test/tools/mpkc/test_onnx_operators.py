@@ -263,6 +263,47 @@ def test_group_query_attention(check, batch, length, past):
     check(g)
 
 
+def test_group_query_attention_with_a_padded_prompt(check):
+    g = Graph()
+    qkv = [g.normal(2, 5, heads * 32) for heads in (4, 2, 2)]
+    state = [g.normal(2, 2, 0, 32), g.normal(2, 2, 0, 32)]
+    state += [g.input([2, 4], np.int32), g.constant(5, np.int32)]
+    g.microsoft("GroupQueryAttention", *qkv, *state, num_heads=4, kv_num_heads=2)
+    check(g)
+
+
+def test_resizing_aligns_corners_at_any_scale(check):
+    g = Graph()
+    scales = g.constant([1, 1, 1.5, 1.7], np.float32)
+    attributes = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
+    g.add("Resize", g.normal(1, 2, 5, 7), None, scales, **attributes)
+    check(g)
+
+
+def test_a_product_keeps_the_least_float_finite(check):
+    g = Graph()
+    mask = g.input([[0, np.finfo(np.float32).min]] * 2, np.float32)
+    scores = g.add("MatMul", mask, g.input(np.eye(2), np.float32))
+    shares = g.add("Softmax", scores)
+    g.expected = {shares.name: shares.array}
+    check(g)
+
+
+def test_a_range_of_reals_has_onnxruntimes_length(check):
+    g = Graph()
+    g.add("Range", *(g.constant(bound, np.float32) for bound in (0, 0.3, 0.1)))
+    check(g)
+
+
+def test_a_long_chain_of_shuffles(check):
+    g = Graph()
+    x = g.normal(210)
+    for shape in [[2, 105], [3, 70], [5, 42], [7, 30], [6, 35]] * 6:
+        x = g.add("Transpose", g.add("Reshape", x, shape))
+    g.expected = {x.name: x.array}
+    check(g)
+
+
 def test_multi_head_attention(check):
     g = Graph()
 
@@ -271,6 +312,7 @@ def test_multi_head_attention(check):
 
     q, k, v = g.normal(2, 5, 24), g.normal(2, 7, 24), g.normal(2, 7, 12)
     attend(q, k, v, scale=0.2)
+    attend(g.normal(2, 1, 24), k, v, unidirectional=1)
     attend(q, k, v, g.weight(24 + 24 + 12))
     attend(q, k, v, None, g.input([[1] * 7, [0, 1, 1, 0, 1, 1, 0]], np.int32))
     attend(q, k, v, None, g.input([7, 4], np.int32))
