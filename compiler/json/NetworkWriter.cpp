@@ -40,6 +40,7 @@ public:
           (isLive[tensor] && tensors[tensor].formula))
         nameOf(tensor);
     std::vector<std::string> outputs;
+    outputs.reserve(tensors.outputs.size());
     for (const auto &[name, tensor] : tensors.outputs)
       outputs.push_back(nameOf(tensor) == quoteJson(name)
                             ? quoteJson(name)

@@ -71,10 +71,11 @@ public:
   std::vector<std::string> run() {
     constexpr size_t kMostNames = 5;
     visit(model.graph, model.opsets);
-    for (size_t next = 0; next < pending.size();
-         ++next) // NOLINT(modernize-loop-convert): it grows.
+    // NOLINTNEXTLINE(modernize-loop-convert): it grows.
+    for (size_t next = 0; next < pending.size(); ++next)
       visit(pending[next]->body, pending[next]->opsets);
     std::vector<std::string> faults;
+    faults.reserve(nodesByOperator.size());
     for (const auto &[name, nodes] : nodesByOperator)
       faults.push_back(fmt::format(
           "the operator {}, in {}{}", name, fmt::join(part(nodes, 0, kMostNames), ", "),

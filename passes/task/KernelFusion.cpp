@@ -9,6 +9,7 @@
 #include "runtime/formula/Walk.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 namespace mpk {
@@ -49,8 +50,8 @@ public:
     for (uint32_t t : computed)
       if (tensors[t].reduces() && !plans[t].group)
         growGroup(t);
-    for (auto t = computed.rbegin(); t != computed.rend(); ++t)
-      decide(*t);
+    for (uint32_t t : std::views::reverse(computed))
+      decide(t);
     for (uint32_t t : computed)
       inlineOperands(t);
     return collect();
@@ -190,10 +191,10 @@ private:
   std::vector<FusedKernel> collect() const {
     std::vector<FusedKernel> kernels;
     std::vector<bool> isRead(tensors.size());
-    for (auto t = computed.rbegin(); t != computed.rend(); ++t) {
-      if ((!isRead[*t] && !plans[*t].isOutput) || tensors[*t].volume() == 0)
+    for (uint32_t t : std::views::reverse(computed)) {
+      if ((!isRead[t] && !plans[t].isOutput) || tensors[t].volume() == 0)
         continue;
-      kernels.push_back(kernelOf(*t));
+      kernels.push_back(kernelOf(t));
       for (uint32_t operand : tensorsOf(kernels.back().formula))
         isRead[operand] = true;
     }

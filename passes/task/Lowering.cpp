@@ -9,7 +9,7 @@
 
 #include <llvm/ADT/TypeSwitch.h>
 
-using mlir::cast, mlir::dyn_cast, mlir::isa, mlir::Value;
+using mlir::dyn_cast, mlir::isa, mlir::Value;
 
 namespace mpk {
 namespace {

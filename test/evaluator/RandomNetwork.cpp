@@ -96,6 +96,7 @@ private:
     return node("Mul", {x.name, constant("f32", {}, {1 / std::sqrt(double(terms))})}, x.shape);
   }
 
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): all steps have one signature.
   Tensor activate(Tensor x) {
     return node(pick<std::string>(
                     {"Relu", "Sigmoid", "Gelu", "Abs", "Neg", "Sin", "Softsign", "HardSwish"}),
@@ -151,12 +152,14 @@ private:
                   volumeOf(weights) / weights[0]);
   }
 
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): all steps have one signature.
   Tensor pool(Tensor x) {
     return x.rank() < 3 ? normalise(x)
                         : window(between(0, 1) ? "MaxPool" : "AveragePool", x, {}, json::object(),
                                  Shape(x.rank() - 2, between(2, 3)));
   }
 
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): all steps have one signature.
   Tensor reduce(Tensor x) {
     int64_t axis = between(0, x.rank() - 1);
     Shape kept = x.shape;

@@ -103,6 +103,7 @@ void givenFormula(Call &call) {
   const Shape &extents = *declared;
   checkShape(extents);
   std::vector<Value> operands;
+  operands.reserve(call.inputCount());
   for (size_t n = 0; n < call.inputCount(); ++n)
     operands.push_back(call.input(n));
   Expr body =

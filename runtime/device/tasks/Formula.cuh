@@ -89,19 +89,24 @@ MPK_DEVICE unsigned short bitsOfBF16(float x) {
   return static_cast<unsigned short>(BF16::pack(x, 0));
 }
 
+template <typename T>
+MPK_DEVICE bool isNan(T x) {
+  return x != x; // NOLINT(misc-redundant-expression)
+}
+
 /// PTX converts NaN to 2^63 where 64 bits are involved.
 template <typename Integer, typename Real>
 MPK_DEVICE Integer cutToInteger(Real x) {
-  return x != x ? Integer(0) : Integer(x);
+  return isNan(x) ? Integer(0) : Integer(x);
 }
 
 template <typename T>
 MPK_DEVICE T least(T a, T b) {
-  return a < b || a != a ? a : b;
+  return a < b || isNan(a) ? a : b;
 }
 template <typename T>
 MPK_DEVICE T greatest(T a, T b) {
-  return a > b || a != a ? a : b;
+  return a > b || isNan(a) ? a : b;
 }
 
 template <typename T>
