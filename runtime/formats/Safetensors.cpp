@@ -46,7 +46,7 @@ constexpr StoredType kStoredTypes[] = {
     {"F4", 4},
     {"F6_E2M3", 6},
     {"F6_E3M2", 6},
-    {"F8_E4M3", 8},
+    {"F8_E4M3", 8, ElementType::U8}, // The codes of a quantised matrix.
     {"F8_E5M2", 8},
     {"F8_E8M0", 8},
     {"F8_E4M3FNUZ", 8},

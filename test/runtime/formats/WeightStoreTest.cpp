@@ -55,15 +55,16 @@ protected:
 TEST_F(WeightStoreTest, ReadsTypesShapesAndBytes) {
   write("model.safetensors",
         safetensors(R"("__metadata__":{"format":"pt"},)" + entry("w", "BF16", "1,3", "1,7") + "," +
-                        entry("q", "F8_E4M3", "", "0,1") + "," + entry("none", "F32", "0,9", "7,7"),
+                        entry("q", "F8_E4M3", "", "0,1") + "," + entry("none", "C64", "0,9", "7,7"),
                     "qabcdef"));
   WeightStore store = WeightStore::open(folder.path());
   ASSERT_EQ(store.tensors().size(), 3u);
   EXPECT_EQ(store.find("w")->type, ElementType::BF16);
   EXPECT_THAT(store.find("w")->shape, ElementsAre(1, 3));
   EXPECT_EQ(store.find("w")->bytes, "abcdef");
-  EXPECT_EQ(store.find("q")->type, std::nullopt);
+  EXPECT_EQ(store.find("q")->type, ElementType::U8);
   EXPECT_EQ(store.find("q")->typeName, "F8_E4M3");
+  EXPECT_EQ(store.find("none")->type, std::nullopt);
   EXPECT_EQ(store.find("none")->bytes, "");
   EXPECT_EQ(store.find("absent"), nullptr);
   EXPECT_EQ(store.origin(), folder.path());
