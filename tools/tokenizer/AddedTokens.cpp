@@ -15,18 +15,6 @@ bool touchesWord(std::string_view before, std::string_view after) {
          (!after.empty() && isWordCharacter(firstCharacter(after).code));
 }
 
-size_t skipSpaceLeft(std::string_view text, size_t at, size_t limit) {
-  while (at > limit && isWhiteSpace(lastCharacter(text.substr(0, at)).code))
-    at -= lastCharacter(text.substr(0, at)).length;
-  return std::max(at, limit);
-}
-
-size_t skipSpaceRight(std::string_view text, size_t at) {
-  while (at < text.size() && isWhiteSpace(firstCharacter(text.substr(at)).code))
-    at += firstCharacter(text.substr(at)).length;
-  return at;
-}
-
 } // namespace
 
 void AddedTokens::add(std::string_view content, const AddedToken &token) {

@@ -3,8 +3,8 @@
 #include "tools/tokenizer/Unicode.h"
 
 #include <array>
-#include <cstdint>
-#include <optional>
+#include <charconv>
+#include <fmt/core.h>
 
 namespace mpk {
 namespace {
@@ -50,5 +50,15 @@ std::string bytesOfToken(std::string_view token) {
   }
   return bytes;
 }
+
+std::optional<uint8_t> byteOfFallbackToken(std::string_view token) {
+  if (token.size() != 6 || !token.starts_with("<0x") || !token.ends_with('>'))
+    return std::nullopt;
+  uint8_t byte = 0;
+  const char *end = &token.back();
+  return std::from_chars(end - 2, end, byte, 16).ptr == end ? std::optional(byte) : std::nullopt;
+}
+
+std::string fallbackToken(uint8_t byte) { return fmt::format("<0x{:02X}>", byte); }
 
 } // namespace mpk

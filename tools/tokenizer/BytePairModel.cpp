@@ -1,11 +1,14 @@
 #include "tools/tokenizer/BytePairModel.h"
 
+#include "runtime/support/Error.h"
 #include "tools/tokenizer/ByteAlphabet.h"
 #include "tools/tokenizer/Fields.h"
+#include "tools/tokenizer/Unicode.h"
 
 #include <algorithm>
 #include <fmt/core.h>
 #include <queue>
+#include <utility>
 
 namespace mpk {
 namespace {
@@ -15,8 +18,6 @@ uint64_t pairKey(int32_t left, int32_t right) { return uint64_t(left) << 32 | ui
 void refuseUnsupportedOptions(const JsonValue &model) {
   if (model.find("type"))
     supportedChoice(model, "type", {"BPE"});
-  if (readFlag(model, "byte_fallback"))
-    model.at("byte_fallback").refuse("SentencePiece-style BPE is not supported, only byte-level");
   if (auto dropout = model.find("dropout"); dropout && dropout->number() != 0)
     dropout->refuse("dropout is not supported; set it to null");
   for (std::string_view key : {"continuing_subword_prefix", "end_of_word_suffix"})
@@ -44,11 +45,14 @@ BytePairModel::BytePairModel(const JsonValue &model) {
     idOfToken.emplace(token, readTokenId(id));
   readMerges(model.at("merges"));
 
-  for (size_t byte = 0; byte < idOfByte.size(); ++byte)
-    idOfByte[byte] = find(spellBytes(std::string(1, static_cast<char>(byte))));
-  bool lacksBytes = std::ranges::any_of(idOfByte, [](auto id) { return !id; });
-  if (auto unknown = model.find("unk_token"); unknown && lacksBytes)
-    unknownId = require(unknown->string(), *unknown);
+  if (readFlag(model, "byte_fallback"))
+    for (size_t byte = 0; byte < idOfByte.size(); ++byte)
+      idOfByte[byte] = find(fallbackToken(byte));
+  if (std::optional<JsonValue> token = model.find("unk_token")) {
+    unknownId = find(token->string());
+    if (!unknownId)
+      placeOfMissingUnknown = token->place();
+  }
   fusesUnknown = readFlag(model, "fuse_unk");
   prefersWholeWords = readFlag(model, "ignore_merges");
 }
@@ -81,22 +85,43 @@ const BytePairModel::Merge *BytePairModel::findMerge(int32_t left, int32_t right
   return found == mergeOfPair.end() ? nullptr : &found->second;
 }
 
-std::vector<int32_t> BytePairModel::idsOfBytes(std::string_view word) const {
+bool BytePairModel::appendBytes(std::string_view character, std::vector<int32_t> &ids) const {
+  if (!std::ranges::all_of(character, [&](uint8_t byte) { return idOfByte[byte].has_value(); }))
+    return false;
+  for (char byte : character)
+    ids.push_back(*idOfByte[static_cast<uint8_t>(byte)]);
+  return true;
+}
+
+std::vector<int32_t> BytePairModel::idsOfCharacters(std::string_view word) const {
   std::vector<int32_t> ids;
-  bool afterUnknown = false;
-  for (char byte : word) {
-    std::optional<int32_t> id = idOfByte[static_cast<uint8_t>(byte)];
-    if (id)
-      ids.push_back(*id);
-    else if (unknownId && !(fusesUnknown && afterUnknown))
+  // As in `tokenizers`, an unknown token waits for the next known character, so bytes overtake it.
+  bool owesUnknown = false;
+  auto settleUnknown = [&] {
+    if (std::exchange(owesUnknown, false))
       ids.push_back(*unknownId);
-    afterUnknown = !id;
+  };
+  while (!word.empty()) {
+    std::string character(word.substr(0, unicode::firstCharacter(word).length));
+    word.remove_prefix(character.size());
+    if (std::optional<int32_t> id = find(character)) {
+      settleUnknown();
+      ids.push_back(*id);
+    } else if (!appendBytes(character, ids)) {
+      if (placeOfMissingUnknown)
+        throw BadInput("{}: this token is not in the vocabulary, and the character {} needs it",
+                       *placeOfMissingUnknown, quoteJson(character));
+      if (!fusesUnknown)
+        settleUnknown();
+      owesUnknown = unknownId.has_value();
+    }
   }
+  settleUnknown();
   return ids;
 }
 
 void BytePairModel::encode(std::string_view word, std::vector<int32_t> &ids) const {
-  if (auto whole = prefersWholeWords ? find(spellBytes(word)) : std::nullopt)
+  if (auto whole = prefersWholeWords ? find(std::string(word)) : std::nullopt)
     return ids.push_back(*whole);
 
   // The symbols form a linked list between two ends that merge with nothing.
@@ -109,7 +134,7 @@ void BytePairModel::encode(std::string_view word, std::vector<int32_t> &ids) con
   auto append = [&](int32_t id) {
     symbols.push_back({id, symbols.size() - 1, symbols.size() + 1});
   };
-  std::ranges::for_each(idsOfBytes(word), append);
+  std::ranges::for_each(idsOfCharacters(word), append);
   size_t end = symbols.size();
   append(kNoToken);
 

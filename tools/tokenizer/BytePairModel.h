@@ -19,7 +19,7 @@ public:
   const Vocabulary &vocabulary() const { return idOfToken; }
   std::optional<int32_t> find(const std::string &token) const;
 
-  /// Takes O(n log n) for a word of n bytes.
+  /// `word` is spelled as the vocabulary is. Takes O(n log n) for n bytes.
   void encode(std::string_view word, std::vector<int32_t> &ids) const;
 
 private:
@@ -31,13 +31,18 @@ private:
   void readMerges(const JsonValue &list);
   int32_t require(const std::string &token, const JsonValue &user) const;
   const Merge *findMerge(int32_t left, int32_t right) const;
-  std::vector<int32_t> idsOfBytes(std::string_view word) const;
+  /// False, with nothing appended, unless each of the bytes has a token.
+  bool appendBytes(std::string_view character, std::vector<int32_t> &ids) const;
+  std::vector<int32_t> idsOfCharacters(std::string_view word) const;
 
   Vocabulary idOfToken;
   std::unordered_map<uint64_t, Merge> mergeOfPair;
+  /// Filled only with `byte_fallback`.
   std::array<std::optional<int32_t>, 256> idOfByte;
-  /// Stands for a byte that has no token. Without it, the byte is dropped.
+  /// Stands for a character that has no tokens. Without it, the character is dropped.
   std::optional<int32_t> unknownId;
+  /// A file may name an unknown token that it lacks. That is a fault only once a text needs it.
+  std::optional<std::string> placeOfMissingUnknown;
   bool fusesUnknown = false;
   bool prefersWholeWords = false;
 };

@@ -1,5 +1,7 @@
 #include "tools/tokenizer/Fields.h"
 
+#include "tools/tokenizer/Unicode.h"
+
 #include <algorithm>
 #include <fmt/format.h>
 
@@ -31,5 +33,19 @@ bool readFlag(const JsonValue &object, std::string_view key, bool otherwise) {
 }
 
 int32_t readTokenId(const JsonValue &id) { return static_cast<int32_t>(id.integer(0, INT32_MAX)); }
+
+std::string readCharacter(const JsonValue &value) {
+  const std::string &text = value.string();
+  if (text.empty() || unicode::firstCharacter(text).length != text.size())
+    value.refuse(fmt::format("expected one character, found {}", value.excerpt()));
+  return text;
+}
+
+Pattern readPattern(const JsonValue &step) {
+  JsonValue pattern = step.at("pattern");
+  if (std::optional<JsonValue> literal = pattern.find("String"))
+    return Pattern::literal(literal->string());
+  return Pattern::regex(pattern.at("Regex").string(), pattern.place());
+}
 
 } // namespace mpk

@@ -2,6 +2,7 @@
 #define MPK_TOOLS_TOKENIZER_FIELDS_H
 
 #include "runtime/support/Json.h"
+#include "tools/tokenizer/Pattern.h"
 
 #include <optional>
 #include <string_view>
@@ -19,6 +20,12 @@ std::string supportedChoice(const JsonValue &object, std::string_view key,
 bool readFlag(const JsonValue &object, std::string_view key, bool otherwise = false);
 
 int32_t readTokenId(const JsonValue &id);
+
+/// A string of exactly one character.
+std::string readCharacter(const JsonValue &value);
+
+/// The `pattern` of a step: a `String` or a `Regex`.
+Pattern readPattern(const JsonValue &step);
 
 } // namespace mpk
 

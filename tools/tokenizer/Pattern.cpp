@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <optional>
 #include <pcre2.h>
 
 namespace mpk {
@@ -132,16 +133,63 @@ private:
   bool inClass = false;
 };
 
+struct Bounds {
+  size_t begin, end;
+};
+
+/// `search` gives the first match from an offset on, if there is one.
+template <typename Search>
+std::vector<Pattern::Part> partitionBy(std::string_view text, const Search &search) {
+  std::vector<Pattern::Part> parts;
+  if (text.empty())
+    return parts;
+  size_t done = 0;
+  for (size_t from = 0; std::optional<Bounds> match = search(from);) {
+    if (match->end > done || parts.empty()) {
+      if (done < match->begin)
+        parts.push_back({text.substr(done, match->begin - done), false});
+      parts.push_back({text.substr(match->begin, match->end - match->begin), true});
+    }
+    from = done = match->end;
+    if (from == text.size())
+      break;
+    if (match->begin == match->end)
+      from += unicode::firstCharacter(text.substr(from)).length;
+  }
+  if (done < text.size())
+    parts.push_back({text.substr(done), false});
+  return parts;
+}
+
 } // namespace
 
 struct Pattern::Code {
-  Code(std::string_view source, uint32_t options, const std::string &place) : place(place) {
+  using MatchData = std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)>;
+
+  Code(std::string_view source, const std::string &place) : place(place) {
     int error = 0;
     PCRE2_SIZE offset = 0;
-    compiled.reset(
-        pcre2_compile(units(source), source.size(), options | PCRE2_UTF, &error, &offset, nullptr));
+    compiled.reset(pcre2_compile(units(source), source.size(), PCRE2_UCP | PCRE2_UTF, &error,
+                                 &offset, nullptr));
     if (!compiled)
       throw BadInput("{}: not a valid regular expression: {}", place, describeError(error));
+  }
+
+  std::vector<Part> partition(std::string_view text) const {
+    MatchData data(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+    if (!data)
+      throw std::bad_alloc();
+    return partitionBy(text, [&](size_t from) -> std::optional<Bounds> {
+      // Checking the rest of the text for UTF-8 at each match would be quadratic.
+      int status = pcre2_match(compiled.get(), units(text), text.size(), from, PCRE2_NO_UTF_CHECK,
+                               data.get(), nullptr);
+      if (status == PCRE2_ERROR_NOMATCH)
+        return std::nullopt;
+      if (status < 0)
+        throw BadInput("{}: cannot search this text: {}", place, describeError(status));
+      const PCRE2_SIZE *bounds = pcre2_get_ovector_pointer(data.get());
+      return Bounds{bounds[0], bounds[1]};
+    });
   }
 
   std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)> compiled{nullptr, pcre2_code_free};
@@ -149,34 +197,20 @@ struct Pattern::Code {
 };
 
 Pattern Pattern::regex(std::string_view source, const std::string &place) {
-  return Pattern(std::make_shared<Code>(Translator(source, place).translate(), PCRE2_UCP, place));
+  return {std::make_shared<Code>(Translator(source, place).translate(), place), ""};
 }
 
-Pattern Pattern::literal(std::string_view text, const std::string &place) {
-  return Pattern(std::make_shared<Code>(text, PCRE2_LITERAL, place));
-}
+Pattern Pattern::literal(std::string_view text) { return {nullptr, text}; }
 
-std::vector<std::string_view> Pattern::findAll(std::string_view text) const {
-  std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(
-      pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-  if (!match)
-    throw std::bad_alloc();
-  std::vector<std::string_view> matches;
-  for (size_t from = 0; from < text.size();) {
-    // Checking the rest of the text for UTF-8 at each match would be quadratic.
-    int status = pcre2_match(code->compiled.get(), units(text), text.size(), from,
-                             PCRE2_NO_UTF_CHECK, match.get(), nullptr);
-    if (status == PCRE2_ERROR_NOMATCH)
-      break;
-    if (status < 0)
-      throw BadInput("{}: cannot split this text: {}", code->place, describeError(status));
-    const PCRE2_SIZE *bounds = pcre2_get_ovector_pointer(match.get());
-    matches.push_back(text.substr(bounds[0], bounds[1] - bounds[0]));
-    from = bounds[1];
-    if (matches.back().empty() && from < text.size())
-      from += unicode::firstCharacter(text.substr(from)).length;
-  }
-  return matches;
+std::vector<Pattern::Part> Pattern::partition(std::string_view text) const {
+  if (code)
+    return code->partition(text);
+  return partitionBy(text, [&](size_t from) -> std::optional<Bounds> {
+    size_t begin = text.find(fixedText, from);
+    if (begin == std::string_view::npos)
+      return std::nullopt;
+    return Bounds{begin, begin + fixedText.size()};
+  });
 }
 
 } // namespace mpk

@@ -8,23 +8,32 @@
 
 namespace mpk {
 
-/// A regular expression of a tokenizer file. Those are written for Oniguruma, and run here on
-/// PCRE2.
+/// A fixed string or a regular expression of a tokenizer file. The latter are written for
+/// Oniguruma, and run here on PCRE2.
 class Pattern {
 public:
+  struct Part {
+    std::string_view text;
+    bool isMatch;
+  };
+
   /// Throws BadInput, beginning with `place`, for syntax that the two engines may read differently.
   static Pattern regex(std::string_view source, const std::string &place);
-  static Pattern literal(std::string_view text, const std::string &place);
+  static Pattern literal(std::string_view text);
 
-  /// The matches in order, as parts of `text`, which is valid UTF-8. Some may be empty.
-  std::vector<std::string_view> findAll(std::string_view text) const;
+  /// Cuts `text`, which is valid UTF-8, into the matches and what lies between them. A match may be
+  /// empty, except right after another or in an empty text.
+  std::vector<Part> partition(std::string_view text) const;
 
 private:
   struct Code;
 
-  explicit Pattern(std::shared_ptr<const Code> code) : code(std::move(code)) {}
+  Pattern(std::shared_ptr<const Code> code, std::string_view fixedText)
+      : code(std::move(code)), fixedText(fixedText) {}
 
+  /// Null for a fixed string.
   std::shared_ptr<const Code> code;
+  std::string fixedText;
 };
 
 } // namespace mpk

@@ -1,6 +1,8 @@
 #include "tools/tokenizer/PreTokenizer.h"
 
+#include "tools/tokenizer/ByteAlphabet.h"
 #include "tools/tokenizer/Fields.h"
+#include "tools/tokenizer/Metaspace.h"
 
 namespace mpk {
 namespace {
@@ -9,73 +11,105 @@ namespace {
 constexpr std::string_view kByteLevelWords =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
-bool isByteLevel(const JsonValue &step) { return step.at("type").string() == "ByteLevel"; }
+/// Cuts around the matches of a pattern, its delimiters.
+struct Split {
+  /// What becomes of a delimiter.
+  enum class Behavior { Contiguous, Isolated, MergedWithNext, MergedWithPrevious, Removed };
+
+  bool joins(bool leftDelimits, bool rightDelimits) const {
+    if (behavior == Behavior::MergedWithNext)
+      return leftDelimits && !rightDelimits;
+    if (behavior == Behavior::MergedWithPrevious)
+      return !leftDelimits && rightDelimits;
+    return behavior == Behavior::Contiguous && leftDelimits == rightDelimits;
+  }
+
+  void operator()(const Fragment &fragment, const PreTokenizer::Sink &sink) const {
+    std::vector<Pattern::Part> parts = pattern.partition(fragment.text());
+    auto delimits = [&](size_t part) { return parts[part].isMatch != inverts; };
+    for (size_t first = 0, last = 0; first < parts.size(); first = ++last) {
+      while (last + 1 < parts.size() && joins(delimits(last), delimits(last + 1)))
+        ++last;
+      if (behavior != Behavior::Removed || !delimits(first))
+        sink(fragment.slice({parts[first].text.begin(), parts[last].text.end()}));
+    }
+  }
+
+  Pattern pattern;
+  Behavior behavior = Behavior::Isolated;
+  /// The delimiters are what lies between the matches.
+  bool inverts = false;
+};
+
+Split readSplit(const JsonValue &step) {
+  using enum Split::Behavior;
+  std::string name = supportedChoice(
+      step, "behavior",
+      {"Contiguous", "Isolated", "MergedWithNext", "MergedWithPrevious", "Removed"});
+  Split::Behavior behavior = name == "Contiguous"           ? Contiguous
+                             : name == "MergedWithNext"     ? MergedWithNext
+                             : name == "MergedWithPrevious" ? MergedWithPrevious
+                             : name == "Removed"            ? Removed
+                                                            : Isolated;
+  return {readPattern(step), behavior, readFlag(step, "invert")};
+}
+
+Split readDigits(const JsonValue &step) {
+  bool individual = readFlag(step, "individual_digits");
+  return {Pattern::regex(individual ? R"(\p{N})" : R"(\p{N}+)", step.place())};
+}
 
 } // namespace
 
 PreTokenizer::PreTokenizer(const JsonValue &file) {
-  std::vector<JsonValue> steps = stepsOf(file.find("pre_tokenizer"), "pretokenizers");
-  for (const JsonValue &step : steps) {
-    cuts.push_back(readCut(step));
-    // A later step would see the vocabulary's spelling of the bytes, not the text.
-    if (isByteLevel(step) && &step != &steps.back())
-      step.refuse("ByteLevel is supported only as the last step");
+  for (const JsonValue &step : stepsOf(file.find("pre_tokenizer"), "pretokenizers")) {
+    std::string type =
+        supportedChoice(step, "type", {"ByteLevel", "Digits", "Metaspace", "Sequence", "Split"});
+    if (type == "ByteLevel")
+      addByteLevel(step);
+    else if (type == "Metaspace")
+      addMetaspace(step);
+    else
+      steps.emplace_back(type == "Digits" ? readDigits(step) : readSplit(step));
   }
-  if (steps.empty() || !isByteLevel(steps.back()))
-    file.refuse("pre_tokenizer has no ByteLevel step; only byte-level BPE is supported");
 }
 
-PreTokenizer::Cut PreTokenizer::readCut(const JsonValue &step) {
-  std::string type = supportedChoice(step, "type", {"ByteLevel", "Digits", "Sequence", "Split"});
-  if (type == "Split")
-    return readSplit(step);
-  if (type == "Digits")
-    return {Pattern::regex(readFlag(step, "individual_digits") ? R"(\p{N})" : R"(\p{N}+)",
-                           step.place())};
-  Cut cut;
-  cut.addsPrefixSpace = step.at("add_prefix_space").boolean();
+void PreTokenizer::addByteLevel(const JsonValue &step) {
+  if (step.at("add_prefix_space").boolean())
+    steps.emplace_back([](Fragment fragment, const Sink &sink) {
+      if (!fragment.text().starts_with(' '))
+        fragment.prepend(" ");
+      sink(std::move(fragment));
+    });
   if (readFlag(step, "use_regex", true))
-    cut.pattern = Pattern::regex(kByteLevelWords, step.place());
-  return cut;
+    steps.emplace_back(Split{Pattern::regex(kByteLevelWords, step.place())});
+  steps.emplace_back([](Fragment fragment, const Sink &sink) {
+    fragment.respell(spellBytes);
+    sink(std::move(fragment));
+  });
 }
 
-PreTokenizer::Cut PreTokenizer::readSplit(const JsonValue &step) {
-  JsonValue pattern = step.at("pattern");
-  std::optional<JsonValue> literal = pattern.find("String");
-  Cut cut{literal ? Pattern::literal(literal->string(), pattern.place())
-                  : Pattern::regex(pattern.at("Regex").string(), pattern.place())};
-  if (supportedChoice(step, "behavior", {"Isolated", "Removed"}) == "Removed") {
-    cut.keepsMatches = readFlag(step, "invert");
-    cut.keepsGaps = !cut.keepsMatches;
-  }
-  return cut;
+void PreTokenizer::addMetaspace(const JsonValue &step) {
+  Metaspace options(step);
+  steps.emplace_back([options, space = Pattern::literal(" ")](Fragment fragment, const Sink &sink) {
+    fragment.replace(space, options.marker);
+    bool wantsMarker = options.prepend == Metaspace::Prepend::Always ||
+                       (options.prepend == Metaspace::Prepend::First && fragment.beginsInput());
+    if (wantsMarker && !fragment.text().starts_with(options.marker))
+      fragment.prepend(options.marker);
+    sink(std::move(fragment));
+  });
+  if (options.splits)
+    steps.emplace_back(Split{Pattern::literal(options.marker), Split::Behavior::MergedWithNext});
 }
 
-void PreTokenizer::split(std::string_view text, std::span<const Cut> cuts, const WordSink &sink) {
-  if (text.empty())
+void PreTokenizer::runFrom(size_t step, Fragment fragment, const Sink &sink) const {
+  if (fragment.text().empty())
     return;
-  if (cuts.empty())
-    return sink(text);
-
-  const Cut &cut = cuts.front();
-  std::string prefixed;
-  if (cut.addsPrefixSpace && text[0] != ' ') {
-    prefixed = ' ' + std::string(text);
-    text = prefixed;
-  }
-  auto pass = [&](std::string_view part, bool kept) {
-    if (kept)
-      split(part, cuts.subspan(1), sink);
-  };
-  if (cut.pattern) {
-    for (std::string_view match : cut.pattern->findAll(text)) {
-      size_t gap = match.data() - text.data();
-      pass(text.substr(0, gap), cut.keepsGaps);
-      pass(match, cut.keepsMatches);
-      text.remove_prefix(gap + match.size());
-    }
-  }
-  pass(text, cut.keepsGaps);
+  if (step == steps.size())
+    return sink(std::move(fragment));
+  steps[step](std::move(fragment),
+              [&](Fragment part) { runFrom(step + 1, std::move(part), sink); });
 }
 
 } // namespace mpk

@@ -2,36 +2,28 @@
 #define MPK_TOOLS_TOKENIZER_PRETOKENIZER_H
 
 #include "runtime/support/Json.h"
-#include "tools/tokenizer/Pattern.h"
-
-#include <functional>
-#include <span>
+#include "tools/tokenizer/Fragment.h"
 
 namespace mpk {
 
-/// Cuts text into words, which merges never cross.
+/// Cuts text into words, which merges never cross, and spells them as the vocabulary does.
 class PreTokenizer {
 public:
-  using WordSink = std::function<void(std::string_view)>;
+  using Sink = std::function<void(Fragment)>;
+  /// Passes on what becomes of one fragment, which is not empty.
+  using Step = std::function<void(Fragment, const Sink &)>;
 
-  /// Reads `pre_tokenizer`, whose last step must be ByteLevel.
+  /// Reads `pre_tokenizer`. Without one, a fragment is a single word.
   explicit PreTokenizer(const JsonValue &file);
 
-  void split(std::string_view text, const WordSink &sink) const { split(text, cuts, sink); }
+  void split(Fragment fragment, const Sink &sink) const { runFrom(0, std::move(fragment), sink); }
 
 private:
-  struct Cut {
-    std::optional<Pattern> pattern;
-    bool keepsMatches = true;
-    bool keepsGaps = true;
-    bool addsPrefixSpace = false;
-  };
+  void addByteLevel(const JsonValue &step);
+  void addMetaspace(const JsonValue &step);
+  void runFrom(size_t step, Fragment fragment, const Sink &sink) const;
 
-  static Cut readCut(const JsonValue &step);
-  static Cut readSplit(const JsonValue &step);
-  static void split(std::string_view text, std::span<const Cut> cuts, const WordSink &sink);
-
-  std::vector<Cut> cuts;
+  std::vector<Step> steps;
 };
 
 } // namespace mpk

@@ -2,21 +2,16 @@
 
 #include "runtime/support/Error.h"
 #include "tools/tokenizer/AddedTokens.h"
-#include "tools/tokenizer/ByteAlphabet.h"
 #include "tools/tokenizer/BytePairModel.h"
 #include "tools/tokenizer/Fields.h"
+#include "tools/tokenizer/Normalizer.h"
 #include "tools/tokenizer/PreTokenizer.h"
 #include "tools/tokenizer/Unicode.h"
 
 #include <unordered_set>
 
 namespace mpk {
-
-using unicode::Character;
-
 namespace {
-
-constexpr std::string_view kReplacementCharacter = "\xEF\xBF\xBD";
 
 /// The ids that go around those of the text.
 struct Frame {
@@ -55,45 +50,27 @@ Frame readFrame(const JsonValue &file) {
   return frame.value_or(Frame());
 }
 
-std::vector<unicode::NormalForm> readNormalForms(const JsonValue &file) {
-  std::vector<unicode::NormalForm> forms;
-  for (const JsonValue &step : stepsOf(file.find("normalizer"), "normalizers")) {
-    std::string type = supportedChoice(step, "type", {"NFC", "NFD", "NFKC", "NFKD", "Sequence"});
-    forms.push_back({.compatible = type.starts_with("NFK"), .composed = type.ends_with('C')});
-  }
-  return forms;
-}
-
 void refuseUnsupportedStages(const JsonValue &file) {
   for (std::string_view key : {"truncation", "padding"})
     if (std::optional<JsonValue> stage = file.find(key))
       stage->refuse(fmt::format("{} is not supported; set it to null", key));
-  std::vector<JsonValue> decoders = stepsOf(file.find("decoder"), "decoders");
-  for (const JsonValue &decoder : decoders)
-    supportedChoice(decoder, "type", {"ByteLevel"});
-  if (decoders.size() != 1)
-    file.refuse(fmt::format("expected one ByteLevel decoder, found {}", decoders.size()));
 }
 
 void requireUtf8(std::string_view text) {
-  for (size_t at = 0; at < text.size();) {
-    Character character = unicode::firstCharacter(text.substr(at));
-    if (character.state != Character::State::Whole)
-      throw BadInput("the text is not valid UTF-8: byte 0x{:02X} at offset {} begins no character",
-                     static_cast<uint8_t>(text[at]), at);
-    at += character.length;
-  }
+  if (size_t at = unicode::validLength(text); at != text.size())
+    throw BadInput("the text is not valid UTF-8: byte 0x{:02X} at offset {} begins no character",
+                   static_cast<uint8_t>(text[at]), at);
 }
 
 } // namespace
 
 struct Tokenizer::Pipeline {
   explicit Pipeline(const JsonValue &file)
-      : model(file.at("model")), normalForms(readNormalForms(file)), preTokenizer(file),
-        frame(readFrame(file)) {
+      : model(file.at("model")), normalizer(file), preTokenizer(file), frame(readFrame(file)),
+        decoder(file) {
     refuseUnsupportedStages(file);
     for (const auto &[token, id] : model.vocabulary())
-      if (!bytesOfId.emplace(id, bytesOfToken(token)).second)
+      if (!tokenOfId.emplace(id, token).second)
         file.at("model").at("vocab").refuse(fmt::format("two tokens have the id {}", id));
     if (std::optional<JsonValue> list = file.find("added_tokens"))
       readAddedTokens(*list);
@@ -114,24 +91,21 @@ struct Tokenizer::Pipeline {
         entry.refuse(fmt::format("the token {} is added twice", quoteJson(content)));
       bool normalized = entry.at("normalized").boolean();
       if (normalized)
-        content = normalize(content);
+        content = normalizer.normalize(Fragment(content)).text();
+      if (content.empty())
+        entry.at("content").refuse("the normalizer leaves nothing of this token");
       (normalized ? normalizedTokens : rawTokens).add(content, token);
-      bytesOfId[token.id] = bytesOfToken(content);
+      tokenOfId[token.id] = content;
     }
   }
 
-  std::string normalize(std::string_view text) const {
-    std::string result(text);
-    for (unicode::NormalForm form : normalForms)
-      result = unicode::normalize(result, form);
-    return result;
-  }
-
-  std::vector<int32_t> encode(std::string_view text) const {
+  std::vector<int32_t> encode(const Fragment &input) const {
     std::vector<int32_t> ids = frame.before;
-    rawTokens.encode(text, ids, [&](std::string_view raw) {
-      normalizedTokens.encode(normalize(raw), ids, [&](std::string_view plain) {
-        preTokenizer.split(plain, [&](std::string_view word) { model.encode(word, ids); });
+    rawTokens.encode(input.text(), ids, [&](std::string_view raw) {
+      Fragment normalized = normalizer.normalize(input.slice(raw));
+      normalizedTokens.encode(normalized.text(), ids, [&](std::string_view plain) {
+        preTokenizer.split(normalized.slice(plain),
+                           [&](const Fragment &word) { model.encode(word.text(), ids); });
       });
     });
     ids.insert(ids.end(), frame.after.begin(), frame.after.end());
@@ -139,11 +113,13 @@ struct Tokenizer::Pipeline {
   }
 
   BytePairModel model;
-  std::vector<unicode::NormalForm> normalForms;
+  Normalizer normalizer;
   PreTokenizer preTokenizer;
   Frame frame;
+  /// Stays at the start of a text. Each stream works on a copy.
+  Decoder decoder;
   AddedTokens rawTokens, normalizedTokens;
-  std::unordered_map<int32_t, std::string> bytesOfId;
+  std::unordered_map<int32_t, std::string> tokenOfId;
 };
 
 Tokenizer Tokenizer::load(const std::filesystem::path &path) {
@@ -152,37 +128,32 @@ Tokenizer Tokenizer::load(const std::filesystem::path &path) {
 
 std::vector<int32_t> Tokenizer::encode(std::string_view text) const {
   requireUtf8(text);
-  return pipeline->encode(text);
+  return pipeline->encode(Fragment(text));
 }
 
-std::string Tokenizer::decode(std::span<const int32_t> ids) const {
-  TextStream stream(*this);
+std::string Tokenizer::decode(std::span<const int32_t> ids, std::span<const int32_t> prompt) const {
+  TextStream stream(*this, prompt);
   std::string text;
   for (int32_t id : ids)
     text += stream.push(id);
   return text + stream.finish();
 }
 
+TextStream::TextStream(const Tokenizer &tokenizer, std::span<const int32_t> prompt)
+    : pipeline(tokenizer.pipeline), decoder(pipeline->decoder) {
+  for (int32_t id : prompt)
+    push(id);
+  decoder.flush();
+}
+
 std::string TextStream::push(int32_t id) {
-  if (auto found = pipeline->bytesOfId.find(id); found != pipeline->bytesOfId.end())
-    pending += found->second;
-  std::string text;
-  std::string_view rest = pending;
-  while (!rest.empty()) {
-    Character character = unicode::firstCharacter(rest);
-    if (character.state == Character::State::Unfinished)
-      break;
-    bool whole = character.state == Character::State::Whole;
-    text += whole ? rest.substr(0, character.length) : kReplacementCharacter;
-    rest.remove_prefix(character.length);
-  }
-  pending.erase(0, pending.size() - rest.size());
-  return text;
+  auto found = pipeline->tokenOfId.find(id);
+  return found == pipeline->tokenOfId.end() ? "" : decoder.push(found->second);
 }
 
 std::string TextStream::finish() {
-  std::string text(pending.empty() ? "" : kReplacementCharacter);
-  pending.clear();
+  std::string text = decoder.flush();
+  decoder = pipeline->decoder;
   return text;
 }
 

@@ -1,6 +1,8 @@
 #ifndef MPK_TOOLS_TOKENIZER_TOKENIZER_H
 #define MPK_TOOLS_TOKENIZER_TOKENIZER_H
 
+#include "tools/tokenizer/Decoder.h"
+
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -11,7 +13,7 @@
 
 namespace mpk {
 
-/// A byte-level BPE tokenizer that gives the ids and the text of the `tokenizers` package.
+/// A BPE tokenizer that gives the ids and the text of the `tokenizers` package.
 /// It is immutable: copies are cheap, and threads may share one.
 class Tokenizer {
 public:
@@ -23,8 +25,9 @@ public:
   std::vector<int32_t> encode(std::string_view text) const;
 
   /// Special tokens are kept, an id without a token gives nothing, and bytes that are not UTF-8
-  /// become U+FFFD.
-  std::string decode(std::span<const int32_t> ids) const;
+  /// become U+FFFD. With a `prompt`, gives the text that `ids` add to it: many decoders drop a
+  /// space at the start of a text, which a continuation needs.
+  std::string decode(std::span<const int32_t> ids, std::span<const int32_t> prompt = {}) const;
 
 private:
   friend class TextStream;
@@ -39,15 +42,16 @@ private:
 /// Tokenizer::decode.
 class TextStream {
 public:
-  explicit TextStream(const Tokenizer &tokenizer) : pipeline(tokenizer.pipeline) {}
+  /// The ids will continue `prompt`, whose own text is left out.
+  explicit TextStream(const Tokenizer &tokenizer, std::span<const int32_t> prompt = {});
 
   std::string push(int32_t id);
-  /// What remains of an unfinished character. The stream can then start again.
+  /// What was held back. The stream can then start a new text, which has no prompt.
   std::string finish();
 
 private:
   std::shared_ptr<const Tokenizer::Pipeline> pipeline;
-  std::string pending;
+  Decoder decoder;
 };
 
 } // namespace mpk

@@ -94,6 +94,17 @@ Character lastCharacter(std::string_view text) {
   return firstCharacter(text.substr(start));
 }
 
+size_t validLength(std::string_view bytes) {
+  size_t length = 0;
+  while (length < bytes.size()) {
+    Character character = firstCharacter(bytes.substr(length));
+    if (character.state != Character::State::Whole)
+      break;
+    length += character.length;
+  }
+  return length;
+}
+
 std::string toUtf8(char32_t code) {
   std::array<utf8proc_uint8_t, 4> bytes;
   auto length = utf8proc_encode_char(static_cast<utf8proc_int32_t>(code), bytes.data());
@@ -105,6 +116,18 @@ bool isWhiteSpace(char32_t code) {
   return category[0] == 'Z' || within(code, '\t', '\r') || code == 0x85;
 }
 
+size_t skipSpaceLeft(std::string_view text, size_t at, size_t limit) {
+  while (at > limit && isWhiteSpace(lastCharacter(text.substr(0, at)).code))
+    at -= lastCharacter(text.substr(0, at)).length;
+  return std::max(at, limit);
+}
+
+size_t skipSpaceRight(std::string_view text, size_t at) {
+  while (at < text.size() && isWhiteSpace(firstCharacter(text.substr(at)).code))
+    at += firstCharacter(text.substr(at)).length;
+  return at;
+}
+
 bool isWordCharacter(char32_t code) {
   std::string_view category = utf8proc_category_string(static_cast<utf8proc_int32_t>(code));
   bool isJoiner = within(code, 0x200C, 0x200D);
@@ -112,6 +135,24 @@ bool isWordCharacter(char32_t code) {
                           within(code, 0x1F150, 0x1F169) || within(code, 0x1F170, 0x1F189);
   return category[0] == 'L' || category[0] == 'M' || category == "Nd" || category == "Nl" ||
          category == "Pc" || isJoiner || isEnclosedLetter;
+}
+
+bool isSortedMark(char32_t code) {
+  return combiningClass(static_cast<utf8proc_int32_t>(code)) != 0;
+}
+
+std::string lowercase(std::string_view text) {
+  // The one character whose lower case is two, which utf8proc does not give.
+  constexpr char32_t kCapitalIWithDot = 0x130;
+  std::string result;
+  while (!text.empty()) {
+    Character character = firstCharacter(text);
+    text.remove_prefix(character.length);
+    result += character.code == kCapitalIWithDot
+                  ? "i\u0307"
+                  : toUtf8(utf8proc_tolower(static_cast<utf8proc_int32_t>(character.code)));
+  }
+  return result;
 }
 
 std::string normalize(std::string_view text, NormalForm form) {

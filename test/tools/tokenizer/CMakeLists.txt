@@ -1,6 +1,6 @@
 mpk_test(TokenizerTest SOURCES TokenizerTest.cpp LINKS MpkTokenizer)
 
-# test_tokenizer.py compares this program with the tokenizers package.
+# The Python tests compare this program with the tokenizers package.
 add_executable(tokenize-lines TokenizeLines.cpp)
 set_target_properties(tokenize-lines PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/bin)

@@ -1,5 +1,6 @@
-// Answers each line of JSON on standard input: a string with its ids, and ids with the bytes of
-// their text. Bytes, because quoting the text would repair any invalid UTF-8 in it.
+// Answers each line of JSON on standard input: a string with its ids, and {"prompt": [], "ids": []}
+// with the bytes of the text that the ids add. Bytes, because quoting the text would repair any
+// invalid UTF-8 in it.
 
 #include "runtime/support/Json.h"
 #include "tools/tokenizer/Tokenizer.h"
@@ -9,13 +10,17 @@
 
 using namespace mpk;
 
+static std::vector<int32_t> readIds(const JsonValue &list) {
+  std::vector<int32_t> ids;
+  for (const JsonValue &id : list.elements())
+    ids.push_back(static_cast<int32_t>(id.integer(INT32_MIN, INT32_MAX)));
+  return ids;
+}
+
 static std::string answer(const Tokenizer &tokenizer, const JsonValue &request) {
   if (request.isString())
     return fmt::format("[{}]", fmt::join(tokenizer.encode(request.string()), ","));
-  std::vector<int32_t> ids;
-  for (const JsonValue &id : request.elements())
-    ids.push_back(static_cast<int32_t>(id.integer(INT32_MIN, INT32_MAX)));
-  std::string text = tokenizer.decode(ids);
+  std::string text = tokenizer.decode(readIds(request.at("ids")), readIds(request.at("prompt")));
   return fmt::format("[{}]", fmt::join(std::vector<uint8_t>(text.begin(), text.end()), ","));
 }
 

@@ -70,6 +70,31 @@ Tokenizer load(const Fields &changes = {}) {
   return Tokenizer::load(folder / "tokenizer.json");
 }
 
+namespace piece {
+enum : int32_t { Unknown, Mark, A, B, MarkA, Marks, Newline, E2, X82, XAC };
+} // namespace piece
+
+/// Llama 2's pipeline, with tokens for only four bytes.
+Tokenizer loadPieces(Fields changes = {}) {
+  Fields llama = withModel({{"vocab", R"({"<unk>":0, "▁":1, "a":2, "b":3, "▁a":4, "▁▁":5,
+                               "<0x0A>":6, "<0xE2>":7, "<0x82>":8, "<0xAC>":9})"},
+                            {"merges", R"(["▁ a", "▁ ▁"])"},
+                            {"unk_token", R"("<unk>")"},
+                            {"fuse_unk", "true"},
+                            {"byte_fallback", "true"}});
+  llama["pre_tokenizer"] =
+      R"({"type":"Metaspace", "replacement":"▁", "prepend_scheme":"first", "split":false})";
+  llama["decoder"] = R"({"type":"Sequence", "decoders":[
+    {"type":"Replace", "pattern":{"String":"▁"}, "content":" "}, {"type":"ByteFallback"},
+    {"type":"Fuse"}, {"type":"Strip", "content":" ", "start":1, "stop":0}]})";
+  changes.merge(llama);
+  return load(changes);
+}
+
+std::string metaspace(const Fields &options) {
+  return object({{"type", R"("Metaspace")"}, {"replacement", R"("▁")"}}, options);
+}
+
 std::string refusalOf(const Fields &changes) {
   return test::refusal([&] { load(changes); });
 }
@@ -99,6 +124,27 @@ TEST(Tokenizer, DropsOrReplacesBytesWithoutAToken) {
   EXPECT_THAT(load(withModel({{"unk_token", R"("e")"}})).encode("azzb"), ElementsAre(A, E, E, B));
   EXPECT_THAT(load(withModel({{"unk_token", R"("e")"}, {"fuse_unk", "true"}})).encode("azzb"),
               ElementsAre(A, E, B));
+}
+
+TEST(Tokenizer, FallsBackToBytesAndThenToTheUnknownToken) {
+  EXPECT_THAT(loadPieces().encode("a€b"),
+              ElementsAre(piece::MarkA, piece::E2, piece::X82, piece::XAC, piece::B));
+  EXPECT_THAT(loadPieces().encode("aé₭b"), ElementsAre(piece::MarkA, piece::Unknown, piece::B));
+}
+
+TEST(Tokenizer, MissesTheUnknownTokenOnlyWhenATextNeedsIt) {
+  Tokenizer tokenizer = load(withModel({{"unk_token", R"("<unk>")"}}));
+  EXPECT_THAT(tokenizer.encode("ab"), ElementsAre(Ab));
+  EXPECT_THAT(test::refusal([&] { tokenizer.encode("z"); }), HasSubstr("model.unk_token"));
+}
+
+TEST(Tokenizer, ReadsTheOldSpellingOfMetaspace) {
+  auto encode = [](const char *addsPrefix) {
+    return loadPieces({{"pre_tokenizer", metaspace({{"add_prefix_space", addsPrefix}})}})
+        .encode("a  b");
+  };
+  EXPECT_THAT(encode("true"), ElementsAre(piece::MarkA, piece::Mark, piece::Mark, piece::B));
+  EXPECT_THAT(encode("false"), ElementsAre(piece::A, piece::Mark, piece::Mark, piece::B));
 }
 
 TEST(Tokenizer, CutsWordsBeforeMerging) {
@@ -158,19 +204,19 @@ TEST(Tokenizer, RefusesInvalidUtf8) {
 TEST(Tokenizer, RefusesUnsupportedPartsByName) {
   std::pair<Fields, const char *> cases[] = {
       {withModel({{"type", R"("Unigram")"}}), R"(model.type: "Unigram" is not supported)"},
-      {withModel({{"byte_fallback", "true"}}), "model.byte_fallback"},
       {withModel({{"dropout", "0.1"}}), "model.dropout"},
       {withModel({{"end_of_word_suffix", R"("</w>")"}}), "model.end_of_word_suffix"},
       {withModel({{"continuing_subword_prefix", R"("##")"}}), "model.continuing_subword_prefix"},
-      {{{"normalizer", R"({"type":"Lowercase"})"}}, R"(normalizer.type: "Lowercase")"},
-      {withSteps(R"({"type":"Metaspace"})"), R"(pretokenizers[0].type: "Metaspace")"},
-      {withSteps(R"({"type":"Split", "pattern":{"String":"a"}, "behavior":"Contiguous"})"),
-       R"(behavior: "Contiguous")"},
-      {withSteps(kBytesOnly, R"({"type":"Digits"})"), "only as the last step"},
-      {{{"pre_tokenizer", "null"}}, "no ByteLevel step"},
+      {{{"normalizer", R"({"type":"Precompiled"})"}}, R"(normalizer.type: "Precompiled")"},
+      {withSteps(R"({"type":"Whitespace"})"), R"(pretokenizers[0].type: "Whitespace")"},
+      {withSteps(R"({"type":"Split", "pattern":{"String":"a"}, "behavior":"Other"})"),
+       R"(behavior: "Other")"},
+      {withSteps(metaspace({{"prepend_scheme", R"("last")"}})), R"(prepend_scheme: "last")"},
+      {{{"decoder", R"({"type":"Sequence", "decoders":[{"type":"Fuse"}, {"type":"Replace"}]})"}},
+       R"(decoders[1].type: "Replace" is not supported after Fuse)"},
       {{{"post_processor", R"({"type":"RobertaProcessing"})"}}, "RobertaProcessing"},
       {{{"decoder", R"({"type":"WordPiece"})"}}, R"(decoder.type: "WordPiece")"},
-      {{{"decoder", "null"}}, "expected one ByteLevel decoder"},
+      {{{"decoder", "null"}}, "decoder: expected a decoder"},
       {{{"truncation", R"({"max_length":8})"}}, "truncation is not supported"},
       {{{"padding", "{}"}}, "padding is not supported"}};
   for (const auto &[changes, message] : cases)
@@ -191,7 +237,12 @@ TEST(Tokenizer, RefusesDamagedFiles) {
       {withModel({{"merges", R"(["a z"])"}}), R"(merges[0]: the token "z" is not in the)"},
       {withModel({{"merges", R"(["b a"])"}}), R"(the token "ba" is not in the)"},
       {withModel({{"merges", R"(["a b c"])"}}), "expected two tokens"},
-      {withModel({{"unk_token", R"("z")"}}), "model.unk_token"},
+      {withSteps(metaspace({{"replacement", R"("ab")"}})), "replacement: expected one character"},
+      {withSteps(metaspace({{"add_prefix_space", "false"}, {"prepend_scheme", R"("first")"}})),
+       "add_prefix_space: false contradicts"},
+      {withAdded({addedToken(" ", {{"normalized", "true"}})},
+                 {{"normalizer", R"({"type":"Strip", "strip_left":true, "strip_right":true})"}}),
+       "added_tokens[0].content: the normalizer leaves nothing"},
       {withModel({{"vocab", R"({"a":-1})"}}), "model.vocab.a: expected an integer from 0"},
       {withModel({{"vocab", R"({"a":0, "b":0})"}, {"merges", "[]"}}), "two tokens have the id 0"},
       {withAdded({addedToken("x"), addedToken("x")}), "added twice"},
@@ -237,6 +288,38 @@ TEST(TextStream, ReplacesBrokenCharacters) {
   EXPECT_EQ(stream.finish(), "\uFFFD");
   EXPECT_EQ(stream.push(B), "b");
   EXPECT_EQ(tokenizer.decode(Ids{A9, E2, X82, A, C3}), "\uFFFD\uFFFDa\uFFFD");
+}
+
+TEST(TextStream, KeepsTheSpaceThatFollowsAPrompt) {
+  for (const Tokenizer &tokenizer : {loadPieces(), loadPieces({{"decoder", metaspace({})}})}) {
+    TextStream stream(tokenizer, Ids{piece::B});
+    EXPECT_EQ(stream.push(piece::MarkA), " a");
+    EXPECT_EQ(stream.finish(), "");
+    EXPECT_EQ(stream.push(piece::MarkA), "a");
+    EXPECT_EQ(stream.push(piece::MarkA), " a");
+    EXPECT_EQ(tokenizer.decode(Ids{piece::MarkA}, Ids{piece::B}), " a");
+    EXPECT_EQ(tokenizer.decode(Ids{piece::MarkA}), "a");
+  }
+}
+
+TEST(TextStream, HoldsBackARunOfByteTokensButNotThatOfThePrompt) {
+  TextStream stream(loadPieces(), Ids{piece::A, piece::Newline});
+  for (int32_t id : {piece::E2, piece::X82, piece::XAC})
+    EXPECT_EQ(stream.push(id), "");
+  EXPECT_EQ(stream.push(piece::MarkA), "€ a");
+  EXPECT_EQ(stream.push(piece::Newline), "");
+  EXPECT_EQ(stream.push(piece::E2), "");
+  EXPECT_EQ(stream.finish(), "\uFFFD\uFFFD");
+}
+
+TEST(TextStream, HoldsBackWhatMayBeStrippedFromTheEnd) {
+  TextStream stream(loadPieces({{"decoder", R"({"type":"Sequence", "decoders":[{"type":"Fuse"},
+    {"type":"Strip", "content":"a", "start":2, "stop":1}]})"}}));
+  EXPECT_EQ(stream.push(piece::A), "");
+  EXPECT_EQ(stream.push(piece::B), "b");
+  EXPECT_EQ(stream.push(piece::A), "");
+  EXPECT_EQ(stream.push(piece::A), "a");
+  EXPECT_EQ(stream.finish(), "");
 }
 
 } // namespace

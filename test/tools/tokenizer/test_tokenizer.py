@@ -1,13 +1,11 @@
-"""Compares ids and text with those of the tokenizers package."""
+"""Byte-level tokenizers, compared with the tokenizers package."""
 
 import json
-import random
-import subprocess
-import unicodedata
 
 import pytest
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import LocalEntryNotFoundError
+from tokenizer_comparison import compare, every_character, make_texts
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, processors
 from tokenizers.pre_tokenizers import ByteLevel, Digits, Sequence, Split
 from tokenizers.trainers import BpeTrainer
@@ -17,40 +15,13 @@ LLAMA3_WORDS = (
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 QWEN_WORDS = LLAMA3_WORDS.replace("{1,3}", "")
-
-PROSE = """
-The capital of France is Paris. I'm sure they'll say it's 1,234,567.89 km; DON'T, WE'VE, she'ſ
-def f(x_1): return x**2  # <b>naïve</b> https://example.org/a?b=c&d=%20 Straße İstanbul ǅ ﬁn
-Привет, мир! Γειά σου مرحبا ١٢٣ שָׁלוֹם नमस्ते क़ि ४५ สวัสดี 你好，世界。 こんにちは ｶﾞ 한국어 Việt
-½ ² Ⅻ ㈱ Ⓐ Å Ω 𝒜𝟗 😀 👩‍👩‍👧 👍🏽 🇫🇷 ❤️ 🫠 Ġ Ċ é <| |> ﷺ
-""".split()  # noqa: SIM905
-SPACES = [*" \t\n\r\v\f\0\x1c\x7f\x85\xa0\u180e\u2003\u200b\u2028\u3000\ufeff", "\r\n", "   "]
-MARKS = "\u0301\u0308\u0323\u0327\u0344\u0345\u05b4\u093c\u0f73\u3099"
-JAMO = "\u1100\u1112\u1161\u1175\u11a7\u11a8\u11c2\uac00\uac01"
-# The two sides know different versions of Unicode, so these come from one that all of them know.
-CHARACTERS = [
-    character
-    for character in map(chr, range(0x20000))
-    if unicodedata.ucd_3_2_0.category(character) not in ("Cn", "Cs", "Co")
-]
-
-
-def make_texts(seed, count, added=()):
-    rng = random.Random(seed)
-    makers = [
-        lambda: " " + rng.choice(PROSE),
-        lambda: " " + rng.choice(PROSE),
-        lambda: rng.choice(PROSE),
-        lambda: rng.choice(SPACES) * rng.randint(1, 3),
-        lambda: str(rng.randrange(10 ** rng.randint(1, 9))),
-        lambda: rng.choice("aeoA=") + "".join(rng.choices(MARKS, k=rng.randint(1, 4))),
-        lambda: "".join(rng.choices(JAMO, k=3)),
-        lambda: "".join(rng.choices(CHARACTERS, k=rng.randint(1, 3))),
-        lambda: chr(rng.randrange(0x250)) * rng.randint(1, 9),
-        lambda: rng.choice(added or PROSE),
-        lambda: rng.choice(added or PROSE)[:-1],
-    ]
-    return ["".join(rng.choice(makers)() for _ in range(rng.randrange(25))) for _ in range(count)]
+O200K_WORDS = (
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+"
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+    r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*"
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
 def train(steps, normalizer=None, alphabet=None, special=(), **options):
@@ -94,6 +65,28 @@ def qwen():
     return tokenizer
 
 
+def phi4_mini():
+    tokenizer = train(words(Regex(O200K_WORDS), "removed", invert=True))
+    tokenizer.add_special_tokens(["<|endoftext|>", "<|endofprompt|>"])
+    roles = ["<|assistant|>", "<|end|>", "<|user|>", "<|system|>"]
+    tokenizer.add_special_tokens(
+        [AddedToken(role, rstrip=True, normalized=False) for role in roles]
+    )
+    tokenizer.post_processor = processors.ByteLevel()
+    return tokenizer
+
+
+def gpt_neox():
+    tokenizer = train(
+        [ByteLevel(add_prefix_space=False)],
+        normalizers.NFC(),
+        special=["<|endoftext|>", "<|padding|>"],
+    )
+    tokenizer.add_tokens([AddedToken(" " * n, normalized=True) for n in range(24, 1, -1)])
+    tokenizer.post_processor = processors.ByteLevel()
+    return tokenizer
+
+
 def added_token_flags():
     tokenizer = train([ByteLevel(add_prefix_space=True)], normalizers.NFKC())
     for bits in range(16):
@@ -112,6 +105,9 @@ def digit_runs():
 PIPELINES = {
     "llama3": llama3,
     "qwen": qwen,
+    "phi4-mini": phi4_mini,
+    "gpt-neox": gpt_neox,
+    "cut-after-spelling": lambda: train([ByteLevel(), Digits(), Split("Ġ", "merged_with_next")]),
     "added-token-flags": added_token_flags,
     "digit-runs": digit_runs,
     "nfd": lambda: train([ByteLevel()], normalizers.NFD()),
@@ -127,37 +123,13 @@ PIPELINES = {
 }
 
 
-def compare(build_dir, path, extra_texts=()):
-    reference = Tokenizer.from_file(str(path))
-    added = [token.content for _, token in sorted(reference.get_added_tokens_decoder().items())]
-    texts = [*make_texts(1, 2000, added), *extra_texts]
-    expected_ids = [encoding.ids for encoding in reference.encode_batch(texts)]
-
-    # Shuffled ids cut characters apart, and the last few have no token.
-    rng = random.Random(2)
-    size = reference.get_vocab_size()
-    id_lists = expected_ids + [rng.sample(ids, len(ids)) for ids in expected_ids[:1000]]
-    id_lists.append(list(range(size + 3)))
-
-    output = subprocess.check_output(
-        [build_dir / "test/bin/tokenize-lines", path],
-        input="".join(json.dumps(request) + "\n" for request in texts + id_lists),
-        text=True,
-    )
-    answers = [json.loads(line) for line in output.splitlines()]
-    for text, expected, found in zip(texts, expected_ids, answers[: len(texts)], strict=True):
-        assert found == expected, ascii(text)
-    for ids, found in zip(id_lists, answers[len(texts) :], strict=True):
-        assert bytes(found).decode() == reference.decode(ids, skip_special_tokens=False), ids
-
-
-def every_character():
-    """Each character beside a letter, a digit, a mark of punctuation and a space."""
-    for start in range(0, len(CHARACTERS), 50):
-        yield "".join(f"a{c}1{c}. {c}'s" for c in CHARACTERS[start : start + 50])
-
-
-@pytest.mark.parametrize("model", ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        pytest.param("openai-community/gpt2", marks=pytest.mark.full),
+    ],
+)
 def test_published_tokenizer(build_dir, model):
     try:
         path = hf_hub_download(model, "tokenizer.json")
@@ -170,4 +142,4 @@ def test_published_tokenizer(build_dir, model):
 def test_trained_tokenizer(build_dir, tmp_path, name):
     path = tmp_path / "tokenizer.json"
     PIPELINES[name]().save(str(path))
-    compare(build_dir, path, every_character() if name == "qwen" else ())
+    compare(build_dir, path, every_character() if name in ("qwen", "phi4-mini") else ())
