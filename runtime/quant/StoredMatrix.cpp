@@ -21,14 +21,14 @@ constexpr size_t kZeros = 2;
 constexpr int64_t kTileColumns = 64;
 
 template <typename T>
-T load(const char *bytes, int64_t index) {
+T load(std::string_view bytes, int64_t index) {
   T value;
-  std::memcpy(&value, bytes + index * sizeof(T), sizeof(T));
+  std::memcpy(&value, &bytes[index * sizeof(T)], sizeof(T));
   return value;
 }
 
 /// loadScalar would take longer over the scales than all the codes take.
-float loadReal(ElementType type, const char *bytes, int64_t index) {
+float loadReal(ElementType type, std::string_view bytes, int64_t index) {
   if (type == ElementType::F32)
     return load<float>(bytes, index);
   uint32_t bits = load<uint16_t>(bytes, index);
@@ -59,7 +59,7 @@ void unpack(const char *bytes, int64_t bits, int64_t count, uint8_t *__restrict 
 /// A word of AWQ holds eight rows: the even ones in its low half, and the odd ones above.
 int64_t awqShift(int64_t row) { return row % 2 * 16 + row % 8 / 2 * 4; }
 
-void readGptqCodes(const StoredFormat &format, const char *bytes, int64_t first,
+void readGptqCodes(const StoredFormat &format, std::string_view bytes, int64_t first,
                    std::span<Row> rows) {
   int64_t bits = bitsOf(format.code);
   uint32_t words[kTileColumns / 4];
@@ -85,7 +85,7 @@ void readAwqCodes(const StoredTensor &tensor, int64_t first, std::span<Row> rows
     for (int64_t row = first; row < first + std::ssize(rows); ++row) {
       if (row == first || row % 8 == 0)
         for (int64_t column = 0; column < columns; ++column)
-          words[column] = load<uint32_t>(tensor.bytes.data(), (start + column) * stride + row / 8);
+          words[column] = load<uint32_t>(tensor.bytes, (start + column) * stride + row / 8);
       uint8_t *codes = &rows[row - first].codes[start];
       int64_t shift = awqShift(row);
       for (int64_t column = 0; column < columns; ++column)
@@ -142,7 +142,7 @@ void StoredMatrix::sortColumns() {
   std::vector<int64_t> filled(groups);
   columnsByGroup.resize(format.depth);
   for (int32_t column = 0; column < format.depth; ++column) {
-    int64_t group = load<int32_t>(tensors[last]->bytes.data(), column);
+    int64_t group = load<int32_t>(tensors[last]->bytes, column);
     if (group < 0 || group >= groups)
       refuse(last, fmt::format("puts column {} in group {}; expected 0 to {}", column, group,
                                groups - 1));
@@ -161,7 +161,7 @@ void StoredMatrix::readCodes(int64_t first, std::span<Row> rows) const {
   if (format.scheme == Scheme::Awq) {
     readAwqCodes(tensor, first, rows);
   } else if (format.scheme == Scheme::Gptq || format.scheme == Scheme::GptqV2) {
-    readGptqCodes(format, tensor.bytes.data(), first, rows);
+    readGptqCodes(format, tensor.bytes, first, rows);
   } else {
     int64_t stride = std::ssize(tensor.bytes) / format.rows;
     for (int64_t row = first; row < first + std::ssize(rows); ++row) {
@@ -192,7 +192,7 @@ void StoredMatrix::readScales(int64_t first, std::span<Row> rows) const {
   for (int64_t row = first; row < first + std::ssize(rows); ++row) {
     int64_t start = isTransposed ? row : row / format.groupRows * groups;
     for (int64_t group = 0; group < groups; ++group) {
-      float scale = loadReal(*tensor.type, tensor.bytes.data(), start + group * stride);
+      float scale = loadReal(*tensor.type, tensor.bytes, start + group * stride);
       if (!std::isfinite(scale))
         refuse(kScales, fmt::format("is not finite for row {}, group {}; the file is damaged, so "
                                     "download or quantise it again",
@@ -227,7 +227,7 @@ void StoredMatrix::readZeros(int64_t first, std::span<Row> rows) const {
     int64_t shift = format.scheme == Scheme::Awq ? awqShift(row) : row * bits % 32;
     uint8_t *zeros = rows[row - first].zeros.data();
     for (int64_t group = 0; group < groups; ++group) {
-      auto word = load<uint32_t>(tensor.bytes.data(), group * tensor.shape[1] + row * bits / 32);
+      auto word = load<uint32_t>(tensor.bytes, group * tensor.shape[1] + row * bits / 32);
       zeros[group] = (word + ones) >> shift & mask;
     }
   }
