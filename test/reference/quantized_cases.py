@@ -131,7 +131,7 @@ CASES = {
         lambda _, weights: quantizers.transformers_fp8(weights, (128, 128), torch.bfloat16),
     ),
     "fp8-block-qwen3-moe": QuantizedCase(
-        mixture(torch.bfloat16, hidden=64, expert_width=48),
+        mixture(torch.bfloat16, hidden=64, expert_width=64),
         fp8([32, 32], modules_to_not_convert=["lm_head", "mlp.gate"]),
         lambda _, weights: quantizers.transformers_fp8(weights, (32, 32)),
     ),
