@@ -1,3 +1,4 @@
 mpk_mlir_library(MpkModels
-  SOURCES Checkpoint.cpp Config.cpp Decoder.cpp Models.cpp Rotary.cpp Unsupported.cpp
-  LINKS MpkFormats MpkGraphDialect MpkSupport)
+  SOURCES Checkpoint.cpp Config.cpp Decoder.cpp Mixture.cpp Models.cpp Quantization.cpp Rotary.cpp
+          Unsupported.cpp Windows.cpp
+  LINKS MpkFormats MpkGraphDialect MpkQuant MpkSupport)

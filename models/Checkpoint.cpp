@@ -34,35 +34,94 @@ bool areEqual(const StoredTensor &left, const StoredTensor &right) {
   return equal;
 }
 
+mlir::Type typeOf(graph::GraphBuilder &builder, ElementType type) {
+  if (isReal(type))
+    return builder.weightElementType(toString(type));
+  unsigned bits = 8 * bytesOf(type);
+  return isUnsigned(type) ? builder.getIntegerType(bits, /*isSigned=*/false)
+                          : builder.getIntegerType(bits);
+}
+
+/// Older checkpoints store rotary frequencies and causal masks, which transformers ignores too.
+bool isStaleBuffer(std::string_view name) {
+  constexpr std::string_view kEndings[] = {".rotary_emb.inv_freq", ".attn.bias",
+                                           ".attn.masked_bias", ".attention.bias",
+                                           ".attention.masked_bias"};
+  return llvm::any_of(kEndings, [&](std::string_view ending) { return name.ends_with(ending); });
+}
+
+/// linalg takes a bare index to cover its whole axis, so leading rows are spelled as a first run.
+graph::RowSelection forLinalg(graph::RowSelection rows, const LinearModule &module) {
+  if (rows.first == 0 && rows.run == rows.count)
+    rows.every = module.outputs;
+  return rows;
+}
+
+std::string nameOf(const LinearModule &module, const Projection &part, std::string_view kind) {
+  return fmt::format("{}.{}.{}", module.name, part.name, kind);
+}
+
 } // namespace
 
 Checkpoint::Checkpoint(graph::GraphBuilder &builder, const Config &config, const WeightStore *store)
-    : builder(builder), store(store),
+    : builder(builder), store(store), quantization(config),
       configuredType(store ? nullptr : readElementType(builder, config)) {}
 
 mlir::Value Checkpoint::weight(const std::string &name, llvm::ArrayRef<int64_t> shape) {
-  used.insert(name);
-  return builder.weight(name, store ? storedType(name, shape) : configuredType, shape);
+  return weight(name, store ? storedType(name, shape) : configuredType, shape);
 }
 
-std::pair<mlir::Value, mlir::Value> Checkpoint::tiedWeights(const std::string &first,
-                                                            const std::string &second,
-                                                            llvm::ArrayRef<int64_t> shape) {
-  const StoredTensor *storedFirst = store ? store->find(first) : nullptr;
-  const StoredTensor *storedSecond = store ? store->find(second) : nullptr;
-  if (storedFirst && storedSecond && !areEqual(*storedFirst, *storedSecond))
-    return {weight(first, shape), weight(second, shape)};
-  used.insert(second);
-  mlir::Value both = weight(storedSecond && !storedFirst ? second : first, shape);
+mlir::Value Checkpoint::weight(const std::string &name, mlir::Type element,
+                               llvm::ArrayRef<int64_t> shape) {
+  mlir::Value &value = weights[name];
+  if (!value)
+    value = builder.weight(name, element, shape);
+  return value;
+}
+
+mlir::Value Checkpoint::matrix(const LinearModule &module, std::optional<Projection> part) {
+  graph::RowSelection rows = part ? part->rows : graph::RowSelection{module.outputs};
+  if (auto quantized = quantization.find(module.name, module.outputs, module.inputs, store)) {
+    llvm::SmallVector<mlir::Value> tensors;
+    for (const Quantization::Tensor &tensor : quantized->tensors)
+      tensors.push_back(weight(tensor.name, typeOf(builder, tensor.type), tensor.shape));
+    unneeded.insert(quantized->unneeded.begin(), quantized->unneeded.end());
+    return builder.dequantize(part ? nameOf(module, *part, "weight") : module.name + ".dequantized",
+                              tensors, quant::toText(quantized->format), rows, module.inputs);
+  }
+  int64_t shape[] = {module.outputs, module.inputs};
+  if (module.isTransposed)
+    std::swap(shape[0], shape[1]);
+  mlir::Value stored = weight(module.name + ".weight", shape);
+  if (!part && !module.isTransposed)
+    return stored;
+  return builder.select(nameOf(module, part.value_or(Projection{"transposed", rows}), "weight"),
+                        stored, forLinalg(rows, module), module.isTransposed);
+}
+
+mlir::Value Checkpoint::bias(const LinearModule &module, std::optional<Projection> part) {
+  mlir::Value stored = weight(module.name + ".bias", {module.outputs});
+  return part ? builder.select(nameOf(module, *part, "bias"), stored, forLinalg(part->rows, module))
+              : stored;
+}
+
+std::pair<mlir::Value, mlir::Value> Checkpoint::tiedWeights(const std::string &table,
+                                                            const LinearModule &head) {
+  const std::string copy = head.name + ".weight";
+  int64_t shape[] = {head.outputs, head.inputs};
+  if (stores(table) && (quantization.find(head.name, head.outputs, head.inputs, store) ||
+                        (stores(copy) && !areEqual(*store->find(table), *store->find(copy)))))
+    return {weight(table, shape), matrix(head)};
+  unneeded.insert(copy);
+  mlir::Value both = weight(stores(copy) && !stores(table) ? copy : table, shape);
   return {both, both};
 }
 
 void Checkpoint::refuseUnusedTensors() const {
   if (!store)
     return;
-  // Older checkpoints store rotary frequencies, which transformers recomputes too.
   for (const auto &[name, tensor] : store->tensors())
-    if (!used.contains(name) && !name.ends_with(".rotary_emb.inv_freq"))
+    if (!weights.contains(name) && !unneeded.contains(name) && !isStaleBuffer(name))
       throw BadInput("{}: the tensor {} is not supported: the model that the config describes "
                      "would ignore it; use the config that belongs to these weights",
                      tensor.file.string(), quoteJson(name));

@@ -1,7 +1,7 @@
 #ifndef MPK_MODELS_FAMILY_H
 #define MPK_MODELS_FAMILY_H
 
-#include "models/Decoder.h"
+#include "models/Variant.h"
 
 namespace mpk::models {
 
@@ -10,6 +10,10 @@ struct Family {
   std::string_view architecture;
   /// A JSON object with what transformers assumes for the keys that a config leaves out.
   std::string_view defaults;
+  /// A JSON object that gives for a key the one to read when the config lacks it.
+  std::string_view aliases = "{}";
+  /// Part of the names in `auto_map` of code that transformers has since taken in.
+  std::string_view adoptedCode = {};
   DecoderVariant (*variant)(const Config &config);
 };
 

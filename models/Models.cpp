@@ -1,16 +1,26 @@
 #include "models/Models.h"
 
+#include "models/Decoder.h"
 #include "models/Unsupported.h"
+#include "models/families/Gemma2.h"
+#include "models/families/Gemma3.h"
+#include "models/families/Gpt2.h"
+#include "models/families/GptNeoX.h"
 #include "models/families/Llama.h"
+#include "models/families/Mistral.h"
+#include "models/families/Mixtral.h"
+#include "models/families/Phi3.h"
 #include "models/families/Qwen2.h"
 #include "models/families/Qwen3.h"
+#include "models/families/Qwen3Moe.h"
 
 #include <fmt/format.h>
 
 namespace mpk::models {
 namespace {
 
-constexpr Family kFamilies[] = {kLlama, kQwen2, kQwen3};
+constexpr Family kFamilies[] = {kGemma2,  kGemma3, kGpt2,  kGptNeoX, kLlama,   kMistral,
+                                kMixtral, kPhi3,   kQwen2, kQwen3,   kQwen3Moe};
 
 Family findFamily(const JsonValue &modelType) {
   std::vector<std::string_view> known;
@@ -19,16 +29,16 @@ Family findFamily(const JsonValue &modelType) {
       return family;
     known.push_back(family.modelType);
   }
-  modelType.refuse(fmt::format("{} is not supported; the supported model types are {}",
-                               modelType.excerpt(), fmt::join(known, ", ")));
+  refuseUnsupported(modelType, fmt::format("{} is not supported; the supported model types are {}",
+                                           modelType.excerpt(), fmt::join(known, ", ")));
 }
 
 void checkArchitectures(const Config &config, const Family &family) {
   if (auto architectures = config.find("architectures"))
     for (const JsonValue &architecture : architectures->elements())
       if (!llvm::StringRef(architecture.string()).equals_insensitive(family.architecture))
-        architecture.refuse(fmt::format("{} is not supported; expected {}", architecture.excerpt(),
-                                        family.architecture));
+        refuseUnsupported(architecture, fmt::format("{} is not supported; expected {}",
+                                                    architecture.excerpt(), family.architecture));
 }
 
 } // namespace
@@ -39,9 +49,9 @@ mlir::OwningOpRef<mlir::ModuleOp> mpk::importCheckpoint(mlir::MLIRContext &conte
                                                         const WeightStore *weights) {
   using namespace models;
   Family family = findFamily(json.at("model_type"));
-  Config config(json, family.defaults);
+  Config config(json, family.defaults, family.aliases);
   checkArchitectures(config, family);
-  refuseUnsupportedFeatures(config);
+  refuseUnsupportedFeatures(config, family);
 
   graph::GraphBuilder builder(context);
   auto module = builder.startModel(config.size("max_position_embeddings"));

@@ -1,7 +1,6 @@
 #include "models/Unsupported.h"
 
-#include "runtime/support/Error.h"
-
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 namespace mpk::models {
@@ -14,10 +13,10 @@ struct Feature {
   std::string_view name;
 };
 
-// transformers ignores some of these for the supported families, but whoever set one meant it.
+// A family that declares one of these keys reads it. For the others transformers may ignore it, but
+// whoever set it meant it.
 constexpr Feature kFeatures[] = {
-    {"quantization_config", "null", "a quantised checkpoint"},
-    {"quantization", "null", "a quantised checkpoint"},
+    {"quantization", "null", "quantisation in MLX's form"},
     {"compression_config", "null", "a compressed checkpoint"},
     {"partial_rotary_factor", "1", "partial rotary"},
     {"rotary_pct", "1", "partial rotary"},
@@ -25,6 +24,8 @@ constexpr Feature kFeatures[] = {
     {"rope_traditional", "false", "interleaved rotary"},
     {"use_mrope", "false", "multimodal rotary"},
     {"is_causal", "true", "bidirectional attention"},
+    {"use_bidirectional_attention", "false", "bidirectional attention"},
+    {"add_cross_attention", "false", "cross attention"},
     {"attention_chunk_size", "null", "chunked attention"},
     {"dual_chunk_attention_config", "null", "dual chunk attention"},
     {"attn_logit_softcapping", "null", "a soft cap"},
@@ -33,62 +34,32 @@ constexpr Feature kFeatures[] = {
     {"per_layer_config", "{}", "a config for each layer"},
 };
 
-void refuseOtherActivations(const Config &config) {
-  auto function = config.find("hidden_act");
-  if (function && function->string() != "silu" && function->string() != "swish")
-    function->refuse(fmt::format("{} is not supported; expected silu", function->excerpt()));
-}
-
-void refuseCustomCode(const Config &config) {
-  if (auto classes = config.find("auto_map"))
-    for (const auto &[name, code] : classes->members())
-      if (name == "AutoConfig" || name == "AutoModel" || name == "AutoModelForCausalLM")
-        code.refuse(fmt::format("custom model code is not supported, found {}; remove auto_map if "
-                                "the code computes the same as transformers' own",
-                                code.excerpt()));
-}
-
-bool hasSlidingLayers(const Config &config) {
-  auto types = config.find("layer_types");
-  if (!types) {
-    auto fullLayers = config.find("max_window_layers");
-    return !fullLayers || fullLayers->integer() < config.layerCount();
-  }
-  bool slides = false;
-  for (const JsonValue &type : types->elements()) {
-    slides |= type.string() == "sliding_attention";
-    if (type.string() != "sliding_attention" && type.string() != "full_attention")
-      type.refuse(fmt::format("{} is not supported; expected full_attention", type.excerpt()));
-  }
-  return slides;
-}
-
-void refuseSlidingWindow(const Config &config) {
-  if (!hasSlidingLayers(config))
+void refuseCustomCode(const Config &config, std::string_view adopted) {
+  auto classes = config.find("auto_map");
+  if (!classes)
     return;
-  auto window = config.find("sliding_window");
-  bool switchedOff = config.find("use_sliding_window") && !config.flag("use_sliding_window");
-  if (window && !switchedOff) {
-    // Even one as long as the context, which --max-context can extend.
-    window->refuse(fmt::format("a sliding window is not supported; expected null, found {}",
-                               window->excerpt()));
-  } else if (auto types = config.find("layer_types")) {
-    types->refuse("sliding_attention is not supported; expected full_attention");
-  }
+  for (const auto &[name, code] : classes->members())
+    if (llvm::is_contained({"AutoConfig", "AutoModel", "AutoModelForCausalLM"}, name) &&
+        (adopted.empty() || code.string().find(adopted) == std::string::npos))
+      refuseUnsupported(code, fmt::format("custom model code is not supported, found {}; remove "
+                                          "auto_map if it computes the same as transformers' own",
+                                          code.excerpt()));
 }
 
 } // namespace
 
-void refuseUnsupportedFeatures(const Config &config) {
+void refuseUnsupportedFeatures(const Config &config, const Family &family) {
   for (const Feature &feature : kFeatures) {
     auto value = config.find(feature.key);
-    if (value && value->raw() != nlohmann::json::parse(feature.off))
-      value->refuse(fmt::format("{} is not supported; expected {}, found {}", feature.name,
-                                feature.off, value->excerpt()));
+    if (value && !config.declares(feature.key) &&
+        value->raw() != nlohmann::json::parse(feature.off))
+      refuseUnsupported(*value,
+                        fmt::format("{} is not supported for {}; expected {}, found {}",
+                                    feature.name, family.modelType, feature.off, value->excerpt()));
   }
-  refuseOtherActivations(config);
-  refuseCustomCode(config);
-  refuseSlidingWindow(config);
+  refuseCustomCode(config, family.adoptedCode);
+  if (!config.declares("sliding_window"))
+    refuseWindows(config);
 }
 
 } // namespace mpk::models

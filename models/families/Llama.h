@@ -12,7 +12,7 @@ inline constexpr Family kLlama = {
     .defaults = R"({
       "vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 11008,
       "num_hidden_layers": 32, "num_attention_heads": 32, "max_position_embeddings": 2048,
-      "rms_norm_eps": 1e-6
+      "rms_norm_eps": 1e-6, "hidden_act": "silu", "rope_theta": 10000
     })",
     .variant =
         [](const Config &config) {

@@ -13,9 +13,13 @@ inline constexpr Family kQwen2 = {
       "vocab_size": 151936, "hidden_size": 4096, "intermediate_size": 22016,
       "num_hidden_layers": 32, "num_attention_heads": 32, "num_key_value_heads": 32,
       "max_position_embeddings": 32768, "rms_norm_eps": 1e-6,
+      "hidden_act": "silu", "rope_theta": 10000,
       "use_sliding_window": false, "sliding_window": 4096, "max_window_layers": 28
     })",
-    .variant = [](const Config &) { return DecoderVariant{.qkvBias = true}; },
+    .variant =
+        [](const Config &config) {
+          return DecoderVariant{.qkvBias = true, .windows = readUpperWindows(config)};
+        },
 };
 
 } // namespace mpk::models

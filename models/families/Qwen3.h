@@ -13,13 +13,15 @@ inline constexpr Family kQwen3 = {
       "vocab_size": 151936, "hidden_size": 4096, "intermediate_size": 22016,
       "num_hidden_layers": 32, "num_attention_heads": 32, "num_key_value_heads": 32,
       "head_dim": 128, "max_position_embeddings": 32768, "rms_norm_eps": 1e-6,
+      "hidden_act": "silu", "rope_theta": 10000,
       "use_sliding_window": false, "sliding_window": 4096, "max_window_layers": 28
     })",
     .variant =
         [](const Config &config) {
           return DecoderVariant{.qkvBias = config.flag("attention_bias"),
                                 .outputBias = config.flag("attention_bias"),
-                                .headNorms = true};
+                                .headNorms = true,
+                                .windows = readUpperWindows(config)};
         },
 };
 

@@ -1,0 +1,54 @@
+#include "models/Mixture.h"
+
+#include <fmt/format.h>
+
+using mlir::Value;
+
+namespace mpk::models {
+namespace {
+
+int64_t readAtMost(const Config &config, std::string_view key, int64_t most) {
+  int64_t count = config.size(key);
+  if (count > most)
+    refuseUnsupported(config.at(key), fmt::format("expected at most {}, found {}", most, count));
+  return count;
+}
+
+} // namespace
+
+Value buildMixture(graph::GraphBuilder &builder, Checkpoint &checkpoint, const Config &config,
+                   const Mixture &mixture, const std::string &layer, Value input,
+                   graph::Activation activation) {
+  int64_t count = readAtMost(config, mixture.countKey, graph::kMaxExperts);
+  int64_t topK = readAtMost(config, "num_experts_per_tok", std::min(count, graph::kMaxTopK));
+  int64_t width = readAtMost(config, mixture.widthKey, graph::kMaxExtent / (2 * count));
+  int64_t hidden = graph::widthOf(input);
+  // transformers 5 has this name in memory for every family, and can save it too.
+  const std::string inMemory = layer + ".mlp";
+  const std::string module = checkpoint.stores(inMemory + ".gate.weight")
+                                 ? inMemory
+                                 : fmt::format("{}.{}", layer, mixture.module);
+
+  auto stack = [&](const std::string &name, llvm::ArrayRef<std::string_view> parts, int64_t outputs,
+                   int64_t inputs) {
+    if (checkpoint.stores(name))
+      return builder.stack(name + ".rows",
+                           checkpoint.weight(name, {count, std::ssize(parts) * outputs, inputs}));
+    llvm::SmallVector<Value> pieces;
+    for (int64_t expert = 0; expert < count; ++expert)
+      for (std::string_view part : parts)
+        pieces.push_back(checkpoint.matrix(
+            {fmt::format("{}.experts.{}.{}", module, expert, part), outputs, inputs}));
+    return builder.stack(name, pieces);
+  };
+
+  builder.setName(module + ".gate");
+  Value router = builder.linear(input, checkpoint.matrix({module + ".gate", count, hidden}));
+  builder.setName(inMemory + ".experts");
+  Value gateUp =
+      stack(inMemory + ".experts.gate_up_proj", {mixture.gate, mixture.up}, width, hidden);
+  Value down = stack(inMemory + ".experts.down_proj", {mixture.down}, hidden, width);
+  return builder.experts(input, router, gateUp, down, topK, mixture.normalises, activation);
+}
+
+} // namespace mpk::models

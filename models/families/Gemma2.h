@@ -1,0 +1,46 @@
+#ifndef MPK_MODELS_FAMILIES_GEMMA2_H
+#define MPK_MODELS_FAMILIES_GEMMA2_H
+
+#include "models/Family.h"
+
+#include <cmath>
+
+namespace mpk::models {
+
+/// What Gemma 2 and 3 share. Every `period`-th layer sees all positions, and the others a window.
+inline DecoderVariant gemmaVariant(const Config &config, int64_t period) {
+  return {.names = {.attentionResultNorm = "post_attention_layernorm",
+                    .mlpNorm = "pre_feedforward_layernorm",
+                    .mlpResultNorm = "post_feedforward_layernorm"},
+          .qkvBias = config.flag("attention_bias"),
+          .outputBias = config.flag("attention_bias"),
+          .norm = Norm::OffsetRms,
+          .windows =
+              readMixedWindows(config, [&](int64_t layer) { return (layer + 1) % period != 0; }),
+          .scoreVariance = config.positive("query_pre_attn_scalar"),
+          .activationKey = "hidden_activation",
+          .embeddingScale = static_cast<float>(std::sqrt(config.size("hidden_size"))),
+          .logitCap = config.positiveIfSet("final_logit_softcapping")};
+}
+
+inline constexpr Family kGemma2 = {
+    .modelType = "gemma2",
+    .architecture = "Gemma2ForCausalLM",
+    .defaults = R"({
+      "vocab_size": 256000, "hidden_size": 2304, "intermediate_size": 9216,
+      "num_hidden_layers": 26, "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256,
+      "max_position_embeddings": 8192, "rms_norm_eps": 1e-6, "tie_word_embeddings": true,
+      "hidden_activation": "gelu_pytorch_tanh", "rope_theta": 10000, "sliding_window": 4096,
+      "query_pre_attn_scalar": 256, "attn_logit_softcapping": 50, "final_logit_softcapping": 30
+    })",
+    .variant =
+        [](const Config &config) {
+          DecoderVariant variant = gemmaVariant(config, 2);
+          variant.scoreCap = config.positiveIfSet("attn_logit_softcapping");
+          return variant;
+        },
+};
+
+} // namespace mpk::models
+
+#endif

@@ -1,0 +1,33 @@
+#ifndef MPK_MODELS_FAMILIES_MIXTRAL_H
+#define MPK_MODELS_FAMILIES_MIXTRAL_H
+
+#include "models/Family.h"
+
+namespace mpk::models {
+
+inline constexpr Family kMixtral = {
+    .modelType = "mixtral",
+    .architecture = "MixtralForCausalLM",
+    .defaults = R"({
+      "vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 14336,
+      "num_hidden_layers": 32, "num_attention_heads": 32, "num_key_value_heads": 8,
+      "max_position_embeddings": 131072, "rms_norm_eps": 1e-5,
+      "hidden_act": "silu", "rope_theta": 1e6, "sliding_window": null,
+      "num_local_experts": 8, "num_experts_per_tok": 2
+    })",
+    .aliases = R"({"num_experts": "num_local_experts"})",
+    .variant =
+        [](const Config &config) {
+          return DecoderVariant{.windows = readUniformWindows(config),
+                                .mixture = Mixture{.countKey = "num_experts",
+                                                   .widthKey = "intermediate_size",
+                                                   .module = "block_sparse_moe",
+                                                   .gate = "w1",
+                                                   .up = "w3",
+                                                   .down = "w2"}};
+        },
+};
+
+} // namespace mpk::models
+
+#endif
