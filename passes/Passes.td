@@ -16,7 +16,8 @@ def Tile : Pass<"mpk-tile", "::mlir::ModuleOp"> {
     Option<"maxRows", "max-rows", "int64_t", "64", "Tokens in a step">,
     Option<"maxContext", "max-context", "int64_t", "0", "Positions; 0 for the model's">,
     Option<"pageSize", "page-size", "int64_t", "16", "Positions in a page of the KV cache">,
-    Option<"precise", "precise", "bool", "false", "Keep float32 accuracy">
+    Option<"precise", "precise", "bool", "false", "Keep float32 accuracy">,
+    Option<"quantize", "quantize", "std::string", "", "int8, int4 or fp8">
   ];
 }
 

@@ -1,6 +1,7 @@
 add_subdirectory(support)
 add_subdirectory(formats)
 add_subdirectory(formula)
+add_subdirectory(quant)
 add_subdirectory(verify)
 add_subdirectory(driver)
 add_subdirectory(vgpu)

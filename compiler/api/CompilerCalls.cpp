@@ -57,6 +57,8 @@ GivenOptions givenIn(const mpk_compile_options &options) {
     throw BadInput("form is {}, which is no mpk_form", options.form);
   given.form = static_cast<ModelForm>(options.form);
   given.bindings = bindingsIn(options);
+  if (options.quantize)
+    given.quantize = parseQuantize(options.quantize);
   given.precise = options.precise != 0;
   given.stridedWeights = options.strided_weights != 0;
   given.hiddenStates = options.hidden_states != 0;

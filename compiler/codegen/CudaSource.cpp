@@ -38,6 +38,12 @@ std::string defineKind(size_t kind, const Specialisation &specialisation, int64_
                             kind, specialisation.task, sharedBytes);
 }
 
+int64_t mostSlotBytes(const Program &program, const std::optional<RingLayout> &ring) {
+  bool hasScales = std::ranges::any_of(
+      program.buffers, [](const Buffer &buffer) { return buffer.packing.has_value(); });
+  return ring ? ring->segmentBytes + (hasScales ? device::kRingPaddingBytes : 0) : 0;
+}
+
 constexpr std::string_view kSkeleton = R"({includes}
 namespace mpk::device {{
 
@@ -45,6 +51,7 @@ namespace mpk::device {{
   static constexpr bool kIsNetwork = {is_network};
   using Ring = {ring};
   static_assert(Ring::kSharedBytes == {ring_bytes});
+  static constexpr U32 kMostSlotBytes = {slot_bytes};
 
   static MPK_DEVICE RingUse ringUse(U32 kind) {{
     RingUse use = {{}};
@@ -100,6 +107,7 @@ CudaSource generateCuda(const Program &program, const Operations &operations) {
       kSkeleton, fmt::arg("includes", includes), fmt::arg("kinds", kinds), fmt::arg("cases", cases),
       fmt::arg("uses", uses), fmt::arg("ring", ringTypeName(ring)),
       fmt::arg("ring_bytes", ring ? ring->sharedBytes() : 0),
+      fmt::arg("slot_bytes", mostSlotBytes(program, ring)),
       fmt::arg("is_network", program.isNetwork),
       fmt::arg("parameters",
                program.isNetwork ? "__grid_constant__ NetworkLaunchParams" : "LaunchParams"),

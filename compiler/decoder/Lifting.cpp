@@ -67,7 +67,8 @@ private:
   Value findTuned(Expr value, int64_t width) {
     if (auto linear = matchLinear(probe, value, width)) {
       Value input = lift(linear->input, linear->depth);
-      Value weight = weightOf(linear->weight, {width, linear->depth});
+      Value weight = quantisedWeightOf(linear->weight, width, linear->depth);
+      weight = weight ? weight : weightOf(linear->weight, {width, linear->depth});
       return builder.linear(input, weight,
                             linear->bias ? weightOf(linear->bias, {width}) : nullptr);
     }
@@ -105,14 +106,28 @@ private:
     auto heads = [&](Expr plain, const std::optional<RotaryMatch> &turned, int64_t columns) {
       if (!turns)
         return lift(plain, columns);
-      auto speeds = graph::FrequenciesAttr::get(builder.getContext(), {}, {}, {}, {}, {},
-                                                builder.getF32ArrayAttr(turned->speeds));
-      return builder.rotary(lift(turned->input, columns), size, speeds);
+      return builder.rotary(
+          lift(turned->input, columns), size,
+          builder.frequencies({.radians = {turned->speeds.begin(), turned->speeds.end()}}));
     };
     Value queries = heads(match.query, query, width);
     Value keys = heads(match.key, key, match.kvWidth);
     return builder.attention(queries, keys, lift(match.value, match.kvWidth), size,
-                             match.scale * (turns ? query->scale * key->scale : 1));
+                             {.scale = match.scale * (turns ? query->scale * key->scale : 1)});
+  }
+
+  /// Null unless `value` is rows of a matrix that the tasks can take quantised.
+  Value quantisedWeightOf(Expr value, int64_t width, int64_t depth) {
+    for (uint32_t source : tensorsOf(value)) {
+      auto [begin, end] = probe.builder.quantised.equal_range(source);
+      for (const auto &[codes, matrix] : llvm::make_range(begin, end))
+        if (std::optional<int64_t> first = matchRows(probe, value, matrix.tensor, width, depth))
+          return builder.dequantize(
+              claimName(tensors[codes].name + ".dequantized"),
+              llvm::map_to_vector(matrix.sources, [&](uint32_t each) { return valueOf(each); }),
+              toText(matrix.format), {width, *first}, depth);
+    }
+    return nullptr;
   }
 
   /// A stored weight if it is one as it is, else one that is derived.
@@ -147,10 +162,15 @@ private:
     return value;
   }
 
-  Value create(const std::string &stem, const Shape &shape, Expr body, bool hasRows) {
+  std::string claimName(const std::string &stem) {
     std::string name = stem;
     while (!names.try_emplace(name).second)
       name = fmt::format("{}~{}", stem, ++names[stem]);
+    return name;
+  }
+
+  Value create(const std::string &stem, const Shape &shape, Expr body, bool hasRows) {
+    std::string name = claimName(stem);
     for (uint32_t operand : tensorsOf(body))
       valueOf(operand);
     return graph::createGeneric(

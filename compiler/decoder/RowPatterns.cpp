@@ -106,6 +106,19 @@ std::optional<LinearMatch> matchLinear(Probe &probe, Expr value, int64_t width) 
   return std::nullopt;
 }
 
+std::optional<int64_t> matchRows(Probe &probe, Expr weight, uint32_t matrix, int64_t rows,
+                                 int64_t depth) {
+  TensorGraph &tensors = probe.builder.tensors;
+  Shape shape = tensors[matrix].shape;
+  // Projections that share a matrix are queries, then keys and values of one size; or equal parts.
+  for (int64_t first : {int64_t(0), shape[0] - rows, shape[0] - 2 * rows})
+    if (shape[1] == depth && first >= 0 && first + rows <= shape[0] &&
+        weight == probe.flat(tensors.load(
+                      matrix, {probe.pool().axis(0, rows) + first, probe.pool().axis(1, depth)})))
+      return first;
+  return std::nullopt;
+}
+
 std::optional<NormMatch> matchRmsNorm(Probe &probe, Expr value, int64_t width) {
   std::vector<Factor> factors;
   addFactors(value, false, factors);

@@ -35,6 +35,10 @@ std::optional<EmbeddingMatch> matchEmbedding(Probe &probe, Expr value, int64_t w
 std::optional<LinearMatch> matchLinear(Probe &probe, Expr value, int64_t width);
 std::optional<NormMatch> matchRmsNorm(Probe &probe, Expr value, int64_t width);
 
+/// The first row of a matrix, if `weight` is so many of its whole rows from there.
+std::optional<int64_t> matchRows(Probe &probe, Expr weight, uint32_t matrix, int64_t rows,
+                                 int64_t depth);
+
 /// The one value of which `value` is a function, with nothing but numbers besides. Else null.
 Expr soleArgumentOf(Probe &probe, Expr value);
 /// By its values, so that any spelling will do.

@@ -25,6 +25,11 @@ int64_t readVersion(const JsonValue &json) {
   return version.integer();
 }
 
+bool isOfVersion2(std::string_view name) {
+  return name == "positions" || name == "formula" || name == "layer_norm" || name == "experts" ||
+         name == "gelu" || name == "soft_cap";
+}
+
 ElementType readElementType(const JsonValue &dtype) {
   if (std::optional<ElementType> type = parseElementType(dtype.string()))
     return *type;

@@ -12,6 +12,8 @@ namespace mpk {
 /// Null is refused so that it cannot pass for an absent key, as it does in `JsonValue::find`.
 void checkKeys(const JsonValue &object, const std::vector<std::string_view> &known);
 int64_t readVersion(const JsonValue &graph);
+/// Whether a decoder of version 1 lacks this op or function.
+bool isOfVersion2(std::string_view name);
 ElementType readElementType(const JsonValue &dtype);
 Shape readShape(const JsonValue &shape);
 /// One string, or a string for each line.

@@ -2,6 +2,7 @@
 
 #include "compiler/json/JsonFormula.h"
 #include "compiler/json/JsonFunction.h"
+#include "compiler/json/JsonMatrix.h"
 #include "passes/graph/Formulas.h"
 
 #include <fmt/format.h>
@@ -13,6 +14,16 @@ namespace mpk {
 namespace {
 
 int64_t readExtent(const JsonValue &json) { return json.integer(1, graph::kMaxExtent); }
+
+std::optional<int64_t> readExtent(const std::optional<JsonValue> &json) {
+  return json ? std::optional(readExtent(*json)) : std::nullopt;
+}
+
+std::optional<float> readSingle(const std::optional<JsonValue> &json) {
+  return json ? std::optional(static_cast<float>(json->number())) : std::nullopt;
+}
+
+bool readFlag(const std::optional<JsonValue> &json) { return json && json->boolean(); }
 
 /// The weights, the functions or the nodes read so far.
 template <typename Named>
@@ -82,7 +93,8 @@ private:
   };
 
   Value readWeight(const JsonValue &declaration, const WeightStore *store) {
-    declaration.refuseOtherKeys({"name", "dtype", "shape", "comment", "formula", "weights"});
+    declaration.refuseOtherKeys(
+        {"name", "dtype", "shape", "comment", "formula", "weights", "stack", "quantized", "rows"});
     JsonValue dtype = declaration.at("dtype");
     mlir::Type element = version == 1 ? builder.weightElementType(dtype.string())
                                       : graph::typeOf(builder.getContext(), readElementType(dtype));
@@ -96,6 +108,11 @@ private:
                                      graph::kMaxExtent, fmt::join(shape, ", ")));
     std::string name = declaration.at("name").string();
     builder.setName(name);
+    if (declaration.find("stack") || declaration.find("quantized") || declaration.find("rows")) {
+      requireVersion2(declaration);
+      return readJsonMatrix(builder, declaration, mlir::RankedTensorType::get(shape, element),
+                            [&](const JsonValue &source) { return weights[source]; });
+    }
     if (declaration.find("formula") || declaration.find("weights")) {
       requireVersion2(declaration);
       llvm::SmallVector<Value> sources = readWeights(declaration);
@@ -113,12 +130,18 @@ private:
   Value readNode(const JsonValue &node) {
     static const NodeKind kKinds[] = {
         {"tokens", {}, &Reader::readTokens},
-        {"embedding", {"tokens", "table"}, &Reader::readEmbedding},
-        {"rms_norm", {"input", "weight", "epsilon"}, &Reader::readRmsNorm},
+        {"embedding", {"tokens", "table", "scale", "positions"}, &Reader::readEmbedding},
+        {"rms_norm", {"input", "weight", "epsilon", "unit_offset"}, &Reader::readRmsNorm},
+        {"layer_norm", {"input", "weight", "bias", "epsilon"}, &Reader::readLayerNorm},
+        {"experts",
+         {"input", "router", "gate_up", "down", "top_k", "normalize", "function"},
+         &Reader::readExperts},
         {"linear", {"input", "weight", "bias"}, &Reader::readLinear},
-        {"activation", {"input", "function"}, &Reader::readActivation},
+        {"activation", {"input", "function", "cap"}, &Reader::readActivation},
         {"rotary", {"input", "head_size", "frequencies"}, &Reader::readRotary},
-        {"attention", {"query", "key", "value", "head_size", "scale"}, &Reader::readAttention},
+        {"attention",
+         {"query", "key", "value", "head_size", "scale", "window", "soft_cap"},
+         &Reader::readAttention},
         {"add", {"inputs"}, &Reader::readBinary<&graph::GraphBuilder::add>},
         {"mul", {"inputs"}, &Reader::readBinary<&graph::GraphBuilder::mul>},
         {"custom", {"function", "inputs", "weights", "width"}, &Reader::readCustom},
@@ -134,6 +157,8 @@ private:
     std::vector<std::string_view> keys = {"name", "op", "comment"};
     llvm::append_range(keys, kind->keys);
     checkKeys(node, keys);
+    if (isOfVersion2(op.string()))
+      requireVersion2(node);
     builder.setName(node.at("name").string());
     return (this->*kind->read)(node);
   }
@@ -162,12 +187,27 @@ private:
     JsonValue name = node.at("tokens");
     if (!nodes[name].getDefiningOp<graph::TokensOp>())
       name.refuse(fmt::format("expected a node whose op is tokens, found {}", name.excerpt()));
-    return builder.embedding(nodes[name], realWeight(node.at("table")));
+    auto positions = findNewer(node, "positions");
+    return builder.embedding(nodes[name], realWeight(node.at("table")),
+                             readSingle(findNewer(node, "scale")),
+                             positions ? realWeight(*positions) : nullptr);
   }
 
   Value readRmsNorm(const JsonValue &node) {
     return builder.rmsNorm(rows(node.at("input")), realWeight(node.at("weight")),
-                           node.at("epsilon").number());
+                           node.at("epsilon").number(), readFlag(findNewer(node, "unit_offset")));
+  }
+
+  Value readLayerNorm(const JsonValue &node) {
+    return builder.layerNorm(rows(node.at("input")), realWeight(node.at("weight")),
+                             realWeight(node.at("bias")), node.at("epsilon").number());
+  }
+
+  Value readExperts(const JsonValue &node) {
+    return builder.experts(rows(node.at("input")), rows(node.at("router")),
+                           realWeight(node.at("gate_up")), realWeight(node.at("down")),
+                           readExtent(node.at("top_k")), readFlag(node.find("normalize")),
+                           readFunction(node.at("function")));
   }
 
   Value readLinear(const JsonValue &node) {
@@ -176,40 +216,48 @@ private:
                           bias ? realWeight(*bias) : nullptr);
   }
 
-  Value readActivation(const JsonValue &node) {
-    JsonValue name = node.at("function");
+  graph::Activation readFunction(const JsonValue &name) const {
     auto function = graph::symbolizeActivation(name.string());
     if (!function)
-      name.refuse(fmt::format("expected silu, relu or gelu_tanh, found {}", name.excerpt()));
-    return builder.activation(rows(node.at("input")), *function);
+      name.refuse(fmt::format("expected silu, relu, gelu, gelu_tanh or soft_cap, found {}",
+                              name.excerpt()));
+    if (isOfVersion2(name.string()))
+      requireVersion2(name);
+    return *function;
+  }
+
+  Value readActivation(const JsonValue &node) {
+    return builder.activation(rows(node.at("input")), readFunction(node.at("function")),
+                              readSingle(node.find("cap")));
+  }
+
+  std::vector<float> readSpeeds(const JsonValue &json, std::string_view key) const {
+    std::vector<float> speeds;
+    if (auto list = findNewer(json, key))
+      for (const JsonValue &speed : list->elements())
+        speeds.push_back(static_cast<float>(speed.number()));
+    return speeds;
   }
 
   graph::FrequenciesAttr readFrequencies(const JsonValue &json) {
-    checkKeys(json, {"theta", "factor", "low_turns", "high_turns", "original_context", "radians"});
-    mlir::ArrayAttr radians;
-    if (auto speeds = json.find("radians")) {
-      requireVersion2(*speeds);
-      radians = builder.getF32ArrayAttr(
-          llvm::map_to_vector(speeds->elements(), [](const JsonValue &speed) {
-            return static_cast<float>(speed.number());
-          }));
-    }
-    auto number = [&](const std::optional<JsonValue> &value) {
-      return value ? builder.getF64FloatAttr(value->number()) : nullptr;
+    checkKeys(json, {"theta", "factor", "low_turns", "high_turns", "original_context", "radians",
+                     "long_radians", "dimensions", "amplitude"});
+    auto number = [](const std::optional<JsonValue> &value) {
+      return value ? std::optional(value->number()) : std::nullopt;
     };
-    mlir::FloatAttr theta = number(radians ? json.find("theta") : json.at("theta"));
-    mlir::FloatAttr factor = number(json.find("factor"));
-    mlir::FloatAttr lowTurns = number(json.find("low_turns"));
-    mlir::FloatAttr highTurns = number(json.find("high_turns"));
-    mlir::IntegerAttr original;
-    if (auto length = json.find("original_context"))
-      original = builder.getI64IntegerAttr(readExtent(*length));
+    graph::Frequencies members{
+        .theta = number(json.find("radians") ? json.find("theta") : json.at("theta")),
+        .factor = number(json.find("factor")),
+        .lowTurns = number(json.find("low_turns")),
+        .highTurns = number(json.find("high_turns")),
+        .originalContext = readExtent(json.find("original_context")),
+        .radians = readSpeeds(json, "radians"),
+        .longRadians = readSpeeds(json, "long_radians"),
+        .dimensions = readExtent(findNewer(json, "dimensions")),
+        .amplitude = readSingle(findNewer(json, "amplitude"))};
     graph::FrequenciesAttr frequencies;
-    auto error = graph::captureError(*builder.getContext(), [&] {
-      frequencies = graph::FrequenciesAttr::getChecked([&] { return builder.emitError(); },
-                                                       builder.getContext(), theta, factor,
-                                                       lowTurns, highTurns, original, radians);
-    });
+    auto error = graph::captureError(*builder.getContext(),
+                                     [&] { frequencies = builder.frequencies(members); });
     if (error)
       json.refuse(*error);
     return frequencies;
@@ -221,11 +269,10 @@ private:
   }
 
   Value readAttention(const JsonValue &node) {
-    std::optional<float> scale;
-    if (auto given = node.find("scale"))
-      scale = given->number();
     return builder.attention(rows(node.at("query")), rows(node.at("key")), rows(node.at("value")),
-                             readExtent(node.at("head_size")), scale);
+                             readExtent(node.at("head_size")),
+                             {readSingle(node.find("scale")), readExtent(findNewer(node, "window")),
+                              readSingle(findNewer(node, "soft_cap"))});
   }
 
   template <Value (graph::GraphBuilder::*Build)(Value, Value)>
@@ -265,13 +312,17 @@ private:
       entry.refuse("this needs \"version\": 2");
   }
 
-  Value readPositions(const JsonValue &node) {
-    requireVersion2(node);
-    return builder.positions();
+  /// For a key that version 1 lacks.
+  std::optional<JsonValue> findNewer(const JsonValue &entry, std::string_view key) const {
+    std::optional<JsonValue> value = entry.find(key);
+    if (value)
+      requireVersion2(*value);
+    return value;
   }
 
+  Value readPositions(const JsonValue &) { return builder.positions(); }
+
   Value readFormula(const JsonValue &node) {
-    requireVersion2(node);
     llvm::SmallVector<Value> operands;
     if (auto names = node.find("inputs"))
       for (const JsonValue &name : names->elements())

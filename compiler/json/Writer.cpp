@@ -4,6 +4,8 @@
 #include "compiler/json/JsonFunction.h"
 #include "passes/graph/Formulas.h"
 #include "passes/graph/Fusion.h"
+#include "runtime/quant/StoredFormat.h"
+#include "runtime/support/Error.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/SetVector.h>
@@ -21,19 +23,19 @@ std::string number(FloatAttr attribute) {
                    : "";
 }
 
-std::string frequencies(graph::FrequenciesAttr attribute) {
-  if (ArrayAttr radians = attribute.getRadians())
-    return writeObject(
-        {{"radians", fmt::format("[{}]", fmt::join(llvm::map_to_vector(
-                                                       radians.getAsRange<FloatAttr>(), number),
-                                                   ", "))}});
-  IntegerAttr original = attribute.getOriginalContext();
-  return writeObject({{"theta", number(attribute.getTheta())},
-                      {"factor", number(attribute.getFactor())},
-                      {"low_turns", number(attribute.getLowTurns())},
-                      {"high_turns", number(attribute.getHighTurns())},
-                      {"original_context", original ? fmt::to_string(original.getInt()) : ""}});
+std::string number(IntegerAttr attribute) {
+  return attribute ? fmt::to_string(attribute.getInt()) : "";
 }
+
+std::string numbers(ArrayAttr list) {
+  if (!list)
+    return "";
+  auto each =
+      llvm::map_to_vector(list.getAsRange<FloatAttr>(), [](FloatAttr one) { return number(one); });
+  return fmt::format("[{}]", fmt::join(each, ", "));
+}
+
+std::string flag(bool isSet) { return isSet ? "true" : ""; }
 
 /// Nothing if there are none, so that an older mpkc can read the graph.
 std::string functionsMember(graph::ModelOp model) {
@@ -44,18 +46,6 @@ std::string functionsMember(graph::ModelOp model) {
     return "";
   return fmt::format("  \"functions\": [\n    {}\n  ],\n",
                      fmt::join(llvm::map_to_vector(functions, writeJsonFunction), ",\n    "));
-}
-
-/// So that an older mpkc reads what it can.
-int oldestVersionFor(graph::ModelOp model) {
-  return llvm::any_of(model.getOps(),
-                      [](Operation &op) {
-                        auto rotary = dyn_cast<graph::RotaryOp>(op);
-                        return graph::isGeneric(&op) || isa<graph::PositionsOp>(op) ||
-                               (rotary && rotary.getFrequencies().getRadians());
-                      })
-             ? 2
-             : 1;
 }
 
 class Writer {
@@ -84,7 +74,7 @@ public:
   "outputs": {{"logits": {}}}
 }}
 )",
-                       kJsonGraphFormat, oldestVersionFor(model), model.getContextLength(),
+                       kJsonGraphFormat, version, model.getContextLength(),
                        fmt::join(weights, ",\n    "), functionsMember(model),
                        fmt::join(nodes, ",\n    "),
                        name(model.getBody()->getTerminator()->getOperand(0)));
@@ -92,6 +82,29 @@ public:
 
 private:
   std::string name(Value value) const { return names.lookup(value); }
+
+  /// Passes on the text of a field that version 1 lacks.
+  std::string newer(std::string text) {
+    version = text.empty() ? version : 2;
+    return text;
+  }
+
+  /// The name of an op or a function.
+  std::string keyword(StringRef word) {
+    return isOfVersion2(word) ? newer(quoteJson(word)) : quoteJson(word);
+  }
+
+  std::string frequencies(graph::FrequenciesAttr attribute) {
+    return writeObject({{"theta", number(attribute.getTheta())},
+                        {"factor", number(attribute.getFactor())},
+                        {"low_turns", number(attribute.getLowTurns())},
+                        {"high_turns", number(attribute.getHighTurns())},
+                        {"original_context", number(attribute.getOriginalContext())},
+                        {"dimensions", newer(number(attribute.getDimensions()))},
+                        {"amplitude", newer(number(attribute.getAmplitude()))},
+                        {"radians", newer(numbers(attribute.getRadians()))},
+                        {"long_radians", numbers(attribute.getLongRadians())}});
+  }
 
   std::string nameList(ValueRange values) const {
     auto each = llvm::map_to_vector(values, [&](Value value) { return name(value); });
@@ -108,14 +121,28 @@ private:
 
   void addWeight(Operation &op) {
     Value weight = op.getResult(0);
-    graph::FormulaReader reader;
-    const formula::Tensor &tensor = reader.tensors[reader.tensorOf(weight)];
-    Fields fields = declarationOf(tensor);
+    RankedTensorType type = graph::tensorTypeOf(weight);
+    std::string wanted = graph::nameOf(&op).str();
+    std::optional<ElementType> element = graph::elementTypeOf(type.getElementType());
+    if (!element)
+      throw BadInput("the type of '{}' is not supported", wanted);
+    Fields fields =
+        declarationOf({wanted, formula::Tensor::Source::Weight, *element, type.getShape()});
+    if (!isa<graph::WeightOp>(op))
+      fields.front().second = newer(claim(weightNames, wanted));
     if (graph::isGeneric(&op)) {
       WrittenFormula formula = writeJsonFormula(&op);
-      fields.front().second = claim(weightNames, tensor.name);
       fields.insert(fields.end(), {{"weights", nameList(formula.operands)},
                                    {"formula", quoteJson(formula.text)}});
+    } else if (auto stack = dyn_cast<graph::StackOp>(op)) {
+      fields.emplace_back("stack", nameList(stack.getPieces()));
+    } else if (auto matrix = dyn_cast<graph::DequantizeOp>(op)) {
+      std::optional<ArrayRef<int64_t>> rows = matrix.getRows();
+      fields.insert(fields.end(),
+                    {{"weights", nameList(matrix.getTensors())},
+                     {"quantized", toText(quant::readStoredFormat(
+                                       JsonValue::parse(matrix.getFormat(), wanted)))},
+                     {"rows", rows ? fmt::format("[{}]", fmt::join(*rows, ", ")) : ""}});
     }
     names[weight] = fields.front().second;
     weights.push_back(writeObject(fields));
@@ -129,7 +156,7 @@ private:
     names[op.getResult(0)] =
         claim(nodeNames, isFormula ? graph::nameOf(&op).str()
                                    : fmt::format("{}_{}", kind.str(), counts[kind]++));
-    Fields fields = {{"name", name(op.getResult(0))}, {"op", quoteJson(kind)}};
+    Fields fields = {{"name", name(op.getResult(0))}, {"op", keyword(kind)}};
     llvm::append_range(fields, isFormula ? fieldsOfFormula(op) : fieldsOf(&op));
     nodes.push_back(writeObject(fields));
   }
@@ -143,16 +170,35 @@ private:
             {"formula", quoteJson(text)}};
   }
 
-  Fields fieldsOf(Operation *node) const {
+  Fields fieldsOf(Operation *node) {
     return TypeSwitch<Operation *, Fields>(node)
         .Case<graph::TokensOp, graph::PositionsOp>([&](auto) { return Fields{}; })
         .Case([&](graph::EmbeddingOp op) {
-          return Fields{{"tokens", name(op.getTokens())}, {"table", name(op.getTable())}};
+          return Fields{{"tokens", name(op.getTokens())},
+                        {"table", name(op.getTable())},
+                        {"scale", newer(number(op.getScaleAttr()))},
+                        {"positions", newer(name(op.getPositions()))}};
         })
         .Case([&](graph::RmsNormOp op) {
           return Fields{{"input", name(op.getInput())},
                         {"weight", name(op.getWeight())},
+                        {"epsilon", number(op.getEpsilonAttr())},
+                        {"unit_offset", newer(flag(op.getUnitOffset()))}};
+        })
+        .Case([&](graph::LayerNormOp op) {
+          return Fields{{"input", name(op.getInput())},
+                        {"weight", name(op.getWeight())},
+                        {"bias", name(op.getBias())},
                         {"epsilon", number(op.getEpsilonAttr())}};
+        })
+        .Case([&](graph::ExpertsOp op) {
+          return Fields{{"input", name(op.getInput())},
+                        {"router", name(op.getRouter())},
+                        {"gate_up", name(op.getGateUp())},
+                        {"down", name(op.getDown())},
+                        {"top_k", number(op.getTopKAttr())},
+                        {"normalize", flag(op.getNormalises())},
+                        {"function", keyword(stringifyActivation(op.getActivation()))}};
         })
         .Case([&](graph::LinearOp op) {
           return Fields{{"input", name(op.getInput())},
@@ -161,7 +207,8 @@ private:
         })
         .Case([&](graph::ActivationOp op) {
           return Fields{{"input", name(op.getInput())},
-                        {"function", quoteJson(stringifyActivation(op.getFunction()))}};
+                        {"function", keyword(stringifyActivation(op.getFunction()))},
+                        {"cap", number(op.getCapAttr())}};
         })
         .Case([&](graph::RotaryOp op) {
           return Fields{{"input", name(op.getInput())},
@@ -173,7 +220,9 @@ private:
                         {"key", name(op.getKey())},
                         {"value", name(op.getValue())},
                         {"head_size", fmt::to_string(op.getHeadSize())},
-                        {"scale", number(op.getScaleAttr())}};
+                        {"scale", number(op.getScaleAttr())},
+                        {"window", newer(number(op.getWindowAttr()))},
+                        {"soft_cap", newer(number(op.getSoftCapAttr()))}};
         })
         .Case<arith::AddFOp, arith::MulFOp>(
             [&](auto op) { return Fields{{"inputs", nameList(op->getOperands())}}; })
@@ -192,6 +241,8 @@ private:
   std::set<std::string> weightNames;
   std::set<std::string> nodeNames;
   int copies = 0;
+  /// The oldest that has all that is written, so that an older mpkc reads what it can.
+  int version = 1;
   std::vector<std::string> weights;
   std::vector<std::string> nodes;
 };

@@ -5,6 +5,7 @@
 #include "runtime/formula/Evaluation.h"
 #include "runtime/formula/TensorGraph.h"
 #include "runtime/formula/Terms.h"
+#include "runtime/quant/StoredFormat.h"
 #include "runtime/support/Error.h"
 
 namespace mpk::onnx {
@@ -64,7 +65,16 @@ public:
   /// A name for a tensor that only serves the current one.
   std::string nextName() const;
 
+  /// A computed matrix that the tuned tasks could take as it is stored.
+  struct QuantisedMatrix {
+    uint32_t tensor;
+    quant::StoredFormat format;
+    std::vector<uint32_t> sources;
+  };
+
   formula::TensorGraph tensors;
+  /// By the tensor of their codes.
+  std::multimap<uint32_t, QuantisedMatrix> quantised;
   /// Of the value being made.
   std::string name;
   /// A cast to a half then changes nothing.

@@ -3,4 +3,4 @@ mpk_library(MpkOnnx
           operators/Constants.cpp operators/Indexing.cpp operators/Norms.cpp operators/Pointwise.cpp
           operators/Products.cpp operators/Reductions.cpp operators/Resampling.cpp
           operators/Views.cpp operators/Windows.cpp
-  LINKS MpkFormula)
+  LINKS MpkFormula MpkQuant)

@@ -17,6 +17,8 @@ namespace mpk::graph {
 /// The largest dimension and context, so that an index within a step's rows fits 32 bits.
 constexpr int64_t kMaxExtent = 1 << 24;
 constexpr int64_t kMaxHeadSize = 256;
+constexpr int64_t kMaxExperts = 512;
+constexpr int64_t kMaxTopK = 16;
 /// Of a custom op's inputs, and of its weights.
 constexpr size_t kMaxCustomOperands = 4;
 
@@ -29,6 +31,11 @@ inline int64_t widthOf(mlir::Value value) { return tensorTypeOf(value).getShape(
 
 /// Whether it is an activation of a decoder.
 inline bool hasRows(mlir::Value value) { return !tensorTypeOf(value).hasStaticShape(); }
+
+/// Of a head's dimensions, those that rotary turns.
+inline int64_t turnedDimensions(FrequenciesAttr frequencies, int64_t headSize) {
+  return frequencies.getDimensions() ? frequencies.getDimensions().getInt() : headSize;
+}
 
 /// On a linalg op, it names the op's operator or weight.
 constexpr llvm::StringLiteral kNameAttribute = "graph.name";

@@ -8,8 +8,8 @@
 // Invariants of a model:
 // - A row is one token of one sequence. An activation is `tensor<?xWIDTHxf32>`, whose dynamic
 //   dimension is the step's rows. How it is stored is the lowering's choice.
-// - Weights have static shapes. They are the results of `graph.weight`, or of a linalg op over
-//   those, which is run once as they are loaded.
+// - Weights have static shapes. They are the results of `graph.weight`, or are made from those as
+//   they are loaded: by a linalg op, `graph.dequantize` or `graph.stack`.
 // - Only attention looks beyond its own row. Each attention op has a KV cache of its own.
 // - Sums and products of activations are `arith.addf` and `arith.mulf`.
 //
@@ -51,7 +51,9 @@ def Graph_Dialect : Dialect {
 def Graph_Activation : I32EnumAttr<"Activation", "activation function", [
     I32EnumAttrCase<"Silu", 0, "silu">,
     I32EnumAttrCase<"Relu", 1, "relu">,
-    I32EnumAttrCase<"GeluTanh", 2, "gelu_tanh">]> {
+    I32EnumAttrCase<"GeluTanh", 2, "gelu_tanh">,
+    I32EnumAttrCase<"Gelu", 3, "gelu">,
+    I32EnumAttrCase<"SoftCap", 4, "soft_cap">]> {
   let cppNamespace = "::mpk::graph";
 }
 
@@ -63,7 +65,11 @@ def Graph_FrequenciesAttr : AttrDef<Graph_Dialect, "Frequencies"> {
     every pair is that much slower. With the other three too, only pairs that turn fewer than
     `low_turns` times in `original_context` positions are, those that turn more than `high_turns`
     times are unchanged, and those between are interpolated. In place of all these, `radians` can
-    give each pair's speed.
+    give each pair's speed. With `long_radians` too, those serve a sequence that may outgrow
+    `original_context`.
+
+    With `dimensions`, only so many of a head's first turn, as a head of that size would.
+    `amplitude` multiplies those that turn.
   }];
   let parameters = (ins
     OptionalParameter<"::mlir::FloatAttr">:$theta,
@@ -71,7 +77,10 @@ def Graph_FrequenciesAttr : AttrDef<Graph_Dialect, "Frequencies"> {
     OptionalParameter<"::mlir::FloatAttr">:$low_turns,
     OptionalParameter<"::mlir::FloatAttr">:$high_turns,
     OptionalParameter<"::mlir::IntegerAttr">:$original_context,
-    OptionalParameter<"::mlir::ArrayAttr">:$radians);
+    OptionalParameter<"::mlir::ArrayAttr">:$radians,
+    OptionalParameter<"::mlir::ArrayAttr">:$long_radians,
+    OptionalParameter<"::mlir::IntegerAttr">:$dimensions,
+    OptionalParameter<"::mlir::FloatAttr">:$amplitude);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }
@@ -158,34 +167,76 @@ def Graph_WeightOp : Graph_Op<"weight", [Pure, ParentOneOf<["ModelOp", "NetworkO
   let assemblyFormat = "$name attr-dict `:` type($result)";
 }
 
+def Graph_DequantizeOp : Graph_ValueOp<"dequantize"> {
+  let summary = "Rows of the matrix that a file's quantised tensors stand for";
+  let description = [{
+    `format` is JSON: see runtime/quant/StoredFormat.h. With `rows` as [first, run, every], row i of
+    the result is row first + i / run * every + i % run of the matrix. It stays quantised on the
+    device, so only a product can use it.
+  }];
+  let arguments = (ins StrAttr:$name, Variadic<AnyStaticShapeTensor>:$tensors, StrAttr:$format,
+                       OptionalAttr<DenseI64ArrayAttr>:$rows);
+  let results = (outs StaticShapeTensorOf<[F32]>:$result);
+  let assemblyFormat = [{
+    $name `(` $tensors `)` $format (`rows` $rows^)? attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def Graph_StackOp : Graph_ValueOp<"stack"> {
+  let summary = "A matrix with the rows of each piece in turn, for `graph.experts`";
+  let arguments = (ins StrAttr:$name, Variadic<Graph_Weight>:$pieces);
+  let results = (outs Graph_Weight:$result);
+  let assemblyFormat = "$name `(` $pieces `)` attr-dict `:` functional-type(operands, results)";
+}
+
 def Graph_EmbeddingOp : Graph_ValueOp<"embedding"> {
-  let summary = "The table's row for each token";
-  let arguments = (ins Graph_Tokens:$tokens, Graph_Weight:$table);
+  let summary = "The table's row for each token, times `scale`, plus that of `positions`";
+  let arguments = (ins Graph_Tokens:$tokens, Graph_Weight:$table,
+                       Optional<Graph_Weight>:$positions, OptionalAttr<F32Attr>:$scale);
   let results = (outs Graph_Rows:$result);
-  let assemblyFormat = "$tokens `,` $table attr-dict `:` functional-type(operands, results)";
+  let assemblyFormat = [{
+    $tokens `,` $table (`scale` $scale^)? (`positions` `(` $positions^ `)`)? attr-dict `:`
+    functional-type(operands, results)
+  }];
 }
 
 def Graph_RmsNormOp : Graph_ValueOp<"rms_norm", [AllTypesMatch<["input", "result"]>]> {
   let summary = "x / sqrt(mean(x^2) + epsilon) * weight, over each group as wide as the weight";
-  let arguments = (ins Graph_Rows:$input, Graph_Weight:$weight, F32Attr:$epsilon);
+  let description = [{
+    With `unit_offset`, the factor is 1 + weight. Fusion draws in a `residual`, which is added.
+  }];
+  let arguments = (ins Graph_Rows:$input, Graph_Weight:$weight, Optional<Graph_Rows>:$residual,
+                       F32Attr:$epsilon, UnitAttr:$unit_offset);
   let results = (outs Graph_Rows:$result);
-  let assemblyFormat =
-      "$input `,` $weight `epsilon` $epsilon attr-dict `:` type($input) `,` type($weight)";
+  let assemblyFormat = [{
+    $input `,` $weight `epsilon` $epsilon (`unit_offset` $unit_offset^)?
+    (`residual` `(` $residual^ `:` type($residual) `)`)? attr-dict `:` type($input) `,` type($weight)
+  }];
+}
+
+def Graph_LayerNormOp : Graph_ValueOp<"layer_norm", [AllTypesMatch<["input", "result"]>]> {
+  let summary = "An RMS norm of a whole row less its mean, plus a bias";
+  let arguments = (ins Graph_Rows:$input, Graph_Weight:$weight, Graph_Weight:$bias,
+                       F32Attr:$epsilon);
+  let results = (outs Graph_Rows:$result);
+  let assemblyFormat = [{
+    $input `,` $weight `,` $bias `epsilon` $epsilon attr-dict `:`
+    type($input) `,` type($weight) `,` type($bias)
+  }];
 }
 
 def Graph_ActivationOp : Graph_ValueOp<"activation", [SameOperandsAndResultType]> {
-  let summary = "A function of each element";
-  let arguments = (ins Graph_Rows:$input, Graph_Activation:$function);
+  let summary = "A function of each element. `soft_cap` is cap * tanh(x / cap)";
+  let arguments = (ins Graph_Rows:$input, Graph_Activation:$function, OptionalAttr<F32Attr>:$cap);
   let results = (outs Graph_Rows:$result);
-  let assemblyFormat = "$function $input attr-dict `:` type($input)";
-  let hasVerifier = 0;
+  let assemblyFormat = "$function $input (`cap` $cap^)? attr-dict `:` type($input)";
 }
 
 def Graph_LinearOp : Graph_ValueOp<"linear", [AttrSizedOperandSegments]> {
   let summary = "input weight^T + bias, and what fusion has drawn in around it";
   let description = [{
     Importers use only `bias`. With x the input, after an RMS norm of the whole row if there is
-    a `norm`, the result is
+    a `norm`, or a layer norm if there is a `norm_bias` too, the result is
 
         activation(x weight^T + bias) + residual, or with a gate,
         activation(x gate^T + gate_bias) * (x weight^T + bias) + residual.
@@ -193,13 +244,35 @@ def Graph_LinearOp : Graph_ValueOp<"linear", [AttrSizedOperandSegments]> {
   let arguments = (ins
     Graph_Rows:$input, Graph_Weight:$weight, Optional<Graph_Weight>:$bias,
     Optional<Graph_Weight>:$norm, Optional<Graph_Weight>:$gate, Optional<Graph_Weight>:$gate_bias,
-    Optional<Graph_Rows>:$residual,
-    OptionalAttr<F32Attr>:$epsilon, OptionalAttr<Graph_Activation>:$activation);
+    Optional<Graph_Rows>:$residual, Optional<Graph_Weight>:$norm_bias,
+    OptionalAttr<F32Attr>:$epsilon, UnitAttr:$unit_offset,
+    OptionalAttr<Graph_Activation>:$activation, OptionalAttr<F32Attr>:$cap);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = [{
     $input `,` $weight (`bias` `(` $bias^ `)`)? (`norm` `(` $norm^ `)`)? (`epsilon` $epsilon^)?
-    (`gate` `(` $gate^ `)`)? (`gate_bias` `(` $gate_bias^ `)`)? (`activation` $activation^)?
-    (`residual` `(` $residual^ `)`)? attr-dict `:` functional-type(operands, results)
+    (`unit_offset` $unit_offset^)? (`gate` `(` $gate^ `)`)? (`gate_bias` `(` $gate_bias^ `)`)?
+    (`activation` $activation^)? (`cap` $cap^)? (`residual` `(` $residual^ `)`)?
+    (`norm_bias` `(` $norm_bias^ `)`)? attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def Graph_ExpertsOp : Graph_ValueOp<"experts", [AllTypesMatch<["input", "result"]>]> {
+  let summary = "A weighted sum of the gated MLPs that each row's router logits choose";
+  let description = [{
+    The `top_k` greatest of `router` choose, and the lowest expert wins a tie. The weights are a
+    softmax over all, or with `normalises` over the chosen. `gate_up` has each expert's gate and then
+    its up projection, one expert after another, and `down` has their down projections. Fusion draws
+    in a `residual`, which is added.
+  }];
+  let arguments = (ins
+    Graph_Rows:$input, Graph_Rows:$router, Graph_Weight:$gate_up, Graph_Weight:$down,
+    Optional<Graph_Rows>:$residual,
+    Graph_Size:$top_k, UnitAttr:$normalises, Graph_Activation:$activation);
+  let results = (outs Graph_Rows:$result);
+  let assemblyFormat = [{
+    $input `,` $router `,` $gate_up `,` $down `top_k` $top_k (`normalises` $normalises^)?
+    `activation` $activation (`residual` `(` $residual^ `)`)? attr-dict `:`
+    functional-type(operands, results)
   }];
 }
 
@@ -215,18 +288,21 @@ def Graph_AttentionOp : Graph_ValueOp<"attention", [AttrSizedOperandSegments]> {
   let summary = "Causal attention over the row's own sequence, with grouped queries";
   let description = [{
     Appends each row's key and value to the cache. Consecutive query heads share a KV head.
+    With a `window`, a row sees only so many positions, its own the last. `soft_cap` bounds the scores.
     Fusion draws in an RMS norm of each head and then rotary, for queries and keys.
   }];
   let arguments = (ins
     Graph_Rows:$query, Graph_Rows:$key, Graph_Rows:$value,
     Optional<Graph_Weight>:$query_norm, Optional<Graph_Weight>:$key_norm,
     Graph_Size:$head_size, F32Attr:$scale, OptionalAttr<F32Attr>:$epsilon,
-    OptionalAttr<Graph_FrequenciesAttr>:$rotary);
+    OptionalAttr<Graph_FrequenciesAttr>:$rotary, UnitAttr:$unit_offset,
+    OptionalAttr<Graph_Size>:$window, OptionalAttr<F32Attr>:$soft_cap);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = [{
-    $query `,` $key `,` $value `head_size` $head_size `scale` $scale
-    (`query_norm` `(` $query_norm^ `)`)? (`key_norm` `(` $key_norm^ `)`)? (`epsilon` $epsilon^)?
-    (`rotary` $rotary^)? attr-dict `:` functional-type(operands, results)
+    $query `,` $key `,` $value `head_size` $head_size `scale` $scale (`window` $window^)?
+    (`soft_cap` $soft_cap^)? (`query_norm` `(` $query_norm^ `)`)? (`key_norm` `(` $key_norm^ `)`)?
+    (`epsilon` $epsilon^)? (`unit_offset` $unit_offset^)? (`rotary` $rotary^)? attr-dict `:`
+    functional-type(operands, results)
   }];
 }
 

@@ -1,6 +1,7 @@
 #include "ir/graph/GraphBuilder.h"
 
 #include <cmath>
+#include <mlir/Dialect/Linalg/IR/Linalg.h>
 #include <mlir/IR/Verifier.h>
 
 using namespace mlir;
@@ -39,22 +40,93 @@ Value GraphBuilder::weight(StringRef name, Type element, ArrayRef<int64_t> shape
   return WeightOp::create(*this, RankedTensorType::get(shape, element), name);
 }
 
-Value GraphBuilder::embedding(Value tokens, Value table) {
-  return EmbeddingOp::create(*this, rowsOf(widthOf(table)), tokens, table);
+Value GraphBuilder::select(StringRef name, Value weight, RowSelection rows, bool isTransposed) {
+  RankedTensorType stored = tensorTypeOf(weight);
+  unsigned rank = stored.getRank();
+  AffineExpr row = getAffineDimExpr(0);
+  if (rows.every != rows.run)
+    row = row.floorDiv(rows.run) * rows.every + row % rows.run;
+  // To linalg, a bare index must cover its whole axis.
+  else if (rows.first == 0)
+    row = row % rows.count;
+  SmallVector<AffineExpr> place = {row + rows.first};
+  SmallVector<int64_t> shape = {rows.count};
+  if (rank == 2) {
+    place.insert(isTransposed ? place.begin() : place.end(), getAffineDimExpr(1));
+    shape.push_back(stored.getDimSize(isTransposed ? 0 : 1));
+  }
+  Value empty = tensor::EmptyOp::create(*this, shape, stored.getElementType());
+  auto op = linalg::GenericOp::create(
+      *this, empty.getType(), weight, empty,
+      ArrayRef{AffineMap::get(rank, 0, place, getContext()), getMultiDimIdentityMap(rank)},
+      SmallVector<utils::IteratorType>(rank, utils::IteratorType::parallel),
+      [](OpBuilder &body, Location location, ValueRange elements) {
+        linalg::YieldOp::create(body, location, elements.front());
+      });
+  op->setAttr(kNameAttribute, getStringAttr(name));
+  return op.getResult(0);
 }
 
-Value GraphBuilder::rmsNorm(Value input, Value weight, float epsilon) {
-  return RmsNormOp::create(*this, input.getType(), input, weight, getF32FloatAttr(epsilon));
+Value GraphBuilder::dequantize(StringRef name, ValueRange tensors, StringRef format,
+                               RowSelection rows, int64_t depth) {
+  bool isFromStart = rows.first == 0 && rows.every == rows.run;
+  return DequantizeOp::create(
+      *this, RankedTensorType::get({rows.count, depth}, getF32Type()), name, tensors, format,
+      isFromStart ? nullptr : getDenseI64ArrayAttr({rows.first, rows.run, rows.every}));
 }
 
-Value GraphBuilder::activation(Value input, Activation function) {
-  return ActivationOp::create(*this, input.getType(), input, function);
+Value GraphBuilder::stack(StringRef name, ValueRange pieces) {
+  RankedTensorType piece = tensorTypeOf(pieces.front());
+  int64_t width = piece.getShape().back();
+  return StackOp::create(
+      *this, piece.clone({int64_t(pieces.size()) * (piece.getNumElements() / width), width}), name,
+      pieces);
+}
+
+FrequenciesAttr GraphBuilder::frequencies(const Frequencies &members) {
+  auto real = [&](std::optional<double> value) {
+    return value ? getF64FloatAttr(*value) : nullptr;
+  };
+  auto list = [&](ArrayRef<float> speeds) {
+    return speeds.empty() ? nullptr : getF32ArrayAttr(speeds);
+  };
+  return FrequenciesAttr::getChecked([&] { return emitError(); }, getContext(), real(members.theta),
+                                     real(members.factor), real(members.lowTurns),
+                                     real(members.highTurns), integer(members.originalContext),
+                                     list(members.radians), list(members.longRadians),
+                                     integer(members.dimensions), single(members.amplitude));
+}
+
+Value GraphBuilder::embedding(Value tokens, Value table, std::optional<float> scale,
+                              Value positions) {
+  return EmbeddingOp::create(*this, rowsOf(widthOf(table)), tokens, table, positions,
+                             single(scale));
+}
+
+Value GraphBuilder::rmsNorm(Value input, Value weight, float epsilon, bool hasUnitOffset) {
+  return RmsNormOp::create(*this, input.getType(), input, weight, /*residual=*/{}, single(epsilon),
+                           hasUnitOffset ? getUnitAttr() : nullptr);
+}
+
+Value GraphBuilder::layerNorm(Value input, Value weight, Value bias, float epsilon) {
+  return LayerNormOp::create(*this, input.getType(), input, weight, bias, single(epsilon));
+}
+
+Value GraphBuilder::activation(Value input, Activation function, std::optional<float> cap) {
+  return ActivationOp::create(*this, input.getType(), input, function, single(cap));
 }
 
 Value GraphBuilder::linear(Value input, Value weight, Value bias) {
   return LinearOp::create(*this, rowsOf(tensorTypeOf(weight).getDimSize(0)), input, weight, bias,
                           /*norm=*/{}, /*gate=*/{}, /*gate_bias=*/{}, /*residual=*/{},
-                          /*epsilon=*/{}, /*activation=*/{});
+                          /*norm_bias=*/{}, /*epsilon=*/{}, /*unit_offset=*/false,
+                          /*activation=*/{}, /*cap=*/{});
+}
+
+Value GraphBuilder::experts(Value input, Value router, Value gateUp, Value down, int64_t topK,
+                            bool normalises, Activation function) {
+  return ExpertsOp::create(*this, input.getType(), input, router, gateUp, down, /*residual=*/{},
+                           topK, normalises, function);
 }
 
 Value GraphBuilder::rotary(Value input, int64_t headSize, FrequenciesAttr frequencies) {
@@ -62,11 +134,12 @@ Value GraphBuilder::rotary(Value input, int64_t headSize, FrequenciesAttr freque
 }
 
 Value GraphBuilder::attention(Value query, Value key, Value value, int64_t headSize,
-                              std::optional<float> scale) {
+                              AttentionOptions options) {
   return AttentionOp::create(*this, query.getType(), query, key, value, /*query_norm=*/{},
                              /*key_norm=*/{}, getI64IntegerAttr(headSize),
-                             getF32FloatAttr(scale.value_or(1 / std::sqrt(headSize))),
-                             /*epsilon=*/{}, /*rotary=*/{});
+                             single(options.scale.value_or(1 / std::sqrt(headSize))),
+                             /*epsilon=*/{}, /*rotary=*/{}, /*unit_offset=*/{},
+                             integer(options.window), single(options.softCap));
 }
 
 Value GraphBuilder::add(Value left, Value right) {
@@ -86,6 +159,14 @@ void GraphBuilder::output(Value logits) { OutputOp::create(*this, logits); }
 
 Type GraphBuilder::rowsOf(int64_t width) {
   return RankedTensorType::get({ShapedType::kDynamic, width}, getF32Type());
+}
+
+FloatAttr GraphBuilder::single(std::optional<float> value) {
+  return value ? getF32FloatAttr(*value) : nullptr;
+}
+
+IntegerAttr GraphBuilder::integer(std::optional<int64_t> value) {
+  return value ? getI64IntegerAttr(*value) : nullptr;
 }
 
 std::optional<std::string> captureError(MLIRContext &context, function_ref<void()> check) {

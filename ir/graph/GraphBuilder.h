@@ -7,6 +7,34 @@
 
 namespace mpk::graph {
 
+/// The members of a FrequenciesAttr. Empty lists are absent.
+struct Frequencies {
+  std::optional<double> theta = {};
+  std::optional<double> factor = {};
+  std::optional<double> lowTurns = {};
+  std::optional<double> highTurns = {};
+  std::optional<int64_t> originalContext = {};
+  std::vector<float> radians = {};
+  std::vector<float> longRadians = {};
+  std::optional<int64_t> dimensions = {};
+  std::optional<float> amplitude = {};
+};
+
+struct AttentionOptions {
+  /// By default 1 / sqrt(head size).
+  std::optional<float> scale = {};
+  std::optional<int64_t> window = {};
+  std::optional<float> softCap = {};
+};
+
+/// `count` rows of a matrix, from `first` on. They come in runs, which start `every` rows apart.
+struct RowSelection {
+  int64_t count;
+  int64_t first = 0;
+  int64_t run = count;
+  int64_t every = run;
+};
+
 /// Creates unfused ops and infers their types. It verifies nothing.
 class GraphBuilder : public mlir::ImplicitLocOpBuilder {
 public:
@@ -25,14 +53,29 @@ public:
   mlir::Value tokens();
   mlir::Value positions();
   mlir::Value weight(llvm::StringRef name, mlir::Type element, llvm::ArrayRef<int64_t> shape);
-  mlir::Value embedding(mlir::Value tokens, mlir::Value table);
-  mlir::Value rmsNorm(mlir::Value input, mlir::Value weight, float epsilon);
-  mlir::Value activation(mlir::Value input, Activation function);
+  /// Rows of a stored matrix or of its transpose, or elements of a stored vector.
+  mlir::Value select(llvm::StringRef name, mlir::Value weight, RowSelection rows,
+                     bool isTransposed = false);
+  mlir::Value dequantize(llvm::StringRef name, mlir::ValueRange tensors, llvm::StringRef format,
+                         RowSelection rows, int64_t depth);
+  /// A piece may have three dimensions, of which the first two count rows.
+  mlir::Value stack(llvm::StringRef name, mlir::ValueRange pieces);
+
+  /// Emits an error and gives null if they are wrong.
+  FrequenciesAttr frequencies(const Frequencies &members);
+
+  mlir::Value embedding(mlir::Value tokens, mlir::Value table, std::optional<float> scale = {},
+                        mlir::Value positions = {});
+  mlir::Value rmsNorm(mlir::Value input, mlir::Value weight, float epsilon,
+                      bool hasUnitOffset = false);
+  mlir::Value layerNorm(mlir::Value input, mlir::Value weight, mlir::Value bias, float epsilon);
+  mlir::Value activation(mlir::Value input, Activation function, std::optional<float> cap = {});
   mlir::Value linear(mlir::Value input, mlir::Value weight, mlir::Value bias = {});
+  mlir::Value experts(mlir::Value input, mlir::Value router, mlir::Value gateUp, mlir::Value down,
+                      int64_t topK, bool normalises, Activation function);
   mlir::Value rotary(mlir::Value input, int64_t headSize, FrequenciesAttr frequencies);
-  /// The scale is 1 / sqrt(headSize) unless given.
   mlir::Value attention(mlir::Value query, mlir::Value key, mlir::Value value, int64_t headSize,
-                        std::optional<float> scale = {});
+                        AttentionOptions options = {});
   mlir::Value add(mlir::Value left, mlir::Value right);
   mlir::Value mul(mlir::Value left, mlir::Value right);
   mlir::Value custom(FunctionAttr function, mlir::ValueRange inputs, mlir::ValueRange weights,
@@ -41,6 +84,8 @@ public:
 
 private:
   mlir::Type rowsOf(int64_t width);
+  mlir::FloatAttr single(std::optional<float> value);
+  mlir::IntegerAttr integer(std::optional<int64_t> value);
 };
 
 /// Runs `check`, and returns the first error that it emits in place of printing it.

@@ -28,7 +28,7 @@ bool isActivation(Type type) {
 }
 
 LogicalResult expectPositive(Operation *op, StringRef what, FloatAttr number) {
-  if (isPositive(number))
+  if (!number || isPositive(number))
     return success();
   return op->emitOpError("expected a finite, positive ") << what << ", found " << text(number);
 }
@@ -63,10 +63,13 @@ LogicalResult expectDivisor(Operation *op, StringRef what, int64_t divisor, Stri
 }
 
 LogicalResult verifyHeadSize(Operation *op, int64_t size, FrequenciesAttr frequencies) {
+  int64_t turned = frequencies ? turnedDimensions(frequencies, size) : size;
+  if (turned > size)
+    return op->emitOpError("expected at most ") << size << " dimensions to turn, found " << turned;
   if (ArrayAttr radians = frequencies ? frequencies.getRadians() : nullptr;
-      radians && std::ssize(radians) != size / 2)
+      radians && std::ssize(radians) != turned / 2)
     return op->emitOpError("expected radians for ")
-           << size / 2 << " pairs, found " << radians.size();
+           << turned / 2 << " pairs, found " << radians.size();
   if (size % 2 == 0 && size <= kMaxHeadSize)
     return success();
   return op->emitOpError("expected an even head size of at most ")
@@ -78,10 +81,28 @@ LogicalResult verifyEpsilon(Operation *op, FloatAttr epsilon, bool hasNorm) {
     return op->emitOpError("expected an epsilon with a norm, found none");
   if (!hasNorm && epsilon)
     return op->emitOpError("expected a norm with an epsilon, found none");
-  return epsilon ? expectPositive(op, "epsilon", epsilon) : success();
+  return expectPositive(op, "epsilon", epsilon);
 }
 
-/// Only a `graph.weight` or a linalg op may give a static shape, so every weight comes from one.
+LogicalResult verifyCap(Operation *op, std::optional<Activation> function, FloatAttr cap) {
+  if ((function == Activation::SoftCap) != bool(cap))
+    return op->emitOpError("expected a cap with soft_cap, and with no other function");
+  return expectPositive(op, "cap", cap);
+}
+
+/// For a matrix that only the products can read.
+LogicalResult verifyMultiplied(Operation *op) {
+  RankedTensorType type = tensorTypeOf(op->getResult(0));
+  if (type.getRank() != 2 || !llvm::all_of(type.getShape(), isExtent) || type.getEncoding())
+    return op->emitOpError("expected a matrix with dimensions from 1 to ")
+           << kMaxExtent << ", found " << type;
+  for (Operation *user : op->getUsers())
+    if (!isa<ExpertsOp>(user) && (isa<StackOp>(op) || !isa<LinearOp, StackOp>(user)))
+      return op->emitOpError("cannot be used by ") << user->getName();
+  return success();
+}
+
+/// Only the ops of weights may give a static shape.
 LogicalResult verifyMember(Operation &op) {
   if (isScaffolding(&op) ||
       (isGeneric(&op) && op.getNumResults() == 1 &&
@@ -97,7 +118,7 @@ LogicalResult verifyMember(Operation &op) {
   if (auto flags = op.getAttrOfType<arith::FastMathFlagsAttr>("fastmath"))
     if (flags.getValue() != arith::FastMathFlags::none)
       return op.emitOpError("expected no fast-math flags, found ") << flags;
-  if (isa<TokensOp, WeightOp>(op))
+  if (isa<TokensOp, WeightOp, DequantizeOp, StackOp>(op))
     return success();
   for (Type type : op.getResultTypes())
     if (!isActivation(type))
@@ -124,18 +145,34 @@ LogicalResult verifyFunctionNames(ModelOp model) {
   return success();
 }
 
+bool isSize(IntegerAttr number) {
+  return number.getType().isSignlessInteger(64) && isExtent(number.getInt());
+}
+
+bool areSpeeds(ArrayAttr radians) {
+  return llvm::all_of(radians, [](Attribute speed) {
+    auto real = dyn_cast<FloatAttr>(speed);
+    return real && real.getType().isF32() && real.getValue().isFinite();
+  });
+}
+
 } // namespace
 
 LogicalResult FrequenciesAttr::verify(function_ref<InFlightDiagnostic()> emitError, FloatAttr theta,
                                       FloatAttr factor, FloatAttr lowTurns, FloatAttr highTurns,
-                                      IntegerAttr originalContext, ArrayAttr radians) {
+                                      IntegerAttr originalContext, ArrayAttr radians,
+                                      ArrayAttr longRadians, IntegerAttr dimensions,
+                                      FloatAttr amplitude) {
+  if (dimensions && (!isSize(dimensions) || dimensions.getInt() % 2 != 0))
+    return emitError() << "expected an even number of dimensions, found " << dimensions;
+  if (amplitude && (!amplitude.getType().isF32() || !isPositive(amplitude)))
+    return emitError() << "expected a finite, positive amplitude of type f32, found " << amplitude;
+  if (longRadians && (!radians || longRadians.size() != radians.size() || !areSpeeds(longRadians) ||
+                      !originalContext || !isSize(originalContext)))
+    return emitError() << "expected long_radians with as many radians, and an original_context";
   if (radians) {
-    auto isSpeed = [](Attribute speed) {
-      auto real = dyn_cast<FloatAttr>(speed);
-      return real && real.getType().isF32() && real.getValue().isFinite();
-    };
-    if (theta || factor || lowTurns || highTurns || originalContext ||
-        !llvm::all_of(radians, isSpeed))
+    if (theta || factor || lowTurns || highTurns || (originalContext && !longRadians) ||
+        !areSpeeds(radians))
       return emitError() << "expected radians alone, each a finite f32";
     return success();
   }
@@ -159,7 +196,7 @@ LogicalResult FrequenciesAttr::verify(function_ref<InFlightDiagnostic()> emitErr
   if (lowTurns.getValueAsDouble() >= highTurns.getValueAsDouble())
     return emitError() << "expected low_turns below high_turns, found " << text(lowTurns) << " and "
                        << text(highTurns);
-  if (!originalContext.getType().isSignlessInteger(64) || !isExtent(originalContext.getInt()))
+  if (!isSize(originalContext))
     return emitError() << "expected an original_context of type i64 from 1 to " << kMaxExtent
                        << ", found " << originalContext;
   return success();
@@ -219,16 +256,80 @@ LogicalResult WeightOp::verify() {
   return success();
 }
 
+LogicalResult DequantizeOp::verify() {
+  if (!llvm::all_of(getTensors(), [](Value tensor) { return tensor.getDefiningOp<WeightOp>(); }))
+    return emitOpError("expected stored weights as its tensors");
+  if (auto rows = getRows(); rows && (rows->size() != 3 || !isExtent(rows->front() + 1) ||
+                                      !llvm::all_of(rows->drop_front(), isExtent)))
+    return emitOpError("expected rows as [first, run, every], found [") << *rows << "]";
+  return verifyMultiplied(*this);
+}
+
+LogicalResult StackOp::verify() {
+  if (getPieces().empty())
+    return emitOpError("expected pieces, found none");
+  Value first = getPieces().front();
+  auto isLikeFirst = [&](Value piece) {
+    auto own = piece.getDefiningOp<DequantizeOp>();
+    auto other = first.getDefiningOp<DequantizeOp>();
+    return piece.getType() == first.getType() &&
+           (other ? own && !own.getRows() && own.getFormat() == other.getFormat() &&
+                        own.getTensors().size() == other.getTensors().size()
+                  : bool(piece.getDefiningOp<WeightOp>()));
+  };
+  RankedTensorType piece = tensorTypeOf(first);
+  if (piece.getRank() < 2 || !llvm::all_of(getPieces(), isLikeFirst))
+    return emitOpError("expected pieces of one type: stored matrices, or whole quantised ones of "
+                       "one format");
+  if (failed(verifyMultiplied(*this)))
+    return failure();
+  if (getType().getElementType() != piece.getElementType())
+    return emitOpError("expected the element type of its pieces");
+  int64_t rows = int64_t(getPieces().size()) * (piece.getNumElements() / widthOf(first));
+  return expectShape(*this, "a result", getResult(), {rows, widthOf(first)});
+}
+
 LogicalResult EmbeddingOp::verify() {
+  if (Value positions = getPositions();
+      positions && (failed(expectRank(*this, "positions", positions, 2)) ||
+                    failed(expectWidth(*this, "positions", positions, widthOf(getResult())))))
+    return failure();
   return failure(failed(expectRank(*this, "a table", getTable(), 2)) ||
-                 failed(expectWidth(*this, "a result", getResult(), widthOf(getTable()))));
+                 failed(expectWidth(*this, "a result", getResult(), widthOf(getTable()))) ||
+                 failed(expectPositive(*this, "scale", getScaleAttr())));
 }
 
 LogicalResult RmsNormOp::verify() {
   return failure(
       failed(expectRank(*this, "a weight", getWeight(), 1)) ||
       failed(expectDivisor(*this, "a weight's width", widthOf(getWeight()), "input", getInput())) ||
+      failed(expectWidth(*this, "a residual", getResidual(), widthOf(getInput()))) ||
       failed(expectPositive(*this, "epsilon", getEpsilonAttr())));
+}
+
+LogicalResult LayerNormOp::verify() {
+  return failure(failed(expectShape(*this, "a weight", getWeight(), {widthOf(getInput())})) ||
+                 failed(expectShape(*this, "a bias", getBias(), {widthOf(getInput())})) ||
+                 failed(expectPositive(*this, "epsilon", getEpsilonAttr())));
+}
+
+LogicalResult ActivationOp::verify() { return verifyCap(*this, getFunction(), getCapAttr()); }
+
+LogicalResult ExpertsOp::verify() {
+  int64_t experts = widthOf(getRouter());
+  int64_t width = widthOf(getInput());
+  if (experts > kMaxExperts)
+    return emitOpError("expected at most ") << kMaxExperts << " experts, found " << experts;
+  if (int64_t most = std::min(experts, kMaxTopK); std::cmp_greater(getTopK(), most))
+    return emitOpError("expected a top_k of at most ") << most << ", found " << getTopK();
+  if (failed(expectRank(*this, "a down", getDown(), 2)))
+    return failure();
+  int64_t hidden = widthOf(getDown());
+  return failure(
+      failed(expectShape(*this, "a gate_up", getGateUp(), {experts * 2 * hidden, width})) ||
+      failed(expectShape(*this, "a down", getDown(), {experts * width, hidden})) ||
+      failed(expectWidth(*this, "a residual", getResidual(), width)) ||
+      failed(verifyCap(*this, getActivation(), {})));
 }
 
 LogicalResult LinearOp::verify() {
@@ -236,6 +337,8 @@ LogicalResult LinearOp::verify() {
     return failure();
   if (getGateBias() && !getGate())
     return emitOpError("expected a gate with a gate_bias, found none");
+  if (int(bool(getNormBias())) + int(getUnitOffset()) > int(bool(getNorm())))
+    return emitOpError("expected a norm with a norm_bias or a unit_offset, and not both");
   if (getGate() && getGate().getType() != getWeight().getType())
     return emitOpError("expected a gate of type ")
            << getWeight().getType() << ", found " << getGate().getType();
@@ -244,6 +347,8 @@ LogicalResult LinearOp::verify() {
   return failure(failed(expectShape(*this, "a weight", getWeight(), {outputs, inputs})) ||
                  failed(expectShape(*this, "a bias", getBias(), {outputs})) ||
                  failed(expectShape(*this, "a norm", getNorm(), {inputs})) ||
+                 failed(expectShape(*this, "a norm_bias", getNormBias(), {inputs})) ||
+                 failed(verifyCap(*this, getActivation(), getCapAttr())) ||
                  failed(expectShape(*this, "a gate_bias", getGateBias(), {outputs})) ||
                  failed(expectWidth(*this, "a residual", getResidual(), outputs)) ||
                  failed(expectWidth(*this, "a result", getResult(), outputs)) ||
@@ -270,6 +375,7 @@ LogicalResult AttentionOp::verify() {
                  failed(expectShape(*this, "a query_norm", getQueryNorm(), {size})) ||
                  failed(expectShape(*this, "a key_norm", getKeyNorm(), {size})) ||
                  failed(expectPositive(*this, "scale", getScaleAttr())) ||
+                 failed(expectPositive(*this, "soft_cap", getSoftCapAttr())) ||
                  failed(verifyEpsilon(*this, getEpsilonAttr(), getQueryNorm() || getKeyNorm())));
 }
 

@@ -64,7 +64,7 @@ LogicalResult BufferOp::verify() {
                "expected elements of bf16, f16, f32, f64, i1 or integers of 8 to 64 bits, found ")
            << element;
   if (ArrayAttr sources = getSourcesAttr();
-      getFormula().has_value() != bool(sources) || (sources && !areSources(sources)))
+      sources ? !areSources(sources) : getFormula() || getFormat() || getSelection())
     return emitOpError("expected a formula with sources: names, each followed by a tensor type");
   if (getOffset() && getKind() != BufferKind::Scratch)
     return emitOpError("has an offset, which only scratch buffers have");

@@ -80,14 +80,15 @@ def Task_ProgramOp
                        OptionalAttr<Task_Size>:$max_batch, UnitAttr:$strided_weights,
                        UnitAttr:$hidden_states,
                        OptionalAttr<Task_Size>:$tiled_for, UnitAttr:$idle_tasks_wait,
-                       OptionalAttr<DictionaryAttr>:$tuning, UnitAttr:$network);
+                       OptionalAttr<DictionaryAttr>:$tuning, UnitAttr:$network,
+                       OptionalAttr<StrAttr>:$quantize);
   let regions = (region SizedRegion<1>:$step);
   let assemblyFormat = [{
     (`network` $network^)?
     `target` $target `workers` $workers `max_rows` $max_rows `max_context` $max_context
     `page_size` $page_size (`precise` $precise^)? (`max_batch` $max_batch^)?
     (`strided_weights` $strided_weights^)? (`hidden_states` $hidden_states^)?
-    (`tiled_for` $tiled_for^)?
+    (`quantize` $quantize^)? (`tiled_for` $tiled_for^)?
     (`idle_tasks_wait` $idle_tasks_wait^)? (`tuning` $tuning^)? attr-dict-with-keyword $step
   }];
   let hasRegionVerifier = 1;
@@ -101,19 +102,23 @@ def Task_BufferOp : Task_Declaration<"buffer"> {
     `scratch` buffers share one arena, `at` an offset, and hold nothing when a step starts.
 
     A buffer with `dimensions` holds a tensor of that shape densely. A network's `input` and `output`
-    are bound by their `port`. A `constant` has `contents`. A weight with a `formula` is derived from
-    `sources`: the names of stored weights, each followed by its type.
+    are bound by their `port`. A `constant` has `contents`. A weight may be derived from `sources`:
+    the names of stored weights, each followed by its type. runtime/program/Program.h says how, and
+    what the other attributes mean.
   }];
   let arguments = (ins StrAttr:$name, Task_BufferKind:$kind, OptionalAttr<Task_Index>:$offset,
                        OptionalAttr<FloatElementsAttr<32>>:$frequencies, TypeAttr:$layout,
                        OptionalAttr<DenseI64ArrayAttr>:$dimensions, OptionalAttr<StrAttr>:$port,
                        OptionalAttr<DenseI8ArrayAttr>:$contents, OptionalAttr<StrAttr>:$formula,
-                       OptionalAttr<ArrayAttr>:$sources);
+                       OptionalAttr<ArrayAttr>:$sources, OptionalAttr<StrAttr>:$format,
+                       OptionalAttr<DenseI64ArrayAttr>:$selection, OptionalAttr<StrAttr>:$packing,
+                       OptionalAttr<F32Attr>:$amplitude, OptionalAttr<Task_Size>:$short_positions);
   let results = (outs Task_BufferType:$result);
   let assemblyFormat = [{
     $name $kind (`at` $offset^)? (`frequencies` `(` $frequencies^ `)`)? (`port` $port^)?
     (`dimensions` $dimensions^)? (`contents` $contents^)? (`formula` $formula^)?
-    (`sources` $sources^)? attr-dict `:` $layout
+    (`sources` $sources^)? (`format` $format^)? (`selection` $selection^)? (`packing` $packing^)?
+    (`amplitude` $amplitude^)? (`short_positions` $short_positions^)? attr-dict `:` $layout
   }];
   let hasVerifier = 1;
 }

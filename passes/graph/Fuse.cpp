@@ -1,8 +1,10 @@
-// Each rule changes a linear or an attention in place and leaves the ops it drew in without users.
+// Each rule changes one op in place and leaves the ops it drew in without users.
 // Sorting after each rule removes those, and restores dominance.
 
 #include "passes/Passes.h"
 #include "passes/graph/Fusion.h"
+#include "runtime/quant/StoredFormat.h"
+#include "runtime/support/Error.h"
 
 #include <mlir/Pass/Pass.h>
 
@@ -40,8 +42,10 @@ void fuseHeadNorms(AttentionOp op) {
   auto drawIn = [&](OpOperand &heads, MutableOperandRange weight) {
     auto norm = soleSource<RmsNormOp>(heads.get());
     if (!norm || std::cmp_not_equal(widthOf(norm.getWeight()), op.getHeadSize()) ||
-        (op.getEpsilonAttr() && op.getEpsilonAttr() != norm.getEpsilonAttr()))
+        (op.getEpsilonAttr() && (op.getEpsilonAttr() != norm.getEpsilonAttr() ||
+                                 op.getUnitOffset() != norm.getUnitOffset())))
       return;
+    op.setUnitOffset(norm.getUnitOffset());
     heads.set(norm.getInput());
     weight.assign(norm.getWeight());
     op.setEpsilonAttr(norm.getEpsilonAttr());
@@ -50,16 +54,24 @@ void fuseHeadNorms(AttentionOp op) {
   drawIn(op.getKeyMutable(), op.getKeyNormMutable());
 }
 
-/// Runs before residuals are fused, so a linear that uses the norm has it as its input.
-void fuseRowNorm(RmsNormOp norm) {
+/// Runs before residuals are fused, so a linear that uses the norm has it as its input. Experts
+/// need the norm as a task, which can run beside their router if that has it fused.
+template <typename Norm>
+void fuseRowNorm(Norm norm) {
   if (widthOf(norm.getWeight()) != widthOf(norm.getInput()) ||
-      !llvm::all_of(norm->getUsers(), llvm::IsaPred<LinearOp>))
+      !llvm::all_of(norm->getUsers(), llvm::IsaPred<LinearOp, ExpertsOp>))
     return;
   for (Operation *user : llvm::to_vector(norm->getUsers())) {
-    auto linear = cast<LinearOp>(user);
+    auto linear = dyn_cast<LinearOp>(user);
+    if (!linear || linear.getNorm())
+      continue;
     linear.getInputMutable().set(norm.getInput());
     linear.getNormMutable().assign(norm.getWeight());
     linear.setEpsilonAttr(norm.getEpsilonAttr());
+    if constexpr (std::is_same_v<Norm, LayerNormOp>)
+      linear.getNormBiasMutable().assign(norm.getBias());
+    else
+      linear.setUnitOffset(norm.getUnitOffset());
   }
 }
 
@@ -68,7 +80,29 @@ void fuseActivation(ActivationOp op) {
   if (!isAffine(linear))
     return;
   linear.setActivation(op.getFunction());
+  linear.setCapAttr(op.getCapAttr());
   op.replaceAllUsesWith(linear.getResult());
+}
+
+bool haveOneInput(LinearOp a, LinearOp b) {
+  return a.getInput() == b.getInput() && a.getNorm() == b.getNorm() &&
+         a.getNormBias() == b.getNormBias() && a.getEpsilonAttr() == b.getEpsilonAttr() &&
+         a.getUnitOffset() == b.getUnitOffset();
+}
+
+/// Reordered matrices cannot, since each may have an order of its own.
+bool canShareTiles(Value gate, Value up) {
+  auto first = gate.getDefiningOp<DequantizeOp>();
+  auto second = up.getDefiningOp<DequantizeOp>();
+  if (!first || !second)
+    return !first && !second && gate.getType() == up.getType();
+  try {
+    return first.getType() == second.getType() && first.getFormat() == second.getFormat() &&
+           !quant::readStoredFormat(JsonValue::parse(first.getFormat(), "format")).isReordered;
+  } catch (const BadInput &) {
+    // The lowering reports it.
+    return false;
+  }
 }
 
 void fuseGate(arith::MulFOp product) {
@@ -76,25 +110,26 @@ void fuseGate(arith::MulFOp product) {
   auto up = soleSource<LinearOp>(product.getRhs());
   if (!isAffine(up))
     std::swap(gate, up);
-  if (!isAffine(up) || !gate || gate.getGate() || gate.getInput() != up.getInput() ||
-      gate.getNorm() != up.getNorm() || gate.getEpsilonAttr() != up.getEpsilonAttr() ||
-      gate.getWeight().getType() != up.getWeight().getType())
+  if (!isAffine(up) || !gate || gate.getGate() || !haveOneInput(gate, up) ||
+      !canShareTiles(gate.getWeight(), up.getWeight()))
     return;
   up.getGateMutable().assign(gate.getWeight());
   if (gate.getBias())
     up.getGateBiasMutable().assign(gate.getBias());
   up.setActivation(gate.getActivation());
+  up.setCapAttr(gate.getCapAttr());
   product.replaceAllUsesWith(up.getResult());
 }
 
-/// Prefers the right operand, where `unfuse` puts the linear.
+/// Prefers the right operand, where `unfuse` puts the op.
+template <typename Op>
 void fuseResidual(arith::AddFOp sum) {
   for (unsigned side : {1, 0}) {
-    auto linear = soleSource<LinearOp>(sum->getOperand(side));
-    if (!linear || linear.getResidual())
+    auto op = soleSource<Op>(sum->getOperand(side));
+    if (!op || op.getResidual())
       continue;
-    linear.getResidualMutable().assign(sum->getOperand(1 - side));
-    sum.replaceAllUsesWith(linear.getResult());
+    op.getResidualMutable().assign(sum->getOperand(1 - side));
+    sum.replaceAllUsesWith(op.getResult());
     return;
   }
 }
@@ -112,10 +147,13 @@ void fuse(ModelOp model) {
   unfuse(model);
   apply(model, fuseRotary);
   apply(model, fuseHeadNorms);
-  apply(model, fuseRowNorm);
+  apply(model, fuseRowNorm<RmsNormOp>);
+  apply(model, fuseRowNorm<LayerNormOp>);
   apply(model, fuseActivation);
   apply(model, fuseGate);
-  apply(model, fuseResidual);
+  apply(model, fuseResidual<ExpertsOp>);
+  apply(model, fuseResidual<LinearOp>);
+  apply(model, fuseResidual<RmsNormOp>);
 }
 
 namespace {

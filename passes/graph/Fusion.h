@@ -10,7 +10,7 @@ namespace mpk::graph {
 void sortFromOutput(ModelOp model);
 
 /// Takes fused ops apart, merges equal ops and sorts. It undoes `fuse`, except that a fused sum
-/// comes back as `residual + linear` and a fused product as `gate * up`.
+/// comes back as `residual + op` and a fused product as `gate * up`.
 void unfuse(ModelOp model);
 
 /// The `mpk-fuse` pass. It starts from the unfused form, so graphs that differ only in order, dead

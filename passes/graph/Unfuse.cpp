@@ -10,14 +10,33 @@ using namespace mlir;
 namespace mpk::graph {
 namespace {
 
-Value normalize(GraphBuilder &builder, Value input, Value weight, FloatAttr epsilon) {
-  return weight ? builder.rmsNorm(input, weight, epsilon.getValueAsDouble()) : input;
+std::optional<float> numberOf(FloatAttr attribute) {
+  return attribute ? std::optional(attribute.getValue().convertToFloat()) : std::nullopt;
+}
+
+template <typename Op>
+Value normalize(GraphBuilder &builder, Op op, Value input, Value weight, Value bias = {}) {
+  if (!weight)
+    return input;
+  float epsilon = op.getEpsilonAttr().getValue().convertToFloat();
+  return bias ? builder.layerNorm(input, weight, bias, epsilon)
+              : builder.rmsNorm(input, weight, epsilon, op.getUnitOffset());
+}
+
+/// For an op that draws in nothing else.
+template <typename Op>
+Value expand(GraphBuilder &builder, Op op) {
+  auto plain = cast<Op>(builder.clone(*op));
+  plain.getResidualMutable().clear();
+  return op.getResidual() ? builder.add(op.getResidual(), plain) : plain.getResult();
 }
 
 Value expand(GraphBuilder &builder, LinearOp op) {
-  Value input = normalize(builder, op.getInput(), op.getNorm(), op.getEpsilonAttr());
+  Value input = normalize(builder, op, op.getInput(), op.getNorm(), op.getNormBias());
   auto activate = [&](Value value) {
-    return op.getActivation() ? builder.activation(value, *op.getActivation()) : value;
+    return op.getActivation()
+               ? builder.activation(value, *op.getActivation(), numberOf(op.getCapAttr()))
+               : value;
   };
   Value result = builder.linear(input, op.getWeight(), op.getBias());
   if (op.getGate())
@@ -29,13 +48,14 @@ Value expand(GraphBuilder &builder, LinearOp op) {
 
 Value expand(GraphBuilder &builder, AttentionOp op) {
   auto prepare = [&](Value heads, Value norm) {
-    heads = normalize(builder, heads, norm, op.getEpsilonAttr());
+    heads = normalize(builder, op, heads, norm);
     return op.getRotary() ? builder.rotary(heads, op.getHeadSize(), op.getRotaryAttr()) : heads;
   };
   Value query = prepare(op.getQuery(), op.getQueryNorm());
   Value key = prepare(op.getKey(), op.getKeyNorm());
-  return builder.attention(query, key, op.getValue(), op.getHeadSize(),
-                           op.getScale().convertToFloat());
+  return builder.attention(
+      query, key, op.getValue(), op.getHeadSize(),
+      {numberOf(op.getScaleAttr()), op.getWindow(), numberOf(op.getSoftCapAttr())});
 }
 
 template <typename Op>
@@ -75,6 +95,8 @@ void sortFromOutput(ModelOp model) {
 }
 
 void unfuse(ModelOp model) {
+  expandAll<RmsNormOp>(model);
+  expandAll<ExpertsOp>(model);
   expandAll<LinearOp>(model);
   expandAll<AttentionOp>(model);
   // Annotations mean nothing here, and would keep equal ops apart.

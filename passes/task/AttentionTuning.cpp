@@ -14,7 +14,7 @@ constexpr int64_t kTileKib = 64;
 } // namespace
 
 AttentionLayout tuneAttention(ElementType cache, int64_t headSize, int64_t kvHeads, int64_t group,
-                              const CompileOptions &options) {
+                              int64_t window, const CompileOptions &options) {
   const Tuning &tuning = options.tuning;
   int64_t budget = taskSharedBudget(options);
   int64_t tileBytes = tuning.find("attention_tile_kib").value_or(kTileKib) << 10;
@@ -32,7 +32,7 @@ AttentionLayout tuneAttention(ElementType cache, int64_t headSize, int64_t kvHea
   layout.runPositions = tuning.find("attention_run_tiles").value_or(1) * layout.tilePositions;
   layout.splits = std::clamp(options.workers / kvHeads, int64_t(1),
                              std::min(tuning.find("attention_splits").value_or(kMaxSplits),
-                                      divideUp(options.maxContext, layout.runPositions)));
+                                      divideUp(window, layout.runPositions)));
 
   layout.blockQueries = std::clamp<int64_t>(powerOfTwoAbove(options.maxRows * group), 8, 64);
   while (layout.blockQueries > 8 && layout.sharedBytes() > budget)

@@ -6,9 +6,9 @@
 
 namespace mpk {
 
-/// `maxRows` decides nothing that orders a sum.
+/// A row sees at most `window` positions. `maxRows` decides nothing that orders a sum.
 AttentionLayout tuneAttention(ElementType cache, int64_t headSize, int64_t kvHeads, int64_t group,
-                              const CompileOptions &options);
+                              int64_t window, const CompileOptions &options);
 
 } // namespace mpk
 

@@ -1,6 +1,6 @@
 mpk_mlir_library(MpkTaskPasses
-  SOURCES AttentionTuning.cpp Connect.cpp DecoderGenerics.cpp GenericLowering.cpp GenericTuning.cpp
-          KernelFusion.cpp LinearTuning.cpp Lowering.cpp MergeEvents.cpp Ordering.cpp Place.cpp
-          PlanMemory.cpp PrintRegions.cpp ProgramReader.cpp ProgramWriter.cpp Rotary.cpp
-          SharedMemory.cpp Tile.cpp Verify.cpp
+  SOURCES AttentionTuning.cpp Connect.cpp DecoderGenerics.cpp DecoderWeights.cpp ExpertsTuning.cpp
+          GenericLowering.cpp GenericTuning.cpp KernelFusion.cpp LinearTuning.cpp Lowering.cpp
+          MergeEvents.cpp Ordering.cpp Place.cpp PlanMemory.cpp PrintRegions.cpp ProgramReader.cpp
+          ProgramWriter.cpp Rotary.cpp SharedMemory.cpp Tile.cpp Verify.cpp
   LINKS MpkGraphPasses MpkPassDeclarations MpkTasks)

@@ -1,8 +1,5 @@
 #include "passes/task/DecoderGenerics.h"
 
-#include "runtime/formula/Text.h"
-#include "runtime/formula/Walk.h"
-
 namespace mpk {
 namespace {
 
@@ -26,36 +23,6 @@ DecoderGenerics::DecoderGenerics(llvm::ArrayRef<mlir::Operation *> ops, int64_t 
   }
   for (FusedKernel &kernel : fuseKernels(reader.tensors, /*keepsShapes=*/true))
     kernels[reader.valueOf(kernel.tensor)] = kernel;
-}
-
-bool DecoderGenerics::isLoaded(mlir::Value weight) {
-  return llvm::any_of(llvm::map_range(weight.getUsers(), memberOf), [](mlir::Operation *user) {
-    return !graph::isGeneric(user) || isOverRows(user);
-  });
-}
-
-Buffer DecoderGenerics::bufferOfWeight(mlir::Operation *weight) {
-  graph::FormulaReader alone;
-  const formula::Tensor &tensor =
-      alone.tensors[graph::isGeneric(weight) ? alone.read(weight)
-                                             : alone.tensorOf(weight->getResult(0))];
-  Buffer buffer = denseBuffer(tensor, BufferKind::Weight);
-  if (tensor.shape.size() == 1 || tensor.shape.size() == 2) {
-    buffer.shape = tensor.shape;
-    buffer.dimensions.reset();
-  }
-  if (!tensor.formula)
-    return buffer;
-  std::vector<uint32_t> operands = formula::tensorsOf(tensor.formula);
-  buffer.derivation = {formula::toText(tensor.formula, operands), {}};
-  for (uint32_t operand : operands) {
-    const formula::Tensor &source = alone.tensors[operand];
-    if (source.source != formula::Tensor::Source::Weight || buffer.dimensions)
-      throw BadInput("'{}' must be a vector or a matrix that is made from stored weights alone",
-                     tensor.name);
-    buffer.derivation->sources.push_back({source.name, source.type, source.shape});
-  }
-  return buffer;
 }
 
 void DecoderGenerics::lower(mlir::Operation *generic, ProgramBuilder &builder,

@@ -6,19 +6,13 @@
 
 namespace mpk {
 
-/// The linalg ops of a decoder. One over rows becomes a generic operator or part of one, and one
-/// over weights alone becomes a weight that is derived as it is loaded.
+/// The linalg ops over a decoder's rows. Each becomes a generic operator or part of one.
 class DecoderGenerics {
 public:
   using Buffers = llvm::DenseMap<mlir::Value, uint32_t>;
 
   /// `ops` are the live ones, in order. Throws BadInput for one that is no formula.
   DecoderGenerics(llvm::ArrayRef<mlir::Operation *> ops, int64_t rows);
-
-  /// Whether a task reads this weight, and not only a derivation.
-  static bool isLoaded(mlir::Value weight);
-  /// For a `graph.weight`, or a linalg op over weights.
-  static Buffer bufferOfWeight(mlir::Operation *weight);
 
   /// For a linalg op over rows. `buffers` has those of all earlier values, and gets its own.
   void lower(mlir::Operation *generic, ProgramBuilder &builder, Buffers &buffers) const;

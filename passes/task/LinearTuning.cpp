@@ -26,7 +26,7 @@ std::vector<int64_t> shareWorkers(std::span<const LinearProblem> wave, int64_t w
   std::vector<int64_t> tasks(wave.size(), 1);
   auto need = [&](size_t i) {
     const LinearProblem &problem = wave[i];
-    double bytes = double(problem.width) * double(problem.depth * bytesOf(problem.weight));
+    double bytes = double(problem.width) * double(problem.format.rowBytes());
     bool canSplit = problem.width / (tasks[i] + 1) >= kFewestColumns;
     return canSplit ? bytes * (problem.isGated ? 2 : 1) / double(tasks[i]) : 0;
   };
@@ -48,7 +48,7 @@ LinearBodyLayout fitBody(LinearBodyLayout body, int64_t fewestRows, int64_t fewe
                          int64_t budget) {
   for (int64_t mostSteps = body.stepsAhead;; body.rows /= 2) {
     for (body.stepsAhead = mostSteps;; body.stepsAhead -= fewestSteps) {
-      int64_t units = divideUp(body.depth, body.chunkUnit());
+      int64_t units = divideUp(body.format.depth, body.chunkUnit());
       for (int64_t chunks = 1; chunks <= units; ++chunks) {
         body.chunkDepth = divideUp(units, chunks) * body.chunkUnit();
         if (body.sharedBytes() <= budget)
@@ -62,39 +62,60 @@ LinearBodyLayout fitBody(LinearBodyLayout body, int64_t fewestRows, int64_t fewe
   }
 }
 
-/// A round is whole slots, and must fit the ring beside the slots in flight.
-void fitRoundsToRing(LinearBodyLayout &body, const RingLayout &ring, int64_t wantedSteps) {
+/// Whether there is room for the activations of a round of so many steps, at any row count. A step
+/// of a packed matrix is up to four times as many columns.
+bool canStage(LinearBodyLayout body, int64_t steps, const CompileOptions &options) {
+  body.rows = 2 * int64_t(device::kRowTile);
+  body.stepsAhead = steps;
+  body.chunkDepth = body.chunkUnit();
+  return !body.format.packing || body.sharedBytes() <= taskSharedBudget(options);
+}
+
+/// A round is whole slots, and must fit the ring beside the slots in flight. Changes nothing if the
+/// ring does not suit.
+bool fitRoundsToRing(LinearBodyLayout &fitted, const RingLayout &ring, int64_t wantedSteps,
+                     const CompileOptions &options) {
+  if (fitted.format.slotSteps(ring.segmentBytes) == 0)
+    return false;
+  LinearBodyLayout body = fitted;
   int64_t freeSlots = ring.slots - ring.inFlight;
   body.slices = std::max(body.slices, device::kWarps / powerOfTwoBelow(freeSlots));
-  while (body.stepsIn(ring.segmentBytes) == 0)
+  while (body.stepsInSlot(ring.segmentBytes) == 0)
     body.slices /= 2;
-  int64_t stepsInSlot = body.stepsIn(ring.segmentBytes);
+  int64_t stepsInSlot = body.stepsInSlot(ring.segmentBytes);
   int64_t mostSlots = powerOfTwoBelow(freeSlots * body.slices / device::kWarps);
-  body.stepsAhead = stepsInSlot * std::clamp<int64_t>(wantedSteps / stepsInSlot, 1, mostSlots);
+  body.stepsAhead =
+      stepsInSlot * std::max<int64_t>(std::min(wantedSteps / stepsInSlot, mostSlots), 1);
+  if (mostSlots == 0 || !canStage(body, stepsInSlot, options))
+    return false;
+  fitted = body;
+  return true;
 }
 
 std::map<std::string, Parameter> parametersFor(const LinearProblem &problem, int64_t slices,
                                                const CompileOptions &options) {
   std::optional<int64_t> stepsAhead = options.tuning.find("steps_ahead");
-  LinearBodyLayout body{.product = LinearBodyLayout::Product::of(problem.weight, options.precise),
-                        .depth = problem.depth,
+  LinearBodyLayout body{.format = problem.format,
                         .isNormed = problem.isNormed,
+                        .isCentred = problem.isCentred,
                         .slices = slices,
                         .stepsAhead = stepsAhead.value_or(kDirectStepsAhead),
                         .rows = device::kRowTile,
                         .chunkDepth = 0};
   std::map<std::string, Parameter> parameters;
-  std::optional<RingLayout> ring =
-      body.suitsRing(problem.weight) ? tuneRing(options) : std::nullopt;
+  std::optional<RingLayout> ring = tuneRing(options);
+  if (ring && !fitRoundsToRing(body, *ring, stepsAhead.value_or(kRingStepsAhead), options))
+    ring.reset();
+  while (!ring && body.slices > 1 && !canStage(body, 1, options))
+    body.slices /= 2;
   if (ring) {
-    fitRoundsToRing(body, *ring, stepsAhead.value_or(kRingStepsAhead));
     parameters = {{"ring_slots", ring->slots},
                   {"ring_segment", ring->segmentBytes},
                   {"ring_in_flight", ring->inFlight}};
   }
   parameters["slices"] = body.slices;
 
-  int64_t fewestSteps = ring ? body.stepsIn(ring->segmentBytes) : 1;
+  int64_t fewestSteps = ring ? body.stepsInSlot(ring->segmentBytes) : 1;
   auto addBody = [&](const std::string &prefix, int64_t fewestRows) {
     LinearBodyLayout fitted = fitBody(body, fewestRows, fewestSteps, taskSharedBudget(options));
     parameters[prefix + "chunk"] = fitted.chunkDepth;

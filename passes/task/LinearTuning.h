@@ -1,6 +1,7 @@
 #ifndef MPK_PASSES_TASK_LINEARTUNING_H
 #define MPK_PASSES_TASK_LINEARTUNING_H
 
+#include "runtime/tasks/Matrix.h"
 #include "runtime/tasks/Operation.h"
 
 #include <span>
@@ -8,11 +9,11 @@
 namespace mpk {
 
 struct LinearProblem {
-  ElementType weight;
-  int64_t depth;
+  MatrixFormat format;
   int64_t width;
   bool isGated;
-  bool isNormed;
+  bool isNormed = false;
+  bool isCentred = false;
 };
 
 struct LinearChoice {

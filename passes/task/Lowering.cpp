@@ -2,10 +2,12 @@
 
 #include "passes/task/AttentionTuning.h"
 #include "passes/task/DecoderGenerics.h"
-#include "passes/task/LinearTuning.h"
+#include "passes/task/DecoderWeights.h"
+#include "passes/task/ExpertsTuning.h"
 #include "passes/task/ProgramBuilder.h"
 #include "passes/task/Rotary.h"
 #include "runtime/support/Arithmetic.h"
+#include "runtime/tasks/Experts.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 
@@ -17,7 +19,18 @@ namespace {
 /// What one warp of the embedding or pointwise task has in flight.
 constexpr int64_t kColumnsPerTrip = 128;
 
-ElementType elementTypeOf(Value value) { return mpk::elementTypeOf(graph::tensorTypeOf(value)); }
+/// Up to this width, a warp normalises a group in one round trip.
+constexpr int64_t kWidestForWarp = 256;
+
+void addReal(Operator &op, const char *name, mlir::FloatAttr value) {
+  if (value)
+    op.parameters[name] = value.getValueAsDouble();
+}
+
+void addFlag(Operator &op, const char *name, bool isSet) {
+  if (isSet)
+    op.parameters[name] = int64_t(1);
+}
 
 /// The ops that the logits depend on, in order.
 std::vector<mlir::Operation *> liveOps(graph::ModelOp model) {
@@ -40,7 +53,6 @@ public:
         generics(ops, options.maxRows), modelContext(model.getContextLengthAttr().getInt()) {}
 
   mlir::FailureOr<LocatedProgram> run() {
-    declareWeights();
     tuneAllLinears();
     for (mlir::Operation *op : ops) {
       if (isa<graph::RotaryOp>(op))
@@ -50,9 +62,10 @@ public:
       if (graph::isGeneric(op))
         generics.lower(op, builder, buffers);
       llvm::TypeSwitch<mlir::Operation *>(op)
-          .Case<graph::EmbeddingOp, graph::RmsNormOp, graph::LinearOp, graph::AttentionOp,
-                graph::ActivationOp, mlir::arith::AddFOp, mlir::arith::MulFOp, graph::CustomOp,
-                graph::PositionsOp, graph::OutputOp>([&](auto typed) { lower(typed); });
+          .Case<graph::EmbeddingOp, graph::RmsNormOp, graph::LayerNormOp, graph::ExpertsOp,
+                graph::LinearOp, graph::AttentionOp, graph::ActivationOp, mlir::arith::AddFOp,
+                mlir::arith::MulFOp, graph::CustomOp, graph::PositionsOp, graph::OutputOp>(
+              [&](auto typed) { lower(typed); });
     }
     return LocatedProgram(builder.result());
   }
@@ -60,19 +73,9 @@ public:
 private:
   using Roles = std::initializer_list<std::pair<const char *, Value>>;
 
-  void declareWeights() {
-    llvm::StringMap<uint32_t> byName;
-    for (mlir::Operation *op : ops)
-      if (isa<graph::WeightOp>(op) && DecoderGenerics::isLoaded(op->getResult(0))) {
-        auto [entry, isNew] = byName.try_emplace(graph::nameOf(op));
-        if (isNew)
-          entry->second = builder.addBuffer(op->getLoc(), DecoderGenerics::bufferOfWeight(op));
-        buffers[op->getResult(0)] = entry->second;
-      }
-    for (mlir::Operation *op : ops)
-      if (graph::isGeneric(op) && !graph::hasRows(op->getResult(0)))
-        buffers[op->getResult(0)] =
-            builder.addBuffer(op->getLoc(), DecoderGenerics::bufferOfWeight(op));
+  MatrixFormat formatOf(mlir::OpOperand &matrix) const {
+    return MatrixFormat::of(builder.result().program.buffers[weights.matrixOf(matrix)],
+                            options.precise);
   }
 
   void tuneAllLinears() {
@@ -91,22 +94,29 @@ private:
     for (auto &[depth, linears] : waves) {
       std::vector<LinearProblem> problems;
       for (graph::LinearOp op : linears)
-        problems.push_back({elementTypeOf(op.getWeight()), graph::widthOf(op.getInput()),
-                            graph::widthOf(op), bool(op.getGate()), bool(op.getNorm())});
+        problems.push_back({formatOf(op.getWeightMutable()), graph::widthOf(op), bool(op.getGate()),
+                            bool(op.getNorm()), bool(op.getNormBias())});
       for (auto [op, choice] : llvm::zip(linears, tuneLinears(problems, options)))
         linearChoices[op] = choice;
     }
   }
 
+  ElementType narrowestTypeFor(mlir::OpOperand &matrix) const {
+    return !options.precise && formatOf(matrix).operand == ElementType::BF16 ? ElementType::BF16
+                                                                             : ElementType::F32;
+  }
+
   /// A value that every user would round to bf16 is stored so. In f16 it could overflow.
   ElementType narrowestTypeFor(Value value) const {
-    auto rounds = [](mlir::OpOperand &use) {
+    auto rounds = [&](mlir::OpOperand &use) {
+      if (auto experts = dyn_cast<graph::ExpertsOp>(use.getOwner()))
+        return &use == &experts.getInputMutable() &&
+               narrowestTypeFor(experts.getGateUpMutable()) == ElementType::BF16;
       auto linear = dyn_cast<graph::LinearOp>(use.getOwner());
       return linear && &use == &linear.getInputMutable() && !linear.getNorm() &&
-             elementTypeOf(linear.getWeight()) == ElementType::BF16;
+             narrowestTypeFor(linear.getWeightMutable()) == ElementType::BF16;
     };
-    return !options.precise && llvm::all_of(value.getUses(), rounds) ? ElementType::BF16
-                                                                     : ElementType::F32;
+    return llvm::all_of(value.getUses(), rounds) ? ElementType::BF16 : ElementType::F32;
   }
 
   Operator start(const std::string &name, const char *kind, Roles roles) {
@@ -140,11 +150,14 @@ private:
   static std::string nameAfter(Value weight) {
     llvm::StringRef name = graph::nameOf(weight.getDefiningOp());
     name.consume_back(".weight");
+    name.consume_back(".dequantized");
     return name.str();
   }
 
   void lower(graph::EmbeddingOp embedding) {
-    Operator op = start("embedding", "embedding", {{"table", embedding.getTable()}});
+    Operator op = start("embedding", "embedding",
+                        {{"table", embedding.getTable()}, {"positions", embedding.getPositions()}});
+    addReal(op, "scale", embedding.getScaleAttr());
     addResult(op, embedding);
     builder.addOperator(*location, std::move(op), splitByTrips(embedding));
   }
@@ -158,17 +171,27 @@ private:
     builder.addOperator(*location, std::move(op), {{0, 1}});
   }
 
-  void lower(graph::RmsNormOp norm) {
+  template <typename Norm>
+  void addNorm(Norm norm, Value bias, Value residual, bool hasUnitOffset) {
     Operator op = start(nameAfter(norm.getWeight()), "norm",
-                        {{"input", norm.getInput()}, {"weight", norm.getWeight()}});
-    op.parameters["epsilon"] = norm.getEpsilon().convertToDouble();
-    addResult(op, norm);
+                        {{"input", norm.getInput()},
+                         {"weight", norm.getWeight()},
+                         {"bias", bias},
+                         {"residual", residual}});
+    bool isWide = graph::widthOf(norm.getWeight()) > kWidestForWarp;
+    addReal(op, "epsilon", norm.getEpsilonAttr());
+    addFlag(op, "unit_offset", hasUnitOffset);
+    addFlag(op, "wide", isWide);
+    addResult(op, norm, narrowestTypeFor(norm));
     std::vector<Range> groups =
         splitEvenly(graph::widthOf(norm) / graph::widthOf(norm.getWeight()), options.workers);
-    int64_t rowParts =
-        std::min(divideUp(options.maxRows, device::kWarps), options.workers / std::ssize(groups));
+    int64_t rowParts = std::min(divideUp(options.maxRows, isWide ? 2 : device::kWarps),
+                                options.workers / std::ssize(groups));
     builder.addOperator(*location, std::move(op), groups, splitEvenly(options.maxRows, rowParts));
   }
+
+  void lower(graph::RmsNormOp norm) { addNorm(norm, {}, norm.getResidual(), norm.getUnitOffset()); }
+  void lower(graph::LayerNormOp norm) { addNorm(norm, norm.getBias(), {}, false); }
 
   void addCustomOperands(Operator &op, const char *stem, mlir::ValueRange values,
                          mlir::ArrayAttr regions) {
@@ -214,46 +237,82 @@ private:
               "linear",
               {{"input", linear.getInput()},
                {"norm", linear.getNorm()},
-               {"weight", linear.getWeight()},
+               {"norm_bias", linear.getNormBias()},
                {"bias", linear.getBias()},
-               {"gate", linear.getGate()},
                {"gate_bias", linear.getGateBias()},
                {"residual", linear.getResidual()}});
+    op.operands.emplace_back("weight", weights.matrixOf(linear.getWeightMutable()));
+    for (mlir::OpOperand &gate : linear.getGateMutable())
+      op.operands.emplace_back("gate", weights.matrixOf(gate));
+    if (std::optional<uint32_t> order = weights.orderOf(linear.getWeight()))
+      op.operands.emplace_back("order", *order);
     const LinearChoice &choice = linearChoices.at(linear);
     op.parameters = choice.parameters;
-    if (linear.getEpsilon())
-      op.parameters["epsilon"] = linear.getEpsilon()->convertToDouble();
+    addReal(op, "epsilon", linear.getEpsilonAttr());
+    addFlag(op, "unit_offset", linear.getUnitOffset());
     if (linear.getActivation())
       op.parameters["activation"] = stringifyActivation(*linear.getActivation()).str();
+    addReal(op, "cap", linear.getCapAttr());
     addResult(op, linear, narrowestTypeFor(linear));
     builder.addOperator(*location, std::move(op),
                         splitEvenly(graph::widthOf(linear), choice.tasks));
   }
 
-  /// The cache is as exact as the weights that made its keys.
+  /// One half of a mixture of experts, which lacks its input and its output.
+  std::pair<Operator, std::vector<Range>> startExperts(graph::ExpertsOp experts, const char *kind,
+                                                       mlir::OpOperand &matrix, int64_t width) {
+    Operator op = start(nameAfter(matrix.get()), kind, {{"router", experts.getRouter()}});
+    op.operands.emplace_back("weight", weights.matrixOf(matrix));
+    LinearChoice choice =
+        tuneExperts({formatOf(matrix).withoutF16(), width, &matrix == &experts.getGateUpMutable()},
+                    graph::widthOf(experts.getRouter()), experts.getTopKAttr().getInt(), options);
+    op.parameters = choice.parameters;
+    return {op, splitEvenly(width, choice.tasks)};
+  }
+
+  void lower(graph::ExpertsOp experts) {
+    int64_t width = graph::widthOf(experts.getDown());
+    auto [up, upTiles] = startExperts(experts, "experts_up", experts.getGateUpMutable(), width);
+    up.operands.emplace_back("input", buffers.at(experts.getInput()));
+    up.parameters["activation"] = stringifyActivation(experts.getActivation()).str();
+    uint32_t hidden = addOperand(
+        up, "output", BufferKind::Scratch, narrowestTypeFor(experts.getDownMutable()),
+        {options.maxRows, experts.getTopKAttr().getInt() * ExpertsLayout::rankPitch(width)});
+    builder.addOperator(*location, std::move(up), upTiles);
+
+    auto [down, downTiles] =
+        startExperts(experts, "experts_down", experts.getDownMutable(), graph::widthOf(experts));
+    down.operands.emplace_back("input", hidden);
+    if (experts.getResidual())
+      down.operands.emplace_back("residual", buffers.at(experts.getResidual()));
+    addFlag(down, "normalises", experts.getNormalises());
+    addResult(down, experts);
+    builder.addOperator(*location, std::move(down), downTiles);
+  }
+
+  /// The cache is as exact as the product that made its keys.
   ElementType cacheTypeFor(Value key) const {
     auto projection = key.getDefiningOp<graph::LinearOp>();
-    return projection && !options.precise ? elementTypeOf(projection.getWeight())
+    return projection && !options.precise ? formatOf(projection.getWeightMutable()).operand
                                           : ElementType::F32;
   }
 
   uint32_t rotaryTable(graph::FrequenciesAttr frequencies, int64_t headSize) {
     auto [table, isNew] = rotaryTables.try_emplace({frequencies, headSize});
     if (isNew)
-      table->second = builder.addBuffer(*location, {"rotary",
-                                                    BufferKind::Rotary,
-                                                    ElementType::F32,
-                                                    {options.maxContext, headSize},
-                                                    std::nullopt,
-                                                    rotaryFrequencies(frequencies, headSize)});
+      table->second =
+          builder.addBuffer(*location, rotaryTableOf(frequencies, headSize, options.maxContext));
     return table->second;
   }
 
   void lower(graph::AttentionOp attention) {
     int64_t headSize = attention.getHeadSize();
     int64_t heads = graph::widthOf(attention.getKey()) / headSize;
-    AttentionLayout layout = tuneAttention(cacheTypeFor(attention.getKey()), headSize, heads,
-                                           graph::widthOf(attention) / headSize / heads, options);
+    int64_t window =
+        std::min<int64_t>(attention.getWindow().value_or(INT32_MAX), options.maxContext);
+    AttentionLayout layout =
+        tuneAttention(cacheTypeFor(attention.getKey()), headSize, heads,
+                      graph::widthOf(attention) / headSize / heads, window, options);
     Operator op = start(fmt::format("attention.{}", attentionCount++), "attention",
                         {{"query", attention.getQuery()},
                          {"key", attention.getKey()},
@@ -265,8 +324,11 @@ private:
                      {"run", layout.runPositions},
                      {"splits", layout.splits},
                      {"queries", layout.blockQueries}};
-    if (attention.getEpsilon())
-      op.parameters["epsilon"] = attention.getEpsilon()->convertToDouble();
+    addReal(op, "epsilon", attention.getEpsilonAttr());
+    addFlag(op, "unit_offset", attention.getUnitOffset());
+    addReal(op, "cap", attention.getSoftCapAttr());
+    if (window < options.maxContext)
+      op.parameters["window"] = window;
     if (attention.getRotary())
       op.operands.emplace_back("rotary", rotaryTable(*attention.getRotary(), headSize));
     for (const char *role : {"key_cache", "value_cache"})
@@ -304,6 +366,7 @@ private:
     std::string function = stringifyActivation(activation.getFunction()).str();
     Operator op = start(function, "pointwise", {{"input", activation.getInput()}});
     op.parameters["activation"] = function;
+    addReal(op, "cap", activation.getCapAttr());
     addPointwise(std::move(op), activation);
   }
 
@@ -355,6 +418,7 @@ private:
   /// That of the op being lowered.
   std::optional<mlir::Location> location;
   llvm::DenseMap<Value, uint32_t> buffers;
+  DecoderWeights weights{ops, options, builder, buffers};
   llvm::DenseMap<mlir::Operation *, LinearChoice> linearChoices;
   llvm::DenseMap<std::pair<mlir::Attribute, int64_t>, uint32_t> rotaryTables;
   int attentionCount = 0;

@@ -45,13 +45,18 @@ CompileOptions readOptions(task::ProgramOp op) {
           .tuning = readTuning(op),
           .maxBatch = static_cast<int64_t>(op.getMaxBatch().value_or(1)),
           .stridedWeights = op.getStridedWeights(),
-          .hiddenStates = op.getHiddenStates()};
+          .hiddenStates = op.getHiddenStates(),
+          .quantize =
+              op.getQuantize() ? std::optional(parseQuantize(*op.getQuantize())) : std::nullopt};
 }
 
 std::optional<Derivation> readDerivation(task::BufferOp op) {
-  if (!op.getFormula())
+  if (!op.getSources())
     return std::nullopt;
-  Derivation derivation{op.getFormula()->str(), {}};
+  Derivation derivation{op.getFormula().value_or("").str(), {}};
+  if (op.getFormat())
+    derivation.format = quant::readStoredFormat(JsonValue::parse(*op.getFormat(), "format"));
+  derivation.selection = op.getSelection().value_or(ArrayRef<int64_t>());
   ArrayAttr sources = op.getSourcesAttr();
   for (size_t i = 0; i < sources.size(); i += 2) {
     auto type = cast<ShapedType>(cast<TypeAttr>(sources[i + 1]).getValue());
@@ -77,7 +82,13 @@ Buffer readBuffer(task::BufferOp op) {
               op.getDimensions() ? std::optional(op.getDimensions()->vec()) : std::nullopt,
           .port = op.getPort().value_or("").str(),
           .contents = {contents.begin(), contents.end()},
-          .derivation = readDerivation(op)};
+          .derivation = readDerivation(op),
+          .packing =
+              op.getPacking()
+                  ? std::optional(quant::readPacking(JsonValue::parse(*op.getPacking(), "packing")))
+                  : std::nullopt,
+          .amplitude = op.getAmplitude() ? op.getAmplitude()->convertToFloat() : 1,
+          .shortPositions = static_cast<int64_t>(op.getShortPositions().value_or(0))};
 }
 
 Parameter readParameter(Attribute value) {

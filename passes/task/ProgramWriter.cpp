@@ -47,6 +47,11 @@ private:
     const Buffer &buffer = program.buffers[index];
     ArrayRef contents(reinterpret_cast<const int8_t *>(buffer.contents.data()),
                       buffer.contents.size());
+    const Derivation stored;
+    const Derivation &from = buffer.derivation ? *buffer.derivation : stored;
+    auto text = [&](const auto &held) {
+      return held ? builder.getStringAttr(toText(*held)) : nullptr;
+    };
     return buffers[index] = task::BufferOp::create(
                builder, located.bufferLocations[index], builder.getType<task::BufferType>(),
                buffer.name, static_cast<task::BufferKind>(buffer.kind),
@@ -55,8 +60,13 @@ private:
                buffer.dimensions ? builder.getDenseI64ArrayAttr(*buffer.dimensions) : nullptr,
                buffer.isPort() ? builder.getStringAttr(buffer.port) : nullptr,
                contents.empty() ? nullptr : builder.getDenseI8ArrayAttr(contents),
-               buffer.derivation ? builder.getStringAttr(buffer.derivation->formula) : nullptr,
-               buffer.derivation ? sourcesOf(*buffer.derivation) : nullptr);
+               from.formula.empty() ? nullptr : builder.getStringAttr(from.formula),
+               buffer.derivation ? sourcesOf(from) : nullptr, text(from.format),
+               from.selection.empty() ? nullptr : builder.getDenseI64ArrayAttr(from.selection),
+               text(buffer.packing),
+               buffer.amplitude == 1 ? nullptr : builder.getF32FloatAttr(buffer.amplitude),
+               buffer.shortPositions == 0 ? nullptr
+                                          : builder.getI64IntegerAttr(buffer.shortPositions));
   }
 
   ArrayAttr sourcesOf(const Derivation &derivation) {
@@ -151,7 +161,8 @@ task::ProgramOp createProgram(OpBuilder &builder, Location location,
       options.maxBatch == 1 ? nullptr : builder.getI64IntegerAttr(options.maxBatch),
       options.stridedWeights, options.hiddenStates,
       optionalInteger(builder, located.program.tiledFor), located.program.idleTasksWait,
-      choices.empty() ? nullptr : builder.getDictionaryAttr(choices), located.program.isNetwork);
+      choices.empty() ? nullptr : builder.getDictionaryAttr(choices), located.program.isNetwork,
+      options.quantize ? builder.getStringAttr(toString(*options.quantize)) : nullptr);
   BodyWriter(op.getStep().emplaceBlock(), builder.getContext(), located).write();
   return op;
 }

@@ -4,15 +4,20 @@
 #include <numbers>
 
 namespace mpk {
+namespace {
+
+float single(mlir::FloatAttr value) { return static_cast<float>(value.getValueAsDouble()); }
+
+std::vector<float> singles(mlir::ArrayAttr values) {
+  auto each = llvm::map_range(values.getAsRange<mlir::FloatAttr>(), single);
+  return {each.begin(), each.end()};
+}
 
 // Each step rounds to float32, as it did when the model was trained: an angle multiplies the last
 // bit of its frequency by the position.
-std::vector<float> rotaryFrequencies(graph::FrequenciesAttr description, int64_t headSize) {
-  auto single = [](mlir::FloatAttr value) { return static_cast<float>(value.getValueAsDouble()); };
-  if (mlir::ArrayAttr radians = description.getRadians()) {
-    auto speeds = llvm::map_range(radians.getAsRange<mlir::FloatAttr>(), single);
-    return {speeds.begin(), speeds.end()};
-  }
+std::vector<float> frequenciesOf(graph::FrequenciesAttr description, int64_t headSize) {
+  if (description.getRadians())
+    return singles(description.getRadians());
   float factor = description.getFactor() ? single(description.getFactor()) : 1;
   std::vector<float> frequencies;
   for (int64_t dimension = 0; dimension < headSize; dimension += 2) {
@@ -29,6 +34,23 @@ std::vector<float> rotaryFrequencies(graph::FrequenciesAttr description, int64_t
     frequencies.push_back((1 - kept) * frequency / factor + kept * frequency);
   }
   return frequencies;
+}
+
+} // namespace
+
+Buffer rotaryTableOf(graph::FrequenciesAttr description, int64_t headSize, int64_t maxContext) {
+  Buffer table{
+      "rotary",         BufferKind::Rotary,
+      ElementType::F32, {maxContext, headSize},
+      std::nullopt,     frequenciesOf(description, graph::turnedDimensions(description, headSize))};
+  if (description.getAmplitude())
+    table.amplitude = single(description.getAmplitude());
+  if (description.getLongRadians() && maxContext > description.getOriginalContext().getInt()) {
+    table.shortPositions = description.getOriginalContext().getInt();
+    table.shape.front() += table.shortPositions;
+    llvm::append_range(table.frequencies, singles(description.getLongRadians()));
+  }
+  return table;
 }
 
 } // namespace mpk

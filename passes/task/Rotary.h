@@ -2,11 +2,11 @@
 #define MPK_PASSES_TASK_ROTARY_H
 
 #include "ir/graph/Graph.h"
+#include "runtime/program/Program.h"
 
 namespace mpk {
 
-/// The radians a position by which each pair of a head turns.
-std::vector<float> rotaryFrequencies(graph::FrequenciesAttr description, int64_t headSize);
+Buffer rotaryTableOf(graph::FrequenciesAttr description, int64_t headSize, int64_t maxContext);
 
 } // namespace mpk
 

@@ -15,7 +15,9 @@ mlir::OwningOpRef<graph::ModelOp> withoutHead(graph::ModelOp model) {
   mlir::OwningOpRef<graph::ModelOp> copy = model.clone();
   graph::unfuse(*copy);
   mlir::Operation *output = copy->getBody()->getTerminator();
-  auto head = output->getOperand(0).getDefiningOp<graph::LinearOp>();
+  auto cap = output->getOperand(0).getDefiningOp<graph::ActivationOp>();
+  mlir::Value logits = cap && cap.getCap() ? cap.getInput() : output->getOperand(0);
+  auto head = logits.getDefiningOp<graph::LinearOp>();
   if (!head)
     throw BadInput("hidden states are the input of the output head, and this graph does not end "
                    "with a linear");
@@ -58,14 +60,19 @@ struct TilePass : impl::TileBase<TilePass> {
           "expected a module that holds one graph.model or graph.network, and no more");
     mlir::Operation *graph = &module.getBody()->front();
     mlir::FailureOr<LocatedProgram> located =
-        lower(graph, givenOptions ? *givenOptions
-                                  : CompileOptions{findTarget(target), workers, maxRows, maxContext,
-                                                   pageSize, precise});
+        lower(graph, givenOptions ? *givenOptions : ownOptions());
     if (failed(located))
       return mlir::failure();
     auto builder = mlir::OpBuilder::atBlockEnd(module.getBody());
     createProgram(builder, graph->getLoc(), *located);
     return mlir::success();
+  }
+
+  CompileOptions ownOptions() const {
+    CompileOptions options{findTarget(target), workers, maxRows, maxContext, pageSize, precise};
+    if (!quantize.empty())
+      options.quantize = parseQuantize(quantize.getValue());
+    return options;
   }
 
   std::optional<CompileOptions> givenOptions;

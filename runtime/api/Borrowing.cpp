@@ -48,15 +48,34 @@ std::optional<Tensor> findInFused(const Program &program, const Buffer &weight, 
   return whole.rows({first, first + weight.shape[0]});
 }
 
+/// A slice or a transpose is read in place from its source, and so are stacked matrices.
+std::optional<Tensor> findInSource(const Buffer &weight, const ByName &given) {
+  const std::vector<Derivation::Source> &sources = weight.derivation->sources;
+  auto found = sources.size() == 1 ? given.find(sources[0].name) : given.end();
+  std::optional<std::vector<ViewIndex>> indices = viewOf(weight);
+  if (found == given.end() || (!indices && !weight.derivation->formula.empty()))
+    return std::nullopt;
+  Tensor source(*found->second, sources[0].name);
+  source.expect(weight.type, sources[0].shape);
+  return indices ? source.view(*indices, weight.shape) : source.stacked();
+}
+
 std::optional<Tensor> findWeight(const Program &program, const Buffer &weight,
                                  const ByName &given) {
+  // The caller's order of columns would be unchecked indices.
+  if (weight.packing || (weight.derivation && weight.derivation->format))
+    return std::nullopt;
   if (auto found = given.find(weight.name); found != given.end()) {
     Tensor tensor(*found->second, weight.name,
                   weight.dimensions ? Tensor::Extents::Any : Tensor::Extents::Positive);
+    if (weight.derivation)
+      tensor = tensor.stacked();
     tensor.expect(weight.type, weight.boundShape());
     return tensor;
   }
-  if (weight.dimensions || weight.derivation)
+  if (weight.derivation)
+    return findInSource(weight, given);
+  if (weight.dimensions)
     return std::nullopt;
   for (const Fusion &fusion : fusions())
     for (std::string_view part : fusion.parts)

@@ -32,6 +32,10 @@ Instance instanceOf(const Device &device, const Artifact &artifact,
     const Buffer &buffer = program.buffers[index];
     if (buffer.kind != BufferKind::Weight || borrowing.placements.contains(index))
       continue;
+    if (!options.weights_path && buffer.packing)
+      throw BadInput("'{}' is quantised, so it is packed as it is loaded and cannot be borrowed; "
+                     "give a weights_path",
+                     buffer.name);
     if (!options.weights_path)
       throw BadInput("the model needs '{}'; give it among the weights, or give a weights_path",
                      buffer.name);

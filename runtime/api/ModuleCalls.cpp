@@ -28,13 +28,21 @@ Module::Module(Artifact compiled) : artifact(std::move(compiled)) {
   }
   if (program.choosesTokens())
     tensors[MPK_OUTPUTS].push_back(describe("token", ElementType::I32, {Tensor::kAny}));
+  // A slice or a transpose is borrowed as the tensor that it is of, which others may share.
+  std::set<std::string_view> listed;
+  auto addWeight = [&](const Buffer &buffer) {
+    const Derivation::Source *source = viewOf(buffer) ? &buffer.derivation->sources[0] : nullptr;
+    const std::string &name = source ? source->name : buffer.name;
+    if (listed.insert(name).second)
+      tensors[MPK_WEIGHTS].push_back(
+          describe(name.c_str(), buffer.type, source ? source->shape : buffer.boundShape()));
+  };
   for (const Buffer &buffer : program.buffers) {
     if (buffer.isPort())
       tensors[buffer.kind == BufferKind::Input ? MPK_INPUTS : MPK_OUTPUTS].push_back(
           describe(buffer.port.c_str(), buffer.type, buffer.boundShape()));
     if (buffer.kind == BufferKind::Weight)
-      tensors[MPK_WEIGHTS].push_back(
-          describe(buffer.name.c_str(), buffer.type, buffer.boundShape()));
+      addWeight(buffer);
     if (buffer.kind == BufferKind::Cache)
       tensors[MPK_CACHES].push_back(
           describe(buffer.name.c_str(), buffer.type,

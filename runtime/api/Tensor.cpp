@@ -152,4 +152,29 @@ Tensor Tensor::rows(Range range) const {
   return part;
 }
 
+Tensor Tensor::view(std::span<const ViewIndex> indices, const Shape &viewShape) const {
+  Tensor part = *this;
+  part.shape = viewShape;
+  part.strides.assign(viewShape.size(), 0);
+  for (size_t axis = 0; axis < indices.size(); ++axis) {
+    part.data += indices[axis].first * strides[axis];
+    part.strides.front() += indices[axis].perRow * strides[axis];
+    part.strides.back() += indices[axis].perColumn * strides[axis];
+  }
+  if (std::ranges::max(part.strides) > UINT32_MAX)
+    refuse("is read with a stride of over 4 GiB");
+  return part;
+}
+
+Tensor Tensor::stacked() const {
+  if (shape.size() != 3)
+    return *this;
+  if (shape[0] != 1 && shape[1] != 1 && strides[0] != shape[1] * strides[1])
+    refuse("has gaps between its matrices; the rows of each must follow those of the one before");
+  Tensor whole = *this;
+  whole.shape = {shape[0] * shape[1], shape[2]};
+  whole.strides = {strides[shape[1] == 1 ? 0 : 1], strides[2]};
+  return whole;
+}
+
 } // namespace mpk::api

@@ -2,6 +2,7 @@
 #define MPK_RUNTIME_API_TENSOR_H
 
 #include "mpk/runtime.h"
+#include "runtime/host/Derivation.h"
 #include "runtime/host/Memory.h"
 #include "runtime/program/Program.h"
 
@@ -43,6 +44,10 @@ public:
   bool hasDenseRows() const;
 
   Tensor rows(Range range) const;
+  /// A vector or a matrix of its elements, with an index for each of its own axes.
+  Tensor view(std::span<const ViewIndex> indices, const Shape &viewShape) const;
+  /// The rows of one matrix after another as one, if it has three axes.
+  Tensor stacked() const;
   BorrowedMemory borrow(const Device &device) const { return {device, data, bytes()}; }
 
   [[noreturn]] void refuse(std::string_view reason) const;

@@ -38,17 +38,26 @@ uint32_t indexOf(const json &value, size_t count) {
   return value.get<uint32_t>();
 }
 
+JsonValue parseText(const json &text, const std::string &name) {
+  return JsonValue::parse(text.get<std::string>(), name);
+}
+
 json encode(const Derivation &derivation) {
   json sources = json::array();
   for (const Derivation::Source &source : derivation.sources)
     sources.push_back(json::array({source.name, source.type, source.shape}));
-  return json::array({derivation.formula, sources});
+  return json::array({derivation.formula, sources,
+                      derivation.format ? json(toText(*derivation.format)) : json(),
+                      derivation.selection});
 }
 
 std::optional<Derivation> decodeDerivation(const json &entry) {
   if (entry.is_null())
     return std::nullopt;
   Derivation derivation{entry.at(0), {}};
+  if (!entry.at(2).is_null())
+    derivation.format = quant::readStoredFormat(parseText(entry.at(2), "format"));
+  entry.at(3).get_to(derivation.selection);
   for (const json &source : entry.at(1))
     derivation.sources.push_back(
         {source.at(0), enumOf(source.at(1), ElementType::U64), source.at(2).get<Shape>()});
@@ -59,7 +68,9 @@ json encode(const Buffer &buffer) {
   return json::array({buffer.name, buffer.kind, buffer.type, buffer.shape, nullable(buffer.offset),
                       buffer.frequencies, nullable(buffer.dimensions), buffer.port,
                       json::binary({buffer.contents.begin(), buffer.contents.end()}),
-                      buffer.derivation ? encode(*buffer.derivation) : json()});
+                      buffer.derivation ? encode(*buffer.derivation) : json(),
+                      buffer.packing ? json(toText(*buffer.packing)) : json(), buffer.amplitude,
+                      buffer.shortPositions});
 }
 
 Buffer decodeBuffer(const json &entry) {
@@ -73,7 +84,12 @@ Buffer decodeBuffer(const json &entry) {
           optionalOf<Shape>(entry.at(6)),
           entry.at(7),
           {contents.begin(), contents.end()},
-          decodeDerivation(entry.at(9))};
+          decodeDerivation(entry.at(9)),
+          entry.at(10).is_null()
+              ? std::nullopt
+              : std::optional(quant::readPacking(parseText(entry.at(10), "packing"))),
+          entry.at(11),
+          entry.at(12)};
 }
 
 json encode(const Operator &op) {
@@ -187,10 +203,9 @@ StoredArtifact decodeArtifact(std::string_view bytes, const std::string &origin)
   };
   try {
     json payload = json::from_cbor(envelope.payload);
-    StoredArtifact stored{
-        payload.at("graph"),
-        readCompileOptions(JsonValue::parse(payload.at("options").get<std::string>(), "options")),
-        std::nullopt};
+    StoredArtifact stored{payload.at("graph"),
+                          readCompileOptions(parseText(payload.at("options"), "options")),
+                          std::nullopt};
     if (envelope.abiVersion == device::kAbiVersion)
       stored.runnable = decodeRunnable(payload, stored);
     return stored;

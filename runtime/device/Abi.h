@@ -10,7 +10,7 @@ using U64 = unsigned long long;
 
 /// Raise it with any change to this file or steps/Requests.h, or to what a task reads and writes:
 /// an artifact of another version is compiled again from its graph.
-constexpr U32 kAbiVersion = 4;
+constexpr U32 kAbiVersion = 5;
 
 constexpr U32 kWarpSize = 32;
 constexpr U32 kWarps = 16;
@@ -19,6 +19,8 @@ constexpr U32 kThreads = kWarps * kWarpSize;
 /// The further warps of a kernel with a ring. One alone issues a bulk copy only every 45 ns.
 constexpr U32 kLoaderWarps = 4;
 constexpr U32 kRingControlBytes = 512;
+/// After each row of a slot. Two rows that are read together then fall in different banks.
+constexpr U32 kRingPaddingBytes = 64;
 constexpr U32 kMaxRows = 64;
 /// The rows of one `mma`. Steps with no more than this take the narrow body of a task.
 constexpr U32 kRowTile = 8;
@@ -50,6 +52,8 @@ struct alignas(16) Step {
   /// The rows that go through the output head.
   U32 outputRow[kMaxRows];
   Segment segment[kMaxRows];
+  /// For each segment, the positions that its sequence may come to have.
+  U32 reach[kMaxRows];
 };
 
 constexpr U32 kMaxOperands = 10;

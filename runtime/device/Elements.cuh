@@ -38,6 +38,13 @@ struct F32 {
   }
 };
 
+/// A norm's weight that is stored less 1.
+template <typename T>
+struct OnePlus {
+  static constexpr U32 kBytes = T::kBytes;
+  static MPK_DEVICE float unpack(U32 word, U32 half) { return 1.0F + T::unpack(word, half); }
+};
+
 /// The element type of an operand that a task does not have.
 struct Absent {
   static constexpr U32 kBytes = 0;
@@ -158,6 +165,16 @@ struct Vector {
       if (int(i) < length)
         vector.bits.word[i / kPerWord] |= loadBits<T>(address + U64(i) * stride, 0)
                                           << (i % kPerWord * 16);
+    return vector;
+  }
+
+  /// The elements of `row` at the first `length` of `indices`, then zeros.
+  static MPK_DEVICE Vector pick(U64 row, const Words<Count> &indices, int length) {
+    Vector vector = {};
+#pragma unroll
+    for (U32 i = 0; i < Count; ++i)
+      if (int(i) < length)
+        vector.bits.word[i / kPerWord] |= loadBits<T>(row, indices.word[i]) << (i % kPerWord * 16);
     return vector;
   }
 

@@ -49,6 +49,7 @@ private:
     U32 stride[2];
     U32 columns;
     U32 rowBytes;
+    U32 slotBytes;
     U32 tiles;
     U32 tileColumns;
     U32 runs;
@@ -61,6 +62,7 @@ private:
               {of(stride[0]), of(stride[1])},
               of(columns),
               of(rowBytes),
+              of(slotBytes),
               of(tiles),
               of(tileColumns),
               of(runs),
@@ -88,6 +90,7 @@ private:
             {use.isGated ? gateStride : weightStride, weightStride},
             tile.word[1] - tile.word[0],
             use.rowBytes,
+            use.slotBytes,
             use.tiles,
             use.isGated ? 8U : 16U,
             use.rowBytes != 0 ? divideUp(rows, use.rowsPerRun) : 0,
@@ -102,7 +105,7 @@ private:
 #pragma unroll 1
       for (U32 pass = 0; pass < matrix.columns; pass += passColumns)
 #pragma unroll 1
-        for (U32 offset = 0; offset < matrix.rowBytes; offset += Ring::kSegmentBytes)
+        for (U32 offset = 0; offset < matrix.rowBytes; offset += matrix.slotBytes)
 #pragma unroll 1
           for (U32 column = pass; column < smaller(pass + passColumns, matrix.columns);
                column += matrix.tileColumns) {
@@ -126,7 +129,7 @@ private:
   }
 
   MPK_DEVICE void fill(const Matrix &matrix, U32 column, U32 offset) const {
-    U32 bytes = smaller(Ring::kSegmentBytes, matrix.rowBytes - offset);
+    U32 bytes = smaller(matrix.slotBytes, matrix.rowBytes - offset);
     auto isWanted = [&](U32 row) {
       return column + (row & (matrix.tileColumns - 1)) < matrix.columns;
     };
@@ -150,7 +153,7 @@ private:
 #pragma unroll
       for (U32 row = 0; row < kRows; ++row)
 #pragma unroll
-        for (U32 first = 0; first < Ring::kSegmentBytes; first += 16 * kWarpSize)
+        for (U32 first = 0; first < Tasks::kMostSlotBytes; first += 16 * kWarpSize)
           if (U32 byte = first + 16 * lane; isWanted(firstRow + row) && byte < bytes)
             ptx::copyAsync(slot + (firstRow + row) * Ring::kPitch + byte,
                            source(firstRow + row) + byte);

@@ -3,6 +3,11 @@
 
 #include "runtime/device/Ptx.cuh"
 
+#ifndef __CUDACC_RTC__
+// NVRTC has this built in.
+__attribute__((device)) float erff(float);
+#endif
+
 namespace mpk::device {
 
 constexpr float kLog2E = 1.44269504088896341F;
@@ -22,9 +27,10 @@ MPK_DEVICE float warpSum(float value) {
 }
 
 /// Flipping a negative float's other bits makes integers order as the floats do, both ways.
+MPK_DEVICE U32 flipOrder(U32 bits) { return bits ^ U32(int(bits) >> 31) >> 1; }
+
 MPK_DEVICE float warpMax(float value) {
-  auto flipped = [](U32 bits) { return bits ^ U32(int(bits) >> 31) >> 1; };
-  return ptx::asFloat(flipped(ptx::greatestOfLanes(int(flipped(ptx::asBits(value))))));
+  return ptx::asFloat(flipOrder(ptx::greatestOfLanes(int(flipOrder(ptx::asBits(value))))));
 }
 
 MPK_DEVICE float inverseRms(float sumOfSquares, U32 count, float epsilon) {
@@ -52,6 +58,27 @@ struct GeluTanh {
   static MPK_DEVICE float apply(float x) {
     constexpr float kTwiceRootOfTwoOverPi = 1.59576912160573071F;
     return x * sigmoid(kTwiceRootOfTwoOverPi * x * ptx::fma(0.044715F * x, x, 1.0F));
+  }
+};
+
+struct Gelu {
+  static MPK_DEVICE float apply(float x) {
+    constexpr float kRootOfHalf = 0.70710678118654752F;
+    return 0.5F * x * (1.0F + erff(x * kRootOfHalf));
+  }
+};
+
+/// cap * tanh(x / cap), for the bits of a float, which cannot itself be a template's argument.
+template <U32 CapBits>
+struct SoftCap {
+  /// Near zero the sigmoid's form cancels, so the series serves there.
+  static MPK_DEVICE float apply(float x) {
+    float cap = ptx::asFloat(CapBits);
+    float u = x * ptx::reciprocal(cap);
+    float square = u * u;
+    float series = ptx::fma(ptx::fma(-17.0F / 315, square, 2.0F / 15), square, -1.0F / 3);
+    return square < 0.04F ? ptx::fma(x * square, series, x)
+                          : cap * ptx::fma(2.0F, sigmoid(2 * u), -1.0F);
   }
 };
 

@@ -217,6 +217,13 @@ MPK_DEVICE void streamIf(bool wanted, Words<2> &v, U64 address) {
       : "l"(address), "r"(U32(wanted)), "l"(evictFirstPolicy()));
 }
 
+/// For the same, but where neighbouring warps read the rest of the sector.
+MPK_DEVICE void loadConstantIf(bool wanted, U32 &value, U64 address) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.nc.u32 %0, [%1]; }"
+               : "+r"(value)
+               : "l"(address), "r"(U32(wanted)));
+}
+
 MPK_DEVICE void prefetchToL2(U64 address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
@@ -276,6 +283,11 @@ MPK_DEVICE void incrementReleaseGpu(U64 address) {
 
 MPK_DEVICE void incrementRelaxedGpu(U64 address) {
   asm volatile("red.relaxed.gpu.global.add.u32 [%0], 1;" ::"l"(address) : "memory");
+}
+
+MPK_DEVICE void setSharedBitsRelaxedBlock(U32 *word, U32 bits) {
+  asm volatile("red.relaxed.cta.shared.or.b32 [%0], %1;" ::"r"(sharedAddress(word)), "r"(bits)
+               : "memory");
 }
 
 MPK_DEVICE void fenceAcquireReleaseGpu() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
@@ -357,6 +369,13 @@ MPK_DEVICE U32 countBits(U32 bits) {
 
 MPK_DEVICE U32 lowestBit(U32 bits) { return countBits(~bits & (bits - 1)); }
 
+/// bits & mask | others, which the compiler makes two instructions if both are constants.
+MPK_DEVICE U32 maskAndSet(U32 bits, U32 mask, U32 others) {
+  U32 result;
+  asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(result) : "r"(bits), "r"(mask), "r"(others));
+  return result;
+}
+
 MPK_DEVICE float asFloat(U32 bits) {
   float value;
   asm("mov.b32 %0, %1;" : "=f"(value) : "r"(bits));
@@ -404,6 +423,12 @@ MPK_DEVICE U32 roundToTf32(float value) {
 MPK_DEVICE float fma(float a, float b, float c) {
   asm("fma.rn.f32 %0, %1, %2, %0;" : "+f"(c) : "f"(a), "f"(b));
   return c;
+}
+
+MPK_DEVICE U32 fmaBf16Pair(U32 a, U32 b, U32 c) {
+  U32 result;
+  asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+  return result;
 }
 
 MPK_DEVICE float max(float a, float b) {

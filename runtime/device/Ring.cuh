@@ -18,8 +18,7 @@ struct Ring {
   /// Every other access to memory queues behind the bytes in flight, so these are few.
   static constexpr U32 kInFlight = InFlight;
 
-  /// Two rows that one quarter of a warp reads together then fall in different banks.
-  static constexpr U32 kPitch = SegmentBytes + 64;
+  static constexpr U32 kPitch = SegmentBytes + kRingPaddingBytes;
   static constexpr U32 kSlotBytes = 16 * kPitch;
   static constexpr U32 kSharedBytes = kRingControlBytes + Slots * kSlotBytes;
   static_assert(16 * Slots + (1 + kWarps) * sizeof(U32) <= kRingControlBytes);
@@ -80,6 +79,8 @@ struct NoRing {
 struct RingUse {
   /// Zero if it does not.
   U32 rowBytes;
+  /// Of a row in one slot. The scales of a quantised matrix may reach into the padding.
+  U32 slotBytes;
   U32 tiles;
   U32 rowsPerRun;
   bool isGated;

@@ -1,5 +1,8 @@
 #include "runtime/host/Benchmark.h"
 
+#include "runtime/tasks/Attention.h"
+#include "runtime/tasks/Experts.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -37,21 +40,22 @@ void Workload::check(const CompileOptions &options) const {
 
 int64_t streamedWeightBytes(const Program &program) {
   std::set<uint32_t> streamed;
+  int64_t total = 0;
   for (const Operator &op : program.operators)
     for (const auto &[role, buffer] : op.operands)
-      if (program.buffers[buffer].kind == BufferKind::Weight && role != "table")
-        streamed.insert(buffer);
-  int64_t total = 0;
-  for (uint32_t buffer : streamed)
-    total += program.buffers[buffer].rows() * program.buffers[buffer].rowBytes();
+      if (program.buffers[buffer].kind == BufferKind::Weight && op.kind != "embedding" &&
+          streamed.insert(buffer).second)
+        total += activeBytes(op, program.buffers[buffer]);
   return total;
 }
 
 int64_t floorBytes(const Program &program, Workload workload) {
   int64_t total = streamedWeightBytes(program);
-  for (const Buffer &buffer : program.buffers)
-    if (buffer.kind == BufferKind::Cache)
-      total += workload.batch * workload.context * buffer.rows() * buffer.rowBytes();
+  for (const Operator &op : program.operators)
+    for (const auto &[role, index] : op.operands)
+      if (const Buffer &buffer = program.buffers[index]; buffer.kind == BufferKind::Cache)
+        total += workload.batch * seenPositions(op, workload.context) * buffer.rows() *
+                 buffer.rowBytes();
   return total;
 }
 

@@ -1,8 +1,7 @@
 #include "runtime/host/Constants.h"
 
-#include "runtime/host/Derivation.h"
+#include "runtime/host/PackedWeights.h"
 #include "runtime/support/Error.h"
-#include "runtime/support/Files.h"
 
 #include <cmath>
 #include <fmt/format.h>
@@ -45,7 +44,8 @@ DeviceMemory uploadWeight(const Device &device, const Buffer &buffer, const Weig
   constexpr int64_t kPieceBytes = 32 << 20;
   int64_t rowBytes = buffer.rowBytes();
   int64_t pitch = buffer.pitch();
-  int64_t rowsPerPiece = std::max<int64_t>(kPieceBytes / pitch, 1);
+  int64_t rowsPerPiece =
+      std::max<int64_t>(kPieceBytes / (buffer.columns() * bytesOf(buffer.type)), 1);
   DeviceMemory memory(device, buffer.bytes());
   std::string padded;
   int64_t first = 0;
@@ -59,29 +59,28 @@ DeviceMemory uploadWeight(const Device &device, const Buffer &buffer, const Weig
     memory.write(first * pitch, pitch != rowBytes ? padded.data() : piece.data(), rows * pitch);
     first += rows;
   };
-  if (buffer.derivation)
-    deriveWeight(buffer, weights, rowsPerPiece, upload);
-  while (first < buffer.rows()) {
-    const StoredTensor &tensor = *weights.find(buffer.name);
-    std::string_view piece = tensor.bytes.substr(first * rowBytes, rowsPerPiece * rowBytes);
-    upload(piece);
-    if (tensor.isMapped)
-      releaseMappedPages(piece);
-  }
+  bool isQuantised = buffer.packing || (buffer.derivation && buffer.derivation->format);
+  (isQuantised ? packWeight : deriveWeight)(buffer, weights, rowsPerPiece, upload);
   return memory;
 }
 
 DeviceMemory uploadRotaryTable(const Device &device, const Buffer &buffer, int64_t positions) {
-  size_t pairs = buffer.frequencies.size();
-  size_t pitch = buffer.pitch() / sizeof(float);
-  std::vector<float> table(positions * pitch);
-  for (int64_t position = 0; position < positions; ++position)
-    for (size_t pair = 0; pair < pairs; ++pair) {
+  int64_t pairs = buffer.turnedPairs();
+  int64_t half = buffer.columns() / 2;
+  int64_t pitch = buffer.pitch() / int64_t(sizeof(float));
+  std::vector<float> table((buffer.shortPositions + positions) * pitch);
+  for (int64_t row = 0; row < buffer.shortPositions + positions; ++row) {
+    bool isLater = buffer.shortPositions != 0 && row >= buffer.shortPositions;
+    auto position = static_cast<float>(isLater ? row - buffer.shortPositions : row);
+    float *entries = &table[row * pitch];
+    for (int64_t pair = 0; pair < pairs; ++pair) {
       // Rounded to float32, as in training.
-      double angle = static_cast<float>(position) * buffer.frequencies[pair];
-      table[position * pitch + pair] = static_cast<float>(std::cos(angle));
-      table[position * pitch + pairs + pair] = static_cast<float>(std::sin(angle));
+      double angle = position * buffer.frequencies[isLater ? pairs + pair : pair];
+      entries[pair] = static_cast<float>(std::cos(angle)) * buffer.amplitude;
+      entries[pairs + pair] = static_cast<float>(std::sin(angle)) * buffer.amplitude;
     }
+    std::fill_n(entries + 2 * pairs, half - pairs, 1.0F);
+  }
   return DeviceMemory::holding(device, table);
 }
 

@@ -8,10 +8,23 @@
 
 namespace mpk {
 
-/// Computes a weight from the stored ones that its derivation names, which must have been checked.
-/// `take` gets consecutive runs of whole, dense rows.
+/// Gets consecutive runs of whole rows.
+using RowSink = std::function<void(std::string_view rows)>;
+
+/// Computes a weight, dense and of its own type, from the stored ones that its derivation names.
+/// Those must have been checked, and must not be quantised.
 void deriveWeight(const Buffer &weight, const WeightStore &store, int64_t rowsAtOnce,
-                  const std::function<void(std::string_view rows)> &take);
+                  const RowSink &take);
+
+/// One index of a stored tensor, as a function of the row and column of a view of it.
+struct ViewIndex {
+  int64_t first;
+  int64_t perRow;
+  int64_t perColumn;
+};
+
+/// If a derived weight is a slice or a transpose of its one source, that source's indices.
+std::optional<std::vector<ViewIndex>> viewOf(const Buffer &weight);
 
 } // namespace mpk
 

@@ -1,10 +1,37 @@
 #include "runtime/host/Footprint.h"
 
 #include "runtime/device/Abi.h"
+#include "runtime/support/Sizes.h"
 
 #include <algorithm>
+#include <fmt/format.h>
+#include <set>
 
 namespace mpk {
+namespace {
+
+/// About what `--quantize` would make of them.
+int64_t weightBytesAs(const Program &program, quant::Code code) {
+  std::set<uint32_t> rounded;
+  std::set<uint32_t> kept;
+  for (const Operator &op : program.operators)
+    for (const auto &[role, index] : op.operands) {
+      const Buffer &buffer = program.buffers[index];
+      bool isMatrix = buffer.shape.size() == 2 && (role == "weight" || role == "gate");
+      if (buffer.kind == BufferKind::Weight)
+        (isMatrix && !(buffer.derivation && buffer.derivation->format) ? rounded : kept)
+            .insert(index);
+    }
+  int64_t bytes = 0;
+  for (uint32_t index : kept)
+    bytes += program.buffers[index].bytes();
+  for (uint32_t index : rounded)
+    bytes += program.buffers[index].rows() *
+             quant::Packing::ofRounded(code).rowBytes(program.buffers[index].columns());
+  return bytes;
+}
+
+} // namespace
 
 int64_t workspaceBytes(const Program &program) {
   return program.arenaBytes() + program.bytesOfKind(BufferKind::Output) +
@@ -21,6 +48,29 @@ int64_t affordablePages(const Device &device, const Program &program, int64_t we
                  program.bytesOfKind(BufferKind::Rotary);
   int64_t pageBytes = program.options.pageSize * program.bytesOfKind(BufferKind::Cache);
   return pageBytes == 0 ? wanted : std::clamp<int64_t>(room / pageBytes, 0, wanted);
+}
+
+std::optional<std::string> describeOversize(const Program &program) {
+  const Target &target = program.options.target;
+  int64_t weights = program.bytesOfKind(BufferKind::Weight);
+  auto fits = [&](int64_t bytes, const Target &card) {
+    return bytes + workspaceBytes(program) <= card.memoryBytes;
+  };
+  if (fits(weights, target))
+    return std::nullopt;
+  std::vector<std::string> remedies;
+  for (quant::Code code : {quant::Code::Int8, quant::Code::Int4})
+    if (int64_t bytes = weightBytesAs(program, code); fits(bytes, target))
+      remedies.push_back(fmt::format("--quantize {} ({})", toString(code), formatBytes(bytes)));
+  for (const Target &other : builtInTargets())
+    if (fits(weights, other))
+      remedies.push_back(fmt::format("--target {}", other.name));
+  if (remedies.empty())
+    remedies.push_back(fmt::format("a GPU of over {} and --quantize int4",
+                                   formatBytes(weightBytesAs(program, quant::Code::Int4))));
+  return fmt::format("its weights take {}, and {} has {}; they would fit with {}",
+                     formatBytes(weights), target.name, formatBytes(target.memoryBytes),
+                     fmt::join(remedies, ", or "));
 }
 
 } // namespace mpk

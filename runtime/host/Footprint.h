@@ -15,6 +15,9 @@ int64_t workspaceBytes(const Program &program);
 int64_t affordablePages(const Device &device, const Program &program, int64_t weightBytes,
                         int64_t wanted);
 
+/// If the program's weights leave its target no room for a step: that, and what would fit.
+std::optional<std::string> describeOversize(const Program &program);
+
 } // namespace mpk
 
 #endif

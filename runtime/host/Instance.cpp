@@ -2,6 +2,7 @@
 
 #include "runtime/host/Constants.h"
 #include "runtime/host/Faults.h"
+#include "runtime/host/Footprint.h"
 #include "runtime/host/RegionMonitor.h"
 #include "runtime/host/Synthetic.h"
 #include "runtime/support/Arithmetic.h"
@@ -111,8 +112,9 @@ std::vector<Placement> Instance::layOut() const {
       laidOut.push_back(
           Placement::ofCache(buffer, program().options.pageSize, std::ssize(options.pages)));
     else
-      laidOut.push_back(Placement::ofMatrix(
-          buffer, buffer.kind == BufferKind::Rotary ? options.positions : buffer.rows()));
+      laidOut.push_back(Placement::ofMatrix(buffer, buffer.kind == BufferKind::Rotary
+                                                        ? buffer.shortPositions + options.positions
+                                                        : buffer.rows()));
   }
   return laidOut;
 }
@@ -125,7 +127,10 @@ void Instance::checkMemory() const {
   int64_t weights = bytes[BufferKind::Weight];
   int64_t cache = bytes[BufferKind::Cache];
   int64_t scratch = program().arenaBytes() + bytes[BufferKind::Output] + bytes[BufferKind::Rotary];
-  if (int64_t free = host.freeBytes(); weights + scratch + cache > free)
+  int64_t free = host.freeBytes();
+  if (auto oversize = weights > free ? describeOversize(program()) : std::nullopt)
+    throw Failure("the model cannot be loaded: {}", *oversize);
+  if (weights + scratch + cache > free)
     throw Failure("{} has {} free; the run needs {} for weights, {} for the KV cache of {} "
                   "positions and {} of scratch",
                   host.gpu().target.name, formatBytes(free), formatBytes(weights),
@@ -228,6 +233,7 @@ device::Step Instance::stepOf(std::span<const int32_t> tokens, Range positions,
   step.outputCount = outputs;
   step.lastPosition = positions.end - 1;
   std::ranges::copy(tokens, step.token);
+  std::ranges::fill(step.reach, reach);
   std::iota(step.outputRow, step.outputRow + outputs, step.rowCount - outputs);
   return step;
 }

@@ -60,6 +60,8 @@ public:
 
   // Steps that the host describes.
 
+  /// Says that the sequence of the steps to come will stay shorter than positions().
+  void limitSequence(int64_t length) { reach = length; }
   /// The last `outputs` rows go through the output head.
   void writeStep(std::span<const int32_t> tokens, int64_t firstPosition, int64_t outputs);
   /// A row for each of the first sequences, all at one position and all with an output.
@@ -124,6 +126,7 @@ private:
   std::vector<TracedTask> traced;
   /// What all launches share.
   device::LaunchParams common = {};
+  int64_t reach = options.positions;
   bool wroteBatch = false;
   int64_t launchCount = 0;
 };

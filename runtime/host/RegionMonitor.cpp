@@ -108,7 +108,7 @@ bool RegionMonitor::covers(uint32_t task, const Access &access, uint64_t address
   if (!isBroadcast && !contains(access.rows, just(place.row)))
     return false;
   if (buffer.kind != BufferKind::Cache)
-    return contains(access.columns * bytesOf(buffer.type), inRow);
+    return contains(buffer.bytesOfColumns(access.columns), inRow);
   if (inRow.end > buffer.pitch() || place.slot >= program.options.pageSize)
     return false;
   std::optional<int64_t> position = positionOf(place);

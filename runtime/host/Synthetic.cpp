@@ -49,6 +49,21 @@ std::vector<std::byte> uniformValues(ElementType type, int64_t bytes, float midd
   return values;
 }
 
+/// Every word does for a scale of either sign, and for codes, so it does not matter where rows
+/// start.
+std::vector<std::byte> packedValues(quant::Code code, int64_t bytes, float bound, uint64_t seed) {
+  constexpr uint32_t kExponent = 0x7f800000;
+  float greatest = code == quant::Code::Fp8 ? 448 : float(1 << quant::bitsOf(code));
+  uint32_t exponent = std::bit_cast<uint32_t>(bound / greatest) & kExponent;
+  std::mt19937_64 random(seed);
+  std::vector<std::byte> values(std::min(bytes, kPeriodBytes));
+  for (size_t at = 0; at < values.size(); at += sizeof(uint32_t)) {
+    uint32_t word = (static_cast<uint32_t>(random()) & ~kExponent) | exponent;
+    std::memcpy(&values[at], &word, sizeof word);
+  }
+  return values;
+}
+
 /// The device doubles what it has, so little crosses the bus.
 void repeat(const Device &device, const DeviceMemory &memory, int64_t bytes,
             const std::vector<std::byte> &period) {
@@ -66,9 +81,11 @@ DeviceMemory makeRandomWeight(const Device &device, const Buffer &weight) {
   bool isLarge = bytes > kPeriodBytes;
   bool isMatrix = weight.shape.size() == 2;
   float depth = std::bit_ceil(static_cast<uint64_t>(weight.columns()));
+  float bound = isMatrix ? std::sqrt(3 / depth) : 0.5F;
+  uint64_t seed = isLarge ? seedOf(weight.name) % kPatternsPerScale : seedOf(weight.name);
   std::vector<std::byte> period =
-      uniformValues(weight.type, bytes, isMatrix ? 0 : 1, isMatrix ? std::sqrt(3 / depth) : 0.5F,
-                    isLarge ? seedOf(weight.name) % kPatternsPerScale : seedOf(weight.name));
+      weight.packing ? packedValues(weight.packing->code, bytes, bound, seed)
+                     : uniformValues(weight.type, bytes, isMatrix ? 0 : 1, bound, seed);
   DeviceMemory memory(device, bytes);
   if (isLarge && device.gpu().isVirtual())
     vgpu::fillWithPattern(device.gpu().handle, memory.address(), bytes, period);

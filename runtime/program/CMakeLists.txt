@@ -1,2 +1,2 @@
 mpk_library(MpkProgram
-  SOURCES CompileOptions.cpp Program.cpp Target.cpp TargetTiming.cpp Tuning.cpp LINKS MpkSupport)
+  SOURCES CompileOptions.cpp Program.cpp Target.cpp TargetTiming.cpp Tuning.cpp LINKS MpkQuant)

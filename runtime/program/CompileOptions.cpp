@@ -40,9 +40,16 @@ void CompileOptions::check() const {
   checkRange("--page-size", pageSize, kLargestPage);
 }
 
+quant::Code parseQuantize(std::string_view name) {
+  if (std::optional<quant::Code> code = quant::parseCode(name))
+    return *code;
+  throw BadInput("--quantize is '{}'; expected int8, int4 or fp8", name);
+}
+
 CompileOptions readCompileOptions(const JsonValue &description) {
   std::optional<JsonValue> tuning = description.find("tuning");
   std::optional<JsonValue> maxBatch = description.find("max_batch");
+  std::optional<JsonValue> quantize = description.find("quantize");
   auto flag = [&](std::string_view key) {
     std::optional<JsonValue> value = description.find(key);
     return value && value->boolean();
@@ -56,7 +63,8 @@ CompileOptions readCompileOptions(const JsonValue &description) {
           .tuning = tuning ? readChoices(*tuning) : Tuning(),
           .maxBatch = maxBatch ? maxBatch->integer() : 1,
           .stridedWeights = flag("strided_weights"),
-          .hiddenStates = flag("hidden_states")};
+          .hiddenStates = flag("hidden_states"),
+          .quantize = quantize ? std::optional(parseQuantize(quantize->string())) : std::nullopt};
 }
 
 nlohmann::json toJson(const CompileOptions &options) {
@@ -69,7 +77,9 @@ nlohmann::json toJson(const CompileOptions &options) {
           {"tuning", options.tuning.choices()},
           {"max_batch", options.maxBatch},
           {"strided_weights", options.stridedWeights},
-          {"hidden_states", options.hiddenStates}};
+          {"hidden_states", options.hiddenStates},
+          {"quantize",
+           options.quantize ? nlohmann::json(toString(*options.quantize)) : nlohmann::json()}};
 }
 
 } // namespace mpk

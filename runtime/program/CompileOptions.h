@@ -3,6 +3,7 @@
 
 #include "runtime/program/Target.h"
 #include "runtime/program/Tuning.h"
+#include "runtime/quant/StoredFormat.h"
 
 namespace mpk {
 
@@ -23,6 +24,8 @@ struct CompileOptions {
   bool stridedWeights = false;
   /// The step's result is the output head's input, and no token is chosen.
   bool hiddenStates = false;
+  /// What the products' matrices are rounded to as they are loaded.
+  std::optional<quant::Code> quantize = std::nullopt;
 
   bool operator==(const CompileOptions &) const = default;
 
@@ -31,6 +34,9 @@ struct CompileOptions {
   /// Throws BadInput, naming the flag, if a value is out of range.
   void check() const;
 };
+
+/// Throws BadInput, naming the flag.
+quant::Code parseQuantize(std::string_view name);
 
 CompileOptions readCompileOptions(const JsonValue &description);
 nlohmann::json toJson(const CompileOptions &options);

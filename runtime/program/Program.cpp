@@ -23,8 +23,9 @@ uint32_t onlyOutput(const Program &program, ElementType type, std::string_view m
 } // namespace
 
 int64_t Buffer::pitch() const {
-  return kind == BufferKind::Output || dimensions ? rowBytes()
-                                                  : roundUp(columns(), 8) * bytesOf(type);
+  return kind == BufferKind::Output || dimensions || packing
+             ? rowBytes()
+             : roundUp(columns(), 8) * bytesOf(type);
 }
 
 std::optional<uint32_t> Operator::operand(std::string_view role) const {

@@ -4,6 +4,7 @@
 #include "runtime/formats/ElementType.h"
 #include "runtime/formats/Shape.h"
 #include "runtime/program/CompileOptions.h"
+#include "runtime/quant/Packing.h"
 #include "runtime/verify/Schedule.h"
 
 #include <array>
@@ -34,8 +35,22 @@ struct Derivation {
     Shape shape;
   };
 
+  /// Without one, the weight has the rows of each source in turn.
   std::string formula;
   std::vector<Source> sources;
+  /// If they are quantised, each matrix is several of the sources. A vector of i32 is then made of
+  /// its columns' order.
+  std::optional<quant::StoredFormat> format = std::nullopt;
+  /// Empty, or the rows that are taken of a quantised matrix, as [first, run, every].
+  std::vector<int64_t> selection = {};
+
+  size_t sourcesPerMatrix() const { return format ? format->tensorCount() : 1; }
+  /// The row of a quantised matrix that gives one of the weight's.
+  int64_t storedRow(int64_t row) const {
+    return selection.empty()
+               ? row
+               : selection[0] + row / selection[1] * selection[2] + row % selection[1];
+  }
 };
 
 /// Where the compiler chooses offsets, so that no cache line holds two buffers.
@@ -58,6 +73,13 @@ struct Buffer {
   /// A constant's bytes.
   std::string contents = {};
   std::optional<Derivation> derivation = std::nullopt;
+  /// For a matrix that is quantised on the device. Its type is then that of what it is made from.
+  std::optional<quant::Packing> packing = std::nullopt;
+  /// What a rotary table multiplies by, where it turns.
+  float amplitude = 1;
+  /// A rotary table may start with so many rows for sequences that grow no longer. The first half
+  /// of its frequencies is then theirs.
+  int64_t shortPositions = 0;
 
   /// The shape by which it is bound.
   const Shape &boundShape() const { return dimensions ? *dimensions : shape; }
@@ -66,7 +88,14 @@ struct Buffer {
   bool isPort() const { return !port.empty(); }
   int64_t rows() const { return shape.size() == 2 ? shape.front() : 1; }
   int64_t columns() const { return shape.back(); }
-  int64_t rowBytes() const { return columns() * bytesOf(type); }
+  int64_t rowBytes() const {
+    return packing ? packing->rowBytes(columns()) : columns() * bytesOf(type);
+  }
+  /// The bytes of a row that hold some columns. Those of a packed row have no place of their own.
+  Range bytesOfColumns(Range range) const {
+    return packing ? Range{0, rowBytes()} : range * bytesOf(type);
+  }
+  int64_t turnedPairs() const { return std::ssize(frequencies) / (shortPositions != 0 ? 2 : 1); }
   /// Rows are padded so that tasks can load 16 bytes at a time. Outputs and tensors are dense.
   int64_t pitch() const;
   int64_t bytes() const { return rows() * pitch(); }

@@ -36,11 +36,11 @@ public:
       expectShape(rows, {allRows().end, heads * layout.headSize});
     for (const Operand &norm : {queryNorm, keyNorm})
       expectShape(norm, {layout.headSize});
-    expectType(rotary, ElementType::F32);
-    expectShape(rotary, {program.options.maxContext, layout.headSize});
-    if (rotary && std::ssize(rotary->frequencies) != layout.headSize / 2)
-      throw BadInput("'rotary' must have {} frequencies, found {}", layout.headSize / 2,
-                     rotary->frequencies.size());
+    if (window != 0 && layout.splits > divideUp(window, layout.runPositions))
+      throw BadInput("'splits' must be at most {}, the runs in a window, found {}",
+                     divideUp(window, layout.runPositions), layout.splits);
+    if (rotary)
+      checkRotary();
     expectShape(partials, {allRows().end, heads * layout.splits * layout.partialWidth()});
     if (partials &&
         partnerOf(program, partials.index, "attention_merge").operand("output") != output.index)
@@ -77,10 +77,9 @@ public:
   }
 
   int64_t streamedBytes(const Tile &tile, int64_t position) const override {
-    int64_t cycle = layout.splits * layout.runPositions;
-    int64_t rest = (position + 1) % cycle - tile[1].begin * layout.runPositions;
-    int64_t positions = (position + 1) / cycle * layout.runPositions +
-                        std::clamp<int64_t>(rest, 0, layout.runPositions);
+    int64_t start = position + 1 - seenPositions(op, position + 1);
+    int64_t positions =
+        positionsBefore(position + 1, tile[1].begin) - positionsBefore(start, tile[1].begin);
     return 2 * positions * keyCache->rowBytes();
   }
 
@@ -94,11 +93,15 @@ public:
     return {"Attention.cuh",
             "AttentionTask",
             {{"Cache", typeOf(keyCache)},
-             {"QueryNorm", typeOf(queryNorm)},
-             {"KeyNorm", typeOf(keyNorm)},
+             {"QueryNorm", typeOfGain(queryNorm, hasUnitOffset)},
+             {"KeyNorm", typeOfGain(keyNorm, hasUnitOffset)},
              {"Rotary", typeOf(rotary)},
              {"Output", typeOf(output)},
+             {"Cap", cap},
              {"kHeadSize", layout.headSize},
+             {"kTurnedDimensions", rotary ? 2 * rotary->turnedPairs() : layout.headSize},
+             {"kShortPositions", rotary ? rotary->shortPositions : 0},
+             {"kWindow", window},
              {"kGroup", layout.group},
              {"kSplits", layout.splits},
              {"kTilePositions", layout.tilePositions},
@@ -113,6 +116,21 @@ public:
   const AttentionLayout &getLayout() const { return layout; }
 
 private:
+  void checkRotary() const {
+    expectType(rotary, ElementType::F32);
+    expectShape(rotary, {rotary->shortPositions + program.options.maxContext, layout.headSize});
+    if (rotary->turnedPairs() < 1 || rotary->turnedPairs() > layout.headSize / 2)
+      throw BadInput("'rotary' must have 1 to {} frequencies, found {}", layout.headSize / 2,
+                     rotary->turnedPairs());
+  }
+
+  /// Those of a split that lie before `end`.
+  int64_t positionsBefore(int64_t end, int64_t split) const {
+    int64_t cycle = layout.splits * layout.runPositions;
+    return end / cycle * layout.runPositions +
+           std::clamp<int64_t>(end % cycle - split * layout.runPositions, 0, layout.runPositions);
+  }
+
   /// Regions name a cache's positions by split, which holds only within one operator.
   void checkCaches() const {
     if (keyCache->type == ElementType::I32)
@@ -149,6 +167,10 @@ private:
   Operand partials = layout.splits > 1 ? takeRows(kPartials, "partials") : Operand();
   float scale = takeReal("scale");
   float epsilon = queryNorm || keyNorm ? takeReal("epsilon") : 0;
+  bool hasUnitOffset = takeFlag("unit_offset");
+  int64_t window = op.parameters.contains("window") ? takeInteger("window", 1, 1 << 24) : 0;
+  Specialisation::TypeName cap =
+      op.parameters.contains("cap") ? takeSoftCap() : Specialisation::TypeName{"Identity"};
 };
 
 /// It has no parameters, so that it cannot disagree with the attention that it finishes.
@@ -194,6 +216,12 @@ int64_t AttentionLayout::sharedBytes() const {
   int64_t scorePitch = tilePositions * 4 + 16;
   constexpr int64_t kSoftmaxBytes = 12;
   return 2 * tilePositions * headPitch + blockQueries * (headPitch + scorePitch + kSoftmaxBytes);
+}
+
+int64_t seenPositions(const Operator &attention, int64_t length) {
+  auto window = attention.parameters.find("window");
+  return window == attention.parameters.end() ? length
+                                              : std::min(length, std::get<int64_t>(window->second));
 }
 
 std::unique_ptr<Operation> makeAttention(Operation::Subject subject) {

@@ -1,7 +1,7 @@
 #ifndef MPK_RUNTIME_TASKS_ATTENTION_H
 #define MPK_RUNTIME_TASKS_ATTENTION_H
 
-#include "runtime/formats/ElementType.h"
+#include "runtime/program/Program.h"
 
 namespace mpk {
 
@@ -23,6 +23,9 @@ struct AttentionLayout {
   int64_t partialWidth() const { return group * (headSize + 2); }
   int64_t sharedBytes() const;
 };
+
+/// Those that the last row of a sequence of this length attends to.
+int64_t seenPositions(const Operator &attention, int64_t length);
 
 } // namespace mpk
 

@@ -8,6 +8,11 @@ class Embedding : public Operation, device::EmbeddingOperands {
 public:
   explicit Embedding(Subject subject) : Operation(subject) {
     expectShape(table, {table->rows(), output->columns()});
+    if (positions && positions->rows() < program.options.maxContext)
+      throw BadInput("--max-context is {}, and the model has only {} positions",
+                     program.options.maxContext, positions->rows());
+    if (positions)
+      expectShape(positions, {positions->rows(), output->columns()});
     // The kernel feeds its own choice back without a check.
     for (const Buffer &logits : program.buffers)
       if (!program.options.hiddenStates && logits.kind == BufferKind::Output &&
@@ -21,6 +26,7 @@ public:
   std::vector<Access> accesses(const Tile &tile) const override {
     AccessList list;
     list.read(table);
+    list.read(positions);
     list.write(output, allRows(), tile[0]);
     return list;
   }
@@ -29,15 +35,21 @@ public:
     return tile[0].size() * bytesOf(table->type);
   }
 
-  WeightLayout layoutOf(unsigned /*slot*/) const override { return WeightLayout::Any; }
+  WeightLayout layoutOf(unsigned slot) const override {
+    return slot == kTable ? WeightLayout::Any : WeightLayout::DenseRows;
+  }
 
   Specialisation specialise() const override {
-    return {"Embedding.cuh", "EmbeddingTask", {{"Table", typeOf(table)}}};
+    return {"Embedding.cuh",
+            "EmbeddingTask",
+            {{"Table", typeOf(table)}, {"Positions", typeOf(positions)}, {"kScale", scale}}};
   }
 
 private:
   Operand table = takeWeight(kTable, "table");
+  Operand positions = takeWeight(kPositions, "positions", Need::Optional);
   Operand output = takeRows(kOutput, "output");
+  float scale = op.parameters.contains("scale") ? takeReal("scale") : 1;
 };
 
 } // namespace

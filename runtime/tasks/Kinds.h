@@ -14,6 +14,8 @@ namespace mpk {
   X("custom", makeCustom)                                                                          \
   X("embedding", makeEmbedding)                                                                    \
   X("end", makeEnd)                                                                                \
+  X("experts_down", makeExpertsDown)                                                               \
+  X("experts_up", makeExpertsUp)                                                                   \
   X("generic", makeGeneric)                                                                        \
   X("linear", makeLinear)                                                                          \
   X("norm", makeNorm)                                                                              \

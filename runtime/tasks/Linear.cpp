@@ -10,7 +10,6 @@ namespace mpk {
 namespace {
 
 constexpr int64_t kSpanDepth = 8 * device::kWarpSize;
-constexpr int64_t kStepBytes = 64;
 /// Keeps the scale finite where a row of zeros is scaled for f16.
 constexpr float kScalingEpsilon = 1e-30F;
 
@@ -21,9 +20,16 @@ public:
       expectShape(matrix, {output->columns(), input->columns()});
     for (const Operand &vector : {bias, gateBias})
       expectShape(vector, {output->columns()});
-    expectShape(norm, {input->columns()});
+    for (const Operand &vector : {norm, normBias, order})
+      expectShape(vector, {input->columns()});
     expectShape(residual, output->shape);
     expectType(gate, weight->type);
+    if (gate && gate->packing != weight->packing)
+      throw BadInput("'gate' must be packed as 'weight' is");
+    // The loader makes such a vector a permutation, and checks no other.
+    if (order &&
+        (order->type != ElementType::I32 || !order->derivation || !order->derivation->format))
+      throw BadInput("'order' must be that of a quantised matrix's columns");
   }
 
   Tile extent() const override { return {{{0, output->columns()}, {0, 1}}}; }
@@ -31,7 +37,8 @@ public:
   std::vector<Access> accesses(const Tile &tile) const override {
     AccessList list;
     list.read(input);
-    list.read(norm);
+    for (const Operand &vector : {norm, normBias, order})
+      list.read(vector);
     for (const Operand &matrix : {weight, gate})
       list.read(matrix, tile[0], {0, input->columns()});
     for (const Operand &vector : {bias, gateBias})
@@ -49,7 +56,8 @@ public:
     bool isMatrix = slot == kWeight || slot == kGate;
     if (program.options.stridedWeights)
       return isMatrix ? WeightLayout::Any : WeightLayout::DenseRows;
-    return isMatrix || slot == kNorm ? WeightLayout::AlignedRows : WeightLayout::DenseRows;
+    return isMatrix || slot == kNorm || slot == kNormBias ? WeightLayout::AlignedRows
+                                                          : WeightLayout::DenseRows;
   }
 
   std::optional<RingLayout> ring() const override { return source; }
@@ -58,10 +66,11 @@ public:
     return {"Linear.cuh",
             "LinearTask",
             {{"Input", typeOf(input)},
-             {"Weight", typeOf(weight)},
-             {"Operand", typeOf(narrow.product.operand)},
+             {"Row", Specialisation::TypeName{format.rowType()}},
+             {"Operand", typeOf(format.operand)},
              {"Output", typeOf(output)},
-             {"NormWeight", typeOf(norm)},
+             {"NormWeight", typeOfGain(norm, hasUnitOffset)},
+             {"NormBias", typeOf(normBias)},
              {"Bias", typeOf(bias)},
              {"GateBias", typeOf(gateBias)},
              {"Activation", activation},
@@ -69,12 +78,14 @@ public:
              {"kHasGate", bool(gate)},
              {"kHasResidual", bool(residual)},
              {"kIsStrided", program.options.stridedWeights},
+             {"kIsReordered", bool(order)},
              {"kOnOutputRows", output->kind == BufferKind::Output},
              {"kEpsilon", epsilon},
              {"kDepth", input->columns()},
-             {"kTerms", narrow.product.terms},
+             {"kTerms", format.terms},
              {"kMaxRows", program.options.maxRows},
              {"kSlices", slices},
+             {"kSlotSteps", source ? format.slotSteps(source->segmentBytes) : 0},
              {"kStepsAhead", narrow.stepsAhead},
              {"kChunkDepth", narrow.chunkDepth},
              {"kWideRows", wide.rows},
@@ -90,16 +101,17 @@ private:
       throw BadInput("a ring cannot take strided weights");
     int64_t slots = takeInteger("ring_slots", 2, kMaxRingSlots);
     int64_t inFlight = takeInteger("ring_in_flight", 1, slots - 1);
-    return RingLayout{slots, takePowerOfTwo("ring_segment", slices * kStepBytes, 4096), inFlight};
+    return RingLayout{
+        slots, takePowerOfTwo("ring_segment", slices * MatrixFormat::kStepBytes, 4096), inFlight};
   }
 
   void checkRounds(const LinearBodyLayout &body, const RingLayout &ring,
                    const std::string &prefix) const {
-    if (!body.suitsRing(weight->type))
-      throw BadInput("a ring takes only weights whose rows are whole steps of {} bytes, and "
-                     "which need no widening",
-                     kStepBytes);
-    int64_t steps = body.stepsIn(ring.segmentBytes);
+    int64_t steps = body.stepsInSlot(ring.segmentBytes);
+    if (steps == 0)
+      throw BadInput("a ring takes only weights whose rows are whole steps of {} bytes, which need "
+                     "no widening, and of which a slot holds a step for each slice",
+                     MatrixFormat::kStepBytes);
     if (body.stepsAhead % steps != 0)
       throw BadInput("'{}steps_ahead' must be a multiple of {}, the steps in a slot, found {}",
                      prefix, steps, body.stepsAhead);
@@ -110,10 +122,9 @@ private:
   }
 
   LinearBodyLayout takeBody(const std::string &prefix, int64_t rows) {
-    LinearBodyLayout body{.product =
-                              LinearBodyLayout::Product::of(weight->type, program.options.precise),
-                          .depth = input->columns(),
+    LinearBodyLayout body{.format = format,
                           .isNormed = bool(norm),
+                          .isCentred = bool(normBias),
                           .slices = slices,
                           .stepsAhead = takeInteger(prefix + "steps_ahead", 1, 8),
                           .rows = rows,
@@ -127,13 +138,17 @@ private:
   }
 
   Operand input = takeNarrowableRows(kInput, "input");
-  Operand weight = takeWeight(kWeight, "weight");
+  Operand weight = takeMatrix(kWeight, "weight");
   Operand bias = takeWeight(kBias, "bias", Need::Optional);
   Operand norm = takeWeight(kNorm, "norm", Need::Optional);
-  Operand gate = takeWeight(kGate, "gate", Need::Optional);
+  Operand gate = takeMatrix(kGate, "gate", Need::Optional);
   Operand gateBias = gate ? takeWeight(kGateBias, "gate_bias", Need::Optional) : Operand();
   Operand residual = takeRows(kResidual, "residual", Need::Optional);
   Operand output = takeResult(kOutput);
+  Operand normBias = norm ? takeWeight(kNormBias, "norm_bias", Need::Optional) : Operand();
+  Operand order = take(kOrder, "order", Need::Optional, {BufferKind::Weight});
+  bool hasUnitOffset = !normBias && takeFlag("unit_offset");
+  MatrixFormat format = MatrixFormat::of(*weight.buffer, program.options.precise);
   Specialisation::TypeName activation = takeActivation();
   float epsilon = norm ? takeReal("epsilon") : kScalingEpsilon;
   int64_t slices = takePowerOfTwo("slices", 1, device::kWarps);
@@ -147,29 +162,15 @@ private:
 
 } // namespace
 
-LinearBodyLayout::Product LinearBodyLayout::Product::of(ElementType weight, bool precise) {
-  if (!precise)
-    return {weight, 1};
-  // Later terms would underflow in f16, so its weights are widened to TF32, which holds them
-  // exactly.
-  return weight == ElementType::BF16 ? Product{weight, 3} : Product{ElementType::F32, 2};
-}
-
-int64_t LinearBodyLayout::stepsIn(int64_t bytes) const { return bytes / (slices * kStepBytes); }
-
-bool LinearBodyLayout::suitsRing(ElementType weight) const {
-  return weight == product.operand && depth * bytesOf(weight) % kStepBytes == 0;
-}
-
 int64_t LinearBodyLayout::chunkUnit() const {
-  return std::lcm(kSpanDepth, stepsAhead * slices * kStepBytes / bytesOf(product.operand));
+  return std::lcm(kSpanDepth, stepsAhead * slices * format.stepDepth());
 }
 
 int64_t LinearBodyLayout::sharedBytes() const {
-  int64_t stage = product.terms * rows * (chunkDepth * bytesOf(product.operand) + 64);
+  int64_t stage = format.terms * rows * (chunkDepth * bytesOf(format.operand) + 64);
   int64_t sums = slices * rows * (device::kWarps / slices * 16 + 4) * 4;
-  int64_t squares = isNormed || product.operand == ElementType::F16
-                        ? rows * (divideUp(depth, kSpanDepth) + 1) * 4
+  int64_t squares = isNormed || format.operand == ElementType::F16
+                        ? rows * (divideUp(format.depth, kSpanDepth) + 1 + isCentred) * 4
                         : 0;
   return (rows > device::kRowTile ? std::max(stage, sums) : stage + sums) + squares;
 }

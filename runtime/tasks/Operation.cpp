@@ -1,6 +1,7 @@
 #include "runtime/tasks/Operation.h"
 
 #include "runtime/tasks/Kinds.h"
+#include "runtime/tasks/Matrix.h"
 
 #include <algorithm>
 #include <bit>
@@ -47,7 +48,7 @@ int64_t Operation::streamedBytes(const Tile &tile, int64_t /*position*/) const {
   int64_t total = 0;
   for (const Access &access : accesses(tile))
     if (const Buffer &buffer = program.buffers[access.buffer]; buffer.kind == BufferKind::Weight)
-      total += access.rows.size() * access.columns.size() * bytesOf(buffer.type);
+      total += access.rows.size() * buffer.bytesOfColumns(access.columns).size();
   return total;
 }
 
@@ -66,8 +67,8 @@ void Operation::AccessList::write(const Operand &operand, Range rows, Range colu
     push_back({operand.index, rows, columns, true});
 }
 
-Operation::Operand Operation::take(unsigned slot, std::string_view role, Need need,
-                                   std::vector<BufferKind> kinds) {
+Operation::Operand Operation::takeAny(unsigned slot, std::string_view role, Need need,
+                                      std::vector<BufferKind> kinds) {
   std::optional<uint32_t> index = op.operand(role);
   if (!index) {
     if (need == Need::Required)
@@ -81,6 +82,19 @@ Operation::Operand Operation::take(unsigned slot, std::string_view role, Need ne
   takenOperands.emplace(role);
   buffersBySlot.at(slot) = index;
   return {&buffer, *index, role};
+}
+
+Operation::Operand Operation::take(unsigned slot, std::string_view role, Need need,
+                                   std::vector<BufferKind> kinds) {
+  Operand operand = takeAny(slot, role, need, std::move(kinds));
+  if (operand && operand->packing)
+    throw BadInput("'{}' cannot be packed", role);
+  return operand;
+}
+
+Operation::Operand Operation::takeMatrix(unsigned slot, std::string_view role, Need need) {
+  Operand operand = takeAny(slot, role, need, {BufferKind::Weight});
+  return operand && operand->packing ? operand : takeWeight(slot, role, need);
 }
 
 Operation::Operand Operation::takeWeight(unsigned slot, std::string_view role, Need need) {
@@ -136,6 +150,10 @@ int64_t Operation::takePowerOfTwo(const std::string &name, int64_t least, int64_
   return value;
 }
 
+bool Operation::takeFlag(const std::string &name) {
+  return op.parameters.contains(name) && takeInteger(name, 0, 1) == 1;
+}
+
 float Operation::takeReal(const std::string &name) {
   auto value = static_cast<float>(takeParameter<double>(name, "a float"));
   if (!std::isfinite(value))
@@ -149,13 +167,20 @@ const std::string &Operation::takeString(const std::string &name) {
 
 Specialisation::TypeName Operation::takeActivation() {
   static const std::map<std::string, std::string> types = {
-      {"silu", "Silu"}, {"relu", "Relu"}, {"gelu_tanh", "GeluTanh"}};
+      {"silu", "Silu"}, {"relu", "Relu"}, {"gelu", "Gelu"}, {"gelu_tanh", "GeluTanh"}};
   if (!op.parameters.contains("activation"))
     return {"Identity"};
   const std::string &name = takeString("activation");
+  if (name == "soft_cap")
+    return takeSoftCap();
   if (!types.contains(name))
-    throw BadInput("'activation' must be silu, relu or gelu_tanh, found '{}'", name);
+    throw BadInput("'activation' must be silu, relu, gelu, gelu_tanh or soft_cap, found '{}'",
+                   name);
   return {types.at(name)};
+}
+
+Specialisation::TypeName Operation::takeSoftCap() {
+  return {fmt::format("SoftCap<{:#x}>", std::bit_cast<uint32_t>(takeReal("cap")))};
 }
 
 void Operation::expectShape(const Operand &operand, const std::vector<int64_t> &shape) {
@@ -170,12 +195,16 @@ void Operation::expectType(const Operand &operand, ElementType type) {
                    toString(operand->type));
 }
 
-Specialisation::TypeName Operation::typeOf(ElementType type) {
-  return {type == ElementType::BF16 ? "BF16" : type == ElementType::F16 ? "F16" : "F32"};
-}
+Specialisation::TypeName Operation::typeOf(ElementType type) { return {deviceTypeOf(type)}; }
 
 Specialisation::TypeName Operation::typeOf(const Operand &operand) {
   return operand ? typeOf(operand->type) : Specialisation::TypeName{"Absent"};
+}
+
+Specialisation::TypeName Operation::typeOfGain(const Operand &weight, bool hasUnitOffset) {
+  if (weight && hasUnitOffset)
+    return {fmt::format("OnePlus<{}>", deviceTypeOf(weight->type))};
+  return typeOf(weight);
 }
 
 void Operation::refuseLeftovers() const {

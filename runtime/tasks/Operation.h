@@ -117,6 +117,8 @@ protected:
   // A constructor takes every operand and parameter through these. What is left over is refused.
   Operand take(unsigned slot, std::string_view role, Need need, std::vector<BufferKind> kinds);
   Operand takeWeight(unsigned slot, std::string_view role, Need need = Need::Required);
+  /// A weight that may be packed, which nothing else takes.
+  Operand takeMatrix(unsigned slot, std::string_view role, Need need = Need::Required);
   /// A float32 scratch buffer with a row for each of a step's.
   Operand takeRows(unsigned slot, std::string_view role, Need need = Need::Required);
   /// Scratch rows of any floating-point type.
@@ -125,15 +127,20 @@ protected:
   Operand takeResult(unsigned slot);
   int64_t takeInteger(const std::string &name, int64_t least, int64_t most);
   int64_t takePowerOfTwo(const std::string &name, int64_t least, int64_t most);
+  /// 1, or else 0 or absent.
+  bool takeFlag(const std::string &name);
   float takeReal(const std::string &name);
   const std::string &takeString(const std::string &name);
   /// The device type of the optional `activation` parameter.
   Specialisation::TypeName takeActivation();
+  /// That of a soft cap whose bound is the parameter `cap`.
+  Specialisation::TypeName takeSoftCap();
 
   static void expectShape(const Operand &operand, const std::vector<int64_t> &shape);
   static void expectType(const Operand &operand, ElementType type);
   static Specialisation::TypeName typeOf(ElementType type);
   static Specialisation::TypeName typeOf(const Operand &operand);
+  static Specialisation::TypeName typeOfGain(const Operand &weight, bool hasUnitOffset);
 
   static Specialisation::TypeName typeOf(const std::optional<RingLayout> &ring) {
     return {ringTypeName(ring)};
@@ -147,6 +154,7 @@ protected:
 private:
   template <typename T>
   const T &takeParameter(const std::string &name, std::string_view what);
+  Operand takeAny(unsigned slot, std::string_view role, Need need, std::vector<BufferKind> kinds);
   Operand checkRows(Operand operand) const;
   void refuseLeftovers() const;
 

@@ -31,6 +31,54 @@ void checkContents(const Buffer &buffer, bool isNetwork) {
   require(!buffer.isEmpty() || buffer.isPort(),
           "is empty, which only an input or an output can be");
   require(!buffer.derivation || buffer.kind == Weight, "is derived, which only a weight can be");
+  require(buffer.shortPositions >= 0 && (buffer.shortPositions == 0 || buffer.kind == Rotary),
+          "can have short positions only as a rotary table");
+  require(!buffer.packing || (buffer.derivation && buffer.shape.size() == 2 && !buffer.dimensions),
+          "is packed, which only a derived matrix can be");
+}
+
+/// The loader trusts all this. A formula is checked as it is parsed.
+void checkDerivation(const Buffer &buffer) {
+  const Derivation &from = *buffer.derivation;
+  auto require = [&](bool holds, std::string_view rule) {
+    if (!holds)
+      throw BadInput("buffer '{}' {}", buffer.name, rule);
+  };
+  require(!from.format || from.formula.empty(), "has both a formula and a stored format");
+  if (!from.formula.empty())
+    return;
+  size_t each = from.sourcesPerMatrix();
+  auto matrices = static_cast<int64_t>(from.sources.size() / each);
+  require(matrices > 0 && from.sources.size() % each == 0 && buffer.rows() % matrices == 0 &&
+              !buffer.dimensions,
+          "must be made of whole matrices of one size");
+  int64_t rows = buffer.rows() / matrices;
+  if (!from.format) {
+    for (const Derivation::Source &source : from.sources)
+      require(source.type == buffer.type && isTunedType(source.type) && !source.shape.empty() &&
+                  source.shape.back() == buffer.columns() &&
+                  checkedVolume(source.shape) == rows * buffer.columns(),
+              "must have the type and the rows of its sources");
+    return;
+  }
+  std::vector<quant::StoredFormat::Tensor> tensors;
+  for (const Derivation::Source &source : from.sources)
+    tensors.push_back({source.type, source.shape});
+  for (size_t first = 0; first < tensors.size(); first += each)
+    from.format->checkTensors(std::span(tensors).subspan(first, each));
+  require(buffer.columns() == from.format->depth, "must be as wide as its stored matrix");
+  require(buffer.packing ? buffer.packing == quant::Packing::of(*from.format)
+                         : from.format->isReordered && buffer.type == ElementType::I32 &&
+                               buffer.shape.size() == 1,
+          "must be its stored matrix, packed as that is, or its columns' order");
+  require(!from.format->isReordered || matrices == 1,
+          "stacks matrices whose columns are reordered (desc_act), and experts cannot be");
+  auto isCount = [](int64_t count) { return count > 0 && count <= kLargestDimension; };
+  require(from.selection.empty() ||
+              (from.selection.size() == 3 && isCount(from.selection[0] + 1) &&
+               isCount(from.selection[1]) && isCount(from.selection[2] - from.selection[1] + 1)),
+          "must select its rows as [first, run, every]");
+  require(from.storedRow(rows - 1) < from.format->rows, "has rows that its stored matrix lacks");
 }
 
 void checkBuffer(const Buffer &buffer) {
@@ -69,7 +117,7 @@ void checkResultsStandApart(const Program &program, const Operation &operation, 
       bool shareArena = result.offset && other.offset &&
                         Range{*result.offset, *result.offset + result.bytes()}.overlaps(
                             {*other.offset, *other.offset + other.bytes()});
-      if (&access != &written && (&other == &result || shareArena))
+      if (&other == &result ? !access.writes : shareArena)
         throw BadInput("it writes '{}' over its operand '{}'; no task works in place", result.name,
                        other.name);
     }
@@ -83,6 +131,8 @@ Operations::Operations(const Program &program) {
   for (const Buffer &buffer : program.buffers) {
     checkBuffer(buffer);
     checkContents(buffer, program.isNetwork);
+    if (buffer.derivation)
+      checkDerivation(buffer);
   }
   if (program.ports().size() > device::kMaxPorts)
     throw BadInput("it has {} inputs and outputs; the limit is {}", program.ports().size(),

@@ -9,7 +9,7 @@ Schedule::Region regionOf(const Buffer &buffer, const Access &access) {
   // In a cache, one byte stands for all the positions of one head in one split.
   bool isLogical = buffer.kind == BufferKind::Cache;
   int64_t pitch = isLogical ? kMaxSplits : buffer.pitch();
-  Range bytes = access.columns * (isLogical ? 1 : bytesOf(buffer.type));
+  Range bytes = isLogical ? access.columns : buffer.bytesOfColumns(access.columns);
   int64_t offset = access.rows.begin * pitch + bytes.begin;
   // Nothing writes a constant, so claiming the gaps between its rows loses nothing.
   bool isConstant =

@@ -19,7 +19,7 @@ struct RingLayout {
 
   bool operator==(const RingLayout &) const = default;
 
-  int64_t slotBytes() const { return 16 * (segmentBytes + 64); }
+  int64_t slotBytes() const { return 16 * (segmentBytes + device::kRingPaddingBytes); }
   int64_t sharedBytes() const { return device::kRingControlBytes + slots * slotBytes(); }
 };
 

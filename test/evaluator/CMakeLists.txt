@@ -1,3 +1,4 @@
 mpk_mlir_library(MpkEvaluator
   SOURCES Evaluator.cpp NetworkEvaluator.cpp RandomGraph.cpp RandomNetwork.cpp RandomWeights.cpp
-  LINKS MpkFormats MpkGraphDialect MpkSupport)
+          WeightValues.cpp
+  LINKS MpkQuant MpkFormats MpkGraphDialect MpkSupport)

@@ -1,11 +1,10 @@
 #include "test/evaluator/Evaluator.h"
 
 #include "runtime/support/Error.h"
+#include "test/evaluator/WeightValues.h"
 
 #include <cmath>
-#include <cstring>
 #include <functional>
-#include <mlir/Support/DebugStringHelper.h>
 #include <numbers>
 #include <numeric>
 
@@ -19,14 +18,6 @@ double dot(const double *left, const double *right, size_t count) {
   return std::inner_product(left, left + count, right, 0.0);
 }
 
-double decode(const char *bytes, ElementType type) {
-  uint32_t bits = 0;
-  std::memcpy(&bits, bytes, bytesOf(type));
-  if (type == ElementType::F16)
-    return APFloat(APFloat::IEEEhalf(), APInt(16, bits)).convertToDouble();
-  return std::bit_cast<float>(type == ElementType::BF16 ? bits << 16 : bits);
-}
-
 template <typename Function>
 Rows combine(Rows left, const Rows &right, Function function) {
   for (auto [result, other] : llvm::zip_equal(left, right))
@@ -34,7 +25,11 @@ Rows combine(Rows left, const Rows &right, Function function) {
   return left;
 }
 
-double activate(double x, Activation function) {
+double capped(double x, FloatAttr cap) {
+  return cap ? cap.getValueAsDouble() * std::tanh(x / cap.getValueAsDouble()) : x;
+}
+
+double activate(double x, Activation function, FloatAttr cap) {
   switch (function) {
   case Activation::Silu:
     return x / (1 + std::exp(-x));
@@ -42,19 +37,29 @@ double activate(double x, Activation function) {
     return std::max(x, 0.0);
   case Activation::GeluTanh:
     return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+  case Activation::Gelu:
+    return x / 2 * std::erfc(-x / std::numbers::sqrt2);
+  case Activation::SoftCap:
+    return capped(x, cap);
   }
   llvm_unreachable("every function has a case");
 }
 
-Rows activate(Rows rows, std::optional<Activation> function) {
+Rows activate(Rows rows, std::optional<Activation> function, FloatAttr cap = {}) {
   if (function)
     for (Row &row : rows)
       for (double &x : row)
-        x = activate(x, *function);
+        x = activate(x, *function, cap);
   return rows;
 }
 
-double radiansPerPosition(FrequenciesAttr frequencies, size_t pair, size_t headSize) {
+double radiansPerPosition(FrequenciesAttr frequencies, size_t pair, size_t headSize,
+                          int64_t length) {
+  if (ArrayAttr radians = frequencies.getRadians()) {
+    if (frequencies.getLongRadians() && length > frequencies.getOriginalContext().getInt())
+      radians = frequencies.getLongRadians();
+    return cast<FloatAttr>(radians[pair]).getValueAsDouble();
+  }
   double plain = std::pow(frequencies.getTheta().getValueAsDouble(), -2.0 * pair / headSize);
   if (!frequencies.getFactor())
     return plain;
@@ -68,12 +73,15 @@ double radiansPerPosition(FrequenciesAttr frequencies, size_t pair, size_t headS
 }
 
 Rows rotate(Rows rows, size_t headSize, FrequenciesAttr frequencies) {
-  size_t half = headSize / 2;
-  for (size_t pair = 0; frequencies && pair < half; ++pair) {
-    double speed = radiansPerPosition(frequencies, pair, headSize);
+  if (!frequencies)
+    return rows;
+  size_t half = turnedDimensions(frequencies, headSize) / 2;
+  double amplitude = frequencies.getAmplitude() ? frequencies.getAmplitude().getValueAsDouble() : 1;
+  for (size_t pair = 0; pair < half; ++pair) {
+    double speed = radiansPerPosition(frequencies, pair, 2 * half, std::ssize(rows));
     for (auto [position, row] : llvm::enumerate(rows)) {
-      double cosine = std::cos(speed * position);
-      double sine = std::sin(speed * position);
+      double cosine = amplitude * std::cos(speed * position);
+      double sine = amplitude * std::sin(speed * position);
       for (size_t i = pair; i < row.size(); i += headSize) {
         double first = row[i];
         row[i] = first * cosine - row[i + half] * sine;
@@ -93,8 +101,9 @@ void softmax(Row &scores) {
     score /= sum;
 }
 
-Rows attend(const Rows &queries, const Rows &keys, const Rows &values, size_t headSize,
-            double scale) {
+Rows attend(const Rows &queries, const Rows &keys, const Rows &values, AttentionOp op) {
+  size_t headSize = op.getHeadSize();
+  double scale = op.getScale().convertToDouble();
   Rows results;
   for (auto [position, query] : llvm::enumerate(queries)) {
     Row &result = results.emplace_back(query.size());
@@ -103,12 +112,14 @@ Rows attend(const Rows &queries, const Rows &keys, const Rows &values, size_t he
       size_t start = head * headSize;
       size_t kvStart = head / group * headSize;
       Row scores;
-      for (size_t seen = 0; seen <= position; ++seen)
-        scores.push_back(scale * dot(&query[start], &keys[seen][kvStart], headSize));
+      size_t first = position + 1 - std::min(position + 1, op.getWindow().value_or(SIZE_MAX));
+      for (size_t seen = first; seen <= position; ++seen)
+        scores.push_back(capped(scale * dot(&query[start], &keys[seen][kvStart], headSize),
+                                op.getSoftCapAttr()));
       softmax(scores);
-      for (size_t seen = 0; seen <= position; ++seen)
+      for (size_t seen = first; seen <= position; ++seen)
         for (size_t i = 0; i < headSize; ++i)
-          result[start + i] += scores[seen] * values[seen][kvStart + i];
+          result[start + i] += scores[seen - first] * values[seen][kvStart + i];
     }
   }
   return results;
@@ -116,12 +127,13 @@ Rows attend(const Rows &queries, const Rows &keys, const Rows &values, size_t he
 
 class Evaluator {
 public:
-  Evaluator(const WeightStore &weights, ArrayRef<int32_t> tokens)
-      : weights(weights), tokens(tokens) {}
+  Evaluator(const WeightStore &weights, ArrayRef<int32_t> tokens,
+            std::optional<quant::Code> rounding)
+      : weights(weights), tokens(tokens), rounding(rounding) {}
 
   Rows run(ModelOp model) {
     for (Operation &op : model.getBody()->without_terminator())
-      if (!isa<TokensOp, WeightOp>(op))
+      if (!isa<TokensOp>(op) && !isScaffolding(&op) && hasRows(op.getResult(0)))
         known.try_emplace(op.getResult(0), compute(&op));
     return rows(model.getBody()->getTerminator()->getOperand(0));
   }
@@ -129,78 +141,127 @@ public:
 private:
   const Rows &rows(Value value) const { return known.at(value); }
 
-  /// One row of a matrix, or all of a vector.
-  Row weightRow(Value weight, int64_t index = 0) const {
-    auto op = weight.getDefiningOp<WeightOp>();
-    const StoredTensor *tensor = weights.find(op.getName().str());
-    if (!tensor || !tensor->type || op.getType().getShape() != ArrayRef(tensor->shape) ||
-        toString(*tensor->type) != debugString(op.getType().getElementType()))
-      throw BadInput("{}: no tensor \"{}\" of type {}", weights.origin().string(),
-                     op.getName().str(), debugString(op.getType()));
-    Row row(widthOf(weight));
-    for (auto [column, x] : llvm::enumerate(row))
-      x = decode(&tensor->bytes.at((index * row.size() + column) * bytesOf(*tensor->type)),
-                 *tensor->type);
-    return row;
-  }
+  Row weightRow(Value weight, int64_t index = 0) const { return weights.row(weight, index); }
 
-  Rows normalize(Value input, Value weight, FloatAttr epsilon) const {
+  template <typename Op>
+  Rows normalize(Op op, Value input, Value weight, Value bias = {}, bool hasOffset = false) const {
     Rows result = rows(input);
     if (!weight)
       return result;
     Row gain = weightRow(weight);
+    Row shift = bias ? weightRow(bias) : Row(gain.size());
     for (Row &row : result) {
+      double mean = bias ? std::accumulate(row.begin(), row.end(), 0.0) / row.size() : 0;
+      for (double &x : row)
+        x -= mean;
       for (size_t start = 0; start < row.size(); start += gain.size()) {
         double meanSquare = dot(&row[start], &row[start], gain.size()) / gain.size();
+        double rms = std::sqrt(meanSquare + op.getEpsilonAttr().getValueAsDouble());
         for (size_t i = 0; i < gain.size(); ++i)
-          row[start + i] *= gain[i] / std::sqrt(meanSquare + epsilon.getValueAsDouble());
+          row[start + i] = row[start + i] / rms * (gain[i] + hasOffset) + shift[i];
       }
     }
     return result;
   }
 
-  Rows project(const Rows &inputs, Value weight, Value bias) const {
-    int64_t outputs = tensorTypeOf(weight).getDimSize(0);
-    Rows results(inputs.size(), bias ? weightRow(bias) : Row(outputs));
-    for (int64_t output = 0; output < outputs; ++output) {
-      Row factors = weightRow(weight, output);
+  /// With `count` rows of the matrix, from `first` on.
+  Rows project(const Rows &inputs, Value matrix, int64_t first, int64_t count,
+               std::optional<quant::Code> code) const {
+    Rows results(inputs.size(), Row(count));
+    for (int64_t output = 0; output < count; ++output) {
+      Row factors = weights.row(matrix, first + output, code);
       for (auto [input, result] : llvm::zip_equal(inputs, results))
-        result[output] += dot(input.data(), factors.data(), factors.size());
+        result[output] = dot(input.data(), factors.data(), factors.size());
     }
     return results;
   }
 
+  Rows withResidual(Rows result, Value residual) const {
+    return residual ? combine(std::move(result), rows(residual), std::plus()) : result;
+  }
+
   Rows linear(LinearOp op) const {
-    Rows input = normalize(op.getInput(), op.getNorm(), op.getEpsilonAttr());
-    Rows result = project(input, op.getWeight(), op.getBias());
+    bool isRouter = llvm::any_of(op->getUsers(), [&](Operation *user) {
+      return isa<ExpertsOp>(user) && cast<ExpertsOp>(user).getRouter() == op.getResult();
+    });
+    Rows input = normalize(op, op.getInput(), op.getNorm(), op.getNormBias(), op.getUnitOffset());
+    auto affine = [&](Value matrix, Value bias) {
+      Rows product = project(input, matrix, 0, widthOf(op), isRouter ? std::nullopt : rounding);
+      return bias ? combine(product, Rows(input.size(), weightRow(bias)), std::plus()) : product;
+    };
+    Rows result = affine(op.getWeight(), op.getBias());
     if (op.getGate())
-      result = combine(activate(project(input, op.getGate(), op.getGateBias()), op.getActivation()),
-                       result, std::multiplies());
+      result = combine(
+          activate(affine(op.getGate(), op.getGateBias()), op.getActivation(), op.getCapAttr()),
+          result, std::multiplies());
     else
-      result = activate(result, op.getActivation());
-    return op.getResidual() ? combine(result, rows(op.getResidual()), std::plus()) : result;
+      result = activate(result, op.getActivation(), op.getCapAttr());
+    return withResidual(result, op.getResidual());
+  }
+
+  Row expert(ExpertsOp op, const Row &input, int64_t index) const {
+    int64_t hidden = widthOf(op.getDown());
+    Rows gate = project({input}, op.getGateUp(), 2 * index * hidden, hidden, rounding);
+    Rows up = project({input}, op.getGateUp(), (2 * index + 1) * hidden, hidden, rounding);
+    return project(combine(activate(gate, op.getActivation()), up, std::multiplies()), op.getDown(),
+                   index * widthOf(op), widthOf(op), rounding)[0];
+  }
+
+  Rows experts(ExpertsOp op) const {
+    Rows results;
+    for (auto [input, logits] : llvm::zip_equal(rows(op.getInput()), rows(op.getRouter()))) {
+      Row shares = logits;
+      softmax(shares);
+      auto chosen = llvm::to_vector(llvm::seq<int64_t>(std::ssize(shares)));
+      llvm::sort(chosen, [&](int64_t a, int64_t b) {
+        return std::pair(-logits[a], a) < std::pair(-logits[b], b);
+      });
+      chosen.resize(op.getTopK());
+      double total = 0;
+      for (int64_t index : chosen)
+        total += shares[index];
+      Row &result = results.emplace_back(input.size());
+      for (int64_t index : chosen) {
+        Row own = expert(op, input, index);
+        for (auto [sum, term] : llvm::zip_equal(result, own))
+          sum += term * shares[index] / (op.getNormalises() ? total : 1);
+      }
+    }
+    return withResidual(results, op.getResidual());
+  }
+
+  Rows embedding(EmbeddingOp op) const {
+    Rows results;
+    for (auto [position, token] : llvm::enumerate(tokens)) {
+      Row &result = results.emplace_back(weightRow(op.getTable(), token));
+      Row added = op.getPositions() ? weightRow(op.getPositions(), position) : Row(result.size());
+      for (auto [x, addend] : llvm::zip_equal(result, added))
+        x = x * (op.getScale() ? op.getScale()->convertToDouble() : 1) + addend;
+    }
+    return results;
   }
 
   Rows attention(AttentionOp op) const {
     auto prepare = [&](Value heads, Value norm) {
-      return rotate(normalize(heads, norm, op.getEpsilonAttr()), op.getHeadSize(),
+      return rotate(normalize(op, heads, norm, {}, op.getUnitOffset()), op.getHeadSize(),
                     op.getRotaryAttr());
     };
     return attend(prepare(op.getQuery(), op.getQueryNorm()), prepare(op.getKey(), op.getKeyNorm()),
-                  rows(op.getValue()), op.getHeadSize(), op.getScale().convertToDouble());
+                  rows(op.getValue()), op);
   }
 
   Rows compute(Operation *any) const {
-    if (auto op = dyn_cast<EmbeddingOp>(any)) {
-      Rows result;
-      for (int32_t token : tokens)
-        result.push_back(weightRow(op.getTable(), token));
-      return result;
-    }
+    if (auto op = dyn_cast<EmbeddingOp>(any))
+      return embedding(op);
     if (auto op = dyn_cast<RmsNormOp>(any))
-      return normalize(op.getInput(), op.getWeight(), op.getEpsilonAttr());
+      return withResidual(normalize(op, op.getInput(), op.getWeight(), {}, op.getUnitOffset()),
+                          op.getResidual());
+    if (auto op = dyn_cast<LayerNormOp>(any))
+      return normalize(op, op.getInput(), op.getWeight(), op.getBias());
     if (auto op = dyn_cast<ActivationOp>(any))
-      return activate(rows(op.getInput()), op.getFunction());
+      return activate(rows(op.getInput()), op.getFunction(), op.getCapAttr());
+    if (auto op = dyn_cast<ExpertsOp>(any))
+      return experts(op);
     if (auto op = dyn_cast<LinearOp>(any))
       return linear(op);
     if (auto op = dyn_cast<RotaryOp>(any))
@@ -214,15 +275,17 @@ private:
     throw Failure("the evaluator has no rule for {}", any->getName().getStringRef().str());
   }
 
-  const WeightStore &weights;
+  WeightValues weights;
   ArrayRef<int32_t> tokens;
+  std::optional<quant::Code> rounding;
   DenseMap<Value, Rows> known;
 };
 
 } // namespace
 
-Rows evaluate(ModelOp model, const WeightStore &weights, ArrayRef<int32_t> tokens) {
-  return Evaluator(weights, tokens).run(model);
+Rows evaluate(ModelOp model, const WeightStore &weights, ArrayRef<int32_t> tokens,
+              std::optional<quant::Code> rounding) {
+  return Evaluator(weights, tokens, rounding).run(model);
 }
 
 double relativeError(const Rows &found, const Rows &expected) {

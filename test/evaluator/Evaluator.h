@@ -3,6 +3,7 @@
 
 #include "ir/graph/Graph.h"
 #include "runtime/formats/WeightStore.h"
+#include "runtime/quant/StoredFormat.h"
 
 #include <mlir/IR/BuiltinOps.h>
 
@@ -12,8 +13,10 @@ using Row = std::vector<double>;
 using Rows = std::vector<Row>;
 
 /// The logits at every position of one sequence, in float64, for a fused or unfused model. It is
-/// the oracle for passes and tasks, so it shares no arithmetic with them.
-Rows evaluate(graph::ModelOp model, const WeightStore &weights, llvm::ArrayRef<int32_t> tokens);
+/// the oracle for passes and tasks, so it shares no arithmetic with them. With `rounding`, the
+/// matrices are first quantised as `--quantize` does it.
+Rows evaluate(graph::ModelOp model, const WeightStore &weights, llvm::ArrayRef<int32_t> tokens,
+              std::optional<quant::Code> rounding = {});
 
 /// The L2 norm of the difference over that of `expected`. Infinite if the shapes differ.
 double relativeError(const Rows &found, const Rows &expected);

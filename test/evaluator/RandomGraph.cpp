@@ -18,10 +18,11 @@ public:
     auto module = builder.startModel(kRandomGraphContext);
     int64_t vocabulary = between(5, 150);
     Value table = weight({vocabulary, anyWidth()});
-    Value x = note(builder.embedding(builder.tokens(), table), 1);
+    Value positions = chance(15) ? weight({kRandomGraphContext, widthOf(table)}) : nullptr;
+    Value x = note(builder.embedding(builder.tokens(), table, perhaps(15, 0.75F), positions), 1);
     for (int64_t blocks = between(1, 7); blocks > 0; --blocks) {
-      auto block = pick(
-          {&Generator::dense, &Generator::gated, &Generator::attention, &Generator::pointwise});
+      auto block = pick({&Generator::dense, &Generator::gated, &Generator::attention,
+                         &Generator::pointwise, &Generator::experts});
       Value result = (this->*block)(x);
       // Sometimes the block is left dead.
       if (!chance(8))
@@ -42,6 +43,11 @@ private:
   template <typename T>
   T pick(std::initializer_list<T> choices) {
     return choices.begin()[random() % choices.size()];
+  }
+
+  template <typename T>
+  std::optional<T> perhaps(int percent, T value) {
+    return chance(percent) ? std::optional(value) : std::nullopt;
   }
 
   int64_t anyWidth() { return chance(40) ? 16 * between(1, 6) : between(7, 90); }
@@ -71,7 +77,12 @@ private:
 
   Value norm(Value x, int64_t group) {
     Value gain = weight({group});
-    return note(builder.rmsNorm(x, gain, anyEpsilon()), 1);
+    if (group == widthOf(x) && chance(20)) {
+      Value bias = weight({group});
+      return note(builder.layerNorm(x, gain, bias, anyEpsilon()), 1.5);
+    }
+    bool hasUnitOffset = chance(20);
+    return note(builder.rmsNorm(x, gain, anyEpsilon(), hasUnitOffset), 1 + hasUnitOffset);
   }
   Value perhapsNorm(Value x) { return chance(60) ? norm(x, widthOf(x)) : x; }
 
@@ -82,8 +93,10 @@ private:
   }
 
   Value activate(Value x) {
-    auto function = pick({Activation::Silu, Activation::Relu, Activation::GeluTanh});
-    return note(builder.activation(x, function), magnitude(x));
+    auto function = pick({Activation::Silu, Activation::Relu, Activation::GeluTanh,
+                          Activation::Gelu, Activation::SoftCap});
+    auto cap = function == Activation::SoftCap ? std::optional(pick({1.5F, 30.0F})) : std::nullopt;
+    return note(builder.activation(x, function, cap), magnitude(x));
   }
 
   Value add(Value left, Value right) {
@@ -126,21 +139,45 @@ private:
     return mul(gate, chance(10) ? activate(up) : up);
   }
 
-  FrequenciesAttr anyFrequencies() {
-    FloatAttr theta = builder.getF64FloatAttr(pick({100.0, 1e4, 12345.678, 1e6}));
-    FloatAttr factor = chance(50) ? builder.getF64FloatAttr(between(11, 80) / 10.0) : nullptr;
-    if (!factor || chance(50))
-      return FrequenciesAttr::get(builder.getContext(), theta, factor, {}, {}, {}, {});
-    return FrequenciesAttr::get(builder.getContext(), theta, factor, builder.getF64FloatAttr(1),
-                                builder.getF64FloatAttr(4),
-                                builder.getI64IntegerAttr(between(16, 128)), {});
+  /// Every expert is chosen, since rounding could change a choice, and nothing bounds that error.
+  Value experts(Value x) {
+    x = perhapsNorm(tame(x, 2));
+    int64_t count = between(1, 5);
+    int64_t hidden = anyWidth();
+    auto stack = [&](int64_t matrices, ArrayRef<int64_t> shape) {
+      Type type = anyType();
+      SmallVector<Value> pieces(matrices);
+      for (Value &piece : pieces)
+        piece = weight(shape, type);
+      return builder.stack("s" + std::to_string(weightCount), pieces);
+    };
+    Value router = builder.linear(x, weight({count, widthOf(x)}));
+    Value gateUp = stack(2 * count, {hidden, widthOf(x)});
+    Value down = stack(count, {widthOf(x), hidden});
+    Value result =
+        note(builder.experts(x, router, gateUp, down, count, chance(50), Activation::Silu),
+             2 * magnitude(x) * magnitude(x));
+    return chance(50) ? add(x, result) : result;
+  }
+
+  FrequenciesAttr anyFrequencies(int64_t headSize) {
+    Frequencies members{.theta = pick({100.0, 1e4, 12345.678, 1e6}),
+                        .factor = perhaps(50, between(11, 80) / 10.0),
+                        .dimensions = perhaps(30, 2 * between(1, headSize / 2)),
+                        .amplitude = perhaps(20, 1.125F)};
+    if (members.factor && chance(50)) {
+      members.lowTurns = 1;
+      members.highTurns = 4;
+      members.originalContext = between(16, 128);
+    }
+    return builder.frequencies(members);
   }
 
   Value attention(Value x) {
     x = perhapsNorm(tame(x, 2));
     int64_t size = pick({2, 6, 8, 16, 24, 40, 64});
     int64_t kvWidth = size * between(1, 3);
-    FrequenciesAttr frequencies = chance(75) ? anyFrequencies() : nullptr;
+    FrequenciesAttr frequencies = chance(75) ? anyFrequencies(size) : nullptr;
     bool normed = size > 2 && chance(55);
     auto heads = [&](int64_t width) {
       Value result = linear(x, width);
@@ -151,9 +188,10 @@ private:
     Value query = heads(kvWidth * between(1, 3));
     Value key = widthOf(query) == kvWidth && chance(15) ? query : heads(kvWidth);
     Value value = linear(x, kvWidth);
-    std::optional<float> scale = chance(25) ? std::optional(1.0F / size) : std::nullopt;
+    AttentionOptions options{perhaps(25, 1.0F / size), perhaps(35, between(1, 40)),
+                             perhaps(20, 2.0F)};
     auto attend = [&](Value values) {
-      return note(builder.attention(query, key, values, size, scale), magnitude(values));
+      return note(builder.attention(query, key, values, size, options), magnitude(values));
     };
     Value result = attend(value);
     return chance(15) ? add(result, attend(partner(value))) : result;

@@ -23,7 +23,9 @@ std::pair<double, double> rangeOf(WeightOp weight) {
   }
   bool isBias = llvm::any_of(weight->getUsers(), [&](Operation *user) {
     auto linear = dyn_cast<LinearOp>(user);
-    return linear && linear.getNorm() != weight.getResult();
+    auto norm = dyn_cast<LayerNormOp>(user);
+    return (linear && linear.getNorm() != weight.getResult()) ||
+           (norm && norm.getBias() == weight.getResult());
   });
   return isBias ? std::pair(-0.5, 0.5) : std::pair(0.5, 1.5);
 }

@@ -36,6 +36,7 @@ struct Arguments {
   std::optional<int64_t> kvMemory;
   device::Sampling sampling = {.temperature = 0, .topP = 1, .topK = 0, .seed = 0};
   bool ignoresEos = false;
+  bool scores = false;
   std::optional<std::string> trace;
   /// Files, by the name of the input.
   std::map<std::string, std::string> inputs;
@@ -54,6 +55,7 @@ struct Arguments {
 // Each returns the exit status, or throws.
 int compile(const Arguments &arguments);
 int generate(const Arguments &arguments);
+int score(const Arguments &arguments);
 int runOnTensors(const Arguments &arguments);
 int verify(const Arguments &arguments);
 int bench(const Arguments &arguments);

@@ -62,9 +62,11 @@ int compile(const Arguments &arguments) {
     model.files().checkOutput(arguments.output, model.isArtifact() && form.name == "artifact");
   std::string bytes = form.emit(model);
   nlohmann::ordered_json statistics = nlohmann::ordered_json::object();
-  if (form.stage != Stage::Graph)
+  if (form.stage != Stage::Graph) {
+    warnIfOversize(model.program());
     statistics = statisticsOf(model.program(),
                               form.stage == Stage::Kernel ? &model.artifact().kernel : nullptr);
+  }
 
   if (toStandardOutput)
     print(bytes);

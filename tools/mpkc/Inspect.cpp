@@ -62,6 +62,10 @@ Json describe(const Artifact &artifact) {
     facts["page_size"] = options.pageSize;
     facts["kv_bytes_per_position"] = program.bytesOfKind(BufferKind::Cache);
   }
+  if (options.quantize)
+    facts["quantize"] = toString(*options.quantize);
+  facts["quantized_matrices"] = std::ranges::count_if(
+      program.buffers, [](const Buffer &buffer) { return buffer.packing.has_value(); });
   api::Module module(artifact);
   facts["inputs"] = describeTensors(module.tensors[MPK_INPUTS]);
   facts["outputs"] = describeTensors(module.tensors[MPK_OUTPUTS]);
@@ -109,6 +113,8 @@ std::string forPeople(const Json &facts, const Program &program) {
   line("target", fmt::format("{} (sm_{}), {} workers", options.target.name, options.target.arch,
                              options.workers));
   line("precision", options.precise ? "precise" : "default");
+  if (count("quantized_matrices") != 0)
+    line("quantised", fmt::format("{} matrices", count("quantized_matrices")));
   line("loads", facts.at("loads"));
   line(program.isNetwork ? "inputs" : "input",
        listTensors(facts.at("inputs")) +
@@ -149,6 +155,7 @@ int inspect(const Arguments &arguments) {
   const Artifact &artifact = model.artifact();
   if (model.isArtifact())
     proveRunnable(artifact.program);
+  warnIfOversize(artifact.program);
   nlohmann::ordered_json facts = describe(artifact);
   if (arguments.json)
     printJsonLine(facts);

@@ -105,6 +105,11 @@ void addModelOptions(CLI::App &command, ModelArguments &model) {
           "An edited --emit schedule-json, which is used only if it is safe");
   addText(command, "--tuning", "FILE", model.tuning,
           "Schedule choices, as `mpkc tune` writes them");
+  command
+      .add_option_function<std::string>(
+          "--quantize", [&](const std::string &name) { model.quantize = parseQuantize(name); },
+          "Round the matrices as they are loaded: int8, int4 or fp8")
+      ->type_name("FORMAT");
   command.add_flag("--precise", model.precise, "Keep float32 accuracy in activations and KV cache");
   command.add_flag("--mlir-print-ir-after-all", model.printsIr, "Print the IR after each pass");
 }
@@ -200,6 +205,12 @@ void addRunOptions(CLI::App &command, Arguments &arguments) {
           "The most for the KV cache (default: what the requests need, within free memory)")
       ->type_name("SIZE");
 
+  CLI::Option *scores = command.add_flag(
+      "--score", arguments.scores, "Give the text's log-probabilities and perplexity instead");
+  for (const char *name : {"--max-tokens", "--temperature", "--top-k", "--top-p", "--seed",
+                           "--ignore-eos", "--logits", "--trace", "--kv-memory"})
+    scores->excludes(name);
+
   CLI::Option *inputs =
       addPairs(command, "--input", "NAME=FILE.npy", "Run on tensors: one of the model's inputs",
                [&](const std::string &name, const std::string &file) {
@@ -207,14 +218,16 @@ void addRunOptions(CLI::App &command, Arguments &arguments) {
                });
   CLI::Option *folder = addText(command, "--output-dir", "DIR", arguments.outputFolder,
                                 "Gets NAME.npy for each output");
-  for (const char *name :
-       {"--prompt", "--ids", "--requests", "--max-tokens", "--temperature", "--top-k", "--top-p",
-        "--seed", "--ignore-eos", "--logits", "--tokenizer", "--prefill-chunk", "--kv-memory"})
+  for (const char *name : {"--prompt", "--ids", "--requests", "--max-tokens", "--temperature",
+                           "--top-k", "--top-p", "--seed", "--ignore-eos", "--logits",
+                           "--tokenizer", "--prefill-chunk", "--kv-memory", "--score"})
     command.get_option(name)->excludes(inputs, folder);
   addModelOptions(command, arguments.model);
 }
 
 int run(const Arguments &arguments) {
+  if (arguments.scores)
+    return score(arguments);
   return arguments.outputFolder || !arguments.inputs.empty() ? runOnTensors(arguments)
                                                              : generate(arguments);
 }

@@ -106,4 +106,25 @@ std::vector<Request> Requests::resolve(const std::optional<Tokenizer> &tokenizer
   return requests;
 }
 
+std::vector<std::vector<int32_t>> Requests::resolveTexts(const std::optional<Tokenizer> &tokenizer,
+                                                         const Program &program) const {
+  if (!program.choosesTokens())
+    throw BadInput("the model was compiled for hidden states, so it has no logits to score with");
+  std::vector<std::vector<int32_t>> texts;
+  for (const Entry &entry : entries)
+    try {
+      const std::vector<int32_t> &tokens = texts.emplace_back(
+          entry.text ? tokenizer.value().encode(*entry.text) : entry.request.prompt);
+      if (tokens.size() < 2 || std::ssize(tokens) > program.options.maxContext)
+        throw BadInput("--score needs 2 to {} tokens, the model's context; found {}",
+                       program.options.maxContext, tokens.size());
+      checkTokenIds(program, tokens);
+      if (int32_t last = std::ranges::max(tokens); last >= program.resultWidth())
+        throw BadInput("token id {} has no logit; the model has {}", last, program.resultWidth());
+    } catch (const BadInput &error) {
+      throw BadInput("{}{}", entry.place, error.what());
+    }
+  return texts;
+}
+
 } // namespace mpk::cli

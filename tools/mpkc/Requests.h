@@ -22,6 +22,10 @@ public:
                                const std::vector<int32_t> &stopTokens, const Program &program,
                                std::optional<int64_t> positions) const;
 
+  /// The same for `--score`: the tokens of each, with nothing to follow.
+  std::vector<std::vector<int32_t>> resolveTexts(const std::optional<Tokenizer> &tokenizer,
+                                                 const Program &program) const;
+
 private:
   struct Entry {
     /// How its messages start.

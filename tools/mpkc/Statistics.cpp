@@ -1,6 +1,8 @@
 #include "tools/mpkc/Statistics.h"
 
+#include "runtime/host/Footprint.h"
 #include "runtime/tasks/Operations.h"
+#include "tools/mpkc/Console.h"
 
 namespace mpk::cli {
 
@@ -19,6 +21,11 @@ nlohmann::ordered_json statisticsOf(const Program &program, const Kernel *kernel
     statistics["stack_bytes"] = kernel->resources.stackBytes;
   }
   return statistics;
+}
+
+void warnIfOversize(const Program &program) {
+  if (std::optional<std::string> oversize = describeOversize(program))
+    say("warning: this model cannot be loaded: " + *oversize);
 }
 
 } // namespace mpk::cli

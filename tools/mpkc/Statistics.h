@@ -10,6 +10,8 @@ namespace mpk::cli {
 /// What `compile` and `inspect` report. `kernel` is null before code generation.
 nlohmann::ordered_json statisticsOf(const Program &program, const Kernel *kernel);
 
+void warnIfOversize(const Program &program);
+
 } // namespace mpk::cli
 
 #endif

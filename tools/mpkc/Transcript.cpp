@@ -30,6 +30,8 @@ void Transcript::stream() {
     const Result &result = results[current];
     for (; streamed < result.tokens.size(); ++streamed) {
       int32_t token = result.tokens[streamed];
+      if (text && streamed == 0)
+        text.emplace(*tokenizer, requests[current].prompt);
       if (!text)
         print(fmt::format("{}{}", streamed == 0 ? "" : ",", token));
       else if (std::ranges::count(requests[current].stopTokens, token) == 0)
@@ -52,13 +54,15 @@ void Transcript::finish(const std::string &device, int64_t launches) {
       endLine();
     return;
   }
-  for (const auto &[tokens, ending] : results) {
+  for (size_t index = 0; index < results.size(); ++index) {
+    const auto &[tokens, ending] = results[index];
     if (!ending)
       return;
     bool stopped = ending == MPK_STOPPED;
     nlohmann::ordered_json line = {{"tokens", tokens}};
     if (tokenizer)
-      line["text"] = tokenizer->decode(std::span(tokens).first(tokens.size() - stopped));
+      line["text"] = tokenizer->decode(std::span(tokens).first(tokens.size() - stopped),
+                                       requests[index].prompt);
     line["finish_reason"] = stopped ? "stop" : "length";
     line["device"] = device;
     line["launches"] = launches;

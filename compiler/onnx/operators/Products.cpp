@@ -56,6 +56,28 @@ Expr unpack(const Value &packed, Expr rowStart, Expr index, int64_t bits) {
   return cast(F32, binary(Op::Shr, byte, cast(U8, index % (8 / bits) * bits)) & ((1 << bits) - 1));
 }
 
+/// A matrix that the tasks cannot take as it is stored is only a formula, and is loaded
+/// dequantised.
+void noteQuantised(Builder &builder, const Value &matrix, const quant::StoredFormat &format,
+                   const std::vector<Value> &stored) {
+  Builder::QuantisedMatrix note{matrix.tensor, format, {}};
+  std::vector<quant::StoredFormat::Tensor> declared;
+  for (const Value &value : stored) {
+    const formula::Tensor &tensor = builder.tensors[value.tensor];
+    if (tensor.source != formula::Tensor::Source::Weight)
+      return;
+    note.sources.push_back(value.tensor);
+    declared.push_back({tensor.type, tensor.shape});
+  }
+  try {
+    format.check();
+    format.checkTensors(declared);
+  } catch (const BadInput &) {
+    return;
+  }
+  builder.quantised.emplace(stored.front().tensor, note);
+}
+
 void quantisedMatMul(Call &call) {
   call.ignore({"accuracy_level"});
   call.expectDefault("weight_prepacked", 0);
@@ -85,6 +107,15 @@ void quantisedMatMul(Call &call) {
                                     : cast(F32, zeros->flat(i[0] * blocks + own));
     return (level - zero) * cast(F32, scales.flat(i[0] * blocks + own));
   });
+  if (bits != 2)
+    noteQuantised(call.builder, weights,
+                  {.scheme = quant::StoredFormat::Scheme::MatMulNBits,
+                   .code = bits == 4 ? quant::Code::Int4 : quant::Code::Int8,
+                   .rows = width,
+                   .depth = depth,
+                   .group = block,
+                   .hasZeros = zeros.has_value()},
+                  zeros ? std::vector{packed, scales, *zeros} : std::vector{packed, scales});
   Value product = multiply(call.builder, a, transpose(call.builder, weights, {1, 0}));
   if (!call.has(5))
     return call.give(0, product);

@@ -168,6 +168,7 @@ private:
     step.token[index] = U32(row.token);
     if (index == segment.firstRow) {
       step.segment[segmentIndex] = segment;
+      step.reach[segmentIndex] = caller.positionLimit;
       seen.sequenceOfSegment[segmentIndex] = sequence;
     }
     U32 position = seen.row[own].position;

@@ -294,6 +294,8 @@ private:
       U64 segment = MPK_MEMBER_ADDRESS(launch.step, Step, segment[place.segment]);
       ptx::storePair(segment, place.firstRow, place.rows);
       ptx::storePair(segment + 8, seat.position, ownIndex() * serving.pagesPerSeat);
+      ptx::storeWord(MPK_MEMBER_ADDRESS(launch.step, Step, reach[place.segment]),
+                     seat.request.promptLength + seat.request.maxTokens - 1);
     }
     seat.position += place.rows;
     seat.output = hasOutput ? place.output : kNoOutput;

@@ -23,10 +23,11 @@ public:
       ptx::syncBlock();
     // Earlier steps wrote these positions, so they are requested before the wait.
     typename AttentionInputs<Shape>::Pages pages = {};
+    U32 tile = Shape::firstTile(block.segment, block.split);
     if (!isStaged) {
-      pages = inputs().findPages(0);
-      inputs().requestCached(CachePart::Keys, 0, pages);
-      inputs().requestCached(CachePart::Values, 0, pages);
+      pages = inputs().findPages(tile);
+      inputs().requestCached(CachePart::Keys, tile, pages);
+      inputs().requestCached(CachePart::Values, tile, pages);
       inputs().prefetchConstants();
     }
     if (mustWait && !context.awaitInputs())
@@ -37,7 +38,7 @@ public:
     Outputs outputs = {};
     // The next keys arrive while these values are used, and the next values with the next keys.
 #pragma unroll 1
-    for (U32 tile = 0;; ++tile) {
+    for (;; ++tile) {
       U32 firstPosition = Shape::tilePosition(block.split, tile);
       U32 positions = smaller(Shape::kTile, roundUp(block.endPosition - firstPosition, 16));
       bool isLast = Shape::tilePosition(block.split, tile + 1) >= block.endPosition;
@@ -95,6 +96,19 @@ private:
   MPK_DEVICE U32 sumRow(U32 i) const { return context.lane() / 4 + i / 2 * 8; }
   MPK_DEVICE U32 sumColumn(U32 i) const { return context.lane() % 4 * 2 + i % 2; }
 
+  /// In powers of two.
+  static MPK_DEVICE float scoreOf(float product) {
+    if constexpr (kSame<typename Config::Cap, Identity>)
+      return product * (Config::kScale * kLog2E);
+    else
+      return Config::Cap::apply(product * Config::kScale) * kLog2E;
+  }
+
+  MPK_DEVICE bool sees(U32 query, U32 position) const {
+    return position <= positionOf(query) &&
+           (Config::kWindow == 0 || position + Config::kWindow > positionOf(query));
+  }
+
   MPK_DEVICE void score(U32 positions) const {
     const char *keys = Shape::staged(context, CachePart::Keys);
 #pragma unroll 1
@@ -119,11 +133,12 @@ private:
 #pragma unroll
       for (U32 i = 0; i < 4; ++i)
         storeShared<F32>(Shape::scores(context, firstQuery + sumColumn(i)), firstKey + sumRow(i),
-                         (sum[0][i] + sum[1][i]) * (Config::kScale * kLog2E));
+                         scoreOf(sum[0][i] + sum[1][i]));
     }
   }
 
-  /// Turns scores into weights. A tile wholly after a query leaves its state exactly as it was.
+  /// Turns scores into weights. A tile that a query does not see leaves its state exactly as it
+  /// was.
   MPK_DEVICE void weigh(U32 firstPosition) const {
     constexpr U32 kPerLane = divideUp(Shape::kTile, kWarpSize);
 #pragma unroll 1
@@ -136,7 +151,7 @@ private:
 #pragma unroll
       for (U32 i = 0; i < kPerLane; ++i) {
         U32 index = i * kWarpSize + context.lane();
-        seen[i] = index < Shape::kTile && firstPosition + index <= positionOf(query);
+        seen[i] = index < Shape::kTile && sees(query, firstPosition + index);
         scores[i] = seen[i] ? reinterpret_cast<float *>(row)[index] : kNoScore;
         maximum = ptx::max(maximum, scores[i]);
       }
@@ -264,12 +279,13 @@ struct AttentionTask {
         break;
       const Segment &segment = context.step().segment[index];
       U32 cachedEnd = segment.firstPosition;
-      // The last queries go first: they see every new position, and append them for the others.
+      U32 firstTile = Shape::firstTile(segment, split);
+      // The last queries go first: they pass every new position, and append them for the others.
 #pragma unroll 1
       for (U32 end = segment.rowCount * Config::kGroup; end > 0;) {
         U32 first = end - smaller(end, Shape::kQueries);
         U32 endPosition = segment.firstPosition + divideUp(end, Config::kGroup);
-        if (Shape::tilePosition(split, 0) >= endPosition)
+        if (Shape::tilePosition(split, firstTile) >= endPosition)
           break;
         QueryBlock block{segment,
                          kvHead,
@@ -278,8 +294,8 @@ struct AttentionTask {
                          end - first,
                          endPosition,
                          smaller(cachedEnd, endPosition)};
-        bool isStaged =
-            cachedEnd != segment.firstPosition && Shape::tilePosition(split, 1) >= cachedEnd;
+        bool isStaged = cachedEnd != segment.firstPosition &&
+                        Shape::tilePosition(split, firstTile + 1) >= cachedEnd;
         if (!AttentionBody<Shape>(context, block).run(mustWait, isStaged))
           return false;
         mustWait = false;

@@ -32,20 +32,22 @@ public:
   MPK_DEVICE Pages findPages(U32 tile) const {
     Pages pages = {};
     forEachCopied<kPagesPerGroup>([&](U32 group, U32 i, U32 index) {
-      if (U32 position = Shape::tilePosition(block.split, tile) + index; position < block.cachedEnd)
+      U32 position = Shape::tilePosition(block.split, tile) + index;
+      if (isNeeded(position, kPagesPerGroup == 1 ? position | 15 : position))
         pages.page[group][i] = pageOf(position);
     });
     return pages;
   }
 
-  /// Starts copying a tile's cached positions, as one group of copies. Positions past the end are
-  /// zeroed as far as an `mma` reaches, so NaNs in unused slots cannot leak.
+  /// Starts copying a tile's cached positions, as one group of copies. Positions before the window,
+  /// and past the end as far as an `mma` reaches, are zeroed, so NaNs in unused slots cannot leak.
   MPK_DEVICE void requestCached(CachePart part, U32 tile, const Pages &pages) const {
     constexpr U32 kRealBytes = Config::kHeadSize * Cache::kBytes;
     forEachCopied<kPositionsPerLane>([&](U32 group, U32 i, U32 index) {
       U32 position = Shape::tilePosition(block.split, tile) + index;
-      bool isCached = position < block.cachedEnd;
-      if (!isCached && (position < block.endPosition || position >= roundUp(block.endPosition, 16)))
+      bool isCached = isNeeded(position, position);
+      if (position >= block.cachedEnd &&
+          (position < block.endPosition || position >= roundUp(block.endPosition, 16)))
         return;
       U64 slot = slotOf(part, pages.page[group][i % kPagesPerGroup], position);
       char *staged = Shape::staged(context, part) + index * Shape::kHeadPitch;
@@ -67,7 +69,7 @@ public:
       return;
     prefetchHead<typename Config::QueryNorm>(context.address(kQueryNorm));
     prefetchHead<typename Config::KeyNorm>(context.address(kKeyNorm));
-    prefetchHead<typename Config::Rotary>(context.row(kRotary, block.endPosition - 1));
+    prefetchHead<typename Config::Rotary>(anglesOf(block.endPosition - 1));
     ptx::syncWarp();
   }
 
@@ -113,6 +115,8 @@ public:
 
 private:
   static constexpr U32 kHalf = Config::kHeadSize / 2;
+  /// The dimensions after these are paired too, and the table turns them by nothing.
+  static constexpr U32 kTurnedPairs = Config::kTurnedDimensions / 2;
   static constexpr U32 kPairs = divideUp(kHalf, kWarpSize);
 
   /// One head across a warp. A lane holds the dimensions that rotary turns into each other.
@@ -137,13 +141,28 @@ private:
   MPK_DEVICE void forEachElement(Visit visit) const {
 #pragma unroll
     for (U32 i = 0; i < kPairs; ++i) {
-      U32 dimension = i * kWarpSize + context.lane();
-      if (dimension < kHalf) {
-        visit(i, 0, dimension);
-        visit(i, 1, dimension + kHalf);
+      U32 pair = i * kWarpSize + context.lane();
+      bool turns = kTurnedPairs == kHalf || pair < kTurnedPairs;
+      if (pair < kHalf) {
+        visit(i, 0, pair + (turns ? 0 : kTurnedPairs));
+        visit(i, 1, pair + (turns ? kTurnedPairs : kHalf));
       }
     }
     ptx::syncWarp();
+  }
+
+  /// Whether any position from `first` to `last` may have to be read from the cache.
+  MPK_DEVICE bool isNeeded(U32 first, U32 last) const {
+    return first < block.cachedEnd &&
+           (Config::kWindow == 0 || last >= Shape::windowStart(block.segment));
+  }
+
+  /// A table may start with rows for the sequences that stay short.
+  MPK_DEVICE U64 anglesOf(U32 position) const {
+    const Step &step = context.step();
+    bool isLong = Config::kShortPositions != 0 &&
+                  step.reach[&block.segment - step.segment] > Config::kShortPositions;
+    return context.row(kRotary, position + (isLong ? Config::kShortPositions : 0));
   }
 
   MPK_DEVICE U32 pageOf(U32 position) const {
@@ -179,7 +198,7 @@ private:
   MPK_DEVICE Head transform(U64 row, U32 index, U64 normWeight, U32 position) const {
     Head head = loadHead<F32>(row, index);
     Head weight = loadHead<NormWeight>(normWeight, 0);
-    Head angle = loadHead<typename Config::Rotary>(context.row(kRotary, position), 0);
+    Head angle = loadHead<typename Config::Rotary>(anglesOf(position), 0);
 
     float scale = 1;
     if constexpr (kPresent<NormWeight>) {

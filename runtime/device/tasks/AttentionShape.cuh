@@ -58,6 +58,9 @@ struct AttentionShape {
   static constexpr U32 kTile = Config::kTilePositions;
   static constexpr U32 kTilesPerRun = Config::kRunPositions / kTile;
   static constexpr U32 kQueries = Config::kBlockQueries;
+  static_assert(Config::kWindow == 0 ||
+                    (Config::kSplits - 1) * Config::kRunPositions < Config::kWindow,
+                "a full window has positions in every split, as claims and the merge assume");
 
   /// Head vectors are padded with zeros to whole `mma` tiles in shared memory only.
   static constexpr U32 kPaddedHead = roundUp(Config::kHeadSize, 16);
@@ -83,6 +86,22 @@ struct AttentionShape {
   static MPK_DEVICE U32 tilePosition(U32 split, U32 tile) {
     return (tile / kTilesPerRun * Config::kSplits + split) * Config::kRunPositions +
            tile % kTilesPerRun * kTile;
+  }
+
+  /// The first position that any row of the segment sees.
+  static MPK_DEVICE U32 windowStart(const Segment &segment) {
+    return Config::kWindow == 0
+               ? 0
+               : larger(segment.firstPosition + 1, Config::kWindow) - Config::kWindow;
+  }
+
+  /// The split's first that does not end before the window starts.
+  static MPK_DEVICE U32 firstTile(const Segment &segment, U32 split) {
+    U32 tile = windowStart(segment) / kTile;
+    U32 run = tile / kTilesPerRun;
+    U32 owner = run % Config::kSplits;
+    return (run / Config::kSplits + (split < owner)) * kTilesPerRun +
+           (split == owner ? tile % kTilesPerRun : 0);
   }
 
   static MPK_DEVICE char *staged(const TaskContext &context, CachePart part) {

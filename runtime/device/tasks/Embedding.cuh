@@ -7,8 +7,8 @@
 
 namespace mpk::device {
 
-/// output[row] = table[token of row], for the columns of tile 0. A caller's embeddings stand in for
-/// the table.
+/// output[row] = table[token] * scale + positions[position], for the columns of tile 0. A caller's
+/// embeddings stand in for the first term.
 template <typename Config>
 struct EmbeddingTask : EmbeddingOperands {
   static constexpr U32 kSharedBytes = 0;
@@ -24,6 +24,7 @@ struct EmbeddingTask : EmbeddingOperands {
       U64 source = caller.embeddings != 0 ? caller.embeddings + U64(token) * caller.embeddingStride
                                           : context.row(kTable, token);
       U32 stride = caller.embeddings != 0 ? Config::Table::kBytes : context.task.innerStride[0];
+      float scale = caller.embeddings != 0 ? 1 : Config::kScale;
       U64 destination = context.row(kOutput, row);
       // A table row is cold, so its loads are all issued before the first store needs one.
       constexpr U32 kBatch = 4;
@@ -32,9 +33,15 @@ struct EmbeddingTask : EmbeddingOperands {
            first += kBatch * kWarpSize) {
         float values[kBatch];
 #pragma unroll
-        for (U32 i = 0; i < kBatch; ++i)
-          values[i] = loadElement<typename Config::Table>(
-              source + U64(smaller(first + i * kWarpSize, columns.end - 1)) * stride, 0);
+        for (U32 i = 0; i < kBatch; ++i) {
+          U32 column = smaller(first + i * kWarpSize, columns.end - 1);
+          values[i] = loadElement<typename Config::Table>(source + U64(column) * stride, 0);
+          if constexpr (Config::kScale != 1)
+            values[i] *= scale;
+          if constexpr (kPresent<typename Config::Positions>)
+            values[i] += loadElement<typename Config::Positions>(
+                context.row(kPositions, positionOfRow(context.step(), row)), column);
+        }
 #pragma unroll
         for (U32 i = 0; i < kBatch; ++i)
           if (first + i * kWarpSize < columns.end)

@@ -99,31 +99,18 @@ private:
 
   MPK_DEVICE void multiplyStep(float (&sums)[Shape::kRowTiles][4], U32 step, const char *operands) {
 #pragma unroll
-    for (U32 rowTile = 0; rowTile < Shape::kRowTiles; ++rowTile) {
-      if (rowTile != 0 && rowTile * kRowTile >= rows.count)
-        break;
-      const char *staged = operands + rowTile * kRowTile * Shape::stagedPitch(Shape::kChunkDepth);
+    for (U32 index = 0; index < Shape::Row::kParts; ++index) {
+      TilePart<Config> part(weights.rowsOf(step), index, context.lane());
 #pragma unroll
-      for (U32 term = 0; term < Config::kTerms; ++term) {
-        Words<4> b = *reinterpret_cast<const Words<4> *>(staged + term * Shape::kTermBytes);
-#pragma unroll
-        for (U32 which = 0; which < 2; ++which)
-          multiply(sums[rowTile], weights.fragment(step, which),
-                   {{b.word[2 * which], b.word[2 * which + 1]}}, term);
+      for (U32 rowTile = 0; rowTile < Shape::kRowTiles; ++rowTile) {
+        if (rowTile != 0 && rowTile * kRowTile >= rows.count)
+          break;
+        const char *staged =
+            operands + index * 64 + rowTile * kRowTile * Shape::stagedPitch(Shape::kChunkDepth);
+        part.multiply(sums[rowTile], [&](U32 term) {
+          return *reinterpret_cast<const Words<4> *>(staged + term * Shape::kTermBytes);
+        });
       }
-    }
-  }
-
-  /// Weights of 16 bits are exact as operands. Float32 ones are rounded, or split if the
-  /// activations are.
-  static MPK_DEVICE void multiply(float (&sum)[4], const Words<4> &a, const Words<2> &b, U32 term) {
-    if constexpr (kSame<typename Config::Weight, F32>) {
-      Tf32Terms<4> split(a);
-      if (Config::kTerms > 1 && term == 0)
-        Operand::mma(sum, split.low, b);
-      Operand::mma(sum, split.high, b);
-    } else {
-      Operand::mma(sum, a, b);
     }
   }
 
@@ -145,7 +132,11 @@ struct LinearTask {
       larger(Narrow::kSharedBytes, kHasWideBody ? Wide::kSharedBytes : 0);
 
   static MPK_DEVICE constexpr RingUse ringUse() {
-    return {Config::kDepth * Config::Weight::kBytes, Narrow::kTiles, Wide::kRows, Config::kHasGate,
+    return {Config::Row::kStreamBytes,
+            Config::Row::bytesOfSteps(Config::kSlotSteps),
+            Narrow::kTiles,
+            Wide::kRows,
+            Config::kHasGate,
             Config::kOnOutputRows};
   }
 

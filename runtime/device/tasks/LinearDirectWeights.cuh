@@ -6,15 +6,12 @@
 namespace mpk::device {
 
 /// One warp's weights on their way from memory into `mma`'s A operand, a round ahead of their use.
-///
-/// Four lanes load 16 consecutive bytes each of one weight row. That is not the order of K that
-/// `mma` documents, but the activations are read in the same order, so the sum is the same and
-/// row-major weights need no repacking.
 template <typename Shape>
 class DirectWeights : LinearOperands {
   using Config = typename Shape::Config;
-  using Weight = typename Config::Weight;
-  using Loaded = Vector<Weight, Shape::kLaneDepth>;
+  using Row = typename Shape::Row;
+  /// A packed matrix is never the caller's.
+  static constexpr bool kIsStrided = Config::kIsStrided && !Row::kIsPacked;
 
 public:
   /// Starts the loads of the first round.
@@ -39,32 +36,19 @@ public:
   MPK_DEVICE void endRound(const TaskContext & /*context*/, U32 /*passColumn*/,
                            U32 /*depth*/) const {}
 
-  /// The A operand of the first or second `mma` of a step.
-  MPK_DEVICE Words<4> fragment(U32 step, U32 which) const {
-    Words<4> a;
-#pragma unroll
-    for (U32 i = 0; i < 4; ++i) {
-      const Loaded &loaded = inFlight[step][i % 2];
-      U32 word = 2 * which + i / 2;
-      if constexpr (kSame<Weight, typename Config::Operand>)
-        a.word[i] = loaded.bits.word[word];
-      else
-        a.word[i] = ptx::asBits(loaded[word]);
-    }
-    return a;
-  }
+  MPK_DEVICE const auto &rowsOf(U32 step) const { return inFlight[step]; }
 
 private:
   /// Points at the first round of the pass that starts at `passColumn`.
   MPK_DEVICE void seek(const TaskContext &context, U32 passColumn) {
     U32 column = passColumn + Shape::tileOf(context) * Shape::kTileColumns + context.lane() / 4;
-    depth = Shape::sliceOf(context) * Shape::kStepDepth + context.lane() % 4 * Shape::kLaneDepth;
+    depth = Shape::sliceOf(context) * Shape::kStepDepth + context.lane() % 4 * Row::kLaneDepth;
 #pragma unroll
     for (U32 half = 0; half < 2; ++half) {
       U32 row = Shape::kGated ? column : column + 8 * half;
       wanted[half] = row < context.task.tile[0].end;
       bool isGate = Shape::kGated && half == 0;
-      if constexpr (Config::kIsStrided)
+      if constexpr (kIsStrided)
         columnStride[half] = context.task.innerStride[isGate];
       address[half] = context.row(isGate ? kGate : kWeight, row) + bytesOf(half, depth);
     }
@@ -77,39 +61,30 @@ private:
   }
 
   MPK_DEVICE U64 bytesOf(U32 half, U32 columns) const {
-    return Config::kIsStrided ? U64(columns) * columnStride[half] : columns * Weight::kBytes;
+    return kIsStrided ? U64(columns) * columnStride[half] : columns * Row::kColumnBytes;
   }
 
   /// Starts the loads of one step of the round pointed at. A row past the tile keeps stale values,
   /// which reach only sums that are never stored.
   MPK_DEVICE void request(U32 step) {
-    constexpr U32 kTail = Config::kDepth % Shape::kLaneDepth;
     U32 offset = step * Shape::kCycleDepth;
-    bool whole = Config::kDepth % Shape::kRoundDepth == 0 ||
-                 depth + offset + Shape::kLaneDepth <= Config::kDepth;
 #pragma unroll
     for (U32 half = 0; half < 2; ++half) {
       U64 source = address[half] + bytesOf(half, offset);
-      Loaded &loaded = inFlight[step][half];
-      if constexpr (Config::kIsStrided) {
-        loaded = Loaded::gather(source, columnStride[half],
-                                wanted[half] ? int(Config::kDepth - depth - offset) : 0);
+      Row &row = inFlight[step][half];
+      if constexpr (kIsStrided) {
+        row.loaded = Row::Loaded::gather(source, columnStride[half],
+                                         wanted[half] ? int(Config::kDepth - depth - offset) : 0);
         ptx::syncWarp();
-        continue;
-      }
-      if constexpr (Config::kDepth % Shape::kStepDepth != 0)
-        loaded = {};
-      ptx::streamIf(wanted[half] && whole, loaded.bits, source);
-      if constexpr (kTail != 0) {
-        if (wanted[half] && depth + offset + kTail == Config::kDepth)
-          loaded = Loaded::template loadTail<kTail>(source);
-        ptx::syncWarp();
+      } else {
+        row.template request<Config::kDepth % Shape::kRoundDepth != 0>(wanted[half], source,
+                                                                       depth + offset);
       }
     }
   }
 
   /// Index 0 is `mma`'s upper eight rows and 1 its lower eight: gate and up, where there is a gate.
-  Loaded inFlight[Shape::kStepsAhead][2] = {};
+  Row inFlight[Shape::kStepsAhead][2] = {};
   U64 address[2] = {};
   U32 columnStride[2] = {};
   bool wanted[2] = {};

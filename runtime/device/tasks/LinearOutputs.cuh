@@ -18,6 +18,9 @@ public:
     float bias;
     float gateBias;
     float residual;
+    /// What the sums are multiplied by first, if each weight row has one scale.
+    float scale;
+    float gateScale;
   };
 
   MPK_DEVICE PassOutputs(const TaskContext &context, RowBlock rows, U32 passColumn)
@@ -36,6 +39,11 @@ public:
       if constexpr (Config::kHasResidual)
         addends.residual = loadElement<F32>(
             context.row(kResidual, context.inputRow<Config>(rows.first + row)), column);
+      if constexpr (Shape::Row::kHasRowScale) {
+        addends.scale = Shape::Row::rowScale(context.row(kWeight, column));
+        if constexpr (Shape::kGated)
+          addends.gateScale = Shape::Row::rowScale(context.row(kGate, column));
+      }
     }
     return addends;
   }
@@ -69,11 +77,13 @@ private:
     return sums[(slice * Shape::kRows + row) * Shape::kSumsPitch + weightRow];
   }
 
-  MPK_DEVICE float total(U32 row, U32 weightRow) const {
+  MPK_DEVICE float total(U32 row, U32 weightRow, float rowScale) const {
     float sum = sharedSum(0, row, weightRow);
 #pragma unroll
     for (U32 slice = 1; slice < Shape::kSlices; ++slice)
       sum += sharedSum(slice, row, weightRow);
+    if constexpr (Shape::Row::kHasRowScale)
+      sum *= rowScale;
     if constexpr (Inputs::kUndoesScale)
       return sum * ptx::reciprocal(Inputs(context, rows).scale(row));
     return Inputs::kScalesLast ? sum * Inputs(context, rows).scale(row) : sum;
@@ -87,10 +97,10 @@ private:
     float value;
     if constexpr (Shape::kGated) {
       U32 gateRow = offset / 8 * 16 + offset % 8;
-      value = Config::Activation::apply(total(row, gateRow) + addends.gateBias) *
-              (total(row, gateRow + 8) + addends.bias);
+      value = Config::Activation::apply(total(row, gateRow, addends.gateScale) + addends.gateBias) *
+              (total(row, gateRow + 8, addends.scale) + addends.bias);
     } else {
-      value = Config::Activation::apply(total(row, offset) + addends.bias);
+      value = Config::Activation::apply(total(row, offset, addends.scale) + addends.bias);
     }
     storeElement<typename Config::Output>(context.outputRow<Config>(kOutput, rows.first + row),
                                           passColumn + offset, value + addends.residual);

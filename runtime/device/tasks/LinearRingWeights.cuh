@@ -6,7 +6,7 @@
 
 namespace mpk::device {
 
-/// One warp's weights on their way from the ring into `mma`'s A operand, in DirectWeights' order.
+/// One warp's weights on their way from the ring into `mma`'s A operand.
 ///
 /// The narrow body takes each round into registers before it needs it, and the first before its
 /// wait. That frees the slots early, and takes the reading of them off the critical path.
@@ -14,15 +14,18 @@ template <typename Shape>
 class RingWeights {
   using Config = typename Shape::Config;
   using Ring = typename Config::Ring;
+  using Row = typename Shape::Row;
 
-  static constexpr U32 kCycleBytes = Shape::kCycleDepth * Config::Weight::kBytes;
-  static constexpr U32 kStepsPerSlot = Ring::kSegmentBytes / kCycleBytes;
+  /// Of one warp's.
+  static constexpr U32 kStepsPerSlot = Config::kSlotSteps / Shape::kSlices;
   static constexpr U32 kSlotsPerRound = Shape::kStepsAhead / kStepsPerSlot;
   static constexpr U32 kSlotsPerTile =
-      divideUp(Config::kDepth * Config::Weight::kBytes, Ring::kSegmentBytes);
+      divideUp(Config::kDepth, Config::kSlotSteps *Shape::kStepDepth);
 
   static_assert(kSlotsPerRound * kStepsPerSlot == Shape::kStepsAhead, "a round is whole slots");
-  static_assert(Config::kDepth % Shape::kStepDepth == 0, "a slot has no room for zeros");
+  static_assert(Row::kStreamBytes % 32 == 0 &&
+                Row::bytesOfSteps(Config::kSlotSteps) <= Ring::kPitch);
+  static_assert(Row::kIsPacked || Config::kDepth % Shape::kStepDepth == 0, "a slot has no zeros");
   // A warp skips the other tiles' slots. The loader requested its last one after it saw those that
   // come next filled in the lap before, so the warp cannot mistake that lap's phase for its own.
   static_assert(kSlotsPerRound * Shape::kTiles + Ring::kInFlight <= Ring::kSlots);
@@ -53,11 +56,7 @@ public:
       Round(context, position, passColumn, depth).read(step, taken[0]);
   }
 
-  MPK_DEVICE Words<4> fragment(U32 step, U32 which) const {
-    const Words<4>(&halves)[2] = taken[Shape::kWide ? 0 : step];
-    return {{halves[0].word[2 * which], halves[1].word[2 * which], halves[0].word[2 * which + 1],
-             halves[1].word[2 * which + 1]}};
-  }
+  MPK_DEVICE const auto &rowsOf(U32 step) const { return taken[Shape::kWide ? 0 : step]; }
 
   MPK_DEVICE void endStep(U32 /*step*/) const {}
 
@@ -92,7 +91,7 @@ private:
 
     /// Lanes past the tile's last row repeat it, and steps past the row's end repeat the round's
     /// first. Neither reaches a stored sum, and conditional loads would take more registers.
-    MPK_DEVICE void read(U32 step, Words<4> (&halves)[2]) const {
+    MPK_DEVICE void read(U32 step, Row (&halves)[2]) const {
       bool exists =
           Config::kDepth % Shape::kRoundDepth == 0 ||
           depth + Shape::sliceOf(context) * Shape::kStepDepth + step * Shape::kCycleDepth <
@@ -100,11 +99,10 @@ private:
       U32 lastRow = columns - 1 - Shape::tileOf(context) * Shape::kTileColumns;
       U32 upper = smaller(context.lane() / 4, lastRow);
       U32 lower = Shape::kGated ? upper + 8 : smaller(context.lane() / 4 + 8, lastRow);
-      U32 offset = Shape::sliceOf(context) * 64 + step % kStepsPerSlot * kCycleBytes;
-      const char *source = ring.slot(exists ? positionOf(step / kStepsPerSlot) : first) +
-                           (exists ? offset : 0) + context.lane() % 4 * 16;
-      halves[0] = *reinterpret_cast<const Words<4> *>(source + upper * Ring::kPitch);
-      halves[1] = *reinterpret_cast<const Words<4> *>(source + lower * Ring::kPitch);
+      U32 inSlot = exists ? Shape::sliceOf(context) + step % kStepsPerSlot * Shape::kSlices : 0;
+      const char *slot = ring.slot(exists ? positionOf(step / kStepsPerSlot) : first);
+      halves[0].read(slot + upper * Ring::kPitch, inSlot, context.lane() % 4);
+      halves[1].read(slot + lower * Ring::kPitch, inSlot, context.lane() % 4);
     }
 
     /// Returns the position of this warp's next round.
@@ -144,7 +142,7 @@ private:
   }
 
   U32 position = 0;
-  Words<4> taken[Shape::kWide ? 1 : Shape::kStepsAhead][2] = {};
+  Row taken[Shape::kWide ? 1 : Shape::kStepsAhead][2] = {};
 };
 
 } // namespace mpk::device

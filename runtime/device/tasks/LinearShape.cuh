@@ -1,26 +1,29 @@
 #ifndef MPK_RUNTIME_DEVICE_TASKS_LINEARSHAPE_CUH
 #define MPK_RUNTIME_DEVICE_TASKS_LINEARSHAPE_CUH
 
-#include "runtime/device/Elements.cuh"
 #include "runtime/device/TaskContext.cuh"
 #include "runtime/device/tasks/Operands.h"
+#include "runtime/device/tasks/WeightRows.cuh"
 
 namespace mpk::device {
 
 /// How one body of the linear task divides its work and its shared memory.
 ///
 /// A *tile* is 16 weight rows, and a *pass* takes as many tiles as there are groups of kSlices
-/// warps. Along K, a *step* is 64 bytes of operands; steps are dealt to the slices in turn, so
+/// warps. Along K, a *step* is 64 bytes of a row; steps are dealt to the slices in turn, so
 /// that neighbouring warps read neighbouring bytes. Each slice sums its steps in order and the
 /// slices are added in order, whatever the body: a row's bits do not depend on the row count.
 template <typename TaskConfig, bool Wide>
 struct LinearShape {
   using Config = TaskConfig;
   using Operand = typename Config::Operand;
+  using Row = typename Config::Row;
 
   static constexpr bool kWide = Wide;
   static constexpr bool kGated = Config::kHasGate;
   static constexpr bool kNormed = kPresent<typename Config::NormWeight>;
+  /// The norm is a layer norm.
+  static constexpr bool kCentred = kPresent<typename Config::NormBias>;
   static constexpr U32 kRows = Wide ? Config::kWideRows : kRowTile;
   static constexpr U32 kRowTiles = kRows / kRowTile;
 
@@ -29,8 +32,7 @@ struct LinearShape {
   static constexpr U32 kTileColumns = kGated ? 8 : 16;
   static constexpr U32 kPassColumns = kTiles * kTileColumns;
 
-  static constexpr U32 kLaneDepth = 16 / Operand::kBytes;
-  static constexpr U32 kStepDepth = 4 * kLaneDepth;
+  static constexpr U32 kStepDepth = 4 * Row::kLaneDepth;
   static constexpr U32 kCycleDepth = kSlices * kStepDepth;
   /// A *round* is the steps that each warp has in flight.
   static constexpr U32 kStepsAhead = Wide ? Config::kWideStepsAhead : Config::kStepsAhead;
@@ -57,7 +59,8 @@ struct LinearShape {
   static constexpr U32 kSumsBytes = kSlices * kRows * kSumsPitch * sizeof(float);
   static constexpr U32 kNormOffset = larger(kStageBytes, kSumsOffset + kSumsBytes);
   static constexpr U32 kSharedBytes =
-      kNormOffset + (kNormed || kSame<Operand, F16> ? kRows * (kSpans + 1) * sizeof(float) : 0);
+      kNormOffset +
+      (kNormed || kSame<Operand, F16> ? kRows * (kSpans + 1 + kCentred) * sizeof(float) : 0);
 
   static MPK_DEVICE U32 tileOf(const TaskContext &context) { return context.warp() / kSlices; }
   static MPK_DEVICE U32 sliceOf(const TaskContext &context) { return context.warp() % kSlices; }

@@ -6,11 +6,26 @@
 namespace mpk::device {
 
 struct EmbeddingOperands {
-  enum : unsigned { kTable, kOutput };
+  enum : unsigned { kTable, kPositions, kOutput };
 };
 
 struct LinearOperands {
-  enum : unsigned { kInput, kWeight, kBias, kNorm, kGate, kGateBias, kResidual, kOutput };
+  enum : unsigned {
+    kInput,
+    kWeight,
+    kBias,
+    kNorm,
+    kGate,
+    kGateBias,
+    kResidual,
+    kOutput,
+    kNormBias,
+    kOrder
+  };
+};
+
+struct ExpertsOperands {
+  enum : unsigned { kInput, kWeight, kRouter, kResidual, kOutput };
 };
 
 struct AttentionOperands {
@@ -33,7 +48,7 @@ struct AttentionMergeOperands {
 };
 
 struct NormOperands {
-  enum : unsigned { kInput, kWeight, kOutput };
+  enum : unsigned { kInput, kWeight, kBias, kResidual, kOutput };
 };
 
 struct PointwiseOperands {

@@ -1,4 +1,4 @@
-// Arithmetic on 16-bit floats, one lane at a time.
+// Arithmetic on 16-bit floats, mostly one lane at a time.
 
 #include "runtime/vgpu/instructions/Instructions.h"
 #include "runtime/vgpu/instructions/Rounding.h"
@@ -44,13 +44,40 @@ const Op *runHalves(Warp &warp, const Op *op, Mask lanes) {
   return op + 1;
 }
 
-Decode halves(size_t sourceCount, Arithmetic compute) {
+/// Unpacking quantised weights is mostly this, and exact. A product of two bf16 is exact in
+/// float64, so a sum that also gives it back when the addend is taken away is too.
+MPK_INLINE const Op *runBfloatFma(Warp &warp, const Op *op, Mask lanes) {
+  const Row &a = warp.source(op->operands[1]);
+  const Row &b = warp.source(op->operands[2]);
+  const Row &c = warp.source(op->operands[3]);
+  U32 packed[kWarpSize];
+  U32 inexact = 0;
+#pragma clang loop vectorize(assume_safety)
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    auto half = [&](int shift) {
+      auto widened = [&](U32 bits) { return double(std::bit_cast<float>(bits >> shift << 16)); };
+      double product = widened(a[lane]) * widened(b[lane]);
+      double addend = widened(c[lane]);
+      U32 bits = std::bit_cast<U32>(float(product + addend)) >> 16 << 16;
+      double result = std::bit_cast<float>(bits);
+      inexact |= U32(result - addend != product) | U32(result - product != addend);
+      return bits >> 16 << shift;
+    };
+    packed[lane] = half(0) | half(16);
+  }
+  if (inexact != 0 || lanes != ~Mask(0))
+    return runHalves(warp, op, lanes);
+  std::ranges::copy(packed, &warp.result(op->operands[0])[0]);
+  return op + 1;
+}
+
+Decode halves(size_t sourceCount, Arithmetic compute, Handlers handlers = runHalves) {
   return [=](Emitter &emitter) {
     emitter.expectOperands(1 + sourceCount);
     Values sources(3, Value::constant(0));
     for (size_t index = 0; index < sourceCount; ++index)
       sources[index] = emitter.source(1 + index, emitter.type());
-    Op &op = emitter.emit(runHalves, {emitter.result(0, emitter.type())}, sources).op;
+    Op &op = emitter.emit(handlers, {emitter.result(0, emitter.type())}, sources).op;
     op.immediate = reinterpret_cast<S64>(compute);
     op.mode = emitter.type().kind;
   };
@@ -69,8 +96,9 @@ void addHalfForms(Forms &forms) {
               since);
   }
   std::string types = "f16|f16x2|bf16|bf16x2";
-  forms.add("fma.rn." + types,
-            halves(3, [](double a, double b, double c) { return sum(a * b, c); }));
+  Arithmetic fused = [](double a, double b, double c) { return sum(a * b, c); };
+  forms.add("fma.rn.f16|f16x2|bf16", halves(3, fused));
+  forms.add("fma.rn.bf16x2", halves(3, fused, kVectorised<&runBfloatFma>));
   forms.add("neg." + types, halves(1, [](double a, double, double) { return -a; }));
   forms.add("abs." + types, halves(1, [](double a, double, double) { return std::abs(a); }));
   forms.add("min." + types, halves(2, [](double a, double b, double) { return minimum(a, b); }));

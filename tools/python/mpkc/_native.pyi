@@ -18,6 +18,7 @@ class Compilation:
     page_size: int
     tuning: Path | None
     weight_dtype: str | None
+    quantize: str | None
     precise: bool
     strided_weights: bool
     hidden_states: bool

@@ -72,6 +72,7 @@ struct Compilation {
   std::shared_ptr<Device> device;
   int64_t workers = 0, maxRows = 0, maxContext = 0, pageSize = 0, cacheBytes = 0;
   bool precise = false, stridedWeights = false, hiddenStates = false;
+  std::optional<std::string> quantize;
   int64_t form = MPK_ANY_FORM;
   Counts shapes;
   std::vector<Tensor> constants;
@@ -100,6 +101,7 @@ struct Compilation {
     options.page_size = pageSize;
     options.tuning_path = orNull(tuning);
     options.weight_dtype = weightDtype ? dtypeNamed(*weightDtype) : 0;
+    options.quantize = quantize ? quantize->c_str() : nullptr;
     options.precise = precise;
     options.strided_weights = stridedWeights;
     options.hidden_states = hiddenStates;
@@ -358,6 +360,7 @@ void bindCompiler(nb::module_ &scope) {
       .def_rw("page_size", &Compilation::pageSize)
       .def_rw("tuning", &Compilation::tuning)
       .def_rw("weight_dtype", &Compilation::weightDtype)
+      .def_rw("quantize", &Compilation::quantize)
       .def_rw("precise", &Compilation::precise)
       .def_rw("strided_weights", &Compilation::stridedWeights)
       .def_rw("hidden_states", &Compilation::hiddenStates)

@@ -71,6 +71,10 @@ typedef struct mpk_compile_options {
   /* Inputs that are fixed, by name: dense, and in host memory. One that decides a shape must be. */
   const mpk_tensor *constants;
   size_t constant_count;
+
+  /* "int8", "int4" or "fp8": what a decoder's matrices are rounded to as they are loaded. They must
+   * then come from a weights_path. */
+  const char *quantize;
 } mpk_compile_options;
 
 /* Needs NVRTC, unless it is given an artifact that already has these options. It needs no GPU. */

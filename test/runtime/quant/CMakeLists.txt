@@ -1,0 +1,1 @@
+mpk_test(StoredMatrixTest SOURCES StoredMatrixTest.cpp LINKS MpkQuant)
