@@ -50,13 +50,6 @@ bool isStaleBuffer(std::string_view name) {
   return llvm::any_of(kEndings, [&](std::string_view ending) { return name.ends_with(ending); });
 }
 
-/// linalg takes a bare index to cover its whole axis, so leading rows are spelled as a first run.
-graph::RowSelection forLinalg(graph::RowSelection rows, const LinearModule &module) {
-  if (rows.first == 0 && rows.run == rows.count)
-    rows.every = module.outputs;
-  return rows;
-}
-
 std::string nameOf(const LinearModule &module, const Projection &part, std::string_view kind) {
   return fmt::format("{}.{}.{}", module.name, part.name, kind);
 }
@@ -96,13 +89,12 @@ mlir::Value Checkpoint::matrix(const LinearModule &module, std::optional<Project
   if (!part && !module.isTransposed)
     return stored;
   return builder.select(nameOf(module, part.value_or(Projection{"transposed", rows}), "weight"),
-                        stored, forLinalg(rows, module), module.isTransposed);
+                        stored, rows, module.isTransposed);
 }
 
 mlir::Value Checkpoint::bias(const LinearModule &module, std::optional<Projection> part) {
   mlir::Value stored = weight(module.name + ".bias", {module.outputs});
-  return part ? builder.select(nameOf(module, *part, "bias"), stored, forLinalg(part->rows, module))
-              : stored;
+  return part ? builder.select(nameOf(module, *part, "bias"), stored, part->rows) : stored;
 }
 
 std::pair<mlir::Value, mlir::Value> Checkpoint::tiedWeights(const std::string &table,

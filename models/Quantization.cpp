@@ -113,7 +113,7 @@ Pattern readRegex(const std::string &text, const JsonValue &place) {
   }
 }
 
-bool isHead(const std::string &module) { return module == "lm_head"; }
+bool isHead(const std::string &module) { return module == "lm_head" || module == "embed_out"; }
 
 bool isRouter(const std::string &module) {
   return module.ends_with(".gate") || module.ends_with(".shared_expert_gate");

@@ -10,6 +10,8 @@ namespace {
 
 /// Keys and values together. A task requests its first tile before its wait.
 constexpr int64_t kTileKib = 64;
+/// A block of queries keeps its outputs in registers.
+constexpr int64_t kMostOutputs = int64_t(64) * 128;
 
 } // namespace
 
@@ -34,7 +36,9 @@ AttentionLayout tuneAttention(ElementType cache, int64_t headSize, int64_t kvHea
                              std::min(tuning.find("attention_splits").value_or(kMaxSplits),
                                       divideUp(window, layout.runPositions)));
 
-  layout.blockQueries = std::clamp<int64_t>(powerOfTwoAbove(options.maxRows * group), 8, 64);
+  layout.blockQueries =
+      std::clamp<int64_t>(powerOfTwoAbove(options.maxRows * group), 8,
+                          kMostOutputs / std::max<int64_t>(powerOfTwoAbove(headSize), 128));
   while (layout.blockQueries > 8 && layout.sharedBytes() > budget)
     layout.blockQueries /= 2;
   return layout;

@@ -31,17 +31,15 @@ LinearChoice tuneExperts(const LinearProblem &half, int64_t experts, int64_t top
     layout.slices /= 2;
     layout.tiles *= 2;
   }
+  layout.slices = std::min(layout.slices, powerOfTwoBelow(steps));
 
-  // Quantised weights take fewer registers for each part.
-  int64_t roundSteps =
-      std::max<int64_t>(kMostParts * (half.format.packing ? 2 : 1) / half.format.parts(), 1);
+  int64_t roundSteps = kMostParts / half.format.parts();
   return {tasks,
           {{"experts", experts},
            {"top_k", topK},
            {"tiles", layout.tiles},
            {"slices", layout.slices},
-           {"steps", std::min(roundSteps, divideUp(steps, layout.slices))},
-           {"wide_steps", int64_t(half.format.packing || half.format.terms > 1 ? 1 : 2)}}};
+           {"steps", std::min(roundSteps, divideUp(steps, layout.slices))}}};
 }
 
 } // namespace mpk

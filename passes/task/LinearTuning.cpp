@@ -18,6 +18,7 @@ constexpr int64_t kFewestSlices = 4;
 constexpr int64_t kDirectStepsAhead = 3;
 /// What a warp takes from the ring into registers at once.
 constexpr int64_t kRingStepsAhead = 4;
+constexpr int64_t kScaledStepsAhead = 2;
 /// The wide body keeps most of its registers for sums.
 constexpr int64_t kMostWideStepsAhead = 2;
 
@@ -80,6 +81,13 @@ bool fitRoundsToRing(LinearBodyLayout &fitted, const RingLayout &ring, int64_t w
   LinearBodyLayout body = fitted;
   int64_t freeSlots = ring.slots - ring.inFlight;
   body.slices = std::max(body.slices, device::kWarps / powerOfTwoBelow(freeSlots));
+  // Scales take registers too, so a round has fewer steps.
+  if (body.format.packing && body.format.packing->scaleDepth != 0) {
+    wantedSteps = std::min(wantedSteps, kScaledStepsAhead);
+    body.slices = std::max(
+        body.slices, std::min<int64_t>(body.format.slotSteps(ring.segmentBytes) / kScaledStepsAhead,
+                                       device::kWarps));
+  }
   while (body.stepsInSlot(ring.segmentBytes) == 0)
     body.slices /= 2;
   int64_t stepsInSlot = body.stepsInSlot(ring.segmentBytes);

@@ -63,6 +63,14 @@ MPK_DEVICE void label(U32 value) {
   asm volatile("{ .reg .b32 vgpu_label; mov.b32 vgpu_label, %0; }" ::"r"(value));
 }
 
+/// The compiler must take these for new values.
+template <U32 Count>
+MPK_DEVICE void disguise(Words<Count> &words) {
+#pragma unroll
+  for (U32 &word : words.word)
+    asm volatile("" : "+r"(word));
+}
+
 MPK_DEVICE U32 sharedAddress(const void *pointer) {
 #ifdef __CUDACC_RTC__
   return static_cast<U32>(__cvta_generic_to_shared(pointer));

@@ -22,6 +22,9 @@ public:
       throw BadInput("'top_k' must be at most {}, found {}", layout.experts, layout.topK);
     if (layout.tiles * layout.slices > device::kWarps)
       throw BadInput("'tiles' times 'slices' must be at most {}", device::kWarps);
+    if (int64_t most = divideUp(format.depth, format.stepDepth()); layout.slices > most)
+      throw BadInput("'slices' must be at most {}, the steps of a row, found {}", most,
+                     layout.slices);
     expectShape(weight, {std::max<int64_t>(width, 1) * matrices(), format.depth});
     expectShape(combines ? input : output, {allRows().end, layout.topK * rankPitch()});
     expectShape(combines ? output : input, {allRows().end, combines ? width : format.depth});
@@ -78,8 +81,7 @@ public:
              {"kMaxRows", program.options.maxRows},
              {"kTiles", layout.tiles},
              {"kSlices", layout.slices},
-             {"kSteps", steps},
-             {"kWideSteps", wideSteps}}};
+             {"kSteps", steps}}};
   }
 
 private:
@@ -100,7 +102,6 @@ private:
   /// Of one expert's result.
   int64_t width = weight->rows() / matrices();
   int64_t steps = takeInteger("steps", 1, 8);
-  int64_t wideSteps = takeInteger("wide_steps", 1, 8);
   bool normalises = combines && takeFlag("normalises");
   Specialisation::TypeName activation =
       combines ? Specialisation::TypeName{"Identity"} : takeActivation();

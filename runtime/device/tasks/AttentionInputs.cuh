@@ -181,7 +181,7 @@ private:
     Head head = {};
     if constexpr (kPresent<T>)
       forEachElement([&](U32 i, U32 half, U32 dimension) {
-        head.pair[i][half] = loadElement<T>(row, index * Config::kHeadSize + dimension);
+        head.pair[i][half] = loadElement<T>(row + index * Config::kHeadSize * T::kBytes, dimension);
       });
     return head;
   }

@@ -31,18 +31,19 @@ struct ExpertsShape {
   }
 };
 
-/// One warp's product of one unit of an expert with all the rows that chose it, so that they share
-/// one reading of its weights. The rows differ from warp to warp, so they are not staged: a round
-/// loads them beside its weights.
-template <typename Config, U32 RowTiles, U32 Steps>
+/// One warp's product of one unit of an expert with all the rows that chose it, its *members*, so
+/// that they share one reading of its weights. Those differ from warp to warp, so they are not
+/// staged: a round loads them beside its weights. Between rounds their sums wait in shared memory.
+template <typename Config>
 class ExpertProduct : ExpertsOperands {
   using Shape = ExpertsShape<Config>;
   using Row = typename Config::Row;
   using Operand = typename Config::Operand;
 
+  static constexpr U32 kSteps = Config::kSteps;
   static constexpr U32 kStepDepth = 4 * Row::kLaneDepth;
   static constexpr U32 kCycleDepth = Config::kSlices * kStepDepth;
-  static constexpr bool kHasTail = Config::kDepth % (Steps * kCycleDepth) != 0;
+  static constexpr bool kHasTail = Config::kDepth % (kSteps * kCycleDepth) != 0;
   static constexpr U32 kLaneColumns = 16 / Operand::kBytes;
   using Input = Vector<typename Config::Input, kLaneColumns>;
   /// Wider activations are loaded as they are needed, for want of registers.
@@ -53,7 +54,6 @@ public:
       : context(context), routing(context), expert(expert), unit(unit),
         members(routing.listMembers(expert)) {}
 
-  /// Leaves the sums in shared memory.
   MPK_DEVICE void run(U32 tileColumn) const {
     U64 address[2];
     bool wanted[2];
@@ -63,32 +63,71 @@ public:
       wanted[half] = column < context.task.tile[0].end;
       address[half] = Shape::weightRow(context, expert, column, half != 0);
     }
-    float sums[RowTiles][4] = {};
-    Row weights[Steps][2] = {};
+    Row weights[kSteps][2] = {};
 #pragma unroll 1
     for (U32 depth = unit % Config::kSlices * kStepDepth; depth < Config::kDepth;
-         depth += Steps * kCycleDepth) {
+         depth += kSteps * kCycleDepth) {
       U32 own = depth + context.lane() % 4 * Row::kLaneDepth;
 #pragma unroll
-      for (U32 step = 0; step < Steps; ++step)
+      for (U32 step = 0; step < kSteps; ++step)
 #pragma unroll
         for (U32 half = 0; half < 2; ++half)
           weights[step][half].template request<kHasTail>(wanted[half],
                                                          address[half] + own * Row::kColumnBytes +
                                                              step * kCycleDepth * Row::kColumnBytes,
                                                          own + step * kCycleDepth);
-#pragma unroll
-      for (U32 rowTile = 0; rowTile < RowTiles; ++rowTile)
-        if (rowTile == 0 || rowTile * kRowTile < members)
-          multiplyRound(sums[rowTile], weights, inputRow(rowTile), depth);
+#pragma unroll 1
+      for (U32 first = 0; first < members; first += kRowTile)
+        addRound(weights, depth, first);
     }
-    share(sums);
   }
 
 private:
+  static_assert((Config::kSlices - 1) * kStepDepth < Config::kDepth, "every slice leaves sums");
+
+  /// For the eight members from `first` on.
+  MPK_DEVICE void addRound(Row (&weights)[kSteps][2], U32 depth, U32 first) const {
+    U64 row = inputRow(first);
+    Input ahead[kSteps * Row::kParts];
+    if constexpr (kLoadsAhead)
+#pragma unroll
+      for (U32 i = 0; i < kSteps * Row::kParts; ++i)
+        ahead[i] = loadInput(row, depth, i / Row::kParts, i % Row::kParts);
+    float sum[4] = {};
+    if (depth >= kCycleDepth)
+      forEachSum(first, [&](U32 i, float &kept) { sum[i] = kept; });
+#pragma unroll
+    for (U32 step = 0; step < kSteps; ++step) {
+      if (kHasTail && depth + step * kCycleDepth >= Config::kDepth)
+        break;
+      for (Row &half : weights[step])
+        half.renew();
+      TilePart<Config>::template forEach<!kLoadsAhead>(
+          weights[step], context.lane(), [&](const TilePart<Config> &part, U32 index) {
+            if constexpr (kLoadsAhead)
+              multiply(sum, part, ahead[step * Row::kParts + index]);
+            else
+              multiply(sum, part, loadInput(row, depth, step, index));
+          });
+    }
+    forEachSum(first, [&](U32 i, float &kept) { kept = sum[i]; });
+  }
+
+  template <typename Visit>
+  MPK_DEVICE void forEachSum(U32 first, Visit visit) const {
+#pragma unroll
+    for (U32 i = 0; i < 2; ++i)
+      if (U32 index = first + context.lane() % 4 * 2 + i; index < members) {
+        float *upper = &Shape::sum(context, unit, routing.member(index), context.lane() / 4);
+        visit(i, upper[0]);
+        visit(i + 2, upper[8]);
+      }
+    ptx::syncWarp();
+  }
+
   /// Lanes past the last member repeat it, into sums that are never stored.
-  MPK_DEVICE U64 inputRow(U32 rowTile) const {
-    U32 choice = routing.member(smaller(rowTile * kRowTile + context.lane() / 4, members - 1));
+  MPK_DEVICE U64 inputRow(U32 first) const {
+    U32 choice = routing.member(smaller(first + context.lane() / 4, members - 1));
     U32 rank = Config::kCombines ? choice % Config::kTopK : 0;
     return context.row(kInput, choice / Config::kTopK) +
            rank * Shape::kRankPitch * Config::Input::kBytes;
@@ -106,26 +145,6 @@ private:
     }
   }
 
-  MPK_DEVICE void multiplyRound(float (&sum)[4], const Row (&weights)[Steps][2], U64 row,
-                                U32 depth) const {
-    Input inputs[Steps][Row::kParts];
-    if constexpr (kLoadsAhead)
-#pragma unroll
-      for (U32 step = 0; step < Steps; ++step)
-#pragma unroll
-        for (U32 part = 0; part < Row::kParts; ++part)
-          inputs[step][part] = loadInput(row, depth, step, part);
-#pragma unroll
-    for (U32 step = 0; step < Steps; ++step) {
-      if (kHasTail && depth + step * kCycleDepth >= Config::kDepth)
-        break;
-#pragma unroll
-      for (U32 part = 0; part < Row::kParts; ++part)
-        multiply(sum, TilePart<Config>(weights[step], part, context.lane()),
-                 kLoadsAhead ? inputs[step][part] : loadInput(row, depth, step, part));
-    }
-  }
-
   static MPK_DEVICE void multiply(float (&sum)[4], const TilePart<Config> &weights,
                                   const Input &input) {
     float rest[kLaneColumns];
@@ -138,17 +157,6 @@ private:
       else
         return Vector<Operand, kLaneColumns>::takeTerm(rest).bits;
     });
-  }
-
-  MPK_DEVICE void share(const float (&sums)[RowTiles][4]) const {
-#pragma unroll
-    for (U32 rowTile = 0; rowTile < RowTiles; ++rowTile)
-#pragma unroll
-      for (U32 i = 0; i < 4; ++i)
-        if (U32 index = rowTile * kRowTile + context.lane() % 4 * 2 + i % 2; index < members)
-          Shape::sum(context, unit, routing.member(index), context.lane() / 4 + i / 2 * 8) =
-              sums[rowTile][i];
-    ptx::syncWarp();
   }
 
   TaskContext context;

@@ -49,12 +49,7 @@ private:
       U32 expert = usedExpert(context.afresh(), place);
       if (expert == Config::kExperts)
         return;
-      if (Config::kMaxRows <= kRowTile || context.step().rowCount <= kRowTile)
-        ExpertProduct<Config, 1, Config::kSteps>(context.afresh(), expert, unit).run(tileColumn);
-      else
-        ExpertProduct<Config, divideUp(Config::kMaxRows, kRowTile), Config::kWideSteps>(
-            context.afresh(), expert, unit)
-            .run(tileColumn);
+      ExpertProduct<Config>(context.afresh(), expert, unit).run(tileColumn);
     }
   }
 

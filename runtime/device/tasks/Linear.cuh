@@ -98,9 +98,7 @@ private:
   }
 
   MPK_DEVICE void multiplyStep(float (&sums)[Shape::kRowTiles][4], U32 step, const char *operands) {
-#pragma unroll
-    for (U32 index = 0; index < Shape::Row::kParts; ++index) {
-      TilePart<Config> part(weights.rowsOf(step), index, context.lane());
+    auto multiply = [&](const TilePart<Config> &part, U32 index) {
 #pragma unroll
       for (U32 rowTile = 0; rowTile < Shape::kRowTiles; ++rowTile) {
         if (rowTile != 0 && rowTile * kRowTile >= rows.count)
@@ -111,7 +109,9 @@ private:
           return *reinterpret_cast<const Words<4> *>(staged + term * Shape::kTermBytes);
         });
       }
-    }
+    };
+    TilePart<Config>::template forEach<Shape::kWide>(weights.rowsOf(step), context.lane(),
+                                                     multiply);
   }
 
   const TaskContext &context;

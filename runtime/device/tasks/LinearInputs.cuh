@@ -84,10 +84,9 @@ private:
 
   static constexpr U32 kChunkSpans = Shape::kChunkDepth / Shape::kSpanDepth;
   /// Spans in flight per warp.
-  static constexpr U32 kBatch = Config::kIsReordered || (Shape::kCentred && Shape::kWide)
-                                    ? 1
-                                    : smaller(Config::Input::kBytes == 4 ? 2 : 4,
-                                              divideUp(Shape::kRows *Shape::kSpans, kWarps));
+  static constexpr U32 kBatch =
+      smaller(Config::kIsReordered || Shape::kCentred ? 1 : 8 / Config::Input::kBytes,
+              divideUp(Shape::kRows *Shape::kSpans, kWarps));
 
   MPK_DEVICE U32 spansPerChunk() const { return isResident() ? Shape::kSpans : kChunkSpans; }
   MPK_DEVICE U32 depthOf(U32 span) const { return span * Shape::kSpanDepth + context.lane() * 8; }

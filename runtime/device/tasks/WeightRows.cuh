@@ -57,7 +57,13 @@ struct DenseRow {
     loaded = *reinterpret_cast<const Loaded *>(row + step * 64 + quarter * 16);
   }
 
-  MPK_DEVICE RowPart part(U32 /*index*/, U32 /*lane*/) const {
+  /// Keeps a loop's conversions inside it, since their results would take too many registers.
+  MPK_DEVICE void renew() {
+    if constexpr (kNeedsRounding || !kSame<Weight, Operand>)
+      ptx::disguise(loaded.bits);
+  }
+
+  MPK_DEVICE RowPart takePart(U32 /*index*/, U32 /*lane*/) const {
     RowPart result = {};
 #pragma unroll
     for (U32 i = 0; i < 4; ++i) {
@@ -110,7 +116,10 @@ struct PackedRow {
       scale = *reinterpret_cast<const U32 *>(row + scaleOffset(step, quarter));
   }
 
-  MPK_DEVICE RowPart part(U32 index, U32 lane) const {
+  MPK_DEVICE void renew() { ptx::disguise(codes); }
+
+  /// In order, since each moves the next to the front.
+  MPK_DEVICE RowPart takePart(U32 index, U32 lane) {
     constexpr U32 kZeroMask = HasZeros ? (1U << Code::kBits) - 1 : 0;
     constexpr U32 kPairsPerWord = 16 / Code::kBits;
     U32 word = scale;
@@ -120,8 +129,11 @@ struct PackedRow {
     RowPart result = {{}, ptx::asFloat(word & ~kZeroMask)};
 #pragma unroll
     for (U32 i = 0; i < 4; ++i)
-      result.operands.word[i] = Code::template pair<HasZeros>(
-          codes.word[(4 * index + i) / kPairsPerWord], i % kPairsPerWord, addend);
+      result.operands.word[i] =
+          Code::template pair<HasZeros>(codes.word[i / kPairsPerWord], i % kPairsPerWord, addend);
+#pragma unroll
+    for (U32 i = 4 / kParts; i < 4; ++i)
+      codes.word[i - 4 / kParts] = codes.word[i];
     return result;
   }
 
@@ -140,8 +152,17 @@ class TilePart {
   using Operand = typename Config::Operand;
 
 public:
-  MPK_DEVICE TilePart(const Row (&rows)[2], U32 index, U32 lane)
-      : upper(rows[0].part(index, lane)), lower(rows[1].part(index, lane)) {}
+  /// Calls `visit(part, index)` for each of a step. In a long run of them, ptxas unpacks so far
+  /// ahead that it spills, so a body with many sums keeps the loop.
+  template <bool KeepsLoop, typename Visit>
+  static MPK_DEVICE void forEach(const Row (&rows)[2], U32 lane, Visit visit) {
+    constexpr U32 kUnrolled = KeepsLoop ? 1 : Row::kParts;
+    Row upper = rows[0];
+    Row lower = rows[1];
+#pragma unroll kUnrolled
+    for (U32 index = 0; index < Row::kParts; ++index)
+      visit(TilePart(upper.takePart(index, lane), lower.takePart(index, lane)), index);
+  }
 
   /// `termOf(i)` gives this lane's columns of term i of the activations.
   template <typename TermOf>
@@ -158,6 +179,8 @@ public:
   }
 
 private:
+  MPK_DEVICE TilePart(RowPart upper, RowPart lower) : upper(upper), lower(lower) {}
+
   /// Float32 weights are rounded, or split if the activations are.
   template <typename TermOf>
   MPK_DEVICE void accumulate(float (&sum)[4], TermOf termOf) const {
