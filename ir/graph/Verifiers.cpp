@@ -149,6 +149,11 @@ bool isSize(IntegerAttr number) {
   return number.getType().isSignlessInteger(64) && isExtent(number.getInt());
 }
 
+bool isSelection(ArrayRef<int64_t> rows) {
+  return rows.size() == 3 && rows[0] >= 0 && rows[0] < kMaxExtent && isExtent(rows[1]) &&
+         isExtent(rows[2]) && rows[1] <= rows[2];
+}
+
 bool areSpeeds(ArrayAttr radians) {
   return llvm::all_of(radians, [](Attribute speed) {
     auto real = dyn_cast<FloatAttr>(speed);
@@ -259,9 +264,9 @@ LogicalResult WeightOp::verify() {
 LogicalResult DequantizeOp::verify() {
   if (!llvm::all_of(getTensors(), [](Value tensor) { return tensor.getDefiningOp<WeightOp>(); }))
     return emitOpError("expected stored weights as its tensors");
-  if (auto rows = getRows(); rows && (rows->size() != 3 || !isExtent(rows->front() + 1) ||
-                                      !llvm::all_of(rows->drop_front(), isExtent)))
-    return emitOpError("expected rows as [first, run, every], found [") << *rows << "]";
+  if (auto rows = getRows(); rows && !isSelection(*rows))
+    return emitOpError("expected rows as [first, run, every] with run at most every, found [")
+           << *rows << "]";
   return verifyMultiplied(*this);
 }
 
@@ -285,7 +290,10 @@ LogicalResult StackOp::verify() {
     return failure();
   if (getType().getElementType() != piece.getElementType())
     return emitOpError("expected the element type of its pieces");
-  int64_t rows = int64_t(getPieces().size()) * (piece.getNumElements() / widthOf(first));
+  auto rows = static_cast<int64_t>(getPieces().size());
+  for (int64_t extent : piece.getShape().drop_back())
+    if (llvm::MulOverflow(rows, extent, rows) || !isExtent(rows))
+      return emitOpError("expected pieces with at most ") << kMaxExtent << " rows in all";
   return expectShape(*this, "a result", getResult(), {rows, widthOf(first)});
 }
 
@@ -366,6 +374,8 @@ LogicalResult AttentionOp::verify() {
       failed(expectDivisor(*this, "a head size", size, "query", getQuery())) ||
       failed(expectDivisor(*this, "a head size", size, "key", getKey())))
     return failure();
+  if (getUnitOffset() && !getQueryNorm() && !getKeyNorm())
+    return emitOpError("expected a norm with a unit_offset, found none");
   if (widthOf(getQuery()) % widthOf(getKey()) != 0)
     return emitOpError("expected a multiple of the ")
            << widthOf(getKey()) / size << " KV heads as query heads, found "

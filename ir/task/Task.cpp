@@ -65,7 +65,8 @@ LogicalResult BufferOp::verify() {
            << element;
   if (ArrayAttr sources = getSourcesAttr();
       sources ? !areSources(sources) : getFormula() || getFormat() || getSelection())
-    return emitOpError("expected a formula with sources: names, each followed by a tensor type");
+    return emitOpError(
+        "expected the sources of a derived weight: names, each followed by a tensor type");
   if (getOffset() && getKind() != BufferKind::Scratch)
     return emitOpError("has an offset, which only scratch buffers have");
   if (getFrequencies().has_value() != (getKind() == BufferKind::Rotary))

@@ -19,8 +19,11 @@ Value normalize(GraphBuilder &builder, Op op, Value input, Value weight, Value b
   if (!weight)
     return input;
   float epsilon = op.getEpsilonAttr().getValue().convertToFloat();
-  return bias ? builder.layerNorm(input, weight, bias, epsilon)
-              : builder.rmsNorm(input, weight, epsilon, op.getUnitOffset());
+  Value norm = bias ? builder.layerNorm(input, weight, bias, epsilon)
+                    : builder.rmsNorm(input, weight, epsilon, op.getUnitOffset());
+  // Experts keep the norm that this was a copy of. Merging the two then keeps its location.
+  norm.getDefiningOp()->setLoc(builder.getUnknownLoc());
+  return norm;
 }
 
 /// For an op that draws in nothing else.
@@ -109,6 +112,9 @@ void unfuse(ModelOp model) {
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, model);
   sortFromOutput(model);
+  for (Operation &op : model.getOps())
+    if (isa<RmsNormOp, LayerNormOp>(op) && isa<UnknownLoc>(op.getLoc()))
+      op.setLoc(op.user_begin()->getLoc());
 }
 
 } // namespace mpk::graph

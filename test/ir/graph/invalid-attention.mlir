@@ -189,3 +189,82 @@ graph.model context 8 {
 
 // expected-error @below {{expected an original_context of type i64 from 1 to 16777216, found 0}}
 #bad = #graph.frequencies<theta = 10.0, factor = 2.0, low_turns = 1.0, high_turns = 4.0, original_context = 0>
+
+// -----
+
+graph.model context 8 {
+  %t = graph.tokens : tensor<?xi32>
+  %table = graph.weight "table" : tensor<5x8xf32>
+  %x = graph.embedding %t, %table : (tensor<?xi32>, tensor<5x8xf32>) -> tensor<?x8xf32>
+  // expected-error @below {{expected at most 4 dimensions to turn, found 8}}
+  %y = graph.rotary %x head_size 4 <theta = 10.0, dimensions = 8> : tensor<?x8xf32>
+  graph.output %x : tensor<?x8xf32>
+}
+
+// -----
+
+graph.model context 8 {
+  %t = graph.tokens : tensor<?xi32>
+  %table = graph.weight "table" : tensor<5x8xf32>
+  %x = graph.embedding %t, %table : (tensor<?xi32>, tensor<5x8xf32>) -> tensor<?x8xf32>
+  // expected-error @below {{expected an even number of dimensions, found 3}}
+  %y = graph.rotary %x head_size 4 <theta = 10.0, dimensions = 3> : tensor<?x8xf32>
+  graph.output %x : tensor<?x8xf32>
+}
+
+// -----
+
+graph.model context 8 {
+  %t = graph.tokens : tensor<?xi32>
+  %table = graph.weight "table" : tensor<5x8xf32>
+  %x = graph.embedding %t, %table : (tensor<?xi32>, tensor<5x8xf32>) -> tensor<?x8xf32>
+  // expected-error @below {{expected radians for 1 pairs, found 2}}
+  %y = graph.rotary %x head_size 4 <radians = [1.0 : f32, 1.0 : f32], dimensions = 2> : tensor<?x8xf32>
+  graph.output %x : tensor<?x8xf32>
+}
+
+// -----
+
+graph.model context 8 {
+  %t = graph.tokens : tensor<?xi32>
+  %table = graph.weight "table" : tensor<5x8xf32>
+  %x = graph.embedding %t, %table : (tensor<?xi32>, tensor<5x8xf32>) -> tensor<?x8xf32>
+  // expected-error @below {{expected a finite, positive amplitude of type f32}}
+  %y = graph.rotary %x head_size 4 <theta = 10.0, amplitude = 0.0 : f32> : tensor<?x8xf32>
+  graph.output %x : tensor<?x8xf32>
+}
+
+// -----
+
+graph.model context 8 {
+  %t = graph.tokens : tensor<?xi32>
+  %table = graph.weight "table" : tensor<5x8xf32>
+  %x = graph.embedding %t, %table : (tensor<?xi32>, tensor<5x8xf32>) -> tensor<?x8xf32>
+  // expected-error @below {{expected long_radians with as many radians, and an original_context}}
+  %y = graph.rotary %x head_size 4 <radians = [1.0 : f32], long_radians = [1.0 : f32]> : tensor<?x8xf32>
+  graph.output %x : tensor<?x8xf32>
+}
+
+// -----
+
+graph.model context 8 {
+  %t = graph.tokens : tensor<?xi32>
+  %table = graph.weight "table" : tensor<5x8xf32>
+  %x = graph.embedding %t, %table : (tensor<?xi32>, tensor<5x8xf32>) -> tensor<?x8xf32>
+  // expected-error @below {{expected a finite, positive soft_cap, found 0}}
+  %y = graph.attention %x, %x, %x head_size 4 scale 1.0 soft_cap 0.0
+      : (tensor<?x8xf32>, tensor<?x8xf32>, tensor<?x8xf32>) -> tensor<?x8xf32>
+  graph.output %x : tensor<?x8xf32>
+}
+
+// -----
+
+graph.model context 8 {
+  %t = graph.tokens : tensor<?xi32>
+  %table = graph.weight "table" : tensor<5x8xf32>
+  %x = graph.embedding %t, %table : (tensor<?xi32>, tensor<5x8xf32>) -> tensor<?x8xf32>
+  // expected-error @below {{expected a norm with a unit_offset, found none}}
+  %y = graph.attention %x, %x, %x head_size 4 scale 1.0 unit_offset
+      : (tensor<?x8xf32>, tensor<?x8xf32>, tensor<?x8xf32>) -> tensor<?x8xf32>
+  graph.output %x : tensor<?x8xf32>
+}

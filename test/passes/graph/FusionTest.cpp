@@ -67,9 +67,11 @@ TEST_F(Fusion, RandomGraphsReachEveryFusedAndUnfusedForm) {
     graph::fuse(modelOf(*module));
     all += mlir::debugString(*module->getOperation());
   }
-  for (const char *form : {" bias(", " norm(", " gate(", " gate_bias(", " activation ",
-                           " residual(", " query_norm(", " key_norm(", " rotary ", "low_turns",
-                           "graph.rms_norm", "graph.activation", "arith.addf", "arith.mulf"})
+  for (const char *form : {" bias(",       " norm(",     " gate(",           " gate_bias(",
+                           " activation ", " residual(", " query_norm(",     " key_norm(",
+                           " rotary ",     "low_turns",  "graph.rms_norm",   "graph.activation",
+                           "arith.addf",   "arith.mulf", " norm_bias(",      " unit_offset",
+                           " cap ",        " window ",   "graph.layer_norm", "graph.experts"})
     EXPECT_NE(all.find(form), std::string::npos) << form;
 }
 

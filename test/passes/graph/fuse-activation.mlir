@@ -64,3 +64,15 @@ graph.model context 8 {
   %y = graph.activation silu %s : !rows
   graph.output %y : !rows
 }
+
+// A soft cap brings its bound.
+// CHECK-LABEL: graph.model
+// CHECK: graph.linear {{.*}} activation soft_cap cap 3.0
+graph.model context 8 {
+  %t = graph.tokens : tensor<?xi32>
+  %w = graph.weight "w" : !matrix
+  %x = graph.embedding %t, %w : (tensor<?xi32>, !matrix) -> !rows
+  %l = graph.linear %x, %w : (!rows, !matrix) -> !rows
+  %y = graph.activation soft_cap %l cap 3.0 : !rows
+  graph.output %y : !rows
+}

@@ -159,3 +159,35 @@ graph.model context 8 {
   %y = graph.attention %q, %k, %x head_size 4 scale 0.5 : (!rows, !rows, !rows) -> !rows
   graph.output %y : !rows
 }
+
+// Head norms bring their unit offset, and the window and the soft cap stay.
+// CHECK-LABEL: graph.model
+// CHECK: graph.linear
+// CHECK: graph.attention {{.*}} window 4 soft_cap 2.0{{.*}} query_norm({{.*}} key_norm({{.*}} unit_offset :
+graph.model context 8 {
+  %t = graph.tokens : tensor<?xi32>
+  %w = graph.weight "w" : !matrix
+  %g = graph.weight "g" : tensor<8xbf16>
+  %x = graph.embedding %t, %w : (tensor<?xi32>, !matrix) -> !rows
+  %l = graph.linear %x, %w : (!rows, !matrix) -> !rows
+  %q = graph.rms_norm %x, %g epsilon 1.0 unit_offset : !rows, tensor<8xbf16>
+  %k = graph.rms_norm %l, %g epsilon 1.0 unit_offset : !rows, tensor<8xbf16>
+  %y = graph.attention %q, %k, %x head_size 8 scale 1.0 window 4 soft_cap 2.0
+      : (!rows, !rows, !rows) -> !rows
+  graph.output %y : !rows
+}
+
+// A key's norm stays if only it has a unit offset.
+// CHECK-LABEL: graph.model
+// CHECK: %[[K:.*]] = graph.rms_norm {{.*}} unit_offset
+// CHECK: graph.attention {{%[0-9]+}}, %[[K]], {{.*}} query_norm({{%[0-9]+}}) epsilon 1.000000e+00 :
+graph.model context 8 {
+  %t = graph.tokens : tensor<?xi32>
+  %w = graph.weight "w" : !matrix
+  %g = graph.weight "g" : tensor<8xbf16>
+  %x = graph.embedding %t, %w : (tensor<?xi32>, !matrix) -> !rows
+  %q = graph.rms_norm %x, %g epsilon 1.0 : !rows, tensor<8xbf16>
+  %k = graph.rms_norm %x, %g epsilon 1.0 unit_offset : !rows, tensor<8xbf16>
+  %y = graph.attention %q, %k, %x head_size 8 scale 1.0 : (!rows, !rows, !rows) -> !rows
+  graph.output %y : !rows
+}

@@ -103,7 +103,7 @@ task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
 task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
   %x = task.buffer "x" scratch : memref<8x16xf32>
   %y = task.buffer "y" scratch : memref<8x16xf32>
-  // expected-error @+1 {{'activation' must be silu, relu or gelu_tanh, found 'tanh'}}
+  // expected-error @+1 {{'activation' must be silu, relu, gelu, gelu_tanh or soft_cap, found 'tanh'}}
   %op = task.operator "op" pointwise(input = %x, output = %y) {activation = "tanh"}
 }
 
@@ -221,7 +221,7 @@ task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
   %x = task.buffer "x" scratch : memref<8x16xf32>
   %y = task.buffer "y" scratch : memref<8x16xf32>
   %w = task.buffer "w" weight : memref<16x16xbf16>
-  // expected-error @+1 {{it needs 140288 bytes of shared memory, and t has 99200 for a task}}
+  // expected-error @+1 {{it needs 140288 bytes of shared memory, and t has 98944 for a task}}
   %op = task.operator "op" linear(input = %x, weight = %w, output = %y) {slices = 4, steps_ahead = 2, chunk = 8192}
 }
 
@@ -268,8 +268,8 @@ task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
   %y = task.buffer "y" scratch : memref<8x16xf32>
   %k = task.buffer "k" cache : memref<1x16xbf16>
   %v = task.buffer "v" cache : memref<1x16xbf16>
-  %r = task.buffer "r" rotary frequencies(dense<1.0> : tensor<3xf32>) : memref<64x16xf32>
-  // expected-error @+1 {{'rotary' must have 8 frequencies, found 3}}
+  %r = task.buffer "r" rotary frequencies(dense<1.0> : tensor<9xf32>) : memref<64x16xf32>
+  // expected-error @+1 {{'rotary' must have 1 to 8 frequencies, found 9}}
   %op = task.operator "op" attention(query = %x, key = %x, value = %x, key_cache = %k, value_cache = %v, output = %y, rotary = %r) {scale = 1.0, tile = 16, run = 32, splits = 1, queries = 8}
 }
 
@@ -322,4 +322,64 @@ task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
   %c = task.buffer "c" scratch : memref<8x2xi32>
   // expected-error @+1 {{'part_width' must be a multiple of 512, found 600}}
   %op = task.operator "op" argmax_part(input = %logits, output = %c) {part_width = 600}
+}
+
+// -----
+
+#gpu = {name = "t", arch = 90, sm_count = 4, shared_bytes = 101376, memory_bytes = 1, gb_per_s = 0}
+task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
+  %x = task.buffer "x" scratch : memref<8x16xf32>
+  %y = task.buffer "y" scratch : memref<8x16xf32>
+  %k = task.buffer "k" cache : memref<1x16xbf16>
+  %v = task.buffer "v" cache : memref<1x16xbf16>
+  %p = task.buffer "p" scratch : memref<8x36xf32>
+  // expected-error @below {{'splits' must be at most 1, the runs in a window, found 2}}
+  %op = task.operator "op" attention(query = %x, key = %x, value = %x, key_cache = %k,
+      value_cache = %v, output = %y, partials = %p)
+      {scale = 1.0, tile = 16, run = 32, queries = 8, splits = 2, window = 32}
+}
+
+// -----
+
+#gpu = {name = "t", arch = 90, sm_count = 4, shared_bytes = 101376, memory_bytes = 1, gb_per_s = 0}
+task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
+  %x = task.buffer "x" scratch : memref<8x16xf32>
+  %y = task.buffer "y" scratch : memref<8x16xf32>
+  %k = task.buffer "k" cache : memref<1x16xbf16>
+  %v = task.buffer "v" cache : memref<1x16xbf16>
+  %r = task.buffer "r" rotary frequencies(dense<1.0> : tensor<16xf32>) short_positions 8
+      : memref<64x16xf32>
+  // expected-error @below {{'rotary' must be 72x16, found 64x16}}
+  %op = task.operator "op" attention(query = %x, key = %x, value = %x, key_cache = %k,
+      value_cache = %v, output = %y, rotary = %r)
+      {scale = 1.0, tile = 16, run = 32, queries = 8, splits = 1}
+}
+
+// -----
+
+#gpu = {name = "t", arch = 90, sm_count = 4, shared_bytes = 101376, memory_bytes = 1, gb_per_s = 0}
+// expected-error @below {{buffer 'x' can have short positions only as a rotary table}}
+task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
+  %x = task.buffer "x" scratch short_positions 4 : memref<8x16xf32>
+}
+
+// -----
+
+#gpu = {name = "t", arch = 90, sm_count = 4, shared_bytes = 101376, memory_bytes = 1, gb_per_s = 0}
+task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
+  %y = task.buffer "y" scratch : memref<8x16xf32>
+  %t = task.buffer "t" weight : memref<32x16xf32>
+  %p = task.buffer "p" weight : memref<32x16xf32>
+  // expected-error @below {{--max-context is 64, and the model has only 32 positions}}
+  %op = task.operator "op" embedding(table = %t, positions = %p, output = %y)
+}
+
+// -----
+
+#gpu = {name = "t", arch = 90, sm_count = 4, shared_bytes = 101376, memory_bytes = 1, gb_per_s = 0}
+task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
+  %x = task.buffer "x" scratch : memref<8x16xf32>
+  %y = task.buffer "y" scratch : memref<8x16xf32>
+  // expected-error @below {{expected a float as the parameter 'cap'}}
+  %op = task.operator "op" pointwise(input = %x, output = %y) {activation = "soft_cap"}
 }

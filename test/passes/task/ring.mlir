@@ -78,7 +78,7 @@ task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 precis
   %x = task.buffer "x" scratch : memref<8x64xf32>
   %w = task.buffer "w" weight : memref<16x64xf16>
   %y = task.buffer "y" scratch : memref<8x16xf32>
-  // expected-error @+1 {{and which need no widening}}
+  // expected-error @+1 {{whole steps of 64 bytes, which need no widening,}}
   %op = task.operator "op" linear(input = %x, weight = %w, output = %y) {slices = 16, steps_ahead = 1, chunk = 1024,
       ring_slots = 4, ring_segment = 1024, ring_in_flight = 2}
 }
