@@ -9,6 +9,10 @@ namespace mpk {
 
 void checkKeys(const JsonValue &object, const std::vector<std::string_view> &known) {
   object.refuseOtherKeys(known);
+  refuseNulls(object);
+}
+
+void refuseNulls(const JsonValue &object) {
   for (const auto &[key, value] : object.members())
     if (value.isNull() && key != "comment")
       value.refuse("expected a value, found null; an optional key can be left out");
@@ -28,6 +32,11 @@ int64_t readVersion(const JsonValue &json) {
 bool isOfVersion2(std::string_view name) {
   return name == "positions" || name == "formula" || name == "layer_norm" || name == "experts" ||
          name == "gelu" || name == "soft_cap";
+}
+
+void requireVersion2(const JsonValue &entry, int64_t version) {
+  if (version < 2)
+    entry.refuse("this needs \"version\": 2");
 }
 
 ElementType readElementType(const JsonValue &dtype) {

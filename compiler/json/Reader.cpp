@@ -2,11 +2,9 @@
 
 #include "compiler/json/JsonFormula.h"
 #include "compiler/json/JsonFunction.h"
-#include "compiler/json/JsonMatrix.h"
-#include "passes/graph/Formulas.h"
+#include "compiler/json/JsonWeights.h"
 
 #include <fmt/format.h>
-#include <map>
 
 using mlir::Value;
 
@@ -25,39 +23,6 @@ std::optional<float> readSingle(const std::optional<JsonValue> &json) {
 
 bool readFlag(const std::optional<JsonValue> &json) { return json && json->boolean(); }
 
-/// The weights, the functions or the nodes read so far.
-template <typename Named>
-class Names {
-public:
-  Names(std::string_view kind, std::string_view hint) : kind(kind), hint(hint) {}
-
-  /// Verifies the new op, so that a fault is reported at its own entry.
-  void define(const JsonValue &entry, Named value) {
-    JsonValue name = entry.at("name");
-    if (name.string().empty())
-      name.refuse("expected a name, found \"\"");
-    auto [known, isNew] = definitions.try_emplace(name.string(), entry, value);
-    if (!isNew)
-      name.refuse(fmt::format("{} is already the name of {}; each {} needs its own", name.excerpt(),
-                              known->second.first.place(), kind));
-    if constexpr (std::is_same_v<Named, Value>)
-      if (auto error = graph::findError(value.getDefiningOp()))
-        entry.refuse(*error);
-  }
-
-  Named operator[](const JsonValue &name) const {
-    auto known = definitions.find(name.string());
-    if (known == definitions.end())
-      name.refuse(fmt::format("unknown {} {}; {}", kind, name.excerpt(), hint));
-    return known->second.second;
-  }
-
-private:
-  std::string_view kind;
-  std::string_view hint;
-  std::map<std::string, std::pair<JsonValue, Named>> definitions;
-};
-
 class Reader {
 public:
   explicit Reader(mlir::MLIRContext &context) : builder(context) {}
@@ -68,7 +33,7 @@ public:
                           "functions", "nodes", "outputs"});
     auto module = builder.startModel(readExtent(json.at("context_length")));
     for (const JsonValue &declaration : json.at("weights").elements())
-      weights.define(declaration, readWeight(declaration, store));
+      weights.declare(declaration, version, store);
     if (auto definitions = json.find("functions"))
       for (const JsonValue &definition : definitions->elements()) {
         checkKeys(definition, {"name", "comment", "language", "source", "inputs", "weights",
@@ -91,41 +56,6 @@ private:
     std::vector<std::string_view> keys;
     Value (Reader::*read)(const JsonValue &);
   };
-
-  Value readWeight(const JsonValue &declaration, const WeightStore *store) {
-    declaration.refuseOtherKeys(
-        {"name", "dtype", "shape", "comment", "formula", "weights", "stack", "quantized", "rows"});
-    JsonValue dtype = declaration.at("dtype");
-    mlir::Type element = version == 1 ? builder.weightElementType(dtype.string())
-                                      : graph::typeOf(builder.getContext(), readElementType(dtype));
-    if (!element)
-      dtype.refuse(fmt::format("expected bf16, f16 or f32, found {}", dtype.excerpt()));
-    std::vector<int64_t> shape;
-    for (const JsonValue &extent : declaration.at("shape").elements())
-      shape.push_back(readExtent(extent));
-    if (version == 1 && (shape.empty() || shape.size() > 2))
-      declaration.refuse(fmt::format("expected one or two dimensions from 1 to {}, found [{}]",
-                                     graph::kMaxExtent, fmt::join(shape, ", ")));
-    std::string name = declaration.at("name").string();
-    builder.setName(name);
-    if (declaration.find("stack") || declaration.find("quantized") || declaration.find("rows")) {
-      requireVersion2(declaration);
-      return readJsonMatrix(builder, declaration, mlir::RankedTensorType::get(shape, element),
-                            [&](const JsonValue &source) { return weights[source]; });
-    }
-    if (declaration.find("formula") || declaration.find("weights")) {
-      requireVersion2(declaration);
-      llvm::SmallVector<Value> sources = readWeights(declaration);
-      auto isStored = [](Value source) { return source.getDefiningOp<graph::WeightOp>(); };
-      if (shape.empty() || shape.size() > 2 || !llvm::all_of(sources, isStored))
-        declaration.refuse("expected a vector or a matrix that is made from stored weights alone");
-      return readJsonFormula(builder, declaration, sources,
-                             mlir::RankedTensorType::get(shape, element));
-    }
-    if (store)
-      checkStored(declaration, shape, *store);
-    return builder.weight(name, element, shape);
-  }
 
   Value readNode(const JsonValue &node) {
     static const NodeKind kKinds[] = {
@@ -158,7 +88,7 @@ private:
     llvm::append_range(keys, kind->keys);
     checkKeys(node, keys);
     if (isOfVersion2(op.string()))
-      requireVersion2(node);
+      requireVersion2(node, version);
     builder.setName(node.at("name").string());
     return (this->*kind->read)(node);
   }
@@ -172,15 +102,6 @@ private:
     return value;
   }
 
-  /// For a tuned op.
-  Value realWeight(const JsonValue &name) const {
-    Value weight = weights[name];
-    mlir::Type element = mlir::cast<mlir::ShapedType>(weight.getType()).getElementType();
-    if (!element.isBF16() && !element.isF16() && !element.isF32())
-      name.refuse("expected a weight of bf16, f16 or f32; derive one from this with a formula");
-    return weight;
-  }
-
   Value readTokens(const JsonValue &) { return builder.tokens(); }
 
   Value readEmbedding(const JsonValue &node) {
@@ -188,32 +109,36 @@ private:
     if (!nodes[name].getDefiningOp<graph::TokensOp>())
       name.refuse(fmt::format("expected a node whose op is tokens, found {}", name.excerpt()));
     auto positions = findNewer(node, "positions");
-    return builder.embedding(nodes[name], realWeight(node.at("table")),
+    return builder.embedding(nodes[name], weights.real(node.at("table")),
                              readSingle(findNewer(node, "scale")),
-                             positions ? realWeight(*positions) : nullptr);
+                             positions ? weights.real(*positions) : nullptr);
   }
 
   Value readRmsNorm(const JsonValue &node) {
-    return builder.rmsNorm(rows(node.at("input")), realWeight(node.at("weight")),
+    return builder.rmsNorm(rows(node.at("input")), weights.real(node.at("weight")),
                            node.at("epsilon").number(), readFlag(findNewer(node, "unit_offset")));
   }
 
   Value readLayerNorm(const JsonValue &node) {
-    return builder.layerNorm(rows(node.at("input")), realWeight(node.at("weight")),
-                             realWeight(node.at("bias")), node.at("epsilon").number());
+    return builder.layerNorm(rows(node.at("input")), weights.real(node.at("weight")),
+                             weights.real(node.at("bias")), node.at("epsilon").number());
   }
 
   Value readExperts(const JsonValue &node) {
+    JsonValue name = node.at("function");
+    graph::Activation function = readFunction(name);
+    if (function == graph::Activation::SoftCap)
+      name.refuse("expected silu, relu, gelu or gelu_tanh, found \"soft_cap\"");
     return builder.experts(rows(node.at("input")), rows(node.at("router")),
-                           realWeight(node.at("gate_up")), realWeight(node.at("down")),
-                           readExtent(node.at("top_k")), readFlag(node.find("normalize")),
-                           readFunction(node.at("function")));
+                           weights.ofExperts(node.at("gate_up")),
+                           weights.ofExperts(node.at("down")), readExtent(node.at("top_k")),
+                           readFlag(node.find("normalize")), function);
   }
 
   Value readLinear(const JsonValue &node) {
     auto bias = node.find("bias");
-    return builder.linear(rows(node.at("input")), realWeight(node.at("weight")),
-                          bias ? realWeight(*bias) : nullptr);
+    return builder.linear(rows(node.at("input")), weights.ofLinear(node.at("weight")),
+                          bias ? weights.real(*bias) : nullptr);
   }
 
   graph::Activation readFunction(const JsonValue &name) const {
@@ -222,7 +147,7 @@ private:
       name.refuse(fmt::format("expected silu, relu, gelu, gelu_tanh or soft_cap, found {}",
                               name.excerpt()));
     if (isOfVersion2(name.string()))
-      requireVersion2(name);
+      requireVersion2(name, version);
     return *function;
   }
 
@@ -233,9 +158,13 @@ private:
 
   std::vector<float> readSpeeds(const JsonValue &json, std::string_view key) const {
     std::vector<float> speeds;
-    if (auto list = findNewer(json, key))
+    if (auto list = findNewer(json, key)) {
       for (const JsonValue &speed : list->elements())
         speeds.push_back(static_cast<float>(speed.number()));
+      // The builder takes an empty list for an absent one.
+      if (speeds.empty())
+        list->refuse("expected a number for each pair, found none");
+    }
     return speeds;
   }
 
@@ -295,28 +224,17 @@ private:
                                       [&](const JsonValue &name) { return rows(name); });
     if (inputs.empty())
       node.at("inputs").refuse("expected at least one name, found none");
-    llvm::SmallVector<Value> used = readWeights(node);
+    llvm::SmallVector<Value> used = weights.listedBy(node);
     auto width = node.find("width");
     return builder.custom(function, inputs, used,
                           width ? readExtent(*width) : graph::widthOf(inputs.front()));
-  }
-
-  llvm::SmallVector<Value> readWeights(const JsonValue &entry) const {
-    std::optional<JsonValue> names = entry.find("weights");
-    return llvm::map_to_vector(names ? names->elements() : std::vector<JsonValue>(),
-                               [&](const JsonValue &name) { return weights[name]; });
-  }
-
-  void requireVersion2(const JsonValue &entry) const {
-    if (version < 2)
-      entry.refuse("this needs \"version\": 2");
   }
 
   /// For a key that version 1 lacks.
   std::optional<JsonValue> findNewer(const JsonValue &entry, std::string_view key) const {
     std::optional<JsonValue> value = entry.find(key);
     if (value)
-      requireVersion2(*value);
+      requireVersion2(*value, version);
     return value;
   }
 
@@ -327,7 +245,7 @@ private:
     if (auto names = node.find("inputs"))
       for (const JsonValue &name : names->elements())
         operands.push_back(rows(name));
-    operands.append(readWeights(node));
+    operands.append(weights.listedBy(node));
     Shape shape = {mlir::ShapedType::kDynamic, readExtent(node.at("width"))};
     return readJsonFormula(builder, node, operands,
                            mlir::RankedTensorType::get(shape, builder.getF32Type()));
@@ -335,9 +253,9 @@ private:
 
   graph::GraphBuilder builder;
   int64_t version = 0;
-  Names<Value> weights{"weight", "declare it in \"weights\""};
-  Names<graph::FunctionAttr> functions{"function", "define it in \"functions\""};
-  Names<Value> nodes{"node", "a node must be listed before those that use it"};
+  JsonWeights weights{builder};
+  JsonNames<graph::FunctionAttr> functions{"function", "define it in \"functions\""};
+  JsonNames<Value> nodes{"node", "a node must be listed before those that use it"};
 };
 
 } // namespace

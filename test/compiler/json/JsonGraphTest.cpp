@@ -1,6 +1,7 @@
 #include "compiler/json/JsonGraph.h"
 
 #include "models/Models.h"
+#include "passes/graph/Formulas.h"
 #include "passes/graph/Fusion.h"
 #include "runtime/support/Files.h"
 #include "test/evaluator/Evaluator.h"
@@ -19,8 +20,22 @@ namespace {
 
 using Module = mlir::OwningOpRef<mlir::ModuleOp>;
 
+/// Importers select rows with indexing maps, which a formula spells in another way.
+void respellDerivedWeights(graph::ModelOp model) {
+  for (mlir::Operation &op : llvm::make_early_inc_range(model.getOps())) {
+    if (!graph::isGeneric(&op) || graph::hasRows(op.getResult(0)))
+      continue;
+    graph::FormulaReader reader;
+    uint32_t weight = reader.read(&op);
+    mlir::OpBuilder builder(&op);
+    op.getResult(0).replaceAllUsesWith(graph::createGeneric(
+        builder, reader.tensors, weight, [&](uint32_t tensor) { return reader.valueOf(tensor); }));
+  }
+}
+
 std::string printFused(const Module &module) {
   Module copy = module.get().clone();
+  respellDerivedWeights(modelOf(*copy));
   graph::fuse(modelOf(*copy));
   return mlir::debugString(*copy->getOperation());
 }
@@ -141,6 +156,27 @@ TEST_F(JsonGraph, RoundTripsCheckpoints) {
     if (entry.is_directory())
       expectRoundTrips(
           importCheckpoint(context, JsonValue::load(entry.path() / "config.json"), nullptr));
+  }
+}
+
+TEST_F(JsonGraph, RoundTripsQuantisedCheckpoints) {
+  for (const auto &entry : std::filesystem::directory_iterator(sourcePath("test/data/quantized"))) {
+    SCOPED_TRACE(entry.path());
+    WeightStore weights = WeightStore::open(entry.path());
+    Module module =
+        importCheckpoint(context, JsonValue::load(entry.path() / "config.json"), &weights);
+    std::string text = writeJsonGraph(modelOf(*module));
+    EXPECT_THAT(text, HasSubstr("\"quantized\""));
+    EXPECT_EQ(printFused(read(text, &weights)), printFused(module));
+    expectRoundTrips(module);
+  }
+}
+
+TEST_F(JsonGraph, RoundTripsStoredDecoders) {
+  for (const char *name : {"layers", "experts", "reordered", "fp8"}) {
+    SCOPED_TRACE(name);
+    expectRoundTrips(
+        read(readFile(sourcePath(std::string("test/data/stored/graph-2-") + name + ".json"))));
   }
 }
 

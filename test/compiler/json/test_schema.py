@@ -14,9 +14,13 @@ EXAMPLE = ROOT / "models/tiny-decoder.json"
 SCHEMA = json.loads((ROOT / "models/graph.schema.json").read_text())
 MISTAKES = json.loads(Path(__file__).with_name("mistakes.json").read_text())
 CONFIGS = sorted((ROOT / "test/data/checkpoints").glob("*/config.json"))
+QUANTIZED = sorted(path.parent for path in ROOT.glob("test/data/quantized/*/config.json"))
 ONNX_MODELS = sorted((ROOT / "test/data/onnx").glob("*/model.onnx"))
 NETWORK = ROOT / "test/data/stored/graph-2.json"
 DECODER = ROOT / "test/data/stored/graph-2-decoder.json"
+LAYERS = ROOT / "test/data/stored/graph-2-layers.json"
+EXPERTS = ROOT / "test/data/stored/graph-2-experts.json"
+REORDERED = ROOT / "test/data/stored/graph-2-reordered.json"
 GRAPHS = sorted([*ROOT.glob("models/*.json"), *ROOT.glob("test/data/stored/graph-*.json")])
 GRAPHS.remove(ROOT / "models/graph.schema.json")
 
@@ -64,7 +68,88 @@ DECODER_MISTAKES = [
     ("/nodes/7/width", None, 'nodes[7]: the key "width" is missing'),
     ("/nodes/7/shape", [128], "nodes[7].shape: unknown key"),
     ("/nodes/22/frequencies/theta", 10, "nodes[22].frequencies: expected radians alone"),
-    ("/nodes/22/frequencies/radians", [], "nodes[22]: expected radians for 16 pairs, found 0"),
+    ("/nodes/22/frequencies/radians", [], "nodes[22].frequencies.radians: expected a number for"),
+]
+LAYERS_MISTAKES = [
+    ("/weights/0/shape", [1] * 17, "weights[0].shape: expected at most 16 dimensions, found 17"),
+    ("/nodes/1/scale", 0, "nodes[1]: expected a finite, positive scale"),
+    ("/nodes/1/positions", 1, "nodes[1].positions: expected a string"),
+    ("/nodes/2/bias", None, 'nodes[2]: the key "bias" is missing'),
+    ("/nodes/2/epsilon", 0, "nodes[2]: expected a finite, positive epsilon"),
+    ("/nodes/2/unit_offset", True, "nodes[2].unit_offset: unknown key"),
+    ("/nodes/3/unit_offset", 1, "nodes[3].unit_offset: expected true or false"),
+    ("/nodes/4/frequencies/dimensions", 5, "nodes[4].frequencies: expected an even number of"),
+    ("/nodes/4/frequencies/amplitude", 0, "nodes[4].frequencies: expected a finite, positive amp"),
+    ("/nodes/4/frequencies/original_context", None, "nodes[4].frequencies: expected long_radians"),
+    ("/nodes/4/frequencies/long_radians", None, "nodes[4].frequencies: expected radians alone"),
+    ("/nodes/4/frequencies/long_radians", [], "nodes[4].frequencies.long_radians: expected a num"),
+    (
+        "/nodes/4/frequencies",
+        {"theta": 10, "radians": []},
+        "nodes[4].frequencies.radians: expected a number for each pair, found none",
+    ),
+    ("/nodes/6/window", 0, "nodes[6].window: expected an integer from 1"),
+    ("/nodes/6/soft_cap", -1, "nodes[6]: expected a finite, positive soft_cap"),
+    ("/nodes/7/cap", 1, "nodes[7]: expected a cap with soft_cap, and with no other function"),
+    ("/nodes/9/cap", None, "nodes[9]: expected a cap with soft_cap"),
+    ("/nodes/9/cap", 0, "nodes[9]: expected a finite, positive cap"),
+]
+EXPERTS_MISTAKES = [
+    ("/weights/18/stack", [], "weights[18]: expected pieces, found none"),
+    ("/weights/18/dtype", "i32", "weights[18].dtype: expected bf16, f16 or f32"),
+    ("/weights/18/shape", [], "weights[18]: expected a matrix"),
+    ("/weights/18/formula", "1", "weights[18].formula: unknown key"),
+    ("/weights/18/rows", [0, 1, 1], "weights[18].rows: unknown key"),
+    ("/weights/5/quantized/code", "int8", "weights[5].quantized: the scheme awq has no int8"),
+    ("/weights/5/quantized/reordered", True, "weights[5].quantized: the scheme awq cannot be"),
+    ("/nodes/3/router", None, 'nodes[3]: the key "router" is missing'),
+    ("/nodes/3/top_k", 17, "nodes[3]: expected a top_k of at most 4, found 17"),
+    ("/nodes/3/normalize", 1, "nodes[3].normalize: expected true or false"),
+    ("/nodes/3/function", "soft_cap", "nodes[3].function: expected silu, relu, gelu or gelu_tanh"),
+]
+REORDERED_MISTAKES = [
+    ("/weights/5/dtype", "f16", "weights[5].dtype: expected f32 for a quantised matrix"),
+    ("/weights/5/shape", [], "weights[5]: expected a matrix"),
+    ("/weights/5/formula", "1", "weights[5].formula: unknown key"),
+    ("/weights/5/weights", None, 'weights[5]: the key "weights" is missing'),
+    ("/weights/5/weights", [], "weights[5].weights: expected 4 tensors"),
+    ("/weights/5/quantized", None, 'weights[5]: the key "quantized" is missing'),
+    ("/weights/5/quantized/bits", 4, "weights[5].quantized.bits: unknown key"),
+    ("/weights/5/quantized/scheme", "gguf", "weights[5].quantized.scheme: expected one of gptq"),
+    ("/weights/5/quantized/code", "fp8", "weights[5].quantized: the scheme gptq has no fp8"),
+    ("/weights/5/quantized/rows", 0, "weights[5].quantized.rows: expected an integer from 1"),
+    ("/weights/5/quantized/depth", None, 'weights[5].quantized: the key "depth" is missing'),
+    ("/weights/5/quantized/group_rows", 2, "weights[5].quantized: the scheme gptq has scales for"),
+    ("/weights/5/quantized/zeros", 1, "weights[5].quantized.zeros: expected true or false"),
+    ("/weights/5/rows", [], "weights[5]: expected rows as [first, run, every]"),
+    ("/weights/5/rows", [0, 0, 1], "weights[5]: expected rows as [first, run, every]"),
+    ("/weights/5/rows", [2**63 - 1, 1, 1], "weights[5]: expected rows as [first, run, every]"),
+]
+# These concern how entries fit together, which a schema cannot see.
+MISFITS = [
+    (LAYERS, "/weights/0/shape", [], "nodes[1].table: expected a vector or a matrix, found a"),
+    (LAYERS, "/weights/1/shape", [97, 50], "nodes[1]: expected positions of width 54, found 50"),
+    (LAYERS, "/weights/3/shape", [27], "nodes[2]: expected a bias of shape [54], found [27]"),
+    (LAYERS, "/nodes/4/frequencies/dimensions", 20, "nodes[4]: expected at most 18 dimensions"),
+    (LAYERS, "/nodes/4/frequencies/dimensions", 8, "nodes[4]: expected radians for 4 pairs"),
+    (LAYERS, "/nodes/4/frequencies/long_radians", [1], "nodes[4].frequencies: expected long_rad"),
+    (EXPERTS, "/weights/18/stack/1", "c", "weights[18]: expected pieces of one type"),
+    (EXPERTS, "/weights/18/shape/0", 256, "weights[18]: expected a result of shape [512, 128]"),
+    (EXPERTS, "/weights/19/stack/0", "gate_up", 'weights[19].stack[0]: "gate_up" is a stack'),
+    (EXPERTS, "/nodes/1/table", "a", 'nodes[1].table: "a" is quantised'),
+    (EXPERTS, "/nodes/2/weight", "gate_up", 'nodes[2].weight: "gate_up" is a stack'),
+    (EXPERTS, "/nodes/3/gate_up", "a", "nodes[3]: expected a gate_up of shape [512, 128]"),
+    (
+        REORDERED,
+        "/nodes/2",
+        {"name": "scores", "op": "formula", "weights": ["head"], "width": 4, "formula": "1"},
+        'nodes[2].weights[0]: "head" is quantised',
+    ),
+    (REORDERED, "/weights/2/shape", [3, 160], "weights[5].weights: the tensor of scales has shape"),
+    (REORDERED, "/weights/5/quantized/group", 48, "weights[5].quantized: a group of 48 columns"),
+    (REORDERED, "/weights/5/shape/1", 64, "weights[5].shape: expected 96 columns"),
+    (REORDERED, "/weights/5/rows", [0, 16, 8], "weights[5]: expected rows as [first, run, every]"),
+    (REORDERED, "/weights/5/rows/0", 25, "weights[5]: expected rows among the matrix's 160, found"),
 ]
 NEEDS_2 = 'this needs "version": 2'
 VERSION_1_MISTAKES = [
@@ -76,6 +161,21 @@ VERSION_1_MISTAKES = [
         f"nodes[2]: {NEEDS_2}",
     ),
     ("/nodes/6/frequencies", {"radians": [1] * 16}, f"nodes[6].frequencies.radians: {NEEDS_2}"),
+    ("/weights/2/stack", ["lm_head.weight"], f"weights[2]: {NEEDS_2}"),
+    ("/weights/2/quantized", {}, f"weights[2]: {NEEDS_2}"),
+    ("/weights/2/rows", [0, 1, 1], f"weights[2]: {NEEDS_2}"),
+    ("/nodes/1/scale", 2, f"nodes[1].scale: {NEEDS_2}"),
+    ("/nodes/1/positions", "lm_head.weight", f"nodes[1].positions: {NEEDS_2}"),
+    ("/nodes/2/unit_offset", True, f"nodes[2].unit_offset: {NEEDS_2}"),
+    ("/nodes/2", json.loads(LAYERS.read_text())["nodes"][2], f"nodes[2]: {NEEDS_2}"),
+    ("/nodes/3", json.loads(EXPERTS.read_text())["nodes"][3], f"nodes[3]: {NEEDS_2}"),
+    ("/nodes/6/frequencies/dimensions", 16, f"nodes[6].frequencies.dimensions: {NEEDS_2}"),
+    ("/nodes/6/frequencies/amplitude", 2, f"nodes[6].frequencies.amplitude: {NEEDS_2}"),
+    ("/nodes/6/frequencies/long_radians", [1], f"nodes[6].frequencies.long_radians: {NEEDS_2}"),
+    ("/nodes/8/window", 4, f"nodes[8].window: {NEEDS_2}"),
+    ("/nodes/8/soft_cap", 4, f"nodes[8].soft_cap: {NEEDS_2}"),
+    ("/nodes/13/function", "gelu", f"nodes[13].function: {NEEDS_2}"),
+    ("/nodes/13/function", "soft_cap", f"nodes[13].function: {NEEDS_2}"),
 ]
 
 
@@ -94,6 +194,14 @@ def example_with(mistake, example=EXAMPLE):
     else:
         del parent[last]
     return graph
+
+
+def expect_refusal(build_dir, tmp_path, graph, error, *options):
+    path = tmp_path / "graph.json"
+    path.write_text(json.dumps(graph))
+    result = emit_graph(build_dir, path, *options)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert f"{path}: {error}" in result.stderr
 
 
 def test_schema_is_valid():
@@ -116,11 +224,7 @@ def test_schema_refuses_what_a_schema_can(mistake):
     "mistake", [m for m in MISTAKES if m["at"] != "/format"], ids=lambda mistake: mistake["at"]
 )
 def test_mpkc_refuses_the_mistake(build_dir, tmp_path, mistake):
-    path = tmp_path / "graph.json"
-    path.write_text(json.dumps(example_with(mistake)))
-    result = emit_graph(build_dir, path)
-    assert (result.returncode, result.stdout) == (2, "")
-    assert f"{path}: {mistake['error']}" in result.stderr
+    expect_refusal(build_dir, tmp_path, example_with(mistake), mistake["error"])
 
 
 @pytest.mark.parametrize(
@@ -130,6 +234,9 @@ def test_mpkc_refuses_the_mistake(build_dir, tmp_path, mistake):
         for example, mistakes in [
             (NETWORK, NETWORK_MISTAKES),
             (DECODER, DECODER_MISTAKES),
+            (LAYERS, LAYERS_MISTAKES),
+            (EXPERTS, EXPERTS_MISTAKES),
+            (REORDERED, REORDERED_MISTAKES),
             (EXAMPLE, VERSION_1_MISTAKES),
         ]
         for mistake in mistakes
@@ -138,14 +245,29 @@ def test_mpkc_refuses_the_mistake(build_dir, tmp_path, mistake):
 def test_both_refuse_a_misuse_of_version_2(build_dir, tmp_path, example, at, value, error):
     graph = example_with({"at": at} if value is None else {"at": at, "put": value}, example)
     assert not Draft202012Validator(SCHEMA).is_valid(graph)
-    path = tmp_path / "graph.json"
-    path.write_text(json.dumps(graph))
-    result = emit_graph(build_dir, path, *(["--shape", "count=3"] if example == NETWORK else []))
-    assert (result.returncode, result.stdout) == (2, "")
-    assert f"{path}: {error}" in result.stderr
+    options = ["--shape", "count=3"] if example == NETWORK else []
+    expect_refusal(build_dir, tmp_path, graph, error, *options)
 
 
-@pytest.mark.parametrize("model", [EXAMPLE, DECODER, *CONFIGS], ids=lambda model: model.parent.name)
+@pytest.mark.parametrize(("example", "at", "value", "error"), MISFITS, ids=[m[1] for m in MISFITS])
+def test_mpkc_refuses_entries_that_do_not_fit(build_dir, tmp_path, example, at, value, error):
+    graph = example_with({"at": at, "put": value}, example)
+    Draft202012Validator(SCHEMA).validate(graph)
+    expect_refusal(build_dir, tmp_path, graph, error)
+
+
+@pytest.mark.parametrize("at", ["stack", "rows", "quantized.zeros"])
+def test_null_does_not_pass_for_an_absent_key(build_dir, tmp_path, at):
+    graph = example_with({"at": "/weights/5/" + at.replace(".", "/"), "put": None}, REORDERED)
+    assert not Draft202012Validator(SCHEMA).is_valid(graph)
+    expect_refusal(build_dir, tmp_path, graph, f"weights[5].{at}: expected a value, found null")
+
+
+@pytest.mark.parametrize(
+    "model",
+    [EXAMPLE, DECODER, LAYERS, *CONFIGS, *QUANTIZED],
+    ids=lambda model: model.parent.name if model in CONFIGS else model.stem,
+)
 def test_mpkc_writes_what_the_schema_accepts(build_dir, model):
     result = emit_graph(build_dir, model)
     assert result.returncode == 0, result.stderr

@@ -6,6 +6,7 @@ from pathlib import Path
 import ml_dtypes  # noqa: F401, so that NumPy knows bfloat16.
 import numpy as np
 import pytest
+import stored_decoders
 from onnx_support import outputs_of
 from safetensors.numpy import load_file
 
@@ -24,6 +25,24 @@ STORED = Path(__file__).parents[2] / "data/stored"
 def test_a_stored_model_still_runs(mpkc, llama, expected, name, options):
     request = ["--weights", llama, "--ids", expected["ids"], "-n", 4, "--sanitize"]
     assert mpkc.json("run", STORED / name, *request, *options)["tokens"] == expected["tokens"][:4]
+
+
+@pytest.mark.parametrize(
+    ("name", "weights", "reference"),
+    [
+        ("layers", "checkpoints/gpt2-bare-v4", stored_decoders.layers),
+        ("experts", "quantized/awq-qwen3-moe", stored_decoders.experts),
+        ("reordered", "quantized/gptq-act-order-qwen2", stored_decoders.reordered),
+        ("fp8", "quantized/fp8-block-qwen3", stored_decoders.fp8),
+    ],
+)
+def test_a_stored_decoder_keeps_its_meaning(mpkc, tmp_path, name, weights, reference):
+    prompt, folder, logits = [7, 90, 31, 4, 55, 18, 63], STORED.parent / weights, tmp_path / "l.npy"
+    request = ["--ids", ",".join(map(str, prompt)), "-n", 3, "--logits", logits]
+    options = ["--weights", folder, "--workers", 2, "--max-rows", 8, "--precise", "--sanitize"]
+    tokens = mpkc.json("run", STORED / f"graph-2-{name}.json", *request, *options)["tokens"]
+    wanted = reference(stored_decoders.load(folder), prompt + tokens[:-1])[-3:]
+    np.testing.assert_allclose(np.load(logits), wanted, rtol=0, atol=2e-5 * np.abs(wanted).max())
 
 
 def test_a_stored_network_still_runs(mpkc, llama, tmp_path):
