@@ -18,7 +18,8 @@ constexpr int64_t kFewestSlices = 4;
 constexpr int64_t kDirectStepsAhead = 3;
 /// What a warp takes from the ring into registers at once.
 constexpr int64_t kRingStepsAhead = 4;
-constexpr int64_t kScaledStepsAhead = 2;
+/// Unpacking takes registers too.
+constexpr int64_t kPackedStepsAhead = 2;
 /// The wide body keeps most of its registers for sums.
 constexpr int64_t kMostWideStepsAhead = 2;
 
@@ -83,9 +84,9 @@ bool fitRoundsToRing(LinearBodyLayout &fitted, const RingLayout &ring, int64_t w
   body.slices = std::max(body.slices, device::kWarps / powerOfTwoBelow(freeSlots));
   // Scales take registers too, so a round has fewer steps.
   if (body.format.packing && body.format.packing->scaleDepth != 0) {
-    wantedSteps = std::min(wantedSteps, kScaledStepsAhead);
+    wantedSteps = std::min(wantedSteps, kPackedStepsAhead);
     body.slices = std::max(
-        body.slices, std::min<int64_t>(body.format.slotSteps(ring.segmentBytes) / kScaledStepsAhead,
+        body.slices, std::min<int64_t>(body.format.slotSteps(ring.segmentBytes) / kPackedStepsAhead,
                                        device::kWarps));
   }
   while (body.stepsInSlot(ring.segmentBytes) == 0)
@@ -107,7 +108,7 @@ std::map<std::string, Parameter> parametersFor(const LinearProblem &problem, int
                         .isNormed = problem.isNormed,
                         .isCentred = problem.isCentred,
                         .slices = slices,
-                        .stepsAhead = stepsAhead.value_or(kDirectStepsAhead),
+                        .stepsAhead = stepsAhead.value_or(problem.format.packing ? kPackedStepsAhead : kDirectStepsAhead),
                         .rows = device::kRowTile,
                         .chunkDepth = 0};
   std::map<std::string, Parameter> parameters;

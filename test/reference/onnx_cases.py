@@ -126,6 +126,7 @@ GENAI = {
     "genai-multi-head-bias": Genai(**MULTI_HEAD, mask_as_bias=True, interleaved=True),
     "genai-int4-symmetric": Genai(**WIDER, block_size=32),
     "genai-int4-packed": Genai(do_rotary=True, packed=True, block_size=16, zero_points=True),
+    "genai-int4-zero-points": Genai(do_rotary=True, packed=True, block_size=32, zero_points=True),
 }
 
 TINY = DECODERS | ENCODERS | GENAI
@@ -138,6 +139,7 @@ COMMITTED = [
     "gpt2-eager-legacy14",
     "genai-multi-head",
     "genai-int4-packed",
+    "genai-int4-zero-points",
     "bert-eager-legacy14",
     "vit-sdpa-dynamo23",
     "resnet-dynamo19",

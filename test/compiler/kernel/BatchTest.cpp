@@ -81,11 +81,15 @@ TEST_P(Batch, GivesEachRowTheBitsOfItsSequenceAlone) {
 const Case kSome[] = {
     // More sequences than splits, from one run to more runs than splits.
     {"qwen3-long", "h100", Loads::Ring, 2, true, 3, 70},
+    // Rows that choose different experts, and a window.
+    {"mixtral-5-v4", "a100", Loads::Direct, 1, true, 10, 20},
 };
 
 const Case kOthers[] = {
     {"qwen3-long", "a100", Loads::Direct, 4, true, 10, 145},
     {"qwen3-long", "h100", Loads::Direct, 2, false, 3, 265},
+    // Claims of splits that a window has moved through.
+    {"qwen2-long-window", "h100", Loads::Ring, 2, true, 3, 290},
     // Fewer sequences than splits, and no merge at all.
     {"qwen3-long", "a100", Loads::Ring, 8, true, 3, 40},
     {"llama", "h100", Loads::Ring, 1, false, 9, 20},

@@ -10,24 +10,24 @@ namespace mpk {
 namespace {
 
 constexpr std::string_view kExternal = "external_";
-const std::vector<std::string> kCheckpoints = {"llama",
-                                               "llama-biases-f16",
-                                               "llama-deep-f16",
-                                               "llama-linear-f32",
-                                               "llama-negative",
-                                               "llama3-tied-v4",
-                                               "qwen2-biases",
-                                               "qwen2-tied-v4",
-                                               "qwen3-head256-sharded",
-                                               "qwen3-long",
-                                               "qwen3-odd",
-                                               "external_llama",
-                                               "external_llama-linear-rope",
-                                               "external_llama-tied-mha",
-                                               "external_llama3-rope",
-                                               "external_qwen2",
-                                               "external_qwen3",
-                                               "external_qwen3-sharded"};
+constexpr std::string_view kQuantised = "quantized_";
+
+/// Every folder of test data, and the external cases whether or not they are there.
+std::vector<std::string> checkpoints() {
+  std::vector<std::string> names;
+  for (const auto &entry :
+       std::filesystem::directory_iterator(test::sourcePath("test/data/checkpoints")))
+    names.push_back(entry.path().filename());
+  for (const auto &entry :
+       std::filesystem::directory_iterator(test::sourcePath("test/data/quantized")))
+    names.push_back(std::string(kQuantised) + entry.path().filename().string());
+  std::ranges::sort(names);
+  for (const char *name : {"gemma2", "gemma3", "gpt-neox", "gpt2", "llama", "llama-linear-rope",
+                           "llama-tied-mha", "llama3-rope", "mistral-window", "mixtral", "phi3",
+                           "qwen2", "qwen2-yarn", "qwen3", "qwen3-moe", "qwen3-sharded"})
+    names.push_back(std::string(kExternal) + name);
+  return names;
+}
 
 struct Case {
   std::string checkpoint;
@@ -41,7 +41,7 @@ struct Case {
 std::vector<Case> cases(bool all) {
   std::vector<Case> list;
   int turn = 0;
-  for (const std::string &checkpoint : kCheckpoints) {
+  for (const std::string &checkpoint : checkpoints()) {
     for (bool precise : {false, true}) {
       int index = 0;
       for (const char *target : {"h100", "a100"})
@@ -72,6 +72,8 @@ TEST_P(Checkpoint, KeepsItsAccuracyPromise) {
   std::optional folder = test::sourcePath("test/data/checkpoints/" + given.checkpoint);
   if (given.checkpoint.starts_with(kExternal))
     folder = test::externalCase("checkpoints/" + given.checkpoint.substr(kExternal.size()));
+  if (given.checkpoint.starts_with(kQuantised))
+    folder = test::sourcePath("test/data/quantized/" + given.checkpoint.substr(kQuantised.size()));
   if (!folder)
     GTEST_SKIP() << "the external cases are absent";
   test::Rig rig(*folder, with(given.loads, {.target = findTarget(given.target),

@@ -1,64 +1,16 @@
 // Random graphs, and shapes that no small checkpoint has, against the float64 evaluator.
 
 #include "compiler/json/JsonGraph.h"
-#include "models/Models.h"
 #include "runtime/tasks/Proof.h"
-#include "test/compiler/kernel/Rig.h"
-#include "test/evaluator/Evaluator.h"
+#include "test/compiler/kernel/Evaluated.h"
 #include "test/evaluator/RandomGraph.h"
-#include "test/support/TestSupport.h"
 
 #include <gtest/gtest.h>
-#include <nlohmann/json.hpp>
 
 namespace mpk {
 namespace {
 
-using test::Loads;
-
-/// Rounding each product's operands to bfloat16 costs about 0.3% an op.
-constexpr double kDefaultBound = 0.025;
-constexpr double kPreciseBound = 1e-4;
-
-JsonValue jsonOf(graph::ModelOp model) { return JsonValue::parse(writeJsonGraph(model), "graph"); }
-
-CompileOptions randomOptions(uint64_t seed) {
-  std::mt19937_64 random(seed);
-  auto pick = [&](std::vector<int64_t> values) { return values[random() % values.size()]; };
-  CompileOptions options{.target = builtInTargets()[random() % builtInTargets().size()],
-                         .workers = pick({1, 2, 3, 7, 16, 58}),
-                         .maxRows = pick({1, 8, 9, 24, 64, 64}),
-                         .pageSize = pick({1, 5, 16, 256}),
-                         .precise = seed % 2 == 0};
-  // The rest have the compiler's own choices, which is what most users get.
-  if (seed % 3 != 0)
-    options.tuning = test::randomTuning(random);
-  return options;
-}
-
-/// Accuracy at the most rows a step, and the same bits in steps of `otherChunk` on shuffled pages.
-/// Returns the largest logit.
-float expectRight(graph::ModelOp model, const CompileOptions &options, int64_t length,
-                  size_t otherChunk) {
-  SCOPED_TRACE(toJson(options).dump());
-  test::ScratchFolder folder;
-  test::writeRandomWeights(model, 1, folder / "model.safetensors");
-  test::Rig rig(jsonOf(model), folder.path(), options);
-  std::vector<int32_t> tokens = test::makeRandomTokens(model, length, 2);
-  std::vector<float> expected;
-  for (const test::Row &row : test::evaluate(model, rig.weights, tokens))
-    expected.insert(expected.end(), row.begin(), row.end());
-
-  std::vector<float> logits = rig.instance({.positions = length}).score(tokens, 0, options.maxRows);
-  EXPECT_LT(cli::relativeError(logits, expected), options.precise ? kPreciseBound : kDefaultBound);
-
-  std::vector<uint32_t> pages((length + options.pageSize - 1) / options.pageSize);
-  std::iota(pages.begin(), pages.end(), 0);
-  std::ranges::shuffle(pages, std::mt19937(length));
-  EXPECT_TRUE(rig.instance({.positions = length, .pages = pages}).score(tokens, 0, otherChunk) ==
-              logits);
-  return std::ranges::max(logits);
-}
+using test::expectRight, test::jsonOf, test::Loads, test::randomOptions;
 
 TEST(RandomSchedules, AreSafeAndNeedTheirWaits) {
   for (uint64_t seed = 0; seed < 100; ++seed) {
@@ -124,23 +76,21 @@ struct Shape {
   int length;
 };
 
-JsonValue configOf(const Shape &shape) {
-  std::string config = fmt::format(
+std::string configOf(const Shape &shape) {
+  return fmt::format(
       R"({{"model_type": "qwen3", "dtype": "{}", "hidden_size": {}, "intermediate_size": {},
            "num_attention_heads": {}, "num_key_value_heads": {}, "head_dim": {},
            "num_hidden_layers": 1, "vocab_size": 77, "max_position_embeddings": 4096}})",
       shape.dtype, shape.hidden, shape.intermediate, shape.heads, shape.kvHeads, shape.headSize);
-  return JsonValue::parse(config, "config");
 }
 
 Loads loadsOf(const Shape &shape) {
-  return test::loadsOf(test::lowered(configOf(shape), nullptr, shape.options).program());
+  return test::loadsOf(
+      test::lowered(JsonValue::parse(configOf(shape), "config"), nullptr, shape.options).program());
 }
 
-void expectRight(const Shape &shape) {
-  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-  auto module = importCheckpoint(context, configOf(shape), nullptr);
-  expectRight(test::modelOf(*module), shape.options, shape.length,
+void expectRightAt(const Shape &shape) {
+  expectRight(configOf(shape), shape.options, shape.length,
               std::min<int64_t>(shape.options.maxRows, shape.length < 100 ? 7 : 17));
 }
 
@@ -163,7 +113,7 @@ using Decoder = testing::TestWithParam<std::tuple<Shape, Loads>>;
 TEST_P(Decoder, MatchesTheEvaluator) {
   auto [shape, loads] = GetParam();
   shape.options = with(loads, shape.options);
-  expectRight(shape);
+  expectRightAt(shape);
 }
 
 INSTANTIATE_TEST_SUITE_P(Odd, Decoder,
@@ -198,7 +148,7 @@ TEST_P(RingDecoder, MatchesTheEvaluator) {
     shape.options.precise = false;
   }
   EXPECT_EQ(loadsOf(shape), Loads::Ring);
-  expectRight(shape);
+  expectRightAt(shape);
 }
 
 INSTANTIATE_TEST_SUITE_P(Some, RingDecoder,
@@ -231,7 +181,7 @@ TEST_P(RandomRing, MatchesTheEvaluator) {
     shape.options.target = builtInTargets()[random() % builtInTargets().size()];
     shape.options.tuning = test::randomTuning(random);
   } while (loadsOf(shape) != Loads::Ring);
-  expectRight(shape);
+  expectRightAt(shape);
 }
 
 INSTANTIATE_TEST_SUITE_P(Full, RandomRing, testing::Range(0, 40));

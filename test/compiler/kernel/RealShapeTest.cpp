@@ -5,6 +5,7 @@
 #include "test/support/TestSupport.h"
 
 #include <gmock/gmock.h>
+#include <nlohmann/json.hpp>
 
 namespace mpk {
 namespace {
@@ -57,15 +58,7 @@ TEST(Schedule, HasFiveDependencyPointsALayerAndEvenBytes) {
   EXPECT_LT(program.arenaBytes(), 2 * unshared / kLayers);
 }
 
-using Kernels = testing::TestWithParam<Build>;
-
-TEST_P(Kernels, HaveNoSpillsStackOrCalls) {
-  auto [model, target, loads] = GetParam();
-  Artifact artifact =
-      test::lowered(test::realConfig(model), nullptr, with(loads, {.target = findTarget(target)}))
-          .build();
-  EXPECT_EQ(test::loadsOf(artifact.program), loads);
-  const Kernel &kernel = artifact.kernel;
+void expectNoSpillsStackOrCalls(const Kernel &kernel) {
   EXPECT_EQ(kernel.resources.spillBytes, 0);
   EXPECT_EQ(kernel.resources.stackBytes, 0);
   EXPECT_GT(kernel.resources.registers, 32);
@@ -74,7 +67,19 @@ TEST_P(Kernels, HaveNoSpillsStackOrCalls) {
   // ptxas miscompiles it, which only a real GPU shows.
   EXPECT_EQ(kernel.ptx.find("cp.async.cg.shared.global.L2::cache_hint"), std::string::npos);
   EXPECT_EQ(kernel.ptx.find(".entry"), kernel.ptx.rfind(".entry"));
-  EXPECT_NE(kernel.ptx.find("mma.sync.aligned.m16n8k16"), std::string::npos);
+  EXPECT_NE(kernel.ptx.find("mma.sync.aligned.m16n8k"), std::string::npos);
+}
+
+using Kernels = testing::TestWithParam<Build>;
+
+TEST_P(Kernels, HaveNoSpillsStackOrCalls) {
+  auto [model, target, loads] = GetParam();
+  Artifact artifact =
+      test::lowered(test::realConfig(model), nullptr, with(loads, {.target = findTarget(target)}))
+          .build();
+  EXPECT_EQ(test::loadsOf(artifact.program), loads);
+  expectNoSpillsStackOrCalls(artifact.kernel);
+  EXPECT_NE(artifact.kernel.ptx.find("mma.sync.aligned.m16n8k16"), std::string::npos);
 }
 
 /// Every model on an H100 and on one other architecture, in both ways; or all the rest.
@@ -92,6 +97,50 @@ std::vector<Build> builds(bool rest) {
 
 INSTANTIATE_TEST_SUITE_P(Some, Kernels, testing::ValuesIn(builds(false)));
 INSTANTIATE_TEST_SUITE_P(Full, Kernels, testing::ValuesIn(builds(true)));
+
+/// Six layers have every kind of task that the whole model has.
+Kernel kernelOfCut(const JsonValue &config, const CompileOptions &options) {
+  nlohmann::json cut = config.raw();
+  cut[cut.contains("n_layer") ? "n_layer" : "num_hidden_layers"] = 6;
+  cut.erase("layer_types");
+  return test::lowered(JsonValue::parse(cut.dump(), "cut"), nullptr, options).build().kernel;
+}
+
+/// A preset, a target, and what it is quantised to.
+using Presets = testing::TestWithParam<std::tuple<std::string, std::string, std::string>>;
+
+TEST_P(Presets, HaveNoSpillsStackOrCalls) {
+  auto [model, target, code] = GetParam();
+  expectNoSpillsStackOrCalls(kernelOfCut(
+      test::realConfig(model), {.target = findTarget(target), .quantize = quant::parseCode(code)}));
+}
+
+INSTANTIATE_TEST_SUITE_P(Some, Presets,
+                         Values(std::tuple("qwen3-30b-a3b", "h100", ""),
+                                std::tuple("gemma-2-2b", "h100", ""),
+                                std::tuple("qwen3-8b", "h100", "int4"),
+                                std::tuple("qwen3-8b", "l4", "int8")));
+INSTANTIATE_TEST_SUITE_P(Full, Presets,
+                         Combine(Values("qwen3-8b", "qwen3-30b-a3b"),
+                                 Values("h100", "b200", "a100", "l4", "rtx5090"),
+                                 Values("int4", "int8", "fp8")));
+
+using PublicConfigs = testing::TestWithParam<Target>;
+
+TEST_P(PublicConfigs, HaveNoSpillsStackOrCalls) {
+  std::optional folder = test::externalCase("configs");
+  if (!folder)
+    GTEST_SKIP() << "the external cases are absent";
+  for (const std::filesystem::path file : std::filesystem::directory_iterator(*folder))
+    if (file.extension() == ".json") {
+      SCOPED_TRACE(file.string());
+      expectNoSpillsStackOrCalls(kernelOfCut(JsonValue::load(file), {.target = GetParam()}));
+    }
+}
+
+INSTANTIATE_TEST_SUITE_P(Full, PublicConfigs,
+                         testing::ValuesIn(builtInTargets().begin(), builtInTargets().end()),
+                         [](const auto &info) { return info.param.name; });
 
 /// Has test/reference/wide_cut.py make a cut, once.
 const std::filesystem::path &wideCut(const std::string &model, const std::string &python) {

@@ -6,6 +6,7 @@ import os
 import subprocess
 
 import numpy as np
+import onnx
 import pytest
 from huggingface_hub import hf_hub_download
 from onnx_support import ROOT, cases, oracle, outputs_of
@@ -273,3 +274,11 @@ def test_an_export_is_as_fast_as_its_checkpoint(mpkc, model):
         for source in (path, path.with_name("checkpoint"))
     )
     assert export == pytest.approx(checkpoint, rel=0.05)
+
+
+@each(["genai-int4-symmetric", "genai-int4-zero-points"], quick=["genai-int4-zero-points"])
+def test_quantised_products_stay_quantised(mpkc, model, name):
+    graph = mpkc("compile", model(name), "--emit", "graph-ir", "-o", "-").stdout
+    products = sum(node.op_type == "MatMulNBits" for node in onnx.load(model(name)).graph.node)
+    assert graph.count("graph.dequantize") >= products > 0
+    assert ".derived" not in graph

@@ -11,6 +11,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 ROOT = Path(__file__).parents[3]
 SMOLLM2 = json.loads((ROOT / "test/data/smollm2.json").read_text())
+GPT2 = json.loads((ROOT / "test/data/gpt2.json").read_text())
 
 
 @pytest.fixture
@@ -147,4 +148,12 @@ def test_a_real_checkpoint_in_default_precision(mpkc):
 def test_a_real_checkpoint_gives_transformers_tokens(mpkc, case):
     options = ["--prompt", case["prompt"], "-n", 64, "--precise", "--ignore-eos"]
     line = mpkc.json("run", SMOLLM2["model"], *options)
+    assert (line["tokens"], line["text"]) == (case["tokens"], case["text"])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("case", GPT2["cases"], ids=lambda case: case["prompt"][:12])
+def test_the_real_gpt2_gives_transformers_tokens(mpkc, case):
+    options = ["--prompt", case["prompt"], "-n", 64, "--precise", "--ignore-eos"]
+    line = mpkc.json("run", GPT2["model"], *options)
     assert (line["tokens"], line["text"]) == (case["tokens"], case["text"])
