@@ -1,6 +1,8 @@
 #include "runtime/api/Borrowing.h"
 
 #include <algorithm>
+#include <fmt/format.h>
+#include <set>
 
 namespace mpk::api {
 namespace {
@@ -48,40 +50,86 @@ std::optional<Tensor> findInFused(const Program &program, const Buffer &weight, 
   return whole.rows({first, first + weight.shape[0]});
 }
 
-/// A slice or a transpose is read in place from its source, and so are stacked matrices.
-std::optional<Tensor> findInSource(const Buffer &weight, const ByName &given) {
-  const std::vector<Derivation::Source> &sources = weight.derivation->sources;
-  auto found = sources.size() == 1 ? given.find(sources[0].name) : given.end();
-  std::optional<std::vector<ViewIndex>> indices = viewOf(weight);
-  if (found == given.end() || (!indices && !weight.derivation->formula.empty()))
-    return std::nullopt;
-  Tensor source(*found->second, sources[0].name);
-  source.expect(weight.type, sources[0].shape);
-  return indices ? source.view(*indices, weight.shape) : source.stacked();
+/// The caller's order of a matrix's columns would be unchecked indices, so that counts too.
+bool isQuantised(const Buffer &weight) {
+  return weight.packing || (weight.derivation && weight.derivation->format);
 }
 
-std::optional<Tensor> findWeight(const Program &program, const Buffer &weight,
-                                 const ByName &given) {
-  // The caller's order of columns would be unchecked indices.
-  if (weight.packing || (weight.derivation && weight.derivation->format))
+std::optional<int64_t> expertsIn(const Program &program, uint32_t buffer) {
+  for (const Operator &op : program.operators)
+    if (op.operand("router") && op.operand("weight") == buffer)
+      return std::get<int64_t>(op.parameters.at("experts"));
+  return std::nullopt;
+}
+
+std::optional<Tensor> findWeight(const Program &program, uint32_t index, const ByName &given) {
+  const Buffer &weight = program.buffers[index];
+  std::optional<LentForm> form = lentFormOf(program, index);
+  if (!form)
     return std::nullopt;
-  if (auto found = given.find(weight.name); found != given.end()) {
-    Tensor tensor(*found->second, weight.name,
-                  weight.dimensions ? Tensor::Extents::Any : Tensor::Extents::Positive);
-    if (weight.derivation)
-      tensor = tensor.stacked();
-    tensor.expect(weight.type, weight.boundShape());
+  // One that the caller has cut out or transposed already.
+  if (auto found = given.find(weight.name); found != given.end() && weight.name != *form->name) {
+    Tensor tensor(*found->second, weight.name);
+    tensor.expect(weight.type, weight.shape);
     return tensor;
   }
-  if (weight.derivation)
-    return findInSource(weight, given);
-  if (weight.dimensions)
+  if (auto found = given.find(*form->name); found != given.end()) {
+    Tensor tensor(*found->second, *form->name,
+                  weight.dimensions ? Tensor::Extents::Any : Tensor::Extents::Positive);
+    tensor.expect(weight.type, form->shape);
+    if (std::optional<std::vector<ViewIndex>> indices = viewOf(weight))
+      return tensor.view(*indices, weight.shape);
+    return weight.derivation ? tensor.stacked() : tensor;
+  }
+  if (weight.dimensions || weight.derivation)
     return std::nullopt;
   for (const Fusion &fusion : fusions())
     for (std::string_view part : fusion.parts)
       if (std::optional<Tensor> rows = findInFused(program, weight, given, fusion, part))
         return rows;
   return std::nullopt;
+}
+
+/// Itself, and what it could be a part of.
+std::vector<std::string> holdersOf(const std::string &name) {
+  std::vector<std::string> names = {name};
+  for (const Fusion &fusion : fusions())
+    for (std::string_view part : fusion.parts)
+      if (size_t at = name.rfind(part); at != std::string::npos)
+        names.push_back(std::string(name).replace(at, part.size(), fusion.whole));
+  return names;
+}
+
+/// To pass such a tensor over would hide that updates of it have no effect. A tied table is
+/// borrowed all the same, though the head is rounded from the stored one.
+void refuseLentSources(const Program &program, uint32_t index, const ByName &given,
+                       const std::set<std::string> &borrowed) {
+  const Buffer &weight = program.buffers[index];
+  std::optional<LentForm> form = lentFormOf(program, index);
+  for (const Derivation::Source &source : weight.derivation->sources)
+    for (const std::string &name : holdersOf(source.name)) {
+      if (!given.contains(name) || borrowed.contains(name))
+        continue;
+      if (!form)
+        throw BadInput("'{}' cannot be borrowed, since quantised matrices are repacked as they "
+                       "are loaded; leave it out, and give a weights_path",
+                       name);
+      throw BadInput("'{}' cannot be borrowed, since it is rearranged as it is loaded; leave it "
+                     "out, and give a weights_path or '{}' as {} [{}]",
+                     name, *form->name, toString(weight.type), fmt::join(form->shape, ", "));
+    }
+}
+
+std::string_view adviceOnLayout(const Program &program, uint32_t buffer) {
+  if (expertsIn(program, buffer))
+    return "needs dense rows that start on multiples of 16 bytes, as experts always do; lay it "
+           "out so, or leave it out and give a weights_path";
+  std::optional<std::vector<ViewIndex>> indices = viewOf(program.buffers[buffer]);
+  if (indices && indices->size() == 2 && indices->back().perColumn == 0)
+    return "is read transposed; compile with strided_weights, or leave it out and give a "
+           "weights_path";
+  return "needs dense rows that start on multiples of 16 bytes; lay it out so, or compile with "
+         "strided_weights";
 }
 
 /// For each buffer, the most that any of its users asks.
@@ -96,6 +144,22 @@ std::vector<WeightLayout> neededLayouts(const Program &program) {
 }
 
 } // namespace
+
+std::optional<LentForm> lentFormOf(const Program &program, uint32_t buffer) {
+  const Buffer &weight = program.buffers[buffer];
+  if (isQuantised(weight))
+    return std::nullopt;
+  if (!weight.derivation)
+    return LentForm{&weight.name, weight.boundShape()};
+  const std::vector<Derivation::Source> &sources = weight.derivation->sources;
+  bool isStoredStacked =
+      weight.derivation->formula.empty() && sources.size() == 1 && sources[0].shape.size() == 3;
+  if (isStoredStacked || viewOf(weight))
+    return LentForm{&sources[0].name, sources[0].shape};
+  if (std::optional<int64_t> experts = expertsIn(program, buffer))
+    return LentForm{&weight.name, {*experts, weight.rows() / *experts, weight.columns()}};
+  return LentForm{&weight.name, weight.shape};
+}
 
 void Borrowing::add(uint32_t buffer, const Tensor &tensor, std::array<int64_t, 2> innerStride) {
   const Buffer &declared = program.buffers[buffer];
@@ -114,12 +178,14 @@ void Borrowing::addWeights(std::span<const mpk_tensor> weights) {
       throw BadInput("two weights are named '{}'", weight.name);
   }
   std::vector<WeightLayout> layouts = neededLayouts(program);
+  std::set<std::string> borrowed;
   for (uint32_t index = 0; index < program.buffers.size(); ++index) {
     const Buffer &buffer = program.buffers[index];
     std::optional<Tensor> tensor =
-        buffer.kind == BufferKind::Weight ? findWeight(program, buffer, given) : std::nullopt;
+        buffer.kind == BufferKind::Weight ? findWeight(program, index, given) : std::nullopt;
     if (!tensor)
       continue;
+    borrowed.insert(tensor->givenName());
     if (buffer.dimensions) {
       tensor->expectDense();
       windows.push_back(tensor->borrow(device));
@@ -131,10 +197,12 @@ void Borrowing::addWeights(std::span<const mpk_tensor> weights) {
       tensor->expectDenseRows();
     if (layouts[index] == WeightLayout::AlignedRows &&
         !(tensor->hasDenseRows() && tensor->isAligned()))
-      tensor->refuse("needs dense rows that start on multiples of 16 bytes; lay it out so, or "
-                     "compile with strided_weights");
+      tensor->refuse(adviceOnLayout(program, index));
     add(index, *tensor, {tensor->hasDenseRows() ? tensor->elementBytes() : tensor->stride(1), 0});
   }
+  for (uint32_t index = 0; index < program.buffers.size(); ++index)
+    if (program.buffers[index].derivation && !placements.contains(index))
+      refuseLentSources(program, index, given, borrowed);
 }
 
 int64_t Borrowing::addCaches(std::span<const mpk_tensor> caches) {

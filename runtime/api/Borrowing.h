@@ -6,6 +6,16 @@
 
 namespace mpk::api {
 
+/// The tensor that a caller lends for a weight. Several weights may be parts of one.
+struct LentForm {
+  /// Lasts as long as the program.
+  const std::string *name;
+  Shape shape;
+};
+
+/// None for a weight that can only be loaded.
+std::optional<LentForm> lentFormOf(const Program &program, uint32_t buffer);
+
 /// Checks a caller's weights and caches against a program, and places them.
 class Borrowing {
 public:

@@ -22,6 +22,16 @@ int64_t ownedPages(const Device &device, const Program &program, int64_t copiedB
       1);
 }
 
+[[noreturn]] void refuseAbsentWeight(const Program &program, uint32_t buffer) {
+  std::optional<LentForm> form = lentFormOf(program, buffer);
+  if (!form)
+    throw BadInput("'{}' is quantised, so it is packed as it is loaded and cannot be borrowed; "
+                   "give a weights_path",
+                   program.buffers[buffer].name);
+  throw BadInput("the model needs '{}'; give it among the weights, or give a weights_path",
+                 *form->name);
+}
+
 Instance instanceOf(const Device &device, const Artifact &artifact,
                     const mpk_model_options &options, std::vector<BorrowedMemory> &windows) {
   const Program &program = artifact.program;
@@ -32,13 +42,8 @@ Instance instanceOf(const Device &device, const Artifact &artifact,
     const Buffer &buffer = program.buffers[index];
     if (buffer.kind != BufferKind::Weight || borrowing.placements.contains(index))
       continue;
-    if (!options.weights_path && buffer.packing)
-      throw BadInput("'{}' is quantised, so it is packed as it is loaded and cannot be borrowed; "
-                     "give a weights_path",
-                     buffer.name);
     if (!options.weights_path)
-      throw BadInput("the model needs '{}'; give it among the weights, or give a weights_path",
-                     buffer.name);
+      refuseAbsentWeight(program, index);
     copiedBytes += buffer.bytes();
   }
   std::optional<WeightStore> store;

@@ -1,8 +1,11 @@
+#include "runtime/api/Borrowing.h"
 #include "runtime/api/Calls.h"
 #include "runtime/api/Handles.h"
 #include "runtime/api/Tensor.h"
 #include "runtime/host/Footprint.h"
 #include "runtime/support/Files.h"
+
+#include <set>
 
 namespace mpk::api {
 namespace {
@@ -14,6 +17,13 @@ mpk_tensor describe(const char *name, ElementType type, const std::vector<int64_
   mpk_tensor tensor{name, nullptr, dtypeOf(type), static_cast<int32_t>(shape.size()), {}, {}};
   std::ranges::copy(shape, tensor.shape);
   return tensor;
+}
+
+int64_t shortContextOf(const Program &program) {
+  for (const Buffer &buffer : program.buffers)
+    if (buffer.shortPositions != 0)
+      return buffer.shortPositions;
+  return 0;
 }
 
 } // namespace
@@ -28,21 +38,15 @@ Module::Module(Artifact compiled) : artifact(std::move(compiled)) {
   }
   if (program.choosesTokens())
     tensors[MPK_OUTPUTS].push_back(describe("token", ElementType::I32, {Tensor::kAny}));
-  // A slice or a transpose is borrowed as the tensor that it is of, which others may share.
   std::set<std::string_view> listed;
-  auto addWeight = [&](const Buffer &buffer) {
-    const Derivation::Source *source = viewOf(buffer) ? &buffer.derivation->sources[0] : nullptr;
-    const std::string &name = source ? source->name : buffer.name;
-    if (listed.insert(name).second)
-      tensors[MPK_WEIGHTS].push_back(
-          describe(name.c_str(), buffer.type, source ? source->shape : buffer.boundShape()));
-  };
-  for (const Buffer &buffer : program.buffers) {
+  for (uint32_t index = 0; index < program.buffers.size(); ++index) {
+    const Buffer &buffer = program.buffers[index];
     if (buffer.isPort())
       tensors[buffer.kind == BufferKind::Input ? MPK_INPUTS : MPK_OUTPUTS].push_back(
           describe(buffer.port.c_str(), buffer.type, buffer.boundShape()));
     if (buffer.kind == BufferKind::Weight)
-      addWeight(buffer);
+      if (auto form = lentFormOf(program, index); form && listed.insert(*form->name).second)
+        tensors[MPK_WEIGHTS].push_back(describe(form->name->c_str(), buffer.type, form->shape));
     if (buffer.kind == BufferKind::Cache)
       tensors[MPK_CACHES].push_back(
           describe(buffer.name.c_str(), buffer.type,
@@ -83,7 +87,8 @@ mpk_status mpk_module_get_info(const mpk_module *module, mpk_module_info *info) 
               .vocabulary = program.isNetwork ? 0 : program.tokenLimit(),
               .weight_bytes = program.bytesOfKind(BufferKind::Weight),
               .workspace_bytes = workspaceBytes(program),
-              .cache_bytes_per_position = program.bytesOfKind(BufferKind::Cache)},
+              .cache_bytes_per_position = program.bytesOfKind(BufferKind::Cache),
+              .short_context = shortContextOf(program)},
              "mpk_module_info");
   });
 }

@@ -62,6 +62,8 @@ CallerLaunch::CallerLaunch(const BoundModel &model, std::span<const mpk_tensor> 
   if (caller.rows > caller.positionLimit)
     throw BadInput("there are {} tokens, and the cache holds {}", caller.rows,
                    caller.positionLimit);
+  // The sequence ends here, which decides longrope's factors as in transformers' forward.
+  caller.positionLimit = caller.rows;
 
   uint64_t lists = model.fixedLists.address();
   uint64_t starts = lists + offsetof(FixedLists, starts) + caller.rows * sizeof(uint32_t[2]);

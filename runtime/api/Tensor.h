@@ -43,6 +43,8 @@ public:
   bool isAligned() const;
   bool hasDenseRows() const;
 
+  const std::string &givenName() const { return name; }
+
   Tensor rows(Range range) const;
   /// A vector or a matrix of its elements, with an index for each of its own axes.
   Tensor view(std::span<const ViewIndex> indices, const Shape &viewShape) const;

@@ -2,6 +2,7 @@
 
 #include "runtime/formats/WeightStore.h"
 #include "test/compiler/api/ApiRig.h"
+#include "tools/mpkc/SelfTest.h"
 
 #include <bit>
 #include <cstring>
@@ -10,7 +11,7 @@
 namespace mpk::test {
 namespace {
 
-using testing::HasSubstr;
+using testing::AllOf, testing::Gt, testing::HasSubstr, testing::Lt;
 
 /// A checkpoint's bf16 tensors, in memory of the test's own.
 struct Weights {
@@ -170,6 +171,36 @@ TEST(Weights, AreRefusedByName) {
                 head.strides[1] = 256;
               }),
               HasSubstr("strided_weights"));
+}
+
+TEST(Weights, RoundedOnesComeOnlyFromThePath) {
+  Checkpoint checkpoint("llama");
+  mpk_compile_options options{};
+  options.quantize = "int3";
+  EXPECT_THAT(badInput([&] { checkpoint.compile(options); }), HasSubstr("int3"));
+  options.quantize = "int8";
+  mpkc::Module module = checkpoint.compile(options);
+  EXPECT_LT(module.info().weight_bytes, checkpoint.compile().info().weight_bytes * 3 / 4);
+  std::vector<float> logits = logitsWith(checkpoint, module, {});
+  std::vector<float> dense = logitsWith(checkpoint, checkpoint.compile(), {});
+  // Eight bits leave about 0.6% in each product, and there are nine in a row.
+  EXPECT_THAT(cli::relativeError(logits, dense), AllOf(Gt(0.001), Lt(0.04)));
+
+  Weights weights(checkpoint);
+  weights.fuse();
+  mpk_model_options binding = weights.options();
+  binding.weights_path = checkpoint.folder.c_str();
+  EXPECT_THAT(badInput([&] { checkpoint.bind(module, binding); }),
+              HasSubstr("cannot be borrowed, since quantised"));
+
+  std::erase_if(weights.entries, [&](const auto &entry) {
+    return std::ranges::count(module.tensors(MPK_WEIGHTS), entry.first, &mpk_tensor::name) == 0;
+  });
+  EXPECT_EQ(weights.entries.size(), 6) << "the table and the norms";
+  binding = weights.options();
+  EXPECT_THAT(badInput([&] { checkpoint.bind(module, binding); }), HasSubstr("is quantised"));
+  binding.weights_path = checkpoint.folder.c_str();
+  EXPECT_TRUE(logitsWith(checkpoint, module, binding) == logits);
 }
 
 TEST(Embeddings, GiveTheBitsOfTheirTokens) {

@@ -129,6 +129,17 @@ def test_the_command_refuses_with_status_2(command, arguments, message):
 
 
 @pytest.mark.full
+def test_the_command_quantises_a_hub_model(command, hub, chat_folder, tokenizer, reply):
+    hub.repositories["tests/rounded"] = chat_folder
+    module = mpkc.compile("tests/rounded", quantize="int4", **OPTIONS)
+    with mpkc.Engine(mpkc.Model(module, "tests/rounded", device="virtual")) as engine:
+        wanted = tokenizer.decode(list(engine.submit(tokenizer.encode("uHi>"), 12)))
+    assert wanted != reply("uHi>", 12)
+    found = command("tests/rounded", "--prompt", "Hi", "-n", 12, "--quantize", "int4")
+    assert found == (0, wanted + "\n", "")
+
+
+@pytest.mark.full
 def test_a_real_model_answers_as_in_transformers(python):
     name, question = "HuggingFaceTB/SmolLM2-135M-Instruct", "What is the capital of France?"
     script = f"""

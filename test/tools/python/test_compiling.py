@@ -39,7 +39,7 @@ def test_a_saved_module_runs(module, tmp_path):
 def test_check_says_why_not():
     mpkc.check(CONFIG)
     with pytest.raises(mpkc.BadInput, match="hidden_act"):
-        mpkc.check(CONFIG | {"hidden_act": "gelu"})
+        mpkc.check(CONFIG | {"hidden_act": "mish"})
 
 
 def test_a_missing_compiler_is_a_failure(python):
@@ -59,6 +59,7 @@ def test_a_missing_compiler_is_a_failure(python):
         (LLAMA, {"revision": "main"}, mpkc.BadInput, "revision is for hub ids"),
         (LLAMA, {"device": "cpu"}, mpkc.BadInput, "expected auto, cuda, cuda:N or virtual"),
         (CONFIG, {"weight_dtype": torch.float64}, mpkc.BadInput, "'float64' is not supported"),
+        (LLAMA, {"quantize": "int3"}, mpkc.BadInput, "int3"),
         ("absent.mpk", {}, mpkc.BadInput, "absent.mpk: no such file"),
         (f"{LLAMA}\0more", {}, mpkc.BadInput, "names nothing"),
         (None, {}, TypeError, "model has type NoneType"),

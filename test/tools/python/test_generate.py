@@ -184,6 +184,19 @@ def test_inherited_settings_are_refused_until_they_are_turned_off(live):
     assert new_tokens(live, repetition_penalty=1.0) == TOKENS[:3]
 
 
+def test_the_cache_setting_of_gemma_is_no_obstacle(live):
+    live.generation_config.cache_implementation = "hybrid"
+    assert new_tokens(live) == TOKENS[:3]
+
+
+def test_quantising_is_refused(live):
+    with pytest.raises(mpkc.BadInput, match="quantize is not for a live model.* mpkc.Chat"):
+        mpkc.accelerate(load(), quantize="int8")
+    live.config.quantization_config = {"quant_method": "fp8"}
+    with pytest.raises(mpkc.BadInput, match="the model is quantised.* mpkc.Chat"):
+        new_tokens(live)
+
+
 def test_right_padding_is_refused(shared):
     with pytest.raises(mpkc.BadInput, match="pads on the right"):
         new_tokens(shared, attention_mask=torch.tensor([[1] * 10 + [0]]))

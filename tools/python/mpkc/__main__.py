@@ -32,6 +32,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--workers", type=int, metavar="N", help="SMs to use (default: all)")
     add("--max-rows", type=int, metavar="N", help="tokens in a step (default and most: 64)")
     add("--max-context", type=int, metavar="N", help="default: the model's")
+    add("--quantize", choices=("int8", "int4", "fp8"), help="round the matrices as they are loaded")
     add("--precise", action="store_true", help="float32 accuracy")
     return parser
 
@@ -65,6 +66,7 @@ def _chat(arguments: argparse.Namespace) -> None:
         workers=arguments.workers,
         max_rows=arguments.max_rows,
         max_context=arguments.max_context,
+        quantize=arguments.quantize,
         precise=arguments.precise,
     )
     messages = [] if arguments.system is None else [{"role": "system", "content": arguments.system}]

@@ -7,8 +7,9 @@ from typing import Any, Unpack
 
 from mpkc import _arguments, _device, _hub, _module
 from mpkc._arguments import PathLike
+from mpkc._continuation import Continuation
 from mpkc._device import Device
-from mpkc._engine import Engine, Request
+from mpkc._engine import Engine
 from mpkc._errors import BadInput
 from mpkc._model import Model
 from mpkc._module import CompileOptions
@@ -94,6 +95,7 @@ class Chat:
         self._stop_tokens = [token for token in _stop_tokens(folder) if token < module.vocabulary]
         self._engine = Engine(Model(module, folder, device=chosen))
         self._context = min(module.max_context, self._engine.info().pages * module.page_size)
+        self._short_context = module.short_context
 
     def stream(
         self,
@@ -116,8 +118,16 @@ class Chat:
                     f"the conversation has {len(prompt)} tokens, which leaves no room for a reply "
                     f"in a context of {self._context}"
                 )
-        request = self._engine.submit(
-            prompt, max_tokens, stop_tokens=self._stop_tokens, sampling=sampling
+        max_tokens = _arguments.integer("max_tokens", max_tokens, 1)
+        fits = len(prompt) + max_tokens <= self._context
+        request = Continuation(
+            self._engine,
+            prompt,
+            max_tokens,
+            # The engine is to see all of a request that it may refuse.
+            short_context=self._short_context if fits else 0,
+            stop_tokens=self._stop_tokens,
+            sampling=sampling,
         )
         return self._reply(request)
 
@@ -144,7 +154,7 @@ class Chat:
         ids: list[int] = self._tokenizer.encode(text, add_special_tokens=False)
         return ids
 
-    def _reply(self, request: Request) -> Generator[str, None, None]:
+    def _reply(self, request: Continuation) -> Generator[str, None, None]:
         try:
             tokens = (token for token in request if token not in self._stop_tokens)
             yield from _decode_in_pieces(self._tokenizer, tokens)

@@ -37,6 +37,9 @@ _OFF = {
 def _is_off(name: str, value: object) -> bool:
     if isinstance(value, list | tuple):
         return not value
+    # Gemma's generation_config has this, and transformers drops it.
+    if name == "cache_implementation" and value == "hybrid":
+        return True
     return value is None or (isinstance(value, int | float | str) and value == _OFF.get(name, 0))
 
 

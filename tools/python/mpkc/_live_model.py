@@ -7,7 +7,7 @@ from typing import Any
 from mpkc import _device, _module
 from mpkc._device import Device
 from mpkc._errors import BadInput
-from mpkc._model import Model
+from mpkc._model import Model, name_in_memory
 from mpkc._module import CompileOptions, Module
 
 # A larger cache means binding again, so it grows by this many positions at least.
@@ -19,8 +19,34 @@ def _round_up(number: int, unit: int) -> int:
 
 
 def _is_strided(weight: Any) -> bool:
-    row_bytes = weight.stride(0) * weight.element_size() if weight.dim() > 1 else 0
+    row_bytes = weight.stride(-2) * weight.element_size() if weight.dim() > 1 else 0
     return bool(weight.stride()[-1:] != (1,) or weight.data_ptr() % 16 or row_bytes % 16)
+
+
+def _aligned(like: Any, shape: Sequence[int]) -> Any:
+    import torch
+
+    *outer, columns = shape
+    # One that is made in inference mode could not be written outside it.
+    with torch.inference_mode(False):
+        return like.new_empty(*outer, _round_up(columns, 8))[..., :columns]
+
+
+def _split_by_use(weights: dict[str, Any], heads: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The parameters that the kernel reads in place, and views of the rest, which are copied."""
+    in_place: dict[str, Any] = {}
+    copied: dict[str, Any] = {}
+    for name, weight in weights.items():
+        layer, _, kind = name.rpartition(".")
+        if layer.endswith(".query_key_value"):
+            # GPT-NeoX keeps a head's query, key and value together.
+            parts = weight.detach().unflatten(0, (heads, 3, -1)).unbind(1)
+            copied |= {f"{layer}.{x}.{kind}": part for x, part in zip("qkv", parts, strict=True)}
+        elif layer.endswith(".experts") and weight.dim() == 3 and _is_strided(weight):
+            copied[name] = weight.detach()
+        else:
+            in_place[name] = weight
+    return in_place, copied
 
 
 def _require_no_hooks(model: Any) -> None:
@@ -31,6 +57,14 @@ def _require_no_hooks(model: Any) -> None:
                 raise BadInput(
                     f"{name or 'the model'} has a forward hook, which the megakernel cannot call"
                 )
+
+
+def _require_all_used(module: Module, names: set[str]) -> None:
+    if unused := names - {name_in_memory(spec.name) for spec in module.weights}:
+        raise BadInput(
+            f"the megakernel would not use the parameter {min(unused)}; merge adapters into "
+            "the weights first"
+        )
 
 
 def _require_own_layers(model: Any) -> None:
@@ -49,16 +83,28 @@ def _require_own_layers(model: Any) -> None:
 
 class LiveModel:
     def __init__(self, device: Device | None, options: CompileOptions) -> None:
+        if options.get("quantize") is not None:
+            raise BadInput(
+                "quantize is not for a live model, whose weights are borrowed as they are; give "
+                "its folder or hub id to mpkc.Chat, or to mpkc.compile and mpkc.Model"
+            )
         self._device = device
         self._options = options
         self._model: Model | None = None
         self._state: object = None
         self._positions = 0
+        self._copies: dict[str, Any] = {}
 
     def bind(self, model: Any, lengths: Sequence[int]) -> Model:
         """With room for sequences of these lengths, as many at once as a step has rows."""
         _require_no_hooks(model)
+        if getattr(model.config, "quantization_config", None) is not None:
+            raise BadInput(
+                "the model is quantised, and such weights cannot be borrowed; give its folder or "
+                "hub id to mpkc.Chat, or to mpkc.compile and mpkc.Model"
+            )
         weights = dict(model.named_parameters())
+        in_place, copied = _split_by_use(weights, getattr(model.config, "num_attention_heads", 1))
         config = model.config.to_dict() | {
             "architectures": [type(model).__name__],
             "tie_word_embeddings": "lm_head.weight" not in weights,
@@ -71,10 +117,16 @@ class LiveModel:
         if self._model is not None and self._state == state:
             module, device = self._model.module, self._model.device
         else:
-            self._model, self._positions = None, 0
+            self._model, self._positions, self._copies = None, 0, {}
             device = _device.choose(self._device, weights.items(), self._options.get("target"))
-            module = self._compile(config, weights, device)
+            module = self._compile(config, in_place, device)
+            _require_all_used(module, in_place.keys() | copied.keys())
             _require_own_layers(model)
+            shapes = {spec.name: spec.shape for spec in module.weights}
+            self._copies = {name: _aligned(view, shapes[name]) for name, view in copied.items()}
+        # A parameter may have been updated in place since the last call.
+        for name, view in copied.items():
+            self._copies[name].view(view.shape).copy_(view)
 
         if (longest := max(lengths, default=0) + 1) > module.max_context:
             raise BadInput(
@@ -87,19 +139,16 @@ class LiveModel:
             # The old cache is freed first.
             self._model = None
             self._positions = _round_up(needed, min(_CACHE_GROWTH, module.max_context))
-            self._model = Model(module, weights, cache_positions=self._positions, device=device)
+            lent = in_place | self._copies
+            self._model = Model(module, lent, cache_positions=self._positions, device=device)
             self._state = state
         return self._model
 
     def _compile(self, config: dict[str, Any], weights: dict[str, Any], device: Device) -> Module:
         layout: CompileOptions = {
             "weight_dtype": next(iter(weights.values())).dtype,
-            "strided_weights": any(map(_is_strided, weights.values())),
+            # GPT-2's Conv1D holds its matrix transposed.
+            "strided_weights": config["model_type"] == "gpt2"
+            or any(map(_is_strided, weights.values())),
         }
-        module = _module.compile(config, device=device, **(layout | self._options))
-        if unused := weights.keys() - {spec.name for spec in module.weights}:
-            raise BadInput(
-                f"the megakernel would not use the parameter {min(unused)}; merge adapters into "
-                "the weights first"
-            )
-        return module
+        return _module.compile(config, device=device, **(layout | self._options))

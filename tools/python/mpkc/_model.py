@@ -32,15 +32,24 @@ class StepTensors(TypedDict, total=False):
 _STEP_RESULTS = ("logits", "tokens", "hidden_states")
 
 
+def name_in_memory(name: str) -> str:
+    """What transformers calls a stored tensor once it has loaded it."""
+    return name.replace(".block_sparse_moe.", ".mlp.").replace("embed_out.", "lm_head.")
+
+
 def _used_weights(module: Module, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """The others may have any type, and must not be kept alive."""
-    used = {spec.name for spec in module.weights}
-    fused = ("qkv_proj.", "gate_up_proj.")
-    return {
-        name: tensor
-        for name, tensor in weights.items()
-        if name in used or any(part in name for part in fused)
-    }
+    """By the module's names. The others may have any type, and must not be kept alive."""
+    # The library takes these apart, or says why it cannot.
+    fused = ("qkv_proj.", "gate_up_proj.", "query_key_value.")
+    used = {name: each for name, each in weights.items() if any(part in name for part in fused)}
+    for spec in module.weights:
+        in_memory = name_in_memory(spec.name)
+        # The published GPT-2 is stored without the root of its names.
+        for name in (spec.name, in_memory, f"transformer.{in_memory}"):
+            if name in weights:
+                used[spec.name] = weights[name]
+                break
+    return used
 
 
 class Model:

@@ -55,6 +55,7 @@ class Module:
     weight_bytes: int
     workspace_bytes: int
     cache_bytes_per_position: int
+    short_context: int
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
     weights: tuple[TensorSpec, ...]

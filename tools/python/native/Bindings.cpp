@@ -140,7 +140,8 @@ struct Module : Handle<mpk_module, mpk_module_destroy> {
             {"vocabulary", info.vocabulary},
             {"weight_bytes", info.weight_bytes},
             {"workspace_bytes", info.workspace_bytes},
-            {"cache_bytes_per_position", info.cache_bytes_per_position}};
+            {"cache_bytes_per_position", info.cache_bytes_per_position},
+            {"short_context", info.short_context}};
   }
 
   std::vector<Spec> tensors(mpk_tensor_role role) const {

@@ -115,6 +115,9 @@ typedef struct mpk_module_info {
   /* What a model takes beside its weights, its cache and a rotary table for its positions. */
   int64_t workspace_bytes;
   int64_t cache_bytes_per_position;
+  /* With longrope, a sequence that may take more positions than this uses the long factors. Else 0.
+   */
+  int64_t short_context;
 } mpk_module_info;
 
 /* Set `info->size` first. */
@@ -123,6 +126,7 @@ MPK_API mpk_status mpk_module_get_info(const mpk_module *module, mpk_module_info
 typedef enum mpk_tensor_role {
   MPK_INPUTS = 0,
   MPK_OUTPUTS = 1,
+  /* Those that can be borrowed, which quantised matrices cannot. */
   MPK_WEIGHTS = 2,
   /* Keys, then values, for each layer in turn: [pages, page_size, KV heads, head size]. */
   MPK_CACHES = 3
@@ -140,7 +144,8 @@ typedef struct mpk_model mpk_model;
 typedef struct mpk_model_options {
   size_t size;
   /* Borrowed in place, by name. X.qkv_proj.* serves for X.q_proj.*, X.k_proj.* and X.v_proj.*, and
-   * X.gate_up_proj.* likewise. Names that the module does not use are passed over. */
+   * X.gate_up_proj.* likewise. Names that the module does not use are passed over, but a tensor
+   * that it must repack or rearrange is refused. */
   const mpk_tensor *weights;
   size_t weight_count;
   /* A checkpoint folder, a safetensors file or an ONNX file, from which all other weights are
