@@ -67,8 +67,9 @@ void Jit::refuseOptionsOfOtherForms(bool takesBindings) {
                     given.maxRows || given.maxBatch || given.pageSize))
     throw BadInput(
         "{}: it runs on tensors, and has no rows, context, pages or output head to choose", origin);
-  if (isNetwork && given.quantize)
-    throw BadInput("{}: it runs on tensors, and --quantize is for decoders", origin);
+  if (isNetwork && (given.quantize || given.gpus > 1))
+    throw BadInput("{}: it runs on tensors, and {} is for decoders", origin,
+                   given.quantize ? "--quantize" : "--tensor-parallel");
 }
 
 void Jit::openJson(std::string_view text, const ImportOptions &import) {
@@ -136,6 +137,7 @@ CompileOptions Jit::overridden(CompileOptions base) const {
   base.maxContext = given.maxContext.value_or(base.maxContext);
   base.pageSize = given.pageSize.value_or(base.pageSize);
   base.maxBatch = given.maxBatch.value_or(base.maxBatch);
+  base.gpus = given.gpus.value_or(base.gpus);
   base.quantize = given.quantize ? given.quantize : base.quantize;
   base.precise |= given.precise;
   base.stridedWeights |= given.stridedWeights;

@@ -21,6 +21,7 @@ struct GivenOptions {
   std::optional<int64_t> maxBatch;
   std::optional<int64_t> maxContext;
   std::optional<int64_t> pageSize;
+  std::optional<int64_t> gpus;
   std::optional<quant::Code> quantize;
   /// In place of a config's, where there are no weights.
   std::optional<ElementType> weightType;

@@ -6,6 +6,14 @@ def Fuse : Pass<"mpk-fuse", "::mpk::graph::ModelOp"> {
   let summary = "Draw norms, rotary, activations and residuals into linear and attention ops";
 }
 
+def Shard : Pass<"mpk-shard", "::mpk::graph::ModelOp"> {
+  let summary = "Make a fused graph one GPU's share, as mpk-tile does with a copy of its own";
+  let options = [
+    Option<"gpus", "tensor-parallel", "int64_t", "2", "GPUs">,
+    Option<"quantize", "quantize", "std::string", "", "int8, int4 or fp8">
+  ];
+}
+
 def Tile : Pass<"mpk-tile", "::mlir::ModuleOp"> {
   let summary = "Lower the graph to buffers, operators and one task per SM's tile";
   let dependentDialects = ["::mpk::task::TaskDialect"];
@@ -17,6 +25,7 @@ def Tile : Pass<"mpk-tile", "::mlir::ModuleOp"> {
     Option<"maxContext", "max-context", "int64_t", "0", "Positions; 0 for the model's">,
     Option<"pageSize", "page-size", "int64_t", "16", "Positions in a page of the KV cache">,
     Option<"precise", "precise", "bool", "false", "Keep float32 accuracy">,
+    Option<"gpus", "tensor-parallel", "int64_t", "1", "GPUs">,
     Option<"quantize", "quantize", "std::string", "", "int8, int4 or fp8">
   ];
 }

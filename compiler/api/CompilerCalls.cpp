@@ -52,6 +52,7 @@ GivenOptions givenIn(const mpk_compile_options &options) {
   given.maxRows = unlessZero(options.max_rows);
   given.maxContext = unlessZero(options.max_context);
   given.pageSize = unlessZero(options.page_size);
+  given.gpus = unlessZero(options.tensor_parallel);
   given.weightType = weightTypeOf(options.weight_dtype);
   if (options.form < MPK_ANY_FORM || options.form > MPK_NETWORK)
     throw BadInput("form is {}, which is no mpk_form", options.form);

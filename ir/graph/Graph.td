@@ -11,6 +11,7 @@
 // - Weights have static shapes. They are the results of `graph.weight`, or are made from those as
 //   they are loaded: by a linalg op, `graph.dequantize` or `graph.stack`.
 // - Only attention looks beyond its own row. Each attention op has a KV cache of its own.
+// - Only `mpk-shard` makes `graph.share` and the exchanges between GPUs. A stored graph has none.
 // - Sums and products of activations are `arith.addf` and `arith.mulf`.
 //
 //   graph.model context 2048 {
@@ -314,6 +315,42 @@ def Graph_CustomOp : Graph_ValueOp<"custom", [AttrSizedOperandSegments]> {
   let assemblyFormat = [{
     qualified($function) `(` $inputs `)` (`weights` `(` $weights^ `)`)? attr-dict `:`
     functional-type(operands, results)
+  }];
+}
+
+def Graph_ShareOp : Graph_ValueOp<"share"> {
+  let summary = "A GPU's own part of a weight, filled up with zeros";
+  let description = [{
+    `bounds` has the begin and the end of each GPU's range along `axis`. That axis is `blocks`
+    equal runs, which are all cut alike. An embedding of a share gives zeros for the other GPUs'
+    tokens, and adds its positions on the first GPU alone.
+  }];
+  let arguments = (ins StrAttr:$name, Graph_Weight:$whole, I64Attr:$axis, DenseI64ArrayAttr:$bounds,
+                       Graph_Size:$blocks);
+  let results = (outs Graph_Weight:$result);
+  let assemblyFormat = [{
+    $name $whole `axis` $axis `blocks` $blocks $bounds attr-dict `:` type($whole) `->` type($result)
+  }];
+}
+
+def Graph_AllReduceOp
+    : Graph_ValueOp<"all_reduce", [AttrSizedOperandSegments, AllTypesMatch<["input", "result"]>]> {
+  let summary = "The sum of all GPUs' inputs in their order, plus `bias` and `residual`";
+  let arguments = (ins Graph_Rows:$input, Optional<Graph_Weight>:$bias,
+                       Optional<Graph_Rows>:$residual);
+  let results = (outs Graph_Rows:$result);
+  let assemblyFormat = [{
+    $input (`bias` `(` $bias^ `)`)? (`residual` `(` $residual^ `)`)? attr-dict `:`
+    functional-type(operands, results)
+  }];
+}
+
+def Graph_AllGatherOp : Graph_ValueOp<"all_gather"> {
+  let summary = "All GPUs' inputs side by side, cut to the result's width, plus `residual`";
+  let arguments = (ins Graph_Rows:$input, Optional<Graph_Rows>:$residual);
+  let results = (outs Graph_Rows:$result);
+  let assemblyFormat = [{
+    $input (`residual` `(` $residual^ `)`)? attr-dict `:` functional-type(operands, results)
   }];
 }
 

@@ -97,7 +97,7 @@ LogicalResult verifyMultiplied(Operation *op) {
     return op->emitOpError("expected a matrix with dimensions from 1 to ")
            << kMaxExtent << ", found " << type;
   for (Operation *user : op->getUsers())
-    if (!isa<ExpertsOp>(user) && (isa<StackOp>(op) || !isa<LinearOp, StackOp>(user)))
+    if (!isa<ExpertsOp, ShareOp>(user) && (isa<StackOp>(op) || !isa<LinearOp, StackOp>(user)))
       return op->emitOpError("cannot be used by ") << user->getName();
   return success();
 }
@@ -118,7 +118,7 @@ LogicalResult verifyMember(Operation &op) {
   if (auto flags = op.getAttrOfType<arith::FastMathFlagsAttr>("fastmath"))
     if (flags.getValue() != arith::FastMathFlags::none)
       return op.emitOpError("expected no fast-math flags, found ") << flags;
-  if (isa<TokensOp, WeightOp, DequantizeOp, StackOp>(op))
+  if (isa<TokensOp, WeightOp, DequantizeOp, StackOp, ShareOp>(op))
     return success();
   for (Type type : op.getResultTypes())
     if (!isActivation(type))

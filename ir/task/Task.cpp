@@ -67,7 +67,7 @@ LogicalResult BufferOp::verify() {
       sources ? !areSources(sources) : getFormula() || getFormat() || getSelection())
     return emitOpError(
         "expected the sources of a derived weight: names, each followed by a tensor type");
-  if (getOffset() && getKind() != BufferKind::Scratch)
+  if (getOffset() && getKind() != BufferKind::Scratch && getKind() != BufferKind::Inbox)
     return emitOpError("has an offset, which only scratch buffers have");
   if (getFrequencies().has_value() != (getKind() == BufferKind::Rotary))
     return emitOpError("must have frequencies if it is a rotary table, and only then");

@@ -48,7 +48,8 @@ def Task_BufferKind : I32EnumAttr<"BufferKind", "kind of buffer", [
     I32EnumAttrCase<"Scratch", 3, "scratch">,
     I32EnumAttrCase<"Output", 4, "output">,
     I32EnumAttrCase<"Input", 5, "input">,
-    I32EnumAttrCase<"Constant", 6, "constant">]> {
+    I32EnumAttrCase<"Constant", 6, "constant">,
+    I32EnumAttrCase<"Inbox", 7, "inbox">]> {
   let cppNamespace = "::mpk::task";
 }
 
@@ -69,7 +70,7 @@ class Task_Declaration<string mnemonic>
 
 def Task_ProgramOp
     : Task_Op<"program", [IsolatedFromAbove, NoRegionArguments, NoTerminator, SingleBlock]> {
-  let summary = "One step, for one GPU";
+  let summary = "One step, which each of `tensor_parallel` GPUs runs";
   let description = [{
     A task that has no work in a step skips its waits, unless `idle_tasks_wait` is set. `tiled_for`
     is the number of workers that the tiles were cut for, where a schedule has changed `workers`.
@@ -81,14 +82,14 @@ def Task_ProgramOp
                        UnitAttr:$hidden_states,
                        OptionalAttr<Task_Size>:$tiled_for, UnitAttr:$idle_tasks_wait,
                        OptionalAttr<DictionaryAttr>:$tuning, UnitAttr:$network,
-                       OptionalAttr<StrAttr>:$quantize);
+                       OptionalAttr<StrAttr>:$quantize, OptionalAttr<Task_Size>:$tensor_parallel);
   let regions = (region SizedRegion<1>:$step);
   let assemblyFormat = [{
     (`network` $network^)?
     `target` $target `workers` $workers `max_rows` $max_rows `max_context` $max_context
     `page_size` $page_size (`precise` $precise^)? (`max_batch` $max_batch^)?
     (`strided_weights` $strided_weights^)? (`hidden_states` $hidden_states^)?
-    (`quantize` $quantize^)? (`tiled_for` $tiled_for^)?
+    (`quantize` $quantize^)? (`tensor_parallel` $tensor_parallel^)? (`tiled_for` $tiled_for^)?
     (`idle_tasks_wait` $idle_tasks_wait^)? (`tuning` $tuning^)? attr-dict-with-keyword $step
   }];
   let hasRegionVerifier = 1;
@@ -99,7 +100,8 @@ def Task_BufferOp : Task_Declaration<"buffer"> {
   let description = [{
     A `weight` is bound by its name. A `rotary` table has a row of cosines and sines per position,
     made from `frequencies`. The shape of a `cache` is that of one position: heads by head size.
-    `scratch` buffers share one arena, `at` an offset, and hold nothing when a step starts.
+    `scratch` buffers share one arena, `at` an offset, and hold nothing when a step starts. So does
+    an `inbox`, of which every GPU has a slot for each GPU. Of a weight, each may have its `share`.
 
     A buffer with `dimensions` holds a tensor of that shape densely. A network's `input` and `output`
     are bound by their `port`. A `constant` has `contents`. A weight may be derived from `sources`:
@@ -112,13 +114,15 @@ def Task_BufferOp : Task_Declaration<"buffer"> {
                        OptionalAttr<DenseI8ArrayAttr>:$contents, OptionalAttr<StrAttr>:$formula,
                        OptionalAttr<ArrayAttr>:$sources, OptionalAttr<StrAttr>:$format,
                        OptionalAttr<DenseI64ArrayAttr>:$selection, OptionalAttr<StrAttr>:$packing,
-                       OptionalAttr<F32Attr>:$amplitude, OptionalAttr<Task_Size>:$short_positions);
+                       OptionalAttr<F32Attr>:$amplitude, OptionalAttr<Task_Size>:$short_positions,
+                       OptionalAttr<DenseI64ArrayAttr>:$share);
   let results = (outs Task_BufferType:$result);
   let assemblyFormat = [{
     $name $kind (`at` $offset^)? (`frequencies` `(` $frequencies^ `)`)? (`port` $port^)?
     (`dimensions` $dimensions^)? (`contents` $contents^)? (`formula` $formula^)?
     (`sources` $sources^)? (`format` $format^)? (`selection` $selection^)? (`packing` $packing^)?
-    (`amplitude` $amplitude^)? (`short_positions` $short_positions^)? attr-dict `:` $layout
+    (`amplitude` $amplitude^)? (`short_positions` $short_positions^)? (`share` $share^)?
+    attr-dict `:` $layout
   }];
   let hasVerifier = 1;
 }
@@ -137,9 +141,12 @@ def Task_OperatorOp : Task_Declaration<"operator"> {
 
 def Task_EventOp : Task_Declaration<"event"> {
   let summary = "A counter that starts each step at zero";
-  let arguments = (ins StrAttr:$name);
+  let description = [{
+    One of `system` scope is signalled on every GPU, and a wait for it is for all GPUs' signals.
+  }];
+  let arguments = (ins StrAttr:$name, UnitAttr:$system);
   let results = (outs Task_EventType:$result);
-  let assemblyFormat = "$name attr-dict";
+  let assemblyFormat = "$name (`system` $system^)? attr-dict";
 }
 
 def Task_RunOp : Task_Op<"run", [HasParent<"ProgramOp">, AttrSizedOperandSegments]> {

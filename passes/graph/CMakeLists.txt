@@ -1,2 +1,2 @@
-mpk_mlir_library(MpkGraphPasses SOURCES FormulaReader.cpp FormulaWriter.cpp Fuse.cpp Unfuse.cpp
-                 LINKS MpkFormula MpkPassDeclarations MpkQuant)
+mpk_mlir_library(MpkGraphPasses SOURCES FormulaReader.cpp FormulaWriter.cpp Fuse.cpp Shard.cpp
+                 Unfuse.cpp LINKS MpkFormula MpkPassDeclarations MpkProgram MpkQuant)

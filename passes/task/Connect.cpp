@@ -19,6 +19,7 @@ public:
 
   void connect() {
     program.events.clear();
+    program.systemEvents.clear();
     for (uint32_t task = 0; task < program.tasks.size(); ++task) {
       program.tasks[task].waits.clear();
       program.tasks[task].signals.clear();
@@ -40,10 +41,14 @@ private:
   void connect(uint32_t task) {
     std::vector<Access> accesses = operations.accesses(program.tasks[task]);
     std::map<uint32_t, Tasks> byOperator;
+    std::set<uint32_t> senders;
     auto collect = [&](const Access &access, const Uses &uses) {
       for (const auto &[earlier, use] : uses)
-        if (use.rows.overlaps(access.rows) && use.columns.overlaps(access.columns))
+        if (use.rows.overlaps(access.rows) && use.columns.overlaps(access.columns)) {
           byOperator[program.tasks[earlier].source].push_back(earlier);
+          if (program.buffers[access.buffer].kind == BufferKind::Inbox)
+            senders.insert(program.tasks[earlier].source);
+        }
     };
     for (const Access &access : accesses) {
       collect(access, histories[access.buffer].writes);
@@ -63,6 +68,8 @@ private:
       if (isNew)
         addEvent(fmt::format("{}.done{}", program.operators[source].name, eventCounts[source]++),
                  earlier);
+      if (senders.contains(source))
+        program.systemEvents.insert(entry->second);
       program.tasks[task].waits.push_back({entry->second, static_cast<uint32_t>(earlier.size())});
       if (alwaysWaits)
         for (uint32_t signaller : earlier)

@@ -11,11 +11,17 @@ namespace mpk {
 namespace {
 
 bool isWeight(mlir::Operation *op) {
-  return isa<graph::WeightOp, graph::DequantizeOp, graph::StackOp>(op) ||
+  return isa<graph::WeightOp, graph::DequantizeOp, graph::StackOp, graph::ShareOp>(op) ||
          (graph::isGeneric(op) && !graph::hasRows(op->getResult(0)));
 }
 
+Value wholeOf(Value weight) {
+  auto share = weight.getDefiningOp<graph::ShareOp>();
+  return share ? share.getWhole() : weight;
+}
+
 bool isStoredQuantised(Value weight) {
+  weight = wholeOf(weight);
   auto stack = weight.getDefiningOp<graph::StackOp>();
   return (stack ? stack.getPieces().front() : weight).getDefiningOp<graph::DequantizeOp>();
 }
@@ -74,6 +80,31 @@ Buffer bufferOf(mlir::Operation *weight) {
   return buffer;
 }
 
+/// From that of the whole weight, if `weight` is a share.
+Buffer cutAs(mlir::Operation *weight, Buffer buffer) {
+  auto op = dyn_cast<graph::ShareOp>(weight);
+  if (!op)
+    return buffer;
+  int64_t axis = op.getAxisAttr().getInt();
+  int64_t blocks = op.getBlocksAttr().getInt();
+  buffer.share = {axis, blocks, buffer.shape[axis] / blocks, op.getBounds()};
+  buffer.shape = op.getType().getShape();
+  if (buffer.packing && buffer.hasShareOfColumns())
+    buffer.packing = buffer.share->narrowed(*buffer.packing);
+  return buffer;
+}
+
+uint32_t addDense(mlir::Operation *weight, ProgramBuilder &builder) {
+  Value whole = wholeOf(weight->getResult(0));
+  uint32_t index =
+      builder.addBuffer(weight->getLoc(), cutAs(weight, bufferOf(whole.getDefiningOp())));
+  // A second share of one stored weight cannot bind by that name.
+  if (Buffer &added = builder.buffer(index);
+      !added.derivation && added.name != sourceOf(whole).name)
+    added.derivation = {"", {sourceOf(whole)}};
+  return index;
+}
+
 } // namespace
 
 DecoderWeights::DecoderWeights(llvm::ArrayRef<mlir::Operation *> ops, const CompileOptions &options,
@@ -89,7 +120,7 @@ DecoderWeights::DecoderWeights(llvm::ArrayRef<mlir::Operation *> ops, const Comp
     }
   for (mlir::Operation *op : llvm::make_filter_range(ops, isWeight)) {
     if (!isa<graph::WeightOp>(op) && isReadDensely(op->getResult(0)))
-      dense[op->getResult(0)] = builder.addBuffer(op->getLoc(), bufferOf(op));
+      dense[op->getResult(0)] = addDense(op, builder);
     if (llvm::any_of(op->getUses(), [&](mlir::OpOperand &use) { return isPacked(use); }))
       addPacked(op, builder);
   }
@@ -124,14 +155,15 @@ bool DecoderWeights::isReadDensely(Value weight) const {
 }
 
 void DecoderWeights::addPacked(mlir::Operation *weight, ProgramBuilder &builder) {
-  Buffer buffer = bufferOf(weight);
+  Value whole = wholeOf(weight->getResult(0));
+  Buffer buffer = bufferOf(whole.getDefiningOp());
   if (!buffer.derivation)
-    buffer.derivation = {"", {sourceOf(weight->getResult(0))}};
+    buffer.derivation = {"", {sourceOf(whole)}};
   if (!buffer.packing) {
     buffer.packing = quant::Packing::ofRounded(rounding.value());
     buffer.name += fmt::format(".{}", toString(*rounding));
   }
-  packed[weight->getResult(0)] = builder.addBuffer(weight->getLoc(), buffer);
+  packed[weight->getResult(0)] = builder.addBuffer(weight->getLoc(), cutAs(weight, buffer));
   if (!buffer.derivation->format || !buffer.derivation->format->isReordered)
     return;
   if (!llvm::all_of(weight->getUsers(), llvm::IsaPred<graph::LinearOp>))

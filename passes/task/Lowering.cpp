@@ -64,8 +64,8 @@ public:
       llvm::TypeSwitch<mlir::Operation *>(op)
           .Case<graph::EmbeddingOp, graph::RmsNormOp, graph::LayerNormOp, graph::ExpertsOp,
                 graph::LinearOp, graph::AttentionOp, graph::ActivationOp, mlir::arith::AddFOp,
-                mlir::arith::MulFOp, graph::CustomOp, graph::PositionsOp, graph::OutputOp>(
-              [&](auto typed) { lower(typed); });
+                mlir::arith::MulFOp, graph::CustomOp, graph::PositionsOp, graph::AllReduceOp,
+                graph::AllGatherOp, graph::OutputOp>([&](auto typed) { lower(typed); });
     }
     return LocatedProgram(builder.result());
   }
@@ -135,9 +135,18 @@ private:
     return buffer;
   }
 
+  bool gathersLogits(Value value) const {
+    auto gather = value.getDefiningOp<graph::AllGatherOp>();
+    return gather && value == logits && !options.hiddenStates && !gather.getResidual();
+  }
+
+  bool isShareOfLogits(Value value) const {
+    return gathersLogits(logits) && logits.getDefiningOp()->getOperand(0) == value;
+  }
+
   void addResult(Operator &op, Value value, ElementType type = ElementType::F32) {
-    bool isOutput =
-        value == logits && !options.hiddenStates && (op.kind == "linear" || op.kind == "pointwise");
+    bool isOutput = value == logits && !options.hiddenStates &&
+                    (op.kind == "linear" || op.kind == "pointwise" || gathersLogits(value));
     buffers[value] = addOperand(op, "output", isOutput ? BufferKind::Output : BufferKind::Scratch,
                                 type, {options.maxRows, graph::widthOf(value)});
   }
@@ -231,16 +240,15 @@ private:
   }
 
   void lower(graph::LinearOp linear) {
-    Operator op =
-        start(linear.getResult() == logits && !options.hiddenStates ? "head"
-                                                                    : nameAfter(linear.getWeight()),
-              "linear",
-              {{"input", linear.getInput()},
-               {"norm", linear.getNorm()},
-               {"norm_bias", linear.getNormBias()},
-               {"bias", linear.getBias()},
-               {"gate_bias", linear.getGateBias()},
-               {"residual", linear.getResidual()}});
+    bool isHead =
+        (linear.getResult() == logits && !options.hiddenStates) || isShareOfLogits(linear);
+    Operator op = start(isHead ? "head" : nameAfter(linear.getWeight()), "linear",
+                        {{"input", linear.getInput()},
+                         {"norm", linear.getNorm()},
+                         {"norm_bias", linear.getNormBias()},
+                         {"bias", linear.getBias()},
+                         {"gate_bias", linear.getGateBias()},
+                         {"residual", linear.getResidual()}});
     op.operands.emplace_back("weight", weights.matrixOf(linear.getWeightMutable()));
     for (mlir::OpOperand &gate : linear.getGateMutable())
       op.operands.emplace_back("gate", weights.matrixOf(gate));
@@ -250,6 +258,7 @@ private:
     op.parameters = choice.parameters;
     addReal(op, "epsilon", linear.getEpsilonAttr());
     addFlag(op, "unit_offset", linear.getUnitOffset());
+    addFlag(op, "on_output_rows", isShareOfLogits(linear));
     if (linear.getActivation())
       op.parameters["activation"] = stringifyActivation(*linear.getActivation()).str();
     addReal(op, "cap", linear.getCapAttr());
@@ -292,6 +301,8 @@ private:
 
   /// The cache is as exact as the product that made its keys.
   ElementType cacheTypeFor(Value key) const {
+    if (auto gather = key.getDefiningOp<graph::AllGatherOp>())
+      key = gather.getInput();
     auto projection = key.getDefiningOp<graph::LinearOp>();
     return projection && !options.precise ? formatOf(projection.getWeightMutable()).operand
                                           : ElementType::F32;
@@ -355,6 +366,37 @@ private:
       for (Range part : splitEvenly(rest, std::min(divideUp(rest, 16), mostParts / 2)))
         parts.push_back({first + part.begin, first + part.end});
     return parts;
+  }
+
+  /// Sharding puts an exchange right after the op that makes its input. It has that op's tiles, so
+  /// each is sent as soon as it is done.
+  void addExchange(Value input, const char *kind, Roles addends, Value result) {
+    const Program &program = builder.result().program;
+    std::string name = program.operators.back().name;
+    std::vector<Range> tiles;
+    for (auto task = program.tasks.rbegin();
+         task != program.tasks.rend() && task->source + 1 == program.operators.size(); ++task)
+      tiles.insert(tiles.begin(), task->tile[0]);
+
+    Operator send = start(name + ".send", "send", {{"input", input}});
+    addFlag(send, "on_output_rows", isShareOfLogits(input));
+    uint32_t inbox = addOperand(send, "inbox", BufferKind::Inbox, ElementType::F32,
+                                {options.maxRows, graph::widthOf(input)});
+    builder.addOperator(*location, std::move(send), tiles);
+
+    Operator receive = start(fmt::format("{}.{}", name, kind), kind, addends);
+    receive.operands.emplace_back("inbox", inbox);
+    addResult(receive, result);
+    builder.addOperator(*location, std::move(receive), tiles);
+  }
+
+  void lower(graph::AllReduceOp sum) {
+    addExchange(sum.getInput(), "reduce",
+                {{"bias", sum.getBias()}, {"residual", sum.getResidual()}}, sum);
+  }
+
+  void lower(graph::AllGatherOp gather) {
+    addExchange(gather.getInput(), "gather", {{"residual", gather.getResidual()}}, gather);
   }
 
   void addPointwise(Operator op, Value result) {

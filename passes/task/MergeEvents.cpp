@@ -52,12 +52,14 @@ private:
   void dropImpliedWaits(uint32_t task) {
     auto &waits = program.tasks[task].waits;
     for (size_t which = waits.size(); which-- > 0;)
-      if (llvm::all_of(orderings,
+      if (!program.systemEvents.contains(waits[which].event) &&
+          llvm::all_of(orderings,
                        [&](const Ordering &form) { return isImplied(form, task, which); }))
         waits.erase(waits.begin() + which);
   }
 
-  /// Takes events out of the tasks, but for those that some task waits for only a part of.
+  /// Takes events out of the tasks, but for those that some task waits for only a part of, and
+  /// those that other GPUs signal.
   void collectEvents() {
     std::vector<Tasks> signallers = program.signallers();
     std::vector<Tasks> waiters(program.events.size());
@@ -65,7 +67,8 @@ private:
     for (uint32_t task = 0; task < program.tasks.size(); ++task)
       for (Schedule::Wait wait : program.tasks[task].waits) {
         waiters[wait.event].push_back(task);
-        if (wait.count != signallers[wait.event].size())
+        if (wait.count != signallers[wait.event].size() ||
+            program.systemEvents.contains(wait.event))
           isFixed[wait.event] = true;
       }
     for (Task &task : program.tasks) {

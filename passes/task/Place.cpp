@@ -36,9 +36,16 @@ std::vector<uint32_t> wavesOfOperators(const Program &program, const Operations 
 }
 
 void placeWave(std::span<Task> wave, const Operations &operations, int64_t position,
-               std::vector<int64_t> &totals) {
+               std::vector<int64_t> &totals,
+               std::vector<std::optional<uint32_t>> &workersOfEvents) {
   std::vector<std::pair<int64_t, Task *>> byCost;
   for (Task &task : wave) {
+    // Its last wait is for its latest input.
+    if (operations[task.source].staysWithInput() && !task.waits.empty() &&
+        workersOfEvents[task.waits.back().event]) {
+      task.worker = workersOfEvents[task.waits.back().event];
+      continue;
+    }
     int64_t bytes = kBytesPerTask + operations[task.source].streamedBytes(task.tile, position);
     byCost.emplace_back(operations.activeFrom(task) == 0 ? bytes : bytes / 2, &task);
   }
@@ -56,6 +63,9 @@ void placeWave(std::span<Task> wave, const Operations &operations, int64_t posit
     loads[best] += cost;
     totals[best] += cost;
   }
+  for (const Task &task : wave)
+    for (uint32_t event : task.signals)
+      workersOfEvents[event] = task.worker;
 }
 
 void place(LocatedProgram &located, const Operations &operations) {
@@ -76,11 +86,12 @@ void place(LocatedProgram &located, const Operations &operations) {
   }
 
   std::vector<int64_t> totals(program.options.workers);
+  std::vector<std::optional<uint32_t>> workersOfEvents(program.events.size());
   int64_t position = std::min(kTypicalPosition, program.options.maxContext - 1);
   for (auto first = tasks.begin(); first != tasks.end();) {
     auto last = std::find_if(first, tasks.end(),
                              [&](const Task &task) { return waveOf(task) != waveOf(*first); });
-    placeWave({first, last}, operations, position, totals);
+    placeWave({first, last}, operations, position, totals, workersOfEvents);
     first = last;
   }
   program.tasks = std::move(tasks);

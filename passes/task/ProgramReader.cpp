@@ -47,7 +47,8 @@ CompileOptions readOptions(task::ProgramOp op) {
           .stridedWeights = op.getStridedWeights(),
           .hiddenStates = op.getHiddenStates(),
           .quantize =
-              op.getQuantize() ? std::optional(parseQuantize(*op.getQuantize())) : std::nullopt};
+              op.getQuantize() ? std::optional(parseQuantize(*op.getQuantize())) : std::nullopt,
+          .gpus = static_cast<int64_t>(op.getTensorParallel().value_or(1))};
 }
 
 std::optional<Derivation> readDerivation(task::BufferOp op) {
@@ -88,7 +89,8 @@ Buffer readBuffer(task::BufferOp op) {
                   ? std::optional(quant::readPacking(JsonValue::parse(*op.getPacking(), "packing")))
                   : std::nullopt,
           .amplitude = op.getAmplitude() ? op.getAmplitude()->convertToFloat() : 1,
-          .shortPositions = static_cast<int64_t>(op.getShortPositions().value_or(0))};
+          .shortPositions = static_cast<int64_t>(op.getShortPositions().value_or(0)),
+          .share = op.getShare() ? std::optional(Share::ofList(*op.getShare())) : std::nullopt};
 }
 
 Parameter readParameter(Attribute value) {
@@ -151,6 +153,8 @@ LocatedProgram readProgram(task::ProgramOp op) {
       located.operatorLocations.push_back(child.getLoc());
     } else if (auto event = dyn_cast<task::EventOp>(child)) {
       indices[event] = program.events.size();
+      if (event.getSystem())
+        program.systemEvents.insert(program.events.size());
       program.events.push_back(event.getName().str());
     } else {
       program.tasks.push_back(readTask(cast<task::RunOp>(child), indices));

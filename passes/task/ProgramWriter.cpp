@@ -66,7 +66,8 @@ private:
                text(buffer.packing),
                buffer.amplitude == 1 ? nullptr : builder.getF32FloatAttr(buffer.amplitude),
                buffer.shortPositions == 0 ? nullptr
-                                          : builder.getI64IntegerAttr(buffer.shortPositions));
+                                          : builder.getI64IntegerAttr(buffer.shortPositions),
+               buffer.share ? builder.getDenseI64ArrayAttr(buffer.share->toList()) : nullptr);
   }
 
   ArrayAttr sourcesOf(const Derivation &derivation) {
@@ -107,8 +108,9 @@ private:
 
   Value declareEvent(uint32_t index, Location location) {
     if (!events[index])
-      events[index] = task::EventOp::create(builder, location, builder.getType<task::EventType>(),
-                                            program.events[index]);
+      events[index] =
+          task::EventOp::create(builder, location, builder.getType<task::EventType>(),
+                                program.events[index], program.systemEvents.contains(index));
     return events[index];
   }
 
@@ -162,7 +164,8 @@ task::ProgramOp createProgram(OpBuilder &builder, Location location,
       options.stridedWeights, options.hiddenStates,
       optionalInteger(builder, located.program.tiledFor), located.program.idleTasksWait,
       choices.empty() ? nullptr : builder.getDictionaryAttr(choices), located.program.isNetwork,
-      options.quantize ? builder.getStringAttr(toString(*options.quantize)) : nullptr);
+      options.quantize ? builder.getStringAttr(toString(*options.quantize)) : nullptr,
+      options.gpus == 1 ? nullptr : builder.getI64IntegerAttr(options.gpus));
   BodyWriter(op.getStep().emplaceBlock(), builder.getContext(), located).write();
   return op;
 }

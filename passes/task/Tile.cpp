@@ -1,5 +1,6 @@
 #include "passes/Passes.h"
 #include "passes/graph/Fusion.h"
+#include "passes/graph/Shard.h"
 #include "passes/task/GenericLowering.h"
 #include "passes/task/Lowering.h"
 
@@ -10,11 +11,9 @@ namespace mpk {
 
 namespace {
 
-/// The graph itself stays whole, so that its artifact can be compiled again with other options.
-mlir::OwningOpRef<graph::ModelOp> withoutHead(graph::ModelOp model) {
-  mlir::OwningOpRef<graph::ModelOp> copy = model.clone();
-  graph::unfuse(*copy);
-  mlir::Operation *output = copy->getBody()->getTerminator();
+void dropHead(graph::ModelOp copy) {
+  graph::unfuse(copy);
+  mlir::Operation *output = copy.getBody()->getTerminator();
   auto cap = output->getOperand(0).getDefiningOp<graph::ActivationOp>();
   mlir::Value logits = cap && cap.getCap() ? cap.getInput() : output->getOperand(0);
   auto head = logits.getDefiningOp<graph::LinearOp>();
@@ -22,19 +21,27 @@ mlir::OwningOpRef<graph::ModelOp> withoutHead(graph::ModelOp model) {
     throw BadInput("hidden states are the input of the output head, and this graph does not end "
                    "with a linear");
   output->setOperand(0, head.getInput());
-  graph::fuse(*copy);
-  return copy;
+  graph::fuse(copy);
 }
 
 mlir::FailureOr<LocatedProgram> lower(mlir::Operation *op, const CompileOptions &options) {
-  if (auto network = mlir::dyn_cast<graph::NetworkOp>(op))
+  if (auto network = mlir::dyn_cast<graph::NetworkOp>(op)) {
+    if (options.gpus != 1)
+      throw BadInput("it runs on tensors, and --tensor-parallel is for decoders");
     return lowerNetwork(network, options.resolved(1));
+  }
   auto model = mlir::cast<graph::ModelOp>(op);
-  mlir::OwningOpRef<graph::ModelOp> headless;
+  if (!model.getOps<graph::ShareOp>().empty() || !model.getOps<graph::AllReduceOp>().empty() ||
+      !model.getOps<graph::AllGatherOp>().empty())
+    throw BadInput("the graph is sharded already; give the whole one, with --tensor-parallel");
+  CompileOptions resolved = options.resolved(model.getContextLengthAttr().getInt());
+  // The graph itself stays whole, so that its artifact can be compiled again with other options.
+  mlir::OwningOpRef<graph::ModelOp> copy = model.clone();
   if (options.hiddenStates)
-    headless = withoutHead(model);
-  return lowerGraph(headless ? *headless : model,
-                    options.resolved(model.getContextLengthAttr().getInt()));
+    dropHead(*copy);
+  if (options.gpus != 1)
+    graph::shard(*copy, options.gpus, options.quantize);
+  return lowerGraph(*copy, resolved);
 }
 
 struct TilePass : impl::TileBase<TilePass> {
@@ -70,6 +77,7 @@ struct TilePass : impl::TileBase<TilePass> {
 
   CompileOptions ownOptions() const {
     CompileOptions options{findTarget(target), workers, maxRows, maxContext, pageSize, precise};
+    options.gpus = gpus;
     if (!quantize.empty())
       options.quantize = parseQuantize(quantize.getValue());
     return options;

@@ -154,10 +154,11 @@ std::optional<LentForm> lentFormOf(const Program &program, uint32_t buffer) {
   const std::vector<Derivation::Source> &sources = weight.derivation->sources;
   bool isStoredStacked =
       weight.derivation->formula.empty() && sources.size() == 1 && sources[0].shape.size() == 3;
-  if (isStoredStacked || viewOf(weight))
+  if (!weight.share && (isStoredStacked || viewOf(weight)))
     return LentForm{&sources[0].name, sources[0].shape};
   if (std::optional<int64_t> experts = expertsIn(program, buffer))
-    return LentForm{&weight.name, {*experts, weight.rows() / *experts, weight.columns()}};
+    return LentForm{isStoredStacked ? &sources[0].name : &weight.name,
+                    {*experts, weight.rows() / *experts, weight.columns()}};
   return LentForm{&weight.name, weight.shape};
 }
 

@@ -1,5 +1,5 @@
 mpk_library(MpkRuntimeApi
   SOURCES Borrowing.cpp Calls.cpp DeviceCalls.cpp EngineCalls.cpp ModelCalls.cpp ModuleCalls.cpp
-          NetworkLaunch.cpp StepCalls.cpp Steps.cpp Tensor.cpp
+          NetworkLaunch.cpp PeerCalls.cpp StepCalls.cpp Steps.cpp Tensor.cpp
   LINKS MpkHost)
 target_include_directories(MpkRuntimeApi PUBLIC include)

@@ -8,19 +8,27 @@
 namespace mpk::api {
 namespace {
 
+std::optional<int64_t> virtualNumberOf(std::string_view name) {
+  for (int64_t number = 0; number < device::kMaxGpus; ++number)
+    if (name == "virtual" || name == fmt::format("virtual:{}", number))
+      return number;
+  return std::nullopt;
+}
+
 Gpu findGpu(const mpk_device_options &options) {
   std::string_view name = options.name ? options.name : "cuda";
-  if (name == "virtual") {
+  if (std::optional<int64_t> number = virtualNumberOf(name)) {
     if (options.context)
       throw BadInput("the virtual GPU takes no context");
     return Gpu::makeVirtual(options.target ? findTarget(options.target) : builtInTargets().front(),
-                            options.sanitize ? std::optional(vgpu::Checking{1}) : std::nullopt);
+                            options.sanitize ? std::optional(vgpu::Checking{1}) : std::nullopt)
+        .sibling(*number);
   }
   if (options.target || options.sanitize)
     throw BadInput("'target' and 'sanitize' are for the virtual GPU, and the device is '{}'", name);
   std::optional<std::vector<Gpu>> gpus = Gpu::named(name);
-  if (!gpus)
-    throw BadInput("the device is '{}'; expected cuda, cuda:N or virtual", name);
+  if (!gpus || name.find(',') != std::string_view::npos)
+    throw BadInput("the device is '{}'; expected cuda, cuda:N, virtual or virtual:N", name);
   if (!options.context)
     return gpus->front();
   Gpu owner = Gpu::ofContext(static_cast<CUcontext>(options.context));

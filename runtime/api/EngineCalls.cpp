@@ -18,11 +18,18 @@ static_assert(int(EventKind::Token) == MPK_TOKEN && int(EventKind::Stopped) == M
               int(EventKind::LogitsNotFinite) == MPK_LOGITS_NOT_FINITE &&
               int(EventKind::EngineFailed) == MPK_ENGINE_FAILED);
 
+/// All its ranks. The result is the first.
 std::shared_ptr<BoundModel> lease(const std::shared_ptr<BoundModel> &model) {
   model->requireDecoder();
-  model->requireFree();
-  model->hasEngine = true;
-  return {model.get(), [model](BoundModel *) { model->hasEngine = false; }};
+  std::vector<BoundModel *> ranks = model->ranks();
+  for (const BoundModel *rank : ranks)
+    rank->requireFree();
+  for (BoundModel *rank : ranks)
+    rank->hasEngine = true;
+  return {ranks.front(), [model, ranks](BoundModel *) {
+            for (BoundModel *rank : ranks)
+              rank->hasEngine = false;
+          }};
 }
 
 std::vector<int32_t> copyOf(const int32_t *tokens, size_t count, std::string_view name) {
@@ -61,10 +68,11 @@ mpk_status mpk_engine_create(mpk_model *model, const mpk_engine_options *options
     const std::shared_ptr<BoundModel> &bound = required(model, "model").state;
     required(engine, "engine");
     mpk_engine_options given = optionsOf(options, "mpk_engine_options");
+    std::shared_ptr<BoundModel> leader = lease(bound);
     *engine = new mpk_engine{
-        lease(bound),
-        Engine(bound->instance, {.maxBatch = given.max_batch, .prefillChunk = given.prefill_chunk},
-               &bound->engineMemory)};
+        leader,
+        Engine(leader->group(), {.maxBatch = given.max_batch, .prefillChunk = given.prefill_chunk},
+               &leader->engineMemory)};
   });
 }
 

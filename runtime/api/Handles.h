@@ -32,6 +32,8 @@ struct Module {
   Artifact artifact;
   /// By mpk_tensor_role. Their names point into the artifact.
   std::array<std::vector<mpk_tensor>, 4> tensors;
+  /// Once a model has been made of it.
+  mutable std::atomic<bool> isProved = false;
 };
 
 /// Where a decoder's lists for a new sequence come from, at the graph level.
@@ -49,12 +51,22 @@ struct BoundModel {
   /// Throws BadInput while an engine has the model.
   void requireFree() const;
   void requireDecoder() const;
+  /// Itself, or all ranks. Throws BadInput if those are not joined.
+  std::vector<BoundModel *> ranks();
+  /// Of those.
+  Group group();
 
   std::shared_ptr<OpenDevice> opened;
   std::shared_ptr<const Module> module;
   /// With a stream of its own, so that no model waits for another.
   Device device;
   std::vector<BorrowedMemory> borrowed;
+  /// Those of mpk_model_connect.
+  std::vector<BorrowedMemory> workspaces;
+  /// On the virtual GPU, the tensors of launches that may still be waiting for peers.
+  std::vector<BorrowedMemory> inUse;
+  /// Those of mpk_model_join.
+  std::vector<BoundModel *> joined;
   bool ownsCache;
   Instance instance;
   DeviceMemory fixedLists;

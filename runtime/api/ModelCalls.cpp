@@ -4,6 +4,8 @@
 #include "runtime/host/Footprint.h"
 #include "runtime/support/Arithmetic.h"
 
+#include <algorithm>
+
 namespace mpk::api {
 namespace {
 
@@ -32,9 +34,12 @@ int64_t ownedPages(const Device &device, const Program &program, int64_t copiedB
                  *form->name);
 }
 
-Instance instanceOf(const Device &device, const Artifact &artifact,
-                    const mpk_model_options &options, std::vector<BorrowedMemory> &windows) {
+Instance instanceOf(const Device &device, const Module &module, const mpk_model_options &options,
+                    std::vector<BorrowedMemory> &windows) {
+  const Artifact &artifact = module.artifact;
   const Program &program = artifact.program;
+  if (options.timeout_ms < 0 || options.timeout_ms > INT32_MAX)
+    throw BadInput("timeout_ms is {}; expected 1 to {}", options.timeout_ms, INT32_MAX);
   Borrowing borrowing(device, program, windows);
   borrowing.addWeights(listOf(options.weights, options.weight_count, "weights"));
   int64_t copiedBytes = 0;
@@ -59,8 +64,12 @@ Instance instanceOf(const Device &device, const Artifact &artifact,
           artifact,
           store ? &*store : nullptr,
           {.positions = std::min(program.options.maxContext, pages * program.options.pageSize),
+           .waitLimit = options.timeout_ms != 0 ? std::chrono::milliseconds(options.timeout_ms)
+                                                : InstanceOptions().waitLimit,
            .cachePages = pages,
-           .borrowed = std::move(borrowing.placements)}};
+           .borrowed = std::move(borrowing.placements),
+           .gpu = options.rank,
+           .isProved = module.isProved}};
 }
 
 DeviceMemory uploadFixedLists(const Device &device) {
@@ -78,8 +87,27 @@ BoundModel::BoundModel(std::shared_ptr<OpenDevice> device, std::shared_ptr<const
                        const mpk_model_options &options)
     : opened(std::move(device)), module(std::move(compiled)),
       device(opened->copier.gpu(), opened->context), ownsCache(options.cache_count == 0),
-      instance(instanceOf(this->device, module->artifact, options, borrowed)),
-      fixedLists(uploadFixedLists(this->device)) {}
+      instance(instanceOf(this->device, *module, options, borrowed)),
+      fixedLists(uploadFixedLists(this->device)) {
+  module->isProved = true;
+}
+
+std::vector<BoundModel *> BoundModel::ranks() {
+  if (program().options.gpus == 1)
+    return {this};
+  if (joined.empty() ||
+      std::ranges::any_of(joined, [&](BoundModel *rank) { return rank->joined != joined; }))
+    throw BadInput("an engine drives all {} ranks, so mpk_model_join must come first",
+                   program().options.gpus);
+  return joined;
+}
+
+Group BoundModel::group() {
+  std::vector<Instance *> instances;
+  for (BoundModel *rank : ranks())
+    instances.push_back(&rank->instance);
+  return Group(instances);
+}
 
 void BoundModel::requireFree() const {
   if (hasEngine)

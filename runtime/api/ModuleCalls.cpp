@@ -3,6 +3,7 @@
 #include "runtime/api/Handles.h"
 #include "runtime/api/Tensor.h"
 #include "runtime/host/Footprint.h"
+#include "runtime/host/Workspace.h"
 #include "runtime/support/Files.h"
 
 #include <set>
@@ -88,7 +89,9 @@ mpk_status mpk_module_get_info(const mpk_module *module, mpk_module_info *info) 
               .weight_bytes = program.bytesOfKind(BufferKind::Weight),
               .workspace_bytes = workspaceBytes(program),
               .cache_bytes_per_position = program.bytesOfKind(BufferKind::Cache),
-              .short_context = shortContextOf(program)},
+              .short_context = shortContextOf(program),
+              .tensor_parallel = program.options.gpus,
+              .peer_workspace_bytes = WorkspaceLayout(program).bytes},
              "mpk_module_info");
   });
 }

@@ -5,6 +5,8 @@
 #include "runtime/api/Steps.h"
 #include "runtime/host/Faults.h"
 
+#include <algorithm>
+
 namespace mpk::api {
 namespace {
 
@@ -22,14 +24,45 @@ CUstream streamOf(const BoundModel &model, void *given) {
   return model.device.stream();
 }
 
-template <typename Launch>
-void start(BoundModel &model, const Launch &launch, void *stream) {
-  if constexpr (std::is_same_v<Launch, NetworkLaunch>)
-    model.instance.launchNetwork(launch.addresses, streamOf(model, stream));
-  else
-    model.instance.launch(launch.parameters(), streamOf(model, stream));
+void start(BoundModel &model, const NetworkLaunch &launch, void *stream) {
+  model.instance.launchNetwork(launch.addresses, streamOf(model, stream));
   if (model.device.gpu().isVirtual())
     model.device.synchronise();
+}
+
+void start(BoundModel &model, const CallerLaunch &launch, void *stream) {
+  bool isVirtual = model.device.gpu().isVirtual();
+  if (isVirtual && !model.inUse.empty() && !model.device.isBusy())
+    model.inUse.clear();
+  model.instance.launch(launch.parameters(), streamOf(model, stream));
+  // This thread may yet have to launch the peers.
+  if (isVirtual && model.program().options.gpus > 1)
+    std::ranges::copy(launch.borrowed(), std::back_inserter(model.inUse));
+  else if (isVirtual)
+    model.device.synchronise();
+}
+
+/// Throws the first fault or refusal of the model's own.
+void checkOwnLaunches(const BoundModel &model) {
+  const Instance &instance = model.instance;
+  try {
+    instance.checkOwnFault();
+  } catch (const Failure &) {
+    // Its peers' counters are out of step too.
+    if (model.program().options.gpus == 1)
+      instance.reset();
+    throw;
+  }
+  device::Refusal refusal = instance.takeRefusal();
+  if (refusal.code == device::RefusalCode::None)
+    return;
+  std::string reason =
+      describe(refusal, model.program(), instance.positions(), std::ssize(instance.pages()));
+  if (refusal.code == device::RefusalCode::LogitsNotFinite)
+    throw Failure("{}", reason);
+  if (refusal.code == device::RefusalCode::Index)
+    throw BadInput("{}", reason);
+  throw BadInput("a step was refused: {}", reason);
 }
 
 mpk_step stepOf(const mpk_step *step) { return optionsOf(&required(step, "step"), "mpk_step"); }
@@ -63,24 +96,10 @@ mpk_status mpk_model_step(mpk_model *model, const mpk_step *step, void *stream) 
 mpk_status mpk_model_status(mpk_model *model, void *stream) {
   return guarded([&] {
     BoundModel &bound = freeModel(model);
-    const Instance &instance = bound.instance;
     bound.device.call("waiting for the GPU", &Driver::streamSynchronize, streamOf(bound, stream));
-    try {
-      instance.finish();
-    } catch (const Failure &) {
-      instance.reset();
-      throw;
-    }
-    device::Refusal refusal = instance.takeRefusal();
-    if (refusal.code == device::RefusalCode::None)
-      return;
-    std::string reason =
-        describe(refusal, bound.program(), instance.positions(), std::ssize(instance.pages()));
-    if (refusal.code == device::RefusalCode::LogitsNotFinite)
-      throw Failure("{}", reason);
-    if (refusal.code == device::RefusalCode::Index)
-      throw BadInput("{}", reason);
-    throw BadInput("a step was refused: {}", reason);
+    bound.inUse.clear();
+    checkOwnLaunches(bound);
+    bound.instance.checkPeers();
   });
 }
 

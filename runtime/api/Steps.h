@@ -16,6 +16,7 @@ public:
   CallerLaunch(const BoundModel &model, std::span<const mpk_tensor> tensors);
 
   const device::LaunchParams &parameters() const { return launch; }
+  const std::vector<BorrowedMemory> &borrowed() const { return windows; }
 
 private:
   explicit CallerLaunch(const BoundModel &model);

@@ -70,13 +70,13 @@ json encode(const Buffer &buffer) {
                       json::binary({buffer.contents.begin(), buffer.contents.end()}),
                       buffer.derivation ? encode(*buffer.derivation) : json(),
                       buffer.packing ? json(toText(*buffer.packing)) : json(), buffer.amplitude,
-                      buffer.shortPositions});
+                      buffer.shortPositions, buffer.share ? json(buffer.share->toList()) : json()});
 }
 
 Buffer decodeBuffer(const json &entry) {
   const auto &contents = entry.at(8).get_binary();
   return {entry.at(0),
-          enumOf(entry.at(1), BufferKind::Constant),
+          enumOf(entry.at(1), BufferKind::Inbox),
           enumOf(entry.at(2), ElementType::U64),
           entry.at(3).get<Shape>(),
           optionalOf<int64_t>(entry.at(4)),
@@ -89,7 +89,9 @@ Buffer decodeBuffer(const json &entry) {
               ? std::nullopt
               : std::optional(quant::readPacking(parseText(entry.at(10), "packing"))),
           entry.at(11),
-          entry.at(12)};
+          entry.at(12),
+          entry.at(13).is_null() ? std::nullopt
+                                 : std::optional(Share::ofList(entry.at(13).get<Shape>()))};
 }
 
 json encode(const Operator &op) {
@@ -150,6 +152,8 @@ Artifact decodeRunnable(const json &payload, const StoredArtifact &stored) {
   program.idleTasksWait = payload.value("idle_tasks_wait", false);
   program.isNetwork = payload.at("network");
   payload.at("events").get_to(program.events);
+  for (const json &event : payload.at("system_events"))
+    program.systemEvents.insert(indexOf(event, program.events.size()));
   for (const json &entry : payload.at("buffers"))
     program.buffers.push_back(decodeBuffer(entry));
   for (const json &entry : payload.at("operators"))
@@ -189,6 +193,7 @@ std::string encodeArtifact(const Artifact &artifact) {
   payload["buffers"] = encodeAll(program.buffers);
   payload["operators"] = encodeAll(program.operators);
   payload["events"] = program.events;
+  payload["system_events"] = program.systemEvents;
   payload["tasks"] = encodeAll(program.tasks);
   Envelope envelope;
   envelope.abiVersion = device::kAbiVersion;

@@ -10,7 +10,7 @@ using U64 = unsigned long long;
 
 /// Raise it with any change to this file or steps/Requests.h, or to what a task reads and writes:
 /// an artifact of another version is compiled again from its graph.
-constexpr U32 kAbiVersion = 5;
+constexpr U32 kAbiVersion = 6;
 
 constexpr U32 kWarpSize = 32;
 constexpr U32 kWarps = 16;
@@ -61,6 +61,11 @@ constexpr U32 kMaxWaits = 4;
 constexpr U32 kMaxSignals = 11;
 constexpr U32 kNoCounter = ~0U;
 
+constexpr U32 kMaxGpus = 8;
+/// In a descriptor, an event of system scope has from this bit on 1 + the GPU whose counter is
+/// meant. Those come first among its signals.
+constexpr U32 kEventGpuShift = 28;
+
 /// Counters are never reset, so in step `epoch` this waits for `epoch * signallers + count`.
 struct Wait {
   U32 event;
@@ -103,6 +108,8 @@ constexpr U32 kRelayKind = ~0U;
 constexpr U32 kCounterBytes = 128;
 /// Stands for any wait between steps, in a Fault, whose task is then the worker.
 constexpr U32 kStepEvent = ~0U;
+/// The same for a wait for other GPUs.
+constexpr U32 kPeersEvent = kStepEvent - 1;
 
 /// For the virtual GPU's checked mode, a warp labels itself with its task's id, plus this once the
 /// task has waited.
@@ -159,6 +166,27 @@ struct Control {
   alignas(kCounterBytes) U32 samplers;
   alignas(kCounterBytes) Fault fault;
   Refusal refusal;
+};
+
+/// The start of the workspace that each GPU opens to its peers. A counter for each event follows,
+/// and then a slot of the inboxes for each GPU.
+struct PeerControl {
+  /// 1 + a GPU that has given up. It is sticky, as a fault is.
+  alignas(kCounterBytes) U32 failedGpu;
+  /// For the engine: the steps that this GPU has asked for, the first GPU's count of those
+  /// requests, and the others' count of its answers.
+  alignas(kCounterBytes) U32 rounds;
+  alignas(kCounterBytes) U32 readiness;
+  alignas(kCounterBytes) U32 plans;
+  alignas(kCounterBytes) Step step;
+};
+
+struct Peers {
+  /// Each GPU's, this one's included, at the address by which this one reaches it.
+  U64 workspaces[kMaxGpus];
+  U64 own;
+  U64 slotBytes;
+  U32 gpu;
 };
 
 /// As mpk_sampling.
@@ -228,6 +256,8 @@ struct Serving {
   U32 pagesPerSeat;
   U32 maxRows;
   U32 chunkRows;
+  /// That of each GPU.
+  U64 blockTables[kMaxGpus];
 };
 
 /// Who says what a step works on. Only the engine runs more than one step in a launch.
@@ -265,6 +295,7 @@ struct LaunchParams {
   Results results;
   CallerStep caller;
   Serving serving;
+  Peers peers;
 };
 
 /// Of a network's inputs and outputs together, so that a launch's parameters fit 4 KiB.

@@ -9,18 +9,42 @@
 /// The device address of a member of the `Type` at `base`.
 #define MPK_MEMBER_ADDRESS(base, Type, member) reinterpret_cast<U64>(&((Type *)(base))->member)
 #define MPK_CONTROL(launch, member) MPK_MEMBER_ADDRESS((launch).control, Control, member)
+#define MPK_PEER_CONTROL(workspace, member) MPK_MEMBER_ADDRESS(workspace, PeerControl, member)
+
+#ifndef MPK_GPUS
+#define MPK_GPUS 1
+#endif
 
 namespace mpk::device {
 
 /// This warp polls and signals. It is the last, which small tiles leave without other work.
 constexpr U32 kEventWarp = kWarps - 1;
 
+/// The GPUs that run the kernel together.
+constexpr U32 kGpus = MPK_GPUS;
+
+MPK_DEVICE bool hasSystemScope(U32 event) { return kGpus > 1 && event >> kEventGpuShift != 0; }
+
 MPK_DEVICE U64 counterAddress(const LaunchParams &launch, U32 event) {
+  if (hasSystemScope(event))
+    return launch.peers.workspaces[(event >> kEventGpuShift) - 1] + sizeof(PeerControl) +
+           U64(event % (1U << kEventGpuShift)) * kCounterBytes;
   return launch.counters + U64(event) * kCounterBytes;
 }
 
 MPK_DEVICE bool hasFault(const LaunchParams &launch) {
-  return ptx::loadRelaxedGpu(MPK_CONTROL(launch, fault.code)) != 0;
+  return ptx::loadRelaxedGpu(MPK_CONTROL(launch, fault.code)) != 0 ||
+         (kGpus > 1 && ptx::loadRelaxedSystem(MPK_PEER_CONTROL(launch.peers.own, failedGpu)) != 0);
+}
+
+/// Every GPU then leaves at its next wait, and does not sit out a limit of its own.
+MPK_DEVICE void failAllGpus(const LaunchParams &launch) {
+  if constexpr (kGpus > 1) {
+#pragma unroll
+    for (U32 gpu = 0; gpu < kGpus; ++gpu)
+      ptx::storeRelaxedSystem(MPK_PEER_CONTROL(launch.peers.workspaces[gpu], failedGpu),
+                              launch.peers.gpu + 1);
+  }
 }
 
 MPK_DEVICE void raiseFault(const LaunchParams &launch, const Fault &fault) {
@@ -30,6 +54,7 @@ MPK_DEVICE void raiseFault(const LaunchParams &launch, const Fault &fault) {
   ptx::storeWord(MPK_MEMBER_ADDRESS(record, Fault, task), fault.task);
   ptx::storeWord(MPK_MEMBER_ADDRESS(record, Fault, event), fault.event);
   ptx::storeWord(MPK_MEMBER_ADDRESS(record, Fault, missingSignals), fault.missingSignals);
+  failAllGpus(launch);
 }
 
 /// Keeps the first refusal for the host. Always returns true.
@@ -49,7 +74,8 @@ MPK_DEVICE bool awaitCounter(const LaunchParams &launch, U64 counter, U32 target
 #pragma unroll 1
   for (U32 polls = 1;; ++polls) {
     // A signed difference survives wrap-around.
-    int missing = int(target - ptx::loadAcquireGpu(counter));
+    int missing =
+        int(target - (kGpus > 1 ? ptx::loadAcquireSystem(counter) : ptx::loadAcquireGpu(counter)));
     if (missing <= 0)
       return true;
     if (polls % kPollsPerCheck != 0)

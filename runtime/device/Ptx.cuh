@@ -244,6 +244,12 @@ MPK_DEVICE U32 loadAcquireGpu(U64 address) {
   return value;
 }
 
+MPK_DEVICE U32 loadAcquireSystem(U64 address) {
+  U32 value;
+  asm volatile("ld.acquire.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(address) : "memory");
+  return value;
+}
+
 MPK_DEVICE U32 loadRelaxedGpu(U64 address) {
   U32 value;
   asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(address) : "memory");
@@ -291,6 +297,10 @@ MPK_DEVICE void incrementReleaseGpu(U64 address) {
 
 MPK_DEVICE void incrementRelaxedGpu(U64 address) {
   asm volatile("red.relaxed.gpu.global.add.u32 [%0], 1;" ::"l"(address) : "memory");
+}
+
+MPK_DEVICE void incrementRelaxedSystem(U64 address) {
+  asm volatile("red.relaxed.sys.global.add.u32 [%0], 1;" ::"l"(address) : "memory");
 }
 
 MPK_DEVICE void setSharedBitsRelaxedBlock(U32 *word, U32 bits) {

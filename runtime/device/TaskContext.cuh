@@ -54,7 +54,7 @@ struct TaskContext {
   }
   template <typename Config>
   MPK_DEVICE U64 outputRow(U32 operand, U32 index) const {
-    return Config::kOnOutputRows ? resultRow(index) : row(operand, index);
+    return Config::kWritesResults ? resultRow(index) : row(operand, index);
   }
 
   /// A task that writes an output works only on the rows that the step asks for.

@@ -141,7 +141,9 @@ private:
       ptx::syncWarp();
       ptx::syncBlock();
       context.mark(Mark::Ended);
-      if (handlesEvents)
+      if (handlesEvents && hasSystemScope(task.signals[0]))
+        signalAllGpus(context);
+      else if (handlesEvents)
         signal(task, context.lane(), hasWorkToRelease);
     }
     return true;
@@ -160,6 +162,19 @@ private:
       ptx::incrementRelaxedGpu(counter);
     // The next request overwrites this descriptor.
     ptx::syncWarp();
+  }
+
+  /// One fence serves all its signals, to whichever GPU.
+  MPK_DEVICE void signalAllGpus(const TaskContext &context) const {
+    if (context.lane() < context.task.signalCount) {
+      U64 counter = counterAddress(launch, context.task.signals[context.lane()]);
+      ptx::fenceAcquireReleaseSystem();
+      ptx::incrementRelaxedSystem(counter);
+    }
+    // The next request overwrites this descriptor.
+    ptx::syncWarp();
+    // A transfer lasts until its fence is over.
+    context.mark(Mark::Ended);
   }
 
   MPK_DEVICE void requestDescriptor(U32 place, U32 intoSlot, U32 lane) {

@@ -18,6 +18,10 @@ namespace mpk {
   X(deviceGetName, cuDeviceGetName)                                                                \
   X(deviceGetAttribute, cuDeviceGetAttribute)                                                      \
   X(deviceTotalMem, cuDeviceTotalMem_v2)                                                           \
+  X(deviceCanAccessPeer, cuDeviceCanAccessPeer)                                                    \
+  X(deviceGetP2PAttribute, cuDeviceGetP2PAttribute)                                                \
+  X(ctxEnablePeerAccess, cuCtxEnablePeerAccess)                                                    \
+  X(pointerGetAttribute, cuPointerGetAttribute)                                                    \
   X(primaryCtxRetain, cuDevicePrimaryCtxRetain)                                                    \
   X(primaryCtxRelease, cuDevicePrimaryCtxRelease_v2)                                               \
   X(ctxPushCurrent, cuCtxPushCurrent_v2)                                                           \

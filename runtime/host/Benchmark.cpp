@@ -78,37 +78,39 @@ Benchmark::Loop::Loop(Workload workload, const CompileOptions &options, bool isM
   start = std::clamp<int64_t>(workload.position() - 1, 0, room - timedSteps);
 }
 
-Benchmark::Benchmark(const Device &device, const Artifact &artifact, const WeightStore *weights,
+Benchmark::Benchmark(const Devices &devices, const Artifact &artifact, const WeightStore *weights,
                      Workload workload)
-    : workload(workload), isModelled(device.gpu().isTimed),
+    : workload(workload), isModelled(devices.ranks().front()->gpu().isTimed),
       loop(workload, artifact.program.options, isModelled),
-      instance(device, artifact, weights,
-               {.positions = std::max(workload.context, loop.start + 1 + loop.timedSteps),
-                .sequences = workload.batch}),
-      stopwatch(device) {
-  instance.fillCachesAtRandom();
+      group(devices, artifact, weights,
+            {.positions = std::max(workload.context, loop.start + 1 + loop.timedSteps),
+             .sequences = workload.batch}),
+      stopwatch(instance.device()) {
+  for (Instance *rank : group.ranks())
+    rank->fillCachesAtRandom();
 }
 
 void Benchmark::writeStep() {
-  instance.writeBatchStep(someTokens(instance.program(), workload.batch), workload.position());
+  for (Instance *rank : group.ranks())
+    rank->writeBatchStep(someTokens(instance.program(), workload.batch), workload.position());
 }
 
 std::vector<float> Benchmark::step() {
   writeStep();
-  instance.launch();
-  instance.finish();
+  group.launch();
+  group.finish();
   return requireFinite(instance.readLogits(workload.batch));
 }
 
 std::vector<float> Benchmark::prefill(int64_t rows) {
   return requireFinite(
-      instance.score(someTokens(instance.program(), rows), workload.context - rows, rows));
+      group.score(someTokens(instance.program(), rows), workload.context - rows, rows));
 }
 
 double Benchmark::timeRequests(const Request &request, int64_t count) {
-  Engine engine(instance, {.maxBatch = count,
-                           .watchdogSlice = std::chrono::nanoseconds::max(),
-                           .stopwatch = &stopwatch});
+  Engine engine(group, {.maxBatch = count,
+                        .watchdogSlice = std::chrono::nanoseconds::max(),
+                        .stopwatch = &stopwatch});
   for (int64_t sequence = 0; sequence < count; ++sequence)
     engine.submit(request);
   if (std::ranges::count(engine.drain(), EventKind::LogitsNotFinite, &RequestEvent::kind) != 0)
@@ -133,12 +135,12 @@ double Benchmark::timePrompt() {
 double Benchmark::timeQueued(const std::function<void()> &launch) {
   writeStep();
   double microseconds = stopwatch.timeQueued(isModelled, launch);
-  instance.finish();
+  group.finish();
   return microseconds;
 }
 
 Benchmark::Times Benchmark::time() {
-  auto timeLaunch = [&] { return typical([&] { return timeQueued([&] { instance.launch(); }); }); };
+  auto timeLaunch = [&] { return typical([&] { return timeQueued([&] { group.launch(); }); }); };
   if (loop.timedSteps == 0) {
     double launch = timeLaunch();
     return {launch, launch, false};
@@ -159,14 +161,14 @@ Benchmark::BaselineTime Benchmark::timeBaseline(const std::vector<float> &logits
   return {microseconds, baseline.kernels()};
 }
 
-std::vector<TracedTask> Benchmark::trace() {
+std::vector<std::vector<TracedTask>> Benchmark::trace() {
   typical([&] {
     if (loop.timedSteps != 0)
       return timeLoop(2);
     step();
-    return timeQueued([&] { instance.launch(); });
+    return timeQueued([&] { group.launch(); });
   });
-  return instance.readTrace();
+  return group.readTraces();
 }
 
 } // namespace mpk

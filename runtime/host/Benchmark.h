@@ -40,8 +40,8 @@ public:
     bool isFromLoop;
   };
 
-  /// Without `weights`, they are random. The device and the artifact must outlive it.
-  Benchmark(const Device &device, const Artifact &artifact, const WeightStore *weights,
+  /// Without `weights`, they are random. The devices and the artifact must outlive it.
+  Benchmark(const Devices &devices, const Artifact &artifact, const WeightStore *weights,
             Workload workload);
 
   /// The step's logits, from a launch of its own. Throws Failure unless they are finite.
@@ -59,8 +59,8 @@ public:
   /// Throws Failure unless it computes `logits`, which step() returned before any timing.
   BaselineTime timeBaseline(const std::vector<float> &logits);
 
-  /// For a kernel that traces: a step that follows others as it would in use.
-  std::vector<TracedTask> trace();
+  /// For a kernel that traces: a step that follows others as it would in use, on each GPU.
+  std::vector<std::vector<TracedTask>> trace();
 
 private:
   /// The token loop starts a step before the workload's, so that the timed steps are like those in
@@ -83,7 +83,8 @@ private:
   Workload workload;
   bool isModelled;
   Loop loop;
-  Instance instance;
+  Group group;
+  Instance &instance = group.leader();
   Stopwatch stopwatch;
 };
 

@@ -24,11 +24,28 @@ void checkStored(const Derivation::Source &needed, const WeightStore &weights) {
                    fmt::join(tensor->shape, ", "), wanted);
 }
 
+/// As deriveWeight(), for the rows and columns that are kept.
+void deriveShare(const Buffer &weight, const ShareCut &cut, const WeightStore &store,
+                 int64_t rowsAtOnce, const RowSink &take) {
+  Buffer whole = weight.whole();
+  Range bytes = whole.bytesOfColumns(cut.columns);
+  std::string kept;
+  int64_t next = 0;
+  deriveWeight(whole, store, rowsAtOnce, [&](std::string_view piece) {
+    kept.clear();
+    for (; !piece.empty(); piece.remove_prefix(whole.rowBytes()))
+      if (cut.keeps(next++))
+        kept.append(piece.substr(bytes.begin, bytes.size()))
+            .append(weight.rowBytes() - bytes.size(), '\0');
+    take(kept);
+  });
+}
+
 } // namespace
 
 void checkWeight(const Buffer &buffer, const WeightStore &weights) {
   if (!buffer.derivation)
-    return checkStored({buffer.name, buffer.type, buffer.boundShape()}, weights);
+    return checkStored({buffer.name, buffer.type, buffer.whole().boundShape()}, weights);
   for (const Derivation::Source &source : buffer.derivation->sources)
     checkStored(source, weights);
 }
@@ -39,28 +56,42 @@ void checkWeights(const Program &program, const WeightStore &weights) {
       checkWeight(buffer, weights);
 }
 
-DeviceMemory uploadWeight(const Device &device, const Buffer &buffer, const WeightStore &weights) {
+DeviceMemory uploadWeight(const Device &device, const Buffer &buffer, const WeightStore &weights,
+                          int64_t gpu) {
   // In pieces, so that the host never holds much of the file.
   constexpr int64_t kPieceBytes = 32 << 20;
   int64_t rowBytes = buffer.rowBytes();
   int64_t pitch = buffer.pitch();
   int64_t rowsPerPiece =
-      std::max<int64_t>(kPieceBytes / (buffer.columns() * bytesOf(buffer.type)), 1);
+      std::max<int64_t>(kPieceBytes / (buffer.whole().columns() * bytesOf(buffer.type)), 1);
+  ShareCut cut(buffer, gpu);
   DeviceMemory memory(device, buffer.bytes());
+  if (cut.leavesRowsEmpty())
+    device.call("clearing GPU memory", &Driver::memsetD8Async, memory.address(), 0, buffer.bytes(),
+                device.stream());
   std::string padded;
-  int64_t first = 0;
+  int64_t done = 0;
   auto upload = [&](std::string_view piece) {
-    int64_t rows = std::ssize(piece) / rowBytes;
-    if (pitch != rowBytes) {
-      padded.resize(rows * pitch);
-      for (int64_t row = 0; row < rows; ++row)
-        piece.copy(&padded[row * pitch], rowBytes, row * rowBytes);
+    while (!piece.empty()) {
+      Range run = cut.runFrom(done);
+      int64_t rows = std::min(run.size(), std::ssize(piece) / rowBytes);
+      if (pitch != rowBytes) {
+        padded.resize(rows * pitch);
+        for (int64_t row = 0; row < rows; ++row)
+          piece.copy(&padded[row * pitch], rowBytes, row * rowBytes);
+      }
+      memory.write(run.begin * pitch, pitch != rowBytes ? padded.data() : piece.data(),
+                   rows * pitch);
+      piece.remove_prefix(rows * rowBytes);
+      done += rows;
     }
-    memory.write(first * pitch, pitch != rowBytes ? padded.data() : piece.data(), rows * pitch);
-    first += rows;
   };
-  bool isQuantised = buffer.packing || (buffer.derivation && buffer.derivation->format);
-  (isQuantised ? packWeight : deriveWeight)(buffer, weights, rowsPerPiece, upload);
+  if (buffer.packing || (buffer.derivation && buffer.derivation->format))
+    packWeight(buffer, cut, weights, rowsPerPiece, upload);
+  else if (buffer.share)
+    deriveShare(buffer, cut, weights, rowsPerPiece, upload);
+  else
+    deriveWeight(buffer, weights, rowsPerPiece, upload);
   return memory;
 }
 

@@ -12,7 +12,9 @@ namespace mpk {
 void checkWeight(const Buffer &buffer, const WeightStore &weights);
 void checkWeights(const Program &program, const WeightStore &weights);
 
-DeviceMemory uploadWeight(const Device &device, const Buffer &buffer, const WeightStore &weights);
+/// Of a weight that is shared out, the part of that `gpu`.
+DeviceMemory uploadWeight(const Device &device, const Buffer &buffer, const WeightStore &weights,
+                          int64_t gpu);
 
 /// A row for each of the first `positions`: the cosines of its angles, then their sines. The
 /// dimensions that do not turn follow in the same way.

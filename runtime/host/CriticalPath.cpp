@@ -103,7 +103,8 @@ std::vector<int64_t> depthsOf(const Program &program, int64_t lastPosition) {
         const Event &event = events[wait.event];
         if (event.signals < wait.count)
           return false;
-        bool crosses = event.workers.size() > event.workers.count(*task.worker);
+        bool crosses = event.workers.size() > event.workers.count(*task.worker) ||
+                       program.systemEvents.contains(wait.event);
         worker.depth = std::max(worker.depth, event.depth + crosses);
       }
     for (uint32_t index : task.signals) {

@@ -111,7 +111,7 @@ void deriveWeight(const Buffer &weight, const WeightStore &store, int64_t rowsAt
 
 std::optional<std::vector<ViewIndex>> viewOf(const Buffer &weight) {
   if (!weight.derivation || weight.derivation->formula.empty() ||
-      weight.derivation->sources.size() != 1 || weight.packing)
+      weight.derivation->sources.size() != 1 || weight.packing || weight.share)
     return std::nullopt;
   ParsedFormula parsed(weight);
   if (!parsed.isCopy())

@@ -51,6 +51,7 @@ Gpu describeVirtual(const vgpu::DeviceSpec &spec) {
   Gpu gpu = describe(driver, vgpu::deviceOrdinal(spec), "virtual");
   gpu.isChecked = spec.checking.has_value();
   gpu.isTimed = spec.timing.has_value();
+  gpu.spec = spec;
   return gpu;
 }
 
@@ -89,14 +90,22 @@ std::optional<std::vector<Gpu>> Gpu::named(std::string_view name) {
     return usableCuda();
   if (!name.starts_with(kPrefix))
     return std::nullopt;
-  size_t ordinal = 0;
-  auto [stop, error] = std::from_chars(name.begin() + kPrefix.size(), name.end(), ordinal);
-  if (error != std::errc() || stop != name.end())
-    return std::nullopt;
+  std::vector<size_t> ordinals;
+  for (const char *next = name.begin() + kPrefix.size();; ++next) {
+    auto [stop, error] = std::from_chars(next, name.end(), ordinals.emplace_back());
+    if (error != std::errc() || (stop != name.end() && *stop != ','))
+      return std::nullopt;
+    if ((next = stop) == name.end())
+      break;
+  }
   std::vector<Gpu> gpus = allCuda();
-  if (ordinal >= gpus.size())
-    throw BadInput("the device is '{}'; the last GPU here is {}", name, gpus.back().label);
-  return {{gpus[ordinal]}};
+  std::vector<Gpu> chosen;
+  for (size_t ordinal : ordinals) {
+    if (ordinal >= gpus.size())
+      throw BadInput("the device is '{}'; the last GPU here is {}", name, gpus.back().label);
+    chosen.push_back(gpus[ordinal]);
+  }
+  return chosen;
 }
 
 Gpu Gpu::ofContext(CUcontext context) {
@@ -124,10 +133,50 @@ Gpu Gpu::makeVirtual(const Target &target, std::optional<vgpu::Checking> checkin
 Gpu Gpu::makeTimed(const Target &target) {
   vgpu::DeviceSpec spec = specOf(target);
   spec.timing = timingOf(target);
+  // The model knows only NVLink, which the other cards lack.
+  if (target.arch != 80 && target.arch / 10 != 9 && target.arch / 10 != 10)
+    spec.peers = vgpu::PeerSupport::Access;
   Gpu gpu = describeVirtual(spec);
   gpu.target.gigabytesPerSecond = std::llround(spec.timing->dramGigabytesPerSecond);
   gpu.target.timing = spec.timing;
   return gpu;
+}
+
+Gpu Gpu::sibling(int64_t number) const {
+  if (number == 0)
+    return *this;
+  vgpu::DeviceSpec other = spec;
+  other.name += fmt::format(" #{}", number);
+  Gpu gpu = *this;
+  gpu.handle = describeVirtual(other).handle;
+  gpu.label = fmt::format("virtual:{}", number);
+  return gpu;
+}
+
+void requirePeers(std::span<const Gpu> gpus) {
+  for (const Gpu &gpu : gpus)
+    for (const Gpu &peer : gpus) {
+      if (&gpu == &peer)
+        continue;
+      if (gpu.driver == peer.driver && gpu.handle == peer.handle)
+        throw BadInput("two ranks are on {}; each needs a GPU of its own", gpu.label);
+      const Driver &driver = *gpu.driver;
+      int reaches = 0;
+      int hasAtomics = 0;
+      if (gpu.driver == peer.driver)
+        driver.check(driver.deviceCanAccessPeer(&reaches, gpu.handle, peer.handle),
+                     "querying peer access");
+      if (reaches != 0)
+        driver.check(driver.deviceGetP2PAttribute(&hasAtomics,
+                                                  CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED,
+                                                  gpu.handle, peer.handle),
+                     "querying peer atomics");
+      if (hasAtomics == 0)
+        throw Failure("{} ({}) has no peer {} {}; tensor parallelism needs GPUs that are linked as "
+                      "NVLink does, which `nvidia-smi topo -m` shows",
+                      gpu.label, gpu.target.name, reaches == 0 ? "access to" : "atomics on",
+                      peer.label);
+    }
 }
 
 Target presentTarget() {
@@ -155,6 +204,12 @@ Device::~Device() {
   attempt(&Driver::streamDestroy, queue);
   if (isPrimary)
     described.driver->primaryCtxRelease(described.handle);
+}
+
+void Device::reach(const Device &peer) const {
+  CUresult result = attempt(&Driver::ctxEnablePeerAccess, peer.context, 0);
+  if (result != CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)
+    described.driver->check(result, "enabling peer access");
 }
 
 int64_t Device::freeBytes() const {

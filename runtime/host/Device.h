@@ -11,7 +11,7 @@ namespace mpk {
 struct Gpu {
   const Driver *driver = nullptr;
   CUdevice handle = 0;
-  /// `cuda:N` or `virtual`.
+  /// `cuda:N`, `virtual` or `virtual:N`.
   std::string label;
   /// The card's own name and figures.
   Target target;
@@ -21,6 +21,8 @@ struct Gpu {
   bool isChecked = false;
   /// A virtual GPU in timed mode: events and the kernel's clocks give modelled time.
   bool isTimed = false;
+  /// What a virtual GPU was made from.
+  vgpu::DeviceSpec spec = {};
 
   bool isVirtual() const { return driver == &vgpu::virtualDriver(); }
 
@@ -28,13 +30,19 @@ struct Gpu {
   static std::vector<Gpu> allCuda();
   /// Without those that are too old. Throws Failure if that leaves none.
   static std::vector<Gpu> usableCuda();
-  /// Those of `cuda` or `cuda:N`, or nothing for another name.
+  /// Those of `cuda` or `cuda:N[,N...]`, or nothing for another name.
   static std::optional<std::vector<Gpu>> named(std::string_view name);
   static Gpu ofContext(CUcontext context);
   static Gpu makeVirtual(const Target &target, std::optional<vgpu::Checking> checking = {},
                          bool hasWatchdog = false);
   static Gpu makeTimed(const Target &target);
+  /// For a virtual GPU: the one of its kind with this number. Its own is 0.
+  Gpu sibling(int64_t number) const;
 };
+
+/// Throws Failure unless each of the GPUs can reach the others' memory, with atomics, and BadInput
+/// if one is there twice.
+void requirePeers(std::span<const Gpu> gpus);
 
 /// That of the first usable GPU, or else the default.
 Target presentTarget();
@@ -73,6 +81,8 @@ public:
     described.driver->check(attempt(function, arguments...), action);
   }
 
+  /// Lets kernels reach the other's memory.
+  void reach(const Device &peer) const;
   int64_t freeBytes() const;
   /// Whether the stream still has work. Throws Failure if that work failed.
   bool isBusy() const;

@@ -25,22 +25,25 @@ int64_t mailedPositions(const Instance &instance, int64_t seats) {
                       std::ssize(instance.pages()) * instance.program().options.pageSize);
 }
 
-EngineMemory &withSeats(std::unique_ptr<EngineMemory> &memory, const Instance &instance,
-                        int64_t seats) {
+EngineMemory &withSeats(std::unique_ptr<EngineMemory> &memory, const Group &group, int64_t seats) {
   if (!memory || memory->seats < seats)
-    memory = std::make_unique<EngineMemory>(instance, seats);
+    memory = std::make_unique<EngineMemory>(group, seats);
   return *memory;
 }
 
 } // namespace
 
-EngineMemory::EngineMemory(const Instance &instance, int64_t seats)
-    : seats(seats), mailroom(instance.device(), mailedPositions(instance, seats)),
-      state(instance.device(), sizeof(device::SchedulerState)),
-      pool(instance.device(), std::ssize(instance.pages()) * int64_t(sizeof(uint32_t))),
-      blockTable(instance.device(), seats * pagesPerSeat(instance) * int64_t(sizeof(uint32_t))),
-      samplings(DeviceMemory::holding(instance.device(),
-                                      std::vector<device::Sampling>(device::kMaxRows))) {}
+EngineMemory::EngineMemory(const Group &group, int64_t seats)
+    : seats(seats), mailroom(group.leader().device(), mailedPositions(group.leader(), seats)) {
+  const Instance &leader = group.leader();
+  state = DeviceMemory(leader.device(), sizeof(device::SchedulerState));
+  pool = DeviceMemory(leader.device(), std::ssize(leader.pages()) * int64_t(sizeof(uint32_t)));
+  samplings =
+      DeviceMemory::holding(leader.device(), std::vector<device::Sampling>(device::kMaxRows));
+  for (const Instance *instance : group.ranks())
+    blockTables.emplace_back(instance->device(),
+                             seats * pagesPerSeat(leader) * int64_t(sizeof(uint32_t)));
+}
 
 EngineOptions EngineOptions::resolved(const CompileOptions &compiled) const {
   if (compiled.hiddenStates)
@@ -55,10 +58,10 @@ EngineOptions EngineOptions::resolved(const CompileOptions &compiled) const {
           stopwatch};
 }
 
-Engine::Engine(Instance &instance, const EngineOptions &given, std::unique_ptr<EngineMemory> *kept)
-    : instance(instance), options(given.resolved(instance.program().options)),
+Engine::Engine(Group ranks, const EngineOptions &given, std::unique_ptr<EngineMemory> *kept)
+    : group(std::move(ranks)), options(given.resolved(instance.program().options)),
       earlierLaunches(instance.launches()),
-      memory(withSeats(kept ? *kept : own, instance, options.maxBatch)) {
+      memory(withSeats(kept ? *kept : own, group, options.maxBatch)) {
   startAfresh();
 }
 
@@ -66,7 +69,8 @@ Engine::~Engine() { stop(); }
 
 void Engine::stop() {
   mailroom.cancelAll();
-  instance.device().attempt(&Driver::streamSynchronize, instance.device().stream());
+  for (const Instance *rank : group.ranks())
+    rank->device().attempt(&Driver::streamSynchronize, rank->device().stream());
   isLaunched = false;
   mailroom.clear();
   backlog.clear();
@@ -111,36 +115,50 @@ void Engine::cancel(int64_t id) {
 }
 
 void Engine::launch() {
-  device::LaunchParams parameters = instance.launchParams();
-  parameters.source = device::StepSource::Engine;
-  parameters.blockTable = memory.blockTable.address();
-  parameters.results.samplings = memory.samplings.address();
-  parameters.serving = {.queue = mailroom.address(),
-                        .state = memory.state.address(),
-                        .pool = memory.pool.address(),
-                        .sliceNanoseconds = instance.device().gpu().hasWatchdog
-                                                ? options.watchdogSlice.count()
-                                                : UINT64_MAX,
-                        .seats = static_cast<uint32_t>(options.maxBatch),
-                        .pagesPerSeat = static_cast<uint32_t>(pagesPerSeat(instance)),
-                        .maxRows = static_cast<uint32_t>(instance.program().options.maxRows),
-                        .chunkRows = static_cast<uint32_t>(options.prefillChunk)};
+  bool hasWatchdog = std::ranges::any_of(
+      group.ranks(), [](const Instance *rank) { return rank->device().gpu().hasWatchdog; });
+  device::Serving serving = {.queue = mailroom.address(),
+                             .state = memory.state.address(),
+                             .pool = memory.pool.address(),
+                             .sliceNanoseconds =
+                                 hasWatchdog ? options.watchdogSlice.count() : UINT64_MAX,
+                             .seats = static_cast<uint32_t>(options.maxBatch),
+                             .pagesPerSeat = static_cast<uint32_t>(pagesPerSeat(instance)),
+                             .maxRows = static_cast<uint32_t>(instance.program().options.maxRows),
+                             .chunkRows = static_cast<uint32_t>(options.prefillChunk),
+                             .blockTables = {}};
+  std::ranges::transform(memory.blockTables, serving.blockTables, &DeviceMemory::address);
   if (options.stopwatch)
     options.stopwatch->start();
-  instance.launch(parameters, instance.device().stream());
+  for (Instance *rank : group.ranks()) {
+    device::LaunchParams parameters = rank->launchParams();
+    parameters.source = device::StepSource::Engine;
+    parameters.serving = serving;
+    parameters.blockTable = serving.blockTables[rank->gpu()];
+    if (rank == &instance)
+      parameters.results.samplings = memory.samplings.address();
+    else
+      parameters.step = parameters.peers.own + offsetof(device::PeerControl, step);
+    rank->launch(parameters, rank->device().stream());
+  }
   isLaunched = true;
   if (options.stopwatch)
     options.stopwatch->stop();
 }
 
+bool Engine::isBusy() const {
+  return std::ranges::count_if(group.ranks(),
+                               [](const Instance *rank) { return rank->device().isBusy(); }) != 0;
+}
+
 void Engine::advance() {
   try {
     // Asking the stream, and not only the mailroom, is also what makes a driver start the kernel.
-    bool hasLeft = isLaunched && !instance.device().isBusy();
+    bool hasLeft = isLaunched && !isBusy();
     mailroom.collect(events);
     if (hasLeft) {
       isLaunched = false;
-      instance.finish();
+      group.finish();
     }
     postBacklog();
     if (!isLaunched && !mailroom.isEmpty())
@@ -153,7 +171,7 @@ void Engine::advance() {
     stop();
     try {
       startAfresh();
-      instance.reset();
+      group.reset();
     } catch (const Failure &) {
       throw Failure("{}; the GPU's context is lost", failure.what());
     }
@@ -183,7 +201,7 @@ std::vector<RequestEvent> Engine::drain() {
   std::vector<RequestEvent> all;
   while (info().openRequests != 0)
     std::ranges::copy(poll(SIZE_MAX, std::chrono::nanoseconds::max()), std::back_inserter(all));
-  instance.finish();
+  group.finish();
   return all;
 }
 

@@ -1,7 +1,7 @@
 #ifndef MPK_RUNTIME_HOST_ENGINE_H
 #define MPK_RUNTIME_HOST_ENGINE_H
 
-#include "runtime/host/Instance.h"
+#include "runtime/host/Group.h"
 #include "runtime/host/Mailroom.h"
 #include "runtime/host/Stopwatch.h"
 
@@ -12,14 +12,15 @@ namespace mpk {
 /// What an engine allocates. Allocating and freeing may wait for every kernel in the context, so
 /// one engine can leave this to the next.
 struct EngineMemory {
-  EngineMemory(const Instance &instance, int64_t seats);
+  EngineMemory(const Group &group, int64_t seats);
 
   int64_t seats;
   Mailroom mailroom;
   DeviceMemory state;
   DeviceMemory pool;
-  DeviceMemory blockTable;
   DeviceMemory samplings;
+  /// One on each GPU. The rest is on the first.
+  std::vector<DeviceMemory> blockTables;
 };
 
 struct EngineOptions {
@@ -37,7 +38,7 @@ struct EngineOptions {
 
 /// Serves requests with the scheduler in the kernel, from all pages of an instance's cache. It has
 /// no thread of its own: poll() launches the kernel whenever that has left and there is work. Any
-/// threads may call it. The instance must outlive it, and take no other launch meanwhile.
+/// threads may call it. The instances must outlive it, and take no other launch meanwhile.
 class Engine {
 public:
   struct Info {
@@ -48,8 +49,7 @@ public:
   };
 
   /// It uses what `kept` has from the instance's earlier engines, or leaves its own there.
-  Engine(Instance &instance, const EngineOptions &given,
-         std::unique_ptr<EngineMemory> *kept = nullptr);
+  Engine(Group ranks, const EngineOptions &given, std::unique_ptr<EngineMemory> *kept = nullptr);
   /// Cancels what is left, and waits for the kernel to leave.
   ~Engine();
   Engine(const Engine &) = delete;
@@ -72,8 +72,10 @@ private:
   void postBacklog();
   void advance();
   void launch();
+  bool isBusy() const;
 
-  Instance &instance;
+  Group group;
+  Instance &instance = group.leader();
   EngineOptions options;
   int64_t earlierLaunches;
   std::unique_ptr<EngineMemory> own;

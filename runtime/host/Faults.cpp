@@ -9,10 +9,15 @@ std::string describe(const device::Fault &fault, const Program &program,
   double seconds = std::chrono::duration<double>(waitLimit).count();
   if (fault.event == device::kStepEvent)
     return fmt::format("worker {} waited over {:g} s between two steps", fault.task, seconds);
+  if (fault.event == device::kPeersEvent)
+    return fmt::format("worker {} waited over {:g} s for the other GPUs between two steps",
+                       fault.task, seconds);
   return fmt::format(
-      "task '{}' waited over {:g} s for event '{}', and {} of its signals never came",
-      program.taskNames().at(fault.task), seconds, program.events.at(fault.event),
-      fault.missingSignals);
+      "task '{}' waited over {:g} s for event '{}', and {} of its signals never came{}",
+      program.taskNames().at(fault.task), seconds,
+      program.events.at(fault.event % (1U << device::kEventGpuShift)), fault.missingSignals,
+      fault.event >> device::kEventGpuShift != 0 ? "; another rank has stalled, or was not launched"
+                                                 : "");
 }
 
 std::string describe(const device::Refusal &refusal, const Program &program, int64_t positions,

@@ -1,6 +1,6 @@
 #include "runtime/host/Footprint.h"
 
-#include "runtime/device/Abi.h"
+#include "runtime/host/Workspace.h"
 #include "runtime/support/Sizes.h"
 
 #include <algorithm>
@@ -36,7 +36,7 @@ int64_t weightBytesAs(const Program &program, quant::Code code) {
 int64_t workspaceBytes(const Program &program) {
   return program.arenaBytes() + program.bytesOfKind(BufferKind::Output) +
          std::ssize(program.tasks) * int64_t(sizeof(device::TaskDescriptor)) +
-         std::ssize(program.events) * device::kCounterBytes;
+         std::ssize(program.events) * device::kCounterBytes + WorkspaceLayout(program).bytes;
 }
 
 int64_t affordablePages(const Device &device, const Program &program, int64_t weightBytes,
@@ -65,12 +65,19 @@ std::optional<std::string> describeOversize(const Program &program) {
   for (const Target &other : builtInTargets())
     if (fits(weights, other))
       remedies.push_back(fmt::format("--target {}", other.name));
+  int64_t gpus = program.options.gpus;
+  for (int64_t more = powerOfTwoAbove(gpus + 1); !program.isNetwork && more <= device::kMaxGpus;
+       more *= 2)
+    if (fits(weights * gpus / more, target)) {
+      remedies.push_back(fmt::format("--tensor-parallel {}", more));
+      break;
+    }
   if (remedies.empty())
     remedies.push_back(fmt::format("a GPU of over {} and --quantize int4",
                                    formatBytes(weightBytesAs(program, quant::Code::Int4))));
-  return fmt::format("its weights take {}, and {} has {}; they would fit with {}",
-                     formatBytes(weights), target.name, formatBytes(target.memoryBytes),
-                     fmt::join(remedies, ", or "));
+  return fmt::format("its weights take {}{}, and {} has {}; they would fit with {}",
+                     formatBytes(weights), gpus > 1 ? " on each GPU" : "", target.name,
+                     formatBytes(target.memoryBytes), fmt::join(remedies, ", or "));
 }
 
 } // namespace mpk

@@ -2,14 +2,15 @@
 
 namespace mpk {
 
-GenerationResult generate(Instance &instance, Request request, EngineOptions options) {
+GenerationResult generate(const Group &group, Request request, EngineOptions options) {
+  const Instance &instance = group.leader();
   request.check(instance.program());
   int64_t width = instance.program().resultWidth();
   int64_t rowBytes = width * int64_t(sizeof(float));
   DeviceMemory keptLogits(instance.device(), request.maxTokens * rowBytes);
   request.keptLogits = keptLogits.address();
   options.maxBatch = 1;
-  Engine engine(instance, options);
+  Engine engine(group, options);
   engine.submit(request);
 
   GenerationResult result;

@@ -15,7 +15,7 @@ struct GenerationResult {
 };
 
 /// Serves one request with an engine of its own, and keeps its logits.
-GenerationResult generate(Instance &instance, Request request, EngineOptions options = {});
+GenerationResult generate(const Group &group, Request request, EngineOptions options = {});
 
 } // namespace mpk
 

@@ -3,8 +3,10 @@
 #include "runtime/host/Constants.h"
 #include "runtime/host/Faults.h"
 #include "runtime/host/Footprint.h"
+#include "runtime/host/Group.h"
 #include "runtime/host/RegionMonitor.h"
 #include "runtime/host/Synthetic.h"
+#include "runtime/host/Workspace.h"
 #include "runtime/support/Arithmetic.h"
 #include "runtime/support/Sizes.h"
 #include "runtime/tasks/Proof.h"
@@ -20,6 +22,9 @@ InstanceOptions checked(InstanceOptions options, const CompileOptions &compiled,
   if (gpu.hasWatchdog)
     options.waitLimit =
         std::min<std::chrono::nanoseconds>(options.waitLimit, std::chrono::seconds(1));
+  if (options.gpu < 0 || options.gpu >= compiled.gpus)
+    throw BadInput("the rank is {}; expected 0 to {}, below tensor_parallel", options.gpu,
+                   compiled.gpus - 1);
   if (options.positions < 1 || options.positions > compiled.maxContext)
     throw BadInput("{} positions were asked for; the model's context is {}", options.positions,
                    compiled.maxContext);
@@ -61,15 +66,15 @@ Instance::Instance(const Device &device, const Artifact &artifact, const WeightS
                    InstanceOptions options)
     : host(device), artifact(artifact),
       options(checked(std::move(options), program().options, device.gpu())),
-      operations(proveRunnable(program())), kernel(device, artifact, operations),
-      placements(layOut()) {
+      operations(this->options.isProved ? Operations(program()) : proveRunnable(program())),
+      kernel(device, artifact, operations), placements(layOut()) {
   for (uint32_t index = 0; weights && index < program().buffers.size(); ++index)
     if (program().buffers[index].kind == BufferKind::Weight &&
         !this->options.borrowed.contains(index))
       checkWeight(program().buffers[index], *weights);
   checkMemory();
   allocateBuffers(weights);
-  queues = linkQueues(artifact, operations, placements);
+  queues = linkQueues(artifact, operations, placements, gpu());
   descriptors = DeviceMemory::holding(host, queues.descriptors);
   queueStarts = DeviceMemory::holding(host, queues.starts);
   ranks = DeviceMemory::holding(host, queues.ranks);
@@ -126,7 +131,8 @@ void Instance::checkMemory() const {
       bytes[program().buffers[index].kind] += placements[index].bytes;
   int64_t weights = bytes[BufferKind::Weight];
   int64_t cache = bytes[BufferKind::Cache];
-  int64_t scratch = program().arenaBytes() + bytes[BufferKind::Output] + bytes[BufferKind::Rotary];
+  int64_t scratch = program().arenaBytes() + bytes[BufferKind::Output] + bytes[BufferKind::Rotary] +
+                    WorkspaceLayout(program()).bytes;
   int64_t free = host.freeBytes();
   if (auto oversize = weights > free ? describeOversize(program()) : std::nullopt)
     throw Failure("the model cannot be loaded: {}", *oversize);
@@ -143,13 +149,16 @@ void Instance::allocateBuffers(const WeightStore *weights) {
   buffers.resize(placements.size());
   for (size_t number = 0; number < portBuffers.size(); ++number)
     placements[portBuffers[number]].address = number;
+  WorkspaceLayout shared(program());
   for (uint32_t index = 0; index < placements.size(); ++index) {
     const Buffer &buffer = program().buffers[index];
-    if (options.borrowed.contains(index) || buffer.isPort())
+    if (buffer.kind == BufferKind::Inbox)
+      placements[index].address = shared.offsetOf(buffer);
+    if (options.borrowed.contains(index) || buffer.isPort() || buffer.kind == BufferKind::Inbox)
       continue;
     if (buffer.kind == BufferKind::Weight)
       buffers[index] =
-          weights ? uploadWeight(host, buffer, *weights) : makeRandomWeight(host, buffer);
+          weights ? uploadWeight(host, buffer, *weights, gpu()) : makeRandomWeight(host, buffer);
     else if (buffer.kind == BufferKind::Rotary)
       buffers[index] = uploadRotaryTable(host, buffer, options.positions);
     else if (buffer.kind == BufferKind::Constant)
@@ -164,16 +173,21 @@ void Instance::allocateBuffers(const WeightStore *weights) {
 
 std::vector<float> Instance::score(std::span<const int32_t> tokens, int64_t firstPosition,
                                    size_t chunk) {
-  size_t vocabulary = program().resultWidth();
-  std::vector<float> logits(tokens.size() * vocabulary);
-  for (size_t first = 0; first < tokens.size(); first += chunk) {
-    size_t rows = std::min(chunk, tokens.size() - first);
-    writeStep(tokens.subspan(first, rows), firstPosition + first, rows);
-    launch();
-    finish();
-    std::ranges::copy(readLogits(rows), &logits[first * vocabulary]);
-  }
-  return logits;
+  return Group(*this).score(tokens, firstPosition, chunk);
+}
+
+uint64_t Instance::ownWorkspace() {
+  if (workspace.address() == 0)
+    workspace = DeviceMemory(host, WorkspaceLayout(program()).bytes);
+  return workspace.address();
+}
+
+void Instance::connect(std::span<const uint64_t> workspaces) {
+  std::ranges::copy(workspaces, common.peers.workspaces);
+  common.peers.own = workspaces[gpu()];
+  common.peers.slotBytes = WorkspaceLayout(program()).slotBytes;
+  common.peers.gpu = gpu();
+  reset();
 }
 
 void Instance::fillCache(const std::string &bufferName, std::string_view values) {
@@ -278,7 +292,8 @@ void Instance::watch(const device::LaunchParams &parameters) const {
   bool mayClaim = isHosts ? wroteBatch
                           : (parameters.source == Caller ? parameters.caller.sequences
                                                          : parameters.serving.seats) > 1;
-  Binding binding{placements, queues, counters.address(), control.address(), mayClaim, {}};
+  Binding binding{placements, queues, counters.address(), control.address(),
+                  mayClaim,   {},     parameters.peers};
   if (isHosts && !wroteBatch)
     binding.pages = std::span(options.pages).first(pagesPerSequence());
   if (parameters.source == Caller) {
@@ -292,6 +307,9 @@ void Instance::watch(const device::LaunchParams &parameters) const {
 }
 
 void Instance::launch(const device::LaunchParams &parameters, CUstream stream) {
+  if (program().options.gpus > 1 && parameters.peers.own == 0)
+    throw BadInput("the model is one of {} ranks; connect or join them first",
+                   program().options.gpus);
   if (host.gpu().isChecked)
     watch(parameters);
   kernel.launch(parameters, stream);
@@ -313,10 +331,25 @@ void Instance::launchNetwork(std::span<const uint64_t> addresses, CUstream strea
 
 void Instance::finish() const {
   host.synchronise();
+  checkOwnFault();
+  checkPeers();
+}
+
+void Instance::checkPeers() const {
+  uint32_t failed = 0;
+  if (common.peers.own != 0)
+    host.read(common.peers.own + offsetof(device::PeerControl, failedGpu), &failed, sizeof failed);
+  if (failed != 0)
+    throw Failure("rank {} has stopped all ranks, since it waited too long or refused a step",
+                  failed - 1);
+}
+
+void Instance::checkOwnFault() const {
   device::Fault fault{};
   control.read(offsetof(device::Control, fault), &fault, sizeof fault);
   if (fault.code != device::FaultCode::None)
-    throw Failure("{}", describe(fault, program(), options.waitLimit));
+    throw Failure("{}{}", program().options.gpus > 1 ? fmt::format("on rank {}, ", gpu()) : "",
+                  describe(fault, program(), options.waitLimit));
 }
 
 device::Refusal Instance::takeRefusal() const {
@@ -335,6 +368,13 @@ void Instance::reset(uint32_t finishedSteps) const {
     for (uint32_t event : task.signals)
       words[event * kWordsApart] += finishedSteps;
   counters.write(0, words.data(), words.size() * sizeof(uint32_t));
+  if (common.peers.own != 0) {
+    for (uint32_t &word : words)
+      word *= program().options.gpus;
+    words.resize(program().events.size() * kWordsApart);
+    words.insert(words.begin(), WorkspaceLayout::kFirstCounter / sizeof(uint32_t), 0);
+    host.write(common.peers.own, words.data(), words.size() * sizeof(uint32_t));
+  }
   device::Control fresh{};
   fresh.steps = finishedSteps;
   fresh.arrivals = finishedSteps * device::kRound;

@@ -25,6 +25,10 @@ struct InstanceOptions {
   int64_t cachePages = 0;
   /// Weights and caches that stay the caller's, by buffer. Their layouts have been checked.
   std::map<uint32_t, Placement> borrowed = {};
+  /// Which of the program's GPUs this is.
+  int64_t gpu = 0;
+  /// Another instance has verified this very artifact.
+  bool isProved = false;
 };
 
 /// An artifact bound to weights and to a KV cache, on one device. The device and the artifact must
@@ -41,14 +45,14 @@ public:
 
   const Device &device() const { return host; }
   const Program &program() const { return artifact.program; }
+  int64_t gpu() const { return options.gpu; }
   int64_t launches() const { return launchCount; }
   /// How long a sequence may grow.
   int64_t positions() const { return options.positions; }
   /// All pages of the cache, in the order of the instance's own block table.
   const std::vector<uint32_t> &pages() const { return options.pages; }
 
-  /// The logits of tokens that continue the sequence at `firstPosition`, from one launch of one
-  /// step for each `chunk` of them.
+  /// As a Group of this one alone.
   std::vector<float> score(std::span<const int32_t> tokens, int64_t firstPosition, size_t chunk);
 
   /// Fills the start of a cache buffer from `values`: [position][head][dimension] of its own type.
@@ -75,6 +79,13 @@ public:
   /// `addresses` has one for each port. Returns at once.
   void launchNetwork(std::span<const uint64_t> addresses, CUstream stream);
 
+  // With several GPUs.
+
+  /// Its address. It is allocated on first use.
+  uint64_t ownWorkspace();
+  /// Takes each GPU's workspace, and resets. No GPU may launch until all have done so.
+  void connect(std::span<const uint64_t> workspaces);
+
   // Any launch.
 
   /// For the step that was last written. Other sources of steps change what they need.
@@ -83,6 +94,9 @@ public:
   /// Waits for the device's stream. Throws Failure if the kernel recorded a fault, and so will
   /// every later launch until reset().
   void finish() const;
+  /// The two checks of finish(), which do not wait.
+  void checkOwnFault() const;
+  void checkPeers() const;
   /// What was wrong with the first caller's step that was refused since the last call.
   device::Refusal takeRefusal() const;
   /// Counters are set as if `finishedSteps` had run.
@@ -113,6 +127,7 @@ private:
   /// One for each of the program's buffers; empty for those that are borrowed or in the arena.
   std::vector<DeviceMemory> buffers;
   DeviceMemory arena;
+  DeviceMemory workspace;
   Queues queues;
   DeviceMemory descriptors;
   DeviceMemory queueStarts;

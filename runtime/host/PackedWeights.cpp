@@ -37,53 +37,111 @@ void widen(const char *row, ElementType type, std::vector<float> &values) {
   }
 }
 
-void roundAndPack(const Buffer &weight, const WeightStore &store, int64_t rowsAtOnce,
-                  const RowSink &take) {
-  const quant::Packing &packing = *weight.packing;
-  if (packing != quant::Packing::ofRounded(packing.code) || !isTunedType(weight.type))
-    throw BadInput("'{}' cannot be rounded to its packing", weight.name);
-  int64_t group = packing.scaleDepth != 0 ? packing.scaleDepth : weight.columns();
-  int64_t denseBytes = weight.columns() * bytesOf(weight.type);
-  std::vector<float> values(weight.columns());
-  quant::Row row;
+/// Packs the rows that a GPU keeps, as those of the whole weight come by in order.
+class RowPacker {
+public:
+  RowPacker(const Buffer &weight, const ShareCut &cut, const RowSink &take)
+      : weight(weight), cut(cut), take(take) {}
+
+  bool keepsAny(int64_t count) const {
+    for (int64_t row = next; row < next + count; ++row)
+      if (cut.keeps(row))
+        return true;
+    return false;
+  }
+  void skip(int64_t count) { next += count; }
+
+  /// `group` columns of the row share a scale.
+  void add(const quant::Row &row, int64_t group) {
+    if (!cut.keeps(next++))
+      return;
+    packed.resize(packed.size() + weight.rowBytes());
+    char *destination = &packed[packed.size() - weight.rowBytes()];
+    if (!weight.hasShareOfColumns())
+      return weight.packing->pack(row, group, destination);
+    int64_t unit = weight.packing->scaleDepth != 0 ? weight.packing->scaleDepth : weight.columns();
+    cutColumns(row, group, unit);
+    weight.packing->pack(part, unit, destination);
+  }
+
+  void flush() {
+    take(packed);
+    packed.clear();
+  }
+
+private:
+  /// A zero point's own code stands for zero.
+  void cutColumns(const quant::Row &row, int64_t group, int64_t unit) {
+    part.codes.assign(row.codes.begin() + cut.columns.begin, row.codes.begin() + cut.columns.end);
+    part.scales.clear();
+    part.zeros.clear();
+    for (int64_t first = 0; first < weight.columns(); first += unit) {
+      int64_t index = std::min(cut.columns.begin + first, std::ssize(row.codes) - 1) / group;
+      part.scales.push_back(row.scales[index]);
+      part.zeros.push_back(row.zeros[index]);
+      if (int64_t end = std::min(first + unit, weight.columns()); std::ssize(part.codes) < end)
+        part.codes.resize(end, row.zeros[index]);
+    }
+  }
+
+  const Buffer &weight;
+  const ShareCut &cut;
+  const RowSink &take;
+  int64_t next = 0;
+  quant::Row part;
   std::string packed;
-  deriveWeight(weight, store, rowsAtOnce, [&](std::string_view dense) {
-    int64_t rows = std::ssize(dense) / denseBytes;
-    packed.resize(rows * weight.rowBytes());
-    for (int64_t i = 0; i < rows; ++i) {
-      widen(&dense[i * denseBytes], weight.type, values);
+};
+
+void roundAndPack(const Buffer &whole, const WeightStore &store, int64_t rowsAtOnce,
+                  RowPacker &packer) {
+  const quant::Packing &packing = *whole.packing;
+  if (packing != quant::Packing::ofRounded(packing.code) || !isTunedType(whole.type))
+    throw BadInput("'{}' cannot be rounded to its packing", whole.name);
+  int64_t group = packing.scaleDepth != 0 ? packing.scaleDepth : whole.columns();
+  std::vector<float> values(whole.columns());
+  quant::Row row;
+  deriveWeight(whole, store, rowsAtOnce, [&](std::string_view dense) {
+    for (; !dense.empty(); dense.remove_prefix(whole.columns() * bytesOf(whole.type))) {
+      if (!packer.keepsAny(1)) {
+        packer.skip(1);
+        continue;
+      }
+      widen(dense.data(), whole.type, values);
       if (!quant::roundRow(values, packing.code, group, row))
         throw BadInput("{}: '{}' cannot be made, since a weight is NaN or infinite",
-                       store.origin().string(), weight.name);
-      packing.pack(row, group, &packed[i * weight.rowBytes()]);
+                       store.origin().string(), whole.name);
+      packer.add(row, group);
     }
-    take(packed);
+    packer.flush();
   });
 }
 
-void repack(const Buffer &weight, const quant::StoredMatrix &matrix, int64_t count,
-            int64_t rowsAtOnce, const RowSink &take) {
-  const Derivation &from = *weight.derivation;
+void repack(const Derivation &from, const quant::StoredMatrix &matrix, int64_t count,
+            int64_t rowsAtOnce, RowPacker &packer) {
   int64_t run = from.selection.empty() ? count : from.selection[1];
   std::vector<quant::Row> rows;
-  std::string packed;
   for (int64_t first = 0; first < count; first += std::ssize(rows)) {
     rows.resize(std::min({rowsAtOnce, count - first, run - first % run}));
+    if (!packer.keepsAny(std::ssize(rows))) {
+      packer.skip(std::ssize(rows));
+      continue;
+    }
     matrix.read(from.storedRow(first), rows);
-    packed.resize(rows.size() * weight.rowBytes());
-    for (size_t i = 0; i < rows.size(); ++i)
-      weight.packing->pack(rows[i], from.format->group, &packed[i * weight.rowBytes()]);
-    take(packed);
+    for (const quant::Row &row : rows)
+      packer.add(row, from.format->group);
+    packer.flush();
   }
 }
 
 } // namespace
 
-void packWeight(const Buffer &weight, const WeightStore &store, int64_t rowsAtOnce,
-                const RowSink &take) {
-  const Derivation &from = weight.derivation.value();
+void packWeight(const Buffer &weight, const ShareCut &cut, const WeightStore &store,
+                int64_t rowsAtOnce, const RowSink &take) {
+  Buffer whole = weight.whole();
+  const Derivation &from = whole.derivation.value();
+  RowPacker packer(weight, cut, take);
   if (!from.format)
-    return roundAndPack(weight, store, rowsAtOnce, take);
+    return roundAndPack(whole, store, rowsAtOnce, packer);
   size_t each = from.sourcesPerMatrix();
   auto matrices = static_cast<int64_t>(from.sources.size() / each);
   for (size_t first = 0; first < from.sources.size(); first += each) {
@@ -92,7 +150,7 @@ void packWeight(const Buffer &weight, const WeightStore &store, int64_t rowsAtOn
       tensors.push_back(store.find(source.name));
     quant::StoredMatrix matrix(*from.format, tensors, from.sources[first].name);
     if (weight.packing)
-      repack(weight, matrix, weight.rows() / matrices, rowsAtOnce, take);
+      repack(from, matrix, whole.rows() / matrices, rowsAtOnce, packer);
     else
       take({reinterpret_cast<const char *>(matrix.order().data()),
             matrix.order().size() * sizeof(int32_t)});

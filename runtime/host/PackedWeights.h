@@ -2,12 +2,14 @@
 #define MPK_RUNTIME_HOST_PACKEDWEIGHTS_H
 
 #include "runtime/host/Derivation.h"
+#include "runtime/host/ShareCut.h"
 
 namespace mpk {
 
-/// As deriveWeight(), for one that is packed, or that is made from quantised tensors.
-void packWeight(const Buffer &weight, const WeightStore &store, int64_t rowsAtOnce,
-                const RowSink &take);
+/// As deriveWeight(), for one that is packed, or that is made from quantised tensors. It gives
+/// only what the cut keeps, with the codes and scales that those have in the whole weight.
+void packWeight(const Buffer &weight, const ShareCut &cut, const WeightStore &store,
+                int64_t rowsAtOnce, const RowSink &take);
 
 } // namespace mpk
 

@@ -32,8 +32,44 @@ TaskDescriptor describeOperator(const Program &program, const Operation &operati
   return descriptor;
 }
 
+/// A program's events as the descriptors of one GPU name them.
+class EventLinker {
+public:
+  EventLinker(const Program &program, int64_t gpu)
+      : program(program), signallers(program.signallers()), gpu(gpu), gpus(program.options.gpus) {}
+
+  device::Wait waitOf(Schedule::Wait wait) const {
+    auto all = static_cast<uint32_t>(signallers[wait.event].size());
+    if (!program.systemEvents.contains(wait.event))
+      return {wait.event, wait.count, all};
+    return {on(gpu, wait.event), gpus * wait.count, gpus * all};
+  }
+
+  /// Each GPU starts with the next, so that not all turn to one peer at once.
+  std::vector<uint32_t> signalsOf(const Task &task) const {
+    std::vector<uint32_t> signals;
+    for (uint32_t event : task.signals)
+      for (uint32_t turn = 1; turn <= gpus && program.systemEvents.contains(event); ++turn)
+        signals.push_back(on((gpu + turn) % gpus, event));
+    for (uint32_t event : task.signals)
+      if (!program.systemEvents.contains(event))
+        signals.push_back(event);
+    return signals;
+  }
+
+private:
+  static uint32_t on(uint32_t owner, uint32_t event) {
+    return (owner + 1) << device::kEventGpuShift | event;
+  }
+
+  const Program &program;
+  std::vector<std::vector<uint32_t>> signallers;
+  uint32_t gpu;
+  uint32_t gpus;
+};
+
 void enqueue(std::vector<TaskDescriptor> &queue, TaskDescriptor work, const Task &task,
-             const std::vector<std::vector<uint32_t>> &signallers, bool waitsWhenIdle) {
+             const EventLinker &linker, bool waitsWhenIdle) {
   TaskDescriptor relay{};
   relay.kind = device::kRelayKind;
   relay.activeFrom = waitsWhenIdle ? 0 : work.activeFrom;
@@ -48,13 +84,12 @@ void enqueue(std::vector<TaskDescriptor> &queue, TaskDescriptor work, const Task
   for (Schedule::Wait wait : task.waits) {
     if (work.waitCount == device::kMaxWaits)
       relayWaits();
-    work.waits[work.waitCount++] = {wait.event, wait.count,
-                                    static_cast<uint32_t>(signallers[wait.event].size())};
+    work.waits[work.waitCount++] = linker.waitOf(wait);
   }
   if (work.waitCount != 0 && relay.activeFrom != work.activeFrom)
     relayWaits();
   queue.push_back(work);
-  for (uint32_t event : task.signals) {
+  for (uint32_t event : linker.signalsOf(task)) {
     if (queue.back().signalCount == device::kMaxSignals)
       queue.push_back(relay);
     queue.back().signals[queue.back().signalCount++] = event;
@@ -64,7 +99,7 @@ void enqueue(std::vector<TaskDescriptor> &queue, TaskDescriptor work, const Task
 } // namespace
 
 Queues linkQueues(const Artifact &artifact, const Operations &operations,
-                  std::span<const Placement> placements) {
+                  std::span<const Placement> placements, int64_t gpu) {
   const Program &program = artifact.program;
   std::vector<TaskDescriptor> byOperator;
   byOperator.reserve(program.operators.size());
@@ -72,7 +107,7 @@ Queues linkQueues(const Artifact &artifact, const Operations &operations,
     byOperator.push_back(
         describeOperator(program, operations[i], artifact.kernel.kinds[i], placements));
 
-  std::vector<std::vector<uint32_t>> signallers = program.signallers();
+  EventLinker linker(program, gpu);
   std::vector<std::optional<uint32_t>> teams = Teams(program, operations).claiming();
   auto events = static_cast<uint32_t>(program.events.size());
   Queues queues{.descriptors = {}, .starts = {0}, .counterCount = events};
@@ -88,7 +123,7 @@ Queues linkQueues(const Artifact &artifact, const Operations &operations,
     for (int axis : {0, 1})
       work.tile[axis] = {static_cast<uint32_t>(task.tile[axis].begin),
                          static_cast<uint32_t>(task.tile[axis].end)};
-    enqueue(byWorker[*task.worker], work, task, signallers, program.idleTasksWait);
+    enqueue(byWorker[*task.worker], work, task, linker, program.idleTasksWait);
   }
 
   queues.rankCount = 1;

@@ -22,7 +22,7 @@ struct Queues {
 /// `placements` has one for each buffer. A task with more waits or signals than a descriptor holds
 /// gets relay entries before or after it. So do waits that must hold while their task is idle.
 Queues linkQueues(const Artifact &artifact, const Operations &operations,
-                  std::span<const Placement> placements);
+                  std::span<const Placement> placements, int64_t gpu = 0);
 
 } // namespace mpk
 

@@ -40,14 +40,15 @@ std::array<int64_t, Count> indicesOf(int64_t &offset, std::array<int64_t, Count>
 
 RegionMonitor::RegionMonitor(const Program &program, const Operations &operations, Binding binding)
     : program(program), operations(operations), placements(std::move(binding.placements)),
-      counters(binding.counters), counterCount(binding.queues.counterCount),
+      peers(binding.peers), workspace(program), counters(binding.counters),
+      counterCount(binding.queues.counterCount),
       faultRecord(binding.control + offsetof(device::Control, fault)),
       claimCounters(program.tasks.size(), device::kNoCounter) {
   if (!program.isNetwork)
     readBetweenSteps = {program.resultBuffer()};
   for (size_t index = 0; index < program.buffers.size(); ++index) {
     const Buffer &buffer = program.buffers[index];
-    if (buffer.isEmpty())
+    if (buffer.isEmpty() || buffer.kind == BufferKind::Inbox)
       continue;
     uint64_t begin = placements[index].address;
     if (buffer.kind == BufferKind::Weight)
@@ -127,11 +128,45 @@ bool RegionMonitor::permitsRuntimeAccess(uint32_t task, uint64_t address, bool w
   std::optional<uint32_t> counter = counterAt(address);
   if (!counter)
     return !writes || address - faultRecord < sizeof(device::Fault) + sizeof(device::Refusal);
+  return (*counter == claimCounters[task] || usesEvent(task, *counter, writes)) &&
+         (address - counters) % device::kCounterBytes == 0;
+}
+
+bool RegionMonitor::usesEvent(uint32_t task, uint32_t event, bool signals) const {
   const Task &declared = program.tasks[task];
-  bool isOwn = *counter == claimCounters[task] ||
-               (writes ? std::ranges::count(declared.signals, *counter) != 0
-                       : std::ranges::count(declared.waits, *counter, &Schedule::Wait::event) != 0);
-  return isOwn && (address - counters) % device::kCounterBytes == 0;
+  return signals ? std::ranges::count(declared.signals, event) != 0
+                 : std::ranges::count(declared.waits, event, &Schedule::Wait::event) != 0;
+}
+
+std::optional<RegionMonitor::PeerPlace> RegionMonitor::peerPlaceOf(uint64_t address) const {
+  for (uint32_t gpu = 0; gpu < program.options.gpus; ++gpu) {
+    auto offset = static_cast<int64_t>(address - peers.workspaces[gpu]);
+    if (offset < 0 || offset >= workspace.bytes)
+      continue;
+    PeerPlace place{gpu, offset};
+    if (offset >= workspace.firstSlot) {
+      place.slot = (offset - workspace.firstSlot) / workspace.slotBytes;
+      place.offset -= *place.slot * workspace.slotBytes;
+    } else if (offset >= WorkspaceLayout::kFirstCounter) {
+      place.event = (offset - WorkspaceLayout::kFirstCounter) / device::kCounterBytes;
+    }
+    return place;
+  }
+  return std::nullopt;
+}
+
+bool RegionMonitor::permitsInWorkspace(uint32_t label, const PeerPlace &place, uint32_t bytes,
+                                       bool writes) const {
+  if (!writes && place.gpu != peers.gpu)
+    return false;
+  if (label == device::kOutsideTasks)
+    return !place.slot && !place.event;
+  if (place.slot)
+    return (!writes || place.slot == peers.gpu) && isDeclared(label, place.offset, bytes, writes);
+  if (place.event)
+    return usesEvent(taskOf(label), *place.event, writes) &&
+           place.offset % device::kCounterBytes == 0;
+  return place.offset == offsetof(device::PeerControl, failedGpu);
 }
 
 bool RegionMonitor::permitsBetweenSteps(uint64_t address, bool writes) const {
@@ -143,8 +178,16 @@ bool RegionMonitor::permitsBetweenSteps(uint64_t address, bool writes) const {
 }
 
 bool RegionMonitor::permits(uint32_t label, uint64_t address, uint32_t bytes, bool writes) const {
+  if (std::optional<PeerPlace> place = peerPlaceOf(address))
+    return permitsInWorkspace(label, *place, bytes, writes);
   if (label == device::kOutsideTasks)
     return permitsBetweenSteps(address, writes);
+  return isDeclared(label, address, bytes, writes) ||
+         (!isInSomeBuffer(address) && permitsRuntimeAccess(taskOf(label), address, writes));
+}
+
+bool RegionMonitor::isDeclared(uint32_t label, uint64_t address, uint32_t bytes,
+                               bool writes) const {
   uint32_t task = taskOf(label);
   for (const Access &access : accessesByTask.at(task)) {
     if (access.writes != writes || !holds(access.buffer, address))
@@ -153,24 +196,34 @@ bool RegionMonitor::permits(uint32_t label, uint64_t address, uint32_t bytes, bo
     if (kind == BufferKind::Scratch && rowOf(label) >= 0 &&
         placeOf(access.buffer, address).row != rowOf(label))
       continue;
-    bool mayRunAhead = !writes && kind != BufferKind::Scratch && kind != BufferKind::Output;
+    bool mayRunAhead =
+        !writes && !program.buffers[access.buffer].isPlanned() && kind != BufferKind::Output;
     if ((label != task || mayRunAhead) && covers(task, access, address, bytes))
       return true;
   }
-  return !isInSomeBuffer(address) && permitsRuntimeAccess(task, address, writes);
+  return false;
 }
 
 std::string RegionMonitor::nameOfLabel(uint32_t label) const {
+  std::string rank = program.options.gpus > 1 ? fmt::format(" of rank {}", peers.gpu) : "";
   if (label == device::kOutsideTasks)
-    return "the code between steps";
+    return "the code between steps" + rank;
   uint32_t task = taskOf(label);
   if (rowOf(label) >= 0)
-    return fmt::format("task '{}' on row {}", program.taskNames().at(task), rowOf(label));
-  return fmt::format("task '{}'{}", program.taskNames().at(task),
+    return fmt::format("task '{}'{} on row {}", program.taskNames().at(task), rank, rowOf(label));
+  return fmt::format("task '{}'{}{}", program.taskNames().at(task), rank,
                      label == task ? " before its wait ended" : "");
 }
 
 std::string RegionMonitor::nameOfAddress(uint64_t address, uint32_t label) const {
+  if (std::optional<PeerPlace> place = peerPlaceOf(address)) {
+    std::string name = "the workspace's head";
+    if (place->slot)
+      name = fmt::format("{}, in slot {}", nameOfAddress(place->offset, label), *place->slot);
+    else if (place->event)
+      name = fmt::format("event '{}'", program.events[*place->event]);
+    return fmt::format("{} on rank {}", name, place->gpu);
+  }
   if (std::optional<uint32_t> counter = counterAt(address))
     return *counter < program.events.size() ? fmt::format("event '{}'", program.events[*counter])
                                             : "a team's claims";

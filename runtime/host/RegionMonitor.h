@@ -3,6 +3,7 @@
 
 #include "runtime/host/Placement.h"
 #include "runtime/host/Queues.h"
+#include "runtime/host/Workspace.h"
 #include "runtime/vgpu/VirtualDriver.h"
 
 namespace mpk {
@@ -18,11 +19,13 @@ struct Binding {
   bool mayClaim;
   /// The pages of the launch's one sequence. Empty if only the kernel knows them.
   std::span<const uint32_t> pages;
+  device::Peers peers = {};
 };
 
 /// Ties the proof to the code, in the virtual GPU's checked mode: a task may touch only the regions
 /// that the verifier was told of, and before its wait only constants and its own part of a cache.
 /// Of the runtime's own memory it may use its own counters, read the tables, and record a fault.
+/// It may write its own GPU's slot of an inbox on any GPU, and read only its own GPU's inboxes.
 /// The program and its operations must outlive the launch.
 class RegionMonitor : public vgpu::Monitor {
 public:
@@ -43,6 +46,20 @@ private:
     int64_t slot;
   };
 
+  /// A byte of some GPU's workspace.
+  struct PeerPlace {
+    uint32_t gpu;
+    /// For a byte of an inbox, that of the first slot, which is what a placement has.
+    int64_t offset;
+    std::optional<uint32_t> slot = {};
+    std::optional<uint32_t> event = {};
+  };
+
+  std::optional<PeerPlace> peerPlaceOf(uint64_t address) const;
+  bool permitsInWorkspace(uint32_t label, const PeerPlace &place, uint32_t bytes,
+                          bool writes) const;
+  bool isDeclared(uint32_t label, uint64_t address, uint32_t bytes, bool writes) const;
+  bool usesEvent(uint32_t task, uint32_t event, bool signals) const;
   bool holds(uint32_t buffer, uint64_t address) const { return placements[buffer].holds(address); }
   Place placeOf(uint32_t buffer, uint64_t address) const;
   std::optional<int64_t> positionOf(const Place &place) const;
@@ -55,6 +72,8 @@ private:
   const Program &program;
   const Operations &operations;
   std::vector<Placement> placements;
+  device::Peers peers;
+  WorkspaceLayout workspace;
   uint64_t counters;
   uint32_t counterCount;
   uint64_t faultRecord;

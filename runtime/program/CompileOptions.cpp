@@ -38,7 +38,10 @@ void CompileOptions::check() const {
   checkRange("--max-batch", maxBatch, maxRows);
   checkRange("--max-context", maxContext, kLongestContext);
   checkRange("--page-size", pageSize, kLargestPage);
+  checkGpuCount(gpus);
 }
+
+void checkGpuCount(int64_t gpus) { checkRange("--tensor-parallel", gpus, device::kMaxGpus); }
 
 quant::Code parseQuantize(std::string_view name) {
   if (std::optional<quant::Code> code = quant::parseCode(name))
@@ -50,6 +53,7 @@ CompileOptions readCompileOptions(const JsonValue &description) {
   std::optional<JsonValue> tuning = description.find("tuning");
   std::optional<JsonValue> maxBatch = description.find("max_batch");
   std::optional<JsonValue> quantize = description.find("quantize");
+  std::optional<JsonValue> gpus = description.find("tensor_parallel");
   auto flag = [&](std::string_view key) {
     std::optional<JsonValue> value = description.find(key);
     return value && value->boolean();
@@ -64,7 +68,8 @@ CompileOptions readCompileOptions(const JsonValue &description) {
           .maxBatch = maxBatch ? maxBatch->integer() : 1,
           .stridedWeights = flag("strided_weights"),
           .hiddenStates = flag("hidden_states"),
-          .quantize = quantize ? std::optional(parseQuantize(quantize->string())) : std::nullopt};
+          .quantize = quantize ? std::optional(parseQuantize(quantize->string())) : std::nullopt,
+          .gpus = gpus ? gpus->integer() : 1};
 }
 
 nlohmann::json toJson(const CompileOptions &options) {
@@ -78,6 +83,7 @@ nlohmann::json toJson(const CompileOptions &options) {
           {"max_batch", options.maxBatch},
           {"strided_weights", options.stridedWeights},
           {"hidden_states", options.hiddenStates},
+          {"tensor_parallel", options.gpus},
           {"quantize",
            options.quantize ? nlohmann::json(toString(*options.quantize)) : nlohmann::json()}};
 }

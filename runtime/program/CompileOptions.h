@@ -26,6 +26,8 @@ struct CompileOptions {
   bool hiddenStates = false;
   /// What the products' matrices are rounded to as they are loaded.
   std::optional<quant::Code> quantize = std::nullopt;
+  /// Each runs the same program, on its own share of the weights.
+  int64_t gpus = 1;
 
   bool operator==(const CompileOptions &) const = default;
 
@@ -35,8 +37,9 @@ struct CompileOptions {
   void check() const;
 };
 
-/// Throws BadInput, naming the flag.
+// These throw BadInput, naming the flag.
 quant::Code parseQuantize(std::string_view name);
+void checkGpuCount(int64_t gpus);
 
 CompileOptions readCompileOptions(const JsonValue &description);
 nlohmann::json toJson(const CompileOptions &options);

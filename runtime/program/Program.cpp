@@ -22,6 +22,37 @@ uint32_t onlyOutput(const Program &program, ElementType type, std::string_view m
 
 } // namespace
 
+quant::Packing Share::narrowed(quant::Packing packing) const {
+  for (int64_t gpu = 0; 2 * gpu < std::ssize(bounds); ++gpu)
+    if (packing.scaleDepth != 0 && of(gpu).size() != 0)
+      packing.scaleDepth = std::gcd(packing.scaleDepth, of(gpu).begin);
+  return packing;
+}
+
+std::vector<int64_t> Share::toList() const {
+  std::vector<int64_t> list = {axis, blocks, whole};
+  list.insert(list.end(), bounds.begin(), bounds.end());
+  return list;
+}
+
+Share Share::ofList(std::span<const int64_t> list) {
+  if (list.size() < 3)
+    throw BadInput("a share needs its axis, blocks and whole extent, and then its bounds");
+  return {list[0], list[1], list[2], {list.begin() + 3, list.end()}};
+}
+
+Buffer Buffer::whole() const {
+  Buffer all = *this;
+  if (!share)
+    return all;
+  all.shape[share->axis] = share->blocks * share->whole;
+  all.share.reset();
+  if (packing)
+    all.packing = derivation->format ? quant::Packing::of(*derivation->format)
+                                     : quant::Packing::ofRounded(packing->code);
+  return all;
+}
+
 int64_t Buffer::pitch() const {
   return kind == BufferKind::Output || dimensions || packing
              ? rowBytes()
@@ -66,12 +97,13 @@ std::vector<std::string> Program::taskNames() const {
   return names;
 }
 
-int64_t Program::arenaBytes() const {
-  int64_t end = 0;
+Range Program::spanOf(BufferKind kind) const {
+  Range span{INT64_MAX, 0};
   for (const Buffer &buffer : buffers)
-    if (buffer.offset)
-      end = std::max(end, *buffer.offset + buffer.bytes());
-  return end;
+    if (buffer.offset && buffer.kind == kind)
+      span = {std::min(span.begin, *buffer.offset),
+              std::max(span.end, *buffer.offset + buffer.bytes())};
+  return {std::min(span.begin, span.end), span.end};
 }
 
 int64_t Program::bytesOfKind(BufferKind kind) const {
@@ -95,7 +127,7 @@ int64_t Program::tokenLimit() const {
   int64_t limit = INT32_MAX;
   for (const Operator &op : operators)
     if (op.kind == "embedding")
-      limit = std::min(limit, buffers[op.operand("table").value()].rows());
+      limit = std::min(limit, buffers[op.operand("table").value()].whole().rows());
   return limit;
 }
 

@@ -9,6 +9,7 @@
 
 #include <array>
 #include <map>
+#include <set>
 #include <variant>
 
 namespace mpk {
@@ -25,7 +26,7 @@ struct Range {
 /// A task's share of its operator. The operator's kind says what the two ranges count.
 using Tile = std::array<Range, 2>;
 
-enum class BufferKind { Weight, Rotary, Cache, Scratch, Output, Input, Constant };
+enum class BufferKind { Weight, Rotary, Cache, Scratch, Output, Input, Constant, Inbox };
 
 /// How a weight is made from stored ones as it is loaded.
 struct Derivation {
@@ -53,6 +54,25 @@ struct Derivation {
   }
 };
 
+/// The part of a weight that each GPU has. Zeros fill what its range leaves of the buffer.
+struct Share {
+  int64_t axis = 0;
+  /// The axis is so many blocks, such as experts, which are all cut alike.
+  int64_t blocks = 1;
+  /// The extent of one block in the whole weight.
+  int64_t whole = 0;
+  /// The begin and the end of each GPU's range.
+  std::vector<int64_t> bounds;
+
+  Range of(int64_t gpu) const { return {bounds[2 * gpu], bounds[2 * gpu + 1]}; }
+  /// For a share of columns: the packing in which every range starts at the edge of a scale.
+  quant::Packing narrowed(quant::Packing packing) const;
+
+  /// The members in a row, as the IR and artifacts have them. Reading throws BadInput.
+  std::vector<int64_t> toList() const;
+  static Share ofList(std::span<const int64_t> list);
+};
+
 /// Where the compiler chooses offsets, so that no cache line holds two buffers.
 constexpr int64_t kScratchAlignment = 128;
 
@@ -62,7 +82,7 @@ struct Buffer {
   ElementType type = ElementType::F32;
   /// One or two dimensions. For a cache, those of one position: heads by head size.
   std::vector<int64_t> shape;
-  /// Where a scratch buffer lies in the arena.
+  /// Where a scratch buffer lies in the arena. Inboxes have offsets beyond it.
   std::optional<int64_t> offset;
   /// For a rotary table, the radians a position by which each pair turns.
   std::vector<float> frequencies;
@@ -80,7 +100,13 @@ struct Buffer {
   /// A rotary table may start with so many rows for sequences that grow no longer. The first half
   /// of its frequencies is then theirs.
   int64_t shortPositions = 0;
+  std::optional<Share> share = std::nullopt;
 
+  /// The weight that it is a share of, or else itself.
+  Buffer whole() const;
+  bool hasShareOfColumns() const { return share && share->axis + 1 == std::ssize(shape); }
+  /// Whether it holds nothing as a step starts, and needs an offset.
+  bool isPlanned() const { return kind == BufferKind::Scratch || kind == BufferKind::Inbox; }
   /// The shape by which it is bound.
   const Shape &boundShape() const { return dimensions ? *dimensions : shape; }
   /// An empty tensor's `shape` is of one element, which nothing touches.
@@ -135,6 +161,8 @@ struct Program {
   bool idleTasksWait = false;
   /// It computes tensors from tensors, with no rows, cache or tokens.
   bool isNetwork = false;
+  /// Those that count the signals of all GPUs.
+  std::set<uint32_t> systemEvents;
 
   /// The buffers of a network's inputs and outputs, in the order of a launch's addresses.
   std::vector<uint32_t> ports() const;
@@ -142,7 +170,9 @@ struct Program {
   std::vector<std::vector<uint32_t>> signallers() const;
   /// The operator's name, `#`, and the rank of the task's tile. Reordering does not change it.
   std::vector<std::string> taskNames() const;
-  int64_t arenaBytes() const;
+  /// The offsets that the buffers of one kind cover.
+  Range spanOf(BufferKind kind) const;
+  int64_t arenaBytes() const { return spanOf(BufferKind::Scratch).end; }
   int64_t bytesOfKind(BufferKind kind) const;
 
   bool choosesTokens() const { return !isNetwork && !options.hiddenStates; }

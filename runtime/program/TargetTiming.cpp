@@ -31,6 +31,9 @@ constexpr Key kKeys[] = {
     {"tma_extra_latency_cycles", &Timing::bulkCopyCycles, 0, 1e5},
     {"mma_m16n8k16_latency_cycles", &Timing::mmaCycles, 1, 1e3},
     {"mma_m16n8k16_issue_interval_cycles_per_tensor_core", &Timing::mmaIntervalCycles, 1, 1e2},
+    {"release_fence_sys_scope_ns", &Timing::systemFenceNanoseconds, 1, 1e6},
+    {"nvlink_bandwidth_achievable_per_direction_gb_per_s", &Timing::linkGigabytesPerSecond, 1, 1e6},
+    {"nvlink_latency_ns", &Timing::linkNanoseconds, 1, 1e6},
     {"launch_gap_stream_ns", &Timing::streamGapNanoseconds, 0, 1e6},
     {"launch_gap_graph_ns", &Timing::graphGapNanoseconds, 0, 1e6},
 };

@@ -13,12 +13,18 @@ public:
                      program.options.maxContext, positions->rows());
     if (positions)
       expectShape(positions, {positions->rows(), output->columns()});
+    for (int64_t gpu = 0; table->share && gpu < program.options.gpus; ++gpu)
+      if (int64_t most = table->share->whole, first = std::min(gpu * table->rows(), most);
+          table->share->axis != 0 || table->share->blocks != 1 ||
+          table->share->of(gpu).begin != first ||
+          table->share->of(gpu).end != std::min(first + table->rows(), most))
+        throw BadInput("the GPUs must have consecutive, full shares of the table's rows");
     // The kernel feeds its own choice back without a check.
     for (const Buffer &logits : program.buffers)
       if (!program.options.hiddenStates && logits.kind == BufferKind::Output &&
-          logits.columns() > table->rows())
+          logits.columns() > table->whole().rows())
         throw BadInput("the table has {} rows, too few for the {} tokens that '{}' scores",
-                       table->rows(), logits.columns(), logits.name);
+                       table->whole().rows(), logits.columns(), logits.name);
   }
 
   Tile extent() const override { return {{{0, output->columns()}, {0, 1}}}; }
@@ -42,7 +48,10 @@ public:
   Specialisation specialise() const override {
     return {"Embedding.cuh",
             "EmbeddingTask",
-            {{"Table", typeOf(table)}, {"Positions", typeOf(positions)}, {"kScale", scale}}};
+            {{"Table", typeOf(table)},
+             {"Positions", typeOf(positions)},
+             {"kScale", scale},
+             {"kShare", table->share ? table->rows() : 0}}};
   }
 
 private:

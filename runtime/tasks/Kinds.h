@@ -16,12 +16,15 @@ namespace mpk {
   X("end", makeEnd)                                                                                \
   X("experts_down", makeExpertsDown)                                                               \
   X("experts_up", makeExpertsUp)                                                                   \
+  X("gather", makeGather)                                                                          \
   X("generic", makeGeneric)                                                                        \
   X("linear", makeLinear)                                                                          \
   X("norm", makeNorm)                                                                              \
   X("pointwise", makePointwise)                                                                    \
   X("positions", makePositions)                                                                    \
-  X("product", makeProduct)
+  X("product", makeProduct)                                                                        \
+  X("reduce", makeReduce)                                                                          \
+  X("send", makeSend)
 
 #define MPK_DECLARE(name, make) std::unique_ptr<Operation> make(Operation::Subject subject);
 MPK_TASK_KINDS(MPK_DECLARE)

@@ -79,7 +79,8 @@ public:
              {"kHasResidual", bool(residual)},
              {"kIsStrided", program.options.stridedWeights},
              {"kIsReordered", bool(order)},
-             {"kOnOutputRows", output->kind == BufferKind::Output},
+             {"kOnOutputRows", writesResults || isOnOutputRows},
+             {"kWritesResults", writesResults},
              {"kEpsilon", epsilon},
              {"kDepth", input->columns()},
              {"kTerms", format.terms},
@@ -147,6 +148,9 @@ private:
   Operand output = takeResult(kOutput);
   Operand normBias = norm ? takeWeight(kNormBias, "norm_bias", Need::Optional) : Operand();
   Operand order = take(kOrder, "order", Need::Optional, {BufferKind::Weight});
+  bool writesResults = output->kind == BufferKind::Output;
+  /// For a GPU's share of the results.
+  bool isOnOutputRows = takeFlag("on_output_rows");
   bool hasUnitOffset = !normBias && takeFlag("unit_offset");
   MatrixFormat format = MatrixFormat::of(*weight.buffer, program.options.precise);
   Specialisation::TypeName activation = takeActivation();

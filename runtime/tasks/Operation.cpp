@@ -12,8 +12,8 @@ namespace mpk {
 namespace {
 
 std::string_view describe(BufferKind kind) {
-  constexpr std::string_view kNames[] = {"a weight",  "a rotary table", "a cache",   "scratch",
-                                         "an output", "an input",       "a constant"};
+  constexpr std::string_view kNames[] = {"a weight",  "a rotary table", "a cache",    "scratch",
+                                         "an output", "an input",       "a constant", "an inbox"};
   return kNames[static_cast<int>(kind)];
 }
 

@@ -83,6 +83,8 @@ public:
   virtual int64_t streamedBytes(const Tile &tile, int64_t position) const;
   /// The column of its caches' regions that holds a position.
   virtual int64_t cacheColumn(int64_t /*position*/) const { return 0; }
+  /// Whether a task is best run by the worker that made its input, which then need not signal.
+  virtual bool staysWithInput() const { return false; }
   virtual int64_t sharedBytes() const { return 0; }
   virtual WeightLayout layoutOf(unsigned /*slot*/) const { return WeightLayout::DenseRows; }
   /// The ring that it takes its weights from, if it does.

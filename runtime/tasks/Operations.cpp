@@ -81,6 +81,36 @@ void checkDerivation(const Buffer &buffer) {
   require(from.storedRow(rows - 1) < from.format->rows, "has rows that its stored matrix lacks");
 }
 
+void checkShare(const Buffer &buffer, int64_t gpus) {
+  const Share &share = *buffer.share;
+  auto require = [&](bool holds, std::string_view rule) {
+    if (!holds)
+      throw BadInput("buffer '{}' {}", buffer.name, rule);
+  };
+  require(buffer.kind == BufferKind::Weight && !buffer.dimensions &&
+              buffer.type != ElementType::I32,
+          "has a share, which only a vector or a matrix of weights can");
+  require(share.axis >= 0 && share.axis < std::ssize(buffer.shape) && share.blocks >= 1 &&
+              buffer.shape[share.axis] % share.blocks == 0 && share.whole >= 1 &&
+              share.whole <= kLargestDimension / share.blocks &&
+              (share.blocks == 1 || !buffer.hasShareOfColumns()),
+          "must be a share of its columns, or of whole blocks of its rows");
+  require(std::ssize(share.bounds) == 2 * gpus, "must have a range for each GPU");
+  for (int64_t gpu = 0; gpu < gpus; ++gpu)
+    require(share.of(gpu).begin >= 0 && share.of(gpu).begin <= share.of(gpu).end &&
+                share.of(gpu).end <= share.whole &&
+                share.of(gpu).size() <= buffer.shape[share.axis] / share.blocks,
+            "has a range outside its whole, or too long for itself");
+  if (!buffer.packing)
+    return;
+  quant::Packing whole = *buffer.whole().packing;
+  const std::optional<quant::StoredFormat> &format = buffer.derivation->format;
+  require(buffer.hasShareOfColumns()
+              ? buffer.packing == share.narrowed(whole) && !(format && format->isReordered)
+              : buffer.packing == whole,
+          "must be packed as its whole is, and start at the edges of scales");
+}
+
 void checkBuffer(const Buffer &buffer) {
   if (buffer.shape.empty() || buffer.shape.size() > 2)
     throw BadInput("buffer '{}' must have 1 or 2 dimensions", buffer.name);
@@ -131,9 +161,16 @@ Operations::Operations(const Program &program) {
   for (const Buffer &buffer : program.buffers) {
     checkBuffer(buffer);
     checkContents(buffer, program.isNetwork);
+    if (buffer.share)
+      checkShare(buffer, program.options.gpus);
     if (buffer.derivation)
-      checkDerivation(buffer);
+      checkDerivation(buffer.whole());
   }
+  if (program.options.gpus == 1 &&
+      (!program.systemEvents.empty() || program.bytesOfKind(BufferKind::Inbox) != 0))
+    throw BadInput("it has inboxes or events of system scope, which need tensor_parallel");
+  if (program.options.gpus != 1 && program.bytesOfKind(BufferKind::Inbox) == 0)
+    throw BadInput("it is for {} GPUs, which exchange nothing", program.options.gpus);
   if (program.ports().size() > device::kMaxPorts)
     throw BadInput("it has {} inputs and outputs; the limit is {}", program.ports().size(),
                    device::kMaxPorts);

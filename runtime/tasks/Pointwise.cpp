@@ -28,7 +28,8 @@ public:
             {{"Activation", activation},
              {"kHasFactor", bool(factor)},
              {"kHasAddend", bool(addend)},
-             {"kOnOutputRows", output->kind == BufferKind::Output}}};
+             {"kOnOutputRows", output->kind == BufferKind::Output},
+             {"kWritesResults", output->kind == BufferKind::Output}}};
   }
 
 private:

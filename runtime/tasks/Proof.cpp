@@ -12,8 +12,7 @@ Schedule::Region regionOf(const Buffer &buffer, const Access &access) {
   Range bytes = isLogical ? access.columns : buffer.bytesOfColumns(access.columns);
   int64_t offset = access.rows.begin * pitch + bytes.begin;
   // Nothing writes a constant, so claiming the gaps between its rows loses nothing.
-  bool isConstant =
-      buffer.kind != BufferKind::Scratch && buffer.kind != BufferKind::Output && !isLogical;
+  bool isConstant = !buffer.isPlanned() && buffer.kind != BufferKind::Output && !isLogical;
   if (isConstant || bytes.size() == pitch || access.rows.size() == 1)
     return {access.buffer, offset, (access.rows.size() - 1) * pitch + bytes.size()};
   return {access.buffer, offset, bytes.size(), access.rows.size(), pitch};
@@ -44,7 +43,9 @@ Schedule::Buffer skeletonOf(const Buffer &buffer) {
   case BufferKind::Cache:
     return {buffer.name, Kind::State, buffer.rows() * kMaxSplits, std::nullopt};
   case BufferKind::Scratch:
-    return {buffer.name, Kind::Scratch, buffer.bytes(), buffer.offset};
+  case BufferKind::Inbox:
+    return {buffer.name, Kind::Scratch, buffer.bytes(), buffer.offset,
+            buffer.kind == BufferKind::Inbox};
   case BufferKind::Output:
     break;
   }
@@ -55,6 +56,8 @@ Schedule scheduleOf(const Program &program, const Operations &operations, int64_
   Schedule schedule;
   schedule.workers = program.options.workers;
   schedule.events = program.events;
+  schedule.gpus = program.options.gpus;
+  schedule.systemEvents = program.systemEvents;
   for (const Buffer &buffer : program.buffers)
     schedule.buffers.push_back(skeletonOf(buffer));
   std::vector<std::string> names = program.taskNames();
@@ -89,6 +92,13 @@ Finding verifyProgram(const Program &program, const Operations &operations) {
       finding.message += fmt::format(" (in steps that end before position {})", forms[i + 1]);
     return finding;
   }
+  for (int64_t earlier : forms)
+    for (int64_t later : forms)
+      if (program.options.gpus > 1 && earlier != later)
+        if (Finding finding = verifyBetweenGpus(scheduleOf(program, operations, earlier),
+                                                scheduleOf(program, operations, later));
+            !finding.isSafe())
+          return finding;
   // Regions say what a task may write, not what it must, so they cannot show every gap.
   if (std::optional<std::string> gap = findGap(program, operations))
     return {Verdict::Uninitialized, *gap, {}};
@@ -104,7 +114,7 @@ Operations proveRunnable(const Program &program) {
   Operations operations(program);
   requireWorkers(program);
   for (const Buffer &buffer : program.buffers)
-    if (buffer.kind == BufferKind::Scratch && !buffer.offset)
+    if (buffer.isPlanned() && !buffer.offset)
       throw BadInput("buffer '{}' has no offset; mpk-plan-memory gives it one", buffer.name);
   if (program.tasks.empty())
     throw BadInput("the program has no tasks");

@@ -44,7 +44,11 @@ Program ScheduleFile::applyTo(const Program &program) const {
     document.at("workers").refuse(
         fmt::format("found {}, but each needs an SM of its own; {} takes 1 to {}", schedule.workers,
                     target.name, target.smCount));
+  if (schedule.gpus != program.options.gpus)
+    document.refuse(fmt::format("it has \"gpus\": {}, and --tensor-parallel is {}; {}",
+                                schedule.gpus, program.options.gpus, kAdvice));
   Program edited = program;
+  edited.systemEvents = schedule.systemEvents;
   edited.options.workers = schedule.workers;
   edited.tiledFor = program.tiledFor.value_or(program.options.workers);
   if (edited.tiledFor == edited.options.workers)

@@ -18,9 +18,19 @@ std::string joined(const Items &items, std::string_view separator, Print print) 
 
 std::string describe(const Schedule::Buffer &buffer) {
   return fmt::format(
-      R"({{"name": {}, "kind": "{}", "bytes": {}{}}})", quoteJson(buffer.name),
+      R"({{"name": {}, "kind": "{}", "bytes": {}{}{}}})", quoteJson(buffer.name),
       toString(buffer.kind), buffer.bytes,
-      buffer.arenaOffset ? fmt::format(R"(, "arena_offset": {})", *buffer.arenaOffset) : "");
+      buffer.arenaOffset ? fmt::format(R"(, "arena_offset": {})", *buffer.arenaOffset) : "",
+      buffer.isInbox ? R"(, "inbox": true)" : "");
+}
+
+std::string describeGpus(const Schedule &schedule) {
+  if (schedule.gpus == 1)
+    return "";
+  std::vector events(schedule.systemEvents.begin(), schedule.systemEvents.end());
+  return fmt::format(
+      "\n  \"gpus\": {},\n  \"system_events\": [\n    {}\n  ],", schedule.gpus,
+      joined(events, ",\n    ", [&](uint32_t event) { return quoteJson(schedule.events[event]); }));
 }
 
 std::string describe(const Schedule &schedule, const Schedule::Task &task,
@@ -77,7 +87,7 @@ std::string writeScheduleJson(const Program &program) {
   constexpr std::string_view kNextLine = ",\n    ";
   return fmt::format(
       R"({{
-  "format": "mpk.schedule", "version": 1, "workers": {}, "tiled_for": {},
+  "format": "mpk.schedule", "version": 1, "workers": {}, "tiled_for": {},{}
   "buffers": [
     {}
   ],
@@ -89,7 +99,7 @@ std::string writeScheduleJson(const Program &program) {
   ]
 }}
 )",
-      schedule.workers, program.tiledFor.value_or(schedule.workers),
+      schedule.workers, program.tiledFor.value_or(schedule.workers), describeGpus(schedule),
       joined(schedule.buffers, kNextLine, [](const auto &each) { return describe(each); }),
       joined(schedule.events, kNextLine, quoteJson), fmt::join(tasks, kNextLine));
 }

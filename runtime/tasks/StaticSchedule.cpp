@@ -67,9 +67,9 @@ void closeStep(Program &program, Replay replay) {
 }
 
 void appendToArena(Program &program) {
-  int64_t end = program.arenaBytes();
+  int64_t end = std::max(program.arenaBytes(), program.spanOf(BufferKind::Inbox).end);
   for (Buffer &buffer : program.buffers)
-    if (buffer.kind == BufferKind::Scratch && !buffer.offset) {
+    if (buffer.isPlanned() && !buffer.offset) {
       buffer.offset = roundUp(end, kScratchAlignment);
       end = *buffer.offset + buffer.bytes();
     }

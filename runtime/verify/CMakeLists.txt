@@ -1,4 +1,4 @@
 mpk_library(MpkVerify
-            SOURCES Deadlock.cpp Form.cpp HazardReport.cpp Hazards.cpp Precedence.cpp Replay.cpp
-                    ScheduleJson.cpp Verifier.cpp WriterMap.cpp Zone.cpp
+            SOURCES Deadlock.cpp Form.cpp HazardReport.cpp Hazards.cpp Peers.cpp Precedence.cpp
+                    Replay.cpp ScheduleJson.cpp Verifier.cpp WriterMap.cpp Zone.cpp
             LINKS MpkSupport)

@@ -28,6 +28,8 @@ Fault faultOf(const Schedule::Buffer &buffer) {
     return "is of no known kind";
   if (buffer.arenaOffset && buffer.kind != Kind::Scratch)
     return "has an arena_offset, which only scratch buffers may";
+  if (buffer.isInbox && buffer.kind != Kind::Scratch)
+    return "is an inbox, which only scratch buffers may be";
   return outOfRange({{"bytes", buffer.bytes, 1, kMaxBytes},
                      {"arena_offset", buffer.arenaOffset.value_or(0), 0, kMaxBytes}});
 }
@@ -46,7 +48,13 @@ Fault faultOf(const Schedule::Region &region) {
 class TaskChecker {
 public:
   explicit TaskChecker(const Schedule &schedule)
-      : schedule(schedule), say(schedule), lastSignaller(schedule.events.size()) {}
+      : schedule(schedule), say(schedule), lastSignaller(schedule.events.size()),
+        signallers(schedule.events.size()) {
+    for (const Schedule::Task &task : schedule.tasks)
+      for (uint32_t event : task.signals)
+        if (event < signallers.size())
+          ++signallers[event];
+  }
 
   Fault faultOfTask(const Schedule::Task &task) {
     if (task.worker)
@@ -74,6 +82,10 @@ private:
         return fmt::format("waits for event number {}, which is not declared", wait.event);
       if (wait.count == 0)
         return fmt::format("waits for {} to reach 0; a count is at least 1", say.event(wait.event));
+      // One counter has the signals of all GPUs, so it cannot tell a part from each.
+      if (wait.count < signallers[wait.event] && schedule.systemEvents.contains(wait.event))
+        return fmt::format("waits for {} of the {} signals of {}; one of system scope needs all",
+                           wait.count, signallers[wait.event], say.event(wait.event));
     }
     for (uint32_t event : task.signals) {
       if (event >= schedule.events.size())
@@ -98,16 +110,20 @@ private:
   const Schedule &schedule;
   Wording say;
   std::vector<const Schedule::Task *> lastSignaller;
+  std::vector<uint32_t> signallers;
 };
 
 } // namespace
 
 Finding checkForm(const Schedule &schedule) {
   if (Fault fault = outOfRange({{"workers", schedule.workers, 1, kMaxWorkers},
+                                {"gpus", schedule.gpus, 1, kMaxGpus},
                                 {"buffers", std::ssize(schedule.buffers), 0, kMaxDeclarations},
                                 {"events", std::ssize(schedule.events), 0, kMaxDeclarations},
                                 {"tasks", std::ssize(schedule.tasks), 0, kMaxDeclarations}}))
     return {Verdict::Malformed, "the schedule " + *fault, {}};
+  if (!schedule.systemEvents.empty() && *schedule.systemEvents.rbegin() >= schedule.events.size())
+    return {Verdict::Malformed, "an event of system scope is not declared", {}};
   Wording say(schedule);
   for (uint32_t buffer = 0; buffer < schedule.buffers.size(); ++buffer)
     if (Fault fault = faultOf(schedule.buffers[buffer]))

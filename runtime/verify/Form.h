@@ -6,6 +6,7 @@
 namespace mpk::verify {
 
 constexpr int64_t kMaxWorkers = 1 << 16;
+constexpr int64_t kMaxGpus = 64;
 /// Of tasks, of buffers and of events.
 constexpr int64_t kMaxDeclarations = 1 << 22;
 /// Of every size, offset and stride, and of a region's span, so that no sum of them overflows.

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,9 @@ struct Schedule {
     int64_t bytes = 0;
     /// Scratch buffers that have one share an address space, and may overlap in it.
     std::optional<int64_t> arenaOffset;
+    /// Every GPU has a slot of it for each GPU. A write goes to the writer's slot on all, and a
+    /// read takes all slots on the reader's own.
+    bool isInbox = false;
   };
 
   /// `size` bytes at `offset`, taken `repeat` times `stride` bytes apart.
@@ -48,6 +52,10 @@ struct Schedule {
   std::vector<Buffer> buffers;
   std::vector<std::string> events;
   std::vector<Task> tasks;
+  /// Each runs all tasks, step after step.
+  uint32_t gpus = 1;
+  /// Their signals go to all GPUs, and a wait is for its count from each.
+  std::set<uint32_t> systemEvents = {};
 };
 
 } // namespace mpk

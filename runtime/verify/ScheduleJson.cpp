@@ -62,6 +62,10 @@ public:
       schedule.buffers.push_back(readBuffer(buffer));
     for (const JsonValue &event : document.at("events").elements())
       schedule.events.push_back(events.declare(event));
+    if (std::optional<JsonValue> gpus = optionalKey(document, "gpus"))
+      schedule.gpus = gpus->integer(1, verify::kMaxGpus);
+    for (const JsonValue &event : optionalList(document, "system_events"))
+      schedule.systemEvents.insert(events.lookUp(event));
     for (const JsonValue &task : document.at("tasks").elements())
       schedule.tasks.push_back(readTask(task));
     return std::move(schedule);
@@ -75,6 +79,8 @@ private:
     buffer.bytes = json.at("bytes").integer(1, verify::kMaxBytes);
     if (std::optional<JsonValue> offset = optionalKey(json, "arena_offset"))
       buffer.arenaOffset = offset->integer(0, verify::kMaxBytes);
+    if (std::optional<JsonValue> inbox = optionalKey(json, "inbox"))
+      buffer.isInbox = inbox->boolean();
     return buffer;
   }
 

@@ -85,7 +85,9 @@ Finding verifySchedule(const Schedule &schedule, const VerifyOptions &options) {
   if (order.size() < schedule.tasks.size())
     return explainDeadlock(schedule, replay);
   sortAccesses(zones, order);
-  return checkOrdering(schedule, zones, options, replay);
+  if (Finding finding = checkOrdering(schedule, zones, options, replay); !finding.isSafe())
+    return finding;
+  return verifyBetweenGpus(schedule, schedule);
 }
 
 } // namespace mpk

@@ -37,6 +37,10 @@ struct VerifyOptions {
 /// Judges a schedule exactly, trusting nothing in it.
 Finding verifySchedule(const Schedule &schedule, const VerifyOptions &options = {});
 
+/// The part of that which concerns several GPUs, for a step that one of another form follows. Both
+/// must be safe, and differ only in their waits and regions.
+Finding verifyBetweenGpus(const Schedule &step, const Schedule &next);
+
 } // namespace mpk
 
 #endif

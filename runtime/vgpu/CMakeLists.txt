@@ -14,7 +14,8 @@ set_source_files_properties(${handlers} check/Accesses.cpp PROPERTIES
 mpk_library(MpkVirtualGpu
   SOURCES VirtualDriver.cpp
           api/Context.cpp api/Device.cpp api/DeviceCalls.cpp api/EventCalls.cpp api/Function.cpp
-          api/LaunchCalls.cpp api/MemoryCalls.cpp api/Module.cpp api/Platform.cpp api/Stream.cpp
+          api/LaunchCalls.cpp api/Meeting.cpp api/MemoryCalls.cpp api/Module.cpp api/PeerCalls.cpp
+          api/Platform.cpp api/Stream.cpp
           check/Accesses.cpp check/BlockOrder.cpp check/Checker.cpp check/History.cpp
           check/Knowledge.cpp check/Reports.cpp check/Semantics.cpp
           decode/ControlFlow.cpp decode/Decoder.cpp decode/Emitter.cpp decode/Forms.cpp

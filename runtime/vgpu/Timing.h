@@ -27,8 +27,17 @@ struct Timing {
   double mmaCycles = 24;
   double mmaIntervalCycles = 6;
 
+  double systemFenceNanoseconds = 2050;
+  /// Between two GPUs, in each direction.
+  double linkGigabytesPerSecond = 376;
+  double linkNanoseconds = 800;
+
   double streamGapNanoseconds = 2100;
   double graphGapNanoseconds = 1300;
+
+  uint64_t cyclesOf(double nanoseconds) const {
+    return static_cast<uint64_t>(nanoseconds * clockMegahertz / 1e3);
+  }
 
   bool operator==(const Timing &) const = default;
 };
@@ -41,6 +50,8 @@ struct Counts {
   /// Of global memory: the distinct bytes that each instruction named, and their whole sectors.
   uint64_t requestedBytes = 0;
   uint64_t sectorBytes = 0;
+  /// The sectors that went to or came from other GPUs.
+  uint64_t linkBytes = 0;
   /// PTX instructions, once for each warp and path that executed them, polling included.
   uint64_t warpInstructions = 0;
   /// Waits for L2 or DRAM along the critical path. Streams (`ld.global.nc`, bulk copies) and failed

@@ -11,6 +11,7 @@ const Driver &virtualDriver() {
     addEventCalls(table);
     addLaunchCalls(table);
     addMemoryCalls(table);
+    addPeerCalls(table);
     return table;
   }();
   return driver;

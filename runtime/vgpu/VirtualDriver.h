@@ -35,6 +35,9 @@ public:
   virtual std::string nameOfAddress(uint64_t address, uint32_t label) const = 0;
 };
 
+/// What a device can do with the memory of another that can do as much.
+enum class PeerSupport { None, Access, Atomics };
+
 /// What a virtual GPU reports of itself, and enforces.
 struct DeviceSpec {
   std::string name = "Virtual GPU";
@@ -47,6 +50,7 @@ struct DeviceSpec {
   std::optional<Checking> checking = {};
   /// Timed mode, which excludes checked mode.
   std::optional<Timing> timing = {};
+  PeerSupport peers = PeerSupport::Atomics;
 
   bool operator==(const DeviceSpec &) const = default;
 };

@@ -30,6 +30,7 @@ Json describeCounts(const vgpu::Counts &counts, const Program &program, int64_t 
   uint64_t total = std::accumulate(bySm.begin(), bySm.end(), uint64_t(0));
   return {{"dram_bytes", counts.dramBytesRead + counts.dramBytesWritten},
           {"dram_bytes_from", "execution"},
+          {"link_bytes", counts.linkBytes},
           {"sector_efficiency", ratio(counts.requestedBytes, counts.sectorBytes)},
           {"warp_instructions", counts.warpInstructions},
           {"warp_instructions_per_weight_byte",
@@ -40,10 +41,10 @@ Json describeCounts(const vgpu::Counts &counts, const Program &program, int64_t 
           {"sm_bytes_most", ratio(bySm.front() * bySm.size(), total)}};
 }
 
-Json measure(const BenchSetup &setup, const Device &device, const Artifact &artifact,
+Json measure(const BenchSetup &setup, const Devices &devices, const Artifact &artifact,
              const Arguments &arguments) {
   const Program &program = artifact.program;
-  Benchmark benchmark(device, artifact, setup.weights(), setup.workload);
+  Benchmark benchmark(devices, artifact, setup.weights(), setup.workload);
   std::vector<float> logits = benchmark.step();
   DependencyPoints points = countDependencyPoints(program, setup.workload.lastPosition());
   Json counts = setup.gpu.isTimed
@@ -55,7 +56,7 @@ Json measure(const BenchSetup &setup, const Device &device, const Artifact &arti
   int64_t floor = floorBytes(program, setup.workload);
   int64_t rate = setup.readRate(arguments);
   Json facts = {{"timing", kindOfTiming(setup.gpu)},
-                {"device", setup.gpu.label},
+                {"device", labelOf(setup.gpus)},
                 {"gpu", setup.gpu.target.name},
                 {"batch", setup.workload.batch},
                 {"context", setup.workload.context},
@@ -94,6 +95,8 @@ std::string forPeople(const Json &facts) {
   line("workload", fmt::format("batch {}, context {}, {} weights, on {}", number("batch"),
                                number("context"), word("weights"), word("gpu")));
   line("kernel", fmt::format("{} workers, {} loads", number("workers"), word("loads")));
+  if (number("tensor_parallel") > 1)
+    line("GPUs", fmt::format("{}; bytes and counts are those of one", number("tensor_parallel")));
   if (word("step_from") == "launch") {
     line("step", time("step_us") + " in a launch of its own; the context has no room for a loop");
   } else {
@@ -149,7 +152,8 @@ BenchSetup::BenchSetup(const Arguments &arguments)
     workload.check(program.options);
   if (weights())
     checkWeights(program, *weights());
-  gpu = devices.pickWithClock(program, arguments.model);
+  gpus = devices.pickWithClock(program, arguments.model);
+  gpu = gpus.front();
 }
 
 int64_t BenchSetup::readRate(const Arguments &arguments) const {
@@ -162,7 +166,8 @@ int64_t BenchSetup::readRate(const Arguments &arguments) const {
 void BenchSetup::sanitize(const Artifact &artifact) const {
   if (!devices.checking)
     return;
-  Device checked(devices.makeVirtual(artifact.program.options.target));
+  Devices checked(
+      withSiblings(devices.makeVirtual(artifact.program.options.target), artifact.program));
   Benchmark(checked, artifact, weights(), workload).step();
 }
 
@@ -174,18 +179,20 @@ int bench(const Arguments &arguments) {
     return benchNetwork(setup, arguments);
   if (arguments.addsPrefill && setup.workload.context == setup.model.program().options.maxContext)
     throw BadInput("--prefill needs room for a new token; lower --context");
+  if (arguments.addsBaseline && setup.gpus.size() > 1)
+    throw BadInput("--baseline is for one GPU, since its kernels wait for nothing");
   const Artifact &artifact = setup.model.artifact();
   std::optional<Artifact> tracing;
   if (arguments.trace)
     tracing = withTracing(artifact);
 
   setup.sanitize(artifact);
-  Device device(setup.gpu);
-  Json facts = measure(setup, device, artifact, arguments);
+  Devices devices(setup.gpus);
+  Json facts = measure(setup, devices, artifact, arguments);
   if (tracing)
     facts["critical_path"] =
         writeTrace(*arguments.trace, artifact.program,
-                   Benchmark(device, *tracing, setup.weights(), setup.workload).trace(),
+                   Benchmark(devices, *tracing, setup.weights(), setup.workload).trace(),
                    kindOfTiming(setup.gpu));
   if (arguments.json)
     printJsonLine(facts);

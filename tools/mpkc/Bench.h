@@ -12,7 +12,8 @@ struct BenchSetup {
   DeviceChoice devices;
   Model model;
   Workload workload;
-  /// A real one, or the timed virtual one.
+  /// Real ones or timed virtual ones, and the first of them.
+  std::vector<Gpu> gpus;
   Gpu gpu;
 
   /// Throws BadInput for all that can be refused before code generation.

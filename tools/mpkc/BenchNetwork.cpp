@@ -44,9 +44,9 @@ int benchNetwork(BenchSetup &setup, const Arguments &arguments) {
                                  artifact.program.options.workers, formatBytes(floor));
   if (arguments.trace) {
     Artifact tracing = withTracing(artifact);
-    facts["critical_path"] = writeTrace(*arguments.trace, artifact.program,
-                                        NetworkBenchmark(device, tracing, setup.weights()).trace(),
-                                        kindOfTiming(setup.gpu));
+    facts["critical_path"] = writeTrace(
+        *arguments.trace, artifact.program,
+        {NetworkBenchmark(device, tracing, setup.weights()).trace()}, kindOfTiming(setup.gpu));
     text += "\n" + describeCriticalPath(facts["critical_path"]) + "\n";
   }
   if (arguments.json)

@@ -17,8 +17,8 @@ DeviceChoice DeviceChoice::parse(const std::string &value) {
     }
   }
   if (std::optional<std::vector<Gpu>> gpus = Gpu::named(value))
-    return {*gpus, ""};
-  throw BadInput("--device is '{}'; expected auto, cuda, cuda:N (one GPU) or virtual", value);
+    return {*gpus, "", std::nullopt, value != "cuda"};
+  throw BadInput("--device is '{}'; expected auto, cuda, cuda:N[,N...] or virtual", value);
 }
 
 DeviceChoice DeviceChoice::of(const Arguments &arguments) {
@@ -31,20 +31,53 @@ DeviceChoice DeviceChoice::of(const Arguments &arguments) {
   return {{}, "", vgpu::Checking{static_cast<uint64_t>(arguments.interleaving.value_or(1))}};
 }
 
-Gpu DeviceChoice::pick(const Program &program) const {
-  for (const Gpu &gpu : gpus)
-    if (!misfit(gpu, program.options, Operations(program).sharedBytes()))
-      return gpu;
-  return gpus.empty() ? makeVirtual(program.options.target) : gpus.front();
+std::vector<Gpu> withSiblings(const Gpu &first, const Program &program) {
+  std::vector<Gpu> gpus;
+  gpus.reserve(program.options.gpus);
+  for (int64_t number = 0; number < program.options.gpus; ++number)
+    gpus.push_back(first.sibling(number));
+  requirePeers(gpus);
+  return gpus;
 }
 
-Gpu DeviceChoice::pickWithClock(const Program &program, const ModelArguments &arguments) const {
+std::string labelOf(std::span<const Gpu> gpus) {
+  std::string label = gpus.front().label;
+  for (const Gpu &gpu : gpus.subspan(1))
+    if (!gpu.isVirtual())
+      label += "," + gpu.label.substr(gpu.label.find(':') + 1);
+  return label;
+}
+
+std::vector<Gpu> DeviceChoice::pick(const Program &program) const {
+  if (gpus.empty())
+    return withSiblings(makeVirtual(program.options.target), program);
+  int64_t wanted = program.options.gpus;
+  if (isListed && std::ssize(gpus) != wanted)
+    throw BadInput("--device is {}, and --tensor-parallel is {}; name one GPU for each rank",
+                   labelOf(gpus), wanted);
+  if (std::ssize(gpus) < wanted)
+    throw Failure("--tensor-parallel is {}, and there is only {}; --device virtual has enough",
+                  wanted, labelOf(gpus));
+  int64_t sharedBytes = Operations(program).sharedBytes();
+  std::vector<Gpu> chosen = gpus;
+  std::erase_if(chosen, [&](const Gpu &gpu) { return misfit(gpu, program.options, sharedBytes); });
+  if (std::ssize(chosen) < wanted)
+    chosen = gpus;
+  chosen.resize(wanted);
+  requirePeers(chosen);
+  return chosen;
+}
+
+std::vector<Gpu> DeviceChoice::pickWithClock(const Program &program,
+                                             const ModelArguments &arguments) const {
   if (!gpus.empty())
     return pick(program);
   if (!fallbackReason.empty())
     say(fmt::format("no GPU, so times are modelled by the virtual GPU on the CPU, slowly ({})",
                     fallbackReason));
-  return Gpu::makeTimed(arguments.target ? findTarget(*arguments.target) : program.options.target);
+  return withSiblings(
+      Gpu::makeTimed(arguments.target ? findTarget(*arguments.target) : program.options.target),
+      program);
 }
 
 Gpu DeviceChoice::makeVirtual(const Target &target) const {

@@ -13,22 +13,31 @@ struct DeviceChoice {
   /// Why `auto` found none.
   std::string fallbackReason;
   std::optional<vgpu::Checking> checking = {};
+  /// They were named one by one, so each is meant.
+  bool isListed = false;
 
   /// Throws BadInput for a wrong value, and Failure if CUDA is asked for and is not there.
   static DeviceChoice parse(const std::string &value);
   /// The same, with `--sanitize`.
   static DeviceChoice of(const Arguments &arguments);
 
-  /// The first GPU that fits `program`, else the first. Without any, a virtual one.
-  Gpu pick(const Program &program) const;
-  /// The same, but the virtual one is timed. An artifact does not keep a target file's timing, so
+  /// One for each rank: the first GPUs that fit `program`, else the first. Without any, virtual
+  /// ones. Throws unless they can work together.
+  std::vector<Gpu> pick(const Program &program) const;
+  /// The same, but virtual ones are timed. An artifact does not keep a target file's timing, so
   /// `--target` is read again.
-  Gpu pickWithClock(const Program &program, const ModelArguments &arguments) const;
+  std::vector<Gpu> pickWithClock(const Program &program, const ModelArguments &arguments) const;
   /// Announces a fall-back.
   Gpu makeVirtual(const Target &target) const;
   /// What to compile for if nothing else says.
   Target defaultTarget() const;
 };
+
+/// A virtual GPU and as many of its kind as `program` needs.
+std::vector<Gpu> withSiblings(const Gpu &first, const Program &program);
+
+/// As `--device` would name them.
+std::string labelOf(std::span<const Gpu> gpus);
 
 /// `measured` or `modelled`, which every time that mpkc gives must say of itself.
 const char *kindOfTiming(const Gpu &gpu);

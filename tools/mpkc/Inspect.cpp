@@ -112,6 +112,10 @@ std::string forPeople(const Json &facts, const Program &program) {
 
   line("target", fmt::format("{} (sm_{}), {} workers", options.target.name, options.target.arch,
                              options.workers));
+  if (options.gpus > 1)
+    line("GPUs",
+         fmt::format("{}, with {} exchanges a step; all figures are those of one", options.gpus,
+                     std::ranges::count(program.buffers, BufferKind::Inbox, &Buffer::kind)));
   line("precision", options.precise ? "precise" : "default");
   if (count("quantized_matrices") != 0)
     line("quantised", fmt::format("{} matrices", count("quantized_matrices")));

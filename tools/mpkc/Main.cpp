@@ -100,6 +100,7 @@ void addModelOptions(CLI::App &command, ModelArguments &model) {
   addCount(command, "--max-rows", model.maxRows, "Tokens in a step, up to 64 (the default)");
   addCount(command, "--max-context", model.maxContext, "Positions (default: the model's)");
   addCount(command, "--page-size", model.pageSize, "Positions in a KV cache page (default: 16)");
+  addCount(command, "--tensor-parallel", model.gpus, "GPUs to share a decoder among, up to 8");
   addBindingOptions(command, model);
   addText(command, "--schedule", "FILE", model.schedule,
           "An edited --emit schedule-json, which is used only if it is safe");
@@ -115,7 +116,9 @@ void addModelOptions(CLI::App &command, ModelArguments &model) {
 }
 
 void addDeviceOption(CLI::App &command, Arguments &arguments) {
-  command.add_option("--device", arguments.device, "auto (the default), cuda, cuda:N or virtual")
+  command
+      .add_option("--device", arguments.device,
+                  "auto (the default), cuda, cuda:N[,N...] or virtual")
       ->type_name("DEVICE");
   command.add_flag("--sanitize", arguments.sanitizes,
                    "Run on the virtual GPU, checking every access for races");

@@ -108,7 +108,7 @@ void follow(const mpkc::Engine &engine, const std::vector<Request> &requests,
 }
 
 void serve(const mpkc::Model &model, const mpk_engine_options &options,
-           const std::vector<Request> &requests, const mpk_tensor *logits, const Gpu &gpu,
+           const std::vector<Request> &requests, const mpk_tensor *logits, const std::string &label,
            Transcript &transcript) {
   mpkc::Engine engine(model, options);
   for (const Request &request : requests)
@@ -117,10 +117,10 @@ void serve(const mpkc::Model &model, const mpk_engine_options &options,
   try {
     follow(engine, requests, transcript);
   } catch (const std::exception &) {
-    transcript.finish(gpu.label, engine.info().launches);
+    transcript.finish(label, engine.info().launches);
     throw;
   }
-  transcript.finish(gpu.label, engine.info().launches);
+  transcript.finish(label, engine.info().launches);
 }
 
 } // namespace
@@ -148,16 +148,27 @@ int generate(const Arguments &arguments) {
   checkWeights(program, source.weights());
 
   // These two handles are made directly, since the command line has choices that the API lacks.
-  Gpu gpu =
+  std::vector<Gpu> gpus =
       arguments.trace ? devices.pickWithClock(program, arguments.model) : devices.pick(program);
-  mpkc::Device device(new mpk_device{std::make_shared<api::OpenDevice>(gpu)});
+  std::vector<mpkc::Device> opened;
+  mpk_model_options binding{};
+  binding.weights_path = source.files().weights->c_str();
+  binding.cache_positions = INT64_MAX;
+  for (const Gpu &gpu : gpus) {
+    auto state = std::make_shared<api::OpenDevice>(gpu);
+    opened.emplace_back(new mpk_device{state});
+    binding.cache_positions = std::min(binding.cache_positions,
+                                       cachePositions(requests, program, state->copier, allowed));
+  }
   mpkc::Module module(new mpk_module{std::make_shared<api::Module>(
       arguments.trace ? withTracing(source.artifact()) : source.artifact())});
 
-  mpk_model_options binding{};
-  binding.weights_path = source.files().weights->c_str();
-  binding.cache_positions = cachePositions(requests, program, device.get()->state->copier, allowed);
-  mpkc::Model model(device, module, binding);
+  std::vector<mpkc::Model> ranks;
+  for (; binding.rank < std::ssize(gpus); ++binding.rank)
+    ranks.emplace_back(opened[binding.rank], module, binding);
+  mpkc::Model::join(ranks);
+  const mpkc::Device &device = opened.front();
+  const mpkc::Model &model = ranks.front();
   int64_t width = program.resultWidth();
   mpk_tensor logits{nullptr, nullptr, MPK_F32, 2, {requests[0].maxTokens, width}, {}};
   if (arguments.logits)
@@ -167,12 +178,13 @@ int generate(const Arguments &arguments) {
   serve(model,
         {0, std::min(program.options.maxBatch, std::ssize(requests)),
          arguments.prefillChunk.value_or(0)},
-        requests, arguments.logits ? &logits : nullptr, gpu, transcript);
+        requests, arguments.logits ? &logits : nullptr, labelOf(gpus), transcript);
   if (interrupted) {
     say("the run was interrupted");
     return kInterruptedStatus;
   }
-  model.wait();
+  for (const mpkc::Model &rank : ranks)
+    rank.wait();
   if (arguments.logits) {
     auto rows = static_cast<int64_t>(transcript.tokenCount(0));
     FloatArray kept{{rows, width}, std::vector<float>(rows * width)};
@@ -180,8 +192,9 @@ int generate(const Arguments &arguments) {
     writeNpy(*arguments.logits, kept);
   }
   if (arguments.trace)
-    say(describeCriticalPath(writeTrace(
-        *arguments.trace, program, model.get()->state->instance.readTrace(), kindOfTiming(gpu))));
+    say(describeCriticalPath(writeTrace(*arguments.trace, program,
+                                        model.get()->state->group().readTraces(),
+                                        kindOfTiming(gpus.front()))));
   return 0;
 }
 

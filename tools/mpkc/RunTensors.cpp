@@ -158,7 +158,10 @@ int runOnTensors(const Arguments &arguments) {
   int64_t rows = rowsOf(given);
   std::vector<Port> outputs = planOutputs(module, rows, arguments);
   std::vector<Port> inputs = matchInputs(module, std::move(given));
-  Gpu gpu = arguments.trace ? devices.pickWithClock(program, asked) : devices.pick(program);
+  if (program.options.gpus != 1)
+    throw BadInput("--tensor-parallel is for --prompt, --ids and --requests, and not for tensors");
+  Gpu gpu =
+      (arguments.trace ? devices.pickWithClock(program, asked) : devices.pick(program)).front();
   mpkc::Device device(new mpk_device{std::make_shared<api::OpenDevice>(gpu)});
   mpk_model_options binding{};
   binding.weights_path = source.files().weights ? source.files().weights->c_str() : nullptr;
@@ -189,7 +192,7 @@ int runOnTensors(const Arguments &arguments) {
   report(outputs, gpu, instance.launches(), arguments.json);
   if (arguments.trace)
     say(describeCriticalPath(
-        writeTrace(*arguments.trace, program, instance.readTrace(), kindOfTiming(gpu))));
+        writeTrace(*arguments.trace, program, {instance.readTrace()}, kindOfTiming(gpu))));
   return 0;
 }
 

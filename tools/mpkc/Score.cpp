@@ -22,14 +22,14 @@ double logProbability(std::span<const float> logits, int32_t token) {
 }
 
 /// One for each token after the first. A step at a time, so that few logits are held.
-std::vector<double> logProbabilities(Instance &instance, std::span<const int32_t> tokens,
+std::vector<double> logProbabilities(const Group &group, std::span<const int32_t> tokens,
                                      size_t chunk) {
-  size_t width = instance.program().resultWidth();
+  size_t width = group.leader().program().resultWidth();
   std::vector<double> values;
   while (values.size() + 1 < tokens.size()) {
     size_t first = values.size();
     size_t rows = std::min(chunk, tokens.size() - 1 - first);
-    std::vector<float> logits = instance.score(tokens.subspan(first, rows), int64_t(first), rows);
+    std::vector<float> logits = group.score(tokens.subspan(first, rows), int64_t(first), rows);
     for (size_t row = 0; row < rows; ++row) {
       values.push_back(
           logProbability(std::span(logits).subspan(row * width, width), tokens[first + row + 1]));
@@ -66,12 +66,13 @@ int score(const Arguments &arguments) {
                       .prefillChunk;
   checkWeights(program, source.weights());
 
-  Device device(devices.pick(program));
+  std::vector<Gpu> gpus = devices.pick(program);
   int64_t longest = std::ssize(std::ranges::max(texts, {}, &std::vector<int32_t>::size));
-  Instance instance(device, source.artifact(), source.weights(), {.positions = longest});
+  Group group(Devices(gpus), source.artifact(), &source.weights(), {.positions = longest});
   for (const std::vector<int32_t> &tokens : texts) {
-    instance.limitSequence(std::ssize(tokens));
-    std::vector<double> values = logProbabilities(instance, tokens, chunk);
+    for (Instance *instance : group.ranks())
+      instance->limitSequence(std::ssize(tokens));
+    std::vector<double> values = logProbabilities(group, tokens, chunk);
     double total = std::accumulate(values.begin(), values.end(), 0.0);
     double perplexity = std::exp(-total / double(values.size()));
     if (arguments.json) {
@@ -79,7 +80,7 @@ int score(const Arguments &arguments) {
                      {"logprobs", values},
                      {"total_logprob", total},
                      {"perplexity", perplexity},
-                     {"device", device.gpu().label}});
+                     {"device", labelOf(gpus)}});
       continue;
     }
     printTable(tokens, values, tokenizer);

@@ -13,6 +13,7 @@ nlohmann::ordered_json statisticsOf(const Program &program, const Kernel *kernel
       {"tasks", program.tasks.size()},
       {"events", program.events.size()},
       {"workers", program.options.workers},
+      {"tensor_parallel", program.options.gpus},
       {"loads", operations.ring() ? "ring" : "direct"},
       {"shared_bytes", operations.sharedBytes() + sizeof(device::WorkerState)}};
   if (kernel) {

@@ -19,14 +19,16 @@ std::string_view nameOf(Activity activity) { return kActivityNames[static_cast<s
 /// Chrome's trace event format.
 class Timeline {
 public:
-  Timeline(uint64_t origin, const std::string &title) : origin(origin) {
-    add({{"ph", "M"}, {"name", "process_name"}, {"pid", 1}, {"args", {{"name", title}}}});
+  /// What follows is of another GPU, which has a clock of its own.
+  void addProcess(uint64_t start, const std::string &title) {
+    origin = start;
+    add({{"ph", "M"}, {"name", "process_name"}, {"pid", ++process}, {"args", {{"name", title}}}});
   }
 
   void addTrack(int64_t track, const std::string &name) {
     add({{"ph", "M"},
          {"name", "thread_name"},
-         {"pid", 1},
+         {"pid", process},
          {"tid", track},
          {"args", {{"name", name}}}});
   }
@@ -36,7 +38,7 @@ public:
     add({{"ph", "X"},
          {"name", name},
          {"cat", category},
-         {"pid", 1},
+         {"pid", process},
          {"tid", track},
          {"ts", microseconds(begin - origin)},
          {"dur", microseconds(end - begin)}});
@@ -52,24 +54,25 @@ private:
     events.push_back(event.dump(-1, ' ', false, Json::error_handler_t::replace));
   }
 
-  uint64_t origin;
+  uint64_t origin = 0;
+  int64_t process = 0;
   std::vector<std::string> events;
 };
 
-std::string timelineOf(const Program &program, std::span<const TracedTask> trace,
-                       const std::vector<Phase> &path, std::string_view timing) {
+void addGpu(Timeline &timeline, const std::string &title, const Program &program,
+            std::span<const TracedTask> trace) {
   constexpr int64_t kPathTrack = 1;
   constexpr int64_t kFirstSmTrack = 2;
   uint64_t origin = UINT64_MAX;
   for (const TracedTask &entry : trace)
     origin = std::min<uint64_t>(origin, entry.times.nanoseconds[0]);
-  Timeline timeline(origin, fmt::format("{} ({})", program.options.target.name, timing));
+  timeline.addProcess(origin, title);
   timeline.addTrack(kPathTrack, "critical path");
   for (int64_t worker = 0; worker < program.options.workers; ++worker)
     timeline.addTrack(kFirstSmTrack + worker, fmt::format("SM {}", worker));
 
   std::vector<std::string> names = program.taskNames();
-  for (const Phase &phase : path)
+  for (const Phase &phase : criticalPath(program, trace))
     timeline.addSlice(kPathTrack, fmt::format("{}: {}", names[phase.task], nameOf(phase.activity)),
                       "path", phase.begin, phase.end);
   for (const TracedTask &entry : trace) {
@@ -81,7 +84,6 @@ std::string timelineOf(const Program &program, std::span<const TracedTask> trace
     for (const Phase &phase : phases)
       timeline.addSlice(track, nameOf(phase.activity), "phase", phase.begin, phase.end);
   }
-  return timeline.text();
 }
 
 using Totals = std::array<uint64_t, kActivityNames.size()>;
@@ -123,10 +125,15 @@ Json summarise(const Program &program, const std::vector<Phase> &path, std::stri
 } // namespace
 
 Json writeTrace(const std::filesystem::path &file, const Program &program,
-                std::span<const TracedTask> trace, std::string_view timing) {
-  std::vector<Phase> path = criticalPath(program, trace);
-  writeFile(file, timelineOf(program, trace, path, timing));
-  return summarise(program, path, timing);
+                const std::vector<std::vector<TracedTask>> &traces, std::string_view timing) {
+  Timeline timeline;
+  for (size_t gpu = 0; gpu < traces.size(); ++gpu)
+    addGpu(timeline,
+           fmt::format("{}{} ({})", program.options.target.name,
+                       traces.size() > 1 ? fmt::format(", rank {}", gpu) : "", timing),
+           program, traces[gpu]);
+  writeFile(file, timeline.text());
+  return summarise(program, criticalPath(program, traces.front()), timing);
 }
 
 std::string describeCriticalPath(const Json &summary) {

@@ -8,10 +8,11 @@
 
 namespace mpk::cli {
 
-/// Writes a traced step as a timeline that Perfetto opens, and returns a summary of its critical
-/// path.
+/// Writes each GPU's traced step as a timeline that Perfetto opens, and returns a summary of the
+/// first one's critical path.
 nlohmann::ordered_json writeTrace(const std::filesystem::path &file, const Program &program,
-                                  std::span<const TracedTask> trace, std::string_view timing);
+                                  const std::vector<std::vector<TracedTask>> &traces,
+                                  std::string_view timing);
 
 /// That summary as a table.
 std::string describeCriticalPath(const nlohmann::ordered_json &summary);

@@ -56,7 +56,7 @@ public:
   explicit Tuner(const Arguments &arguments)
       : arguments(arguments), setup(arguments), options(setup.model.program().options),
         graph(JsonValue::parse(setup.model.imported().graphJson(), arguments.model.model)),
-        search(options.tuning, setup.gpu.isTimed ? 0 : kMeasuredMargin), device(setup.gpu) {
+        search(options.tuning, setup.gpu.isTimed ? 0 : kMeasuredMargin), devices(setup.gpus) {
     if (setup.model.program().isNetwork)
       throw BadInput("{}: it is a network, and only a decoder's tasks have choices to tune",
                      arguments.model.model);
@@ -88,7 +88,8 @@ public:
       say(fmt::format("{}: {}", inWords(trial.tuning),
                       trial.stepMicroseconds ? timeOf(trial) : "rejected: " + trial.problem));
       // A kernel that crashed has spoiled the context. That must end the run, not reject the rest.
-      device.synchronise();
+      for (const Device *device : devices.ranks())
+        device->synchronise();
       longest = std::max(longest, Clock::now() - now);
     }
     report();
@@ -129,13 +130,13 @@ private:
   /// The file does not keep the start's logits.
   void recomputeExpected() {
     Artifact artifact = lowered(options.tuning).build();
-    Benchmark benchmark(device, artifact, setup.weights(), setup.workload);
+    Benchmark benchmark(devices, artifact, setup.weights(), setup.workload);
     expected = logitsOf(benchmark);
   }
 
   double checkAndTime(const Artifact &artifact) {
     setup.sanitize(artifact);
-    Benchmark benchmark(device, artifact, setup.weights(), setup.workload);
+    Benchmark benchmark(devices, artifact, setup.weights(), setup.workload);
     Logits found = logitsOf(benchmark);
     if (!expected)
       expected = found;
@@ -273,7 +274,7 @@ private:
   CompileOptions options;
   JsonValue graph;
   Search search;
-  Device device;
+  Devices devices;
   nlohmann::json subject;
   std::optional<Logits> expected;
   std::vector<Tuning> pending;

@@ -204,7 +204,7 @@ private:
         return;
 #pragma unroll 1
       for (U32 i = context.thread; i < pages; i += kThreads)
-        ptx::storeWord(tableEntry(index, i), ptx::loadWord(poolEntry(freePages - 1 - i)));
+        givePage(index, i, ptx::loadWord(poolEntry(freePages - 1 - i)));
       context.meet();
       if (context.thread == 0) {
         if (pages == 0)
@@ -218,6 +218,14 @@ private:
       }
       context.meet();
     }
+  }
+
+  MPK_DEVICE void givePage(U32 seat, U32 index, U32 page) const {
+    U64 entry = tableEntry(seat, index);
+    ptx::storeWord(entry, page);
+#pragma unroll
+    for (U32 gpu = 1; gpu < kGpus; ++gpu)
+      ptx::storeWord(serving.blockTables[gpu] + (entry - launch.blockTable), page);
   }
 
   MPK_DEVICE void readIncoming() const {

@@ -6,7 +6,7 @@
 
 #include "runtime/device/steps/CallerStep.cuh"
 #include "runtime/device/steps/Sampler.cuh"
-#include "runtime/device/steps/Scheduler.cuh"
+#include "runtime/device/steps/SharedPlan.cuh"
 
 namespace mpk::device {
 
@@ -14,11 +14,20 @@ namespace mpk::device {
 /// for copies and a barrier must follow.
 MPK_DEVICE bool prepareStep(const StepContext &context) {
   const LaunchParams &launch = context.launch;
-  if (launch.source == StepSource::Caller)
-    return CallerStepReader(context).read();
+  if (launch.source == StepSource::Caller) {
+    bool isSound = CallerStepReader(context).read();
+    // A peer that has not refused the step would take this GPU's next one for it.
+    if (kGpus > 1 && !isSound && context.thread == 0 && !hasFault(launch))
+      failAllGpus(launch);
+    return isSound;
+  }
   if (launch.source == StepSource::Engine) {
-    if (context.isClosing())
+    if constexpr (kGpus > 1) {
+      if (context.isClosing() && !SharedPlan(context).make())
+        return false;
+    } else if (context.isClosing()) {
       Scheduler(context).run();
+    }
     if (context.meet(context.thread == 0 && context.gather(context.isClosing()) == 0))
       return false;
   }
@@ -58,7 +67,9 @@ MPK_DEVICE bool drawTokens(const StepContext &context) {
 
 /// Returns false on a fault.
 MPK_DEVICE bool finishStep(const StepContext &context) {
-  bool samples = context.worker.step.samples != 0;
+  bool isLed =
+      kGpus > 1 && context.launch.source == StepSource::Engine && context.launch.peers.gpu != 0;
+  bool samples = context.worker.step.samples != 0 && !isLed;
   if (context.thread == 0) {
     ++context.worker.epoch;
     U64 steps = MPK_CONTROL(context.launch, steps);

@@ -8,7 +8,8 @@
 namespace mpk::device {
 
 /// output[row] = table[token] * scale + positions[position], for the columns of tile 0. A caller's
-/// embeddings stand in for the first term.
+/// embeddings stand in for the first term. Where each GPU has kShare rows of the table, the GPUs
+/// give addends: one has the first term, and the first GPU the second.
 template <typename Config>
 struct EmbeddingTask : EmbeddingOperands {
   static constexpr U32 kSharedBytes = 0;
@@ -21,6 +22,13 @@ struct EmbeddingTask : EmbeddingOperands {
     for (U32 row = context.warp(); row < context.step().rowCount; row += kWarps) {
       const CallerStep &caller = context.launch.caller;
       U32 token = context.step().token[row];
+      bool isFirstGpu = Config::kShare == 0 || context.launch.peers.gpu == 0;
+      bool hasRow = isFirstGpu;
+      if (Config::kShare != 0 && caller.embeddings == 0) {
+        token -= context.launch.peers.gpu * Config::kShare;
+        hasRow = token < Config::kShare;
+        token = hasRow ? token : 0;
+      }
       U64 source = caller.embeddings != 0 ? caller.embeddings + U64(token) * caller.embeddingStride
                                           : context.row(kTable, token);
       U32 stride = caller.embeddings != 0 ? Config::Table::kBytes : context.task.innerStride[0];
@@ -38,9 +46,11 @@ struct EmbeddingTask : EmbeddingOperands {
           values[i] = loadElement<typename Config::Table>(source + U64(column) * stride, 0);
           if constexpr (Config::kScale != 1)
             values[i] *= scale;
+          values[i] = hasRow ? values[i] : 0;
           if constexpr (kPresent<typename Config::Positions>)
-            values[i] += loadElement<typename Config::Positions>(
-                context.row(kPositions, positionOfRow(context.step(), row)), column);
+            if (isFirstGpu)
+              values[i] += loadElement<typename Config::Positions>(
+                  context.row(kPositions, positionOfRow(context.step(), row)), column);
         }
 #pragma unroll
         for (U32 i = 0; i < kBatch; ++i)

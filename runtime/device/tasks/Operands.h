@@ -55,6 +55,10 @@ struct PointwiseOperands {
   enum : unsigned { kInput, kFactor, kAddend, kOutput };
 };
 
+struct ExchangeOperands {
+  enum : unsigned { kInput, kInbox, kBias, kResidual, kOutput };
+};
+
 struct CustomOperands {
   /// Of inputs, and of weights.
   static constexpr unsigned kMost = 4;

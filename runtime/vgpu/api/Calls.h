@@ -11,6 +11,7 @@ void addDeviceCalls(Driver &driver);
 void addEventCalls(Driver &driver);
 void addLaunchCalls(Driver &driver);
 void addMemoryCalls(Driver &driver);
+void addPeerCalls(Driver &driver);
 
 /// Keeps the description for the calling thread's next cuGetErrorString, and returns the code.
 CUresult report(const Fault &fault);

@@ -4,8 +4,8 @@
 
 namespace mpk::vgpu {
 
-Context::Context(const DeviceSpec &spec)
-    : spec(spec), memory(spec.memoryBytes),
+Context::Context(const DeviceSpec &spec, CUdevice device)
+    : spec(spec), memory(spec.memoryBytes, device),
       timed(spec.timing ? std::make_unique<TimedGpu>(spec) : nullptr),
       defaultStream(std::make_shared<Stream>(true)), streams{defaultStream} {}
 

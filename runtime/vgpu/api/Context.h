@@ -28,7 +28,7 @@ using Graph = std::vector<KernelNode>;
 /// a handle throw Fault if it is not a live one of this context.
 class Context {
 public:
-  explicit Context(const DeviceSpec &spec);
+  Context(const DeviceSpec &spec, CUdevice device);
   /// Stops running kernels and drops queued work.
   ~Context();
 

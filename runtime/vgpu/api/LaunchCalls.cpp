@@ -89,7 +89,11 @@ CUresult queryStream(CUstream stream) {
 void synchronizeStream(CUstream stream) { currentContext()->synchronize(stream); }
 
 void runPlainly(const Launch &work, const Context &context) {
-  context.timed ? context.timed->run(work) : runGrid(work);
+  TimedGpu *timed = context.timed.get();
+  if ((timed || work.checking) && work.gridWorkspace != 0 && work.memory.peerCount() != 0)
+    Platform::instance().meeting.run(work, timed);
+  else
+    timed ? TimedGpu::run({&timed, 1}, {&work, 1}) : runGrids({&work, 1});
 }
 
 /// The workspace holds its own size, then the barrier.

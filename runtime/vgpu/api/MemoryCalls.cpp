@@ -36,7 +36,8 @@ void release(CUdeviceptr address) {
   if (address == 0)
     return;
   const AddressSpace::Allocation *allocation = context->memory.find(address);
-  if (!allocation || allocation->address != address || allocation->kind != Kind::Device)
+  if (!allocation || allocation->address != address || allocation->kind != Kind::Device ||
+      allocation->owner != &context->memory)
     throw Fault(CUDA_ERROR_INVALID_VALUE, "{:#x} is not the start of a device allocation", address);
   releaseWhenIdle(*context, address);
 }

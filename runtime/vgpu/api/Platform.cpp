@@ -46,7 +46,7 @@ CUcontext Platform::retain(CUdevice ordinal) {
   std::lock_guard lock(mutex);
   Device &retained = device(ordinal);
   if (!retained.context)
-    retained.context = std::make_shared<Context>(retained.spec);
+    retained.context = std::make_shared<Context>(retained.spec, ordinal);
   ++retained.retentions;
   return reinterpret_cast<CUcontext>(&retained);
 }
@@ -62,15 +62,25 @@ void Platform::release(CUdevice ordinal) {
     last = std::move(released.context);
 }
 
+Platform::Device &Platform::retainedDevice(CUcontext handle) {
+  auto found = std::ranges::find(devices, reinterpret_cast<Device *>(handle),
+                                 [](Device &candidate) { return &candidate; });
+  if (found == devices.end() || !found->context)
+    throw Fault(CUDA_ERROR_INVALID_CONTEXT, "that is not a retained context");
+  return *found;
+}
+
+std::shared_ptr<Context> Platform::contextOf(CUcontext handle) {
+  std::lock_guard lock(mutex);
+  return retainedDevice(handle).context;
+}
+
 void Platform::push(CUcontext handle) {
   std::lock_guard lock(mutex);
-  auto pushed = std::ranges::find(devices, reinterpret_cast<Device *>(handle),
-                                  [](Device &candidate) { return &candidate; });
-  if (pushed == devices.end() || !pushed->context)
-    throw Fault(CUDA_ERROR_INVALID_CONTEXT, "that is not a retained context");
+  Device &pushed = retainedDevice(handle);
   if (stack.depth == stack.entries.size())
     throw Fault(CUDA_ERROR_OUT_OF_MEMORY, "this thread has pushed {} contexts", stack.depth);
-  stack.entries[stack.depth++] = &*pushed;
+  stack.entries[stack.depth++] = &pushed;
 }
 
 CUcontext Platform::pop() {

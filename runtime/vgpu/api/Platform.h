@@ -2,6 +2,7 @@
 #define MPK_RUNTIME_VGPU_API_PLATFORM_H
 
 #include "runtime/vgpu/api/Context.h"
+#include "runtime/vgpu/api/Meeting.h"
 #include "runtime/vgpu/machine/Clock.h"
 
 namespace mpk::vgpu {
@@ -27,11 +28,13 @@ public:
   CUdevice currentDevice();
   /// Throws Fault if it is not retained.
   std::shared_ptr<Context> retainedContext(CUdevice ordinal);
+  std::shared_ptr<Context> contextOf(CUcontext handle);
   /// The same after the device's work. Throws Fault if it has had a fault.
   std::shared_ptr<Context> idleContext(CUdevice ordinal);
 
   /// One for all devices, since a kernel may wait for another device's.
   Clock clock;
+  Meeting meeting;
 
 private:
   struct Device {
@@ -49,6 +52,7 @@ private:
   };
 
   Device &device(CUdevice ordinal);
+  Device &retainedDevice(CUcontext handle);
 
   static thread_local Stack stack;
   std::mutex mutex;

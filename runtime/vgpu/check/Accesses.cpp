@@ -41,7 +41,7 @@ Shadow &Checker::shadowOf(BlockState &state, const Extent &extent) {
   return *recentShadow.second;
 }
 
-bool Checker::isConstant(const Extent &extent) const {
+bool Checker::isConstant(const Launch &launch, const Extent &extent) {
   return extent.space == Space::Global && launch.monitor &&
          launch.monitor->isConstant(extent.address);
 }
@@ -49,7 +49,7 @@ bool Checker::isConstant(const Extent &extent) const {
 void Checker::access(Warp &warp, const Op *op, Mask lanes, const Access &access) {
   if (access.space == Space::Param || access.space == Space::Local)
     return;
-  Use use{warp, op, 0, {}, semanticsOf(op), !access.writes, access.writes};
+  Use use{warp, op, 0, {}, semanticsOf(warp, op), !access.writes, access.writes};
   Row offsets;
   Span span = locateAll(warp, op, lanes, access, offsets);
   int first = std::countr_zero(lanes);
@@ -81,12 +81,13 @@ void Checker::access(Warp &warp, const Op *op, Mask lanes, const Access &access)
 }
 
 void Checker::modify(Warp &warp, const Op *op, int lane, const Access &access, bool matched) {
-  const Semantics &meaning = semanticsOf(op);
+  const Semantics &meaning = semanticsOf(warp, op);
   check({warp, op, lane, extentOf(warp, op, lane, access), meaning, true,
          matched || !meaning.isCompareAndSwap});
 }
 
 void Checker::check(const Use &use) {
+  const Launch &launch = use.warp.launch;
   const Extent &extent = use.extent;
   if (extent.bytes == 0 || (extent.space != Space::Global && extent.space != Space::Shared))
     return;
@@ -98,21 +99,21 @@ void Checker::check(const Use &use) {
     written = allocation.written;
   }
   if (idleSweeps != 0 && use.reads && use.semantics.scope != Scope::None)
-    polls.insert(
-        {use.warp.block.linearIndex, use.warp.label, use.op, extent.space, extent.address});
+    polls.insert({numberOf(use.warp.block), use.warp.label, use.op, extent.space, extent.address});
 
   Record record{.moment = state.order.now(use.warp.index, use.twins | Mask(1) << use.lane),
                 .op = U32(use.op - launch.kernel.ops.data()),
                 .label = use.warp.label,
                 .bytes = 0,
                 .scope = use.semantics.scope,
+                .gpu = U8(gpuOf(launch)),
                 .elementBytes = U8(use.semantics.scope == Scope::None ? 0 : extent.bytes),
                 .isBulk = use.isBulk,
                 .sawLatest = use.semantics.scope != Scope::None};
   if (use.ticket)
     record.moment.time = Record::kInFlight + *use.ticket;
   Shadow &shadow = shadowOf(state, extent);
-  bool needsHistory = !use.ticket || !isConstant(extent);
+  bool needsHistory = !use.ticket || !isConstant(launch, extent);
   forEachGranule(offsetOf(extent), extent.bytes, [&](U64 offset, ByteMask bytes) {
     record.bytes = bytes;
     if (needsHistory) {
@@ -135,11 +136,15 @@ void Checker::check(const Use &use) {
 }
 
 void Checker::checkGlobalRules(const Use &use, const AddressSpace::Allocation &allocation) {
+  const Launch &launch = use.warp.launch;
   if (allocation.kind == AddressSpace::Kind::MappedHost && use.semantics.scope != Scope::None) {
     pollsHost |= use.reads;
     if (use.semantics.scope != Scope::System)
       report(use, "scope too narrow", "that is host memory, and only .sys covers the host");
   }
+  if (allocation.owner != &launch.memory && use.semantics.scope != Scope::None &&
+      use.semantics.scope != Scope::System)
+    report(use, "scope too narrow", "that is another GPU's memory, and only .sys covers that GPU");
   if (launch.monitor &&
       !launch.monitor->permits(use.warp.label, use.extent.address, use.extent.bytes, use.writes))
     report(use, "undeclared access", "that is outside its declared regions");
@@ -178,9 +183,9 @@ void Checker::checkGranule(const Use &use, BlockOrder &order, const GranuleAcces
   }
   if (sequence && !use.semantics.isReduction) {
     auto own = sequence->toBlock.find(block);
-    order.observe(
-        use.warp.index, use.lane, use.semantics,
-        {own == sequence->toBlock.end() ? LocalKnowledge() : own->second, sequence->toAll});
+    order.observe(use.warp.index, use.lane, use.semantics,
+                  {own == sequence->toBlock.end() ? LocalKnowledge() : own->second,
+                   sequence->toGpu[access.record.gpu], sequence->toAll});
   }
 
   if (std::optional<Conflict> conflict = access.findConflict(use.writes))
@@ -196,7 +201,8 @@ void Checker::checkGranule(const Use &use, BlockOrder &order, const GranuleAcces
   if (published.inBlock) {
     if (!sequence)
       sequence = std::make_shared<Publication>();
-    sequence->toAll.add(published.beyond);
+    sequence->toAll.add(published.inSystem);
+    sequence->toGpu[access.record.gpu].add(published.inGpu);
     sequence->toBlock[block].add(published.inBlock);
   }
   if (sequence)

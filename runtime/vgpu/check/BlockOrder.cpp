@@ -112,12 +112,16 @@ void BlockOrder::fence(U32 warp, Mask lanes, const Semantics &semantics) {
     if (semantics.acquires) {
       acquire(warp, Mask(1) << lane, std::exchange(thread.observed.inBlock, {}));
       if (isWide)
-        acquire(warp, Mask(1) << lane, {std::exchange(thread.observed.beyond, {})});
+        acquire(warp, Mask(1) << lane, {std::exchange(thread.observed.inGpu, {})});
+      if (semantics.scope == Scope::System)
+        acquire(warp, Mask(1) << lane, {std::exchange(thread.observed.inSystem, {})});
     }
     if (semantics.releases) {
       thread.released.inBlock = snapshot(warp, Mask(1) << lane);
       if (isWide)
-        thread.released.beyond = thread.released.inBlock.whole();
+        thread.released.inGpu = thread.released.inBlock.whole();
+      if (semantics.scope == Scope::System)
+        thread.released.inSystem = thread.released.inGpu;
     }
   }
 }
@@ -135,10 +139,12 @@ void BlockOrder::proxyFence(U32 warp, Mask lanes, Space space) {
 void BlockOrder::observe(U32 warp, int lane, const Semantics &semantics,
                          const ScopedKnowledge &published) {
   ScopedKnowledge seen{published.inBlock,
-                       semantics.scope >= Scope::Gpu ? published.beyond : Knowledge()};
+                       semantics.scope >= Scope::Gpu ? published.inGpu : Knowledge(),
+                       semantics.scope == Scope::System ? published.inSystem : Knowledge()};
   if (semantics.acquires) {
     acquire(warp, Mask(1) << lane, seen.inBlock);
-    acquire(warp, Mask(1) << lane, {seen.beyond});
+    acquire(warp, Mask(1) << lane, {seen.inGpu});
+    acquire(warp, Mask(1) << lane, {seen.inSystem});
   } else {
     warps[warp].threads[lane].observed.add(seen);
   }
@@ -149,9 +155,13 @@ ScopedKnowledge BlockOrder::publish(U32 warp, int lane, const Semantics &semanti
   if (semantics.releases)
     published.inBlock = snapshot(warp, Mask(1) << lane);
   if (semantics.scope < Scope::Gpu)
-    published.beyond = {};
+    published.inGpu = {};
   else if (semantics.releases)
-    published.beyond = published.inBlock.whole();
+    published.inGpu = published.inBlock.whole();
+  if (semantics.scope < Scope::System)
+    published.inSystem = {};
+  else if (semantics.releases)
+    published.inSystem = published.inGpu;
   return published;
 }
 

@@ -35,11 +35,13 @@ struct LocalKnowledge {
 /// Knowledge by the scope that it takes to pass it on.
 struct ScopedKnowledge {
   LocalKnowledge inBlock;
-  Knowledge beyond;
+  Knowledge inGpu;
+  Knowledge inSystem = {};
 
   void add(const ScopedKnowledge &other) {
     inBlock.add(other.inBlock);
-    beyond.add(other.beyond);
+    inGpu.add(other.inGpu);
+    inSystem.add(other.inSystem);
   }
 };
 

@@ -15,29 +15,46 @@ bool isRelaxed(const Launch &launch, const Op *op) {
   return launch.kernel.infoOf(op).opcode.find(".relaxed") != std::string::npos;
 }
 
-} // namespace
-
-Checker::Checker(const Launch &launch, size_t seatCount)
-    : interleaving(launch.checking->seed, seatCount), launch(launch),
-      semantics(launch.kernel.ops.size()), blocksBySeat(seatCount) {}
-
-Checker::BlockState &Checker::stateOf(const Block &block) const {
-  return *blocksBySeat[block.seat];
+std::vector<size_t> seatsOf(std::span<const Launch> launches) {
+  std::vector<size_t> seats;
+  for (const Launch &launch : launches)
+    seats.push_back(launch.seatCount());
+  return seats;
 }
 
-const Semantics &Checker::semanticsOf(const Op *op) {
-  std::optional<Semantics> &known = semantics[op - launch.kernel.ops.data()];
+} // namespace
+
+Checker::Checker(std::span<const Launch> launches)
+    : interleaving(launches.front().checking->seed, seatsOf(launches)), launches(launches),
+      gpus(launches.size()) {
+  for (const Launch &launch : launches) {
+    blocksPerGpu = std::max(blocksPerGpu, volume(launch.gridSize));
+    gpus[gpuOf(launch)].semantics.resize(launch.kernel.ops.size());
+    gpus[gpuOf(launch)].blocksBySeat.resize(launch.seatCount());
+  }
+}
+
+U32 Checker::numberOf(const Block &block) const {
+  return U32(gpuOf(block.launch) * blocksPerGpu + block.linearIndex);
+}
+
+Checker::BlockState &Checker::stateOf(const Block &block) const {
+  return *gpus[gpuOf(block.launch)].blocksBySeat[block.seat];
+}
+
+const Semantics &Checker::semanticsOf(const Warp &warp, const Op *op) {
+  const Launch &launch = warp.launch;
+  std::optional<Semantics> &known = gpus[gpuOf(launch)].semantics[op - launch.kernel.ops.data()];
   if (!known)
     known = Semantics::of(launch.kernel.infoOf(op).opcode);
   return *known;
 }
 
 void Checker::startBlock(const Block &block, size_t warpCount) {
+  const Launch &launch = block.launch;
   U64 sharedBytes = launch.kernel.staticSharedBytes + launch.dynamicSharedBytes;
-  blocksBySeat[block.seat] = std::make_unique<BlockState>(
-      BlockState{{U32(block.linearIndex), warpCount},
-                 {},
-                 std::vector<ByteMask>(sharedBytes / kGranuleBytes + 1)});
+  gpus[gpuOf(launch)].blocksBySeat[block.seat] = std::make_unique<BlockState>(BlockState{
+      {numberOf(block), warpCount}, {}, std::vector<ByteMask>(sharedBytes / kGranuleBytes + 1)});
 }
 
 void Checker::syncWarp(Warp &warp, Mask lanes, const Row &members) {
@@ -56,11 +73,11 @@ void Checker::completeBarrier(const Block &block, U32 barrier, std::span<const M
   U64 threads = 0;
   for (Mask lanes : waiting)
     threads += std::popcount(lanes);
-  stateOf(block).order.completeBarrier(barrier, waiting, threads == volume(launch.blockSize));
+  stateOf(block).order.completeBarrier(barrier, waiting, threads == volume(block.launch.blockSize));
 }
 
 void Checker::fence(Warp &warp, const Op *op, Mask lanes) {
-  stateOf(warp.block).order.fence(warp.index, lanes, semanticsOf(op));
+  stateOf(warp.block).order.fence(warp.index, lanes, semanticsOf(warp, op));
 }
 
 void Checker::proxyFence(Warp &warp, Mask lanes, Space space) {
@@ -106,7 +123,7 @@ void Checker::stamp(U32 ticket, const Moment &moment, bool alsoWrites) {
                records);
     });
   };
-  if (!isConstant(copy.from))
+  if (!isConstant(copy.block->launch, copy.from))
     forEach(copy.from, &Granule::reads);
   if (alsoWrites)
     forEach(copy.to, &Granule::writes);
@@ -171,7 +188,8 @@ void Checker::testMbarrier(Warp &warp, const Op *op, int lane, U32 mbarrier, boo
     useMbarrier(warp, op, lane, mbarrier);
   failed.lanes |= succeeded ? 0 : now.lanes;
   if (succeeded)
-    order.observe(warp.index, lane, {.scope = Scope::Block, .acquires = !isRelaxed(launch, op)},
+    order.observe(warp.index, lane,
+                  {.scope = Scope::Block, .acquires = !isRelaxed(warp.launch, op)},
                   {order.mbarriers[mbarrier].completed, {}});
 }
 

@@ -12,9 +12,9 @@ namespace mpk::vgpu {
 
 struct Access;
 
-/// Checked mode, for one launch on one host thread: happens-before under the PTX memory model, for
-/// global and shared memory. Handlers tell it what they do, through `warp.checker` if that is not
-/// null, and it throws Fault at the first thing that is wrong.
+/// Checked mode, for one launch on each of some GPUs, on one host thread: happens-before under the
+/// PTX memory model, for global and shared memory. Handlers tell it what they do, through
+/// `warp.checker` if that is not null, and it throws Fault at the first thing that is wrong.
 class Checker {
 public:
   /// Bytes that are known to be in bounds: a global address, or an offset in shared memory.
@@ -24,7 +24,7 @@ public:
     U32 bytes;
   };
 
-  Checker(const Launch &launch, size_t seatCount);
+  explicit Checker(std::span<const Launch> launches);
 
   void startBlock(const Block &block, size_t warpCount);
 
@@ -116,10 +116,18 @@ private:
     auto operator<=>(const Poll &) const = default;
   };
 
+  struct GpuState {
+    std::vector<std::optional<Semantics>> semantics;
+    std::vector<std::unique_ptr<BlockState>> blocksBySeat;
+  };
+
+  U32 gpuOf(const Launch &launch) const { return U32(&launch - launches.data()); }
+  /// Blocks are numbered through all GPUs.
+  U32 numberOf(const Block &block) const;
   BlockState &stateOf(const Block &block) const;
-  const Semantics &semanticsOf(const Op *op);
+  const Semantics &semanticsOf(const Warp &warp, const Op *op);
   Shadow &shadowOf(BlockState &state, const Extent &extent);
-  bool isConstant(const Extent &extent) const;
+  static bool isConstant(const Launch &launch, const Extent &extent);
   static Extent extentOf(const Warp &warp, const Op *op, int lane, const Access &access);
 
   void check(const Use &use);
@@ -131,15 +139,16 @@ private:
   void land(U32 ticket, const Moment &moment);
 
   // Reports.cpp
-  std::string describe(const Extent &extent, U32 label) const;
+  static std::string describe(const Launch &launch, const Extent &extent, U32 label);
+  std::string nameOfBlock(U64 number) const;
   std::string describe(const Record &record) const;
-  [[noreturn]] void report(const Use &use, const char *kind, const std::string &reason) const;
+  [[noreturn]] static void report(const Use &use, const char *kind, const std::string &reason);
   [[noreturn]] void reportRace(const Use &use, const Conflict &conflict) const;
   [[noreturn]] void reportDeadlock() const;
 
-  const Launch &launch;
-  std::vector<std::optional<Semantics>> semantics;
-  std::vector<std::unique_ptr<BlockState>> blocksBySeat;
+  std::span<const Launch> launches;
+  U64 blocksPerGpu = 0;
+  std::vector<GpuState> gpus;
   std::unordered_map<U64, Shadow> shadowsByWindow;
   std::pair<U64, Shadow *> recentShadow = {0, nullptr};
   std::vector<Copy> copies;

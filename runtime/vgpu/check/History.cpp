@@ -6,7 +6,9 @@ namespace mpk::vgpu {
 namespace {
 
 bool areMorallyStrong(const Record &a, const Record &b) {
-  Scope needed = a.moment.block == b.moment.block ? Scope::Block : Scope::Gpu;
+  Scope needed = a.moment.block == b.moment.block ? Scope::Block
+                 : a.gpu == b.gpu                 ? Scope::Gpu
+                                                  : Scope::System;
   return a.scope >= needed && b.scope >= needed && a.elementBytes == b.elementBytes;
 }
 

@@ -7,7 +7,7 @@
 
 namespace mpk::vgpu {
 
-/// Weak accesses have none. With one GPU, System differs from Gpu only towards the host.
+/// Weak accesses have none. Only System covers the host and other GPUs.
 enum class Scope : U8 { None, Block, Gpu, System };
 
 /// What an opcode means in the PTX memory model.

@@ -19,7 +19,8 @@ struct Record {
   U32 op;
   U32 label;
   ByteMask bytes;
-  Scope scope;
+  Scope scope : 2;
+  U8 gpu : 4;
   U8 elementBytes : 5;
   bool isBulk : 1;
   /// Of a strong read: it saw the granule's latest strong write.
@@ -29,6 +30,7 @@ struct Record {
 /// What the release sequence that ends in a write has published.
 struct Publication {
   Knowledge toAll;
+  std::map<U32, Knowledge> toGpu;
   std::map<U32, LocalKnowledge> toBlock;
   /// The part that the last writer released itself.
   ScopedKnowledge byLastWriter;

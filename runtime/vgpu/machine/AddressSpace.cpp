@@ -2,7 +2,10 @@
 
 #include "runtime/vgpu/Fault.h"
 
+#include <algorithm>
+#include <bitset>
 #include <cstring>
+#include <set>
 #include <sys/mman.h>
 
 namespace mpk::vgpu {
@@ -12,12 +15,30 @@ constexpr U64 kFirstWindow = 16;
 /// Half a window, so that an address just before an allocation is far from the one before.
 constexpr U64 kMaxBytes = U64(1) << (kWindowBits - 1);
 
-/// Windows are dealt out in turn to all contexts, so that a pointer which was freed, or belongs to
-/// another device, stays invalid for as long as possible.
-U64 nextWindow() {
-  static std::atomic<U64> dealt;
-  return kFirstWindow + dealt++ % (kWindowCount - kFirstWindow);
-}
+/// What all contexts share.
+struct Directory {
+  static Directory &instance() {
+    [[clang::no_destroy]] static Directory directory;
+    return directory;
+  }
+
+  /// Windows are dealt out in turn, so that a pointer which was freed stays invalid for as long as
+  /// possible.
+  U64 takeWindow() {
+    std::lock_guard lock(mutex);
+    for (U64 tries = kFirstWindow; tries < kWindowCount; ++tries)
+      if (U64 window = kFirstWindow + dealt++ % (kWindowCount - kFirstWindow); !isTaken[window]) {
+        isTaken[window] = true;
+        return window;
+      }
+    throw Fault(CUDA_ERROR_OUT_OF_MEMORY, "out of memory: {} allocations", isTaken.count());
+  }
+
+  std::mutex mutex;
+  U64 dealt = 0;
+  std::bitset<kWindowCount> isTaken;
+  std::set<AddressSpace *> spaces;
+};
 
 /// The bits that say which bytes have been written follow them, and cost nothing untouched.
 U64 bitsOffset(U64 bytes) { return roundUp(bytes, U64(16)); }
@@ -34,14 +55,40 @@ void copyFlipped(std::byte *to, const std::byte *from, size_t bytes, U32 flip) {
     to[i] = from[i] ^ std::byte(flip);
 }
 
-AddressSpace::AddressSpace(U64 capacity)
-    : available(capacity),
-      visible(std::make_unique<std::atomic<const Allocation *>[]>(kWindowCount)) {}
+std::array<std::atomic<const AddressSpace::Allocation *>, kWindowCount> AddressSpace::visible;
+
+AddressSpace::AddressSpace(U64 capacity, int device) : device(device), available(capacity) {
+  std::lock_guard lock(Directory::instance().mutex);
+  Directory::instance().spaces.insert(this);
+}
 
 AddressSpace::~AddressSpace() {
   for (const auto &[address, allocation] : allocations)
-    if (allocation.kind != Kind::Borrowed)
-      munmap(allocation.data, mappedBytes(allocation.size));
+    forget(allocation);
+  std::lock_guard lock(Directory::instance().mutex);
+  Directory::instance().spaces.erase(this);
+  for (AddressSpace *other : Directory::instance().spaces)
+    for (auto &peer : other->peers)
+      if (peer == this)
+        peer = nullptr;
+}
+
+void AddressSpace::addPeer(const AddressSpace &peer) {
+  std::lock_guard lock(Directory::instance().mutex);
+  if (reaches(peer))
+    throw Fault(CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, "peer access is already enabled");
+  auto *free = std::ranges::find_if(peers, [](const auto &entry) { return entry == nullptr; });
+  if (free == peers.end())
+    throw Fault(CUDA_ERROR_TOO_MANY_PEERS, "a context has at most {} peers", kMostPeers);
+  *free = &peer;
+}
+
+bool AddressSpace::reaches(const AddressSpace &peer) const {
+  return std::ranges::any_of(peers, [&](const auto &entry) { return entry == &peer; });
+}
+
+size_t AddressSpace::peerCount() const {
+  return std::ranges::count_if(peers, [](const auto &entry) { return entry != nullptr; });
 }
 
 void AddressSpace::checkRoom(U64 bytes, U64 limit) const {
@@ -50,14 +97,11 @@ void AddressSpace::checkRoom(U64 bytes, U64 limit) const {
   if (bytes > limit)
     throw Fault(CUDA_ERROR_OUT_OF_MEMORY, "out of memory: {} bytes wanted, {} available", bytes,
                 limit);
-  if (allocations.size() == kWindowCount - kFirstWindow)
-    throw Fault(CUDA_ERROR_OUT_OF_MEMORY, "out of memory: {} allocations", allocations.size());
 }
 
 const AddressSpace::Allocation &AddressSpace::add(Allocation allocation) {
-  U64 window = nextWindow();
-  while (allocations.contains(window << kWindowBits))
-    window = nextWindow();
+  U64 window = Directory::instance().takeWindow();
+  allocation.owner = this;
   allocation.address = window << kWindowBits;
   const Allocation &added = allocations[allocation.address] = allocation;
   if (added.kind != Kind::Host)
@@ -90,16 +134,22 @@ const AddressSpace::Allocation &AddressSpace::borrow(std::byte *data, U64 bytes)
   return add({{data, bytes, 0}, Kind::Borrowed});
 }
 
-void AddressSpace::release(U64 address) {
-  std::lock_guard lock(mutex);
-  const Allocation &allocation = allocations.at(address);
-  visible[address >> kWindowBits] = nullptr;
+void AddressSpace::forget(const Allocation &allocation) {
+  U64 window = allocation.address >> kWindowBits;
+  visible[window] = nullptr;
   if (allocation.kind != Kind::Borrowed) {
     patterns.forget(allocation);
     munmap(allocation.data, mappedBytes(allocation.size));
     if (!isOnHost(allocation.kind))
       available += allocation.size;
   }
+  std::lock_guard lock(Directory::instance().mutex);
+  Directory::instance().isTaken[window] = false;
+}
+
+void AddressSpace::release(U64 address) {
+  std::lock_guard lock(mutex);
+  forget(allocations.at(address));
   allocations.erase(address);
 }
 

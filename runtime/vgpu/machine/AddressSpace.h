@@ -4,6 +4,7 @@
 #include "runtime/vgpu/machine/Patterns.h"
 #include "runtime/vgpu/ptx/Type.h"
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <map>
@@ -44,7 +45,7 @@ struct Storage {
 /// Copies between flipped and plain memory, either way.
 void copyFlipped(std::byte *to, const std::byte *from, size_t bytes, U32 flip);
 
-/// The memory of one context.
+/// The memory of one context. Addresses are distinct among all contexts.
 class AddressSpace {
 public:
   enum class Kind { Device, Variable, Host, MappedHost, Borrowed };
@@ -55,10 +56,18 @@ public:
     /// A bit for each byte that has been written, kept in checked mode alone. Null unless the
     /// allocation starts undefined and only the driver and kernels write it.
     U16 *written = nullptr;
+    const AddressSpace *owner = nullptr;
   };
 
-  explicit AddressSpace(U64 capacity);
+  static constexpr size_t kMostPeers = 15;
+
+  AddressSpace(U64 capacity, int device);
   ~AddressSpace();
+
+  /// Lets kernels reach all its device memory, for as long as both exist.
+  void addPeer(const AddressSpace &peer);
+  bool reaches(const AddressSpace &peer) const;
+  size_t peerCount() const;
 
   const Allocation &allocate(U64 bytes, Kind kind);
   /// Lets kernels reach memory that stays its owner's.
@@ -70,7 +79,11 @@ public:
   /// The allocation that kernels see in the address's window, if any. Takes no lock.
   const Allocation *find(U64 address) const {
     U64 window = address >> kWindowBits;
-    return window < kWindowCount ? visible[window].load(std::memory_order_acquire) : nullptr;
+    const Allocation *found =
+        window < kWindowCount ? visible[window].load(std::memory_order_acquire) : nullptr;
+    if (found && found->owner != this) [[unlikely]]
+      return found->kind == Kind::Device && reaches(*found->owner) ? found : nullptr;
+    return found;
   }
 
   /// The page-locked allocation that holds a host address, if any.
@@ -79,6 +92,7 @@ public:
   /// Where an address lies among the allocations, for a message.
   std::string describe(U64 address) const;
 
+  const int device;
   mutable Patterns patterns;
 
 private:
@@ -86,10 +100,14 @@ private:
   void checkRoom(U64 bytes, U64 limit) const;
   const Allocation &add(Allocation allocation);
 
+  void forget(const Allocation &allocation);
+
+  static std::array<std::atomic<const Allocation *>, kWindowCount> visible;
   mutable std::mutex mutex;
   U64 available;
   std::map<U64, Allocation> allocations;
-  std::unique_ptr<std::atomic<const Allocation *>[]> visible;
+  /// Null where there is none.
+  std::array<std::atomic<const AddressSpace *>, kMostPeers> peers = {};
 };
 
 } // namespace mpk::vgpu

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cfenv>
+#include <deque>
 #include <thread>
 
 namespace mpk::vgpu {
@@ -22,13 +23,19 @@ void backOff(U64 idleRounds) {
 }
 
 /// Every thread sweeps all resident blocks and gives a turn to each that no other thread holds.
-class Grid {
+class Grids {
 public:
-  explicit Grid(const Launch &launch)
-      : launch(launch), blockCount(volume(launch.gridSize)),
-        seats(std::min(blockCount, launch.residentBlocks)), unfinished(blockCount),
-        startTime(launch.clock.read()),
-        checker(launch.checking ? std::make_unique<Checker>(launch, seats.size()) : nullptr) {}
+  explicit Grids(std::span<const Launch> launches)
+      : launches(launches), clock(launches.front().clock), started(launches.size()),
+        startTime(clock.read()),
+        checker(launches.front().checking ? std::make_unique<Checker>(launches) : nullptr) {
+    for (size_t gpu = 0; gpu < launches.size(); ++gpu) {
+      unfinished += volume(launches[gpu].gridSize);
+      started[gpu] = launches[gpu].seatCount();
+      for (size_t place = 0; place < launches[gpu].seatCount(); ++place)
+        seats.emplace_back(gpu, place);
+    }
+  }
 
   void run() {
     size_t threads =
@@ -45,17 +52,24 @@ public:
 
 private:
   struct alignas(64) Seat {
+    Seat(size_t gpu, size_t place) : gpu(gpu), place(place) {}
+
+    size_t gpu;
+    size_t place;
     std::mutex held;
     std::unique_ptr<Block> block;
     bool isUsed = false;
   };
 
-  bool isOver() const { return unfinished == 0 || failed || launch.stop; }
+  bool isOver() const {
+    return unfinished == 0 || failed ||
+           std::ranges::any_of(launches, [](const Launch &launch) { return launch.stop.load(); });
+  }
 
   void work(size_t firstSeat) {
     // A thread inherits its rounding and its treatment of subnormals from the application.
     std::fesetenv(FE_DFL_ENV);
-    Clock::Member member(launch.clock);
+    Clock::Member member(clock);
     try {
       for (U64 idleRounds = 0; !isOver();) {
         if (sweep(firstSeat, member)) {
@@ -64,8 +78,9 @@ private:
           member.idled();
           backOff(++idleRounds);
         }
-        if (launch.hasWatchdog)
-          launch.checkWatchdog(launch.clock.read() - startTime);
+        for (const Launch &launch : launches)
+          if (launch.hasWatchdog)
+            launch.checkWatchdog(clock.read() - startTime);
       }
     } catch (...) {
       if (!failed.exchange(true))
@@ -89,12 +104,12 @@ private:
       // A block that faults is dropped, so that no other thread resumes it.
       std::unique_ptr<Block> block = std::move(seats[index].block);
       if (!block)
-        block = startBlock(index);
+        block = startBlock(seats[index]);
       if (!block)
         continue;
       if (U64 instructions = block->takeTurn()) {
         // As if each SM issued one instruction a nanosecond.
-        member.worked(instructions / launch.smCount);
+        member.worked(instructions / block->launch.smCount);
         worked = true;
       }
       if (block->isFinished())
@@ -107,18 +122,19 @@ private:
     return worked;
   }
 
-  std::unique_ptr<Block> startBlock(size_t seat) {
-    U64 index = std::exchange(seats[seat].isUsed, true) ? seats.size() + startedLater++ : seat;
-    if (index >= blockCount)
+  std::unique_ptr<Block> startBlock(Seat &seat) {
+    U64 index = std::exchange(seat.isUsed, true) ? started[seat.gpu]++ : seat.place;
+    if (index >= volume(launches[seat.gpu].gridSize))
       return nullptr;
-    return std::make_unique<Block>(launch, index, seat, checker.get());
+    return std::make_unique<Block>(launches[seat.gpu], index, seat.place, checker.get());
   }
 
-  const Launch &launch;
-  const U64 blockCount;
-  std::vector<Seat> seats;
-  std::atomic<U64> startedLater = 0;
-  std::atomic<U64> unfinished;
+  std::span<const Launch> launches;
+  Clock &clock;
+  std::deque<Seat> seats;
+  /// For each launch, its blocks that have had a seat.
+  std::vector<std::atomic<U64>> started;
+  std::atomic<U64> unfinished = 0;
   const U64 startTime;
   const std::unique_ptr<Checker> checker;
   std::atomic<bool> failed = false;
@@ -133,6 +149,6 @@ void Launch::checkWatchdog(U64 nanoseconds) const {
                 kWatchdogSeconds);
 }
 
-void runGrid(const Launch &launch) { Grid(launch).run(); }
+void runGrids(std::span<const Launch> launches) { Grids(launches).run(); }
 
 } // namespace mpk::vgpu

@@ -30,13 +30,15 @@ struct Launch {
   bool isTimed = false;
   bool isInGraph = false;
 
+  /// The blocks that run at once.
+  U64 seatCount() const { return std::min(volume(gridSize), residentBlocks); }
   /// Throws Fault if the device has a watchdog, and the launch has taken too long for it.
   void checkWatchdog(U64 nanoseconds) const;
 };
 
-/// Runs a grid to its end on all cores, or on one if it is checked. Throws the first Fault of any
-/// of its threads.
-void runGrid(const Launch &launch);
+/// Runs grids, each on a device of its own, to their end: on all cores, or on one if they are
+/// checked. Throws the first Fault of any of their threads.
+void runGrids(std::span<const Launch> launches);
 
 } // namespace mpk::vgpu
 

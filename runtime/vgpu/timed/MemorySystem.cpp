@@ -22,7 +22,8 @@ MemorySystem::MemorySystem(const Timing &timing, U32 smCount, Counts &counts)
     : timing(timing), counts(counts), sms(smCount, {pipeOf(timing.smGigabytesPerSecond, timing),
                                                     pipeOf(timing.smGigabytesPerSecond, timing)}),
       l2Pipe(pipeOf(timing.l2GigabytesPerSecond, timing)),
-      dram(pipeOf(timing.dramGigabytesPerSecond, timing)), placesOfWindows(kWindowCount) {
+      dram(pipeOf(timing.dramGigabytesPerSecond, timing)),
+      link(pipeOf(timing.linkGigabytesPerSecond, timing)), placesOfWindows(kWindowCount) {
   l2.resize(U64(timing.l2Bytes));
 }
 
@@ -155,9 +156,26 @@ Cycle MemorySystem::modify(const Request &request, U32 updates) {
   return done;
 }
 
-Cycle MemorySystem::release(U32 sm, Cycle cycle) {
+Cycle MemorySystem::accessPeer(const Request &request) {
+  Sm &sm = sms[request.sm];
+  U32 bytes = 0;
+  for (auto [number, sectors] : request.footprint.lines)
+    bytes += bytesOf(sectors);
+  counts.requestedBytes += request.footprint.bytes;
+  counts.sectorBytes += bytes;
+  counts.linkBytes += bytes;
+  Cycle sent = std::max({request.cycle + queueCycles(request.cycle),
+                         sm.outbound.pass(request.cycle, bytes), link.pass(request.cycle, bytes)});
+  // A system fence's figure was taken after such writes, and so has their way there and back.
+  if (request.cost.kind != Cost::Load)
+    sm.writesDone = std::max(sm.writesDone, sent);
+  return sent + timing.cyclesOf(timing.linkNanoseconds);
+}
+
+Cycle MemorySystem::release(U32 sm, Cycle cycle, Scope scope) {
+  Cycle least = scope == Scope::System ? timing.cyclesOf(timing.systemFenceNanoseconds) : 0;
   return std::max(cycle, sms[sm].writesDone) +
-         std::max(Cycle(timing.fenceCycles), queueCycles(cycle));
+         std::max({least, Cycle(timing.fenceCycles), queueCycles(cycle)});
 }
 
 } // namespace mpk::vgpu

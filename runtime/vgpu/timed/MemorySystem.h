@@ -36,8 +36,10 @@ public:
   void store(const Request &request);
   /// `updates` is how many lanes there are.
   Cycle modify(const Request &request, U32 updates);
-  /// A fence of the GPU's scope, which waits for the SM's earlier writes.
-  Cycle release(U32 sm, Cycle cycle);
+  /// Any access to another GPU's memory, which goes past both GPUs' caches.
+  Cycle accessPeer(const Request &request);
+  /// A fence of the GPU's scope or the system's, which waits for the SM's earlier writes.
+  Cycle release(U32 sm, Cycle cycle, Scope scope);
   void acquire(U32 sm) { sms[sm].l1.invalidate(); }
   Cycle writesDone(U32 sm) const { return sms[sm].writesDone; }
 
@@ -67,6 +69,7 @@ private:
   Cache l2;
   Pipe l2Pipe;
   Pipe dram;
+  Pipe link;
   InFlight fromDram;
   /// For each window of addresses, where it lies for the caches. Zero until it is first used.
   std::vector<U32> placesOfWindows;

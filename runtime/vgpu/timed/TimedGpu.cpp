@@ -15,31 +15,34 @@ constexpr U64 kLeastL1Bytes = 28 << 10;
 /// So much is read between two trimmings of patterned memory.
 constexpr U64 kBytesPerTrim = 256 << 20;
 
-/// Gives the warps of a launch their turns, in the order of their clocks.
+/// The warps of one launch, which have the agenda's numbers from `firstNumber` on.
 class TimedGrid {
 public:
-  TimedGrid(const Launch &launch, Surroundings &around, Instant start)
-      : launch(launch), around(around), start(start), end(start),
+  TimedGrid(const Launch &launch, Surroundings surroundings, Instant start, U32 firstNumber)
+      : launch(launch), around(std::move(surroundings)), start(start), end(start),
+        firstNumber(firstNumber),
         warpsPerBlock(roundUp(volume(launch.blockSize), kWarpSize) / kWarpSize),
-        seats(std::min(volume(launch.gridSize), launch.residentBlocks)),
-        units(std::min<U64>(launch.smCount, seats.size())), clocks(seats.size() * warpsPerBlock) {}
-
-  /// Returns when the last warp ends.
-  Instant run() {
+        seats(launch.seatCount()), units(std::min<U64>(launch.smCount, seats.size())),
+        clocks(seats.size() * warpsPerBlock) {
     for (size_t seat = 0; seat < seats.size(); ++seat)
       startBlock(seat, start);
-    while (std::optional<U32> number = around.agenda.takeNext()) {
-      if (launch.stop.load(std::memory_order_relaxed))
-        break;
-      launch.checkWatchdog(U64(double(clocks[*number]->now.cycle() - start.cycle()) * 1e3 /
-                               around.timing.clockMegahertz));
-      giveTurn(*clocks[*number]);
-      if (around.memory.untrimmedBytes > kBytesPerTrim) {
-        around.memory.untrimmedBytes = 0;
-        launch.memory.patterns.trim();
-      }
+  }
+
+  U32 endNumber() const { return U32(firstNumber + clocks.size()); }
+  /// When its last warp ended.
+  Instant ending() const { return end; }
+
+  /// Returns false if the launch is to end early.
+  bool giveTurn(U32 number) {
+    WarpClock &clock = *clocks[number - firstNumber];
+    launch.checkWatchdog(
+        U64(double(clock.now.cycle() - start.cycle()) * 1e3 / around.timing.clockMegahertz));
+    giveTurn(clock);
+    if (around.memory.untrimmedBytes > kBytesPerTrim) {
+      around.memory.untrimmedBytes = 0;
+      launch.memory.patterns.trim();
     }
-    return end;
+    return !launch.stop.load(std::memory_order_relaxed);
   }
 
 private:
@@ -49,7 +52,7 @@ private:
     Instant lastExit;
   };
 
-  U32 numberOf(size_t seat, U32 warp) const { return U32(seat * warpsPerBlock + warp); }
+  U32 placeOf(size_t seat, U32 warp) const { return U32(seat * warpsPerBlock + warp); }
 
   void startBlock(size_t index, Instant at) {
     Seat &seat = seats[index];
@@ -58,10 +61,10 @@ private:
       return;
     seat.block = std::make_unique<Block>(launch, startedBlocks++, index, nullptr);
     for (Warp &warp : seat.block->allWarps()) {
-      U32 number = numberOf(index, warp.index);
+      U32 number = firstNumber + placeOf(index, warp.index);
       U32 partition = (index / launch.smCount * warpsPerBlock + warp.index) % SmUnits::kPartitions;
-      clocks[number].emplace(warp, number, at, around, units[seat.block->sm], partition,
-                             seat.mbarriers);
+      clocks[number - firstNumber].emplace(warp, number, at, around, units[seat.block->sm],
+                                           partition, seat.mbarriers);
       around.agenda.enter(number, at.cycle());
     }
   }
@@ -84,7 +87,7 @@ private:
       around.agenda.enter(clock.number, clock.now.cycle());
     }
     for (int index : SetBits(stopped & ~block.warpsAtBarriers())) {
-      WarpClock &released = *clocks[numberOf(block.seat, index)];
+      WarpClock &released = *clocks[placeOf(block.seat, index)];
       released.now = std::max(released.now, release);
       around.agenda.enter(released.number, released.now.cycle());
     }
@@ -97,9 +100,10 @@ private:
   }
 
   const Launch &launch;
-  Surroundings &around;
+  Surroundings around;
   const Instant start;
   Instant end;
+  const U32 firstNumber;
   const U32 warpsPerBlock;
   std::vector<Seat> seats;
   std::vector<SmUnits> units;
@@ -109,9 +113,8 @@ private:
 
 /// Shared memory is carved out of the same array.
 U64 l1BytesOf(const Launch &launch, const DeviceSpec &spec) {
-  U64 blocks = std::min(volume(launch.gridSize), launch.residentBlocks);
   U64 sharedBytes =
-      roundUp(blocks, launch.smCount) / launch.smCount *
+      roundUp(launch.seatCount(), launch.smCount) / launch.smCount *
       (launch.kernel.staticSharedBytes + launch.dynamicSharedBytes + kReservedSharedBytesPerBlock);
   return SmLimits(spec).sharedBytes - sharedBytes + kLeastL1Bytes;
 }
@@ -123,17 +126,32 @@ TimedGpu::TimedGpu(const DeviceSpec &spec)
   takeCounts();
 }
 
-void TimedGpu::run(const Launch &launch) {
-  std::lock_guard lock(mutex);
+void TimedGpu::run(std::span<TimedGpu *const> gpus, std::span<const Launch> launches) {
   // A thread inherits its rounding and its treatment of subnormals from the application.
   std::fesetenv(FE_DFL_ENV);
-  memory.beginLaunch(l1BytesOf(launch, spec));
-  double gap = launch.isInGraph ? timing.graphGapNanoseconds : timing.streamGapNanoseconds;
-  Surroundings around{timing, memory, counts};
-  Instant end =
-      TimedGrid(launch, around, Instant(cycle + Cycle(gap * timing.clockMegahertz / 1e3))).run();
-  cycle = end.cycle();
-  counts.roundTrips += end.trips();
+  std::vector<std::unique_lock<std::mutex>> locks;
+  Agenda agenda;
+  std::deque<TimedGrid> grids;
+  for (TimedGpu *gpu : gpus) {
+    const Launch &launch = launches[grids.size()];
+    const Timing &timing = gpu->timing;
+    locks.emplace_back(gpu->mutex);
+    gpu->memory.beginLaunch(l1BytesOf(launch, gpu->spec));
+    double gap = launch.isInGraph ? timing.graphGapNanoseconds : timing.streamGapNanoseconds;
+    grids.emplace_back(
+        launch, Surroundings{timing, gpu->memory, gpu->counts, agenda, gpus.size() > 1},
+        Instant(gpu->cycle + timing.cyclesOf(gap)), grids.empty() ? 0 : grids.back().endNumber());
+  }
+  while (std::optional<U32> number = agenda.takeNext())
+    if (!std::ranges::upper_bound(grids, *number, {}, &TimedGrid::endNumber)->giveTurn(*number))
+      break;
+
+  // The host waits for all before it goes on.
+  Cycle end = std::ranges::max_element(grids, {}, &TimedGrid::ending)->ending().cycle();
+  for (size_t index = 0; index < gpus.size(); ++index) {
+    gpus[index]->cycle = end;
+    gpus[index]->counts.roundTrips += grids[index].ending().trips();
+  }
 }
 
 double TimedGpu::nanoseconds() const {

@@ -11,8 +11,8 @@ public:
   /// `spec` has a timing, and outlives this.
   explicit TimedGpu(const DeviceSpec &spec);
 
-  /// Runs a grid to its end on this thread, and one grid at a time. Throws Fault.
-  void run(const Launch &launch);
+  /// Runs a grid on each GPU to its end, on this thread. A GPU runs one at a time. Throws Fault.
+  static void run(std::span<TimedGpu *const> gpus, std::span<const Launch> launches);
   /// Since the context began.
   double nanoseconds() const;
   Counts takeCounts();

@@ -31,7 +31,9 @@ struct Surroundings {
   const Timing &timing;
   MemorySystem &memory;
   Counts &counts;
-  Agenda agenda = {};
+  /// Shared with the launches on other GPUs, if there are any.
+  Agenda &agenda;
+  bool hasPeers;
   Footprint footprint = {};
 };
 
@@ -61,6 +63,8 @@ private:
   // WarpMemoryTime.cpp
   bool access(const Op *op, Mask lanes, const Cost &cost);
   bool release(const Semantics &semantics);
+  bool crossLink(const Cost &cost);
+  Instant accessPeer(const Cost &cost);
   Instant accessShared(U32 wavefronts);
   Instant accessGlobal(const Cost &cost, U32 laneCount);
   Instant poll(Instant result);
@@ -95,6 +99,8 @@ private:
 
   /// The release that starts the next op is over.
   bool hasReleased = false;
+  /// The next op, a strong write, has reached the other GPU.
+  bool hasCrossed = false;
   Cycle loadsDone = 0;
   Instant copiesDone;
   std::deque<Instant> copyGroups;

@@ -44,12 +44,18 @@ bool WarpClock::access(const Op *op, Mask lanes, const Cost &cost) {
     return false;
   if (!release(cost.semantics))
     return false;
+  const AddressSpace::Allocation *allocation =
+      space == Space::Global && (isStrong || around.hasPeers) ? warp.launch.memory.find(first)
+                                                              : nullptr;
+  bool isPeers = allocation && allocation->owner != &warp.launch.memory;
+  if (isPeers && !crossLink(cost))
+    return false;
   if (space == Space::Global && cost.kind == Cost::Load) {
     now = now.until(around.memory.roomInL1(warp.block.sm, now.cycle()));
     if (!isDue(kWeakSlack))
       return false;
   }
-  hasReleased = false;
+  hasReleased = hasCrossed = false;
   issue(cost);
 
   Instant result;
@@ -63,13 +69,11 @@ bool WarpClock::access(const Op *op, Mask lanes, const Cost &cost) {
                                                     : countWavefronts(addresses, lanes, width));
   } else if (space != Space::Global) {
     result = accessShared((width + 3) / 4);
-  } else if (const auto *allocation = isStrong ? warp.launch.memory.find(first) : nullptr;
-             allocation && allocation->kind == AddressSpace::Kind::MappedHost) {
-    result =
-        now.until(now.cycle() + Cycle(kHostNanoseconds * around.timing.clockMegahertz / 1e3), 1);
+  } else if (isStrong && allocation && allocation->kind == AddressSpace::Kind::MappedHost) {
+    result = now.until(now.cycle() + around.timing.cyclesOf(kHostNanoseconds), 1);
   } else {
     around.footprint.coalesce(addresses, lanes, width);
-    result = accessGlobal(cost, std::popcount(lanes));
+    result = isPeers ? accessPeer(cost) : accessGlobal(cost, std::popcount(lanes));
   }
   if (!cost.semantics.isReduction)
     setResults(cost, result);
@@ -86,11 +90,28 @@ bool WarpClock::release(const Semantics &semantics) {
   if (!semantics.releases || std::exchange(hasReleased, true))
     return true;
   if (semantics.scope >= Scope::Gpu)
-    now = now.until(std::max(around.memory.release(warp.block.sm, now.cycle()), loadsDone), 1);
+    now = now.until(
+        std::max(around.memory.release(warp.block.sm, now.cycle(), semantics.scope), loadsDone), 1);
   else
     now = now + Cycle(around.timing.sharedCycles);
   pollingSince.reset();
   return isDue();
+}
+
+/// A signal must not be seen before it has arrived, so its warp stands still for the way there.
+bool WarpClock::crossLink(const Cost &cost) {
+  if (cost.kind == Cost::Load || cost.semantics.scope == Scope::None ||
+      std::exchange(hasCrossed, true))
+    return true;
+  now = now.until(now.cycle() + around.timing.cyclesOf(around.timing.linkNanoseconds), 1);
+  return isDue();
+}
+
+Instant WarpClock::accessPeer(const Cost &cost) {
+  Instant passed = accessShared(around.footprint.lines.size());
+  Cycle done = around.memory.accessPeer(requestFor(cost));
+  pollingSince.reset();
+  return cost.kind == Cost::Store ? passed : std::max(passed, now.until(done, 1));
 }
 
 Instant WarpClock::accessShared(U32 wavefronts) {

@@ -19,14 +19,16 @@ void applySetting(DeviceSpec &spec, const std::string &setting) {
   };
   if (U32 flag = 0; read("watchdog=", flag))
     spec.hasWatchdog = flag != 0;
+  else if (U32 level = 0; read("peers=", level) && level <= U32(PeerSupport::Atomics))
+    spec.peers = PeerSupport(level);
   else if (U32 mebibytes = 0; read("memory=", mebibytes))
     spec.memoryBytes = U64(mebibytes) << 20;
   else if (!read("arch=", spec.arch) && !read("sms=", spec.smCount) &&
            !read("shared=", spec.maxSharedBytesPerBlock))
-    throw Fault(
-        CUDA_ERROR_INVALID_VALUE,
-        "MPK_FAKE_GPUS has '{}'; use arch, sms, shared, memory or watchdog, then = and a number",
-        setting);
+    throw Fault(CUDA_ERROR_INVALID_VALUE,
+                "MPK_FAKE_GPUS has '{}'; use arch, sms, shared, memory, peers or watchdog, then = "
+                "and a number",
+                setting);
 }
 
 void initialise(unsigned flags) {

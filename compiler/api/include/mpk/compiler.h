@@ -75,6 +75,8 @@ typedef struct mpk_compile_options {
   /* "int8", "int4" or "fp8": what a decoder's matrices are rounded to as they are loaded. They must
    * then come from a weights_path. */
   const char *quantize;
+  /* The GPUs, up to 8, among which a decoder is shared out. One module serves all. Default: 1. */
+  int64_t tensor_parallel;
 } mpk_compile_options;
 
 /* Needs NVRTC, unless it is given an artifact that already has these options. It needs no GPU. */

@@ -114,6 +114,18 @@ public:
   Model(const Device &device, const Module &module, const mpk_model_options &options)
       : Handle(madeWith(options, mpk_model_create, device.get(), module.get())) {}
 
+  /// All ranks of a module, in order.
+  static void join(const std::vector<Model> &ranks) {
+    std::vector<mpk_model *> handles;
+    handles.reserve(ranks.size());
+    for (const Model &rank : ranks)
+      handles.push_back(rank.get());
+    check(mpk_model_join(handles.data(), handles.size()));
+  }
+  void connect(const std::vector<void *> &workspaces) const {
+    check(mpk_model_connect(get(), workspaces.data(), workspaces.size()));
+  }
+
   void run(const std::vector<mpk_tensor> &tensors, void *stream = nullptr) const {
     check(mpk_model_run(get(), tensors.data(), tensors.size(), stream));
   }

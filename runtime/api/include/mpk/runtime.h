@@ -72,7 +72,8 @@ typedef struct mpk_device mpk_device;
 
 typedef struct mpk_device_options {
   size_t size;
-  /* "cuda" (the default: the first usable GPU), "cuda:N" or "virtual". */
+  /* "cuda" (the default: the first usable GPU), "cuda:N", "virtual", or "virtual:N" for further
+   * virtual GPUs. */
   const char *name;
   /* A CUcontext on that GPU, which must outlive all handles. Default: its primary context. */
   void *context;
@@ -118,6 +119,10 @@ typedef struct mpk_module_info {
   /* With longrope, a sequence that may take more positions than this uses the long factors. Else 0.
    */
   int64_t short_context;
+  /* The GPUs that run it together. All sizes here, and all tensors' shapes, are those of one. */
+  int64_t tensor_parallel;
+  /* The part of workspace_bytes that the other GPUs must reach: see mpk_model_connect. */
+  int64_t peer_workspace_bytes;
 } mpk_module_info;
 
 /* Set `info->size` first. */
@@ -157,6 +162,11 @@ typedef struct mpk_model_options {
   /* Without `caches`, the positions of a cache that the model owns. Default: max_context, or what
    * fits in free memory. */
   int64_t cache_positions;
+  /* Which of the module's tensor_parallel GPUs this is. It decides the share of the weights. */
+  int64_t rank;
+  /* A launch fails once a task has waited this long. Default: 10,000. Under a watchdog, at most
+   * 1,000. */
+  int64_t timeout_ms;
 } mpk_model_options;
 
 /* Proves the module's schedule safe, and does all the allocating that launches will need. */
@@ -165,10 +175,24 @@ MPK_API mpk_status mpk_model_create(mpk_device *device, const mpk_module *module
 /* Its launches must have finished. Freeing its memory may wait until running engines are idle. */
 MPK_API void mpk_model_destroy(mpk_model *model);
 
+/* With tensor_parallel, one of these two comes before any launch. Every rank must then be given the
+ * same launches, with the same data. Once one has refused a step or timed out, all fail until they
+ * are connected or joined again. No rank may be running at either call.
+ *
+ * For a process on each GPU: workspaces[i] is peer_workspace_bytes on rank i's GPU, at a multiple
+ * of 16 and at the address by which this model's GPU reaches it. They are borrowed. The call clears
+ * this rank's, so no rank may launch until all have returned from it. */
+MPK_API mpk_status mpk_model_connect(mpk_model *model, void *const *workspaces, size_t count);
+/* For one process: the models of one module, in order of rank. It enables peer access and makes the
+ * workspaces. An engine on any of them then drives all, and none is freed until all are destroyed.
+ */
+MPK_API mpk_status mpk_model_join(mpk_model *const *models, size_t count);
+
 /* The graph level: one launch on `stream`, a CUstream, with each input and output bound by name.
  * A network needs all of them, dense, and no output may overlap another tensor.
  * A decoder takes up to max_rows "tokens" as a new sequence, in the first pages of a cache that the
- * model owns. On the virtual GPU, `stream` is null and the launch is over when this returns. */
+ * model owns. On the virtual GPU, `stream` is null and the launch is over when this returns, unless
+ * it has peers to wait for. */
 MPK_API mpk_status mpk_model_run(mpk_model *model, const mpk_tensor *tensors, size_t count,
                                  void *stream);
 
@@ -225,7 +249,7 @@ MPK_API mpk_status mpk_model_check_step(const mpk_model *model, const mpk_step *
 /* One launch on `stream` and no other driver call, if the device's context is current, so a CUDA
  * graph can capture it. A model's launches must not overlap. A step whose data is wrong writes
  * neither cache nor results, and later steps run as usual: see mpk_model_status. On the virtual
- * GPU, `stream` is null and the step is over when this returns. */
+ * GPU, `stream` is null and the step is over when this returns, unless it has peers to wait for. */
 MPK_API mpk_status mpk_model_step(mpk_model *model, const mpk_step *step, void *stream);
 /* Waits for `stream`, and reports the first fault of any launch since the last call. After a wait
  * in the kernel has timed out, launches do nothing until this has reported it. */
@@ -260,9 +284,9 @@ typedef struct mpk_request {
   const int32_t *stop_tokens;
   size_t stop_token_count;
   mpk_sampling sampling;
-  /* Optional, on the device: dense float32 [max_tokens, vocabulary], whose row i chose token i. It
-   * is borrowed until the request's last event, and a row can be read once its token has come. One
-   * SM copies each row, which slows the step for all. */
+  /* Optional, on the device (that of rank 0): dense float32 [max_tokens, vocabulary], whose row i
+   * chose token i. It is borrowed until the request's last event, and a row can be read once its
+   * token has come. One SM copies each row, which slows the step for all. */
   const mpk_tensor *logits;
 } mpk_request;
 

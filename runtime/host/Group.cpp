@@ -1,0 +1,100 @@
+#include "runtime/host/Group.h"
+
+#include <algorithm>
+
+namespace mpk {
+
+Devices::Devices(std::span<const Gpu> gpus) : opened(std::make_shared<std::deque<Device>>()) {
+  for (const Gpu &gpu : gpus)
+    all.push_back(&opened->emplace_back(gpu));
+}
+
+Group::Group(Instance &alone) : Group(std::vector{&alone}) {}
+
+Group::Group(std::vector<Instance *> ranks) : all(std::move(ranks)) { connect(); }
+
+Group::Group(const Devices &devices, const Artifact &artifact, const WeightStore *weights,
+             InstanceOptions options)
+    : loaded(std::make_shared<Loaded>(Loaded{devices, {}})) {
+  for (const Device *device : devices.ranks()) {
+    options.gpu = std::ssize(all);
+    all.push_back(&loaded->instances.emplace_back(*device, artifact, weights, options));
+    options.isProved = true;
+  }
+  connect();
+}
+
+void Group::connect() const {
+  int64_t wanted = leader().program().options.gpus;
+  if (std::ssize(all) != wanted)
+    throw BadInput("the model is compiled for {} GPUs, and has {} here", wanted, all.size());
+  if (wanted == 1)
+    return;
+  std::vector<Gpu> gpus;
+  for (const Instance *instance : all) {
+    if (instance->gpu() != std::ssize(gpus))
+      throw BadInput("model {} has the rank {}; give them in order", gpus.size(), instance->gpu());
+    if (&instance->program() != &leader().program())
+      throw BadInput("rank {} has another module than rank 0", gpus.size());
+    if (instance->pages() != leader().pages() || instance->positions() != leader().positions())
+      throw BadInput("rank {} has {} pages of cache, and rank 0 has {}; give all the same",
+                     gpus.size(), instance->pages().size(), leader().pages().size());
+    gpus.push_back(instance->device().gpu());
+  }
+  requirePeers(gpus);
+
+  std::vector<uint64_t> workspaces;
+  for (Instance *instance : all) {
+    instance->device().synchronise();
+    workspaces.push_back(instance->ownWorkspace());
+    for (const Instance *other : all)
+      if (other != instance)
+        instance->device().reach(other->device());
+  }
+  for (Instance *instance : all)
+    instance->connect(workspaces);
+}
+
+std::vector<float> Group::score(std::span<const int32_t> tokens, int64_t firstPosition,
+                                size_t chunk) const {
+  size_t vocabulary = leader().program().resultWidth();
+  std::vector<float> logits(tokens.size() * vocabulary);
+  for (size_t first = 0; first < tokens.size(); first += chunk) {
+    size_t rows = std::min(chunk, tokens.size() - first);
+    for (Instance *instance : all)
+      instance->writeStep(tokens.subspan(first, rows), firstPosition + first, rows);
+    launch();
+    finish();
+    std::ranges::copy(leader().readLogits(rows), &logits[first * vocabulary]);
+  }
+  return logits;
+}
+
+void Group::launch() const {
+  for (Instance *instance : all)
+    instance->launch();
+}
+
+void Group::finish() const {
+  for (const Instance *instance : all)
+    instance->device().synchronise();
+  for (const Instance *instance : all)
+    instance->checkOwnFault();
+  for (const Instance *instance : all)
+    instance->checkPeers();
+}
+
+std::vector<std::vector<TracedTask>> Group::readTraces() const {
+  std::vector<std::vector<TracedTask>> traces;
+  traces.reserve(all.size());
+  for (const Instance *instance : all)
+    traces.push_back(instance->readTrace());
+  return traces;
+}
+
+void Group::reset() const {
+  for (const Instance *instance : all)
+    instance->reset();
+}
+
+} // namespace mpk

@@ -1,0 +1,66 @@
+#ifndef MPK_RUNTIME_HOST_GROUP_H
+#define MPK_RUNTIME_HOST_GROUP_H
+
+#include "runtime/host/Instance.h"
+
+#include <deque>
+
+namespace mpk {
+
+/// A device for each rank. Copies share them.
+class Devices {
+public:
+  /// It must outlive this.
+  Devices(const Device &alone) : all{&alone} {} // NOLINT(*-explicit-*): one GPU is the usual case.
+  explicit Devices(std::span<const Gpu> gpus);
+
+  std::span<const Device *const> ranks() const { return all; }
+
+private:
+  std::shared_ptr<std::deque<Device>> opened;
+  std::vector<const Device *> all;
+};
+
+/// The instances of one artifact on all its GPUs, which one process drives. Copies share them.
+class Group {
+public:
+  /// It must outlive this.
+  Group(Instance &alone); // NOLINT(*-explicit-*): one GPU is the usual case.
+  /// Opens the instances' workspaces to each other, and resets them. They must outlive this, and be
+  /// idle. Throws BadInput unless they belong together, and Failure unless their GPUs can.
+  explicit Group(std::vector<Instance *> ranks);
+  /// Without `weights`, they are random.
+  Group(const Devices &devices, const Artifact &artifact, const WeightStore *weights,
+        InstanceOptions options);
+
+  /// It has the results.
+  Instance &leader() const { return *all.front(); }
+  std::span<Instance *const> ranks() const { return all; }
+
+  /// The logits of tokens that continue the sequence at `firstPosition`, from one launch of one
+  /// step for each `chunk` of them.
+  std::vector<float> score(std::span<const int32_t> tokens, int64_t firstPosition,
+                           size_t chunk) const;
+
+  // As an instance's, for all.
+  void launch() const;
+  /// It reports the GPU that failed first, and not those that it told.
+  void finish() const;
+  void reset() const;
+  std::vector<std::vector<TracedTask>> readTraces() const;
+
+private:
+  void connect() const;
+
+  struct Loaded {
+    Devices devices;
+    std::deque<Instance> instances;
+  };
+
+  std::shared_ptr<Loaded> loaded;
+  std::vector<Instance *> all;
+};
+
+} // namespace mpk
+
+#endif
