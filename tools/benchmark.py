@@ -25,6 +25,11 @@ WORKLOADS = [
     ("llama-3.2-1b", "--target a100 --context 128"),
     ("llama-3.2-1b", "--target l4 --context 128"),
     ("qwen3-8b", "--target h100 --context 1024"),
+    ("qwen3-8b", "--target h100 --context 1024 --quantize int8"),
+    ("qwen3-8b", "--target h100 --context 1024 --quantize int4"),
+    ("qwen3-8b", "--target h100 --context 1024 --tensor-parallel 2"),
+    ("qwen3-8b", "--target h100 --context 1024 --tensor-parallel 4"),
+    ("qwen3-30b-a3b", "--target h100 --context 1024"),
 ]
 
 
@@ -76,6 +81,19 @@ def model_prompt(mpkc: Path) -> None:
         model_workload(mpkc, cut, "--target h100 --context 2048 --prefill")
 
 
+def measure_quality(mpkc: Path) -> None:
+    text = (ROOT / "test/data/passage.txt").read_text().strip()
+    score = [str(mpkc), "run", MODEL, "--score", "--prompt", text, "--json"]
+    for options in ("--precise", "", *(f"--quantize {code}" for code in ("int8", "fp8", "int4"))):
+        cost = measure_once([*score, *options.split()])
+        found = json.loads(cost.output)
+        print(
+            f"SmolLM2-135M {options}: perplexity {found['perplexity']:.5f} over "
+            f"{len(found['logprobs'])} tokens, in {cost.mebibytes:.0f} MiB (on {found['device']})",
+            flush=True,
+        )
+
+
 def measure_host(mpkc: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         artifact = Path(folder) / "model.mpk"
@@ -107,9 +125,16 @@ def measure_host(mpkc: Path) -> None:
 
 
 def main() -> None:
-    parts = {"host": measure_host, "steps": model_steps, "prompt": model_prompt}
+    parts = {
+        "host": measure_host,
+        "steps": model_steps,
+        "prompt": model_prompt,
+        "quality": measure_quality,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=parts, help="what mpkc costs, or modelled times")
+    parser.add_argument(
+        "part", choices=parts, help="what mpkc costs, modelled times, or perplexities"
+    )
     parser.add_argument("--mpkc", type=Path, default=ROOT / "build/bin/mpkc")
     arguments = parser.parse_args()
     parts[arguments.part](arguments.mpkc)

@@ -153,6 +153,15 @@ Gpu Gpu::sibling(int64_t number) const {
   return gpu;
 }
 
+std::vector<Gpu> Gpu::withSiblings(int64_t count) const {
+  std::vector<Gpu> gpus;
+  gpus.reserve(count);
+  for (int64_t number = 0; number < count; ++number)
+    gpus.push_back(sibling(number));
+  requirePeers(gpus);
+  return gpus;
+}
+
 void requirePeers(std::span<const Gpu> gpus) {
   for (const Gpu &gpu : gpus)
     for (const Gpu &peer : gpus) {

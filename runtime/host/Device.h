@@ -38,6 +38,8 @@ struct Gpu {
   static Gpu makeTimed(const Target &target);
   /// For a virtual GPU: the one of its kind with this number. Its own is 0.
   Gpu sibling(int64_t number) const;
+  /// So many of those, from 0 on. Throws Failure unless they can work together.
+  std::vector<Gpu> withSiblings(int64_t count) const;
 };
 
 /// Throws Failure unless each of the GPUs can reach the others' memory, with atomics, and BadInput

@@ -34,15 +34,16 @@ EngineMemory &withSeats(std::unique_ptr<EngineMemory> &memory, const Group &grou
 } // namespace
 
 EngineMemory::EngineMemory(const Group &group, int64_t seats)
-    : seats(seats), mailroom(group.leader().device(), mailedPositions(group.leader(), seats)) {
+    : seats(seats), mailroom(group.leader().device(), mailedPositions(group.smallest(), seats)) {
   const Instance &leader = group.leader();
   state = DeviceMemory(leader.device(), sizeof(device::SchedulerState));
-  pool = DeviceMemory(leader.device(), std::ssize(leader.pages()) * int64_t(sizeof(uint32_t)));
+  pool = DeviceMemory(leader.device(),
+                      std::ssize(group.smallest().pages()) * int64_t(sizeof(uint32_t)));
   samplings =
       DeviceMemory::holding(leader.device(), std::vector<device::Sampling>(device::kMaxRows));
   for (const Instance *instance : group.ranks())
     blockTables.emplace_back(instance->device(),
-                             seats * pagesPerSeat(leader) * int64_t(sizeof(uint32_t)));
+                             seats * pagesPerSeat(group.smallest()) * int64_t(sizeof(uint32_t)));
 }
 
 EngineOptions EngineOptions::resolved(const CompileOptions &compiled) const {
@@ -77,7 +78,7 @@ void Engine::stop() {
 }
 
 void Engine::startAfresh() {
-  const std::vector<uint32_t> &pages = instance.pages();
+  const std::vector<uint32_t> &pages = cache.pages();
   mailroom.reset(std::ssize(pages));
   // The first requests get the pages of the instance's own sequences.
   std::vector<uint32_t> stack(pages.rbegin(), pages.rend());
@@ -89,9 +90,9 @@ void Engine::startAfresh() {
 
 int64_t Engine::submit(Request request) {
   request.check(instance.program());
-  if (request.positions() > instance.positions())
+  if (request.positions() > cache.positions())
     throw BadInput("a prompt of {} tokens and {} new ones do not fit the KV cache, which holds {}",
-                   request.prompt.size(), request.maxTokens, instance.positions());
+                   request.prompt.size(), request.maxTokens, cache.positions());
   std::lock_guard lock(mutex);
   backlog.emplace(nextId, std::move(request));
   ++openRequests;
@@ -123,7 +124,7 @@ void Engine::launch() {
                              .sliceNanoseconds =
                                  hasWatchdog ? options.watchdogSlice.count() : UINT64_MAX,
                              .seats = static_cast<uint32_t>(options.maxBatch),
-                             .pagesPerSeat = static_cast<uint32_t>(pagesPerSeat(instance)),
+                             .pagesPerSeat = static_cast<uint32_t>(pagesPerSeat(cache)),
                              .maxRows = static_cast<uint32_t>(instance.program().options.maxRows),
                              .chunkRows = static_cast<uint32_t>(options.prefillChunk),
                              .blockTables = {}};
@@ -207,7 +208,7 @@ std::vector<RequestEvent> Engine::drain() {
 
 Engine::Info Engine::info() const {
   std::lock_guard lock(mutex);
-  return {openRequests, std::ssize(instance.pages()), mailroom.freePages(),
+  return {openRequests, std::ssize(cache.pages()), mailroom.freePages(),
           instance.launches() - earlierLaunches};
 }
 

@@ -76,6 +76,7 @@ private:
 
   Group group;
   Instance &instance = group.leader();
+  const Instance &cache = group.smallest();
   EngineOptions options;
   int64_t earlierLaunches;
   std::unique_ptr<EngineMemory> own;

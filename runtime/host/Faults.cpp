@@ -16,8 +16,7 @@ std::string describe(const device::Fault &fault, const Program &program,
       "task '{}' waited over {:g} s for event '{}', and {} of its signals never came{}",
       program.taskNames().at(fault.task), seconds,
       program.events.at(fault.event % (1U << device::kEventGpuShift)), fault.missingSignals,
-      fault.event >> device::kEventGpuShift != 0 ? "; another rank has stalled, or was not launched"
-                                                 : "");
+      program.options.gpus > 1 ? "; another rank may have stalled, or not been launched" : "");
 }
 
 std::string describe(const device::Refusal &refusal, const Program &program, int64_t positions,

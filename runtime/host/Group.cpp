@@ -36,9 +36,6 @@ void Group::connect() const {
       throw BadInput("model {} has the rank {}; give them in order", gpus.size(), instance->gpu());
     if (&instance->program() != &leader().program())
       throw BadInput("rank {} has another module than rank 0", gpus.size());
-    if (instance->pages() != leader().pages() || instance->positions() != leader().positions())
-      throw BadInput("rank {} has {} pages of cache, and rank 0 has {}; give all the same",
-                     gpus.size(), instance->pages().size(), leader().pages().size());
     gpus.push_back(instance->device().gpu());
   }
   requirePeers(gpus);
@@ -53,6 +50,11 @@ void Group::connect() const {
   }
   for (Instance *instance : all)
     instance->connect(workspaces);
+}
+
+const Instance &Group::smallest() const {
+  return **std::ranges::min_element(all, {},
+                                    [](const Instance *rank) { return rank->pages().size(); });
 }
 
 std::vector<float> Group::score(std::span<const int32_t> tokens, int64_t firstPosition,

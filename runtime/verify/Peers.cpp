@@ -46,7 +46,7 @@ public:
   Finding verify() const {
     Finding finding = verifySchedule(joint);
     if (finding.verdict == Verdict::Race)
-      return explainRace(finding);
+      return findNarrowEvent().value_or(explainRace(finding));
     // The proof of one GPU has ruled out all else but the limits.
     return {finding.verdict,
             finding.isSafe() ? ""
@@ -100,11 +100,30 @@ private:
     }
   }
 
-  /// An event by which the one task would precede the other, if both were on one GPU.
-  std::optional<uint32_t> narrowEventBetween(uint32_t first, uint32_t second) const {
-    for (Schedule::Wait wait : step.tasks[second].waits)
-      if (!counts.contains(wait.event) && std::ranges::count(step.tasks[first].signals, wait.event))
-        return wait.event;
+  Finding describeRace(uint32_t writer, uint32_t reader, const std::string &remedy) const {
+    verify::Wording say(step);
+    return {Verdict::Race,
+            fmt::format("task {} of one GPU writes what task {} of another reads, and neither "
+                        "precedes the other; {}",
+                        say.task(writer), say.task(reader), remedy),
+            {{reader, "reads it on one GPU"}, {writer, "writes it from another"}}};
+  }
+
+  /// A hand-over of an inbox at GPU scope. It makes other races too, so it is named in their place.
+  std::optional<Finding> findNarrowEvent() const {
+    std::map<std::pair<uint32_t, uint32_t>, uint32_t> writers;
+    for (uint32_t task = 0; task < step.tasks.size(); ++task)
+      for (const Schedule::Region &region : step.tasks[task].writes)
+        for (uint32_t event : step.tasks[task].signals)
+          if (step.buffers[region.buffer].isInbox && !counts.contains(event))
+            writers[{event, region.buffer}] = task;
+    for (uint32_t task = 0; task < step.tasks.size(); ++task)
+      for (const Schedule::Region &region : step.tasks[task].reads)
+        for (Schedule::Wait wait : step.tasks[task].waits)
+          if (auto writer = writers.find({wait.event, region.buffer}); writer != writers.end())
+            return describeRace(writer->second, task,
+                                verify::Wording(step).event(wait.event) +
+                                    " has GPU scope, and needs system scope");
     return std::nullopt;
   }
 
@@ -116,19 +135,11 @@ private:
     auto write = std::ranges::find_if(race.notes, isSenders);
     auto read = std::ranges::find_if_not(race.notes, isSenders);
     auto tasks = uint32_t(step.tasks.size());
-    uint32_t writer = write->task % tasks;
-    uint32_t reader = read->task % tasks;
-    verify::Wording say(step);
-    std::string remedy = "order them through an event of system scope";
-    if (write->task > read->task)
-      remedy = "the writer's GPU may be a step ahead, so another exchange must come between";
-    else if (std::optional<uint32_t> event = narrowEventBetween(writer, reader))
-      remedy = fmt::format("{} has GPU scope, and needs system scope", say.event(*event));
-    return {Verdict::Race,
-            fmt::format("task {} of one GPU writes what task {} of another reads, and neither "
-                        "precedes the other; {}",
-                        say.task(writer), say.task(reader), remedy),
-            {{reader, "reads it on one GPU"}, {writer, "writes it from another"}}};
+    return describeRace(
+        write->task % tasks, read->task % tasks,
+        write->task > read->task
+            ? "the writer's GPU may be a step ahead, so another exchange must come between"
+            : "order them through an event of system scope");
   }
 
   const Schedule &step;

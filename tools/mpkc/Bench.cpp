@@ -166,8 +166,8 @@ int64_t BenchSetup::readRate(const Arguments &arguments) const {
 void BenchSetup::sanitize(const Artifact &artifact) const {
   if (!devices.checking)
     return;
-  Devices checked(
-      withSiblings(devices.makeVirtual(artifact.program.options.target), artifact.program));
+  const CompileOptions &options = artifact.program.options;
+  Devices checked(devices.makeVirtual(options.target).withSiblings(options.gpus));
   Benchmark(checked, artifact, weights(), workload).step();
 }
 

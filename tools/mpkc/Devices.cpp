@@ -31,15 +31,6 @@ DeviceChoice DeviceChoice::of(const Arguments &arguments) {
   return {{}, "", vgpu::Checking{static_cast<uint64_t>(arguments.interleaving.value_or(1))}};
 }
 
-std::vector<Gpu> withSiblings(const Gpu &first, const Program &program) {
-  std::vector<Gpu> gpus;
-  gpus.reserve(program.options.gpus);
-  for (int64_t number = 0; number < program.options.gpus; ++number)
-    gpus.push_back(first.sibling(number));
-  requirePeers(gpus);
-  return gpus;
-}
-
 std::string labelOf(std::span<const Gpu> gpus) {
   std::string label = gpus.front().label;
   for (const Gpu &gpu : gpus.subspan(1))
@@ -50,7 +41,7 @@ std::string labelOf(std::span<const Gpu> gpus) {
 
 std::vector<Gpu> DeviceChoice::pick(const Program &program) const {
   if (gpus.empty())
-    return withSiblings(makeVirtual(program.options.target), program);
+    return makeVirtual(program.options.target).withSiblings(program.options.gpus);
   int64_t wanted = program.options.gpus;
   if (isListed && std::ssize(gpus) != wanted)
     throw BadInput("--device is {}, and --tensor-parallel is {}; name one GPU for each rank",
@@ -75,9 +66,8 @@ std::vector<Gpu> DeviceChoice::pickWithClock(const Program &program,
   if (!fallbackReason.empty())
     say(fmt::format("no GPU, so times are modelled by the virtual GPU on the CPU, slowly ({})",
                     fallbackReason));
-  return withSiblings(
-      Gpu::makeTimed(arguments.target ? findTarget(*arguments.target) : program.options.target),
-      program);
+  return Gpu::makeTimed(arguments.target ? findTarget(*arguments.target) : program.options.target)
+      .withSiblings(program.options.gpus);
 }
 
 Gpu DeviceChoice::makeVirtual(const Target &target) const {

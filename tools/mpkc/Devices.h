@@ -33,9 +33,6 @@ struct DeviceChoice {
   Target defaultTarget() const;
 };
 
-/// A virtual GPU and as many of its kind as `program` needs.
-std::vector<Gpu> withSiblings(const Gpu &first, const Program &program);
-
 /// As `--device` would name them.
 std::string labelOf(std::span<const Gpu> gpus);
 

@@ -178,6 +178,8 @@ Gpu gpuToProbe(const Arguments &arguments) {
   if (target)
     throw BadInput(
         "--target is what the virtual GPU models; add --device virtual, or leave it out");
+  if (choice.isListed && choice.gpus.size() > 1)
+    throw BadInput("--probe times one GPU, and --device names {}", choice.gpus.size());
   return choice.gpus.front();
 }
 

@@ -5,5 +5,8 @@ mpk_test(EngineTest HAS_FULL SOURCES EngineTest.cpp SamplingTest.cpp LINKS MpkAp
 mpk_test(JitTest SOURCES JitTest.cpp NetworkTest.cpp LINKS MpkApiRig)
 mpk_test(StepTest SOURCES BadCallTest.cpp CudaPathTest.cpp StepTest.cpp WeightsTest.cpp
          LINKS MpkApiRig)
-add_dependencies(StepTest MpkFakeCuda)
-target_compile_definitions(StepTest PRIVATE MPK_FAKE_CUDA="$<TARGET_FILE:MpkFakeCuda>")
+mpk_test(RanksTest SOURCES RanksTest.cpp LINKS MpkApiRig)
+foreach(name RanksTest StepTest)
+  add_dependencies(${name} MpkFakeCuda)
+  target_compile_definitions(${name} PRIVATE MPK_FAKE_CUDA="$<TARGET_FILE:MpkFakeCuda>")
+endforeach()

@@ -179,7 +179,7 @@ TEST_F(Jit, HandlesOutliveThoseTheyWereMadeFrom) {
     table[token * 8 + (token + 1) % 8] = 1;
   mpk_tensor weight = tensorOf(table, {8, 8}, "table");
   mpkc::Engine engine(mpkc::Model(virtualGpu(), mpkc::Module::compile(options),
-                                  {0, &weight, 1, nullptr, nullptr, 0, 0}));
+                                  {0, &weight, 1, nullptr, nullptr, 0, 0, 0, 0}));
   int32_t prompt = 6;
   engine.submit({0, &prompt, 1, 3, nullptr, 0, {}, nullptr});
   std::vector<int32_t> tokens;

@@ -12,5 +12,6 @@ mpk_test(MutantTest HAS_FULL SOURCES MutantTest.cpp PtxMutants.cpp StepMutantTes
 mpk_test(NetworkKernelTest HAS_FULL SOURCES NetworkKernelTest.cpp LINKS MpkEvaluator MpkKernelRig)
 mpk_test(QuantisedTest HAS_FULL SOURCES QuantisedTest.cpp LINKS MpkEvaluated)
 mpk_test(RealShapeTest HAS_FULL SOURCES RealShapeTest.cpp LINKS MpkKernelRig)
+mpk_test(ShardedTest HAS_FULL SOURCES ShardedTest.cpp LINKS MpkEvaluated)
 mpk_test(TunedKernelTest HAS_FULL SOURCES TunedKernelTest.cpp LINKS MpkKernelRig)
 mpk_test(WindowTest HAS_FULL SOURCES WindowTest.cpp LINKS MpkEvaluated)

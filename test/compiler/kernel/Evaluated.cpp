@@ -38,19 +38,20 @@ float expectRight(graph::ModelOp model, const CompileOptions &options, int64_t l
   SCOPED_TRACE(toJson(options).dump());
   ScratchFolder folder;
   writeRandomWeights(model, 1, folder / "model.safetensors");
-  Rig rig(jsonOf(model), folder.path(), options);
+  Rig rig(jsonOf(model), folder.path(), options,
+          vgpu::Checking{options.gpus > 1 ? uint64_t(2 * length + 1) : 0});
   std::vector<int32_t> tokens = makeRandomTokens(model, length, 2);
   std::vector<float> expected;
   for (const Row &row : evaluate(model, rig.weights, tokens, options.quantize))
     expected.insert(expected.end(), row.begin(), row.end());
 
-  std::vector<float> logits = rig.instance({.positions = length}).score(tokens, 0, options.maxRows);
+  std::vector<float> logits = rig.group({.positions = length}).score(tokens, 0, options.maxRows);
   EXPECT_LT(cli::relativeError(logits, expected), options.precise ? kPreciseBound : kDefaultBound);
 
   std::vector<uint32_t> pages((length + options.pageSize - 1) / options.pageSize);
   std::iota(pages.begin(), pages.end(), 0);
   std::ranges::shuffle(pages, std::mt19937(length));
-  EXPECT_TRUE(rig.instance({.positions = length, .pages = pages}).score(tokens, 0, otherChunk) ==
+  EXPECT_TRUE(rig.group({.positions = length, .pages = pages}).score(tokens, 0, otherChunk) ==
               logits);
   return std::ranges::max(logits);
 }

@@ -131,7 +131,7 @@ TEST_P(PublicConfigs, HaveNoSpillsStackOrCalls) {
   std::optional folder = test::externalCase("configs");
   if (!folder)
     GTEST_SKIP() << "the external cases are absent";
-  for (const std::filesystem::path file : std::filesystem::directory_iterator(*folder))
+  for (const std::filesystem::path &file : std::filesystem::directory_iterator(*folder))
     if (file.extension() == ".json") {
       SCOPED_TRACE(file.string());
       expectNoSpillsStackOrCalls(kernelOfCut(JsonValue::load(file), {.target = GetParam()}));

@@ -40,6 +40,11 @@ struct Rig {
   Instance instance(InstanceOptions options) const {
     return {device, artifact, weights, std::move(options)};
   }
+  /// On as many GPUs of that kind as it was compiled for.
+  Group group(InstanceOptions options) const {
+    return {Devices(device.gpu().withSiblings(artifact.program.options.gpus)), artifact, &weights,
+            std::move(options)};
+  }
 };
 
 /// A model's config.json, at the widths of its public one.

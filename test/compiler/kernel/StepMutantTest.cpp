@@ -71,7 +71,7 @@ std::string reportOf(Artifact artifact, uint64_t seed) {
       Gpu::makeVirtual(artifact.program.options.target, vgpu::Checking{seed}))});
   mpkc::Module module(new mpk_module{std::make_shared<api::Module>(std::move(artifact))});
   try {
-    mpkc::Model model(device, module, {0, &weight, 1, nullptr, nullptr, 0, 80});
+    mpkc::Model model(device, module, {0, &weight, 1, nullptr, nullptr, 0, 80, 0, 0});
     stepTwice(model);
     serve(model);
     model.wait();

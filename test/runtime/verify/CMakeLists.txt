@@ -1,5 +1,6 @@
 mpk_library(MpkVerifyTestSupport SOURCES LayeredSchedule.cpp Oracle.cpp LINKS MpkVerify)
-mpk_test(VerifierTest SOURCES PropertyTest.cpp VerifierTest.cpp LINKS MpkVerifyTestSupport)
+mpk_test(VerifierTest SOURCES PeersTest.cpp PropertyTest.cpp VerifierTest.cpp
+         LINKS MpkVerifyTestSupport)
 
 add_executable(VerifierBenchmark VerifierBenchmark.cpp)
 set_target_properties(VerifierBenchmark PROPERTIES

@@ -10,6 +10,7 @@ mpk_test(VirtualGpuTest
          LINKS MpkTestGpu)
 mpk_test(AsyncTest SOURCES AsyncTest.cpp check/AsyncLitmusTest.cpp LINKS MpkTestGpu)
 mpk_test(LitmusTest SOURCES check/LitmusTest.cpp LINKS MpkTestGpu)
+mpk_test(PeerTest SOURCES PeerTest.cpp LINKS MpkTestGpu)
 mpk_test(TimedTest SOURCES TimedTest.cpp LINKS MpkTestGpu)
 add_subdirectory(libraries)
 

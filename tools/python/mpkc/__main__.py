@@ -33,6 +33,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--max-rows", type=int, metavar="N", help="tokens in a step (default and most: 64)")
     add("--max-context", type=int, metavar="N", help="default: the model's")
     add("--quantize", choices=("int8", "int4", "fp8"), help="round the matrices as they are loaded")
+    add("--tensor-parallel", type=int, metavar="N", help="GPUs to share among, from --device on")
     add("--precise", action="store_true", help="float32 accuracy")
     return parser
 
@@ -67,6 +68,7 @@ def _chat(arguments: argparse.Namespace) -> None:
         max_rows=arguments.max_rows,
         max_context=arguments.max_context,
         quantize=arguments.quantize,
+        tensor_parallel=arguments.tensor_parallel,
         precise=arguments.precise,
     )
     messages = [] if arguments.system is None else [{"role": "system", "content": arguments.system}]

@@ -93,7 +93,12 @@ class Chat:
         folder = _hub.find_checkpoint("model", model, revision)
         module = _module.compile(folder, device=chosen, **options)
         self._stop_tokens = [token for token in _stop_tokens(folder) if token < module.vocabulary]
-        self._engine = Engine(Model(module, folder, device=chosen))
+        ranks = [
+            Model(module, folder, device=chosen._later(rank) if rank else chosen, rank=rank)
+            for rank in range(module.tensor_parallel)
+        ]
+        Model.join(ranks)
+        self._engine = Engine(ranks[0])
         self._context = min(module.max_context, self._engine.info().pages * module.page_size)
         self._short_context = module.short_context
 

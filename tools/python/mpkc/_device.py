@@ -46,9 +46,9 @@ def _place_of(name: str, tensor: Tensor) -> str:
 class Device:
     """A GPU, or the virtual GPU, which runs kernels on the CPU and takes CPU tensors.
 
-    `name` is "cuda:N", "cuda" (PyTorch's current GPU, else the first), "virtual", or "auto", which
-    warns if it falls back from "cuda" to "virtual". `target` says what the virtual GPU is, and with
-    `sanitize` it checks every access for races.
+    `name` is "cuda:N", "cuda" (PyTorch's current GPU, else the first), "virtual", "virtual:N" for
+    further virtual GPUs, or "auto", which warns if it falls back from "cuda" to "virtual". `target`
+    says what the virtual GPU is, and with `sanitize` it checks every access for races.
     """
 
     def __init__(
@@ -56,7 +56,7 @@ class Device:
     ) -> None:
         if not isinstance(name, str):
             raise _arguments.wrong_type("the device", name, 'a name such as "cuda:0"')
-        if not re.fullmatch(r"auto|virtual|cuda(:(0|[1-9][0-9]*))?", name):
+        if not re.fullmatch(r"auto|(virtual|cuda)(:(0|[1-9][0-9]*))?", name):
             raise BadInput(f"the device is {name!r}; expected auto, cuda, cuda:N or virtual")
         if name == "auto" and not sanitize:
             try:
@@ -75,11 +75,18 @@ class Device:
         file = None if target is None else _arguments.path("target", target)
         self._handle = _native.Device(name, file, sanitize)
         self._name = name
-        self._ordinal = None if name == "virtual" else int(name.removeprefix("cuda:"))
+        self._ordinal = int(name.removeprefix("cuda:")) if name.startswith("cuda") else None
+        self._virtual = (target, sanitize)
+
+    def _later(self, count: int) -> "Device":
+        """The one of its kind whose number is so much greater."""
+        kind, _, number = self._name.partition(":")
+        target, sanitize = self._virtual
+        return Device(f"{kind}:{int(number or 0) + count}", target=target, sanitize=sanitize)
 
     @property
     def name(self) -> str:
-        """Either "virtual" or "cuda:N"."""
+        """Either "virtual", "virtual:N" or "cuda:N"."""
         return self._name
 
     def __repr__(self) -> str:
@@ -96,7 +103,8 @@ def choose(
         return device
     if device is None:
         device = next((_place_of(name, tensor) for name, tensor in tensors), "auto")
-    return Device(device, target=target if device in ("auto", "virtual") else None)
+    is_virtual = isinstance(device, str) and device.startswith(("auto", "virtual"))
+    return Device(device, target=target if is_virtual else None)
 
 
 def resolve_stream(device: Device, stream: int | None) -> int:
@@ -134,7 +142,7 @@ def borrow(
     device: Device, name: str, tensor: Tensor, stream: int, *, is_written: bool
 ) -> _native.Tensor:
     place = _place_of(name, tensor)
-    if place != device.name:
+    if place != ("virtual" if device._ordinal is None else device.name):
         found = "the CPU" if place == "virtual" else place
         expected = "the CPU, for the virtual GPU" if device._ordinal is None else device.name
         raise BadInput(f"{name} is on {found}; expected it on {expected}")

@@ -83,11 +83,12 @@ def _require_own_layers(model: Any) -> None:
 
 class LiveModel:
     def __init__(self, device: Device | None, options: CompileOptions) -> None:
-        if options.get("quantize") is not None:
-            raise BadInput(
-                "quantize is not for a live model, whose weights are borrowed as they are; give "
-                "its folder or hub id to mpkc.Chat, or to mpkc.compile and mpkc.Model"
-            )
+        for name in ("quantize", "tensor_parallel"):
+            if options.get(name) not in (None, 1):
+                raise BadInput(
+                    f"{name} is not for a live model, whose weights are borrowed as they are; give "
+                    "its folder or hub id to mpkc.Chat, or to mpkc.compile and mpkc.Model"
+                )
         self._device = device
         self._options = options
         self._model: Model | None = None

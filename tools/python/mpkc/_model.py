@@ -61,6 +61,9 @@ class Model:
     `cache_positions`. The device is by default that of the borrowed tensors, else "auto".
 
     Borrowed tensors are kept alive, and an in-place update takes effect at the next launch.
+
+    With `tensor_parallel`, it is one `rank`, and its tensors are that rank's shares. A launch fails
+    once it has waited `timeout_ms`, by default 10,000.
     """
 
     def __init__(
@@ -72,6 +75,8 @@ class Model:
         caches: Iterable[Tensor] | None = None,
         cache_positions: int | None = None,
         device: Device | str | None = None,
+        rank: int = 0,
+        timeout_ms: int | None = None,
     ) -> None:
         if not isinstance(module, Module):
             raise _arguments.wrong_type("module", module, "what mpkc.compile returns")
@@ -105,7 +110,10 @@ class Model:
             path,
             self._borrow(lent_caches, stream, is_written=True),
             positions,
+            _arguments.integer("rank", rank, 0),
+            _arguments.count("timeout_ms", timeout_ms),
         )
+        self._in_use: list[_native.Tensor] = []
 
     @property
     def module(self) -> Module:
@@ -114,6 +122,30 @@ class Model:
     @property
     def device(self) -> Device:
         return self._device
+
+    def connect(self, workspaces: Iterable[int]) -> None:
+        """For a process on each GPU: the address of each rank's `module.peer_workspace_bytes`.
+
+        Keep that memory alive. No rank may launch until all have returned from this.
+        """
+        _device.wait_for_torch(self._device)
+        self._handle.connect(
+            [
+                _arguments.integer(f"workspaces[{rank}]", address, 0, bits=64)
+                for rank, address in enumerate(workspaces)
+            ]
+        )
+
+    @staticmethod
+    def join(ranks: Iterable["Model"]) -> None:
+        """For one process: all ranks of a module, in order. An Engine on any then drives all."""
+        handles = []
+        for rank in ranks:
+            if not isinstance(rank, Model):
+                raise _arguments.wrong_type("a rank", rank, "an mpkc.Model")
+            _device.wait_for_torch(rank.device)
+            handles.append(rank._handle)
+        _native.Model.join(handles)
 
     def run(
         self,
@@ -133,7 +165,7 @@ class Model:
                 raise BadInput(f"{spec.name} is an output, and was given among the inputs")
         on = _device.resolve_stream(self._device, stream)
         read = self._borrow(inputs, on, is_written=False)
-        self._handle.run(read + self._borrow(outputs, on, is_written=True), on)
+        self._handle.run(self._kept(read + self._borrow(outputs, on, is_written=True)), on)
 
     def step(self, *, stream: int | None = None, **tensors: Unpack[StepTensors]) -> None:
         """The step level: one launch, which a CUDA graph can capture.
@@ -141,7 +173,7 @@ class Model:
         The data is checked on the device, so a fault in it is raised by `synchronize`.
         """
         on = _device.resolve_stream(self._device, stream)
-        self._handle.step(self._borrow_step(tensors, on), on)
+        self._handle.step(self._kept(self._borrow_step(tensors, on)), on)
 
     def check_step(self, **tensors: Unpack[StepTensors]) -> None:
         """Raises BadInput, with the reason, if `step` would not take these types and shapes."""
@@ -150,7 +182,17 @@ class Model:
 
     def synchronize(self, *, stream: int | None = None) -> None:
         """Waits for the stream, and raises the first fault of any launch since the last call."""
-        self._handle.status(_device.resolve_stream(self._device, stream))
+        on = _device.resolve_stream(self._device, stream)
+        try:
+            self._handle.status(on)
+        finally:
+            self._in_use.clear()
+
+    def _kept(self, tensors: list[_native.Tensor]) -> list[_native.Tensor]:
+        """A launch that waits for virtual peers outlasts its call, and no stream guards memory."""
+        if self._module.tensor_parallel > 1 and self._device._ordinal is None:
+            self._in_use += tensors
+        return tensors
 
     def _borrow(
         self, tensors: Mapping[str, Tensor], stream: int, *, is_written: bool

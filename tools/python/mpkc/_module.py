@@ -21,6 +21,7 @@ class CompileOptions(TypedDict, total=False):
     max_rows: int | None
     max_context: int | None
     page_size: int | None
+    tensor_parallel: int | None
     tuning: PathLike | None
     weight_dtype: object
     quantize: Literal["int8", "int4", "fp8"] | None
@@ -56,6 +57,8 @@ class Module:
     workspace_bytes: int
     cache_bytes_per_position: int
     short_context: int
+    tensor_parallel: int
+    peer_workspace_bytes: int
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
     weights: tuple[TensorSpec, ...]
@@ -97,7 +100,13 @@ def _prepare(
     require_known(options)
     compilation = _native.Compilation()
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    for name in given.keys() & {"workers", "max_rows", "max_context", "page_size"}:
+    for name in given.keys() & {
+        "workers",
+        "max_rows",
+        "max_context",
+        "page_size",
+        "tensor_parallel",
+    }:
         setattr(compilation, name, _arguments.count(name, given[name]))
     for name in given.keys() & {"target", "tuning", "cache_dir"}:
         setattr(compilation, name, _arguments.path(name, given[name]))

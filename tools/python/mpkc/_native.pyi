@@ -16,6 +16,7 @@ class Compilation:
     max_rows: int
     max_context: int
     page_size: int
+    tensor_parallel: int
     tuning: Path | None
     weight_dtype: str | None
     quantize: str | None
@@ -54,7 +55,12 @@ class Model:
         weights_path: Path | None,
         caches: Sequence[Tensor],
         cache_positions: int,
+        rank: int,
+        timeout_ms: int,
     ) -> None: ...
+    def connect(self, workspaces: Sequence[int]) -> None: ...
+    @staticmethod
+    def join(ranks: Sequence[Model]) -> None: ...
     def run(self, tensors: Sequence[Tensor], stream: int) -> None: ...
     def step(self, tensors: Sequence[Tensor], stream: int) -> None: ...
     def check_step(self, tensors: Sequence[Tensor]) -> None: ...

@@ -16,6 +16,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+#include <set>
 #include <span>
 #include <utility>
 
@@ -70,7 +71,8 @@ struct Compilation {
   std::optional<std::string> weightDtype;
   nb::bytes source{""};
   std::shared_ptr<Device> device;
-  int64_t workers = 0, maxRows = 0, maxContext = 0, pageSize = 0, cacheBytes = 0;
+  int64_t workers = 0, maxRows = 0, maxContext = 0, pageSize = 0, cacheBytes = 0,
+          tensorParallel = 0;
   bool precise = false, stridedWeights = false, hiddenStates = false;
   std::optional<std::string> quantize;
   int64_t form = MPK_ANY_FORM;
@@ -99,6 +101,7 @@ struct Compilation {
     options.max_rows = maxRows;
     options.max_context = maxContext;
     options.page_size = pageSize;
+    options.tensor_parallel = tensorParallel;
     options.tuning_path = orNull(tuning);
     options.weight_dtype = weightDtype ? dtypeNamed(*weightDtype) : 0;
     options.quantize = quantize ? quantize->c_str() : nullptr;
@@ -141,7 +144,9 @@ struct Module : Handle<mpk_module, mpk_module_destroy> {
             {"weight_bytes", info.weight_bytes},
             {"workspace_bytes", info.workspace_bytes},
             {"cache_bytes_per_position", info.cache_bytes_per_position},
-            {"short_context", info.short_context}};
+            {"short_context", info.short_context},
+            {"tensor_parallel", info.tensor_parallel},
+            {"peer_workspace_bytes", info.peer_workspace_bytes}};
   }
 
   std::vector<Spec> tensors(mpk_tensor_role role) const {
@@ -200,12 +205,15 @@ struct Step {
 };
 
 class Model {
+  using Tensors = std::vector<Tensor>;
+
 public:
-  Model(const Device &device, const Module &module, std::vector<Tensor> borrowedWeights,
-        const Path &weightsPath, std::vector<Tensor> borrowedCaches, int64_t cachePositions)
-      : weights(std::move(borrowedWeights)), caches(std::move(borrowedCaches)) {
+  Model(const Device &device, const Module &module, std::vector<Tensor> weights,
+        const Path &weightsPath, const std::vector<Tensor> &caches, int64_t cachePositions,
+        int64_t rank, int64_t timeoutMs) {
     std::vector<mpk_tensor> weightViews = viewsOf(weights);
     std::vector<mpk_tensor> cacheViews = viewsOf(caches);
+    lent = {std::make_shared<Tensors>(std::move(weights)), std::make_shared<Tensors>(caches)};
     auto options = sized<mpk_model_options>();
     options.weights = weightViews.data();
     options.weight_count = weightViews.size();
@@ -213,6 +221,8 @@ public:
     options.caches = cacheViews.data();
     options.cache_count = cacheViews.size();
     options.cache_positions = cachePositions;
+    options.rank = rank;
+    options.timeout_ms = timeoutMs;
     WithoutGil released;
     check(mpk_model_create(device.handle, module.handle, &options, &model.handle));
   }
@@ -221,6 +231,28 @@ public:
   ~Model() {
     if (mayBeRunning)
       mpk_model_status(model.handle, latestStream);
+  }
+
+  void connect(const std::vector<uintptr_t> &addresses) {
+    std::vector<void *> workspaces;
+    workspaces.reserve(addresses.size());
+    for (uintptr_t address : addresses)
+      workspaces.push_back(reinterpret_cast<void *>(address));
+    std::lock_guard lock(mutex);
+    check(mpk_model_connect(model.handle, workspaces.data(), workspaces.size()));
+  }
+
+  /// An engine on any of them reads what all have borrowed.
+  static void join(const std::vector<Model *> &ranks) {
+    std::vector<mpk_model *> handles;
+    std::set<std::shared_ptr<Tensors>> all;
+    for (Model *rank : ranks) {
+      handles.push_back(rank->model.handle);
+      all.insert(rank->lent.begin(), rank->lent.end());
+    }
+    check(mpk_model_join(handles.data(), handles.size()));
+    for (Model *rank : ranks)
+      rank->lent = all;
   }
 
   void run(const std::vector<Tensor> &tensors, uintptr_t stream) {
@@ -265,8 +297,7 @@ private:
     mayBeRunning = true;
   }
 
-  std::vector<Tensor> weights;
-  std::vector<Tensor> caches;
+  std::set<std::shared_ptr<Tensors>> lent;
   Handle<mpk_model, mpk_model_destroy> model;
   /// A model is for one thread at a time, and the GIL no longer sees to that.
   std::mutex mutex;
@@ -359,6 +390,7 @@ void bindCompiler(nb::module_ &scope) {
       .def_rw("max_rows", &Compilation::maxRows)
       .def_rw("max_context", &Compilation::maxContext)
       .def_rw("page_size", &Compilation::pageSize)
+      .def_rw("tensor_parallel", &Compilation::tensorParallel)
       .def_rw("tuning", &Compilation::tuning)
       .def_rw("weight_dtype", &Compilation::weightDtype)
       .def_rw("quantize", &Compilation::quantize)
@@ -391,9 +423,11 @@ void bindModel(nb::module_ &scope) {
 
   nb::class_<Model>(scope, "Model")
       .def(nb::init<const Device &, const Module &, std::vector<Tensor>, const Path &,
-                    std::vector<Tensor>, int64_t>(),
+                    const std::vector<Tensor> &, int64_t, int64_t, int64_t>(),
            "device"_a, "module"_a, "weights"_a, "weights_path"_a.none(), "caches"_a,
-           "cache_positions"_a)
+           "cache_positions"_a, "rank"_a, "timeout_ms"_a)
+      .def("connect", &Model::connect, "workspaces"_a, Unlocked())
+      .def_static("join", &Model::join, "ranks"_a, Unlocked())
       .def("run", &Model::run, "tensors"_a, "stream"_a, Unlocked())
       .def("step", &Model::step, "tensors"_a, "stream"_a, Unlocked())
       .def("check_step", &Model::checkStep, "tensors"_a, Unlocked())
