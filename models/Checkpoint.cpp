@@ -101,8 +101,9 @@ std::pair<mlir::Value, mlir::Value> Checkpoint::tiedWeights(const std::string &t
                                                             const LinearModule &head) {
   const std::string copy = head.name + ".weight";
   int64_t shape[] = {head.outputs, head.inputs};
-  if (stores(table) && (quantization.find(head.name, head.outputs, head.inputs, store) ||
-                        (stores(copy) && !areEqual(*store->find(table), *store->find(copy)))))
+  if ((!store || stores(table)) &&
+      (quantization.find(head.name, head.outputs, head.inputs, store) ||
+       (stores(copy) && !areEqual(*store->find(table), *store->find(copy)))))
     return {weight(table, shape), matrix(head)};
   unneeded.insert(copy);
   mlir::Value both = weight(stores(copy) && !stores(table) ? copy : table, shape);
@@ -121,6 +122,10 @@ void Checkpoint::refuseUnusedTensors() const {
 
 mlir::Type Checkpoint::storedType(const std::string &name, llvm::ArrayRef<int64_t> shape) const {
   const StoredTensor *tensor = store->find(name);
+  if (std::string packed = name.substr(0, name.rfind('.')) + ".qweight"; !tensor && stores(packed))
+    throw BadInput("{}: the tensor \"{}\" is quantised, and the config has no quantization_config "
+                   "for it; add that key, with \"quant_method\" and what quantize_config.json has",
+                   store->origin().string(), packed);
   if (!tensor)
     throw BadInput("{}: the tensor \"{}\" is missing; the config needs it, with shape [{}]",
                    store->origin().string(), name, fmt::join(shape, ", "));

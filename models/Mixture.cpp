@@ -14,6 +14,23 @@ int64_t readAtMost(const Config &config, std::string_view key, int64_t most) {
   return count;
 }
 
+/// One task reads them all, and one activation serves several.
+void requireOneFormat(const Config &config, llvm::ArrayRef<Value> experts) {
+  auto formatOf = [](Value matrix) {
+    auto stored = matrix.getDefiningOp<graph::DequantizeOp>();
+    return stored ? stored.getFormat() : "";
+  };
+  llvm::StringRef first = formatOf(experts.front());
+  if (!llvm::all_of(experts, [&](Value expert) { return formatOf(expert) == first; }))
+    refuseUnsupported(config.at("quantization_config"),
+                      "a layer's experts differ in their format, as by `dynamic` or `ignore`; "
+                      "expected one for all");
+  if (!first.empty() && quant::readStoredFormat(JsonValue::parse(first, "format")).isReordered)
+    refuseUnsupported(config.at("quantization_config"),
+                      "experts cannot have desc_act with groups; expected a checkpoint without it, "
+                      "with a group_size of -1, or in AWQ");
+}
+
 } // namespace
 
 Value buildMixture(graph::GraphBuilder &builder, Checkpoint &checkpoint, const Config &config,
@@ -39,6 +56,7 @@ Value buildMixture(graph::GraphBuilder &builder, Checkpoint &checkpoint, const C
       for (std::string_view part : parts)
         pieces.push_back(checkpoint.matrix(
             {fmt::format("{}.experts.{}.{}", module, expert, part), outputs, inputs}));
+    requireOneFormat(config, pieces);
     return builder.stack(name, pieces);
   };
 

@@ -1,6 +1,6 @@
 #include "models/Quantization.h"
 
-#include "runtime/formats/Scalar.h"
+#include "runtime/quant/StoredMatrix.h"
 #include "runtime/support/Error.h"
 
 #include <algorithm>
@@ -333,15 +333,6 @@ bool isStoredQuantized(const Module &module, const Recipe &recipe) {
   return weight && weight->typeName.starts_with("F8");
 }
 
-bool hasContiguousGroups(const StoredTensor &groups, const StoredFormat &format) {
-  if (groups.type != ElementType::I32 || groups.shape != Shape{format.depth})
-    return false;
-  for (int64_t column = 0; column < format.depth; ++column)
-    if (loadScalar(ElementType::I32, groups.bytes, column).integer != column / format.group)
-      return false;
-  return true;
-}
-
 /// Settles what the config leaves to the tensors. Returns the last parts of their names.
 std::vector<std::string_view> chooseTensors(const Module &module, const Recipe &recipe,
                                             StoredFormat &format) {
@@ -362,7 +353,7 @@ std::vector<std::string_view> chooseTensors(const Module &module, const Recipe &
     // GPTQ's own kernels follow g_idx whatever the config says.
     const StoredTensor *groups = module.find("g_idx");
     format.isReordered = (format.isReordered && format.groupCount() > 1) ||
-                         (groups && !hasContiguousGroups(*groups, format));
+                         (groups && !quant::hasContiguousGroups(*groups, format));
   }
   return {"qweight", "scales", "qzeros", "g_idx"};
 }

@@ -48,6 +48,7 @@ public:
     return value && value->number() != 0 ? std::optional(readAbove(*value, 0)) : std::nullopt;
   }
 
+  /// `attn_factor` is of another program, and transformers passes over it.
   void refuseUnknownKeys() const {
     constexpr std::string_view kKnown[] = {"rope_type",        "type",
                                            "rope_theta",       "partial_rotary_factor",
@@ -56,7 +57,8 @@ public:
                                            "attention_factor", "beta_fast",
                                            "beta_slow",        "mscale",
                                            "mscale_all_dim",   "truncate",
-                                           "short_factor",     "long_factor"};
+                                           "short_factor",     "long_factor",
+                                           "attn_factor"};
     for (const JsonValue &object : objects)
       for (const auto &[key, value] : object.members())
         if (!llvm::is_contained(kKnown, key))

@@ -16,6 +16,15 @@ ROOT = Path(__file__).parents[1]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REPEATS = 3
 SHORT, LONG, CHECKED = 1, 17, 4
+# How it differs in size from Llama-3.2-1B.
+LLAMA_70B = {
+    "hidden_size": 8192,
+    "intermediate_size": 28672,
+    "num_hidden_layers": 80,
+    "num_attention_heads": 64,
+    "head_dim": 128,
+    "tie_word_embeddings": False,
+}
 # The model, and further arguments of `mpkc bench`.
 WORKLOADS = [
     ("llama-3.2-1b", "--target h100 --context 128 --baseline"),
@@ -105,6 +114,15 @@ def measure_host(mpkc: Path) -> None:
             os.environ["MPKC_CACHE_SIZE"] = cache_size
             cost = measure(*largest)
             print(f"Qwen3-8B {how}: {cost.seconds:.2f} s, {cost.mebibytes:.0f} MiB (measured)")
+
+        config = json.loads((ROOT / "models/shapes/llama-3.2-1b.json").read_text())
+        large = Path(folder) / "llama-3.1-70b.json"
+        large.write_text(json.dumps(config | LLAMA_70B))
+        os.environ["MPKC_CACHE_SIZE"] = "0"
+        cost = measure(mpkc, "compile", large, "--tensor-parallel", 8, *to_artifact)
+        print(
+            f"Llama-3.1-70B for 8 GPUs: {cost.seconds:.1f} s, {cost.mebibytes:.0f} MiB (measured)"
+        )
 
         subprocess.run([mpkc, "compile", MODEL, *to_artifact], check=True)
         run = [mpkc, "run", artifact, "--weights", MODEL, "--device", "virtual", "--ignore-eos"]

@@ -108,7 +108,8 @@ std::map<std::string, Parameter> parametersFor(const LinearProblem &problem, int
                         .isNormed = problem.isNormed,
                         .isCentred = problem.isCentred,
                         .slices = slices,
-                        .stepsAhead = stepsAhead.value_or(problem.format.packing ? kPackedStepsAhead : kDirectStepsAhead),
+                        .stepsAhead = stepsAhead.value_or(
+                            problem.format.packing ? kPackedStepsAhead : kDirectStepsAhead),
                         .rows = device::kRowTile,
                         .chunkDepth = 0};
   std::map<std::string, Parameter> parameters;

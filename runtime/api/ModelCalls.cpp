@@ -4,8 +4,6 @@
 #include "runtime/host/Footprint.h"
 #include "runtime/support/Arithmetic.h"
 
-#include <algorithm>
-
 namespace mpk::api {
 namespace {
 
@@ -95,8 +93,7 @@ BoundModel::BoundModel(std::shared_ptr<OpenDevice> device, std::shared_ptr<const
 std::vector<BoundModel *> BoundModel::ranks() {
   if (program().options.gpus == 1)
     return {this};
-  if (joined.empty() ||
-      std::ranges::any_of(joined, [&](BoundModel *rank) { return rank->joined != joined; }))
+  if (joined.empty())
     throw BadInput("an engine drives all {} ranks, so mpk_model_join must come first",
                    program().options.gpus);
   return joined;

@@ -18,7 +18,8 @@ BoundModel &shardedModel(const mpk_model *model, size_t count) {
 }
 
 /// As far as the driver tells. Memory of a GPU that this process cannot see is taken on trust.
-void checkReach(const Device &device, std::span<void *const> workspaces, size_t rank) {
+void checkReach(const BoundModel &model, std::span<void *const> workspaces, size_t rank) {
+  const Device &device = model.device;
   const Gpu &own = device.gpu();
   int ordinal = 0;
   if (device.attempt(&Driver::pointerGetAttribute, static_cast<void *>(&ordinal),
@@ -27,12 +28,18 @@ void checkReach(const Device &device, std::span<void *const> workspaces, size_t 
     throw BadInput("workspaces[{}] is not memory that {} can reach; map it there, with peer access",
                    rank, own.label);
   std::vector<Gpu> all = Gpu::allCuda();
-  if (ordinal >= 0 && ordinal < std::ssize(all) && all[ordinal].handle != own.handle)
-    requirePeers(std::vector{own, all[ordinal]});
+  if (ordinal < 0 || ordinal >= std::ssize(all) || all[ordinal].isSameAs(own))
+    return;
+  if (std::cmp_equal(rank, model.instance.gpu()))
+    throw BadInput("the model is rank {0} on {1}, and workspaces[{0}] is on {2}", rank, own.label,
+                   all[ordinal].label);
+  requirePeers(std::vector{own, all[ordinal]});
 }
 
 void connect(BoundModel &model, std::span<void *const> workspaces) {
   const Device &device = model.device;
+  if (!model.joined.empty())
+    throw BadInput("the model has been joined with its peers; to reset them, join them again");
   if (device.gpu().isChecked)
     throw BadInput("the sanitizer sees other GPUs only in models that mpk_model_join has joined");
   int64_t bytes = WorkspaceLayout(model.program()).bytes;
@@ -46,13 +53,12 @@ void connect(BoundModel &model, std::span<void *const> workspaces) {
       if (std::abs(start - reinterpret_cast<int64_t>(workspaces[other])) < bytes)
         throw BadInput("workspaces[{}] and [{}] overlap; each needs {} bytes", other, rank, bytes);
     if (!device.gpu().isVirtual())
-      checkReach(device, workspaces, rank);
+      checkReach(model, workspaces, rank);
     addresses.push_back(windows.emplace_back(device, workspaces[rank], bytes).address());
   }
   device.synchronise();
   model.instance.connect(addresses);
   model.workspaces = std::move(windows);
-  model.joined.clear();
 }
 
 } // namespace
@@ -80,7 +86,13 @@ mpk_status mpk_model_join(mpk_model *const *models, size_t count) {
       instances.push_back(&ranks.back()->instance);
       together->push_back(model->state);
     }
+    for (const BoundModel *rank : ranks)
+      if (!rank->joined.empty() && rank->joined != ranks)
+        throw BadInput("rank {} has been joined with other models; create all ranks anew",
+                       rank->instance.gpu());
     Group connected(instances);
+    if (!ranks.front()->joined.empty())
+      return;
     // Each writes to the others' memory, so all last until the last handle is gone.
     for (size_t rank = 0; rank < count; ++rank) {
       ranks[rank]->joined = ranks;

@@ -118,7 +118,12 @@ constexpr U32 kHasWaited = 1U << 31;
 constexpr U32 kLabelRowShift = 24;
 constexpr U32 kOutsideTasks = ~0U;
 
-enum class FaultCode : U32 { None, TimedOut };
+enum class FaultCode : U32 {
+  None,
+  TimedOut,
+  /// The workspace of the GPU in `task` is not that of this program's rank of that number.
+  WrongPeer
+};
 
 /// The first fault wins and is sticky: launches exit at once until the host clears it.
 struct Fault {
@@ -173,6 +178,8 @@ struct Control {
 struct PeerControl {
   /// 1 + a GPU that has given up. It is sticky, as a fault is.
   alignas(kCounterBytes) U32 failedGpu;
+  /// The host writes Peers::fingerprint + its own number.
+  U32 identity;
   /// For the engine: the steps that this GPU has asked for, the first GPU's count of those
   /// requests, and the others' count of its answers.
   alignas(kCounterBytes) U32 rounds;
@@ -187,6 +194,7 @@ struct Peers {
   U64 own;
   U64 slotBytes;
   U32 gpu;
+  U32 fingerprint;
 };
 
 /// As mpk_sampling.

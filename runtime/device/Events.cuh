@@ -57,6 +57,18 @@ MPK_DEVICE void raiseFault(const LaunchParams &launch, const Fault &fault) {
   failAllGpus(launch);
 }
 
+/// Ranks in several processes are put together by their caller, who may do so wrongly.
+MPK_DEVICE bool hasWrongPeer(const LaunchParams &launch) {
+#pragma unroll 1
+  for (U32 gpu = 0; gpu < kGpus; ++gpu)
+    if (ptx::loadRelaxedSystem(MPK_PEER_CONTROL(launch.peers.workspaces[gpu], identity)) !=
+        launch.peers.fingerprint + gpu) {
+      raiseFault(launch, {FaultCode::WrongPeer, gpu, 0, 0});
+      return true;
+    }
+  return false;
+}
+
 /// Keeps the first refusal for the host. Always returns true.
 MPK_DEVICE bool refuse(const LaunchParams &launch, RefusalCode code, U32 index, long long value) {
   if (ptx::compareAndSwapRelaxedGpu(MPK_CONTROL(launch, refusal.code), 0, U32(code)) == 0) {

@@ -106,7 +106,7 @@ private:
       state.step.rowCount = 0;
       state.queue = queue;
       state.startTime = ptx::nanoseconds();
-      faulted = hasFault(launch);
+      faulted = (kGpus > 1 && state.epoch == 0 && hasWrongPeer(launch)) || hasFault(launch);
     }
     if constexpr (Ring::kExists)
       if (thread == kThreads / 2)

@@ -113,6 +113,12 @@ const StoredTensor *WeightStore::find(const std::string &name) const {
   return found == byName.end() ? nullptr : &found->second;
 }
 
+const StoredTensor *WeightStore::bind(const std::string &name) const {
+  constexpr std::string_view kRoot = "transformer.";
+  const StoredTensor *tensor = find(name);
+  return !tensor && name.starts_with(kRoot) ? find(name.substr(kRoot.size())) : tensor;
+}
+
 void WeightStore::addFile(const fs::path &file) {
   auto mapped = std::make_shared<MappedFile>(file);
   storage.push_back(mapped);

@@ -36,6 +36,9 @@ public:
   const std::filesystem::path &origin() const { return source; }
   const std::map<std::string, StoredTensor> &tensors() const { return byName; }
   const StoredTensor *find(const std::string &name) const;
+  /// For a model that was compiled without these weights. The published GPT-2 is stored without the
+  /// root of its names, which its config does not tell.
+  const StoredTensor *bind(const std::string &name) const;
 
 private:
   void addFile(const std::filesystem::path &file);

@@ -13,32 +13,25 @@
 
 namespace mpk::formula {
 
+// clang-format off
 /// Operators that work on elements, as X(name, spelling, operands).
-#define MPK_FORMULA_OPS(X)                                                                         \
-  X(Add, "add", 2)                                                                                 \
-  X(Sub, "sub", 2)                                                                                 \
-  X(Mul, "mul", 2)                                                                                 \
-  X(Div, "div", 2)                                                                                 \
-  X(Rem, "rem", 2)                                                                                 \
-  X(Min, "min", 2)                                                                                 \
-  X(Max, "max", 2)                                                                                 \
-  X(Pow, "pow", 2) X(And, "and", 2) X(Or, "or", 2) X(Xor, "xor", 2) X(Shl, "shl", 2)               \
-      X(Shr, "shr", 2) X(Eq, "eq", 2) X(Lt, "lt", 2) X(Le, "le", 2) X(Select, "select", 3)         \
-          X(Checked, "checked", 2) X(Neg, "neg", 1) X(Abs, "abs", 1) MPK_FORMULA_FUNCTIONS(X)
+#define MPK_FORMULA_OPS(X) \
+  X(Add, "add", 2) X(Sub, "sub", 2) X(Mul, "mul", 2) X(Div, "div", 2) \
+  X(Rem, "rem", 2) X(Min, "min", 2) X(Max, "max", 2) X(Pow, "pow", 2) \
+  X(And, "and", 2) X(Or, "or", 2) X(Xor, "xor", 2) X(Shl, "shl", 2) \
+  X(Shr, "shr", 2) X(Eq, "eq", 2) X(Lt, "lt", 2) X(Le, "le", 2) \
+  X(Select, "select", 3) X(Checked, "checked", 2) X(Neg, "neg", 1) X(Abs, "abs", 1) \
+  MPK_FORMULA_FUNCTIONS(X)
 
 /// Those of one real operand, spelled as in C.
-#define MPK_FORMULA_FUNCTIONS(X)                                                                   \
-  X(Exp, "exp", 1)                                                                                 \
-  X(Expm1, "expm1", 1)                                                                             \
-  X(Log, "log", 1)                                                                                 \
-  X(Log1p, "log1p", 1)                                                                             \
-  X(Sqrt, "sqrt", 1)                                                                               \
-  X(Erf, "erf", 1)                                                                                 \
-  X(Floor, "floor", 1)                                                                             \
-  X(Ceil, "ceil", 1) X(Rint, "rint", 1) X(Sin, "sin", 1) X(Cos, "cos", 1) X(Tan, "tan", 1)         \
-      X(Asin, "asin", 1) X(Acos, "acos", 1) X(Atan, "atan", 1) X(Sinh, "sinh", 1)                  \
-          X(Cosh, "cosh", 1) X(Tanh, "tanh", 1) X(Asinh, "asinh", 1) X(Acosh, "acosh", 1)          \
-              X(Atanh, "atanh", 1)
+#define MPK_FORMULA_FUNCTIONS(X) \
+  X(Exp, "exp", 1) X(Expm1, "expm1", 1) X(Log, "log", 1) X(Log1p, "log1p", 1) \
+  X(Sqrt, "sqrt", 1) X(Erf, "erf", 1) X(Floor, "floor", 1) X(Ceil, "ceil", 1) \
+  X(Rint, "rint", 1) X(Sin, "sin", 1) X(Cos, "cos", 1) X(Tan, "tan", 1) \
+  X(Asin, "asin", 1) X(Acos, "acos", 1) X(Atan, "atan", 1) X(Sinh, "sinh", 1) \
+  X(Cosh, "cosh", 1) X(Tanh, "tanh", 1) X(Asinh, "asinh", 1) X(Acosh, "acosh", 1) \
+  X(Atanh, "atanh", 1)
+// clang-format on
 
 #define MPK_ENUMERATOR(name, spelling, operands) name,
 enum class Op { MPK_FORMULA_OPS(MPK_ENUMERATOR) Cast, Constant, Index, Load, Reduce };

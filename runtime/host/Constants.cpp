@@ -1,6 +1,7 @@
 #include "runtime/host/Constants.h"
 
 #include "runtime/host/PackedWeights.h"
+#include "runtime/quant/StoredMatrix.h"
 #include "runtime/support/Error.h"
 
 #include <cmath>
@@ -12,9 +13,10 @@ namespace {
 
 void checkStored(const Derivation::Source &needed, const WeightStore &weights) {
   std::string wanted = fmt::format("{} [{}]", toString(needed.type), fmt::join(needed.shape, ", "));
-  const StoredTensor *tensor = weights.find(needed.name);
+  const StoredTensor *tensor = weights.bind(needed.name);
   if (!tensor)
-    throw BadInput("{}: there is no tensor '{}'; the model needs it as {}",
+    throw BadInput("{}: there is no tensor '{}'; the model needs it as {}, so compile it with the "
+                   "weights that it is to run",
                    weights.origin().string(), needed.name, wanted);
   if (tensor->type != needed.type || tensor->shape != needed.shape)
     throw BadInput("{}: '{}' is {} [{}], and the model was compiled for {}; compile it with these "
@@ -22,6 +24,22 @@ void checkStored(const Derivation::Source &needed, const WeightStore &weights) {
                    tensor->file.string(), needed.name,
                    tensor->type ? toString(*tensor->type) : tensor->typeName,
                    fmt::join(tensor->shape, ", "), wanted);
+}
+
+/// A config does not tell the type and the rank of scales, and those are repacked anyway. It may
+/// also be wrong about the order of columns.
+void checkQuantised(const quant::StoredFormat &format, std::span<const Derivation::Source> sources,
+                    const WeightStore &weights) {
+  for (size_t index = 0; index < sources.size(); ++index)
+    if (const StoredTensor *tensor = weights.bind(sources[index].name);
+        !tensor || !tensor->type || format.faultOf(index, {*tensor->type, tensor->shape}))
+      checkStored(sources[index], weights);
+  std::string order = sources[0].name.substr(0, sources[0].name.rfind('.')) + ".g_idx";
+  if (const StoredTensor *groups = weights.bind(order);
+      groups && !format.isReordered && !quant::hasContiguousGroups(*groups, format))
+    throw BadInput("{}: '{}' reorders the columns (desc_act), and the model was compiled for "
+                   "weights that do not; compile it with these weights",
+                   groups->file.string(), order);
 }
 
 /// As deriveWeight(), for the rows and columns that are kept.
@@ -46,8 +64,13 @@ void deriveShare(const Buffer &weight, const ShareCut &cut, const WeightStore &s
 void checkWeight(const Buffer &buffer, const WeightStore &weights) {
   if (!buffer.derivation)
     return checkStored({buffer.name, buffer.type, buffer.whole().boundShape()}, weights);
-  for (const Derivation::Source &source : buffer.derivation->sources)
-    checkStored(source, weights);
+  const Derivation &from = *buffer.derivation;
+  for (size_t first = 0; first < from.sources.size(); first += from.sourcesPerMatrix())
+    if (from.format)
+      checkQuantised(*from.format, std::span(from.sources).subspan(first, from.sourcesPerMatrix()),
+                     weights);
+    else
+      checkStored(from.sources[first], weights);
 }
 
 void checkWeights(const Program &program, const WeightStore &weights) {

@@ -92,10 +92,10 @@ void deriveWeight(const Buffer &weight, const WeightStore &store, int64_t rowsAt
                   const RowSink &take) {
   std::vector<const StoredTensor *> sources;
   if (!weight.derivation)
-    sources.push_back(store.find(weight.name));
+    sources.push_back(store.bind(weight.name));
   else
     for (const Derivation::Source &source : weight.derivation->sources)
-      sources.push_back(store.find(source.name));
+      sources.push_back(store.bind(source.name));
   if (weight.derivation && !weight.derivation->formula.empty())
     return computeRows(weight, sources, rowsAtOnce, take);
 

@@ -95,7 +95,8 @@ std::optional<std::vector<Gpu>> Gpu::named(std::string_view name) {
     auto [stop, error] = std::from_chars(next, name.end(), ordinals.emplace_back());
     if (error != std::errc() || (stop != name.end() && *stop != ','))
       return std::nullopt;
-    if ((next = stop) == name.end())
+    next = stop;
+    if (next == name.end())
       break;
   }
   std::vector<Gpu> gpus = allCuda();
@@ -167,7 +168,7 @@ void requirePeers(std::span<const Gpu> gpus) {
     for (const Gpu &peer : gpus) {
       if (&gpu == &peer)
         continue;
-      if (gpu.driver == peer.driver && gpu.handle == peer.handle)
+      if (gpu.isSameAs(peer))
         throw BadInput("two ranks are on {}; each needs a GPU of its own", gpu.label);
       const Driver &driver = *gpu.driver;
       int reaches = 0;

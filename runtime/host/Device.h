@@ -24,6 +24,7 @@ struct Gpu {
   /// What a virtual GPU was made from.
   vgpu::DeviceSpec spec = {};
 
+  bool isSameAs(const Gpu &other) const { return driver == other.driver && handle == other.handle; }
   bool isVirtual() const { return driver == &vgpu::virtualDriver(); }
 
   /// Throws Failure, with the reason, if there is no driver or no GPU.

@@ -163,7 +163,7 @@ void Engine::advance() {
     }
     postBacklog();
     if (!isLaunched && !mailroom.isEmpty())
-      launch();
+      turn.take([&] { launch(); });
   } catch (const Failure &failure) {
     for (int64_t id : mailroom.requests())
       events.push_back({id, EventKind::EngineFailed});

@@ -1,9 +1,9 @@
 #ifndef MPK_RUNTIME_HOST_ENGINE_H
 #define MPK_RUNTIME_HOST_ENGINE_H
 
-#include "runtime/host/Group.h"
 #include "runtime/host/Mailroom.h"
 #include "runtime/host/Stopwatch.h"
+#include "runtime/host/Turn.h"
 
 #include <mutex>
 
@@ -77,6 +77,7 @@ private:
   Group group;
   Instance &instance = group.leader();
   const Instance &cache = group.smallest();
+  Turn turn{group};
   EngineOptions options;
   int64_t earlierLaunches;
   std::unique_ptr<EngineMemory> own;

@@ -6,6 +6,11 @@ namespace mpk {
 
 std::string describe(const device::Fault &fault, const Program &program,
                      std::chrono::nanoseconds waitLimit) {
+  if (fault.code == device::FaultCode::WrongPeer)
+    return fmt::format(
+        "workspaces[{0}] is not that of rank {0} of this module; give each process its "
+        "own rank and the same model and options, and let all connect before any launches",
+        fault.task);
   double seconds = std::chrono::duration<double>(waitLimit).count();
   if (fault.event == device::kStepEvent)
     return fmt::format("worker {} waited over {:g} s between two steps", fault.task, seconds);

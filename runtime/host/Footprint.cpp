@@ -31,6 +31,11 @@ int64_t weightBytesAs(const Program &program, quant::Code code) {
   return bytes;
 }
 
+/// The driver rounds each allocation up, to as much as 2 MiB, and needs room for the code.
+int64_t reserveOf(const Program &program, int64_t memory) {
+  return std::min((std::ssize(program.buffers) + 64) << 21, memory / 16);
+}
+
 } // namespace
 
 int64_t workspaceBytes(const Program &program) {
@@ -41,10 +46,8 @@ int64_t workspaceBytes(const Program &program) {
 
 int64_t affordablePages(const Device &device, const Program &program, int64_t weightBytes,
                         int64_t wanted) {
-  // The driver rounds each allocation up, to as much as 2 MiB, and needs room for the code.
   int64_t free = device.freeBytes();
-  int64_t reserve = std::min((std::ssize(program.buffers) + 64) << 21, free / 16);
-  int64_t room = free - reserve - weightBytes - workspaceBytes(program) -
+  int64_t room = free - reserveOf(program, free) - weightBytes - workspaceBytes(program) -
                  program.bytesOfKind(BufferKind::Rotary);
   int64_t pageBytes = program.options.pageSize * program.bytesOfKind(BufferKind::Cache);
   return pageBytes == 0 ? wanted : std::clamp<int64_t>(room / pageBytes, 0, wanted);
@@ -53,11 +56,12 @@ int64_t affordablePages(const Device &device, const Program &program, int64_t we
 std::optional<std::string> describeOversize(const Program &program) {
   const Target &target = program.options.target;
   int64_t weights = program.bytesOfKind(BufferKind::Weight);
-  auto fits = [&](int64_t bytes, const Target &card) {
-    return bytes + workspaceBytes(program) <= card.memoryBytes;
-  };
-  if (fits(weights, target))
+  if (weights + workspaceBytes(program) <= target.memoryBytes)
     return std::nullopt;
+  auto fits = [&](int64_t bytes, const Target &card) {
+    return bytes + workspaceBytes(program) + reserveOf(program, card.memoryBytes) <=
+           card.memoryBytes;
+  };
   std::vector<std::string> remedies;
   for (quant::Code code : {quant::Code::Int8, quant::Code::Int4})
     if (int64_t bytes = weightBytesAs(program, code); fits(bytes, target))
@@ -65,6 +69,9 @@ std::optional<std::string> describeOversize(const Program &program) {
   for (const Target &other : builtInTargets())
     if (fits(weights, other))
       remedies.push_back(fmt::format("--target {}", other.name));
+    else if (int64_t least = weightBytesAs(program, quant::Code::Int4);
+             !fits(least, target) && fits(least, other))
+      remedies.push_back(fmt::format("--target {} --quantize int4", other.name));
   int64_t gpus = program.options.gpus;
   for (int64_t more = powerOfTwoAbove(gpus + 1); !program.isNetwork && more <= device::kMaxGpus;
        more *= 2)

@@ -12,6 +12,7 @@
 #include "runtime/tasks/Proof.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <numeric>
 
 namespace mpk {
@@ -58,6 +59,23 @@ device::Results resultsOf(const Program &program, std::span<const Placement> pla
   results.vocabulary = program.resultWidth();
   results.partWidth = std::get<int64_t>(parts.parameters.at("part_width"));
   return results;
+}
+
+/// Equal for artifacts that can be ranks of one model.
+uint32_t fingerprintOf(const Artifact &artifact) {
+  CompileOptions options = artifact.program.options;
+  options.maxBatch = 1;
+  uint64_t hash = std::hash<std::string>()(artifact.graph + toJson(options).dump());
+  auto add = [&](int64_t value) { hash = (hash ^ hash >> 29 ^ value) * 0x9e3779b97f4a7c15; };
+  add(device::kAbiVersion);
+  for (const Buffer &buffer : artifact.program.buffers)
+    add(buffer.offset.value_or(-1));
+  for (const Task &task : artifact.program.tasks) {
+    add(task.tile[0].end);
+    add(*task.worker);
+    std::ranges::for_each(task.signals, add);
+  }
+  return hash >> 32;
 }
 
 } // namespace
@@ -187,6 +205,7 @@ void Instance::connect(std::span<const uint64_t> workspaces) {
   common.peers.own = workspaces[gpu()];
   common.peers.slotBytes = WorkspaceLayout(program()).slotBytes;
   common.peers.gpu = gpu();
+  common.peers.fingerprint = fingerprintOf(artifact);
   reset();
 }
 
@@ -373,6 +392,8 @@ void Instance::reset(uint32_t finishedSteps) const {
       word *= program().options.gpus;
     words.resize(program().events.size() * kWordsApart);
     words.insert(words.begin(), WorkspaceLayout::kFirstCounter / sizeof(uint32_t), 0);
+    words[offsetof(device::PeerControl, identity) / sizeof(uint32_t)] =
+        common.peers.fingerprint + gpu();
     host.write(common.peers.own, words.data(), words.size() * sizeof(uint32_t));
   }
   device::Control fresh{};

@@ -24,15 +24,15 @@ const std::vector<float> &valuesOfHalves(ElementType type) {
   return type == ElementType::BF16 ? ofBf16 : ofF16;
 }
 
-void widen(const char *row, ElementType type, std::vector<float> &values) {
+void widen(std::string_view row, ElementType type, std::vector<float> &values) {
   if (!isHalf(type)) {
-    std::memcpy(values.data(), row, values.size() * sizeof(float));
+    std::memcpy(values.data(), row.data(), values.size() * sizeof(float));
     return;
   }
   const std::vector<float> &table = valuesOfHalves(type);
   for (size_t i = 0; i < values.size(); ++i) {
     uint16_t bits = 0;
-    std::memcpy(&bits, row + 2 * i, sizeof bits);
+    std::memcpy(&bits, &row[2 * i], sizeof bits);
     values[i] = table[bits];
   }
 }
@@ -106,7 +106,7 @@ void roundAndPack(const Buffer &whole, const WeightStore &store, int64_t rowsAtO
         packer.skip(1);
         continue;
       }
-      widen(dense.data(), whole.type, values);
+      widen(dense, whole.type, values);
       if (!quant::roundRow(values, packing.code, group, row))
         throw BadInput("{}: '{}' cannot be made, since a weight is NaN or infinite",
                        store.origin().string(), whole.name);
@@ -147,7 +147,7 @@ void packWeight(const Buffer &weight, const ShareCut &cut, const WeightStore &st
   for (size_t first = 0; first < from.sources.size(); first += each) {
     std::vector<const StoredTensor *> tensors;
     for (const Derivation::Source &source : std::span(from.sources).subspan(first, each))
-      tensors.push_back(store.find(source.name));
+      tensors.push_back(store.bind(source.name));
     quant::StoredMatrix matrix(*from.format, tensors, from.sources[first].name);
     if (weight.packing)
       repack(from, matrix, whole.rows() / matrices, rowsAtOnce, packer);

@@ -157,7 +157,7 @@ std::optional<RegionMonitor::PeerPlace> RegionMonitor::peerPlaceOf(uint64_t addr
 
 bool RegionMonitor::permitsInWorkspace(uint32_t label, const PeerPlace &place, uint32_t bytes,
                                        bool writes) const {
-  if (!writes && place.gpu != peers.gpu)
+  if (!writes && place.gpu != peers.gpu && place.offset != offsetof(device::PeerControl, identity))
     return false;
   if (label == device::kOutsideTasks)
     return !place.slot && !place.event;

@@ -104,6 +104,15 @@ bool holdsFp8Nan(std::span<const uint8_t> codes) {
 
 } // namespace
 
+bool hasContiguousGroups(const StoredTensor &groups, const StoredFormat &format) {
+  if (groups.type != ElementType::I32 || groups.shape != Shape{format.depth})
+    return false;
+  for (int64_t column = 0; column < format.depth; ++column)
+    if (load<int32_t>(groups.bytes, column) != column / format.group)
+      return false;
+  return true;
+}
+
 StoredMatrix::StoredMatrix(const StoredFormat &format, std::vector<const StoredTensor *> tensors,
                            std::string name)
     : format(format), tensors(std::move(tensors)), name(std::move(name)) {

@@ -15,6 +15,9 @@ struct Row {
   std::vector<uint8_t> zeros;
 };
 
+/// Whether GPTQ's `g_idx` leaves every column in the group of its place.
+bool hasContiguousGroups(const StoredTensor &groups, const StoredFormat &format);
+
 /// Reads a quantised matrix from its tensors, which must outlive it.
 class StoredMatrix {
 public:

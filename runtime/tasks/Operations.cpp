@@ -62,6 +62,7 @@ void checkDerivation(const Buffer &buffer) {
     return;
   }
   std::vector<quant::StoredFormat::Tensor> tensors;
+  tensors.reserve(from.sources.size());
   for (const Derivation::Source &source : from.sources)
     tensors.push_back({source.type, source.shape});
   for (size_t first = 0; first < tensors.size(); first += each)

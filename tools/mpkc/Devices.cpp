@@ -31,6 +31,24 @@ DeviceChoice DeviceChoice::of(const Arguments &arguments) {
   return {{}, "", vgpu::Checking{static_cast<uint64_t>(arguments.interleaving.value_or(1))}};
 }
 
+std::vector<Gpu> linkedAmong(std::span<const Gpu> gpus) {
+  std::vector<Gpu> most;
+  for (; gpus.size() > most.size(); gpus = gpus.subspan(1)) {
+    std::vector<Gpu> linked;
+    for (const Gpu &gpu : gpus) {
+      linked.push_back(gpu);
+      try {
+        requirePeers(linked);
+      } catch (const Error &) {
+        linked.pop_back();
+      }
+    }
+    if (linked.size() > most.size())
+      most = linked;
+  }
+  return most;
+}
+
 std::string labelOf(std::span<const Gpu> gpus) {
   std::string label = gpus.front().label;
   for (const Gpu &gpu : gpus.subspan(1))
@@ -52,6 +70,7 @@ std::vector<Gpu> DeviceChoice::pick(const Program &program) const {
   int64_t sharedBytes = Operations(program).sharedBytes();
   std::vector<Gpu> chosen = gpus;
   std::erase_if(chosen, [&](const Gpu &gpu) { return misfit(gpu, program.options, sharedBytes); });
+  chosen = linkedAmong(chosen);
   if (std::ssize(chosen) < wanted)
     chosen = gpus;
   chosen.resize(wanted);

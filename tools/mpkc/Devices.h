@@ -33,6 +33,10 @@ struct DeviceChoice {
   Target defaultTarget() const;
 };
 
+/// The most of these that all have peer access and atomics to each other, as far as a greedy search
+/// finds them.
+std::vector<Gpu> linkedAmong(std::span<const Gpu> gpus);
+
 /// As `--device` would name them.
 std::string labelOf(std::span<const Gpu> gpus);
 

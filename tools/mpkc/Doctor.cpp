@@ -43,11 +43,11 @@ Artifact findPrebuilt(const Gpu &gpu, const fs::path &folder, bool precise) {
   return std::move(*best);
 }
 
-Artifact compileFor(const Gpu &gpu, const fs::path &folder, bool precise) {
+Artifact compileFor(std::span<const Gpu> gpus, const fs::path &folder, bool precise) {
   WeightStore weights = WeightStore::open(folder);
   Compilation compilation =
       Compilation::fromJson(JsonValue::load(folder / "config.json"), &weights);
-  compilation.lower({.target = gpu.target, .precise = precise});
+  compilation.lower({.target = gpus.front().target, .precise = precise, .gpus = std::ssize(gpus)});
   return compilation.build();
 }
 
@@ -70,7 +70,9 @@ public:
     bool passed = true;
     for (const Gpu &gpu : choice.gpus)
       for (const auto &[folder, precise] : cases())
-        passed &= test(gpu, folder, precise);
+        passed &= test({&gpu, 1}, folder, precise);
+    if (choice.gpus.size() > 1)
+      passed &= testTogether(choice.gpus);
     return passed ? 0 : 1;
   }
 
@@ -125,21 +127,36 @@ private:
   }
 
   /// An NVRTC that is older than the GPU cannot compile for it.
-  Artifact kernelFor(const Gpu &gpu, const fs::path &folder, bool precise) const {
+  Artifact kernelFor(std::span<const Gpu> gpus, const fs::path &folder, bool precise) const {
     try {
       if (canCompile)
-        return compileFor(gpu, folder, precise);
+        return compileFor(gpus, folder, precise);
     } catch (const Error &error) {
+      if (gpus.size() > 1)
+        throw;
       say(fmt::format("looking for a prebuilt kernel: {}", error.what()));
     }
-    return findPrebuilt(gpu, folder, precise);
+    return findPrebuilt(gpus.front(), folder, precise);
   }
 
-  bool test(const Gpu &gpu, const fs::path &folder, bool precise) const {
+  bool testTogether(std::vector<Gpu> gpus) const {
+    Target first = gpus.front().target;
+    std::erase_if(gpus, [&](const Gpu &gpu) {
+      return gpu.target.arch != first.arch || gpu.target.smCount != first.smCount;
+    });
+    gpus = linkedAmong(gpus);
+    gpus.resize(std::min<size_t>(gpus.size(), device::kMaxGpus));
+    report("peers", gpus.size() > 1 ? labelOf(gpus) + " can work together"
+                                    : "no two like the first GPU have peer access and atomics");
+    auto [folder, precise] = cases().back();
+    return gpus.size() == 1 || !canCompile || test(gpus, folder, precise);
+  }
+
+  bool test(std::span<const Gpu> gpus, const fs::path &folder, bool precise) const {
     SelfTestResult result;
     try {
-      Artifact artifact = kernelFor(gpu, folder, precise);
-      result = selfTest(Device(gpu), artifact, folder);
+      Artifact artifact = kernelFor(gpus, folder, precise);
+      result = selfTest(Devices(gpus), artifact, folder);
     } catch (const Error &error) {
       result = {NAN, NAN, error.what()};
     }
@@ -147,7 +164,7 @@ private:
     std::string name = folder.filename();
     if (arguments.json)
       printJsonLine({{"topic", "self-test"},
-                     {"device", gpu.label},
+                     {"device", labelOf(gpus)},
                      {"case", name},
                      {"precise", precise},
                      {"passed", passed},
@@ -156,7 +173,7 @@ private:
                      {"message", result.problem}});
     else
       report("self-test",
-             fmt::format("{}, {}{}: {}{}", gpu.label, name, precise ? " (precise)" : "",
+             fmt::format("{}, {}{}: {}{}", labelOf(gpus), name, precise ? " (precise)" : "",
                          passed ? "passed" : "FAILED: " + result.problem,
                          std::isnan(result.bound) ? ""
                                                   : fmt::format("; error {:.1e}, allowed {:.1e}",

@@ -51,7 +51,7 @@ double relativeError(std::span<const float> found, std::span<const float> expect
   return std::sqrt(difference / total);
 }
 
-SelfTestResult selfTest(const Device &device, const Artifact &artifact,
+SelfTestResult selfTest(const Devices &devices, const Artifact &artifact,
                         const std::filesystem::path &folder) {
   JsonValue expected = JsonValue::load(folder / "expected.json");
   std::vector<int32_t> tokens = idsOf(expected.at("tokens"));
@@ -62,10 +62,10 @@ SelfTestResult selfTest(const Device &device, const Artifact &artifact,
 
   // An instance each, so that neither run can lean on the other's cache.
   WeightStore weights = WeightStore::open(folder);
-  Instance stepping(device, artifact, weights, {.positions = request.positions()});
+  Group stepping(devices, artifact, &weights, {.positions = request.positions()});
   std::vector<float> stepped = stepping.score(sequence, 0, artifact.program.options.maxRows);
   stepped.erase(stepped.begin(), stepped.end() - tokens.size() * artifact.program.resultWidth());
-  Instance generating(device, artifact, weights, {.positions = request.positions()});
+  Group generating(devices, artifact, &weights, {.positions = request.positions()});
   GenerationResult generated = generate(generating, request);
 
   bool isPrecise = artifact.program.options.precise;

@@ -2,7 +2,7 @@
 #define MPK_TOOLS_MPKC_SELFTEST_H
 
 #include "runtime/artifact/Artifact.h"
-#include "runtime/host/Device.h"
+#include "runtime/host/Group.h"
 
 namespace mpk::cli {
 
@@ -22,7 +22,7 @@ struct SelfTestResult {
 
 /// Feeds the expected tokens a step at a time, then generates in one launch. The first must be as
 /// accurate as the artifact promises, and the second must give the same bits.
-SelfTestResult selfTest(const Device &device, const Artifact &artifact,
+SelfTestResult selfTest(const Devices &devices, const Artifact &artifact,
                         const std::filesystem::path &folder);
 
 } // namespace mpk::cli

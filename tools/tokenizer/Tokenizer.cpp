@@ -50,12 +50,6 @@ Frame readFrame(const JsonValue &file) {
   return frame.value_or(Frame());
 }
 
-void refuseUnsupportedStages(const JsonValue &file) {
-  for (std::string_view key : {"truncation", "padding"})
-    if (std::optional<JsonValue> stage = file.find(key))
-      stage->refuse(fmt::format("{} is not supported; set it to null", key));
-}
-
 void requireUtf8(std::string_view text) {
   if (size_t at = unicode::validLength(text); at != text.size())
     throw BadInput("the text is not valid UTF-8: byte 0x{:02X} at offset {} begins no character",
@@ -68,7 +62,6 @@ struct Tokenizer::Pipeline {
   explicit Pipeline(const JsonValue &file)
       : model(file.at("model")), normalizer(file), preTokenizer(file), frame(readFrame(file)),
         decoder(file) {
-    refuseUnsupportedStages(file);
     for (const auto &[token, id] : model.vocabulary())
       if (!tokenOfId.emplace(id, token).second)
         file.at("model").at("vocab").refuse(fmt::format("two tokens have the id {}", id));

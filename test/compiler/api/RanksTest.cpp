@@ -30,12 +30,11 @@ protected:
     EXPECT_NE(dlopen(MPK_FAKE_CUDA, RTLD_NOW), nullptr);
   }
 
-  mpkc::Module compile(int64_t gpus, bool hiddenStates = false) const {
+  mpkc::Module compile(int64_t gpus, int64_t rows = 16) const {
     mpk_compile_options options{};
     options.workers = 2;
-    options.max_rows = 16;
+    options.max_rows = rows;
     options.precise = 1;
-    options.hidden_states = hiddenStates;
     options.tensor_parallel = gpus;
     return checkpoint.compile(options);
   }
@@ -61,8 +60,8 @@ protected:
   }
 
   /// Two sequences and a padding row.
-  Batch batch(int64_t width = 256) const {
-    Batch made(16, 2, width);
+  Batch batch() const {
+    Batch made(16, 2, 256);
     made.add(checkpoint.prompt, 0, std::vector{2, 0});
     made.add(std::vector{7, 8}, 0, std::vector{1});
     made.pad();
@@ -106,6 +105,49 @@ TEST_F(Ranks, ConnectedOnesUseTheCallersWorkspaces) {
   EXPECT_THAT(refusal({first.data(), first.data() + 256}), HasSubstr("overlap"));
   EXPECT_THAT(badInput([&] { mpkc::Engine engine(ranks[0]); }), HasSubstr("mpk_model_join"));
   expectRightStep(ranks);
+}
+
+TEST_F(Ranks, ConnectedOnesThatDoNotBelongTogetherFail) {
+  mpkc::Module other = compile(2, 15);
+  std::vector<char> first(module.info().peer_workspace_bytes);
+  std::vector<char> second = first;
+  for (bool hasOneRankTwice : {true, false}) {
+    std::vector<mpkc::Model> ranks = bindVirtual();
+    ranks[1] = hasOneRankTwice ? std::move(bind(module, {"virtual:1"})[0])
+                               : std::move(bind(other, {"virtual:0", "virtual:1"})[1]);
+    for (const mpkc::Model &rank : ranks)
+      rank.connect({first.data(), second.data()});
+    for (const mpkc::Model &rank : ranks)
+      EXPECT_THAT(failure([&] { batch().runOn(rank); }), HasSubstr("is not that of rank"));
+  }
+}
+
+TEST_F(Ranks, JoinedOnesStayWithEachOther) {
+  std::vector<mpkc::Model> ranks = bindVirtual();
+  mpkc::Model::join(ranks);
+  std::vector<char> workspace(module.info().peer_workspace_bytes);
+  EXPECT_THAT(badInput([&] { ranks[0].connect({workspace.data(), workspace.data()}); }),
+              HasSubstr("has been joined"));
+  std::vector<mpkc::Model> others = bindVirtual();
+  std::swap(ranks[1], others[1]);
+  EXPECT_THAT(badInput([&] { mpkc::Model::join(ranks); }), HasSubstr("joined with other models"));
+}
+
+TEST_F(Ranks, TwoEnginesOnTheSameGpusTakeTurns) {
+  std::vector<mpkc::Engine> engines;
+  for (int64_t tokens : {50, 1}) {
+    std::vector<mpkc::Model> ranks = bindVirtual();
+    mpkc::Model::join(ranks);
+    mpk_request request{};
+    request.prompt = checkpoint.prompt.data();
+    request.prompt_length = checkpoint.prompt.size();
+    request.max_tokens = tokens;
+    engines.emplace_back(ranks[0]).submit(request);
+  }
+  std::vector<mpk_event> events = engines[0].poll(0);
+  EXPECT_EQ(engines[1].poll().at(0).token, checkpoint.tokens[0]);
+  // The first has made all its tokens by then.
+  EXPECT_EQ(events.size() + engines[0].poll(0).size(), 51);
 }
 
 TEST_F(Ranks, OneThatIsNotLaunchedEndsAllUntilTheyAreJoinedAgain) {

@@ -180,7 +180,8 @@ TEST(Weights, RoundedOnesComeOnlyFromThePath) {
   EXPECT_THAT(badInput([&] { checkpoint.compile(options); }), HasSubstr("int3"));
   options.quantize = "int8";
   mpkc::Module module = checkpoint.compile(options);
-  EXPECT_LT(module.info().weight_bytes, checkpoint.compile().info().weight_bytes * 3 / 4);
+  // A byte for each weight and a sector for each row's scale, beside the table and five norms.
+  EXPECT_EQ(module.info().weight_bytes, 1280 * (64 + 32) + 256 * (128 + 32) + (256 + 5) * 64 * 2);
   std::vector<float> logits = logitsWith(checkpoint, module, {});
   std::vector<float> dense = logitsWith(checkpoint, checkpoint.compile(), {});
   // Eight bits leave about 0.6% in each product, and there are nine in a row.

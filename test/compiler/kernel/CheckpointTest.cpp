@@ -17,7 +17,8 @@ std::vector<std::string> checkpoints() {
   std::vector<std::string> names;
   for (const auto &entry :
        std::filesystem::directory_iterator(test::sourcePath("test/data/checkpoints")))
-    names.push_back(entry.path().filename());
+    if (entry.is_directory())
+      names.push_back(entry.path().filename());
   for (const auto &entry :
        std::filesystem::directory_iterator(test::sourcePath("test/data/quantized")))
     names.push_back(std::string(kQuantised) + entry.path().filename().string());

@@ -15,7 +15,7 @@ double valueOfE4M3(int code) {
 }
 
 TEST(Rounding, GivesTheNearestCodeAndReachesTheExtremes) {
-  std::mt19937 random(1);
+  std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed): failures must repeat.
   std::vector<float> values(300);
   for (float &value : values)
     value = std::normal_distribution<float>(0.01F, 0.02F)(random) / float(1 << random() % 16);

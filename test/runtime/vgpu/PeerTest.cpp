@@ -118,7 +118,7 @@ TEST(Peers, EverySideOfAHandOverNeedsSystemScope) {
       pair.openBoth();
       std::string report = pair.run(kWrite + send, receive + kCopy, threads(1));
       EXPECT_EQ(report.empty(), finding.empty()) << send << receive << report;
-      EXPECT_THAT(report, mentions(finding)) << send << receive;
+      EXPECT_THAT(report, testing::HasSubstr(finding)) << send << receive;
     }
 }
 

@@ -63,3 +63,59 @@ def test_a_model_that_is_too_large_is_warned_of_and_not_loaded(mpkc, tmp_path):
     assert "--target h100" in warning
     assert mpkc(*compile_, "--quantize", "int8").stderr == ""
     assert "would fit with" in mpkc("bench", *model, "--device", "virtual", status=1).stderr
+
+
+def with_settings(case, tmp_path, quantization=None, **changes):
+    config = json.loads((ROOT / "test/data/quantized" / case / "config.json").read_text())
+    config["quantization_config"] |= quantization or {}
+    (tmp_path / "changed.json").write_text(json.dumps(config | changes))
+    return tmp_path / "changed.json"
+
+
+def graph_of(mpkc, config, tmp_path):
+    mpkc("compile", config, "--emit", "graph-json", "-o", tmp_path / "graph.json")
+    return tmp_path / "graph.json"
+
+
+@pytest.mark.parametrize(
+    "case", ["quantized/fp8-tensor-qwen2", "quantized/fp8-block-qwen3", "checkpoints/gpt2-bare-v4"]
+)
+def test_what_a_config_alone_gives_binds_to_its_weights(mpkc, case, tmp_path):
+    folder = ROOT / "test/data" / case
+    (tmp_path / "alone.json").write_bytes((folder / "config.json").read_bytes())
+    wanted = json.loads((folder / "expected.json").read_text())
+    request = ["--ids", ",".join(map(str, wanted["prompt"])), "-n", 2, "--precise", *SMALL]
+    graph = graph_of(mpkc, tmp_path / "alone.json", tmp_path)
+    assert mpkc.json("run", graph, "--weights", folder, *request)["tokens"] == wanted["tokens"][:2]
+
+
+def test_a_config_alone_keeps_a_quantised_head_beside_a_tied_table(mpkc, tmp_path):
+    config = with_settings("gptq-int8-head-qwen3", tmp_path, tie_word_embeddings=True)
+    assert "lm_head.qweight" in graph_of(mpkc, config, tmp_path).read_text()
+
+
+def test_reordered_weights_do_not_bind_to_a_model_without_an_order(mpkc, tmp_path):
+    case = "gptq-act-order-qwen2"
+    graph = graph_of(mpkc, with_settings(case, tmp_path, {"desc_act": False}), tmp_path)
+    weights = ROOT / "test/data/quantized" / case
+    assert "g_idx' reorders" in mpkc.refusal("run", graph, "--weights", weights, "--ids", 1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"desc_act": True}, "cannot have desc_act"),
+        ({"dynamic": {r"+:.*experts\.0\..*": {"bits": 8}}}, "differ in their format"),
+    ],
+)
+def test_experts_that_cannot_share_a_task_are_refused_by_key(mpkc, tmp_path, settings, message):
+    gptq = {"quant_method": "gptq", "bits": 4, "group_size": 32, "desc_act": False} | settings
+    config = with_settings("awq-qwen3-moe", tmp_path, quantization_config=gptq)
+    found = mpkc.refusal("compile", config, "--emit", "graph-json", "-o", "-")
+    assert all(part in found for part in ("quantization_config", message, "ONNX"))
+
+
+def test_packed_weights_without_their_settings_are_named(mpkc, tmp_path):
+    config = with_settings("gptq-int4-llama", tmp_path, quantization_config=None)
+    weights = ROOT / "test/data/quantized/gptq-int4-llama"
+    assert "has no quantization_config" in mpkc.refusal("inspect", config, "--weights", weights)

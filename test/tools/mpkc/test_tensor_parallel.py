@@ -44,7 +44,15 @@ def test_cuda_devices_are_chosen_and_checked(mpkc, run, expected):
         ("cuda:0,", 2, "expected auto, cuda, cuda:N[,N...] or virtual"),
     ):
         assert message in mpkc(*run, "--device", device, status=status, **gpus).stderr
+    assert mpkc.json(*run, MPK_FAKE_GPUS="sms=3,peers=0;sms=3;sms=3")["device"] == "cuda:1,2"
     assert "there is only cuda:0" in mpkc(*run, status=1, MPK_FAKE_GPUS="sms=3").stderr
+
+
+@pytest.mark.full
+def test_doctor_tests_linked_gpus_together(mpkc):
+    lines = mpkc.lines("doctor", MPK_FAKE_GPUS="sms=2;sms=2")
+    assert lines[-2] == {"topic": "peers", "message": "cuda:0,1 can work together"}
+    assert (lines[-1]["device"], lines[-1]["passed"]) == ("cuda:0,1", True)
 
 
 def test_a_text_scores_as_on_one_gpu(mpkc, llama, expected):

@@ -107,6 +107,11 @@ TEST(Tokenizer, MergesByRankThenFromTheLeft) {
   EXPECT_THAT(tokenizer.encode(""), IsEmpty());
 }
 
+TEST(Tokenizer, PassesOverTheTruncationAndPaddingThatItWasSavedWith) {
+  Tokenizer tokenizer = load({{"truncation", R"({"max_length":1})"}, {"padding", "{}"}});
+  EXPECT_THAT(tokenizer.encode("abc"), ElementsAre(A, Bc));
+}
+
 TEST(Tokenizer, ReadsBothSpellingsOfMerges) {
   for (const char *merges : {R"([["a","b"], ["c","ab"]])", R"(["#version: 0.2", "a b", "c ab"])"})
     EXPECT_THAT(load(withModel({{"merges", merges}})).encode("cabc"), ElementsAre(Cab, C));
@@ -216,9 +221,7 @@ TEST(Tokenizer, RefusesUnsupportedPartsByName) {
        R"(decoders[1].type: "Replace" is not supported after Fuse)"},
       {{{"post_processor", R"({"type":"RobertaProcessing"})"}}, "RobertaProcessing"},
       {{{"decoder", R"({"type":"WordPiece"})"}}, R"(decoder.type: "WordPiece")"},
-      {{{"decoder", "null"}}, "decoder: expected a decoder"},
-      {{{"truncation", R"({"max_length":8})"}}, "truncation is not supported"},
-      {{{"padding", "{}"}}, "padding is not supported"}};
+      {{{"decoder", "null"}}, "decoder: expected a decoder"}};
   for (const auto &[changes, message] : cases)
     EXPECT_THAT(refusalOf(changes), HasSubstr(message));
 }

@@ -70,8 +70,9 @@ class Engine:
     ) -> None:
         if not isinstance(model, Model):
             raise _arguments.wrong_type("model", model, "an mpkc.Model")
-        self._device = model.device
-        _device.wait_for_torch(self._device)
+        self._device = model._devices[0]
+        for device in model._devices:
+            _device.wait_for_torch(device)
         self._handle = _native.Engine(
             model._handle,
             _arguments.count("max_batch", max_batch),

@@ -113,6 +113,8 @@ class Model:
             _arguments.integer("rank", rank, 0),
             _arguments.count("timeout_ms", timeout_ms),
         )
+        # Those of all ranks, once they are joined.
+        self._devices = [self._device]
         self._in_use: list[_native.Tensor] = []
 
     @property
@@ -139,13 +141,14 @@ class Model:
     @staticmethod
     def join(ranks: Iterable["Model"]) -> None:
         """For one process: all ranks of a module, in order. An Engine on any then drives all."""
-        handles = []
-        for rank in ranks:
-            if not isinstance(rank, Model):
-                raise _arguments.wrong_type("a rank", rank, "an mpkc.Model")
-            _device.wait_for_torch(rank.device)
-            handles.append(rank._handle)
-        _native.Model.join(handles)
+        models = list(ranks)
+        for model in models:
+            if not isinstance(model, Model):
+                raise _arguments.wrong_type("a rank", model, "an mpkc.Model")
+            _device.wait_for_torch(model.device)
+        _native.Model.join([model._handle for model in models])
+        for model in models:
+            model._devices = [each.device for each in models]
 
     def run(
         self,

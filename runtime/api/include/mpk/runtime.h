@@ -185,7 +185,7 @@ MPK_API void mpk_model_destroy(mpk_model *model);
 MPK_API mpk_status mpk_model_connect(mpk_model *model, void *const *workspaces, size_t count);
 /* For one process: the models of one module, in order of rank. It enables peer access and makes the
  * workspaces. An engine on any of them then drives all, and none is freed until all are destroyed.
- */
+ * Only the same models can be joined again. */
 MPK_API mpk_status mpk_model_join(mpk_model *const *models, size_t count);
 
 /* The graph level: one launch on `stream`, a CUstream, with each input and output bound by name.
@@ -248,11 +248,13 @@ typedef struct mpk_step {
 MPK_API mpk_status mpk_model_check_step(const mpk_model *model, const mpk_step *step);
 /* One launch on `stream` and no other driver call, if the device's context is current, so a CUDA
  * graph can capture it. A model's launches must not overlap. A step whose data is wrong writes
- * neither cache nor results, and later steps run as usual: see mpk_model_status. On the virtual
- * GPU, `stream` is null and the step is over when this returns, unless it has peers to wait for. */
+ * neither cache nor results, and later steps run as usual, unless the model has peers: see
+ * mpk_model_status. On the virtual GPU, `stream` is null and the step is over when this returns,
+ * unless it has peers to wait for. */
 MPK_API mpk_status mpk_model_step(mpk_model *model, const mpk_step *step, void *stream);
 /* Waits for `stream`, and reports the first fault of any launch since the last call. After a wait
- * in the kernel has timed out, launches do nothing until this has reported it. */
+ * in the kernel has timed out, launches do nothing until this has reported it. With peers, they do
+ * nothing until mpk_model_connect or mpk_model_join. */
 MPK_API mpk_status mpk_model_status(mpk_model *model, void *stream);
 
 /* The engine level: requests in, tokens out. */

@@ -1,0 +1,31 @@
+#ifndef MPK_RUNTIME_HOST_TURN_H
+#define MPK_RUNTIME_HOST_TURN_H
+
+#include "runtime/host/Group.h"
+
+#include <functional>
+
+namespace mpk {
+
+/// Two groups that launched on the same GPUs at once could start in another order on each. Both
+/// would then hold SMs and wait for their peers. So within a process, they take turns.
+class Turn {
+public:
+  /// The group must outlive it.
+  explicit Turn(const Group &group) : group(group) {}
+  ~Turn();
+  Turn(const Turn &) = delete;
+  Turn &operator=(const Turn &) = delete;
+
+  /// Calls `launch`, unless another group is running on one of these GPUs.
+  void take(const std::function<void()> &launch);
+
+private:
+  bool isInTheWayOf(const Turn &other) const;
+
+  const Group &group;
+};
+
+} // namespace mpk
+
+#endif
