@@ -38,21 +38,22 @@ struct Case {
   test::Loads loads;
 };
 
-/// Every combination, or for each checkpoint and precision one that changes from case to case.
-std::vector<Case> cases(bool all) {
+/// For each checkpoint one combination, which changes from one to the next, or all the others.
+std::vector<Case> cases(bool others) {
+  constexpr int kCombinations = 24;
+  // It has no factor in common with their number, so each gets its turn.
+  constexpr int kStride = 11;
   std::vector<Case> list;
   int turn = 0;
   for (const std::string &checkpoint : checkpoints()) {
-    for (bool precise : {false, true}) {
-      int index = 0;
+    int index = 0;
+    for (bool precise : {false, true})
       for (const char *target : {"h100", "a100"})
         for (int64_t workers : {int64_t(1), int64_t(7), findTarget(target).smCount})
           for (test::Loads loads : {test::Loads::Direct, test::Loads::Ring})
-            if (all != (index++ == turn % 12))
+            if (others != (index++ == turn))
               list.push_back({checkpoint, target, workers, precise, loads});
-      turn += 3;
-    }
-    ++turn;
+    turn = (turn + kStride) % kCombinations;
   }
   return list;
 }

@@ -74,7 +74,7 @@ def test_inspect_counts_the_floor(mpkc, artifact):
         (["--target", "v100"], "there is no target 'v100'"),
         (["--emit", "sass"], "expected one of artifact, graph-json"),
         (["--revision", "main"], "within a hub id"),
-        (["--quantize", "int8"], "--quantize"),
+        (["--quantize", "int3"], "int4"),
     ],
 )
 def test_a_wrong_call_leaves_the_output_alone(mpkc, llama, tmp_path, arguments, message):
