@@ -49,7 +49,7 @@ def test_a_wrong_call_is_refused(mpkc, llama):
     compile_ = ["compile", "--emit", "task-ir", "-o", "-", "--quantize"]
     assert "expected int8, int4 or fp8" in mpkc.refusal(*compile_, "int3", llama)
     network = ROOT / "test/data/onnx/resnet-dynamo19/model.onnx"
-    assert "is for decoders" in mpkc.refusal(*compile_, "int8", network, "--shape", "batch=1")
+    assert "is for decoders" in mpkc.refusal(*compile_, "int8", network, "--shape", "batch_size=1")
 
 
 def test_a_model_that_is_too_large_is_warned_of_and_not_loaded(mpkc, tmp_path):
@@ -80,13 +80,14 @@ def graph_of(mpkc, config, tmp_path):
 @pytest.mark.parametrize(
     "case", ["quantized/fp8-tensor-qwen2", "quantized/fp8-block-qwen3", "checkpoints/gpt2-bare-v4"]
 )
-def test_what_a_config_alone_gives_binds_to_its_weights(mpkc, case, tmp_path):
+def test_an_artifact_from_a_config_alone_binds_to_its_weights(mpkc, case, tmp_path):
     folder = ROOT / "test/data" / case
     (tmp_path / "alone.json").write_bytes((folder / "config.json").read_bytes())
     wanted = json.loads((folder / "expected.json").read_text())
-    request = ["--ids", ",".join(map(str, wanted["prompt"])), "-n", 2, "--precise", *SMALL]
-    graph = graph_of(mpkc, tmp_path / "alone.json", tmp_path)
-    assert mpkc.json("run", graph, "--weights", folder, *request)["tokens"] == wanted["tokens"][:2]
+    request = ["--ids", ",".join(map(str, wanted["prompt"])), "-n", 2]
+    mpkc("compile", tmp_path / "alone.json", "--precise", *SMALL, "-o", tmp_path / "alone.mpk")
+    found = mpkc.json("run", tmp_path / "alone.mpk", "--weights", folder, *request)
+    assert found["tokens"] == wanted["tokens"][:2]
 
 
 def test_a_config_alone_keeps_a_quantised_head_beside_a_tied_table(mpkc, tmp_path):

@@ -95,7 +95,7 @@ def test_bench_traces_each_rank(mpkc, sharded, tmp_path):
 def test_a_wrong_call_is_refused(mpkc, llama, sharded):
     compile_ = ["compile", "--emit", "task-ir", "-o", "-", "--tensor-parallel"]
     assert "expected 1 to 8" in mpkc.refusal(*compile_, 16, llama)
-    network = [ROOT / "test/data/onnx/resnet-dynamo19/model.onnx", "--shape", "batch=1"]
+    network = [ROOT / "test/data/onnx/resnet-dynamo19/model.onnx", "--shape", "batch_size=1"]
     assert "is for decoders" in mpkc.refusal(*compile_, 2, *network)
     assert "is for one GPU" in mpkc.refusal("bench", sharded, "--baseline")
     assert "no peer atomics" in mpkc("bench", llama, *TWO, "--target", "l4", status=1).stderr
