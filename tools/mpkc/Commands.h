@@ -47,6 +47,7 @@ struct Arguments {
   bool addsBaseline = false;
   bool addsPrefill = false;
   std::optional<int64_t> budget;
+  std::optional<std::string> html;
 
   std::vector<std::string> files;
   std::optional<std::string> probeFile;

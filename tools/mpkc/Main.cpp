@@ -169,6 +169,14 @@ void addBenchOptions(CLI::App &command, Arguments &arguments) {
   addWorkloadOptions(command, arguments);
 }
 
+void addInspectOptions(CLI::App &command, Arguments &arguments) {
+  CLI::Option *html = addText(command, "--html", "FILE", arguments.html,
+                              "Time one step, and write a page that explains the kernel");
+  addWorkloadOptions(command, arguments);
+  for (const char *name : {"--batch", "--context", "--device", "--sanitize", "--interleaving"})
+    command.get_option(name)->needs(html);
+}
+
 void addTuneOptions(CLI::App &command, Arguments &arguments) {
   command.add_option("-o,--output", arguments.output, "The tuning file to write, or to resume")
       ->type_name("FILE")
@@ -256,7 +264,7 @@ int dispatch(int argc, char **argv) {
   addBenchOptions(*add("bench", bench, "Time a decode step, on a GPU or on a model of one"),
                   arguments);
   addTuneOptions(*add("tune", tune, "Search for the fastest schedule choices"), arguments);
-  addModelOptions(*add("inspect", inspect, "Describe a model's kernel"), arguments.model);
+  addInspectOptions(*add("inspect", inspect, "Describe a model's kernel"), arguments);
   addDoctorOptions(*add("doctor", doctor, "Report what is installed, and self-test each GPU"),
                    arguments);
 
