@@ -6,6 +6,7 @@ project(mpkc VERSION 0.1.0 LANGUAGES C CXX)
 
 option(MPK_BUILD_TESTS "Build the tests" ON)
 option(MPK_WERROR "Treat warnings as errors" ON)
+option(MPK_SANITIZE "Build with ASan and UBSan, and add the fuzz targets" OFF)
 set(MPK_CUDA_ROOT "" CACHE PATH "Folder whose include/ has cuda.h and nvrtc.h")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -23,6 +24,9 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 add_compile_options(-Wall -Wextra -ffunction-sections -fdata-sections -ffp-contract=off
                     $<$<BOOL:${MPK_WERROR}>:-Werror>)
 add_link_options(-fuse-ld=lld -Wl,--gc-sections -Wl,--build-id)
+if(MPK_SANITIZE)
+  include(test/fuzz/Sanitize.cmake)
+endif()
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)

@@ -28,6 +28,7 @@ add_subdirectory(passes)
 add_subdirectory(models)
 add_subdirectory(compiler)
 add_subdirectory(tools)
+add_subdirectory(fuzz)
 
 add_test(NAME lit COMMAND ${MPK_LLVM_TOOLS_DIR}/lit -sv -Dbuild=${PROJECT_BINARY_DIR}
                           -Dllvm=${MPK_LLVM_TOOLS_DIR} ${CMAKE_CURRENT_SOURCE_DIR})

@@ -1,0 +1,2 @@
+add_compile_options(-fsanitize=address,undefined)
+add_link_options(-fsanitize=address,undefined)
