@@ -1,5 +1,6 @@
 mpk_mlir_library(MpkGraphDialect
-                 SOURCES CustomVerifiers.cpp Generic.cpp Graph.cpp GraphBuilder.cpp
-                         ShardVerifiers.cpp Verifiers.cpp)
+  SOURCES AttentionVerifiers.cpp CustomVerifiers.cpp Expectations.cpp Generic.cpp Graph.cpp
+          GraphBuilder.cpp GraphVerifiers.cpp RowVerifiers.cpp ShardVerifiers.cpp
+          WeightVerifiers.cpp)
 mpk_tablegen(MpkGraphDialect Graph.td ${dialect_parts}
              Attributes.h -gen-attrdef-decls Attributes.cpp -gen-attrdef-defs)

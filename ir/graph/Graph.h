@@ -44,7 +44,6 @@ constexpr llvm::StringLiteral kNameAttribute = "graph.name";
 bool isGeneric(mlir::Operation *op);
 /// An op that only gives a linalg op its shape or its first value.
 bool isScaffolding(mlir::Operation *op);
-mlir::LogicalResult verifyScaffolding(mlir::Operation *op);
 /// Its operands, and what its body reads of other ops.
 llvm::SmallVector<mlir::Value> valuesUsedBy(mlir::Operation *op);
 /// That of a weight, an input or a linalg op, or else its kind.

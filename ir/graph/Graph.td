@@ -101,10 +101,10 @@ def Graph_ReadsAttr : AttrDef<Graph_Dialect, "Reads"> {
 
 def Graph_FunctionAttr : AttrDef<Graph_Dialect, "Function"> {
   let mnemonic = "function";
-  let summary = "A user's device function, with what it reads; see docs/custom-tasks.md";
+  let summary = "A user's device function, with what it reads";
   let description = [{
-    `language` is "cuda" or "nvvm". `inputs` and `weights` have a `#graph.reads` for each operand.
-    A task's columns start at a multiple of `granule`.
+    `language` is "cuda" or "nvvm". `inputs` and `weights` have a `#graph.reads` for each operand. A
+    task's columns start at a multiple of `granule`. docs/custom-tasks.md says what `source` may do.
   }];
   let parameters = (ins
     "::mlir::StringAttr":$name, "::mlir::StringAttr":$language, "::mlir::ArrayAttr":$inputs,
@@ -128,7 +128,10 @@ class Graph_ValueOp<string mnemonic, list<Trait> traits = []>
     : Graph_Op<mnemonic, traits # [Pure, HasParent<"ModelOp">]>;
 
 def Graph_ModelOp : Graph_Op<"model", [IsolatedFromAbove, NoRegionArguments, SingleBlock]> {
-  let summary = "A decoder, for sequences of up to `context` positions";
+  let summary = "A decoder, for sequences of up to `context_length` positions";
+  let description = [{
+    Its body is one step, and ends with `graph.output`. Weights of one name have one type.
+  }];
   let arguments = (ins Graph_Size:$context_length);
   let regions = (region SizedRegion<1>:$graph);
   let assemblyFormat = "`context` $context_length attr-dict-with-keyword $graph";
@@ -136,7 +139,10 @@ def Graph_ModelOp : Graph_Op<"model", [IsolatedFromAbove, NoRegionArguments, Sin
 }
 
 def Graph_OutputOp : Graph_Op<"output", [Terminator, HasParent<"ModelOp">]> {
-  let summary = "The logits. They are computed only for the rows that a step asks for";
+  let summary = "The logits";
+  let description = [{
+    They are computed only for the rows that a step asks for.
+  }];
   let arguments = (ins Graph_Rows:$logits);
   let assemblyFormat = "$logits attr-dict `:` type($logits)";
   let hasVerifier = 0;
@@ -144,18 +150,27 @@ def Graph_OutputOp : Graph_Op<"output", [Terminator, HasParent<"ModelOp">]> {
 
 def Graph_TokensOp : Graph_ValueOp<"tokens"> {
   let summary = "The token of each row";
+  let description = [{
+    Only an embedding can use it.
+  }];
   let results = (outs Graph_Tokens:$result);
   let assemblyFormat = "attr-dict `:` type($result)";
 }
 
 def Graph_PositionsOp : Graph_ValueOp<"positions"> {
-  let summary = "The position of each row in its sequence, as an activation of width 1";
+  let summary = "The position of each row in its sequence";
+  let description = [{
+    It is an activation of width 1, for linalg ops to read. Rotary and embedding need none.
+  }];
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = "attr-dict `:` type($result)";
 }
 
 def Graph_RowsOp : Graph_ValueOp<"rows"> {
-  let summary = "The number of rows, for the shape of a linalg op's result";
+  let summary = "The number of rows";
+  let description = [{
+    It gives the `tensor.empty` of a linalg op's result its dynamic dimension.
+  }];
   let results = (outs Index:$result);
   let assemblyFormat = "attr-dict";
   let hasVerifier = 0;
@@ -163,6 +178,9 @@ def Graph_RowsOp : Graph_ValueOp<"rows"> {
 
 def Graph_WeightOp : Graph_Op<"weight", [Pure, ParentOneOf<["ModelOp", "NetworkOp"]>]> {
   let summary = "A row-major tensor, bound by name at run time";
+  let description = [{
+    The graph holds only its name and type, so compiling needs no weights.
+  }];
   let arguments = (ins StrAttr:$name);
   let results = (outs AnyStaticShapeTensor:$result);
   let assemblyFormat = "$name attr-dict `:` type($result)";
@@ -185,13 +203,19 @@ def Graph_DequantizeOp : Graph_ValueOp<"dequantize"> {
 
 def Graph_StackOp : Graph_ValueOp<"stack"> {
   let summary = "A matrix with the rows of each piece in turn, for `graph.experts`";
+  let description = [{
+    The pieces have one type. They are stored weights, or whole quantised matrices of one format.
+  }];
   let arguments = (ins StrAttr:$name, Variadic<Graph_Weight>:$pieces);
   let results = (outs Graph_Weight:$result);
   let assemblyFormat = "$name `(` $pieces `)` attr-dict `:` functional-type(operands, results)";
 }
 
 def Graph_EmbeddingOp : Graph_ValueOp<"embedding"> {
-  let summary = "The table's row for each token, times `scale`, plus that of `positions`";
+  let summary = "The table's row for each token";
+  let description = [{
+    It is multiplied by `scale`, and then the row of `positions` for the token's position is added.
+  }];
   let arguments = (ins Graph_Tokens:$tokens, Graph_Weight:$table,
                        Optional<Graph_Weight>:$positions, OptionalAttr<F32Attr>:$scale);
   let results = (outs Graph_Rows:$result);
@@ -202,7 +226,7 @@ def Graph_EmbeddingOp : Graph_ValueOp<"embedding"> {
 }
 
 def Graph_RmsNormOp : Graph_ValueOp<"rms_norm", [AllTypesMatch<["input", "result"]>]> {
-  let summary = "x / sqrt(mean(x^2) + epsilon) * weight, over each group as wide as the weight";
+  let summary = "`x / sqrt(mean(x^2) + epsilon) * weight`, over each group as wide as the weight";
   let description = [{
     With `unit_offset`, the factor is 1 + weight. Fusion draws in a `residual`, which is added.
   }];
@@ -217,6 +241,9 @@ def Graph_RmsNormOp : Graph_ValueOp<"rms_norm", [AllTypesMatch<["input", "result
 
 def Graph_LayerNormOp : Graph_ValueOp<"layer_norm", [AllTypesMatch<["input", "result"]>]> {
   let summary = "An RMS norm of a whole row less its mean, plus a bias";
+  let description = [{
+    `weight` and `bias` are as wide as the row.
+  }];
   let arguments = (ins Graph_Rows:$input, Graph_Weight:$weight, Graph_Weight:$bias,
                        F32Attr:$epsilon);
   let results = (outs Graph_Rows:$result);
@@ -227,14 +254,17 @@ def Graph_LayerNormOp : Graph_ValueOp<"layer_norm", [AllTypesMatch<["input", "re
 }
 
 def Graph_ActivationOp : Graph_ValueOp<"activation", [SameOperandsAndResultType]> {
-  let summary = "A function of each element. `soft_cap` is cap * tanh(x / cap)";
+  let summary = "A function of each element";
+  let description = [{
+    `soft_cap` is `cap * tanh(x / cap)`. No other function has a `cap`.
+  }];
   let arguments = (ins Graph_Rows:$input, Graph_Activation:$function, OptionalAttr<F32Attr>:$cap);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = "$function $input (`cap` $cap^)? attr-dict `:` type($input)";
 }
 
 def Graph_LinearOp : Graph_ValueOp<"linear", [AttrSizedOperandSegments]> {
-  let summary = "input weight^T + bias, and what fusion has drawn in around it";
+  let summary = "`input weight^T + bias`, and what fusion has drawn in around it";
   let description = [{
     Importers use only `bias`. With x the input, after an RMS norm of the whole row if there is
     a `norm`, or a layer norm if there is a `norm_bias` too, the result is
@@ -279,6 +309,10 @@ def Graph_ExpertsOp : Graph_ValueOp<"experts", [AllTypesMatch<["input", "result"
 
 def Graph_RotaryOp : Graph_ValueOp<"rotary", [SameOperandsAndResultType]> {
   let summary = "Turns dimensions i and i + head_size / 2 of each head by the row's position";
+  let description = [{
+    It has no task of its own, so it must fuse: it feeds an attention whose query and key both have
+    an equal one.
+  }];
   let arguments = (ins Graph_Rows:$input, Graph_Size:$head_size,
                        Graph_FrequenciesAttr:$frequencies);
   let results = (outs Graph_Rows:$result);
@@ -309,6 +343,9 @@ def Graph_AttentionOp : Graph_ValueOp<"attention", [AttrSizedOperandSegments]> {
 
 def Graph_CustomOp : Graph_ValueOp<"custom", [AttrSizedOperandSegments]> {
   let summary = "Whatever a user's function computes from each row of its inputs";
+  let description = [{
+    It has 1 to 4 inputs and up to 4 weights, as `function` declares. Nothing fuses with it.
+  }];
   let arguments = (ins Variadic<Graph_Rows>:$inputs, Variadic<Graph_Weight>:$weights,
                        Graph_FunctionAttr:$function);
   let results = (outs Graph_Rows:$result);
@@ -336,6 +373,9 @@ def Graph_ShareOp : Graph_ValueOp<"share"> {
 def Graph_AllReduceOp
     : Graph_ValueOp<"all_reduce", [AttrSizedOperandSegments, AllTypesMatch<["input", "result"]>]> {
   let summary = "The sum of all GPUs' inputs in their order, plus `bias` and `residual`";
+  let description = [{
+    Every GPU gets the same bits. The addends count once, not once for each GPU.
+  }];
   let arguments = (ins Graph_Rows:$input, Optional<Graph_Weight>:$bias,
                        Optional<Graph_Rows>:$residual);
   let results = (outs Graph_Rows:$result);
@@ -347,6 +387,9 @@ def Graph_AllReduceOp
 
 def Graph_AllGatherOp : Graph_ValueOp<"all_gather"> {
   let summary = "All GPUs' inputs side by side, cut to the result's width, plus `residual`";
+  let description = [{
+    The cut drops the columns that only fill up the last shares.
+  }];
   let arguments = (ins Graph_Rows:$input, Optional<Graph_Rows>:$residual);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = [{
@@ -357,6 +400,10 @@ def Graph_AllGatherOp : Graph_ValueOp<"all_gather"> {
 def Graph_NetworkOp
     : Graph_Op<"network", [IsolatedFromAbove, NoRegionArguments, NoTerminator, SingleBlock]> {
   let summary = "A function from named tensors to named tensors";
+  let description = [{
+    It has no rows, cache or tokens. Its body holds inputs, weights, literals, linalg ops and at
+    least one result.
+  }];
   let regions = (region SizedRegion<1>:$graph);
   let assemblyFormat = "attr-dict-with-keyword $graph";
   let hasRegionVerifier = 1;
@@ -367,13 +414,19 @@ class Graph_NetworkMember<string mnemonic, list<Trait> traits = []>
 
 def Graph_InputOp : Graph_NetworkMember<"input"> {
   let summary = "A row-major tensor, bound by name at each launch";
+  let description = [{
+    Its name differs from those of the network's other inputs.
+  }];
   let arguments = (ins StrAttr:$name);
   let results = (outs AnyStaticShapeTensor:$result);
   let assemblyFormat = "$name attr-dict `:` type($result)";
 }
 
 def Graph_LiteralOp : Graph_NetworkMember<"literal", [Pure, AllTypesMatch<["value", "result"]>]> {
-  let summary = "A tensor that the graph holds. Unlike `arith.constant`, it may be unsigned";
+  let summary = "A tensor that the graph holds";
+  let description = [{
+    Unlike `arith.constant`, it may be unsigned. It becomes part of the artifact.
+  }];
   let arguments = (ins Graph_Elements:$value);
   let results = (outs AnyStaticShapeTensor:$result);
   let assemblyFormat = "attr-dict $value";
@@ -381,6 +434,9 @@ def Graph_LiteralOp : Graph_NetworkMember<"literal", [Pure, AllTypesMatch<["valu
 
 def Graph_ResultOp : Graph_NetworkMember<"result"> {
   let summary = "An output, bound by name at each launch";
+  let description = [{
+    Its name differs from those of the network's other results.
+  }];
   let arguments = (ins StrAttr:$name, AnyStaticShapeTensor:$value);
   let assemblyFormat = "$name $value attr-dict `:` type($value)";
 }
@@ -388,7 +444,8 @@ def Graph_ResultOp : Graph_NetworkMember<"result"> {
 def Graph_CheckedIndexOp : Op<Graph_Dialect, "checked_index", [Pure]> {
   let summary = "An index from data, for an axis of a constant extent";
   let description = [{
-    A negative one counts from the end. One that is outside fails the run, and stands for 0.
+    It is for the body of a linalg op. A negative index counts from the end. One that is outside
+    fails the run, and stands for 0.
   }];
   let arguments = (ins I64:$index, I64:$extent);
   let results = (outs I64:$result);

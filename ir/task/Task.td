@@ -129,6 +129,10 @@ def Task_BufferOp : Task_Declaration<"buffer"> {
 
 def Task_OperatorOp : Task_Declaration<"operator"> {
   let summary = "A kind of task, applied to buffers";
+  let description = [{
+    `roles` names each of `buffers`. `parameters` are integers, floats and strings. `kind` is one of
+    those in runtime/tasks/Kinds.h, and says which it needs of both.
+  }];
   let arguments = (ins StrAttr:$name, StrAttr:$kind, Variadic<Task_BufferType>:$buffers,
                        StrArrayAttr:$roles, DictionaryAttr:$parameters);
   let results = (outs Task_OperatorType:$result);
@@ -142,7 +146,7 @@ def Task_OperatorOp : Task_Declaration<"operator"> {
 def Task_EventOp : Task_Declaration<"event"> {
   let summary = "A counter that starts each step at zero";
   let description = [{
-    One of `system` scope is signalled on every GPU, and a wait for it is for all GPUs' signals.
+    A `system` event is signalled on every GPU, and a wait for it is for all GPUs' signals.
   }];
   let arguments = (ins StrAttr:$name, UnitAttr:$system);
   let results = (outs Task_EventType:$result);
@@ -151,6 +155,11 @@ def Task_EventOp : Task_Declaration<"event"> {
 
 def Task_RunOp : Task_Op<"run", [HasParent<"ProgramOp">, AttrSizedOperandSegments]> {
   let summary = "A task: one SM's tile of an operator";
+  let description = [{
+    `tile` is two ranges, and the kind of the operator `source` says what they count. The task
+    starts once each event of `waits` has its count of `counts`, and ends by signalling. It has no
+    `worker` until `mpk-place`.
+  }];
   let arguments = (ins Task_OperatorType:$source, DenseI32ArrayAttr:$tile,
                        OptionalAttr<Task_Index>:$worker, Variadic<Task_EventType>:$waits,
                        DenseI32ArrayAttr:$counts, Variadic<Task_EventType>:$signals);

@@ -171,3 +171,20 @@ graph.model context 8 {
   %y = graph.embedding %t, %x_table : (tensor<?xi32>, tensor<5x8xf32>) -> tensor<?x4xf32>
   graph.output %x : tensor<?x8xf32>
 }
+
+// -----
+
+graph.model context 8 {
+  // expected-error @below {{expected only embeddings to use it, found linalg.generic}}
+  %tokens = graph.tokens : tensor<?xi32>
+  %rows = graph.rows
+  %empty = tensor.empty(%rows) : tensor<?x4xf32>
+  %x = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (i, j)>],
+                       iterator_types = ["parallel", "parallel"]}
+      ins(%tokens : tensor<?xi32>) outs(%empty : tensor<?x4xf32>) {
+  ^bb0(%token: i32, %old: f32):
+    %real = arith.sitofp %token : i32 to f32
+    linalg.yield %real : f32
+  } -> tensor<?x4xf32>
+  graph.output %x : tensor<?x4xf32>
+}
