@@ -7,6 +7,7 @@
 #include "models/Models.h"
 #include "passes/Passes.h"
 #include "passes/graph/Formulas.h"
+#include "passes/graph/Shard.h"
 #include "passes/task/ProgramIr.h"
 #include "runtime/tasks/Proof.h"
 
@@ -147,9 +148,11 @@ Compilation Compilation::fromIr(std::string_view text, const std::string &origin
 std::string Compilation::graphJson() const {
   mlir::Operation *op = state->graph();
   try {
-    auto network = mlir::dyn_cast<graph::NetworkOp>(op);
-    return network ? writeJsonNetwork(graph::readNetwork(network))
-                   : writeJsonGraph(mlir::cast<graph::ModelOp>(op));
+    if (auto network = mlir::dyn_cast<graph::NetworkOp>(op))
+      return writeJsonNetwork(graph::readNetwork(network));
+    auto model = mlir::cast<graph::ModelOp>(op);
+    graph::refuseSharded(model);
+    return writeJsonGraph(model);
   } catch (const BadInput &error) {
     throw BadInput("{}: {}", state->origin, error.what());
   }

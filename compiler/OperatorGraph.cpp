@@ -33,8 +33,7 @@ mlir::OwningOpRef<mlir::ModuleOp> importOperatorGraph(mlir::MLIRContext &context
     return decoder::recognise(context, source, std::min(options.context, graph::kMaxExtent));
   } catch (const BadInput &error) {
     throw BadInput("{}: it cannot generate, since it is not recognised as a decoder: {}\nTo run it "
-                   "on tensors, "
-                   "give each --input{}",
+                   "on tensors, give each --input{}",
                    source.origin, error.what(),
                    onnx::hasOpenDimensions(source)
                        ? "; to compile it for that, fix its dimensions with --shape"

@@ -3,7 +3,7 @@
 
 #include "passes/Passes.h"
 #include "passes/graph/Fusion.h"
-#include "runtime/quant/StoredFormat.h"
+#include "passes/graph/Weights.h"
 #include "runtime/support/Error.h"
 
 #include <mlir/Pass/Pass.h>
@@ -98,7 +98,7 @@ bool canShareTiles(Value gate, Value up) {
     return !first && !second && gate.getType() == up.getType();
   try {
     return first.getType() == second.getType() && first.getFormat() == second.getFormat() &&
-           !quant::readStoredFormat(JsonValue::parse(first.getFormat(), "format")).isReordered;
+           !storedFormatOf(first).isReordered;
   } catch (const BadInput &) {
     // The lowering reports it.
     return false;

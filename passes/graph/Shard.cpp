@@ -5,6 +5,7 @@
 #include "passes/graph/Shard.h"
 
 #include "passes/Passes.h"
+#include "passes/graph/Weights.h"
 #include "runtime/program/CompileOptions.h"
 #include "runtime/quant/Packing.h"
 #include "runtime/support/Arithmetic.h"
@@ -65,18 +66,10 @@ private:
     return cut;
   }
 
-  std::optional<quant::StoredFormat> storedFormatOf(Value matrix) const {
-    auto stack = matrix.getDefiningOp<StackOp>();
-    auto stored = (stack ? stack.getPieces().front() : matrix).getDefiningOp<DequantizeOp>();
-    if (!stored)
-      return std::nullopt;
-    return quant::readStoredFormat(JsonValue::parse(stored.getFormat(), stored.getName().str()));
-  }
-
   /// Whether its columns have scales in groups, so that a share must start at a group's edge.
   bool isGrouped(Value matrix) const {
-    if (std::optional<quant::StoredFormat> format = storedFormatOf(matrix))
-      return quant::Packing::of(*format).scaleDepth != 0;
+    if (DequantizeOp stored = quantisedSourceOf(matrix))
+      return quant::Packing::of(storedFormatOf(stored)).scaleDepth != 0;
     return rounding && quant::Packing::ofRounded(*rounding).scaleDepth != 0;
   }
 
@@ -119,17 +112,10 @@ private:
     return linear && rows.hasOneUse() && !linear.getResidual() && !isCut(linear) ? linear : nullptr;
   }
 
-  static bool isRouter(LinearOp linear) {
-    return llvm::any_of(linear->getUsers(), [&](mlir::Operation *user) {
-      auto experts = mlir::dyn_cast<ExpertsOp>(user);
-      return experts && experts.getRouter() == linear;
-    });
-  }
-
-  bool canCutInputs(LinearOp linear) const {
-    std::optional<quant::StoredFormat> format = storedFormatOf(linear.getWeight());
+  static bool canCutInputs(LinearOp linear) {
+    DequantizeOp stored = quantisedSourceOf(linear.getWeight());
     return !linear.getNorm() && !linear.getGate() && !linear.getActivation() &&
-           !(format && format->isReordered) && !isRouter(linear) &&
+           !(stored && storedFormatOf(stored).isReordered) && !isRouter(linear) &&
            llvm::none_of(linear->getUsers(), llvm::IsaPred<OutputOp>);
   }
 
@@ -236,6 +222,12 @@ private:
 };
 
 } // namespace
+
+void refuseSharded(ModelOp model) {
+  for (mlir::Operation &op : model.getOps())
+    if (mlir::isa<ShareOp, AllReduceOp, AllGatherOp>(op))
+      throw BadInput("the graph is sharded already; give the whole one, with --tensor-parallel");
+}
 
 void shard(ModelOp model, int64_t gpus, std::optional<quant::Code> rounding) {
   Sharder(model, gpus, rounding).run();

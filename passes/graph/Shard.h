@@ -10,6 +10,9 @@ namespace mpk::graph {
 /// rounded to. Throws BadInput if there is nothing to share out.
 void shard(ModelOp model, int64_t gpus, std::optional<quant::Code> rounding);
 
+/// Throws BadInput for a graph that has been through `shard`, and so cannot be lowered or stored.
+void refuseSharded(ModelOp model);
+
 } // namespace mpk::graph
 
 #endif

@@ -1,6 +1,7 @@
 #include "passes/task/DecoderWeights.h"
 
 #include "passes/graph/Formulas.h"
+#include "passes/graph/Weights.h"
 #include "passes/task/GenericLowering.h"
 #include "runtime/formula/Text.h"
 #include "runtime/formula/Walk.h"
@@ -10,20 +11,9 @@ using mlir::dyn_cast, mlir::isa, mlir::Value;
 namespace mpk {
 namespace {
 
-bool isWeight(mlir::Operation *op) {
-  return isa<graph::WeightOp, graph::DequantizeOp, graph::StackOp, graph::ShareOp>(op) ||
-         (graph::isGeneric(op) && !graph::hasRows(op->getResult(0)));
-}
-
 Value wholeOf(Value weight) {
   auto share = weight.getDefiningOp<graph::ShareOp>();
   return share ? share.getWhole() : weight;
-}
-
-bool isStoredQuantised(Value weight) {
-  weight = wholeOf(weight);
-  auto stack = weight.getDefiningOp<graph::StackOp>();
-  return (stack ? stack.getPieces().front() : weight).getDefiningOp<graph::DequantizeOp>();
 }
 
 Derivation::Source sourceOf(Value stored) {
@@ -70,7 +60,7 @@ Buffer bufferOf(mlir::Operation *weight) {
                                                  : mlir::ValueRange(weight->getResults())) {
     auto quantised = piece.getDefiningOp<graph::DequantizeOp>();
     if (quantised && !from.format) {
-      from.format = quant::readStoredFormat(JsonValue::parse(quantised.getFormat(), name));
+      from.format = graph::storedFormatOf(quantised);
       from.selection = quantised.getRows().value_or(llvm::ArrayRef<int64_t>());
       buffer.packing = quant::Packing::of(*from.format);
     }
@@ -118,7 +108,7 @@ DecoderWeights::DecoderWeights(llvm::ArrayRef<mlir::Operation *> ops, const Comp
         entry->second = builder.addBuffer(op->getLoc(), bufferOf(op));
       dense[op->getResult(0)] = entry->second;
     }
-  for (mlir::Operation *op : llvm::make_filter_range(ops, isWeight)) {
+  for (mlir::Operation *op : llvm::make_filter_range(ops, graph::isWeight)) {
     if (!isa<graph::WeightOp>(op) && isReadDensely(op->getResult(0)))
       dense[op->getResult(0)] = addDense(op, builder);
     if (llvm::any_of(op->getUses(), [&](mlir::OpOperand &use) { return isPacked(use); }))
@@ -140,17 +130,14 @@ bool DecoderWeights::isPacked(mlir::OpOperand &use) const {
       graph::tensorTypeOf(use.get()).getRank() != 2)
     return false;
   // A router is small, and a small error in it changes which experts run.
-  bool isRouter = llvm::any_of(use.getOwner()->getUses(), [](mlir::OpOperand &next) {
-    auto experts = dyn_cast<graph::ExpertsOp>(next.getOwner());
-    return experts && &next == &experts.getRouterMutable();
-  });
-  return isStoredQuantised(use.get()) || (rounding && !isRouter);
+  return graph::quantisedSourceOf(wholeOf(use.get())) ||
+         (rounding && !graph::isRouter(use.getOwner()));
 }
 
 bool DecoderWeights::isReadDensely(Value weight) const {
   return llvm::any_of(weight.getUses(), [&](mlir::OpOperand &use) {
     mlir::Operation *user = weight.getParentBlock()->findAncestorOpInBlock(*use.getOwner());
-    return !isWeight(user) && !isPacked(use);
+    return !graph::isWeight(user) && !isPacked(use);
   });
 }
 

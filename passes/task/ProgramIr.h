@@ -14,8 +14,6 @@ struct LocatedProgram {
   std::vector<mlir::Location> taskLocations;
 };
 
-ElementType elementTypeOf(mlir::ShapedType type);
-
 /// Throws BadInput if the target is not described in full.
 LocatedProgram readProgram(task::ProgramOp op);
 

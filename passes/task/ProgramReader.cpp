@@ -7,6 +7,10 @@ using namespace mlir;
 namespace mpk {
 namespace {
 
+ElementType elementTypeOf(ShapedType type) {
+  return graph::elementTypeOf(type.getElementType()).value();
+}
+
 template <typename Attr>
 Attr targetEntry(DictionaryAttr target, StringRef key) {
   auto entry = target.getAs<Attr>(key);
@@ -129,10 +133,6 @@ Task readTask(task::RunOp op, const Indices &indices) {
 }
 
 } // namespace
-
-ElementType elementTypeOf(ShapedType type) {
-  return graph::elementTypeOf(type.getElementType()).value();
-}
 
 LocatedProgram readProgram(task::ProgramOp op) {
   LocatedProgram located;

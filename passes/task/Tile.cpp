@@ -31,9 +31,7 @@ mlir::FailureOr<LocatedProgram> lower(mlir::Operation *op, const CompileOptions 
     return lowerNetwork(network, options.resolved(1));
   }
   auto model = mlir::cast<graph::ModelOp>(op);
-  if (!model.getOps<graph::ShareOp>().empty() || !model.getOps<graph::AllReduceOp>().empty() ||
-      !model.getOps<graph::AllGatherOp>().empty())
-    throw BadInput("the graph is sharded already; give the whole one, with --tensor-parallel");
+  graph::refuseSharded(model);
   CompileOptions resolved = options.resolved(model.getContextLengthAttr().getInt());
   // The graph itself stays whole, so that its artifact can be compiled again with other options.
   mlir::OwningOpRef<graph::ModelOp> copy = model.clone();

@@ -136,7 +136,7 @@ task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
 // -----
 
 #gpu = {name = "t", arch = 90, sm_count = 4, shared_bytes = 101376, memory_bytes = 1, gb_per_s = 0}
-// expected-error @+1 {{there is no choice 'ring'; expected one of}}
+// expected-error @+1 {{there is no choice 'ring' (did you mean 'ring_kib'?); expected one of}}
 task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 tuning {ring = 128} {
   %e = task.event "e"
 }

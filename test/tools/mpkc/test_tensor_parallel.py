@@ -101,6 +101,16 @@ def test_a_wrong_call_is_refused(mpkc, llama, sharded):
     assert "no peer atomics" in mpkc("bench", llama, *TWO, "--target", "l4", status=1).stderr
 
 
+@pytest.mark.parametrize("form", ["artifact", "graph-json", "task-ir"])
+def test_a_graph_that_is_sharded_already_is_refused(mpkc, llama, build_dir, tmp_path, form):
+    whole, share = tmp_path / "whole.mlir", tmp_path / "share.mlir"
+    mpkc("compile", llama, "--emit", "graph-ir", "-o", whole)
+    passes = ["--mpk-fuse", "--mpk-shard"]
+    subprocess.run([build_dir / "bin/mpk-opt", whole, *passes, "-o", share], check=True)
+    message = mpkc.refusal("compile", share, "--emit", form, "-o", tmp_path / "out")
+    assert "the graph is sharded already" in message
+
+
 def test_a_model_that_is_too_large_for_one_gpu_is_told_how_many(mpkc):
     mixtral = ROOT / "models/shapes/mixtral-8x7b.json"
     compile_ = ["compile", mixtral, "--workers", 2, "--emit", "task-ir", "-o", "-"]

@@ -1,0 +1,83 @@
+#include "passes/task/ModelLowering.h"
+
+using mlir::dyn_cast, mlir::Value;
+
+namespace mpk {
+
+ModelLowering::ModelLowering(graph::ModelOp model, llvm::ArrayRef<mlir::Operation *> ops,
+                             const CompileOptions &options)
+    : options(options), ops(ops), logits(ops.back()->getOperand(0)),
+      modelContext(model.getContextLengthAttr().getInt()), location(model.getLoc()),
+      builder(options), weights(ops, options, builder, buffers) {}
+
+MatrixFormat ModelLowering::formatOf(mlir::OpOperand &matrix) const {
+  return MatrixFormat::of(program().buffers[weights.matrixOf(matrix)], options.precise);
+}
+
+ElementType ModelLowering::narrowestTypeFor(mlir::OpOperand &matrix) const {
+  return !options.precise && formatOf(matrix).operand == ElementType::BF16 ? ElementType::BF16
+                                                                           : ElementType::F32;
+}
+
+ElementType ModelLowering::narrowestTypeFor(Value value) const {
+  auto rounds = [&](mlir::OpOperand &use) {
+    if (auto experts = dyn_cast<graph::ExpertsOp>(use.getOwner()))
+      return &use == &experts.getInputMutable() &&
+             narrowestTypeFor(experts.getGateUpMutable()) == ElementType::BF16;
+    auto linear = dyn_cast<graph::LinearOp>(use.getOwner());
+    return linear && &use == &linear.getInputMutable() && !linear.getNorm() &&
+           narrowestTypeFor(linear.getWeightMutable()) == ElementType::BF16;
+  };
+  return llvm::all_of(value.getUses(), rounds) ? ElementType::BF16 : ElementType::F32;
+}
+
+Operator ModelLowering::start(const std::string &name, const char *kind, Roles roles) {
+  Operator op{builder.claimOperatorName(name), kind, {}, {}};
+  for (auto [role, value] : roles)
+    if (value)
+      op.operands.emplace_back(role, buffers.at(value));
+  return op;
+}
+
+uint32_t ModelLowering::addOperand(Operator &op, const char *role, BufferKind kind,
+                                   ElementType type, std::vector<int64_t> shape) {
+  uint32_t buffer = builder.addBuffer(location, fmt::format("{}.{}", op.name, role), kind, type,
+                                      std::move(shape));
+  op.operands.emplace_back(role, buffer);
+  return buffer;
+}
+
+bool ModelLowering::gathersLogits(Value value) const {
+  auto gather = value.getDefiningOp<graph::AllGatherOp>();
+  return gather && value == logits && !options.hiddenStates && !gather.getResidual();
+}
+
+bool ModelLowering::isShareOfLogits(Value value) const {
+  return gathersLogits(logits) && logits.getDefiningOp()->getOperand(0) == value;
+}
+
+void ModelLowering::addResult(Operator &op, Value value, ElementType type) {
+  bool isOutput = value == logits && !options.hiddenStates &&
+                  (op.kind == "linear" || op.kind == "pointwise" || gathersLogits(value));
+  buffers[value] = addOperand(op, "output", isOutput ? BufferKind::Output : BufferKind::Scratch,
+                              type, {options.maxRows, graph::widthOf(value)});
+}
+
+void addReal(Operator &op, const char *name, mlir::FloatAttr value) {
+  if (value)
+    op.parameters[name] = value.getValueAsDouble();
+}
+
+void addFlag(Operator &op, const char *name, bool isSet) {
+  if (isSet)
+    op.parameters[name] = int64_t(1);
+}
+
+std::string nameAfter(Value weight) {
+  llvm::StringRef name = graph::nameOf(weight.getDefiningOp());
+  name.consume_back(".weight");
+  name.consume_back(".dequantized");
+  return name.str();
+}
+
+} // namespace mpk

@@ -1,0 +1,70 @@
+#ifndef MPK_PASSES_TASK_MODELLOWERING_H
+#define MPK_PASSES_TASK_MODELLOWERING_H
+
+#include "passes/task/DecoderWeights.h"
+#include "passes/task/LinearTuning.h"
+
+namespace mpk {
+
+/// The program that a model's ops are being lowered into, and what their lowerings share. Each
+/// starts an operator, adds its operands and its result, and then adds it with its tiles.
+class ModelLowering {
+public:
+  /// Each role with its value. One that is null is left out.
+  using Roles = std::initializer_list<std::pair<const char *, mlir::Value>>;
+
+  /// Adds the buffers of the weights. `ops` are the live ones in order, and must outlive this.
+  ModelLowering(graph::ModelOp model, llvm::ArrayRef<mlir::Operation *> ops,
+                const CompileOptions &options);
+
+  const Program &program() const { return builder.result().program; }
+  uint32_t bufferOf(mlir::Value value) const { return buffers.at(value); }
+
+  Operator start(const std::string &name, const char *kind, Roles roles);
+  /// With a new buffer, which it returns.
+  uint32_t addOperand(Operator &op, const char *role, BufferKind kind, ElementType type,
+                      std::vector<int64_t> shape);
+  /// Makes the buffer of `value`, as the operand `output`.
+  void addResult(Operator &op, mlir::Value value, ElementType type = ElementType::F32);
+  /// With one task for each pair of ranges.
+  void addOperator(Operator op, const std::vector<Range> &first,
+                   const std::vector<Range> &second = {{0, 1}}) {
+    builder.addOperator(location, std::move(op), first, second);
+  }
+
+  MatrixFormat formatOf(mlir::OpOperand &matrix) const;
+  /// For the activations that multiply a matrix.
+  ElementType narrowestTypeFor(mlir::OpOperand &matrix) const;
+  /// A value that every user would round to bf16 is stored so. In f16 it could overflow.
+  ElementType narrowestTypeFor(mlir::Value value) const;
+  /// Whether it is one GPU's columns of the logits.
+  bool isShareOfLogits(mlir::Value value) const;
+
+  const CompileOptions &options;
+  const llvm::ArrayRef<mlir::Operation *> ops;
+  const mlir::Value logits;
+  const int64_t modelContext;
+  /// That of the op being lowered.
+  mlir::Location location;
+  ProgramBuilder builder;
+  llvm::DenseMap<mlir::Value, uint32_t> buffers;
+  const DecoderWeights weights;
+
+  llvm::DenseMap<mlir::Operation *, LinearChoice> linearChoices;
+  llvm::DenseMap<std::pair<mlir::Attribute, int64_t>, uint32_t> rotaryTables;
+  int attentionCount = 0;
+
+private:
+  bool gathersLogits(mlir::Value value) const;
+};
+
+// These add a parameter, unless it is absent or not set.
+void addReal(Operator &op, const char *name, mlir::FloatAttr value);
+void addFlag(Operator &op, const char *name, bool isSet);
+
+/// For an operator: the name of its weight's module.
+std::string nameAfter(mlir::Value weight);
+
+} // namespace mpk
+
+#endif

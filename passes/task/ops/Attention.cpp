@@ -1,0 +1,84 @@
+#include "passes/task/AttentionTuning.h"
+#include "passes/task/Rotary.h"
+#include "passes/task/ops/Ops.h"
+#include "runtime/support/Arithmetic.h"
+
+using mlir::Value;
+
+namespace mpk {
+namespace {
+
+/// The cache is as exact as the product that made its keys.
+ElementType cacheTypeFor(const ModelLowering &lowering, Value key) {
+  if (auto gather = key.getDefiningOp<graph::AllGatherOp>())
+    key = gather.getInput();
+  auto projection = key.getDefiningOp<graph::LinearOp>();
+  return projection && !lowering.options.precise
+             ? lowering.formatOf(projection.getWeightMutable()).operand
+             : ElementType::F32;
+}
+
+uint32_t rotaryTable(ModelLowering &lowering, graph::FrequenciesAttr frequencies,
+                     int64_t headSize) {
+  auto [table, isNew] = lowering.rotaryTables.try_emplace({frequencies, headSize});
+  if (isNew)
+    table->second = lowering.builder.addBuffer(
+        lowering.location, rotaryTableOf(frequencies, headSize, lowering.options.maxContext));
+  return table->second;
+}
+
+/// A small batch of decode has only the first rows, so those are cut finer than the rest.
+std::vector<Range> splitMergedRows(const ModelLowering &lowering, int64_t mostParts) {
+  int64_t first = std::min<int64_t>(lowering.options.maxRows, device::kRowTile);
+  std::vector<Range> parts = splitEvenly(first, std::min(divideUp(first, 2), mostParts / 2));
+  if (int64_t rest = lowering.options.maxRows - first; rest > 0)
+    for (Range part : splitEvenly(rest, std::min(divideUp(rest, 16), mostParts / 2)))
+      parts.push_back({first + part.begin, first + part.end});
+  return parts;
+}
+
+} // namespace
+
+void lower(ModelLowering &lowering, graph::AttentionOp attention) {
+  int64_t headSize = attention.getHeadSize();
+  int64_t heads = graph::widthOf(attention.getKey()) / headSize;
+  int64_t window =
+      std::min<int64_t>(attention.getWindow().value_or(INT32_MAX), lowering.options.maxContext);
+  AttentionLayout layout =
+      tuneAttention(cacheTypeFor(lowering, attention.getKey()), headSize, heads,
+                    graph::widthOf(attention) / headSize / heads, window, lowering.options);
+  Operator op = lowering.start(fmt::format("attention.{}", lowering.attentionCount++), "attention",
+                               {{"query", attention.getQuery()},
+                                {"key", attention.getKey()},
+                                {"value", attention.getValue()},
+                                {"query_norm", attention.getQueryNorm()},
+                                {"key_norm", attention.getKeyNorm()}});
+  op.parameters = {{"scale", attention.getScale().convertToDouble()},
+                   {"tile", layout.tilePositions},
+                   {"run", layout.runPositions},
+                   {"splits", layout.splits},
+                   {"queries", layout.blockQueries}};
+  addReal(op, "epsilon", attention.getEpsilonAttr());
+  addFlag(op, "unit_offset", attention.getUnitOffset());
+  addReal(op, "cap", attention.getSoftCapAttr());
+  if (window < lowering.options.maxContext)
+    op.parameters["window"] = window;
+  if (attention.getRotary())
+    op.operands.emplace_back("rotary", rotaryTable(lowering, *attention.getRotary(), headSize));
+  for (const char *role : {"key_cache", "value_cache"})
+    lowering.addOperand(op, role, BufferKind::Cache, layout.cache, {heads, headSize});
+  if (layout.splits > 1)
+    lowering.addOperand(op, "partials", BufferKind::Scratch, ElementType::F32,
+                        {lowering.options.maxRows, heads * layout.splits * layout.partialWidth()});
+  lowering.addResult(op, attention, lowering.narrowestTypeFor(attention));
+
+  std::vector<Range> eachHead = splitEvenly(heads, heads);
+  lowering.addOperator(op, eachHead, splitEvenly(layout.splits, layout.splits));
+  if (layout.splits == 1)
+    return;
+  Operator merge = lowering.start(op.name + ".merge", "attention_merge", {{"output", attention}});
+  merge.operands.emplace(merge.operands.begin(), "partials", *op.operand("partials"));
+  lowering.addOperator(std::move(merge), eachHead, splitMergedRows(lowering, layout.splits));
+}
+
+} // namespace mpk

@@ -1,0 +1,64 @@
+// The ops whose tasks are only a range of columns.
+
+#include "passes/task/ops/Ops.h"
+#include "runtime/support/Arithmetic.h"
+
+using mlir::Value;
+
+namespace mpk {
+namespace {
+
+/// What one warp of the embedding or pointwise task has in flight.
+constexpr int64_t kColumnsPerTrip = 128;
+
+std::vector<Range> splitByTrips(const ModelLowering &lowering, Value value) {
+  int64_t width = graph::widthOf(value);
+  return splitEvenly(width, std::min(lowering.options.workers, divideUp(width, kColumnsPerTrip)));
+}
+
+} // namespace
+
+void lower(ModelLowering &lowering, graph::EmbeddingOp embedding) {
+  Operator op =
+      lowering.start("embedding", "embedding",
+                     {{"table", embedding.getTable()}, {"positions", embedding.getPositions()}});
+  addReal(op, "scale", embedding.getScaleAttr());
+  lowering.addResult(op, embedding);
+  lowering.addOperator(std::move(op), splitByTrips(lowering, embedding));
+}
+
+void lower(ModelLowering &lowering, graph::PositionsOp positions) {
+  if (lowering.options.maxContext > lowering.modelContext)
+    throw BadInput("--max-context is {}, and the model has only {} positions",
+                   lowering.options.maxContext, lowering.modelContext);
+  Operator op = lowering.start("positions", "positions", {});
+  lowering.addResult(op, positions);
+  lowering.addOperator(std::move(op), {{0, 1}});
+}
+
+void addPointwise(ModelLowering &lowering, Operator op, Value result) {
+  lowering.addResult(op, result);
+  lowering.addOperator(std::move(op), splitByTrips(lowering, result));
+}
+
+void lower(ModelLowering &lowering, graph::ActivationOp activation) {
+  std::string function = stringifyActivation(activation.getFunction()).str();
+  Operator op = lowering.start(function, "pointwise", {{"input", activation.getInput()}});
+  op.parameters["activation"] = function;
+  addReal(op, "cap", activation.getCapAttr());
+  addPointwise(lowering, std::move(op), activation);
+}
+
+void lower(ModelLowering &lowering, mlir::arith::AddFOp add) {
+  Operator op =
+      lowering.start("add", "pointwise", {{"input", add.getLhs()}, {"addend", add.getRhs()}});
+  addPointwise(lowering, std::move(op), add);
+}
+
+void lower(ModelLowering &lowering, mlir::arith::MulFOp mul) {
+  Operator op =
+      lowering.start("mul", "pointwise", {{"input", mul.getLhs()}, {"factor", mul.getRhs()}});
+  addPointwise(lowering, std::move(op), mul);
+}
+
+} // namespace mpk

@@ -1,0 +1,98 @@
+// Linear and experts ops.
+
+#include "passes/task/ExpertsTuning.h"
+#include "passes/task/ops/Ops.h"
+#include "runtime/tasks/Experts.h"
+
+using mlir::Value;
+
+namespace mpk {
+namespace {
+
+/// One half of a mixture of experts, which lacks its input and its output.
+std::pair<Operator, std::vector<Range>> startExperts(ModelLowering &lowering,
+                                                     graph::ExpertsOp experts, const char *kind,
+                                                     mlir::OpOperand &matrix, int64_t width) {
+  Operator op = lowering.start(nameAfter(matrix.get()), kind, {{"router", experts.getRouter()}});
+  op.operands.emplace_back("weight", lowering.weights.matrixOf(matrix));
+  LinearChoice choice = tuneExperts(
+      {lowering.formatOf(matrix).withoutF16(), width, &matrix == &experts.getGateUpMutable()},
+      graph::widthOf(experts.getRouter()), experts.getTopKAttr().getInt(), lowering.options);
+  op.parameters = choice.parameters;
+  return {op, splitEvenly(width, choice.tasks)};
+}
+
+} // namespace
+
+void tuneAllLinears(ModelLowering &lowering) {
+  llvm::DenseMap<Value, int> depths;
+  std::map<int, std::vector<graph::LinearOp>> waves;
+  for (mlir::Operation *op : lowering.ops) {
+    int depth = 0;
+    for (Value operand : graph::valuesUsedBy(op))
+      if (mlir::isa<mlir::RankedTensorType>(operand.getType()) && graph::hasRows(operand))
+        depth = std::max(depth, depths[operand] + 1);
+    for (Value result : op->getResults())
+      depths[result] = depth;
+    if (auto linear = mlir::dyn_cast<graph::LinearOp>(op))
+      waves[depth].push_back(linear);
+  }
+  for (auto &[depth, linears] : waves) {
+    std::vector<LinearProblem> problems;
+    for (graph::LinearOp op : linears)
+      problems.push_back({lowering.formatOf(op.getWeightMutable()), graph::widthOf(op),
+                          bool(op.getGate()), bool(op.getNorm()), bool(op.getNormBias())});
+    for (auto [op, choice] : llvm::zip(linears, tuneLinears(problems, lowering.options)))
+      lowering.linearChoices[op] = choice;
+  }
+}
+
+void lower(ModelLowering &lowering, graph::LinearOp linear) {
+  bool isHead = (linear.getResult() == lowering.logits && !lowering.options.hiddenStates) ||
+                lowering.isShareOfLogits(linear);
+  Operator op = lowering.start(isHead ? "head" : nameAfter(linear.getWeight()), "linear",
+                               {{"input", linear.getInput()},
+                                {"norm", linear.getNorm()},
+                                {"norm_bias", linear.getNormBias()},
+                                {"bias", linear.getBias()},
+                                {"gate_bias", linear.getGateBias()},
+                                {"residual", linear.getResidual()}});
+  op.operands.emplace_back("weight", lowering.weights.matrixOf(linear.getWeightMutable()));
+  for (mlir::OpOperand &gate : linear.getGateMutable())
+    op.operands.emplace_back("gate", lowering.weights.matrixOf(gate));
+  if (std::optional<uint32_t> order = lowering.weights.orderOf(linear.getWeight()))
+    op.operands.emplace_back("order", *order);
+  const LinearChoice &choice = lowering.linearChoices.at(linear);
+  op.parameters = choice.parameters;
+  addReal(op, "epsilon", linear.getEpsilonAttr());
+  addFlag(op, "unit_offset", linear.getUnitOffset());
+  addFlag(op, "on_output_rows", lowering.isShareOfLogits(linear));
+  if (linear.getActivation())
+    op.parameters["activation"] = stringifyActivation(*linear.getActivation()).str();
+  addReal(op, "cap", linear.getCapAttr());
+  lowering.addResult(op, linear, lowering.narrowestTypeFor(linear));
+  lowering.addOperator(std::move(op), splitEvenly(graph::widthOf(linear), choice.tasks));
+}
+
+void lower(ModelLowering &lowering, graph::ExpertsOp experts) {
+  int64_t width = graph::widthOf(experts.getDown());
+  auto [up, upTiles] =
+      startExperts(lowering, experts, "experts_up", experts.getGateUpMutable(), width);
+  up.operands.emplace_back("input", lowering.bufferOf(experts.getInput()));
+  up.parameters["activation"] = stringifyActivation(experts.getActivation()).str();
+  uint32_t hidden = lowering.addOperand(
+      up, "output", BufferKind::Scratch, lowering.narrowestTypeFor(experts.getDownMutable()),
+      {lowering.options.maxRows, experts.getTopKAttr().getInt() * ExpertsLayout::rankPitch(width)});
+  lowering.addOperator(std::move(up), upTiles);
+
+  auto [down, downTiles] = startExperts(lowering, experts, "experts_down", experts.getDownMutable(),
+                                        graph::widthOf(experts));
+  down.operands.emplace_back("input", hidden);
+  if (experts.getResidual())
+    down.operands.emplace_back("residual", lowering.bufferOf(experts.getResidual()));
+  addFlag(down, "normalises", experts.getNormalises());
+  lowering.addResult(down, experts);
+  lowering.addOperator(std::move(down), downTiles);
+}
+
+} // namespace mpk
