@@ -16,14 +16,12 @@ import common
 import numpy as np
 import torch
 import transformers
-from make_checkpoints import clear_greedy_run, forced_logits
+from make_checkpoints import clear_greedy_run, forced_logits, routes_clearly
 from quantized_cases import CASES, MATRICES
 from safetensors.torch import load_file, save_file
 
 MAX_DRAWS = 50
 PROMPTS_PER_DRAW = 100
-# Between the logits of the last chosen expert and the next, so that rounding keeps the choice.
-MIN_ROUTER_MARGIN = 0.04
 
 
 def save(tensors, path):
@@ -62,15 +60,6 @@ def draw_weights(case, folder, rng):
             packed[name] = plain[name] = tensor.to(case.model.dtype)
     save(plain, folder / "model.safetensors")
     return packed
-
-
-def routes_clearly(model, ids):
-    chosen = getattr(model.config, "num_experts_per_tok", None)
-    if chosen is None:
-        return True
-    routed = model(torch.tensor([ids]), output_router_logits=True).router_logits
-    best = torch.cat(routed).topk(chosen + 1).values
-    return (best[:, -2] - best[:, -1]).min() >= MIN_ROUTER_MARGIN
 
 
 def draw(name, case, scratch):
