@@ -1,4 +1,5 @@
-#pragma once
+#ifndef MPK_TOOLS_PYTHON_NATIVE_DISPATCHER_H
+#define MPK_TOOLS_PYTHON_NATIVE_DISPATCHER_H
 
 #include "mpk/runtime.h"
 
@@ -59,3 +60,5 @@ private:
 };
 
 } // namespace mpk::python
+
+#endif

@@ -1,4 +1,5 @@
-#pragma once
+#ifndef MPK_TOOLS_PYTHON_NATIVE_STATUS_H
+#define MPK_TOOLS_PYTHON_NATIVE_STATUS_H
 
 #include "mpk/runtime.h"
 
@@ -28,3 +29,5 @@ Struct sized() {
 }
 
 } // namespace mpk::python
+
+#endif

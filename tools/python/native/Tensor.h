@@ -1,4 +1,5 @@
-#pragma once
+#ifndef MPK_TOOLS_PYTHON_NATIVE_TENSOR_H
+#define MPK_TOOLS_PYTHON_NATIVE_TENSOR_H
 
 #include "mpk/runtime.h"
 
@@ -28,3 +29,5 @@ private:
 };
 
 } // namespace mpk::python
+
+#endif

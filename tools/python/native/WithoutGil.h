@@ -1,4 +1,5 @@
-#pragma once
+#ifndef MPK_TOOLS_PYTHON_NATIVE_WITHOUTGIL_H
+#define MPK_TOOLS_PYTHON_NATIVE_WITHOUTGIL_H
 
 #include <nanobind/nanobind.h>
 #include <unistd.h>
@@ -27,3 +28,5 @@ private:
 };
 
 } // namespace mpk::python
+
+#endif

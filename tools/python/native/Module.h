@@ -1,0 +1,113 @@
+// Compiling, and its result.
+
+#ifndef MPK_TOOLS_PYTHON_NATIVE_MODULE_H
+#define MPK_TOOLS_PYTHON_NATIVE_MODULE_H
+
+#include "mpk/compiler.h"
+#include "tools/python/native/Handles.h"
+
+#include <memory>
+#include <span>
+#include <tuple>
+
+namespace mpk::python {
+
+/// Owns what an mpk_compile_options points to.
+struct Compilation {
+  Path path, target, tuning, cacheDir;
+  std::optional<std::string> weightDtype;
+  nanobind::bytes source{""};
+  std::shared_ptr<Device> device;
+  int64_t workers = 0, maxRows = 0, maxContext = 0, pageSize = 0, cacheBytes = 0,
+          tensorParallel = 0;
+  bool precise = false, stridedWeights = false, hiddenStates = false;
+  std::optional<std::string> quantize;
+  int64_t form = MPK_ANY_FORM;
+  Counts shapes;
+  std::vector<Tensor> constants;
+  std::vector<mpk_dimension> dimensions;
+  std::vector<mpk_tensor> constantViews;
+
+  mpk_compile_options options() {
+    dimensions.clear();
+    for (const auto &[name, extent] : shapes)
+      dimensions.push_back({name.c_str(), extent});
+    constantViews = viewsOf(constants);
+    auto options = sized<mpk_compile_options>();
+    options.form = form;
+    options.dimensions = dimensions.data();
+    options.dimension_count = dimensions.size();
+    options.constants = constantViews.data();
+    options.constant_count = constantViews.size();
+    options.path = orNull(path);
+    options.source_size = source.size();
+    options.source = options.source_size ? source.data() : nullptr;
+    options.target = orNull(target);
+    options.device = device ? device->handle : nullptr;
+    options.workers = workers;
+    options.max_rows = maxRows;
+    options.max_context = maxContext;
+    options.page_size = pageSize;
+    options.tensor_parallel = tensorParallel;
+    options.tuning_path = orNull(tuning);
+    options.weight_dtype = weightDtype ? dtypeNamed(*weightDtype) : 0;
+    options.quantize = quantize ? quantize->c_str() : nullptr;
+    options.precise = precise;
+    options.strided_weights = stridedWeights;
+    options.hidden_states = hiddenStates;
+    options.cache_dir = orNull(cacheDir);
+    options.cache_bytes = cacheBytes;
+    return options;
+  }
+
+  void checkSupport() {
+    mpk_compile_options all = options();
+    WithoutGil released;
+    check(mpk_compile_check(&all));
+  }
+};
+
+struct Module : Handle<mpk_module, mpk_module_destroy> {
+  using Spec = std::tuple<std::string, std::string, std::vector<int64_t>>;
+
+  explicit Module(Compilation &compilation) {
+    mpk_compile_options options = compilation.options();
+    WithoutGil released;
+    check(mpk_compile(&options, &handle));
+  }
+
+  void save(const std::filesystem::path &path) const {
+    check(mpk_module_save(handle, path.c_str()));
+  }
+
+  Counts info() const {
+    auto info = sized<mpk_module_info>();
+    check(mpk_module_get_info(handle, &info));
+    return {{"workers", info.workers},
+            {"max_rows", info.max_rows},
+            {"max_context", info.max_context},
+            {"page_size", info.page_size},
+            {"vocabulary", info.vocabulary},
+            {"weight_bytes", info.weight_bytes},
+            {"workspace_bytes", info.workspace_bytes},
+            {"cache_bytes_per_position", info.cache_bytes_per_position},
+            {"short_context", info.short_context},
+            {"tensor_parallel", info.tensor_parallel},
+            {"peer_workspace_bytes", info.peer_workspace_bytes}};
+  }
+
+  std::vector<Spec> tensors(mpk_tensor_role role) const {
+    const mpk_tensor *first = nullptr;
+    size_t count = 0;
+    check(mpk_module_get_tensors(handle, role, &first, &count));
+    std::vector<Spec> specs;
+    for (const mpk_tensor &tensor : std::span(first, count))
+      specs.emplace_back(tensor.name ? tensor.name : "", nameOfDtype(tensor.dtype),
+                         std::vector(tensor.shape, tensor.shape + tensor.rank));
+    return specs;
+  }
+};
+
+} // namespace mpk::python
+
+#endif
