@@ -19,6 +19,7 @@ Jit::Jit(const ModelPaths &paths, std::string_view bytes, GivenOptions options,
   }
   FileForm form = formOf(paths.definition, bytes);
   ImportOptions import{given.form, given.bindings};
+  auto step = this->surroundings.during("reading the model");
   switch (form) {
   case FileForm::Artifact:
     openArtifact(bytes);
@@ -60,8 +61,7 @@ void Jit::refuseOptionsOfOtherForms(bool takesBindings) {
                              : "a decoder takes any tokens");
   if (isNetwork && given.form == ModelForm::Decoder)
     throw BadInput("{}: it was compiled to run on tensors, so it cannot generate; give each "
-                   "--input, or compile "
-                   "its source without --shape",
+                   "--input, or compile its source without --shape",
                    origin);
   if (isNetwork && (given.hiddenStates || given.stridedWeights || given.maxContext ||
                     given.maxRows || given.maxBatch || given.pageSize))
@@ -174,6 +174,7 @@ void Jit::check() {
 
 const Compilation &Jit::lowered() {
   if (!imported().isLowered()) {
+    auto step = surroundings.during("scheduling");
     compilation->lower(options(), given.printsIr);
     if (storedProgram)
       compilation->replaceProgram(*storedProgram);
@@ -208,6 +209,7 @@ const Program &Jit::program() {
 const Artifact &Jit::artifact() {
   consultCache();
   if (!built) {
+    auto step = surroundings.during("compiling the kernel");
     built = lowered().build();
     if (cacheKey)
       surroundings.cache->store(*cacheKey, *built);

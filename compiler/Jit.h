@@ -43,6 +43,10 @@ public:
     std::optional<DiskCache> cache;
     /// Takes what the user may want to know, though nothing is wrong.
     std::function<void(std::string_view)> remark = [](std::string_view) {};
+    /// Told of each long step, which lasts until the result is dropped.
+    std::function<std::shared_ptr<void>(const char *)> during = [](const char *) {
+      return nullptr;
+    };
   };
 
   /// `bytes` are those of the definition, whose path names it and tells what is beside it.
