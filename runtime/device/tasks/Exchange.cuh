@@ -32,14 +32,27 @@ public:
     return workspace + sender * context.launch.peers.slotBytes + context.row(kInbox, row);
   }
 
-  MPK_DEVICE void receive(Element element, float (&values)[kGpus]) const {
+  /// Waits for the inputs, then calls `visit(row, column, values)` with what each GPU sent of
+  /// each of this thread's elements. Returns what a task does.
+  template <typename Visit>
+  static MPK_DEVICE bool forEachReceived(const TaskContext &context, Visit visit) {
+    if (!context.awaitInputs())
+      return false;
+    ExchangedTile tile(context);
+#pragma unroll 1
+    for (U32 index = context.thread; index < tile.size(); index += kThreads) {
+      auto [row, column] = tile[index];
+      float values[kGpus];
 #pragma unroll
-    for (U32 sender = 0; sender < kGpus; ++sender)
-      values[sender] =
-          loadElement<F32>(slotRow(context.launch.peers.own, sender, element.row), element.column);
+      for (U32 sender = 0; sender < kGpus; ++sender)
+        values[sender] =
+            loadElement<F32>(tile.slotRow(context.launch.peers.own, sender, row), column);
+      visit(row, column, values);
+    }
+    return true;
   }
 
-  MPK_DEVICE float residual(U32 row, U32 column) const {
+  static MPK_DEVICE float residual(const TaskContext &context, U32 row, U32 column) {
     return Config::kHasResidual ? loadElement<F32>(context.row(kResidual, row), column) : 0;
   }
 
@@ -87,23 +100,17 @@ struct ReduceTask : ExchangeOperands {
   static constexpr U32 kSharedBytes = 0;
 
   static MPK_DEVICE bool run(const TaskContext &context) {
-    if (!context.awaitInputs())
-      return false;
-    ExchangedTile<Config> tile(context);
-#pragma unroll 1
-    for (U32 index = context.thread; index < tile.size(); index += kThreads) {
-      auto [row, column] = tile[index];
-      float values[kGpus];
-      tile.receive({row, column}, values);
+    using Tile = ExchangedTile<Config>;
+    return Tile::forEachReceived(context, [&](U32 row, U32 column, float (&values)[kGpus]) {
       float sum = values[0];
 #pragma unroll
       for (U32 sender = 1; sender < kGpus; ++sender)
         sum += values[sender];
       if constexpr (kPresent<typename Config::Bias>)
         sum += loadElement<typename Config::Bias>(context.address(kBias), column);
-      storeElement<F32>(context.row(kOutput, row), column, sum + tile.residual(row, column));
-    }
-    return true;
+      storeElement<F32>(context.row(kOutput, row), column,
+                        sum + Tile::residual(context, row, column));
+    });
   }
 };
 
@@ -113,24 +120,17 @@ struct GatherTask : ExchangeOperands {
   static constexpr U32 kSharedBytes = 0;
 
   static MPK_DEVICE bool run(const TaskContext &context) {
-    if (!context.awaitInputs())
-      return false;
-    ExchangedTile<Config> tile(context);
-#pragma unroll 1
-    for (U32 index = context.thread; index < tile.size(); index += kThreads) {
-      auto [row, column] = tile[index];
-      float values[kGpus];
-      tile.receive({row, column}, values);
+    using Tile = ExchangedTile<Config>;
+    return Tile::forEachReceived(context, [&](U32 row, U32 column, float (&values)[kGpus]) {
 #pragma unroll
       for (U32 sender = 0; sender < kGpus; ++sender)
         if (U32 place = sender * Config::kShare + column; place < Config::kWidth)
-          values[sender] += tile.residual(row, place);
+          values[sender] += Tile::residual(context, row, place);
 #pragma unroll
       for (U32 sender = 0; sender < kGpus; ++sender)
         if (U32 place = sender * Config::kShare + column; place < Config::kWidth)
           storeElement<F32>(context.outputRow<Config>(kOutput, row), place, values[sender]);
-    }
-    return true;
+    });
   }
 };
 
