@@ -1,5 +1,6 @@
 #include "runtime/quant/StoredFormat.h"
 
+#include "runtime/support/Arithmetic.h"
 #include "runtime/support/Error.h"
 
 #include <algorithm>
@@ -18,8 +19,6 @@ constexpr std::string_view kSchemeNames[] = {"gptq", "gptq_v2", "awq", "fp8", "m
 constexpr int64_t kMaxSize = 1 << 30;
 
 std::string_view nameOf(Scheme scheme) { return kSchemeNames[static_cast<int>(scheme)]; }
-
-int64_t piecesOf(int64_t size, int64_t piece) { return (size + piece - 1) / piece; }
 
 template <typename Enum>
 Enum readName(const JsonValue &value, std::span<const std::string_view> names) {
@@ -80,15 +79,15 @@ std::vector<StoredFormat::Tensor> StoredFormat::usualTensors(ElementType scaleTy
   int64_t groups = groupCount();
   std::vector<Tensor> tensors;
   if (scheme == Scheme::Fp8) {
-    tensors = {{U8, {rows, depth}}, {scaleType, {piecesOf(rows, groupRows), groups}}};
+    tensors = {{U8, {rows, depth}}, {scaleType, {divideUp(rows, groupRows), groups}}};
   } else if (scheme == Scheme::MatMulNBits) {
     tensors = {{U8, {rows, groups, group * bits / 8}},
                {scaleType, {rows, groups}},
-               {U8, {rows, piecesOf(groups * bits, 8)}}};
+               {U8, {rows, divideUp(groups * bits, 8)}}};
   } else {
-    int64_t rowWords = piecesOf(rows * bits, 32);
+    int64_t rowWords = divideUp(rows * bits, 32);
     Shape codes =
-        scheme == Scheme::Awq ? Shape{depth, rowWords} : Shape{piecesOf(depth * bits, 32), rows};
+        scheme == Scheme::Awq ? Shape{depth, rowWords} : Shape{divideUp(depth * bits, 32), rows};
     tensors = {{I32, codes}, {scaleType, {groups, rows}}, {I32, {groups, rowWords}}};
   }
   tensors.resize(2 + hasZeros);

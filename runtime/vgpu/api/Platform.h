@@ -26,9 +26,9 @@ public:
   /// Throws Fault if the thread has no context, or that has had a fault.
   std::shared_ptr<Context> current();
   CUdevice currentDevice();
-  /// Throws Fault if it is not retained.
-  std::shared_ptr<Context> retainedContext(CUdevice ordinal);
+  /// These throw Fault if it is not retained.
   std::shared_ptr<Context> contextOf(CUcontext handle);
+  std::shared_ptr<Context> retainedContext(CUdevice ordinal);
   /// The same after the device's work. Throws Fault if it has had a fault.
   std::shared_ptr<Context> idleContext(CUdevice ordinal);
 

@@ -2,6 +2,7 @@
 
 #include "runtime/vgpu/check/Checker.h"
 #include "runtime/vgpu/instructions/Access.h"
+#include "runtime/vgpu/instructions/BulkOperands.h"
 #include "runtime/vgpu/instructions/Instructions.h"
 #include "runtime/vgpu/instructions/Mbarrier.h"
 #include "runtime/vgpu/machine/Block.h"
@@ -11,28 +12,22 @@ namespace {
 
 constexpr U32 kGranule = 16;
 
-// Where a copy's sources start. Each address is followed by its displacement.
-constexpr int kTo = 0;
-constexpr int kFrom = 3;
-constexpr int kSize = 6;
-constexpr int kMbarrier = 7;
-
 BulkCopy issue(const Issuer &by, Space to, Space from) {
   auto sourceAt = [&](int slot) { return by.warp->source(by.op->operands[slot])[by.lane]; };
-  U32 bytes = sourceAt(kSize);
+  U32 bytes = sourceAt(kBulkSize);
   if (bytes % kGranule != 0)
     by.refuse("a bulk copy's size is {}, which is not a multiple of {}", bytes, kGranule);
   auto locateEnd = [&](Space space, int slot) {
     S32 displacement = sourceAt(slot + 2);
-    Place place =
-        locate(*by.warp, by.op, by.lane, {space, slot, displacement, bytes, kGranule, slot == kTo});
+    Place place = locate(*by.warp, by.op, by.lane,
+                         {space, slot, displacement, bytes, kGranule, slot == kBulkTo});
     U64 address = wideSource(*by.warp, by.op, slot, by.lane) + displacement;
     return std::pair(
         Storage{place.pointer(), bytes, place.storage.flip},
         Checker::Extent{space, space == Space::Global ? address : place.offset, bytes});
   };
-  auto [destination, written] = locateEnd(to, kTo);
-  auto [source, read] = locateEnd(from, kFrom);
+  auto [destination, written] = locateEnd(to, kBulkTo);
+  auto [source, read] = locateEnd(from, kBulkFrom);
   BulkCopy copy(by, destination, source);
   if (Checker *checker = by.warp->checker)
     copy.ticket = checker->beginCopy(*by.warp, by.op, by.lane, read, written, /*isBulk=*/true);
@@ -40,7 +35,7 @@ BulkCopy issue(const Issuer &by, Space to, Space from) {
 }
 
 void load(const Issuer &by) {
-  Mbarrier &mbarrier = locateMbarrier(by, kMbarrier);
+  Mbarrier &mbarrier = locateMbarrier(by, kBulkMbarrier);
   // A use that orders nothing, as a failed wait is.
   if (Checker *checker = by.warp->checker)
     checker->testMbarrier(*by.warp, by.op, by.lane, mbarrier.offset, /*succeeded=*/false);

@@ -60,7 +60,7 @@ Decode atomicDecoder(Handler handler) {
 U64 sum(U64 old, U64 b, U64, Space) { return old + b; }
 U64 conjunction(U64 old, U64 b, U64, Space) { return old & b; }
 U64 disjunction(U64 old, U64 b, U64, Space) { return old | b; }
-U64 difference(U64 old, U64 b, U64, Space) { return old ^ b; }
+U64 exclusiveOr(U64 old, U64 b, U64, Space) { return old ^ b; }
 U64 exchange(U64, U64 b, U64, Space) { return b; }
 U64 compareAndSwap(U64 old, U64 b, U64 c, Space) { return old == b ? c : old; }
 U64 increment(U64 old, U64 b, U64, Space) { return old >= b ? 0 : old + 1; }
@@ -124,7 +124,7 @@ void addIntegerAtomics(Forms &forms) {
   addAtomic(forms, "max", typeName<Signed>(), runAtomic<T, maximum<Signed>>);
   addAtomic(forms, "and", bits, runAtomic<T, conjunction>);
   addAtomic(forms, "or", bits, runAtomic<T, disjunction>);
-  addAtomic(forms, "xor", bits, runAtomic<T, difference>);
+  addAtomic(forms, "xor", bits, runAtomic<T, exclusiveOr>);
   addAtomic(forms, "exch", bits, runAtomic<T, exchange>);
   addAtomic(forms, "cas", bits, runAtomic<T, compareAndSwap>);
 }

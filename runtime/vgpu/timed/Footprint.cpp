@@ -57,6 +57,7 @@ void Footprint::cover(U64 address, U32 size) {
   U64 last = address + size - 1;
   for (U64 number = address / kLineBytes; number <= last / kLineBytes; ++number)
     lines.push_back({number, 0xf});
+  // The range wraps around, so its copy is about to fault.
   if (lines.empty())
     return;
   lines.front().sectors &= 0xf << address / kSectorBytes % 4;

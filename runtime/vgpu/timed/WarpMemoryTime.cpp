@@ -1,6 +1,7 @@
 // The part of WarpClock that times loads, stores, atomics, fences and copies. An op takes effect
 // when it is issued. Since all take about as long to reach L2, that keeps them in order.
 
+#include "runtime/vgpu/instructions/BulkOperands.h"
 #include "runtime/vgpu/timed/WarpClock.h"
 
 namespace mpk::vgpu {
@@ -16,12 +17,7 @@ constexpr double kHostNanoseconds = 1000;
 constexpr Cycle kBulkIssueCycles = 88;
 constexpr U32 kMatrixRowBytes = 16;
 
-// Where the sources of a bulk copy start. Each address is followed by its displacement.
-constexpr int kBulkTo = 0;
-constexpr int kBulkFrom = 3;
-constexpr int kBulkSize = 6;
-constexpr int kBulkMbarrier = 7;
-/// A larger one faults, or is a prefetch of no use.
+/// A larger bulk copy faults, or is a prefetch of no use.
 constexpr U32 kLargestBulk = 1 << 24;
 
 } // namespace
