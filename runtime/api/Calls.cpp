@@ -26,7 +26,8 @@ std::string withMemberNames(std::string message) {
       {"--page-size", "page_size"},  {"--prefill-chunk", "prefill_chunk"},
       {"--target", "target"},        {"--temperature", "temperature"},
       {"--top-k", "top_k"},          {"--top-p", "top_p"},
-      {"--weights", "weights_path"}, {"--workers", "workers"}};
+      {"--weights", "weights_path"}, {"--workers", "workers"},
+      {"--quantize", "quantize"},    {"--tensor-parallel", "tensor_parallel"}};
   for (auto [flag, member] : kNames)
     for (size_t at = 0; (at = message.find(flag, at)) != std::string::npos;)
       message.replace(at, flag.size(), member);

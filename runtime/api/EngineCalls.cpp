@@ -49,9 +49,7 @@ Request requestOf(const mpk_request &given, const BoundModel &model) {
     int64_t width = model.program().resultWidth();
     Tensor logits(*given.logits, "logits");
     logits.expect(ElementType::F32, {request.maxTokens, width});
-    logits.expectDenseRows();
-    if (request.maxTokens > 1 && logits.stride(0) != width * logits.elementBytes())
-      logits.refuse("must be dense");
+    logits.expectDense();
     request.borrowed = logits.borrow(model.device);
     request.keptLogits = request.borrowed.address();
   }
@@ -69,9 +67,13 @@ mpk_status mpk_engine_create(mpk_model *model, const mpk_engine_options *options
     required(engine, "engine");
     mpk_engine_options given = optionsOf(options, "mpk_engine_options");
     std::shared_ptr<BoundModel> leader = lease(bound);
+    Group group = leader->group();
+    // Ranks that a refused step has stopped would otherwise fail the first requests.
+    if (group.ranks().size() > 1)
+      group.reset();
     *engine = new mpk_engine{
         leader,
-        Engine(leader->group(), {.maxBatch = given.max_batch, .prefillChunk = given.prefill_chunk},
+        Engine(std::move(group), {.maxBatch = given.max_batch, .prefillChunk = given.prefill_chunk},
                &leader->engineMemory)};
   });
 }

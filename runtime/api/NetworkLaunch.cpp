@@ -56,11 +56,13 @@ NetworkLaunch::NetworkLaunch(const BoundModel &model, std::span<const mpk_tensor
     if (!buffer.isEmpty())
       stretches.push_back({start, start + tensor.bytes(), &buffer});
   }
-  if (std::string_view name = unused.empty() ? "" : unused.begin()->first; !unused.empty())
-    throw std::ranges::count(names, name) != 0
-        ? BadInput("two tensors are named '{}'", name)
-        : BadInput("the model has no input or output '{}'; it has {}", name,
+  if (!unused.empty()) {
+    std::string_view name = unused.begin()->first;
+    if (std::ranges::count(names, name) != 0)
+      throw BadInput("two tensors are named '{}'", name);
+    throw BadInput("the model has no input or output '{}'; it has {}", name,
                    fmt::join(names, ", "));
+  }
   if (missing)
     throw BadInput("{}", *missing);
   refuseOverlaps(std::move(stretches));

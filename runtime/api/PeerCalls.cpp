@@ -90,7 +90,7 @@ mpk_status mpk_model_join(mpk_model *const *models, size_t count) {
       if (!rank->joined.empty() && rank->joined != ranks)
         throw BadInput("rank {} has been joined with other models; create all ranks anew",
                        rank->instance.gpu());
-    Group connected(instances);
+    Group(instances).connect();
     if (!ranks.front()->joined.empty())
       return;
     // Each writes to the others' memory, so all last until the last handle is gone.

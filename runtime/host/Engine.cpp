@@ -148,6 +148,7 @@ void Engine::launch() {
 }
 
 bool Engine::isBusy() const {
+  // No stream is skipped: asking is what starts its kernel, and what shows its error.
   return std::ranges::count_if(group.ranks(),
                                [](const Instance *rank) { return rank->device().isBusy(); }) != 0;
 }

@@ -11,7 +11,7 @@ Devices::Devices(std::span<const Gpu> gpus) : opened(std::make_shared<std::deque
 
 Group::Group(Instance &alone) : Group(std::vector{&alone}) {}
 
-Group::Group(std::vector<Instance *> ranks) : all(std::move(ranks)) { connect(); }
+Group::Group(std::vector<Instance *> ranks) : all(std::move(ranks)) { checkRanks(); }
 
 Group::Group(const Devices &devices, const Artifact &artifact, const WeightStore *weights,
              InstanceOptions options)
@@ -21,28 +21,39 @@ Group::Group(const Devices &devices, const Artifact &artifact, const WeightStore
     all.push_back(&loaded->instances.emplace_back(*device, artifact, weights, options));
     options.isProved = true;
   }
+  checkRanks();
   connect();
 }
 
-void Group::connect() const {
+void Group::checkRanks() const {
   int64_t wanted = leader().program().options.gpus;
   if (std::ssize(all) != wanted)
     throw BadInput("the model is compiled for {} GPUs, and has {} here", wanted, all.size());
-  if (wanted == 1)
+  for (int64_t rank = 0; rank < wanted; ++rank) {
+    if (all[rank]->gpu() != rank)
+      throw BadInput("model {} has the rank {}; give them in order", rank, all[rank]->gpu());
+    if (&all[rank]->program() != &leader().program())
+      throw BadInput("rank {} has another module than rank 0", rank);
+  }
+}
+
+void Group::synchronise() const {
+  for (const Instance *instance : all)
+    instance->device().synchronise();
+}
+
+void Group::connect() const {
+  if (all.size() == 1)
     return;
   std::vector<Gpu> gpus;
-  for (const Instance *instance : all) {
-    if (instance->gpu() != std::ssize(gpus))
-      throw BadInput("model {} has the rank {}; give them in order", gpus.size(), instance->gpu());
-    if (&instance->program() != &leader().program())
-      throw BadInput("rank {} has another module than rank 0", gpus.size());
+  gpus.reserve(all.size());
+  for (const Instance *instance : all)
     gpus.push_back(instance->device().gpu());
-  }
   requirePeers(gpus);
 
+  synchronise();
   std::vector<uint64_t> workspaces;
   for (Instance *instance : all) {
-    instance->device().synchronise();
     workspaces.push_back(instance->ownWorkspace());
     for (const Instance *other : all)
       if (other != instance)
@@ -78,8 +89,7 @@ void Group::launch() const {
 }
 
 void Group::finish() const {
-  for (const Instance *instance : all)
-    instance->device().synchronise();
+  synchronise();
   for (const Instance *instance : all)
     instance->checkOwnFault();
   for (const Instance *instance : all)
@@ -95,6 +105,7 @@ std::vector<std::vector<TracedTask>> Group::readTraces() const {
 }
 
 void Group::reset() const {
+  synchronise();
   for (const Instance *instance : all)
     instance->reset();
 }

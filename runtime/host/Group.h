@@ -26,12 +26,15 @@ class Group {
 public:
   /// It must outlive this.
   Group(Instance &alone); // NOLINT(*-explicit-*): one GPU is the usual case.
-  /// Opens the instances' workspaces to each other, and resets them. They must outlive this, and be
-  /// idle. Throws BadInput unless they belong together, and Failure unless their GPUs can.
+  /// They must outlive this. Throws BadInput unless they belong together.
   explicit Group(std::vector<Instance *> ranks);
-  /// Without `weights`, they are random.
+  /// Without `weights`, they are random. The instances are connected.
   Group(const Devices &devices, const Artifact &artifact, const WeightStore *weights,
         InstanceOptions options);
+
+  /// Opens the instances' workspaces to each other, and resets them. It must come before their
+  /// first launch, in this group or another. Throws Failure unless their GPUs can work together.
+  void connect() const;
 
   /// It has the results.
   Instance &leader() const { return *all.front(); }
@@ -44,15 +47,18 @@ public:
   std::vector<float> score(std::span<const int32_t> tokens, int64_t firstPosition,
                            size_t chunk) const;
 
-  // As an instance's, for all.
+  /// The step that was last written to each. Returns at once.
   void launch() const;
-  /// It reports the GPU that failed first, and not those that it told.
+  /// Waits for the devices' streams. After a fault it throws Failure, which names the GPU that
+  /// failed first and not those that it told.
   void finish() const;
+  /// Waits for them too, and clears any fault.
   void reset() const;
   std::vector<std::vector<TracedTask>> readTraces() const;
 
 private:
-  void connect() const;
+  void checkRanks() const;
+  void synchronise() const;
 
   struct Loaded {
     Devices devices;

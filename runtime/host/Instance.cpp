@@ -1,14 +1,9 @@
 #include "runtime/host/Instance.h"
 
-#include "runtime/host/Constants.h"
 #include "runtime/host/Faults.h"
-#include "runtime/host/Footprint.h"
-#include "runtime/host/Group.h"
 #include "runtime/host/RegionMonitor.h"
-#include "runtime/host/Synthetic.h"
 #include "runtime/host/Workspace.h"
 #include "runtime/support/Arithmetic.h"
-#include "runtime/support/Sizes.h"
 #include "runtime/tasks/Proof.h"
 
 #include <algorithm>
@@ -17,49 +12,6 @@
 
 namespace mpk {
 namespace {
-
-InstanceOptions checked(InstanceOptions options, const CompileOptions &compiled, const Gpu &gpu) {
-  // A watchdog would end the kernel first, and name nothing.
-  if (gpu.hasWatchdog)
-    options.waitLimit =
-        std::min<std::chrono::nanoseconds>(options.waitLimit, std::chrono::seconds(1));
-  if (options.gpu < 0 || options.gpu >= compiled.gpus)
-    throw BadInput("the rank is {}; expected 0 to {}, below tensor_parallel", options.gpu,
-                   compiled.gpus - 1);
-  if (options.positions < 1 || options.positions > compiled.maxContext)
-    throw BadInput("{} positions were asked for; the model's context is {}", options.positions,
-                   compiled.maxContext);
-  std::vector<uint32_t> ascending(std::max(
-      options.cachePages, options.sequences * divideUp(options.positions, compiled.pageSize)));
-  std::iota(ascending.begin(), ascending.end(), 0);
-  if (options.pages.empty())
-    options.pages = ascending;
-  // The proof takes different positions to have different slots.
-  std::vector<uint32_t> sorted = options.pages;
-  std::ranges::sort(sorted);
-  if (sorted != ascending)
-    throw BadInput("the block table must name each of {} pages once", ascending.size());
-  return options;
-}
-
-device::Results resultsOf(const Program &program, std::span<const Placement> placements) {
-  device::Results results{};
-  if (program.isNetwork)
-    return results;
-  const Placement &rows = placements[program.resultBuffer()];
-  results.rows = rows.address;
-  results.rowStride = rows.stride;
-  if (program.options.hiddenStates)
-    return results;
-  const Operator &parts = program.candidatesOperator();
-  const Placement &candidates = placements[parts.operand("output").value()];
-  results.chosen = placements[program.tokenBuffer()].address;
-  results.candidates = candidates.address;
-  results.candidateStride = candidates.stride;
-  results.vocabulary = program.resultWidth();
-  results.partWidth = std::get<int64_t>(parts.parameters.at("part_width"));
-  return results;
-}
 
 /// Equal for artifacts that can be ranks of one model.
 uint32_t fingerprintOf(const Artifact &artifact) {
@@ -81,22 +33,15 @@ uint32_t fingerprintOf(const Artifact &artifact) {
 } // namespace
 
 Instance::Instance(const Device &device, const Artifact &artifact, const WeightStore *weights,
-                   InstanceOptions options)
-    : host(device), artifact(artifact),
-      options(checked(std::move(options), program().options, device.gpu())),
-      operations(this->options.isProved ? Operations(program()) : proveRunnable(program())),
-      kernel(device, artifact, operations), placements(layOut()) {
-  for (uint32_t index = 0; weights && index < program().buffers.size(); ++index)
-    if (program().buffers[index].kind == BufferKind::Weight &&
-        !this->options.borrowed.contains(index))
-      checkWeight(program().buffers[index], *weights);
-  checkMemory();
-  allocateBuffers(weights);
-  queues = linkQueues(artifact, operations, placements, gpu());
+                   const InstanceOptions &given)
+    : host(device), artifact(artifact), options(given.resolved(program().options, device.gpu())),
+      operations(options.isProved ? Operations(program()) : proveRunnable(program())),
+      kernel(device, artifact, operations), buffers(device, program(), weights, options),
+      queues(linkQueues(artifact, operations, buffers.placements(), gpu())) {
   descriptors = DeviceMemory::holding(host, queues.descriptors);
   queueStarts = DeviceMemory::holding(host, queues.starts);
   ranks = DeviceMemory::holding(host, queues.ranks);
-  blockTable = DeviceMemory::holding(host, this->options.pages);
+  blockTable = DeviceMemory::holding(host, options.pages);
   counters = DeviceMemory(host, int64_t(queues.counterCount) * device::kCounterBytes);
   control = DeviceMemory(host, sizeof(device::Control));
   currentStep = DeviceMemory::holding(host, std::vector<device::Step>(1));
@@ -117,81 +62,13 @@ Instance::Instance(const Device &device, const Artifact &artifact, const WeightS
   common.pageSize = program().options.pageSize;
   common.closingWorker = *program().tasks.back().worker;
   common.rankCount = queues.rankCount;
-  common.waitLimitNanoseconds = this->options.waitLimit.count();
+  common.waitLimitNanoseconds = options.waitLimit.count();
   common.trace = times.address();
-  common.results = resultsOf(program(), placements);
+  common.results = buffers.results();
 }
 
 int64_t Instance::pagesPerSequence() const {
   return divideUp(options.positions, program().options.pageSize);
-}
-
-std::vector<Placement> Instance::layOut() const {
-  std::vector<Placement> laidOut;
-  for (const Buffer &buffer : program().buffers) {
-    if (auto borrowed = options.borrowed.find(laidOut.size()); borrowed != options.borrowed.end())
-      laidOut.push_back(borrowed->second);
-    else if (buffer.kind == BufferKind::Cache)
-      laidOut.push_back(
-          Placement::ofCache(buffer, program().options.pageSize, std::ssize(options.pages)));
-    else
-      laidOut.push_back(Placement::ofMatrix(buffer, buffer.kind == BufferKind::Rotary
-                                                        ? buffer.shortPositions + options.positions
-                                                        : buffer.rows()));
-  }
-  return laidOut;
-}
-
-void Instance::checkMemory() const {
-  std::map<BufferKind, int64_t> bytes;
-  for (uint32_t index = 0; index < placements.size(); ++index)
-    if (!options.borrowed.contains(index) && !program().buffers[index].isPort())
-      bytes[program().buffers[index].kind] += placements[index].bytes;
-  int64_t weights = bytes[BufferKind::Weight];
-  int64_t cache = bytes[BufferKind::Cache];
-  int64_t scratch = program().arenaBytes() + bytes[BufferKind::Output] + bytes[BufferKind::Rotary] +
-                    WorkspaceLayout(program()).bytes;
-  int64_t free = host.freeBytes();
-  if (auto oversize = weights > free ? describeOversize(program()) : std::nullopt)
-    throw Failure("the model cannot be loaded: {}", *oversize);
-  if (weights + scratch + cache > free)
-    throw Failure("{} has {} free; the run needs {} for weights, {} for the KV cache of {} "
-                  "positions and {} of scratch",
-                  host.gpu().target.name, formatBytes(free), formatBytes(weights),
-                  formatBytes(cache), options.pages.size() * program().options.pageSize,
-                  formatBytes(scratch));
-}
-
-void Instance::allocateBuffers(const WeightStore *weights) {
-  arena = DeviceMemory(host, program().arenaBytes());
-  buffers.resize(placements.size());
-  for (size_t number = 0; number < portBuffers.size(); ++number)
-    placements[portBuffers[number]].address = number;
-  WorkspaceLayout shared(program());
-  for (uint32_t index = 0; index < placements.size(); ++index) {
-    const Buffer &buffer = program().buffers[index];
-    if (buffer.kind == BufferKind::Inbox)
-      placements[index].address = shared.offsetOf(buffer);
-    if (options.borrowed.contains(index) || buffer.isPort() || buffer.kind == BufferKind::Inbox)
-      continue;
-    if (buffer.kind == BufferKind::Weight)
-      buffers[index] =
-          weights ? uploadWeight(host, buffer, *weights, gpu()) : makeRandomWeight(host, buffer);
-    else if (buffer.kind == BufferKind::Rotary)
-      buffers[index] = uploadRotaryTable(host, buffer, options.positions);
-    else if (buffer.kind == BufferKind::Constant)
-      buffers[index] =
-          DeviceMemory::holding(host, std::vector(buffer.contents.begin(), buffer.contents.end()));
-    else if (!buffer.offset)
-      buffers[index] = DeviceMemory(host, placements[index].bytes);
-    placements[index].address =
-        buffer.offset ? arena.address() + *buffer.offset : buffers[index].address();
-  }
-}
-
-std::vector<float> Instance::score(std::span<const int32_t> tokens, int64_t firstPosition,
-                                   size_t chunk) {
-  return Group(*this).score(tokens, firstPosition, chunk);
 }
 
 uint64_t Instance::ownWorkspace() {
@@ -207,35 +84,6 @@ void Instance::connect(std::span<const uint64_t> workspaces) {
   common.peers.gpu = gpu();
   common.peers.fingerprint = fingerprintOf(artifact);
   reset();
-}
-
-void Instance::fillCache(const std::string &bufferName, std::string_view values) {
-  auto buffer = std::ranges::find(program().buffers, bufferName, &Buffer::name);
-  if (buffer == program().buffers.end() || buffer->kind != BufferKind::Cache)
-    throw BadInput("there is no cache '{}'", bufferName);
-  int64_t headBytes = buffer->rowBytes();
-  int64_t positions = std::ssize(values) / (buffer->rows() * headBytes);
-  if (positions > options.positions || positions * buffer->rows() * headBytes != std::ssize(values))
-    throw BadInput("'{}' takes up to {} whole positions", bufferName, options.positions);
-
-  size_t index = buffer - program().buffers.begin();
-  auto [tokenStride, headStride] = placements[index].innerStride;
-  int64_t pageSize = program().options.pageSize;
-  for (int64_t first = 0; first < positions; first += pageSize) {
-    std::string page(placements[index].stride, '\0');
-    for (int64_t slot = 0; slot < std::min(pageSize, positions - first); ++slot)
-      for (int64_t head = 0; head < buffer->rows(); ++head)
-        values.copy(&page[head * headStride + slot * tokenStride], headBytes,
-                    ((first + slot) * buffer->rows() + head) * headBytes);
-    buffers[index].write(options.pages[first / pageSize] * std::ssize(page), page.data(),
-                         std::ssize(page));
-  }
-}
-
-void Instance::fillCachesAtRandom() {
-  for (size_t index = 0; index < buffers.size(); ++index)
-    if (const Buffer &buffer = program().buffers[index]; buffer.kind == BufferKind::Cache)
-      fillCacheAtRandom(host, buffer, buffers[index], placements[index].bytes);
 }
 
 std::vector<TracedTask> Instance::readTrace() const {
@@ -297,22 +145,14 @@ device::Step Instance::readStep() const {
   return step;
 }
 
-std::vector<float> Instance::readLogits(int64_t rows) const {
-  std::vector<float> logits(rows * program().resultWidth());
-  buffers[program().resultBuffer()].read(0, logits.data(), logits.size() * sizeof(float));
-  return logits;
-}
-
-device::LaunchParams Instance::launchParams() const { return common; }
-
 void Instance::watch(const device::LaunchParams &parameters) const {
   using enum device::StepSource;
   bool isHosts = parameters.source == Host;
   bool mayClaim = isHosts ? wroteBatch
                           : (parameters.source == Caller ? parameters.caller.sequences
                                                          : parameters.serving.seats) > 1;
-  Binding binding{placements, queues, counters.address(), control.address(),
-                  mayClaim,   {},     parameters.peers};
+  Binding binding{buffers.placements(), queues, counters.address(), control.address(), mayClaim, {},
+                  parameters.peers};
   if (isHosts && !wroteBatch)
     binding.pages = std::span(options.pages).first(pagesPerSequence());
   if (parameters.source == Caller) {
@@ -339,19 +179,13 @@ void Instance::launchNetwork(std::span<const uint64_t> addresses, CUstream strea
   device::NetworkLaunchParams parameters{common, {}};
   std::ranges::copy(addresses, parameters.ports);
   if (host.gpu().isChecked) {
-    Binding binding{placements, queues, counters.address(), control.address(), false, {}};
+    Binding binding{buffers.placements(), queues, counters.address(), control.address(), false, {}};
     for (size_t number = 0; number < portBuffers.size(); ++number)
       binding.placements[portBuffers[number]].address = addresses[number];
     kernel.setMonitor(std::make_shared<RegionMonitor>(program(), operations, std::move(binding)));
   }
   kernel.launch(parameters, stream);
   ++launchCount;
-}
-
-void Instance::finish() const {
-  host.synchronise();
-  checkOwnFault();
-  checkPeers();
 }
 
 void Instance::checkPeers() const {

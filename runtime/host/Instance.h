@@ -1,47 +1,26 @@
 #ifndef MPK_RUNTIME_HOST_INSTANCE_H
 #define MPK_RUNTIME_HOST_INSTANCE_H
 
-#include "runtime/formats/WeightStore.h"
+#include "runtime/host/BoundBuffers.h"
 #include "runtime/host/LoadedKernel.h"
-#include "runtime/host/Memory.h"
 #include "runtime/host/Queues.h"
 #include "runtime/host/Trace.h"
 #include "runtime/tasks/Operations.h"
 
-#include <chrono>
-
 namespace mpk {
-
-struct InstanceOptions {
-  /// How long a sequence may grow.
-  int64_t positions = 0;
-  int64_t sequences = 1;
-  /// Which page holds each run of positions, one sequence after another: a permutation. Empty for
-  /// ascending order.
-  std::vector<uint32_t> pages = {};
-  /// A task that waits longer ends the launch with an error.
-  std::chrono::nanoseconds waitLimit = std::chrono::seconds(10);
-  /// The pages of the cache, if it has more than the sequences need.
-  int64_t cachePages = 0;
-  /// Weights and caches that stay the caller's, by buffer. Their layouts have been checked.
-  std::map<uint32_t, Placement> borrowed = {};
-  /// Which of the program's GPUs this is.
-  int64_t gpu = 0;
-  /// Another instance has verified this very artifact.
-  bool isProved = false;
-};
 
 /// An artifact bound to weights and to a KV cache, on one device. The device and the artifact must
 /// outlive it; weights that are not borrowed are copied. What takes no sequence acts on the first.
+/// A Group runs steps on one or several, and waits for them.
 class Instance {
 public:
   /// Verifies the artifact's schedule again, and throws Failure if it is not safe.
   Instance(const Device &device, const Artifact &artifact, const WeightStore &weights,
-           InstanceOptions options)
-      : Instance(device, artifact, &weights, std::move(options)) {}
+           const InstanceOptions &given)
+      : Instance(device, artifact, &weights, given) {}
   /// Without `weights`, they are random.
   Instance(const Device &device, const Artifact &artifact, const WeightStore *weights,
-           InstanceOptions options);
+           const InstanceOptions &given);
 
   const Device &device() const { return host; }
   const Program &program() const { return artifact.program; }
@@ -52,12 +31,10 @@ public:
   /// All pages of the cache, in the order of the instance's own block table.
   const std::vector<uint32_t> &pages() const { return options.pages; }
 
-  /// As a Group of this one alone.
-  std::vector<float> score(std::span<const int32_t> tokens, int64_t firstPosition, size_t chunk);
-
-  /// Fills the start of a cache buffer from `values`: [position][head][dimension] of its own type.
-  void fillCache(const std::string &bufferName, std::string_view values);
-  void fillCachesAtRandom();
+  void fillCache(const std::string &bufferName, std::string_view values) {
+    buffers.fillCache(bufferName, values);
+  }
+  void fillCachesAtRandom() { buffers.fillCachesAtRandom(); }
 
   /// The latest step of a kernel that traces, queue by queue.
   std::vector<TracedTask> readTrace() const;
@@ -71,7 +48,7 @@ public:
   /// A row for each of the first sequences, all at one position and all with an output.
   void writeBatchStep(std::span<const int32_t> tokens, int64_t position);
   device::Step readStep() const;
-  std::vector<float> readLogits(int64_t rows) const;
+  std::vector<float> readLogits(int64_t rows) const { return buffers.readLogits(rows); }
   /// Returns at once.
   void launch() { launch(launchParams(), host.stream()); }
 
@@ -89,12 +66,10 @@ public:
   // Any launch.
 
   /// For the step that was last written. Other sources of steps change what they need.
-  device::LaunchParams launchParams() const;
+  device::LaunchParams launchParams() const { return common; }
   void launch(const device::LaunchParams &parameters, CUstream stream);
-  /// Waits for the device's stream. Throws Failure if the kernel recorded a fault, and so will
-  /// every later launch until reset().
-  void finish() const;
-  /// The two checks of finish(), which do not wait.
+  /// These do not wait. They throw Failure if a launch recorded a fault, here or on another GPU,
+  /// and so they will after every later launch until reset().
   void checkOwnFault() const;
   void checkPeers() const;
   /// What was wrong with the first caller's step that was refused since the last call.
@@ -108,10 +83,6 @@ private:
   friend class Baseline;
 
   int64_t pagesPerSequence() const;
-  /// Without addresses, except of what is borrowed.
-  std::vector<Placement> layOut() const;
-  void checkMemory() const;
-  void allocateBuffers(const WeightStore *weights);
   void watch(const device::LaunchParams &parameters) const;
   /// With its tokens and outputs, and no segments yet.
   device::Step stepOf(std::span<const int32_t> tokens, Range positions, int64_t outputs) const;
@@ -121,12 +92,8 @@ private:
   InstanceOptions options;
   Operations operations;
   LoadedKernel kernel;
-  /// A port has its number for an address.
-  std::vector<Placement> placements;
+  BoundBuffers buffers;
   std::vector<uint32_t> portBuffers = program().ports();
-  /// One for each of the program's buffers; empty for those that are borrowed or in the arena.
-  std::vector<DeviceMemory> buffers;
-  DeviceMemory arena;
   DeviceMemory workspace;
   Queues queues;
   DeviceMemory descriptors;

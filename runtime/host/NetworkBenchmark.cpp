@@ -1,5 +1,6 @@
 #include "runtime/host/NetworkBenchmark.h"
 
+#include "runtime/host/Group.h"
 #include "runtime/host/Synthetic.h"
 
 namespace mpk {
@@ -26,14 +27,14 @@ NetworkBenchmark::NetworkBenchmark(const Device &device, const Artifact &artifac
 
 void NetworkBenchmark::run() {
   launch();
-  instance.finish();
+  Group(instance).finish();
 }
 
 double NetworkBenchmark::time() {
   bool isModelled = instance.device().gpu().isTimed;
   return typicalTime(isModelled, [&] {
     double microseconds = stopwatch.timeQueued(isModelled, [&] { launch(); });
-    instance.finish();
+    Group(instance).finish();
     return microseconds;
   });
 }

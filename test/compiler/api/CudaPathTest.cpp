@@ -69,8 +69,13 @@ protected:
   mpk_step step = {};
 };
 
-TEST_F(CudaPath, AStepIsExactlyOneLaunch) {
+TEST_F(CudaPath, AStepIsExactlyOneLaunchOnTheGivenStream) {
+  static CUstream launchedOn = nullptr;
   Driver recording = recordingDriver();
+  recording.launchCooperativeKernel = [](auto... arguments) {
+    launchedOn = std::get<CUstream>(std::tuple(arguments...));
+    return recordingDriver().launchCooperativeKernel(arguments...);
+  };
   Gpu gpu = Gpu::allCuda().at(1);
   gpu.driver = &recording;
   mpkc::Device device(new mpk_device{std::make_shared<api::OpenDevice>(gpu)});
@@ -80,6 +85,7 @@ TEST_F(CudaPath, AStepIsExactlyOneLaunch) {
   EXPECT_EQ(mpk_model_check_step(model.get(), &step), MPK_OK);
   model.step(step, stream);
   EXPECT_THAT(calls, testing::ElementsAre("launchCooperativeKernel"));
+  EXPECT_EQ(launchedOn, stream);
   model.wait(stream);
 }
 

@@ -7,6 +7,7 @@
 #include <gmock/gmock.h>
 #include <numeric>
 #include <random>
+#include <set>
 
 namespace mpk::test {
 namespace {
@@ -168,6 +169,22 @@ TEST(Sampler, NeverDrawsAMaskedToken) {
   logits[3] = logits[900] = 1;
   EXPECT_THAT(Source(logits, false).draw(std::vector<mpk_sampling>(16, {3e38F, 0, 0, 1}), 0),
               testing::AllOf(testing::Each(testing::AnyOf(3, 900)), testing::Contains(900)));
+}
+
+TEST(Sampler, AnEngineDrawsNewNumbersForEachTokenAndSeed) {
+  constexpr int64_t kTokens = 16;
+  Source source(std::vector<float>(kVocabulary), /*isChecked=*/false);
+  mpkc::Engine engine(source.bound());
+  int32_t prompt = 0;
+  for (uint64_t seed : {1, 2})
+    engine.submit({0, &prompt, 1, kTokens, nullptr, 0, {1, 0, 0, seed}, nullptr});
+  std::set<int32_t> drawn;
+  while (engine.info().open_requests != 0)
+    for (const mpk_event &event : engine.poll())
+      if (event.kind == MPK_TOKEN)
+        drawn.insert(event.token);
+  // All tokens are equally likely, so chance repeats few of them.
+  EXPECT_GE(std::ssize(drawn), 2 * kTokens - 3);
 }
 
 TEST(KeptLogits, AreThereWhenTheirTokenComes) {

@@ -177,7 +177,8 @@ TEST(Weights, RoundedOnesComeOnlyFromThePath) {
   Checkpoint checkpoint("llama");
   mpk_compile_options options{};
   options.quantize = "int3";
-  EXPECT_THAT(badInput([&] { checkpoint.compile(options); }), HasSubstr("int3"));
+  EXPECT_THAT(badInput([&] { checkpoint.compile(options); }),
+              testing::StartsWith("quantize is 'int3'"));
   options.quantize = "int8";
   mpkc::Module module = checkpoint.compile(options);
   // A byte for each weight and a sector for each row's scale, beside the table and five norms.

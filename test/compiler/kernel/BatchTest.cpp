@@ -53,7 +53,7 @@ TEST_P(Batch, GivesEachRowTheBitsOfItsSequenceAlone) {
   std::vector<std::vector<float>> alone;
   for (std::vector<int32_t> &sequence : tokens) {
     std::ranges::generate(sequence, [&] { return random() % width; });
-    alone.push_back(rig.instance({.positions = given.positions}).score(sequence, 0, 64));
+    alone.push_back(rig.group({.positions = given.positions}).score(sequence, 0, 64));
   }
 
   std::vector<uint32_t> pages(given.sequences *
@@ -69,7 +69,7 @@ TEST_P(Batch, GivesEachRowTheBitsOfItsSequenceAlone) {
       batch[row] = tokens[row][position];
     instance.writeBatchStep(batch, position);
     instance.launch();
-    instance.finish();
+    Group(instance).finish();
     std::vector<float> logits = instance.readLogits(std::ssize(batch));
     for (size_t row = 0; row < batch.size(); ++row)
       ASSERT_TRUE(std::ranges::equal(std::span(logits).subspan(row * width, width),

@@ -28,13 +28,13 @@ TEST(Instance, EachSequenceOfABatchHasTheBitsThatItHasAlone) {
     std::vector<int32_t> tokens = {position, 2 * position + 1, 90 - position};
     batched.writeBatchStep(tokens, position);
     batched.launch();
-    batched.finish();
+    Group(batched).finish();
     for (size_t row = 0; row < tokens.size(); ++row)
       sequences[row].push_back(tokens[row]);
   }
   std::vector<float> alone;
   for (const std::vector<int32_t> &sequence : sequences) {
-    std::vector<float> logits = rig().instance({.positions = 18}).score(sequence, 0, 64);
+    std::vector<float> logits = rig().group({.positions = 18}).score(sequence, 0, 64);
     alone.insert(alone.end(), logits.end() - batched.program().resultWidth(), logits.end());
   }
   EXPECT_TRUE(batched.readLogits(3) == alone);
@@ -46,7 +46,7 @@ TEST(Generate, ResumesAfterCachedTokens) {
   GenerationResult expected = generate(whole, request);
 
   Instance resumed = rig().instance({.positions = request.positions()});
-  resumed.score(std::span(request.prompt).first(3), 0, 3);
+  Group(resumed).score(std::span(request.prompt).first(3), 0, 3);
   request.cachedTokens = 3;
   request.prompt[0] = 99;
   EXPECT_TRUE(generate(resumed, request).logits.values == expected.logits.values);
@@ -71,7 +71,7 @@ TEST(Baseline, GivesTheSameBitsAndLeavesOutIdleOperators) {
         baseline.emplace(instance).launch();
         EXPECT_EQ(baseline->kernels(), std::ssize(operators) - idle);
       }
-      instance.finish();
+      Group(instance).finish();
       logits.push_back(instance.readLogits(batch));
     }
     EXPECT_TRUE(logits[0] == logits[1]);

@@ -7,6 +7,7 @@ mpk_test(CheckpointTest HAS_FULL SOURCES CheckpointTest.cpp LINKS MpkKernelRig)
 mpk_test(ExpertsTest HAS_FULL SOURCES ExpertsTest.cpp LINKS MpkEvaluated)
 mpk_test(GraphKernelTest HAS_FULL SOURCES GraphKernelTest.cpp LINKS MpkEvaluated)
 mpk_test(InstanceTest HAS_FULL SOURCES InstanceTest.cpp LINKS MpkKernelRig)
+mpk_test(KnownFaultTest HAS_FULL SOURCES KnownFaultTest.cpp LINKS MpkEvaluated)
 mpk_test(MutantTest HAS_FULL SOURCES MutantTest.cpp PtxMutants.cpp StepMutantTest.cpp
          LINKS MpkApiRig MpkEvaluator MpkKernelRig)
 mpk_test(NetworkKernelTest HAS_FULL SOURCES NetworkKernelTest.cpp LINKS MpkEvaluator MpkKernelRig)

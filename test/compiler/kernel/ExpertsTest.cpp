@@ -66,7 +66,7 @@ TEST(Routing, ReadsEachChosenExpertOnceAndSpreadsItOverAllWorkers) {
     Instance instance(device, artifact, nullptr, {.positions = 1, .sequences = rows});
     instance.writeBatchStep(std::vector<int32_t>(rows, 5), 0);
     instance.launch();
-    instance.finish();
+    Group(instance).finish();
     return vgpu::takeCounts(device.gpu().handle);
   };
   vgpu::Counts one = countsOf(1);

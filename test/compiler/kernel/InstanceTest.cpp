@@ -71,6 +71,16 @@ TEST_P(TokenLoop, ThePrefillChunkChangesNoBit) {
   }
 }
 
+TEST_P(TokenLoop, TheInterleavingChangesNoBit) {
+  Request asked = request(2, 2);
+  std::vector<float> expected = run(asked).logits.values;
+  for (uint64_t seed = 1; seed <= 20; ++seed) {
+    Device device(Gpu::makeVirtual(rig().artifact.program.options.target, vgpu::Checking{seed}));
+    Instance instance(device, rig().artifact, rig().weights, {.positions = asked.positions()});
+    EXPECT_TRUE(generate(instance, asked).logits.values == expected) << seed;
+  }
+}
+
 TEST_P(TokenLoop, TimedModeChangesNoBit) {
   Request asked = request(20);
   Device device(Gpu::makeTimed(rig().artifact.program.options.target));
@@ -115,8 +125,8 @@ TEST_P(NeverHang, AnyLostSignalEndsInAnErrorThatStaysUntilReset) {
   const Program &program = rig().artifact.program;
   Instance instance =
       rig().instance({.positions = kPosition + 1, .waitLimit = std::chrono::milliseconds(1)});
-  instance.score(std::vector(kPosition, 1), 0, 64);
-  auto step = [&] { return instance.score(std::vector{2}, kPosition, 1); };
+  Group(instance).score(std::vector(kPosition, 1), 0, 64);
+  auto step = [&] { return Group(instance).score(std::vector{2}, kPosition, 1); };
   std::vector<float> expected = step();
   for (uint32_t event = 0; event < program.events.size(); ++event) {
     instance.loseSignal(event);
@@ -132,7 +142,7 @@ TEST_P(NeverHang, TheFirstWaitToFailIsNamed) {
   const Program &program = rig().artifact.program;
   Instance instance = rig().instance({.positions = 1, .waitLimit = std::chrono::milliseconds(1)});
   instance.loseSignal(0);
-  EXPECT_THAT([&] { instance.score(std::vector{1}, 0, 1); },
+  EXPECT_THAT([&] { Group(instance).score(std::vector{1}, 0, 1); },
               ThrowsMessage<Failure>(HasSubstr("event '" + program.events[0] + "', and 1 of")));
 }
 
@@ -205,7 +215,7 @@ TEST(Instance, RefusesWhatTheProofDoesNotCover) {
               HasSubstr("each of 2 pages once"));
   Instance instance = directRig().instance({.positions = 8});
   auto refusalOf = [&](std::vector<int32_t> tokens, int64_t position) {
-    return test::refusal([&] { instance.score(tokens, position, tokens.size()); });
+    return test::refusal([&] { Group(instance).score(tokens, position, tokens.size()); });
   };
   EXPECT_THAT(refusalOf({256}, 0), HasSubstr("token id 256"));
   EXPECT_THAT(refusalOf({-1}, 0), HasSubstr("token id -1"));

@@ -71,10 +71,10 @@ std::string reportOf(const Artifact &artifact, uint64_t seed = 0) {
     generate(instance, {.prompt = std::vector(67, 1), .maxTokens = 2}, {.prefillChunk = 34});
     for (const char *cache : {"attention.0.key_cache", "attention.0.value_cache"})
       instance.fillCache(cache, std::string(kCached * 256 * 2, '\0'));
-    instance.score(std::vector(kRows, 4), kCached, kRows);
+    Group(instance).score(std::vector(kRows, 4), kCached, kRows);
     instance.loseSignal(0);
     hasLostSignal = true;
-    instance.score(std::vector{5}, 0, 1);
+    Group(instance).score(std::vector{5}, 0, 1);
     return "the lost signal went unnoticed";
   } catch (const Failure &error) {
     std::string message = error.what();
@@ -162,7 +162,7 @@ TEST(Mutants, AreCaughtWhereATaskTakesSeveralPartsOfTheVocabulary) {
   test::Rig wide(graph, folder.path(), {.workers = 1, .maxRows = 8}, std::nullopt);
   auto scoreWith = [&](const Artifact &artifact) {
     Device device(Gpu::makeVirtual(artifact.program.options.target, vgpu::Checking()));
-    Instance(device, artifact, wide.weights, {.positions = 1}).score(std::vector{1}, 0, 1);
+    Group(device, artifact, &wide.weights, {.positions = 1}).score(std::vector{1}, 0, 1);
   };
   EXPECT_NO_THROW(scoreWith(wide.artifact));
 
@@ -213,7 +213,7 @@ TEST(Reports, ADeadlockNamesTasksAndEvents) {
   Instance instance(device, rig().artifact, rig().weights, {.positions = 1});
   instance.loseSignal(0);
   EXPECT_THAT(
-      [&] { instance.score(std::vector{1}, 0, 1); },
+      [&] { Group(instance).score(std::vector{1}, 0, 1); },
       testing::ThrowsMessage<Failure>(AllOf(
           HasSubstr("deadlock"),
           testing::ContainsRegex("task '[^\n]*waits on event 'embedding[^\n]*/Linear.cuh"),
@@ -232,7 +232,7 @@ std::string reportAfterEditing(const std::string &before, const std::string &aft
     Instance instance(device, artifact, rig().weights, {.positions = 128});
     for (const char *cache : {"attention.0.key_cache", "attention.0.value_cache"})
       instance.fillCache(cache, std::string(size_t(128) * 256 * 2, '\0'));
-    instance.score(std::vector{1}, 127, 1);
+    Group(instance).score(std::vector{1}, 127, 1);
   } catch (const Failure &error) {
     return error.what();
   }

@@ -59,7 +59,7 @@ void expectRight(uint64_t seed) {
   // The second launch finds the counters and the scratch as the first left them.
   for (int launch = 0; launch < 2; ++launch) {
     instance.launchNetwork(addresses, device.stream());
-    instance.finish();
+    Group(instance).finish();
   }
   for (size_t n = 0; n < memory.size(); ++n)
     if (const Buffer &buffer = artifact.program.buffers[instance.ports()[n]];

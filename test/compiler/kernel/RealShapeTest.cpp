@@ -125,13 +125,18 @@ INSTANTIATE_TEST_SUITE_P(Full, Presets,
                                  Values("h100", "b200", "a100", "l4", "rtx5090"),
                                  Values("int4", "int8", "fp8")));
 
+TEST(FullExchanges, HaveNoSpillsStackOrCalls) {
+  for (int64_t gpus : {2, 8})
+    expectNoSpillsStackOrCalls(kernelOfCut(test::realConfig("qwen3-8b"), {.gpus = gpus}));
+}
+
 using PublicConfigs = testing::TestWithParam<Target>;
 
 TEST_P(PublicConfigs, HaveNoSpillsStackOrCalls) {
-  std::optional folder = test::externalCase("configs");
-  if (!folder)
-    GTEST_SKIP() << "the external cases are absent";
-  for (const std::filesystem::path &file : std::filesystem::directory_iterator(*folder))
+  // The external configs include those of the presets.
+  std::filesystem::path folder =
+      test::externalCase("configs").value_or(test::sourcePath("models/shapes"));
+  for (const std::filesystem::path &file : std::filesystem::directory_iterator(folder))
     if (file.extension() == ".json") {
       SCOPED_TRACE(file.string());
       expectNoSpillsStackOrCalls(kernelOfCut(JsonValue::load(file), {.target = GetParam()}));
@@ -175,7 +180,7 @@ TEST_P(WideCuts, MatchTransformersWithTheSameBitsAtEveryRowCount) {
       for (const char *part : {"key", "value"})
         instance.fillCache(fmt::format("attention.{}.{}_cache", layer, part),
                            cache.find(fmt::format("{}s.{}", part, layer))->bytes);
-    return instance.score(std::span(ids).first(rows), kCached, chunk);
+    return Group(instance).score(std::span(ids).first(rows), kCached, chunk);
   };
   std::vector<float> logits = score(64, 64);
   std::vector<float> reference = readNpy(folder / "logits.npy").values;

@@ -37,8 +37,8 @@ struct Rig {
       std::optional<vgpu::Checking> checking = vgpu::Checking())
       : Rig(JsonValue::load(checkpoint / "config.json"), checkpoint, options, checking) {}
 
-  Instance instance(InstanceOptions options) const {
-    return {device, artifact, weights, std::move(options)};
+  Instance instance(const InstanceOptions &options) const {
+    return {device, artifact, weights, options};
   }
   /// On as many GPUs of that kind as it was compiled for.
   Group group(InstanceOptions options) const {

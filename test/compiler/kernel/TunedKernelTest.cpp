@@ -44,6 +44,15 @@ TEST(Choices, EachValueFitsTheMostAndTheLeastSharedMemory) {
   expectEachValueFits(findTarget("l4"));
 }
 
+TEST(Choices, TheCompilersOwnFitEveryPresetOnEveryTarget) {
+  for (const std::filesystem::path &file :
+       std::filesystem::directory_iterator(test::sourcePath("models/shapes"))) {
+    SCOPED_TRACE(file.string());
+    for (const Target &target : builtInTargets())
+      expectRunnable(oneLayerOf(file.stem()), {.target = target});
+  }
+}
+
 TEST(FullChoices, EachValueFitsEveryTarget) {
   std::ranges::for_each(builtInTargets(), expectEachValueFits);
 }
