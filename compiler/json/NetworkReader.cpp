@@ -28,6 +28,9 @@ Scalar readElement(const JsonValue &json, ElementType type) {
     return {json.boolean()};
   if (type == ElementType::U64 && json.raw().is_number_unsigned())
     return {static_cast<int64_t>(json.raw().get<uint64_t>())};
+  // A real of this size is whole.
+  if (type == ElementType::U64 && json.number() >= 0x1p63 && json.number() < 0x1p64)
+    return convert(Scalar::ofReal(json.number()), ElementType::F64, type);
   auto [low, high] = formula::rangeOfType(type);
   return {json.integer(isUnsigned(type) ? 0 : low, high)};
 }

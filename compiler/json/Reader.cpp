@@ -11,6 +11,9 @@ using mlir::Value;
 namespace mpk {
 namespace {
 
+constexpr size_t kMaxNodes = 1 << 15;
+constexpr size_t kMaxWeights = 1 << 20;
+
 int64_t readExtent(const JsonValue &json) { return json.integer(1, graph::kMaxExtent); }
 
 std::optional<int64_t> readExtent(const std::optional<JsonValue> &json) {
@@ -23,6 +26,13 @@ std::optional<float> readSingle(const std::optional<JsonValue> &json) {
 
 bool readFlag(const std::optional<JsonValue> &json) { return json && json->boolean(); }
 
+std::vector<JsonValue> readList(const JsonValue &list, size_t most) {
+  std::vector<JsonValue> entries = list.elements();
+  if (entries.size() > most)
+    list.refuse(fmt::format("expected at most {} entries, found {}", most, entries.size()));
+  return entries;
+}
+
 class Reader {
 public:
   explicit Reader(mlir::MLIRContext &context) : builder(context) {}
@@ -32,15 +42,15 @@ public:
     json.refuseOtherKeys({"$schema", "comment", "format", "version", "context_length", "weights",
                           "functions", "nodes", "outputs"});
     auto module = builder.startModel(readExtent(json.at("context_length")));
-    for (const JsonValue &declaration : json.at("weights").elements())
+    for (const JsonValue &declaration : readList(json.at("weights"), kMaxWeights))
       weights.declare(declaration, version, store);
     if (auto definitions = json.find("functions"))
-      for (const JsonValue &definition : definitions->elements()) {
+      for (const JsonValue &definition : readList(*definitions, kMaxNodes)) {
         checkKeys(definition, {"name", "comment", "language", "source", "inputs", "weights",
                                "granule", "shared_bytes"});
         functions.define(definition, readJsonFunction(builder, definition));
       }
-    for (const JsonValue &node : json.at("nodes").elements())
+    for (const JsonValue &node : readList(json.at("nodes"), kMaxNodes))
       nodes.define(node, readNode(node));
     JsonValue outputs = json.at("outputs");
     outputs.refuseOtherKeys({"logits"});

@@ -3,12 +3,15 @@
 
 #include "runtime/artifact/Artifact.h"
 
+#include "runtime/artifact/Cbor.h"
 #include "runtime/artifact/Envelope.h"
 #include "runtime/device/Abi.h"
 #include "runtime/support/Error.h"
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 using nlohmann::json;
 
@@ -20,22 +23,45 @@ json nullable(const std::optional<T> &value) {
   return value ? json(*value) : json();
 }
 
+/// The library would cut a real or a larger integer to fit. The bound leaves room for the sums that
+/// come before each number's own check.
+template <typename T = int64_t>
+T integerOf(const json &value) {
+  constexpr double kLargest = 0x1p56;
+  if (!value.is_number_integer() || std::abs(value.get<double>()) > kLargest ||
+      !std::in_range<T>(value.get<int64_t>()))
+    throw BadInput("it has something else in place of an integer, or one out of range");
+  return value.get<T>();
+}
+
+template <typename T = int64_t>
+std::vector<T> integersOf(const json &list) {
+  std::vector<T> integers;
+  for (const json &value : list.get_ref<const json::array_t &>())
+    integers.push_back(integerOf<T>(value));
+  return integers;
+}
+
 template <typename T>
 std::optional<T> optionalOf(const json &value) {
-  return value.is_null() ? std::nullopt : std::optional(value.get<T>());
+  return value.is_null() ? std::nullopt : std::optional(integerOf<T>(value));
 }
 
 template <typename T>
 T enumOf(const json &value, T last) {
-  if (value.get<unsigned>() > static_cast<unsigned>(last))
+  if (integerOf<unsigned>(value) > static_cast<unsigned>(last))
     throw BadInput("it has an unknown kind or type");
   return value.get<T>();
 }
 
 uint32_t indexOf(const json &value, size_t count) {
-  if (value.get<uint64_t>() >= count)
+  if (integerOf<uint32_t>(value) >= count)
     throw BadInput("it has an index out of range");
   return value.get<uint32_t>();
+}
+
+Range rangeOf(const json &entry, size_t first) {
+  return {integerOf(entry.at(first)), integerOf(entry.at(first + 1))};
 }
 
 JsonValue parseText(const json &text, const std::string &name) {
@@ -57,10 +83,10 @@ std::optional<Derivation> decodeDerivation(const json &entry) {
   Derivation derivation{entry.at(0), {}};
   if (!entry.at(2).is_null())
     derivation.format = quant::readStoredFormat(parseText(entry.at(2), "format"));
-  entry.at(3).get_to(derivation.selection);
+  derivation.selection = integersOf(entry.at(3));
   for (const json &source : entry.at(1))
     derivation.sources.push_back(
-        {source.at(0), enumOf(source.at(1), ElementType::U64), source.at(2).get<Shape>()});
+        {source.at(0), enumOf(source.at(1), ElementType::U64), integersOf(source.at(2))});
   return derivation;
 }
 
@@ -78,10 +104,10 @@ Buffer decodeBuffer(const json &entry) {
   return {entry.at(0),
           enumOf(entry.at(1), BufferKind::Inbox),
           enumOf(entry.at(2), ElementType::U64),
-          entry.at(3).get<Shape>(),
+          integersOf(entry.at(3)),
           optionalOf<int64_t>(entry.at(4)),
           entry.at(5).get<std::vector<float>>(),
-          optionalOf<Shape>(entry.at(6)),
+          entry.at(6).is_null() ? std::nullopt : std::optional(integersOf(entry.at(6))),
           entry.at(7),
           {contents.begin(), contents.end()},
           decodeDerivation(entry.at(9)),
@@ -89,9 +115,9 @@ Buffer decodeBuffer(const json &entry) {
               ? std::nullopt
               : std::optional(quant::readPacking(parseText(entry.at(10), "packing"))),
           entry.at(11),
-          entry.at(12),
+          integerOf(entry.at(12)),
           entry.at(13).is_null() ? std::nullopt
-                                 : std::optional(Share::ofList(entry.at(13).get<Shape>()))};
+                                 : std::optional(Share::ofList(integersOf(entry.at(13))))};
 }
 
 json encode(const Operator &op) {
@@ -124,12 +150,13 @@ json encode(const Task &task) {
 
 Task decodeTask(const json &entry, const Program &program) {
   Task task{indexOf(entry.at(0), program.operators.size()),
-            {{{entry.at(1), entry.at(2)}, {entry.at(3), entry.at(4)}}},
+            {rangeOf(entry, 1), rangeOf(entry, 3)},
             optionalOf<uint32_t>(entry.at(5)),
             {},
             {}};
   for (const json &wait : entry.at(6))
-    task.waits.push_back({indexOf(wait.at(0), program.events.size()), wait.at(1)});
+    task.waits.push_back(
+        {indexOf(wait.at(0), program.events.size()), integerOf<uint32_t>(wait.at(1))});
   for (const json &event : entry.at(7))
     task.signals.push_back(indexOf(event, program.events.size()));
   return task;
@@ -162,11 +189,11 @@ Artifact decodeRunnable(const json &payload, const StoredArtifact &stored) {
     program.tasks.push_back(decodeTask(entry, program));
 
   const auto &cubin = payload.at("cubin").get_binary();
-  artifact.kernel = {
-      payload.at("kinds").get<std::vector<uint32_t>>(),
-      payload.at("ptx"),
-      {cubin.begin(), cubin.end()},
-      {payload.at("registers"), payload.at("spill_bytes"), payload.at("stack_bytes")}};
+  artifact.kernel = {integersOf<uint32_t>(payload.at("kinds")),
+                     payload.at("ptx"),
+                     {cubin.begin(), cubin.end()},
+                     {integerOf(payload.at("registers")), integerOf(payload.at("spill_bytes")),
+                      integerOf(payload.at("stack_bytes"))}};
   if (artifact.kernel.kinds.size() != program.operators.size())
     throw BadInput("it lacks a kind for each operator");
   return artifact;
@@ -207,6 +234,7 @@ StoredArtifact decodeArtifact(std::string_view bytes, const std::string &origin)
     return BadInput("{}: the artifact is malformed ({}); compile it again", origin, error.what());
   };
   try {
+    checkCbor(envelope.payload);
     json payload = json::from_cbor(envelope.payload);
     StoredArtifact stored{payload.at("graph"),
                           readCompileOptions(parseText(payload.at("options"), "options")),

@@ -22,7 +22,7 @@ struct Header {
   uint32_t abiVersion;
 };
 
-constexpr uint64_t kLargestPayload = uint64_t(4) << 30;
+constexpr uint64_t kLargestPayload = 512 << 20;
 
 uint64_t checksumOf(std::string_view file) {
   file.remove_prefix(offsetof(Header, formatVersion));
@@ -32,6 +32,10 @@ uint64_t checksumOf(std::string_view file) {
 } // namespace
 
 std::string Envelope::seal() const {
+  if (payload.size() > kLargestPayload)
+    throw BadInput("the artifact would unpack to {} bytes, and the limit is {}; give large "
+                   "constants as weights or inputs",
+                   payload.size(), kLargestPayload);
   Header header{{}, 0, formatVersion, abiVersion};
   kMagic.copy(header.magic, sizeof header.magic);
   std::string file(sizeof header + ZSTD_compressBound(payload.size()), '\0');
@@ -64,8 +68,11 @@ Envelope Envelope::open(std::string_view bytes, const std::string &origin) {
 
   bytes.remove_prefix(sizeof header);
   uint64_t size = ZSTD_getFrameContentSize(bytes.data(), bytes.size());
+  if (size == ZSTD_CONTENTSIZE_UNKNOWN || size == ZSTD_CONTENTSIZE_ERROR)
+    throw damaged("it does not give its size");
   if (size > kLargestPayload)
-    throw damaged("its size is wrong");
+    throw BadInput("{}: the artifact claims to unpack to {} bytes; the limit is {}", origin, size,
+                   kLargestPayload);
   Envelope envelope{header.formatVersion, header.abiVersion, std::string(size, '\0')};
   if (ZSTD_decompress(envelope.payload.data(), size, bytes.data(), bytes.size()) != size)
     throw damaged("it does not decompress");

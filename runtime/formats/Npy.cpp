@@ -20,6 +20,7 @@ constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kVersionBytes = 2;
 constexpr size_t kDataAlignment = 64;
 constexpr size_t kMaxRank = 64;
+constexpr uint32_t kMaxHeaderBytes = 1 << 16;
 
 /// The header, a Python dictionary such as `{'descr': '<f4', 'fortran_order': False, 'shape': ()}`.
 class Header {
@@ -57,6 +58,13 @@ public:
     return extents;
   }
 
+  bool isFortranOrder() const {
+    std::string_view value = valueOf("fortran_order");
+    if (!value.starts_with("True") && !value.starts_with("False"))
+      refuse("fortran_order");
+    return value.starts_with("True");
+  }
+
   [[noreturn]] void refuse(std::string_view key) const {
     throw BadInput("{}: the .npy header has no valid '{}'; write the file with numpy.save",
                    path.string(), key);
@@ -88,6 +96,9 @@ std::string_view takeHeader(std::string_view &bytes, const fs::path &path) {
   std::string_view field = take(major == 1 ? sizeof(uint16_t) : sizeof(uint32_t));
   uint32_t length = 0;
   std::memcpy(&length, field.data(), field.size());
+  if (length > kMaxHeaderBytes)
+    throw BadInput("{}: the .npy header claims {} bytes; the limit is {}", path.string(), length,
+                   kMaxHeaderBytes);
   return take(length);
 }
 
@@ -155,9 +166,8 @@ Array readArray(const fs::path &path) {
   if (*needed != std::ssize(data))
     throw BadInput("{}: the shape [{}] takes {} bytes, but the file has {} after its header",
                    path.string(), fmt::join(array.shape, ", "), *needed, data.size());
-  array.bytes = header.valueOf("fortran_order").starts_with("False")
-                    ? std::string(data)
-                    : fromFortranOrder(data, array.shape, size);
+  array.bytes =
+      header.isFortranOrder() ? fromFortranOrder(data, array.shape, size) : std::string(data);
   if (header.type().starts_with('>'))
     for (auto element = array.bytes.begin(); element != array.bytes.end(); element += size)
       std::reverse(element, element + size);

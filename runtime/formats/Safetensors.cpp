@@ -7,8 +7,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <climits>
 #include <cstring>
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 namespace fs = std::filesystem;
 
@@ -21,6 +23,7 @@ static_assert(std::endian::native == std::endian::little, "tensors are used as s
 constexpr uint64_t kMaxTableBytes = 16 << 20;
 constexpr int64_t kMaxTableValues = 1 << 20;
 constexpr size_t kMaxRank = 64;
+constexpr size_t kMaxIndexedTensors = 1 << 20;
 
 struct StoredType {
   std::string_view name;
@@ -187,9 +190,16 @@ std::map<std::string, StoredTensor> readSafetensors(std::string_view bytes, cons
 }
 
 std::map<std::string, fs::path> readShardIndex(std::string_view bytes, const fs::path &file) {
-  refuseLfsPointer(bytes, file);
+  JsonValue index = JsonValue::parse(bytes, file.string()).at("weight_map");
+  if (index.isObject() && index.raw().size() > kMaxIndexedTensors)
+    index.refuse(fmt::format("expected at most {} tensors, found {}", kMaxIndexedTensors,
+                             index.raw().size()));
   std::map<std::string, fs::path> shards;
-  for (const auto &[name, shard] : parseTable(bytes, file).at("weight_map").members()) {
+  for (const auto &[name, shard] : index.members()) {
+    // A path takes some fifty bytes for each of its parts.
+    if (shard.string().size() > NAME_MAX)
+      shard.refuse(fmt::format("expected a name of at most {} bytes, found {}", NAME_MAX,
+                               shard.string().size()));
     if (!staysInFolder(shard.string()))
       shard.refuse(fmt::format("the shard {} is not inside the index's folder; expected a relative "
                                "name without \"..\"",

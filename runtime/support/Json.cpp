@@ -13,22 +13,33 @@ using nlohmann::json;
 namespace mpk {
 namespace {
 
+constexpr size_t kMaxBytes = 512 << 20;
+constexpr int64_t kMaxValues = 1 << 24;
 constexpr int kMaxNesting = 64;
 
-/// Bounds the recursion of everything that later walks the document.
-bool nestsTooDeeply(std::string_view text) {
+/// Bounds the memory of the document, and the recursion of everything that later walks it.
+void checkLimits(std::string_view text, const std::string &origin) {
+  if (text.size() > kMaxBytes)
+    throw BadInput("{}: it has {} bytes; the limit for JSON is {}", origin, text.size(), kMaxBytes);
+  int64_t values = 0;
   int depth = 0;
   bool quoted = false;
-  for (size_t i = 0; i < text.size() && depth <= kMaxNesting; ++i) {
+  for (size_t i = 0; i < text.size(); ++i) {
     char c = text[i];
-    if (c == '"')
+    if (c == '"') {
       quoted = !quoted;
-    else if (quoted)
+    } else if (quoted) {
       i += c == '\\';
-    else
-      depth += (c == '[' || c == '{') - (c == ']' || c == '}');
+    } else {
+      bool opens = c == '[' || c == '{';
+      values += opens || c == ',';
+      depth += opens - (c == ']' || c == '}');
+    }
+    if (depth > kMaxNesting)
+      throw BadInput("{}: JSON nests more than {} levels deep", origin, kMaxNesting);
+    if (values > kMaxValues)
+      throw BadInput("{}: JSON has more than {} values", origin, kMaxValues);
   }
-  return depth > kMaxNesting;
 }
 
 /// Paths are found only when a message needs one, so that reading stays cheap.
@@ -51,8 +62,10 @@ struct JsonValue::Document {
 };
 
 JsonValue JsonValue::parse(std::string_view text, const std::string &origin) {
-  if (nestsTooDeeply(text))
-    throw BadInput("{}: JSON nests more than {} levels deep", origin, kMaxNesting);
+  refuseLfsPointer(text, origin);
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+    throw BadInput("{}: it is UTF-16; save it as UTF-8", origin);
+  checkLimits(text, origin);
   try {
     auto document = std::make_shared<Document>(Document{origin, json::parse(text)});
     return {document, document->root};

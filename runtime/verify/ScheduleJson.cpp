@@ -123,7 +123,8 @@ Schedule readSchedule(const JsonValue &document) {
   if (JsonValue format = document.at("format"); format.string() != "mpk.schedule")
     format.refuse(fmt::format("expected \"mpk.schedule\", found {}", format.excerpt()));
   if (JsonValue version = document.at("version"); version.integer() != 1)
-    version.refuse(fmt::format("expected version 1, found {}", version.excerpt()));
+    version.refuse(fmt::format("expected version 1, found {}{}", version.excerpt(),
+                               version.integer() > 1 ? ", which needs a newer mpkc" : ""));
   Schedule schedule = ScheduleReader().read(document);
   if (Finding finding = verify::checkForm(schedule); !finding.isSafe())
     document.refuse(finding.message);

@@ -1,5 +1,6 @@
 #include "tools/tokenizer/Decoder.h"
 
+#include "runtime/support/Error.h"
 #include "tools/tokenizer/ByteAlphabet.h"
 #include "tools/tokenizer/Fields.h"
 #include "tools/tokenizer/Metaspace.h"
@@ -15,6 +16,8 @@ using Tokens = Decoder::Tokens;
 using unicode::Character;
 
 constexpr std::string_view kReplacementCharacter = "\xEF\xBF\xBD";
+/// Steps could otherwise double a token each.
+constexpr size_t kMaxGrownBytes = 1 << 16;
 
 std::string join(const Tokens &tokens) { return fmt::to_string(fmt::join(tokens, "")); }
 
@@ -26,11 +29,15 @@ std::string replaceAll(std::string_view token, const Pattern &pattern, std::stri
 }
 
 Decoder::Step readReplace(const JsonValue &step) {
-  return
-      [pattern = readPattern(step), content = step.at("content").string()](Tokens &tokens, bool) {
-        for (std::string &token : tokens)
-          token = replaceAll(token, pattern, content);
-      };
+  return [pattern = readPattern(step), content = readShortText(step.at("content")),
+          place = step.place()](Tokens &tokens, bool) {
+    for (std::string &token : tokens) {
+      size_t most = std::max(token.size(), kMaxGrownBytes);
+      token = replaceAll(token, pattern, content);
+      if (token.size() > most)
+        throw BadInput("{}: it makes a token longer than {} bytes", place, kMaxGrownBytes);
+    }
+  };
 }
 
 Decoder::Step readMetaspace(const JsonValue &step) {

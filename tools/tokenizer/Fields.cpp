@@ -6,6 +6,19 @@
 #include <fmt/format.h>
 
 namespace mpk {
+namespace {
+
+constexpr size_t kMaxSteps = 64;
+constexpr size_t kMaxTextBytes = 64;
+constexpr size_t kMaxRegexBytes = 8192;
+
+const std::string &readAtMost(const JsonValue &value, size_t bytes) {
+  if (value.string().size() > bytes)
+    value.refuse(fmt::format("expected at most {} bytes, found {}", bytes, value.string().size()));
+  return value.string();
+}
+
+} // namespace
 
 std::vector<JsonValue> stepsOf(const std::optional<JsonValue> &stage, std::string_view listKey) {
   if (!stage)
@@ -15,6 +28,8 @@ std::vector<JsonValue> stepsOf(const std::optional<JsonValue> &stage, std::strin
   std::vector<JsonValue> steps;
   for (const JsonValue &element : stage->at(listKey).elements())
     std::ranges::move(stepsOf(element, listKey), std::back_inserter(steps));
+  if (steps.size() > kMaxSteps)
+    stage->refuse(fmt::format("expected at most {} steps, found {}", kMaxSteps, steps.size()));
   return steps;
 }
 
@@ -41,11 +56,13 @@ std::string readCharacter(const JsonValue &value) {
   return text;
 }
 
+std::string readShortText(const JsonValue &value) { return readAtMost(value, kMaxTextBytes); }
+
 Pattern readPattern(const JsonValue &step) {
   JsonValue pattern = step.at("pattern");
   if (std::optional<JsonValue> literal = pattern.find("String"))
-    return Pattern::literal(literal->string());
-  return Pattern::regex(pattern.at("Regex").string(), pattern.place());
+    return Pattern::literal(readShortText(*literal));
+  return Pattern::regex(readAtMost(pattern.at("Regex"), kMaxRegexBytes), pattern.place());
 }
 
 } // namespace mpk

@@ -24,6 +24,12 @@ int32_t readTokenId(const JsonValue &id);
 /// A string of exactly one character.
 std::string readCharacter(const JsonValue &value);
 
+/// A string that a step searches for or puts into the text.
+std::string readShortText(const JsonValue &value);
+
+/// The most that one stage may make of a text. Its steps could otherwise double it each.
+constexpr size_t mostGrownFrom(size_t bytes) { return 1024 + 32 * bytes; }
+
 /// The `pattern` of a step: a `String` or a `Regex`.
 Pattern readPattern(const JsonValue &step);
 

@@ -1,5 +1,6 @@
 #include "tools/tokenizer/Normalizer.h"
 
+#include "runtime/support/Error.h"
 #include "tools/tokenizer/Fields.h"
 #include "tools/tokenizer/Unicode.h"
 
@@ -24,9 +25,11 @@ Normalizer::Step readStep(const JsonValue &step) {
   if (type == "Lowercase")
     return [](Fragment &fragment) { fragment.respell(unicode::lowercase); };
   if (type == "Prepend")
-    return [prefix = step.at("prepend").string()](Fragment &fragment) { fragment.prepend(prefix); };
+    return [prefix = readShortText(step.at("prepend"))](Fragment &fragment) {
+      fragment.prepend(prefix);
+    };
   if (type == "Replace")
-    return [pattern = readPattern(step), content = step.at("content").string()](
+    return [pattern = readPattern(step), content = readShortText(step.at("content"))](
                Fragment &fragment) { fragment.replace(pattern, content); };
   if (type == "Strip")
     return readStrip(step);
@@ -39,14 +42,19 @@ Normalizer::Step readStep(const JsonValue &step) {
 
 } // namespace
 
-Normalizer::Normalizer(const JsonValue &file) {
+Normalizer::Normalizer(const JsonValue &file) : origin(file.place()) {
   for (const JsonValue &step : stepsOf(file.find("normalizer"), "normalizers"))
     steps.push_back(readStep(step));
 }
 
 Fragment Normalizer::normalize(Fragment fragment) const {
-  for (const Step &step : steps)
+  size_t given = fragment.text().size();
+  for (const Step &step : steps) {
     step(fragment);
+    if (fragment.text().size() > mostGrownFrom(given))
+      throw BadInput("{}: normalizer: it makes more than {} bytes of a text of {}", origin,
+                     mostGrownFrom(given), given);
+  }
   return fragment;
 }
 

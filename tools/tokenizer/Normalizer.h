@@ -14,10 +14,12 @@ public:
   /// Reads `normalizer`.
   explicit Normalizer(const JsonValue &file);
 
+  /// Throws BadInput if the text grows beyond mostGrownFrom.
   Fragment normalize(Fragment fragment) const;
 
 private:
   std::vector<Step> steps;
+  std::string origin;
 };
 
 } // namespace mpk

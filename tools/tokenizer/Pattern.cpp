@@ -165,6 +165,11 @@ std::vector<Pattern::Part> partitionBy(std::string_view text, const Search &sear
 
 struct Pattern::Code {
   using MatchData = std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)>;
+  using Limits = std::unique_ptr<pcre2_match_context, decltype(&pcre2_match_context_free)>;
+
+  static constexpr size_t kLeastSteps = 100'000;
+  static constexpr size_t kStepsPerByte = 32;
+  static constexpr uint32_t kMaxHeapKibibytes = 256 << 10;
 
   Code(std::string_view source, const std::string &place) : place(place) {
     int error = 0;
@@ -177,12 +182,17 @@ struct Pattern::Code {
 
   std::vector<Part> partition(std::string_view text) const {
     MatchData data(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-    if (!data)
+    Limits limits(pcre2_match_context_create(nullptr), pcre2_match_context_free);
+    if (!data || !limits)
       throw std::bad_alloc();
+    // A sound pattern takes a few steps a byte, and one that backtracks without end is stopped.
+    pcre2_set_match_limit(limits.get(),
+                          std::min<size_t>(kLeastSteps + kStepsPerByte * text.size(), UINT32_MAX));
+    pcre2_set_heap_limit(limits.get(), kMaxHeapKibibytes);
     return partitionBy(text, [&](size_t from) -> std::optional<Bounds> {
       // Checking the rest of the text for UTF-8 at each match would be quadratic.
       int status = pcre2_match(compiled.get(), units(text), text.size(), from, PCRE2_NO_UTF_CHECK,
-                               data.get(), nullptr);
+                               data.get(), limits.get());
       if (status == PCRE2_ERROR_NOMATCH)
         return std::nullopt;
       if (status < 0)

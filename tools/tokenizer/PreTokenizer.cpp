@@ -1,5 +1,6 @@
 #include "tools/tokenizer/PreTokenizer.h"
 
+#include "runtime/support/Error.h"
 #include "tools/tokenizer/ByteAlphabet.h"
 #include "tools/tokenizer/Fields.h"
 #include "tools/tokenizer/Metaspace.h"
@@ -61,7 +62,7 @@ Split readDigits(const JsonValue &step) {
 
 } // namespace
 
-PreTokenizer::PreTokenizer(const JsonValue &file) {
+PreTokenizer::PreTokenizer(const JsonValue &file) : origin(file.place()) {
   for (const JsonValue &step : stepsOf(file.find("pre_tokenizer"), "pretokenizers")) {
     std::string type =
         supportedChoice(step, "type", {"ByteLevel", "Digits", "Metaspace", "Sequence", "Split"});
@@ -103,13 +104,22 @@ void PreTokenizer::addMetaspace(const JsonValue &step) {
     steps.emplace_back(Split{Pattern::literal(options.marker), Split::Behavior::MergedWithNext});
 }
 
-void PreTokenizer::runFrom(size_t step, Fragment fragment, const Sink &sink) const {
-  if (fragment.text().empty())
-    return;
-  if (step == steps.size())
-    return sink(std::move(fragment));
-  steps[step](std::move(fragment),
-              [&](Fragment part) { runFrom(step + 1, std::move(part), sink); });
+void PreTokenizer::split(Fragment fragment, const Sink &sink) const {
+  size_t given = fragment.text().size();
+  // The bytes that have reached each step, and the sink.
+  std::vector<size_t> arrived(steps.size() + 1);
+  std::function<void(size_t, Fragment)> runFrom = [&](size_t step, Fragment part) {
+    if (part.text().empty())
+      return;
+    arrived[step] += part.text().size();
+    if (arrived[step] > mostGrownFrom(given))
+      throw BadInput("{}: pre_tokenizer: it makes more than {} bytes of a text of {}", origin,
+                     mostGrownFrom(given), given);
+    if (step == steps.size())
+      return sink(std::move(part));
+    steps[step](std::move(part), [&](Fragment next) { runFrom(step + 1, std::move(next)); });
+  };
+  runFrom(0, std::move(fragment));
 }
 
 } // namespace mpk

@@ -16,14 +16,15 @@ public:
   /// Reads `pre_tokenizer`. Without one, a fragment is a single word.
   explicit PreTokenizer(const JsonValue &file);
 
-  void split(Fragment fragment, const Sink &sink) const { runFrom(0, std::move(fragment), sink); }
+  /// Throws BadInput if the text grows beyond mostGrownFrom.
+  void split(Fragment fragment, const Sink &sink) const;
 
 private:
   void addByteLevel(const JsonValue &step);
   void addMetaspace(const JsonValue &step);
-  void runFrom(size_t step, Fragment fragment, const Sink &sink) const;
 
   std::vector<Step> steps;
+  std::string origin;
 };
 
 } // namespace mpk

@@ -13,6 +13,11 @@
 namespace mpk {
 namespace {
 
+constexpr size_t kMaxTemplateIds = 1024;
+constexpr size_t kMaxAddedTokenBytes = 1024;
+/// Their search tree takes about a hundred times as much.
+constexpr size_t kMaxAddedBytes = 8 << 20;
+
 /// The ids that go around those of the text.
 struct Frame {
   std::vector<int32_t> before, after;
@@ -26,6 +31,8 @@ Frame readTemplate(const JsonValue &step) {
       JsonValue ids = step.at("special_tokens").at(special->at("id").string()).at("ids");
       for (const JsonValue &id : ids.elements())
         (texts == 0 ? frame.before : frame.after).push_back(readTokenId(id));
+      if (frame.before.size() + frame.after.size() > kMaxTemplateIds)
+        piece.refuse(fmt::format("the template adds more than {} tokens", kMaxTemplateIds));
     } else {
       supportedChoice(piece.at("Sequence"), "id", {"A"});
       ++texts;
@@ -72,6 +79,7 @@ struct Tokenizer::Pipeline {
   /// `tokenizers` ignores the ids written here: new tokens are numbered on from the vocabulary.
   void readAddedTokens(const JsonValue &list) {
     std::unordered_set<std::string> seen;
+    size_t bytes = 0;
     auto nextId = static_cast<int32_t>(model.vocabulary().size());
     for (const JsonValue &entry : list.elements()) {
       std::string content = entry.at("content").string();
@@ -87,6 +95,10 @@ struct Tokenizer::Pipeline {
         content = normalizer.normalize(Fragment(content)).text();
       if (content.empty())
         entry.at("content").refuse("the normalizer leaves nothing of this token");
+      bytes += content.size();
+      if (content.size() > kMaxAddedTokenBytes || bytes > kMaxAddedBytes)
+        entry.refuse(fmt::format("added tokens may have {} bytes each, and {} in all",
+                                 kMaxAddedTokenBytes, kMaxAddedBytes));
       (normalized ? normalizedTokens : rawTokens).add(content, token);
       tokenOfId[token.id] = content;
     }

@@ -1,5 +1,7 @@
 #include "runtime/vgpu/decode/ControlFlow.h"
 
+#include "runtime/vgpu/Fault.h"
+
 #include <algorithm>
 
 namespace mpk::vgpu {
@@ -66,15 +68,18 @@ public:
     std::vector<int> reachable = reversePostorder(blocks);
     for (size_t index = 0; index < reachable.size(); ++index)
       place[reachable[index]] = index;
-    append(reachable);
+    append(reachable, 0);
   }
 
   std::vector<int> order;
 
 private:
   static constexpr int kNoRegion = -1;
+  static constexpr int kMaxNesting = 256;
 
-  void append(const std::vector<int> &members) {
+  void append(const std::vector<int> &members, int depth) {
+    if (depth > kMaxNesting && !members.empty())
+      throw Fault(CUDA_ERROR_INVALID_PTX, "PTX loops nest more than {} deep", kMaxNesting);
     int current = regionCount++;
     for (int block : members)
       region[block] = current;
@@ -84,7 +89,7 @@ private:
       order.push_back(head);
       std::vector<int> body = takeLoopBody(head, current);
       std::ranges::sort(body, {}, [&](int block) { return place[block]; });
-      append(body);
+      append(body, depth + 1);
     }
   }
 

@@ -11,12 +11,16 @@
 namespace mpk::vgpu {
 namespace {
 
+/// Each indirect branch has a copy of its list.
+constexpr size_t kMaxBranchTargets = 1 << 22;
+
 Draft emitOps(const ptx::Module &module, const ptx::Entry &entry, const Symbols &symbols) {
   [[clang::no_destroy]] static const ptx::Statement finalExit{"exit", {}, {}, 0, 0, {}, {}};
   Draft draft;
   Emitter emitter(symbols, entry, chooseIsa(), draft);
   std::unordered_map<std::string_view, const Form *> formOf;
   std::vector<size_t> firstOp;
+  size_t branchTargets = 0;
   auto decode = [&](const ptx::Statement &statement) {
     firstOp.push_back(draft.ops.size());
     emitter.begin(statement);
@@ -28,6 +32,10 @@ Draft emitOps(const ptx::Module &module, const ptx::Entry &entry, const Symbols 
     if (module.arch < form->since)
       emitter.refuse("needs sm_{} or later, and the target is sm_{}", form->since, module.arch);
     form->decode(emitter);
+    for (size_t op = firstOp.back(); op < draft.ops.size(); ++op)
+      branchTargets += draft.ops[op].targets.size();
+    if (branchTargets > kMaxBranchTargets)
+      emitter.refuse("a kernel's branches may have at most {} targets", kMaxBranchTargets);
   };
   std::ranges::for_each(entry.statements, decode);
   decode(finalExit);

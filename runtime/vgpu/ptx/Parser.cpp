@@ -1,6 +1,7 @@
 #include "runtime/vgpu/Fault.h"
 #include "runtime/vgpu/ptx/Lexer.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstdlib>
@@ -9,8 +10,24 @@
 namespace mpk::vgpu::ptx {
 namespace {
 
-constexpr U64 kMaxRegisters = 1 << 22;
-constexpr U64 kMaxVariableBytes = U64(1) << 36;
+constexpr size_t kMaxTextBytes = 64 << 20;
+constexpr int kMaxNesting = 256;
+/// Each statement keeps a copy of its calls, so only the innermost are kept.
+constexpr size_t kMaxInlinedCalls = 64;
+constexpr U64 kMaxVariableBytes = 1 << 30;
+
+/// What a whole module may have of one thing.
+struct Allowance {
+  std::string_view what;
+  U64 most;
+  U64 used = 0;
+
+  void take(U64 count, int line) {
+    if (count > most - used)
+      refusePtx(line, "a module may have at most {} {}", most, what);
+    used += count;
+  }
+};
 
 std::optional<Space> variableSpace(std::string_view directive) {
   if (directive == ".global" || directive == ".const")
@@ -131,6 +148,10 @@ private:
   void parseVariable(std::map<std::string_view, Variable> &variables, bool isExtern) {
     Variable variable = parseDeclarator(*variableSpace(take()));
     variable.isExtern = isExtern;
+    if (variable.space == Space::Global) {
+      globals.take(1, line());
+      globalBytes.take(variable.bytes, line());
+    }
     if (variable.space == Space::Global && accept("=")) {
       bool isList = accept("{");
       do
@@ -193,11 +214,15 @@ private:
 
   void parseBody(Entry &entry) {
     entry.scopes.emplace_back();
-    for (int scope = 0; scope >= 0;) {
+    for (int scope = 0, depth = 1; scope >= 0;) {
+      lines.take(1, nextLine());
       if (accept("{")) {
+        if (++depth > kMaxNesting)
+          refusePtx(line(), "braces nest more than {} deep", kMaxNesting);
         entry.scopes.emplace_back().parent = scope;
         scope = int(entry.scopes.size()) - 1;
       } else if (accept("}")) {
+        --depth;
         scope = entry.scopes[scope].parent;
       } else if (accept(".loc")) {
         parseLocation();
@@ -235,6 +260,7 @@ private:
     SourceLine call = parseSourceLine();
     inlinedAt = callers[call];
     inlinedAt.insert(inlinedAt.begin(), call);
+    inlinedAt.resize(std::min(inlinedAt.size(), kMaxInlinedCalls));
     callers[source] = inlinedAt;
   }
 
@@ -249,8 +275,7 @@ private:
       U64 count = isRange ? takeInteger() : 1;
       if (isRange)
         expect(">");
-      if (count > kMaxRegisters - entry.registerCount)
-        refusePtx(line(), "a kernel may declare at most {} registers", kMaxRegisters);
+      registers.take(count, line());
       declare(isRange ? scope.registerRanges : scope.registers, name,
               {*type, entry.registerCount, U32(count)});
       entry.registerCount += count;
@@ -319,6 +344,11 @@ private:
   }
 
   Module module;
+  Allowance lines{"statements, directives and braces", 1 << 21};
+  Allowance registers{"registers", 1 << 20};
+  /// Placing one recurses through those whose addresses it holds.
+  Allowance globals{"global variables", 1 << 12};
+  Allowance globalBytes{"bytes of global variables", kMaxVariableBytes};
   SourceLine source;
   std::vector<SourceLine> inlinedAt;
   /// What each place was last inlined through: `.loc` names only the nearest call.
@@ -327,6 +357,10 @@ private:
 
 } // namespace
 
-Module parse(std::string_view text) { return Parser(text).parseModule(); }
+Module parse(std::string_view text) {
+  if (text.size() > kMaxTextBytes)
+    refusePtx(1, "the text has {} bytes; the limit is {}", text.size(), kMaxTextBytes);
+  return Parser(text).parseModule();
+}
 
 } // namespace mpk::vgpu::ptx

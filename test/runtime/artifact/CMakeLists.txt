@@ -1,1 +1,1 @@
-mpk_test(ArtifactTest SOURCES ArtifactTest.cpp LINKS MpkArtifact)
+mpk_test(ArtifactTest SOURCES ArtifactLimitsTest.cpp ArtifactTest.cpp LINKS MpkArtifact)

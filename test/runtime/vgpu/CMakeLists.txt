@@ -11,6 +11,7 @@ mpk_test(VirtualGpuTest
 mpk_test(AsyncTest SOURCES AsyncTest.cpp check/AsyncLitmusTest.cpp LINKS MpkTestGpu)
 mpk_test(LitmusTest SOURCES check/LitmusTest.cpp LINKS MpkTestGpu)
 mpk_test(PeerTest SOURCES PeerTest.cpp LINKS MpkTestGpu)
+mpk_test(PtxLimitsTest SOURCES PtxLimitsTest.cpp LINKS MpkVirtualGpu)
 mpk_test(TimedTest SOURCES TimedTest.cpp LINKS MpkTestGpu)
 add_subdirectory(libraries)
 

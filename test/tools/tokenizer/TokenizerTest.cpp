@@ -325,5 +325,48 @@ TEST(TextStream, HoldsBackWhatMayBeStrippedFromTheEnd) {
   EXPECT_EQ(stream.finish(), "");
 }
 
+std::string sequence(std::string_view key, const std::string &step, size_t count) {
+  return fmt::format(R"({{"type":"Sequence", "{}":[{}]}})", key,
+                     fmt::join(std::vector(count, step), ","));
+}
+
+std::string replacing(std::string_view content) {
+  return fmt::format(R"({{"type":"Replace", "pattern":{{"String":"a"}}, "content":"{}"}})",
+                     content);
+}
+
+TEST(TokenizerLimits, BoundTheFile) {
+  std::vector<std::string> longTokens;
+  for (int number = 0; number <= 8192; ++number)
+    longTokens.push_back(addedToken(fmt::format("{:01024}", number)));
+  std::string frame = fmt::format(
+      R"({{"type":"TemplateProcessing", "single":[{{"SpecialToken":{{"id":"s"}}}}],
+           "special_tokens":{{"s":{{"ids":[{}]}}}}}})",
+      fmt::join(Ids(1025), ","));
+  const std::pair<Fields, const char *> cases[] = {
+      {{{"normalizer", sequence("normalizers", replacing("b"), 65)}}, "at most 64 steps"},
+      {{{"normalizer", replacing(std::string(65, 'b'))}}, "at most 64 bytes"},
+      {withRegex(std::string(8193, 'a')), "at most 8192 bytes"},
+      {{{"post_processor", frame}}, "more than 1024 tokens"},
+      {withAdded({addedToken(std::string(1025, 'a'))}), "1024 bytes each"},
+      {withAdded(longTokens), "added_tokens[8192]"}};
+  for (const auto &[fields, message] : cases)
+    EXPECT_THAT(test::refusal([&] { load(fields); }), testing::HasSubstr(message));
+}
+
+TEST(TokenizerLimits, StopStepsThatDoubleTheTextOrBacktrackWithoutEnd) {
+  const std::pair<Fields, const char *> cases[] = {
+      {{{"normalizer", sequence("normalizers", replacing("aa"), 64)}}, "normalizer: it makes more"},
+      {{{"pre_tokenizer", sequence("pretokenizers", kBytesOnly, 64)}}, "pre_tokenizer: it makes"},
+      {{{"decoder", sequence("decoders", replacing("aa"), 64)}}, "longer than 65536 bytes"},
+      {withRegex(R"((a+)+\d)"), "match limit"}};
+  for (const auto &[fields, message] : cases) {
+    Tokenizer tokenizer = load(fields);
+    EXPECT_THAT(
+        test::refusal([&] { tokenizer.decode(tokenizer.encode(std::string(20, 'a') + " ")); }),
+        testing::HasSubstr(message));
+  }
+}
+
 } // namespace
 } // namespace mpk
