@@ -1,5 +1,7 @@
 #include "compiler/onnx/Builder.h"
 
+#include "runtime/formula/Text.h"
+
 #include <algorithm>
 #include <fmt/format.h>
 
@@ -14,6 +16,8 @@ constexpr int64_t kMostFoldedTerms = 1 << 12;
 /// Shapes take a few dozen steps. These keep a file that asks for far more from hanging.
 constexpr int kDeepestEvaluation = 500;
 constexpr int64_t kMostEvaluationWork = int64_t(1) << 26;
+/// They are copied, and many can stand for the same bytes of a file.
+constexpr int64_t kMostLiteralBytes = 256 << 20;
 
 Expr choiceAmong(Expr place, ElementType type, const std::vector<Scalar> &elements) {
   Expr chosen = place->pool->constant(type, elements.back());
@@ -54,6 +58,11 @@ Value Builder::weight(const std::string &weightName, const StoredTensor &stored)
 
 Value Builder::literal(ElementType type, const Shape &shape, std::string_view bytes) {
   checkShape(shape);
+  literalBytes += std::ssize(bytes);
+  if (literalBytes > kMostLiteralBytes)
+    throw BadInput("the graph's constants take more than {} bytes; give large ones as weights of "
+                   "the main graph, or as inputs",
+                   kMostLiteralBytes);
   if (volumeOf(shape) > kMostFolded)
     return valueOf(
         tensors.add({nextName(), Tensor::Source::Literal, type, shape, {}, std::string(bytes)}));
@@ -78,16 +87,19 @@ Value Builder::compute(ElementType type, const Shape &shape, const Formula &elem
   Exprs axes = pool().axes(shape);
   int64_t volume = volumeOf(shape);
   Expr body = volume == 0 ? pool().number(held, 0) : cast(held, element(axes));
+  Exprs nodes = nodesOf(body);
+  // What follows recurses.
+  if (std::ranges::count_if(nodes, [](Expr node) { return !node->operands.empty(); }) >
+      int64_t(kMaxNodes))
+    throw BadInput("its formula has more than {} operators; split it over several nodes",
+                   kMaxNodes);
   Exprs sums = nodesOf(body, Op::Reduce);
   if (!body->loads && !body.is(Op::Constant) && volume <= kMostFolded &&
-      (sums.empty() ? nodesOf(body).size() > 4 * size_t(volume)
+      (sums.empty() ? nodes.size() > 4 * size_t(volume)
                     : sums.size() == 1 && sums[0][0]->extent <= kMostFoldedTerms)) {
     Expr place = pool().freshIndex(volume);
-    Evaluation evaluation = evaluationOf(substituteAxes(body, unflatten(place, shape)), {place});
-    std::vector<Scalar> elements(volume);
-    for (int64_t i = 0; i < volume; ++i)
-      elements[i] = evaluation.at(std::array{i});
-    body = choiceAmong(flatten(pool(), axes, shape), held, elements);
+    body = choiceAmong(flatten(pool(), axes, shape), held,
+                       tabulate(substituteAxes(body, unflatten(place, shape)), place, volume));
   }
   return {this, tensors.define(nextName(), shape, body), type, shape};
 }
@@ -131,8 +143,11 @@ Scalar Builder::elementOf(uint32_t index, std::span<const Scalar> indices) {
   if (auto known = knownElements.find({index, place}); known != knownElements.end())
     return known->second;
 
-  evaluationWork += 64 * (tensor.reduces() ? 1 + tensor.formula[0]->extent / 16 : 1);
-  if (++evaluationDepth > kDeepestEvaluation || evaluationWork > kMostEvaluationWork)
+  int64_t nodes = std::ssize(nodesOf(tensor.formula));
+  work += std::max<int64_t>(64, nodes);
+  if (tensor.reduces())
+    work += tensor.formula[0]->extent * std::max<int64_t>(4, nodes / 16);
+  if (++evaluationDepth > kDeepestEvaluation || work - workBeforeQuery > kMostEvaluationWork)
     throw BadInput("a shape takes too many steps to compute; store it as a constant");
   Shape axes;
   for (Scalar each : indices)
@@ -147,11 +162,16 @@ std::vector<Scalar> Builder::elementsOf(const Value &value) {
   if (value.volume() > kMostElements)
     throw BadInput("expected a short list, found {}", describe(value.shape));
   Expr place = pool().freshIndex(value.volume());
-  Evaluation evaluation = evaluationOf(value.flat(place), {place});
-  std::vector<Scalar> elements(value.volume());
-  evaluationWork = 0;
-  for (int64_t i = 0; i < value.volume(); ++i)
+  workBeforeQuery = work;
+  return tabulate(value.flat(place), place, value.volume());
+}
+
+std::vector<Scalar> Builder::tabulate(Expr expr, Expr place, int64_t count) {
+  Evaluation evaluation = evaluationOf(expr, {place});
+  std::vector<Scalar> elements(count);
+  for (int64_t i = 0; i < count; ++i)
     elements[i] = evaluation.at(std::array{i});
+  work += evaluation.work();
   return elements;
 }
 

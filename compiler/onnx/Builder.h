@@ -62,6 +62,9 @@ public:
   /// For a formula that depends on no input.
   formula::Evaluation evaluationOf(Expr expr, Exprs indices);
 
+  /// About the formula nodes that have been evaluated so far.
+  int64_t foldingWork() const { return work; }
+
   /// A name for a tensor that only serves the current one.
   std::string nextName() const;
 
@@ -82,11 +85,15 @@ public:
 
 private:
   Scalar elementOf(uint32_t tensor, std::span<const Scalar> indices);
+  /// A formula with one index, for each of its `count` values.
+  std::vector<Scalar> tabulate(Expr expr, Expr place, int64_t count);
 
   std::map<uint32_t, std::string_view> weightBytes;
   std::map<std::pair<uint32_t, int64_t>, Scalar> knownElements;
   int evaluationDepth = 0;
-  int64_t evaluationWork = 0;
+  int64_t work = 0;
+  int64_t workBeforeQuery = 0;
+  int64_t literalBytes = 0;
 };
 
 /// As NumPy does. Throws BadInput.

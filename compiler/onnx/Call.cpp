@@ -143,6 +143,8 @@ size_t axisOf(int64_t axis, int64_t rank) {
 }
 
 std::vector<size_t> axesOf(const Shape &axes, int64_t rank) {
+  if (std::ssize(axes) > formula::kMaxRank)
+    throw BadInput("expected at most {} axes, found {}", formula::kMaxRank, axes.size());
   std::vector<size_t> found;
   for (int64_t axis : axes) {
     if (std::ranges::count(found, axisOf(axis, rank)) != 0)

@@ -1,5 +1,6 @@
 #include "compiler/onnx/Import.h"
 
+#include "compiler/onnx/Nodes.h"
 #include "compiler/onnx/Operators.h"
 #include "runtime/device/tasks/Operands.h"
 
@@ -9,31 +10,8 @@
 namespace mpk::onnx {
 namespace {
 
-constexpr int kDeepestCall = 32;
-/// With functions expanded, which could otherwise double at each level.
-constexpr int64_t kMostNodes = 1 << 20;
-
-const Function *findFunction(const Model &model, const Node &node) {
-  auto found = model.functions.find({node.domain, node.op, node.overload});
-  return found == model.functions.end() ? nullptr : &found->second;
-}
-
-std::string fullNameOf(const Node &node) {
-  return node.domain.empty() ? node.op : node.domain + "." + node.op;
-}
-bool isIf(const Node &node) { return node.domain.empty() && node.op == "If"; }
-
-std::string labelOf(const Node &node) {
-  return "'" + (!node.name.empty() || node.outputs.empty() ? node.name : node.outputs[0]) + "'";
-}
-
-std::vector<const Graph *> branchesOf(const Node &node) {
-  std::vector<const Graph *> branches;
-  for (const auto &[name, attribute] : node.attributes)
-    if (const auto *branch = std::get_if<std::shared_ptr<const Graph>>(&attribute))
-      branches.push_back(branch->get());
-  return branches;
-}
+/// Over all nodes. Each one's is bounded by the builder.
+constexpr int64_t kMostFoldingWork = int64_t(1) << 26;
 
 /// With those that its branches use.
 void addNamesUsedBy(const Node &node, std::vector<std::string> &names) {
@@ -46,71 +24,18 @@ void addNamesUsedBy(const Node &node, std::vector<std::string> &names) {
   }
 }
 
-class SupportCheck {
-public:
-  explicit SupportCheck(const Model &model) : model(model) {}
-
-  void visit(const Graph &graph, const Opsets &opsets) {
-    for (const Node &node : graph.nodes) {
-      const Operator *known = findOperator(node.domain, node.op);
-      auto opset = opsets.find(node.domain);
-      if (const Function *function = findFunction(model, node)) {
-        if (seen.insert(function).second)
-          pending.push_back(function);
-      } else if (known && opset != opsets.end() && opset->second < known->since) {
-        nodesByOperator[fmt::format("{} before opset {}", node.op, known->since)].push_back(
-            labelOf(node));
-      } else if (!known && !isIf(node)) {
-        nodesByOperator[fullNameOf(node)].push_back(labelOf(node));
-      }
-      for (const Graph *branch : branchesOf(node))
-        visit(*branch, opsets);
-    }
-  }
-
-  std::vector<std::string> run() {
-    constexpr size_t kMostNames = 5;
-    visit(model.graph, model.opsets);
-    // NOLINTNEXTLINE(modernize-loop-convert): it grows.
-    for (size_t next = 0; next < pending.size(); ++next)
-      visit(pending[next]->body, pending[next]->opsets);
-    std::vector<std::string> faults;
-    faults.reserve(nodesByOperator.size());
-    for (const auto &[name, nodes] : nodesByOperator)
-      faults.push_back(fmt::format(
-          "the operator {}, in {}{}", name, fmt::join(part(nodes, 0, kMostNames), ", "),
-          nodes.size() > kMostNames ? fmt::format(" and {} more", nodes.size() - kMostNames) : ""));
-    for (const Port &port : model.graph.inputs)
-      if (!port.type)
-        faults.push_back(fmt::format("the type {}, of the input '{}'", port.typeName, port.name));
-    for (const Port &port : model.graph.outputs)
-      if (!port.type && port.typeName != "undefined")
-        faults.push_back(fmt::format("the type {}, of the output '{}'", port.typeName, port.name));
-    return faults;
-  }
-
-private:
-  const Model &model;
-  std::set<const Function *> seen;
-  std::vector<const Function *> pending;
-  std::map<std::string, std::vector<std::string>> nodesByOperator;
-};
-
 /// The main graph, a branch, or one call of a function.
 class Scope {
 public:
   struct Shared {
     Builder &builder;
     const Source &source;
-    int64_t nodes = 0;
   };
 
   Scope(Shared &shared, const Graph &graph, const Opsets &opsets)
       : shared(shared), builder(shared.builder), graph(graph), opsets(opsets) {}
 
   std::vector<std::optional<Value>> run() {
-    if (depth > kDeepestCall)
-      throw BadInput("functions call each other more than {} deep, or in a cycle", kDeepestCall);
     for (size_t index : sortNodes())
       try {
         runNode(graph.nodes[index]);
@@ -247,8 +172,6 @@ private:
   }
 
   void runNode(const Node &written) {
-    if (++shared.nodes > kMostNodes)
-      throw BadInput("the graph has more than {} nodes", kMostNodes);
     if (written.outputs.empty())
       throw BadInput("it has no outputs");
     if (depth == 0 && written.op == "Constant" &&
@@ -271,6 +194,9 @@ private:
     } else {
       findOperator(node.domain, node.op)->expand(call);
       call.refuseLeftovers();
+      if (builder.foldingWork() > kMostFoldingWork)
+        throw BadInput(
+            "the graph's shapes take too many steps to compute; store them as constants");
       for (uint32_t tensor = firstNew; tensor < builder.tensors.size(); ++tensor)
         if (Expr body = builder.tensors[tensor].formula;
             body && formula::tensorsOf(body).size() > device::FormulaOperands::kMostInputs)
@@ -312,12 +238,6 @@ Source Source::ofFile(std::string_view bytes, const std::filesystem::path &path)
            volumeOf(tensor.shape) <= (isReal(*tensor.type) ? 1 : Builder::kMostFolded);
   });
   return source;
-}
-
-void checkSupport(const Source &source) {
-  if (std::vector<std::string> faults = SupportCheck(source.model).run(); !faults.empty())
-    throw BadInput("{}: it uses what is not supported:\n  {}", source.origin,
-                   fmt::join(faults, "\n  "));
 }
 
 std::vector<Value> importGraph(Builder &builder, const Source &source,

@@ -21,7 +21,8 @@ struct Source {
   std::vector<std::string> outputNames = {};
 };
 
-/// Throws BadInput with every operator and type that is not supported.
+/// Throws BadInput with every operator and type that is not supported, or for a graph beyond the
+/// limits. The functions below rely on it.
 void checkSupport(const Source &source);
 
 /// The value of each output. Throws BadInput with the place in the file.

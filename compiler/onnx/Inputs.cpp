@@ -30,7 +30,10 @@ public:
     std::set<std::string> declared;
     for (const Port &port : source.model.graph.inputs)
       for (size_t axis = 0; port.shape && axis < port.shape->size(); ++axis)
-        if ((*port.shape)[axis].index() == 1)
+        if (axis == formula::kMaxRank)
+          throw BadInput("the input '{}' has rank {}; the limit is {}", port.name,
+                         port.shape->size(), formula::kMaxRank);
+        else if ((*port.shape)[axis].index() == 1)
           declared.insert(nameOf(port, axis));
     for (const auto &[name, extent] : bindings.dimensions) {
       if (!declared.contains(name))
@@ -89,7 +92,7 @@ private:
               name, [](unsigned char letter) { return std::isalnum(letter) || letter == '_'; }))
         definitions += fmt::format("{} = {};", name, entry.first);
     std::string arithmetic = text;
-    for (size_t at = 0; (at = arithmetic.find("//")) != std::string::npos;)
+    for (size_t at = 0; (at = arithmetic.find("//", at)) != std::string::npos;)
       arithmetic.erase(at, 1);
     try {
       formula::Pool pool;

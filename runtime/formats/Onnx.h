@@ -82,7 +82,6 @@ bool looksLikeOnnx(const std::filesystem::path &path, std::string_view bytes);
 
 /// `bytes` must outlive the result. External data is looked for beside `path`. Throws BadInput.
 Model parseModel(std::string_view bytes, const std::filesystem::path &path);
-Model loadModel(const std::filesystem::path &path);
 
 /// From TensorProto.DataType.
 std::optional<ElementType> elementTypeOf(int64_t code);

@@ -9,6 +9,9 @@
 namespace mpk::formula {
 namespace {
 
+/// About a gigabyte. A short text can ask for far more, since each partial sum is a node.
+constexpr size_t kMaxPoolNodes = 1 << 22;
+
 uint64_t mix(uint64_t hash, uint64_t more) {
   hash = (hash ^ more) * 0x9e3779b97f4a7c15;
   return hash ^ hash >> 29;
@@ -48,6 +51,8 @@ Expr Pool::intern(Node node) {
     if (areEqual(*known->second, node))
       return Expr(known->second);
 
+  if (nodes.size() == kMaxPoolNodes)
+    throw BadInput("the graph's formulas have more than {} terms in all", kMaxPoolNodes);
   node.pool = this;
   node.serial = nodes.size();
   node.loads = node.op == Op::Load;
