@@ -37,7 +37,7 @@ int64_t Config::size(std::string_view key, int64_t absent) const {
 }
 
 int64_t Config::layerCount() const {
-  constexpr int64_t kMaxLayers = 4096;
+  constexpr int64_t kMaxLayers = 1024;
   return at("num_hidden_layers").integer(1, kMaxLayers);
 }
 

@@ -7,6 +7,9 @@ using mlir::Value;
 namespace mpk::models {
 namespace {
 
+/// Each is several tensors.
+constexpr int64_t kMaxExpertsInModel = 1 << 16;
+
 int64_t readAtMost(const Config &config, std::string_view key, int64_t most) {
   int64_t count = config.size(key);
   if (count > most)
@@ -37,6 +40,10 @@ Value buildMixture(graph::GraphBuilder &builder, Checkpoint &checkpoint, const C
                    const Mixture &mixture, const std::string &layer, Value input,
                    graph::Activation activation) {
   int64_t count = readAtMost(config, mixture.countKey, graph::kMaxExperts);
+  if (count * config.layerCount() > kMaxExpertsInModel)
+    config.at(mixture.countKey)
+        .refuse(fmt::format("expected at most {} experts in all, found {} in each of {} layers",
+                            kMaxExpertsInModel, count, config.layerCount()));
   int64_t topK = readAtMost(config, "num_experts_per_tok", std::min(count, graph::kMaxTopK));
   int64_t width = readAtMost(config, mixture.widthKey, graph::kMaxExtent / (2 * count));
   int64_t hidden = graph::widthOf(input);

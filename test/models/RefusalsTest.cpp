@@ -110,7 +110,7 @@ TEST_F(Refusals, Mistakes) {
       {R"("num_key_value_heads": 3)", "num_key_value_heads: expected a divisor of"},
       {R"("head_dim": 256, "num_attention_heads": 1e6)", "num_attention_heads: expected at most"},
       {R"("num_attention_heads": 0)", "num_attention_heads: expected an integer from 1"},
-      {R"("num_hidden_layers": 1e9)", "num_hidden_layers: expected an integer from 1 to 4096"},
+      {R"("num_hidden_layers": 1e9)", "num_hidden_layers: expected an integer from 1 to 1024"},
       {R"("vocab_size": null)", "vocab_size: expected an integer, found null"},
       {R"("mlp_bias": "yes")", "mlp_bias: expected true or false"},
   };
