@@ -174,7 +174,8 @@ void Jit::check() {
 
 const Compilation &Jit::lowered() {
   if (!imported().isLowered()) {
-    auto step = surroundings.during("scheduling");
+    // The IR is printed past whatever shows the step.
+    auto step = given.printsIr ? nullptr : surroundings.during("scheduling");
     compilation->lower(options(), given.printsIr);
     if (storedProgram)
       compilation->replaceProgram(*storedProgram);

@@ -2,6 +2,7 @@
 
 #include "runtime/artifact/Artifact.h"
 #include "runtime/formats/Onnx.h"
+#include "runtime/formats/OtherFormats.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Files.h"
 #include "runtime/support/Json.h"
@@ -19,7 +20,8 @@ FileForm formOf(const fs::path &path, std::string_view bytes) {
   std::string_view text = bytes.substr(std::min(first, bytes.size()));
   if (text.starts_with('{') || path.extension() == ".json")
     return FileForm::Json;
-  for (std::string_view start : {"module", "\"builtin.module\"", "graph.model", "task.program"})
+  for (std::string_view start :
+       {"module", "\"builtin.module\"", "graph.model", "graph.network", "task.program"})
     if (text.starts_with(start))
       return FileForm::Ir;
   if (path.extension() == ".mpk")
@@ -59,14 +61,19 @@ ModelPaths ModelPaths::at(const fs::path &path, const std::string &name, bool ne
     if (needsWeights || WeightStore::existsIn(path))
       paths.weights = path;
     paths.definition /= "config.json";
-    if (!fs::exists(paths.definition))
+    if (!fs::exists(paths.definition)) {
+      refuseOtherFormatsIn(path);
       throw BadInput("{}: the folder has no config.json, so it is not a checkpoint", name);
+    }
   }
+  refuseAdapter(paths.definition);
   if (paths.definition.extension() == ".safetensors")
     throw BadInput("{}: these are only weights; name their checkpoint's folder, or give them to "
                    "--weights",
                    name);
-  if (onnx::looksLikeOnnx(paths.definition, MappedFile(paths.definition).bytes()))
+  MappedFile file(paths.definition);
+  refuseOtherFormat(file.bytes(), paths.definition);
+  if (onnx::looksLikeOnnx(paths.definition, file.bytes()))
     paths.weights = paths.definition;
   return paths;
 }

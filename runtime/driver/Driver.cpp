@@ -8,12 +8,16 @@ namespace mpk {
 namespace {
 
 constexpr const char *kLibrary = "libcuda.so.1";
+/// What NVRTC 13 makes needs this.
+constexpr int kOldestCudaVersion = 13000;
+constexpr int kOldestRelease = 580;
 
 template <typename Function>
 void resolve(void *library, const char *symbol, Function &function) {
   function = reinterpret_cast<Function>(dlsym(library, symbol));
   if (!function)
-    throw Failure("{} has no {}; a newer NVIDIA driver is needed", kLibrary, symbol);
+    throw Failure("{} has no {}; mpkc needs NVIDIA driver {} or later", kLibrary, symbol,
+                  kOldestRelease);
 }
 
 Driver loadCudaDriver() {
@@ -22,7 +26,17 @@ Driver loadCudaDriver() {
   if (!library)
     throw Failure("cannot load the NVIDIA driver: {}", dlerror());
 
+  // First, since an old driver also lacks symbols, whose names tell a user little.
   Driver driver;
+  int version = 0;
+  resolve(library, "cuDriverGetVersion", driver.driverGetVersion);
+  if (driver.driverGetVersion(&version) == CUDA_SUCCESS && version < kOldestCudaVersion)
+    throw Failure(
+        "the NVIDIA driver is too old: it is for CUDA {}.{}, and mpkc needs driver {} "
+        "(CUDA {}) or later; upgrade it, or on a data-centre GPU put NVIDIA's cuda-compat "
+        "package on LD_LIBRARY_PATH",
+        version / 1000, version % 1000 / 10, kOldestRelease, kOldestCudaVersion / 1000);
+
 #define MPK_RESOLVE(member, symbol) resolve(library, #symbol, driver.member);
   MPK_DRIVER_FUNCTIONS(MPK_RESOLVE)
 #undef MPK_RESOLVE

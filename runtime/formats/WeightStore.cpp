@@ -1,6 +1,7 @@
 #include "runtime/formats/WeightStore.h"
 
 #include "runtime/formats/Onnx.h"
+#include "runtime/formats/OtherFormats.h"
 #include "runtime/formats/Safetensors.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Files.h"
@@ -29,32 +30,6 @@ std::vector<std::string> namesEndingIn(const fs::path &folder, std::string_view 
   return names;
 }
 
-void refuseAdapter(const fs::path &path) {
-  if (path.stem() == "adapter_model")
-    throw BadInput("{}: this is an adapter (LoRA), not a whole model; merge it into its base model "
-                   "with PEFT's merge_and_unload, and use the folder that save_pretrained writes",
-                   path.string());
-}
-
-[[noreturn]] void refuseFolderWithoutSafetensors(const fs::path &folder) {
-  for (std::string_view suffix : {".gguf", ".bin", ".pth", ".pt"}) {
-    std::vector<std::string> names = namesEndingIn(folder, suffix);
-    std::erase(names, "training_args.bin");
-    if (names.empty())
-      continue;
-    refuseAdapter(folder / names[0]);
-    if (suffix == ".gguf")
-      throw BadInput("{}: the weights are GGUF ({}), which mpkc does not read; use the model's "
-                     "safetensors release",
-                     folder.string(), names[0]);
-    throw BadInput("{}: the weights are a PyTorch pickle ({}), which mpkc does not read; load the "
-                   "model in transformers and call save_pretrained to get safetensors",
-                   folder.string(), names[0]);
-  }
-  throw BadInput("{}: found no weights; expected model{} or model{}", folder.string(), kFileSuffix,
-                 kIndexSuffix);
-}
-
 /// The usual names win, in transformers' order. Any other must be the only candidate.
 fs::path chooseInFolder(const fs::path &folder) {
   std::vector<std::string> files = namesEndingIn(folder, kFileSuffix);
@@ -68,8 +43,11 @@ fs::path chooseInFolder(const fs::path &folder) {
     return folder / "model.onnx";
 
   const std::vector<std::string> &candidates = indices.empty() ? files : indices;
-  if (candidates.empty())
-    refuseFolderWithoutSafetensors(folder);
+  if (candidates.empty()) {
+    refuseOtherFormatsIn(folder);
+    throw BadInput("{}: found no weights; expected model{} or model{}", folder.string(),
+                   kFileSuffix, kIndexSuffix);
+  }
   if (indices.empty() && files[0].find("-of-0") != std::string::npos)
     throw BadInput("{}: found the shard {} but no index; download model{} too", folder.string(),
                    files[0], kIndexSuffix);

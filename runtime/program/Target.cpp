@@ -2,6 +2,7 @@
 
 #include "runtime/program/TargetTiming.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/Spelling.h"
 
 #include <charconv>
 #include <fmt/format.h>
@@ -62,7 +63,7 @@ std::span<const Target> builtInTargets() {
 }
 
 Target findTarget(const std::string &nameOrPath) {
-  std::vector<std::string> names;
+  std::vector<std::string_view> names;
   for (const Target &target : builtInTargets()) {
     if (target.name == nameOrPath)
       return target;
@@ -71,8 +72,8 @@ Target findTarget(const std::string &nameOrPath) {
   std::filesystem::path path = nameOrPath;
   std::error_code ignored;
   if (path.extension() != ".json" && !std::filesystem::is_regular_file(path, ignored))
-    throw BadInput("there is no target '{}'; name one of {}, or a .json file", nameOrPath,
-                   fmt::join(names, ", "));
+    throw BadInput("there is no target '{}'{}; name one of {}, or a .json file", nameOrPath,
+                   suggestion(nameOrPath, names), fmt::join(names, ", "));
   return readTarget(JsonValue::load(path));
 }
 
@@ -80,7 +81,9 @@ JsonValue figureOf(const JsonValue &entry) { return entry.isObject() ? entry.at(
 
 Target readTarget(const JsonValue &description) {
   if (auto version = description.find("version"); version && version->integer(1) > kFormatVersion)
-    version->refuse(fmt::format("this mpkc reads target files up to version {}", kFormatVersion));
+    version->refuse(
+        fmt::format("version {} needs a newer mpkc; this one reads target files up to version {}",
+                    version->excerpt(), kFormatVersion));
   Target target{.name = "custom",
                 .arch = readArch(figureOf(description.at("arch"))),
                 .smCount = figureOf(description.at("sm_count")).integer(),

@@ -1,6 +1,7 @@
 #include "runtime/program/Tuning.h"
 
 #include "runtime/support/Error.h"
+#include "runtime/support/Spelling.h"
 
 #include <algorithm>
 #include <fmt/format.h>
@@ -35,7 +36,8 @@ void Tuning::set(std::string_view name, int64_t value) {
     std::vector<std::string_view> names;
     for (const Choice &known : allChoices())
       names.push_back(known.name);
-    throw BadInput("there is no choice '{}'; expected one of {}", name, fmt::join(names, ", "));
+    throw BadInput("there is no choice '{}'{}; expected one of {}", name, suggestion(name, names),
+                   fmt::join(names, ", "));
   }
   if (std::ranges::count(choice->values, value) == 0)
     throw BadInput("'{}' is {}; expected one of {}", name, value, fmt::join(choice->values, ", "));
@@ -64,7 +66,9 @@ Tuning readTuningFile(const JsonValue &file) {
   if (JsonValue format = file.at("format"); format.string() != kFormat)
     format.refuse(fmt::format("expected \"{}\", found {}", kFormat, format.excerpt()));
   if (JsonValue version = file.at("version"); version.integer(1) > kVersion)
-    version.refuse(fmt::format("this release reads tuning files up to version {}", kVersion));
+    version.refuse(
+        fmt::format("version {} needs a newer mpkc; this one reads tuning files up to version {}",
+                    version.excerpt(), kVersion));
   file.refuseOtherKeys({"format", "version", "choices", "search", "step_us", "trials"});
   return readChoices(file.at("choices"));
 }

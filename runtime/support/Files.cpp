@@ -3,6 +3,7 @@
 #include "runtime/support/Error.h"
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstring>
 #include <fcntl.h>
@@ -50,6 +51,29 @@ bool isStream(const fs::path &path) {
   return fs::is_other(fs::status(path, ignored));
 }
 
+/// Fills a new file, and gives it the permissions of the one that it is to replace.
+bool fill(const Descriptor &file, std::string_view bytes, const fs::path &replaced) {
+  if (file.number < 0)
+    return false;
+  if (struct stat old = {}; stat(replaced.c_str(), &old) == 0)
+    fchmod(file.number, old.st_mode & ACCESSPERMS);
+  return writeAll(file.number, bytes) && fsync(file.number) == 0;
+}
+
+/// The file gets its name only once it is whole, so a kill leaves nothing. Not every file system
+/// can do this.
+bool writeThenName(const fs::path &name, std::string_view bytes, const fs::path &replaced) {
+  Descriptor file(open(name.parent_path().c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
+  return fill(file, bytes, replaced) &&
+         linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", file.number).c_str(), AT_FDCWD,
+                name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+}
+
+bool nameThenWrite(const fs::path &name, std::string_view bytes, const fs::path &replaced) {
+  return fill(Descriptor(open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)), bytes,
+              replaced);
+}
+
 } // namespace
 
 MappedFile::MappedFile(const fs::path &path) {
@@ -62,6 +86,9 @@ MappedFile::MappedFile(const fs::path &path) {
                    S_ISDIR(status.st_mode) ? "folder" : "pipe or device");
   if (status.st_size == 0)
     return;
+  std::array<char, 32> start = {};
+  if (pread(file.number, start.data(), start.size(), 0) > 0)
+    refuseLfsPointer({start.data(), start.size()}, path);
   void *address = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.number, 0);
   if (address == MAP_FAILED)
     throw BadInput("{}: cannot map: {}", path.string(), std::strerror(errno));
@@ -107,14 +134,13 @@ void writeFile(const fs::path &path, std::string_view bytes) {
     return;
   }
   // Resolved first, so that a symbolic link keeps pointing at the new contents.
-  fs::path target = fs::weakly_canonical(path);
+  fs::path target = fs::weakly_canonical(fs::absolute(path));
   fs::path temporary = target.parent_path() / fmt::format(".mpk-{:08x}", std::random_device()());
-  Descriptor file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (file.number >= 0 && writeAll(file.number, bytes) && fsync(file.number) == 0 &&
+  if ((writeThenName(temporary, bytes, target) || nameThenWrite(temporary, bytes, target)) &&
       rename(temporary.c_str(), target.c_str()) == 0)
     return;
   int cause = errno;
-  if (file.number >= 0)
+  if (cause != EEXIST)
     unlink(temporary.c_str());
   throw Failure("{}: cannot write: {}", path.string(), std::strerror(cause));
 }

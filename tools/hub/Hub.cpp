@@ -171,8 +171,8 @@ private:
       throw BadInput("{}, and {} forbids a download", describeMiss(), *variable);
     std::optional<fs::path> client = findHubClient(executableFolder());
     if (!client)
-      throw BadInput("{}, and the hub's client `hf` is not on PATH; run tools/setup or "
-                     "`pip install huggingface_hub`",
+      throw BadInput("{}, and the hub's client `hf` is not on PATH; run "
+                     "`pip install huggingface_hub`, or name a checkpoint's folder",
                      describeMiss());
     report(fmt::format("downloading {} into {}", request.id, cache.string()));
     Names arguments = {"download", request.id};
@@ -210,7 +210,8 @@ private:
 } // namespace
 
 bool looksLikeHubId(std::string_view text) {
-  for (std::string_view suffix : {".json", ".mlir", ".mpk", ".onnx", ".safetensors"})
+  for (std::string_view suffix :
+       {".bin", ".gguf", ".json", ".mlir", ".mpk", ".onnx", ".pt", ".pth", ".safetensors"})
     if (text.ends_with(suffix))
       return false;
   size_t slash = text.find('/');

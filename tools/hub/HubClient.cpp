@@ -61,7 +61,10 @@ std::optional<std::string> hubOfflineVariable() {
 }
 
 std::optional<fs::path> findHubClient(const fs::path &programFolder) {
-  std::vector<fs::path> folders = {(programFolder / "../../.deps/venv/bin").lexically_normal()};
+  std::vector<fs::path> folders;
+  // Around an installed program, such a folder may be anybody's.
+  if (std::error_code ignored; fs::exists(programFolder / "../CMakeCache.txt", ignored))
+    folders.push_back((programFolder / "../../.deps/venv/bin").lexically_normal());
   const char *path = std::getenv("PATH");
   std::istringstream entries(path ? path : "");
   for (std::string entry; std::getline(entries, entry, ':');)

@@ -1,7 +1,7 @@
+#include "runtime/host/Device.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Files.h"
-
-#include "runtime/host/Device.h"
+#include "runtime/support/Spelling.h"
 #include "runtime/tasks/ScheduleWriter.h"
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/Devices.h"
@@ -43,7 +43,8 @@ const Form &findForm(const std::string &name) {
       return form;
     names.push_back(form.name);
   }
-  throw BadInput("--emit is '{}'; expected one of {}", name, fmt::join(names, ", "));
+  throw BadInput("--emit is '{}'{}; expected one of {}", name, suggestion(name, names),
+                 fmt::join(names, ", "));
 }
 
 } // namespace

@@ -2,13 +2,41 @@
 
 #include "runtime/support/Error.h"
 
-#include <charconv>
 #include <cstring>
+#include <mutex>
 #include <nlohmann/json.hpp>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 namespace mpk::cli {
+namespace {
+
+/// Results and the status line may share one terminal.
+struct Screen {
+  std::mutex mutex;
+  bool showsStatus = false;
+  bool isAmidResult = false;
+
+  void eraseStatus() {
+    if (std::exchange(showsStatus, false))
+      std::fputs("\r\033[K", stderr);
+  }
+} screen;
+
+/// A line that wrapped could not be erased.
+size_t statusColumns() {
+  winsize size = {};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1 ? size.ws_col - 1 : 79;
+}
+
+} // namespace
 
 void print(std::string_view text) {
+  if (text.empty())
+    return;
+  std::scoped_lock lock(screen.mutex);
+  screen.eraseStatus();
+  screen.isAmidResult = !text.ends_with('\n');
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
     throw Failure("cannot write to standard output: {}", std::strerror(errno));
 }
@@ -18,15 +46,26 @@ void printJsonLine(const nlohmann::ordered_json &object) {
 }
 
 void say(std::string_view message) {
+  std::scoped_lock lock(screen.mutex);
+  screen.eraseStatus();
   std::fputs(fmt::format("mpkc: {}\n", message).c_str(), stderr);
 }
 
-std::optional<int64_t> parseCount(std::string_view text) {
-  int64_t value = 0;
-  auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size() || text.starts_with('-'))
-    return std::nullopt;
-  return value;
+bool hasStatusLine() {
+  const char *terminal = std::getenv("TERM");
+  return isatty(STDERR_FILENO) && !(terminal && std::string_view(terminal) == "dumb");
+}
+
+void showStatus(std::string_view status) {
+  std::scoped_lock lock(screen.mutex);
+  // Through a pipe, results may reach the terminal too.
+  bool isInTheWay =
+      screen.isAmidResult && (isatty(STDOUT_FILENO) || lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0);
+  if (status.empty() || isInTheWay)
+    return screen.eraseStatus();
+  std::string line = fmt::format("mpkc: {}", status).substr(0, statusColumns());
+  std::fputs(fmt::format("\r{}\033[K", line).c_str(), stderr);
+  screen.showsStatus = true;
 }
 
 } // namespace mpk::cli

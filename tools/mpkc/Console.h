@@ -1,9 +1,7 @@
 #ifndef MPK_TOOLS_MPKC_CONSOLE_H
 #define MPK_TOOLS_MPKC_CONSOLE_H
 
-#include <cstdint>
 #include <nlohmann/json_fwd.hpp>
-#include <optional>
 #include <string_view>
 
 namespace mpk::cli {
@@ -12,11 +10,12 @@ namespace mpk::cli {
 void print(std::string_view text);
 void printJsonLine(const nlohmann::ordered_json &object);
 
-/// A line of progress or a message, to standard error.
+/// A message, to standard error.
 void say(std::string_view message);
 
-/// Decimal digits and nothing else.
-std::optional<int64_t> parseCount(std::string_view text);
+bool hasStatusLine();
+/// Replaces the status line, which gives way to all other output. An empty one erases it.
+void showStatus(std::string_view status);
 
 } // namespace mpk::cli
 

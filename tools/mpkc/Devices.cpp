@@ -1,6 +1,7 @@
 #include "tools/mpkc/Devices.h"
 
 #include "runtime/host/LoadedKernel.h"
+#include "runtime/support/Spelling.h"
 #include "runtime/tasks/Operations.h"
 #include "tools/mpkc/Console.h"
 
@@ -18,7 +19,8 @@ DeviceChoice DeviceChoice::parse(const std::string &value) {
   }
   if (std::optional<std::vector<Gpu>> gpus = Gpu::named(value))
     return {*gpus, "", std::nullopt, value != "cuda"};
-  throw BadInput("--device is '{}'; expected auto, cuda, cuda:N[,N...] or virtual", value);
+  throw BadInput("--device is '{}'{}; expected auto, cuda, cuda:N[,N...] or virtual", value,
+                 suggestion(value, {"auto", "cuda", "virtual"}));
 }
 
 DeviceChoice DeviceChoice::of(const Arguments &arguments) {

@@ -8,6 +8,7 @@
 #include "tools/mpkc/Commands.h"
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/Devices.h"
+#include "tools/mpkc/Progress.h"
 #include "tools/mpkc/SelfTest.h"
 #include "tools/probe/Survey.h"
 
@@ -155,6 +156,7 @@ private:
   bool test(std::span<const Gpu> gpus, const fs::path &folder, bool precise) const {
     SelfTestResult result;
     try {
+      Progress progress("testing " + folder.filename().string());
       Artifact artifact = kernelFor(gpus, folder, precise);
       result = selfTest(Devices(gpus), artifact, folder);
     } catch (const Error &error) {
@@ -214,6 +216,7 @@ void probeGpu(const Arguments &arguments, const fs::path &path) {
       line += fmt::format(" {}={}", key, value.get<double>());
     print(line + "\n");
   };
+  Progress progress("probing");
   writeFile(path, probe::survey(device, show).dump(2) + "\n");
 }
 

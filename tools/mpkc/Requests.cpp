@@ -1,7 +1,7 @@
 #include "tools/mpkc/Requests.h"
 
 #include "runtime/support/Error.h"
-#include "tools/mpkc/Vocabulary.h"
+#include "tools/mpkc/Numbers.h"
 
 #include <fstream>
 #include <nlohmann/json.hpp>
@@ -11,6 +11,20 @@ namespace {
 
 constexpr int64_t kDefaultMaxTokens = 128;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+constexpr size_t kLongestLine = 64 << 20;
+
+/// As std::getline, but a stream without line ends cannot take all memory.
+bool readLine(std::istream &file, std::string &line, const std::string &path) {
+  line.clear();
+  char letter = 0;
+  while (file.get(letter) && letter != '\n') {
+    if (line.size() == kLongestLine)
+      throw BadInput("{}: a line is longer than {} MiB; expected one request on each", path,
+                     kLongestLine >> 20);
+    line += letter;
+  }
+  return file || !line.empty();
+}
 
 } // namespace
 
@@ -36,7 +50,7 @@ Requests::Requests(const Arguments &arguments) {
   if (!file || std::filesystem::is_directory(path, ignored))
     throw BadInput("{}: cannot read it as a file of requests", path);
   int64_t number = 0;
-  for (std::string line; std::getline(file, line);) {
+  for (std::string line; readLine(file, line, path);) {
     std::string place = fmt::format("{}:{}", path, ++number);
     if (number == 1 && (line.starts_with("\xFF\xFE") || line.starts_with("\xFE\xFF")))
       throw BadInput("{}: it is UTF-16; save it as UTF-8", path);

@@ -7,6 +7,7 @@
 #include "runtime/support/Arithmetic.h"
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/Devices.h"
+#include "tools/mpkc/Loading.h"
 #include "tools/mpkc/Requests.h"
 #include "tools/mpkc/TraceFile.h"
 #include "tools/mpkc/Transcript.h"
@@ -94,9 +95,18 @@ mpk_request describe(const Request &request, const mpk_tensor *logits) {
 /// Until all requests have ended, or the run is interrupted.
 void follow(const mpkc::Engine &engine, const std::vector<Request> &requests,
             Transcript &transcript) {
+  std::atomic<int64_t> tokens = 0;
+  std::atomic<int64_t> ended = 0;
+  Progress progress("generating", [&] {
+    if (requests.size() > 1)
+      return fmt::format("{} of {} requests done, {} tokens", ended.load(), requests.size(),
+                         tokens.load());
+    return fmt::format("{} of at most {} tokens", tokens.load(), requests[0].maxTokens);
+  });
   while (engine.info().open_requests != 0 && !interrupted)
     for (const mpk_event &event : engine.poll(kInterruptMilliseconds)) {
       transcript.take(event);
+      ++(event.kind == MPK_TOKEN ? tokens : ended);
       if (event.kind != MPK_LOGITS_NOT_FINITE)
         continue;
       size_t position =
@@ -164,8 +174,10 @@ int generate(const Arguments &arguments) {
       arguments.trace ? withTracing(source.artifact()) : source.artifact())});
 
   std::vector<mpkc::Model> ranks;
-  for (; binding.rank < std::ssize(gpus); ++binding.rank)
+  for (; binding.rank < std::ssize(gpus); ++binding.rank) {
+    Progress loading = showLoading(opened[binding.rank].get()->state->copier, program);
     ranks.emplace_back(opened[binding.rank], module, binding);
+  }
   mpkc::Model::join(ranks);
   const mpkc::Device &device = opened.front();
   const mpkc::Model &model = ranks.front();

@@ -8,6 +8,7 @@
 #include "runtime/support/Files.h"
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/Devices.h"
+#include "tools/mpkc/Loading.h"
 #include "tools/mpkc/Model.h"
 #include "tools/mpkc/TraceFile.h"
 
@@ -166,7 +167,10 @@ int runOnTensors(const Arguments &arguments) {
   mpk_model_options binding{};
   binding.weights_path = source.files().weights ? source.files().weights->c_str() : nullptr;
   binding.cache_positions = program.isNetwork ? 0 : std::max<int64_t>(rows, 1);
-  mpkc::Model model(device, module, binding);
+  mpkc::Model model = [&] {
+    Progress loading = showLoading(device.get()->state->copier, program);
+    return mpkc::Model(device, module, binding);
+  }();
 
   std::vector<mpk_tensor> tensors;
   for (Port &input : inputs) {
@@ -176,8 +180,11 @@ int runOnTensors(const Arguments &arguments) {
   }
   for (Port &output : outputs)
     tensors.push_back(place(device, output));
-  model.run(tensors);
-  model.wait();
+  {
+    Progress progress("running");
+    model.run(tensors);
+    model.wait();
+  }
 
   std::error_code ignored;
   fs::create_directories(*arguments.outputFolder, ignored);

@@ -2,6 +2,7 @@
 #include "runtime/host/Engine.h"
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/Devices.h"
+#include "tools/mpkc/Progress.h"
 #include "tools/mpkc/Requests.h"
 #include "tools/mpkc/Vocabulary.h"
 
@@ -26,8 +27,11 @@ std::vector<double> logProbabilities(const Group &group, std::span<const int32_t
                                      size_t chunk) {
   size_t width = group.leader().program().resultWidth();
   std::vector<double> values;
+  std::atomic<size_t> done = 0;
+  Progress progress("scoring",
+                    [&] { return fmt::format("{} of {} tokens", done.load(), tokens.size()); });
   while (values.size() + 1 < tokens.size()) {
-    size_t first = values.size();
+    size_t first = done = values.size();
     size_t rows = std::min(chunk, tokens.size() - 1 - first);
     std::vector<float> logits = group.score(tokens.subspan(first, rows), int64_t(first), rows);
     for (size_t row = 0; row < rows; ++row) {
@@ -68,7 +72,9 @@ int score(const Arguments &arguments) {
 
   std::vector<Gpu> gpus = devices.pick(program);
   int64_t longest = std::ssize(std::ranges::max(texts, {}, &std::vector<int32_t>::size));
+  std::optional<Progress> loading("loading weights");
   Group group(Devices(gpus), source.artifact(), &source.weights(), {.positions = longest});
+  loading.reset();
   for (const std::vector<int32_t> &tokens : texts) {
     for (Instance *instance : group.ranks())
       instance->limitSequence(std::ssize(tokens));

@@ -3,6 +3,7 @@
 #include "runtime/tasks/ScheduleWriter.h"
 #include "tools/mpkc/Bench.h"
 #include "tools/mpkc/Console.h"
+#include "tools/mpkc/Progress.h"
 #include "tools/mpkc/Search.h"
 #include "tools/mpkc/SelfTest.h"
 
@@ -82,6 +83,9 @@ public:
       startCompiling(isFirst || setup.gpu.isTimed
                          ? 1
                          : std::clamp(std::thread::hardware_concurrency(), 1U, kMostCompiling));
+      Progress progress(fmt::format("trial {}, with {:.0f} s of the budget left",
+                                    search.trials().size() + 1,
+                                    std::max(0.0, (budget - (now - started)).count())));
       search.record(attemptNext());
       save();
       const Trial &trial = search.trials().back();

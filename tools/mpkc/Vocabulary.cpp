@@ -65,21 +65,4 @@ std::vector<int32_t> findStopTokens(const Arguments &arguments, const Model &mod
                       : std::vector<int32_t>();
 }
 
-std::vector<int32_t> parseIds(std::string_view text) {
-  std::vector<int32_t> ids;
-  for (size_t begin = 0; begin <= text.size();) {
-    size_t end = std::min(text.find(',', begin), text.size());
-    std::string_view item = text.substr(begin, end - begin);
-    item.remove_prefix(std::min(item.find_first_not_of(" \t\r\n"), item.size()));
-    item = item.substr(0, item.find_last_not_of(" \t\r\n") + 1);
-    std::optional<int64_t> id = parseCount(item);
-    if (!id || *id > INT32_MAX)
-      throw BadInput("--ids has '{}' as item {}; expected token ids such as 1,2,3", item,
-                     ids.size() + 1);
-    ids.push_back(static_cast<int32_t>(*id));
-    begin = end + 1;
-  }
-  return ids;
-}
-
 } // namespace mpk::cli

@@ -13,9 +13,6 @@ std::optional<Tokenizer> findTokenizer(const Arguments &arguments, const Model &
 /// The `eos_token_id` of the first generation_config.json or config.json that has one.
 std::vector<int32_t> findStopTokens(const Arguments &arguments, const Model &model);
 
-/// The value of `--ids`.
-std::vector<int32_t> parseIds(std::string_view text);
-
 } // namespace mpk::cli
 
 #endif

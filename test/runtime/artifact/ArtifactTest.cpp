@@ -58,7 +58,8 @@ TEST(Artifact, AnotherAbiStillGivesItsGraphAndOptions) {
 }
 
 TEST(Artifact, ALaterFormatAndWrongIndicesAreRefused) {
-  EXPECT_THAT(refusalOf(Envelope{2, 1, ""}.seal()), HasSubstr("use a later mpkc"));
+  EXPECT_THAT(refusalOf(Envelope{2, 1, ""}.seal()),
+              HasSubstr("has format 2, and this mpkc reads up to 1; use a later mpkc"));
   EXPECT_THAT(refusalOf(Envelope{1, 1, "text"}.seal()), HasSubstr("malformed"));
   Artifact artifact = sample();
   artifact.program.tasks[0].signals = {1};

@@ -1,3 +1,6 @@
-// A libcuda.so.1 that has only the first of the symbols that the runtime needs.
+// The libcuda.so.1 of driver 550, without the symbols that it would never be asked for.
 
-extern "C" __attribute__((visibility("default"))) int cuInit(unsigned) { return 0; }
+extern "C" __attribute__((visibility("default"))) int cuDriverGetVersion(int *version) {
+  *version = 12040;
+  return 0;
+}

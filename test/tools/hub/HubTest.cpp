@@ -120,8 +120,11 @@ TEST_F(Hub, FindsTheCacheAsTheClientDoes) {
 }
 
 TEST_F(Hub, PrefersTheProjectsOwnClient) {
+  fs::create_directories(scratch / "build/bin");
+  writeFile(scratch / "build/CMakeCache.txt", "");
   EXPECT_EQ(findHubClient(scratch / "build/bin"), scratch / "bin/hf");
   installClient(scratch / ".deps/venv/bin");
+  EXPECT_EQ(findHubClient(scratch / "installed/bin"), scratch / "bin/hf");
   EXPECT_EQ(findHubClient(scratch / "build/bin"), scratch / ".deps/venv/bin/hf");
 }
 

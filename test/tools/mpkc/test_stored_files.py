@@ -1,6 +1,7 @@
 """What users have stored must open in every later release. Add to test/data/stored; never remake
 what is there. other-abi.mpk has only the keys that outlive a device ABI."""
 
+import json
 from pathlib import Path
 
 import ml_dtypes  # noqa: F401, so that NumPy knows bfloat16.
@@ -76,3 +77,26 @@ def test_a_stored_tuning_still_applies(mpkc, llama, expected):
     assert "ring_slots" in mpkc("compile", *tuned, "--emit", "task-ir", "-o", "-").stdout
     request = ["--ids", expected["ids"], "-n", 4, "--sanitize"]
     assert mpkc.json("run", *tuned, *request)["tokens"] == expected["tokens"][:4]
+
+
+def test_a_stored_target_still_applies(mpkc, llama):
+    facts = mpkc.json("inspect", llama, "--target", STORED / "target-1.json", "--max-rows", 8)
+    assert (facts["arch"], facts["workers"]) == ("sm_86", 82)
+    assert facts["floor_us"] == pytest.approx(facts["floor_bytes"] / 850e3)
+
+
+@pytest.mark.parametrize(
+    ("name", "option"),
+    [
+        ("graph-2-decoder.json", None),
+        ("graph-2.json", None),
+        ("schedule-1.json", "--schedule"),
+        ("tuning-1.json", "--tuning"),
+        ("target-1.json", "--target"),
+    ],
+)
+def test_a_newer_file_is_refused_by_its_version(mpkc, llama, tmp_path, name, option):
+    newer = tmp_path / name
+    newer.write_text(json.dumps(json.loads((STORED / name).read_text()) | {"version": 99, "a": 1}))
+    message = mpkc.refusal("inspect", *([llama, option] if option else []), newer)
+    assert all(part in message for part in [f"{newer}: version: ", "99", "newer mpkc"])
