@@ -2,12 +2,27 @@ cmake_minimum_required(VERSION 3.25)
 if(SKBUILD)
   include(tools/python/Prerequisites.cmake)
 endif()
-project(mpkc VERSION 0.1.0 LANGUAGES C CXX)
+project(mpkc VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Compiles a model into one verified, persistent CUDA kernel, and runs it")
+include(CMakeDependentOption)
+set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Libraries, under the prefix")
+include(GNUInstallDirs)
 
-option(MPK_BUILD_TESTS "Build the tests" ON)
-option(MPK_WERROR "Treat warnings as errors" ON)
+set(has_clang OFF)
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 22)
+  set(has_clang ON)
+endif()
+option(MPK_BUILD_COMPILER "Build the compiler and the tools, which need LLVM 22" ON)
+cmake_dependent_option(MPK_VIRTUAL_GPU "Build the virtual GPU, which needs clang 22" ${has_clang}
+                       "NOT MPK_BUILD_COMPILER" ON)
+cmake_dependent_option(MPK_BUILD_TESTS "Build the tests" ON MPK_BUILD_COMPILER OFF)
+option(MPK_WERROR "Treat warnings as errors" OFF)
 option(MPK_SANITIZE "Build with ASan and UBSan, and add the fuzz targets" OFF)
 set(MPK_CUDA_ROOT "" CACHE PATH "Folder whose include/ has cuda.h and nvrtc.h")
+if(MPK_VIRTUAL_GPU AND NOT has_clang)
+  message(FATAL_ERROR "mpkc needs clang 22, which tools/setup installs and chooses. "
+                      "With -DMPK_BUILD_COMPILER=OFF, the runtime alone also builds with GCC 12.")
+endif()
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -23,7 +38,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 add_compile_options(-Wall -Wextra -ffunction-sections -fdata-sections -ffp-contract=off
                     $<$<BOOL:${MPK_WERROR}>:-Werror>)
-add_link_options(-fuse-ld=lld -Wl,--gc-sections -Wl,--build-id)
+add_link_options($<$<BOOL:${MPK_BUILD_COMPILER}>:-fuse-ld=lld> -Wl,--gc-sections -Wl,--build-id)
 if(MPK_SANITIZE)
   include(test/fuzz/Sanitize.cmake)
 endif()
@@ -33,6 +48,13 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_path(MPK_CUDA_INCLUDE_DIR cuda.h REQUIRED
           HINTS ${MPK_CUDA_ROOT} ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
+find_library(MPK_ZSTD_LIBRARY NAMES libzstd.a zstd REQUIRED)
+if(MPK_BUILD_COMPILER)
+  # So that what is built finds this NVRTC when it runs.
+  find_path(MPK_CUDA_LIBRARY_DIR libnvrtc.so.13 REQUIRED HINTS ${MPK_CUDA_INCLUDE_DIR}/..
+            PATH_SUFFIXES lib64 lib)
+  set(CMAKE_BUILD_RPATH ${MPK_CUDA_LIBRARY_DIR})
+endif()
 
 # Top-level folders that each folder's libraries may link, besides their own.
 set(MPK_MAY_USE_runtime "")
@@ -72,20 +94,37 @@ function(mpk_library name)
   target_link_libraries(${name} PUBLIC ${ARG_LINKS})
 endfunction()
 
+set(MPK_EMPTY_SOURCE ${PROJECT_BINARY_DIR}/generated/Empty.cpp)
+file(CONFIGURE OUTPUT ${MPK_EMPTY_SOURCE} CONTENT "")
+
 # mpk_program(name library): a program whose main() is in an mpk_library.
 function(mpk_program name library)
-  set(empty ${PROJECT_BINARY_DIR}/generated/Empty.cpp)
-  file(CONFIGURE OUTPUT ${empty} CONTENT "")
-  add_executable(${name} ${empty})
-  target_link_libraries(${name} PRIVATE ${library})
+  add_executable(${name} ${MPK_EMPTY_SOURCE})
+  target_link_libraries(${name} PRIVATE ${library} MpkOlderSystems)
+endfunction()
+
+# mpk_shared_library(name library...): exports the C calls of those mpk_libraries, and nothing else.
+function(mpk_shared_library name)
+  set(exports ${PROJECT_SOURCE_DIR}/runtime/api/exports.map)
+  list(JOIN ARGN , whole)
+  add_library(${name} SHARED ${MPK_EMPTY_SOURCE})
+  target_link_libraries(${name} PRIVATE ${ARGN} MpkOlderSystems)
+  target_link_options(${name} PRIVATE "LINKER:--version-script=${exports},-z,defs")
+  target_include_directories(${name} INTERFACE
+    "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime/api/include;${PROJECT_SOURCE_DIR}/compiler/api/include>")
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+                        LINK_DEPENDS ${exports} SOVERSION 0 LINK_LIBRARY_OVERRIDE WHOLE_ARCHIVE,${whole})
 endfunction()
 
 add_subdirectory(runtime)
-add_subdirectory(ir)
-add_subdirectory(passes)
-add_subdirectory(models)
-add_subdirectory(compiler)
-add_subdirectory(tools)
+if(MPK_BUILD_COMPILER)
+  add_subdirectory(ir)
+  add_subdirectory(passes)
+  add_subdirectory(models)
+  add_subdirectory(compiler)
+  add_subdirectory(tools)
+endif()
+include(tools/install/Install.cmake)
 if(MPK_BUILD_TESTS)
   enable_testing()
   add_subdirectory(test)

@@ -15,6 +15,10 @@ foreach(library IN LISTS imported)
   endif()
 endforeach()
 
+get_target_property(links LLVMSupport INTERFACE_LINK_LIBRARIES)
+list(TRANSFORM links REPLACE "^zstd::.*" ${MPK_ZSTD_LIBRARY})
+set_target_properties(LLVMSupport PROPERTIES INTERFACE_LINK_LIBRARIES "${links}")
+
 add_library(MpkMlir INTERFACE)
 target_include_directories(MpkMlir SYSTEM INTERFACE ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS}
                            ${PROJECT_BINARY_DIR}/generated)

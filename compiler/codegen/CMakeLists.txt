@@ -16,5 +16,3 @@ mpk_library(MpkCodegen
   LINKS MpkArtifact MpkTasks ${CMAKE_DL_LIBS})
 target_include_directories(MpkCodegen SYSTEM PUBLIC ${MPK_CUDA_INCLUDE_DIR}
                            PRIVATE ${MPK_CUDA_NVVM_INCLUDE_DIR})
-set_source_files_properties(CudaLibrary.cpp PROPERTIES
-  COMPILE_DEFINITIONS MPK_CUDA_ROOT_AT_BUILD="${MPK_CUDA_INCLUDE_DIR}/..")

@@ -2,6 +2,7 @@
 
 #include "runtime/support/Error.h"
 
+#include <algorithm>
 #include <dlfcn.h>
 #include <glob.h>
 #include <link.h>
@@ -20,33 +21,32 @@ std::vector<fs::path> matches(const fs::path &pattern) {
   return paths;
 }
 
-/// Toolkits, then the loader's own search, then the copies that PyTorch's packages bring.
+/// The toolkit that the user names; the loader's search, which has the copy that came with mpkc;
+/// the usual toolkit; and the copies that PyTorch's packages bring.
 std::vector<fs::path> candidates(const char *choice, const std::vector<std::string> &names,
                                  const fs::path &firstFolder) {
   if (const char *chosen = std::getenv(choice); chosen && *chosen)
     return {chosen};
-  auto roots = [](const std::vector<const char *> &variables, std::vector<fs::path> fixed) {
-    for (const char *variable : variables)
-      if (const char *value = std::getenv(variable); value && *value)
-        fixed.insert(fixed.begin(), value);
-    return fixed;
+  auto variable = [](const char *name) -> fs::path {
+    const char *value = std::getenv(name);
+    return value ? value : "";
   };
+  constexpr const char *kInToolkit = "{lib64,lib,nvvm/lib64}";
   std::vector<fs::path> paths;
   for (const std::string &name : names) {
-    if (!firstFolder.empty())
-      paths.push_back(firstFolder / name);
-    auto addFrom = [&](const fs::path &folders) {
-      for (fs::path &path : matches(folders / name))
-        paths.push_back(std::move(path));
+    auto addFrom = [&](const fs::path &root, const char *folders) {
+      if (!root.empty())
+        std::ranges::move(matches(root / folders / name), std::back_inserter(paths));
     };
-    for (const fs::path &root : roots({"CUDA_HOME"}, {MPK_CUDA_ROOT_AT_BUILD, "/usr/local/cuda"}))
-      addFrom(root / "{lib64,lib,nvvm/lib64}");
+    if (!firstFolder.empty())
+      paths.insert(paths.end(), {firstFolder / name, firstFolder / "../nvvm/lib64" / name});
+    addFrom(variable("CUDA_HOME"), kInToolkit);
     paths.emplace_back(name);
-    for (const fs::path &root :
-         roots({"CONDA_PREFIX", "VIRTUAL_ENV"}, {"/usr/local", "/opt/conda"})) {
-      addFrom(root / "lib");
-      addFrom(root / "lib/python3*/*-packages/nvidia/*/lib");
-    }
+    addFrom("/usr/local/cuda", kInToolkit);
+    for (const fs::path &root : {variable("VIRTUAL_ENV"), variable("CONDA_PREFIX"),
+                                 fs::path("/usr/local"), fs::path("/opt/conda")})
+      addFrom(root, "{lib,lib/python3*/*-packages/nvidia/*/lib}");
+    addFrom(variable("HOME"), ".local/lib/python3*/site-packages/nvidia/*/lib");
   }
   return paths;
 }

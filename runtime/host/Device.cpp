@@ -47,8 +47,9 @@ vgpu::DeviceSpec specOf(const Target &target) {
 
 Gpu describeVirtual(const vgpu::DeviceSpec &spec) {
   const Driver &driver = vgpu::virtualDriver();
+  int ordinal = vgpu::deviceOrdinal(spec);
   driver.check(driver.init(0), "starting the virtual GPU");
-  Gpu gpu = describe(driver, vgpu::deviceOrdinal(spec), "virtual");
+  Gpu gpu = describe(driver, ordinal, "virtual");
   gpu.isChecked = spec.checking.has_value();
   gpu.isTimed = spec.timing.has_value();
   gpu.spec = spec;

@@ -8,8 +8,9 @@ namespace {
 
 struct Takers {
   static Takers &instance() {
-    [[clang::no_destroy]] static Takers takers;
-    return takers;
+    // Never destroyed, since threads may outlive main.
+    static auto *takers = new Takers;
+    return *takers;
   }
 
   std::mutex mutex;

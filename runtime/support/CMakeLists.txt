@@ -1,2 +1,9 @@
-mpk_library(MpkSupport SOURCES Files.cpp Json.cpp Sizes.cpp
+mpk_library(MpkSupport SOURCES Files.cpp Json.cpp Sizes.cpp Spelling.cpp
             LINKS fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+
+# For what is shipped, so that it starts on systems a little older than the one that built it.
+add_library(MpkOlderSystems OBJECT OlderSystems.cpp)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_link_options(MpkOlderSystems INTERFACE LINKER:--wrap=arc4random,--wrap=hypot
+                      LINKER:--wrap=_ZNSt18condition_variable4waitERSt11unique_lockISt5mutexE)
+endif()

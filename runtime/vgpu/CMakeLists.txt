@@ -1,3 +1,9 @@
+mpk_library(MpkAbsentVirtualGpu SOURCES Absent.cpp LINKS MpkDriver)
+if(NOT MPK_VIRTUAL_GPU)
+  add_library(MpkVirtualGpu ALIAS MpkAbsentVirtualGpu)
+  return()
+endif()
+
 set(handlers
     instructions/Access.cpp instructions/AsyncCopy.cpp instructions/Atomic.cpp
     instructions/Barrier.cpp instructions/Bits.cpp instructions/Collective.cpp

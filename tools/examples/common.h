@@ -16,6 +16,28 @@ static inline void check(mpk_status status) {
   exit((int)status);
 }
 
+#ifdef WITHOUT_COMPILER
+/* With libmpk_runtime, MODEL must be an artifact. */
+static inline void makeModule(const char *path, mpk_device *device, mpk_module **module) {
+  (void)device;
+  FILE *file = fopen(path, "rb");
+  long size = file && fseek(file, 0, SEEK_END) == 0 ? ftell(file) : -1;
+  void *bytes = size > 0 && fseek(file, 0, SEEK_SET) == 0 ? malloc((size_t)size) : NULL;
+  if (!bytes || fread(bytes, (size_t)size, 1, file) != 1) {
+    fprintf(stderr, "cannot read %s\n", path);
+    exit(2);
+  }
+  check(mpk_module_load(bytes, (size_t)size, module));
+  free(bytes);
+  fclose(file);
+}
+#else
+static inline void makeModule(const char *path, mpk_device *device, mpk_module **module) {
+  mpk_compile_options options = {.size = sizeof options, .path = path, .device = device};
+  check(mpk_compile(&options, module));
+}
+#endif
+
 /* The weights are in argv[2], and the prompts start at argv[kFirstPrompt]. */
 static inline void openAndCompile(int argc, char **argv, mpk_device **device, mpk_module **module) {
   if (argc <= kFirstPrompt) {
@@ -24,8 +46,7 @@ static inline void openAndCompile(int argc, char **argv, mpk_device **device, mp
   }
   mpk_device_options deviceOptions = {.size = sizeof deviceOptions, .name = argv[3]};
   check(mpk_device_open(&deviceOptions, device));
-  mpk_compile_options options = {.size = sizeof options, .path = argv[1], .device = *device};
-  check(mpk_compile(&options, module));
+  makeModule(argv[1], *device, module);
 }
 
 /* Returns how many there are. */

@@ -4,13 +4,13 @@ mpk_library(MpkSearch SOURCES Search.cpp LINKS MpkProgram)
 mpk_library(MpkSelfTest SOURCES SelfTest.cpp LINKS MpkHost)
 mpk_library(MpkcMain
   SOURCES Bench.cpp BenchNetwork.cpp Compile.cpp Console.cpp Devices.cpp Doctor.cpp Inspect.cpp
-          Main.cpp Model.cpp ModelFiles.cpp OlderGlibc.cpp Requests.cpp Run.cpp RunTensors.cpp Score.cpp
+          Loading.cpp Main.cpp Model.cpp ModelFiles.cpp Numbers.cpp Options.cpp Progress.cpp
+          Requests.cpp Run.cpp RunTensors.cpp Score.cpp
           Statistics.cpp TraceFile.cpp Transcript.cpp Tune.cpp Verify.cpp Vocabulary.cpp
   LINKS CLI11::CLI11 MpkCompilerApi MpkHub MpkProbe MpkSearch MpkSelfTest MpkTokenizer)
+include(page/Page.cmake)
 target_compile_definitions(MpkcMain PRIVATE MPK_VERSION="${PROJECT_VERSION}")
 mpk_program(mpkc MpkcMain)
-# A bundle keeps the few shared libraries that it needs there.
-set_target_properties(mpkc PROPERTIES BUILD_RPATH "$ORIGIN/../lib")
 
 foreach(case default/llama default/llama-deep-f16 default/qwen3-long
              precise/llama-linear-f32 precise/qwen3-odd)

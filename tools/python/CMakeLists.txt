@@ -25,16 +25,15 @@ nanobind_add_module(MpkPython NB_SUPPRESS_WARNINGS NB_DOMAIN mpkc
                     native/Bindings.cpp native/Dispatcher.cpp native/Tensor.cpp)
 target_include_directories(MpkPython PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(MpkPython PRIVATE MPK_VERSION="${PROJECT_VERSION}")
-target_link_libraries(MpkPython PRIVATE mpk)
+target_link_libraries(MpkPython PRIVATE mpk MpkOlderSystems)
 # With a RUNPATH, the loader would pass over the search path of conda's Python, and load the system's
 # libstdc++. That may be too old for a PyTorch that is imported later.
 target_link_options(MpkPython PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(MpkPython PROPERTIES
-  OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)
+  OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
 
+# A wheel's prefix is the package's folder.
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin ${package}/bin SYMBOLIC)
 if(SKBUILD)
-  install(TARGETS MpkPython LIBRARY DESTINATION mpkc COMPONENT python)
-  # A wheel cannot hold links, so the library goes in once, under the name that the loader asks for.
-  install(PROGRAMS $<TARGET_FILE:mpk> RENAME $<TARGET_SONAME_FILE_NAME:mpk>
-          DESTINATION mpkc COMPONENT python)
+  install(TARGETS MpkPython LIBRARY DESTINATION . COMPONENT python)
 endif()

@@ -13,10 +13,15 @@ function(mpk_require package kind name)
   endif()
 endfunction()
 
-set(fetched_cuda ${CMAKE_CURRENT_LIST_DIR}/../../.deps/cuda/nvidia/cu13)
-if(NOT MPK_CUDA_ROOT AND EXISTS ${fetched_cuda}/include/cuda.h)
-  get_filename_component(fetched_cuda ${fetched_cuda} ABSOLUTE)
-  set(MPK_CUDA_ROOT ${fetched_cuda} CACHE PATH "" FORCE)
+# pip has put NVIDIA's packages among the build's requirements.
+execute_process(COMMAND ${Python_EXECUTABLE} -c "import nvidia.cu13 as c; print(c.__path__[0])"
+                OUTPUT_VARIABLE packaged OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+if(packaged)
+  # Each build has them in a new place.
+  foreach(found INCLUDE_DIR LIBRARY_DIR NVVM_INCLUDE_DIR)
+    unset(MPK_CUDA_${found} CACHE)
+  endforeach()
+  set(MPK_CUDA_ROOT ${packaged} CACHE PATH "" FORCE)
 endif()
 
 list(TRANSFORM CMAKE_PREFIX_PATH APPEND /include OUTPUT_VARIABLE includes)
@@ -28,6 +33,7 @@ mpk_require(libmlir-22-dev file MLIRConfig.cmake ${MLIR_DIR} /usr/lib/llvm-22/li
 mpk_require(libcli11-dev file CLI/CLI.hpp ${includes})
 mpk_require(libfmt-dev file fmt/format.h ${includes})
 mpk_require(libpcre2-dev file pcre2.h ${includes})
+mpk_require(libprotozero-dev file protozero/pbf_reader.hpp ${includes})
 mpk_require(libutf8proc-dev file utf8proc.h ${includes})
 mpk_require(libxxhash-dev file xxhash.h ${includes})
 mpk_require(libzstd-dev file zstd.h ${includes})
@@ -36,5 +42,6 @@ mpk_require("the CUDA 13 headers" file nvrtc.h
             ${MPK_CUDA_ROOT}/include $ENV{CUDA_HOME}/include /usr/local/cuda/include)
 if(missing)
   message(FATAL_ERROR "mpkc cannot be built without:\n${missing}"
-                      "Run tools/setup, which installs them, and then pip again.")
+                      "Install those Debian packages, as tools/setup does, and run pip again. "
+                      "A wheel needs none of them.")
 endif()

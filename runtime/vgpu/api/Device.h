@@ -8,8 +8,8 @@
 namespace mpk::vgpu {
 
 constexpr int kDriverVersion = 13000;
-/// The newest PTX that a driver of that version reads.
-constexpr int kPtxVersion = 90;
+/// Such a driver runs the cubin of any NVRTC 13, so the PTX that stands for it must load too.
+constexpr int kPtxVersion = 99;
 
 constexpr int kMaxThreadsPerBlock = 1024;
 constexpr int kMaxBlockDepth = 64;

@@ -207,7 +207,8 @@ TEST(Modules, MustBePtxThatTheDeviceCanRun) {
     return fmt::format(".version {}\n.target {}\n.address_size 64\n", version, target);
   };
   EXPECT_EQ(load("\177ELF\2\1\1"), CUDA_ERROR_NO_BINARY_FOR_GPU);
-  EXPECT_EQ(load(header("9.1", "sm_80")), CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
+  EXPECT_EQ(load(header("9.5", "sm_80")), CUDA_SUCCESS);
+  EXPECT_EQ(load(header("10.0", "sm_80")), CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
   for (const char *target : {"sm_80", "sm_100f", "sm_103a"})
     EXPECT_EQ(load(header("9.0", target)), CUDA_SUCCESS) << target;
   for (const char *target : {"sm_120", "sm_100a"})

@@ -9,14 +9,22 @@ import pytest
 ROOT = Path(__file__).parents[3]
 
 
-def test_it_exports_what_its_headers_declare_and_nothing_else(build_dir):
-    listing = subprocess.check_output(
-        ["nm", "--dynamic", "--defined-only", build_dir / "lib/libmpk.so"], text=True
-    )
-    headers = "".join(path.read_text() for path in ROOT.glob("*/api/include/mpk/*.h"))
+def exported(library):
+    listing = subprocess.check_output(["nm", "--dynamic", "--defined-only", library], text=True)
+    return {line.split()[-1] for line in listing.splitlines()}
+
+
+@pytest.mark.parametrize(("library", "folders"), [("mpk", "*"), ("mpk_runtime", "runtime")])
+def test_it_exports_what_its_headers_declare_and_nothing_else(build_dir, library, folders):
+    headers = "".join(path.read_text() for path in ROOT.glob(f"{folders}/api/include/mpk/*.h"))
     declared = set(re.findall(r"^MPK_API .*?(mpk_\w+)\(", headers, re.MULTILINE))
-    assert "mpk_compile" in declared
-    assert {line.split()[-1] for line in listing.splitlines()} == declared
+    assert exported(build_dir / f"lib/lib{library}.so") == declared
+
+
+def test_its_symbols_are_pinned(build_dir):
+    """Programs have been linked against these. Add a new one to the list; never take one out."""
+    pinned = (ROOT / "test/data/stored/symbols.txt").read_text().split()
+    assert exported(build_dir / "lib/libmpk.so.0") == set(pinned)
 
 
 def test_it_needs_neither_cuda_nor_llvm_to_load(build_dir):

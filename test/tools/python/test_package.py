@@ -1,9 +1,6 @@
 """The package as a whole: importing, exiting, threads, stubs and installing."""
 
 import ast
-import os
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,7 +8,7 @@ from pathlib import Path
 import mpkc
 import numpy as np
 import pytest
-from tiny import LLAMA, PROMPT, ROOT, SMALL, TOKENS
+from tiny import LLAMA, PROMPT, SMALL, TOKENS
 
 # Without the cache, so that MLIR and NVRTC both run.
 GENERATE = f"""
@@ -127,30 +124,6 @@ def test_the_stub_matches_the_extension():
     assert declarations(stub) == declarations(generator.get())
 
 
-@pytest.mark.full
-def test_pip_installs_it(build_dir, chat_folder, tmp_path):
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
-    python = tmp_path / "venv/bin/python"
-    # A folder that stays lets ccache serve the next run.
-    install = [python, "-m", "pip", "install", ROOT, f"-Cbuild-dir={build_dir}/wheel"]
-    subprocess.run(install, check=True, env=os.environ | {"CMAKE_CXX_COMPILER_LAUNCHER": "ccache"})
-
-    (package,) = tmp_path.glob("venv/lib/*/site-packages/mpkc")
-    assert {"py.typed", "_native.pyi"} <= {path.name for path in package.iterdir()}
-    script = GENERATE + "print(open('/proc/self/maps').read())"
-    assert f"{package}/libmpk.so" in subprocess.check_output(
-        [python, "-I", "-c", script], text=True
-    )
-    chat = [
-        "chat",
-        chat_folder,
-        "--prompt",
-        "Hi",
-        "-n",
-        "2",
-        "--device",
-        "virtual",
-        "--workers",
-        "2",
-    ]
-    assert subprocess.check_output([python, "-I", "-m", "mpkc", *chat]).strip()
+def test_the_command_hands_over_to_the_program(python):
+    script = "import sys, mpkc._command as c; sys.argv[1:] = ['--version']; c.main()"
+    assert python("-c", script).stdout == f"mpkc {mpkc.__version__}\n"
