@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,6 +40,13 @@ WORKLOADS = [
     ("qwen3-8b", "--target h100 --context 1024 --tensor-parallel 2"),
     ("qwen3-8b", "--target h100 --context 1024 --tensor-parallel 4"),
     ("qwen3-30b-a3b", "--target h100 --context 1024"),
+]
+# The model, its context and batch, a start, and the choice that is tried against it.
+CHOICES: list[tuple[str, int, int, dict[str, int], dict[str, int]]] = [
+    ("qwen3-0.6b", 1024, 1, {"ring_kib": 0}, {"steps_ahead": 2}),
+    ("llama-3.2-1b", 128, 1, {}, {"fewest_slices": 8}),
+    ("llama-3.2-1b", 300, 8, {}, {"attention_run_tiles": 2}),
+    ("llama-3.2-1b", 512, 1, {}, {"attention_tile_kib": 32}),
 ]
 
 
@@ -71,7 +79,7 @@ def model_workload(mpkc: Path, config: Path, options: str) -> None:
     found = json.loads(cost.output)
     times = [key for key in found if key.endswith("_us") and found[key] is not None]
     print(
-        f"{config.stem} {options}: {', '.join(f'{key} {found[key]:.0f}' for key in times)} "
+        f"{config.stem} {options}: {', '.join(f'{key} {found[key]:.1f}' for key in times)} "
         f"(modelled), in {cost.seconds:.0f} s and {cost.mebibytes:.0f} MiB (measured)",
         flush=True,
     )
@@ -82,12 +90,33 @@ def model_steps(mpkc: Path) -> None:
         model_workload(mpkc, ROOT / f"models/shapes/{model}.json", options)
 
 
+def write_variant(model: str, changes: Mapping[str, object], path: Path) -> Path:
+    config = json.loads((ROOT / f"models/shapes/{model}.json").read_text())
+    path.write_text(json.dumps(config | dict(changes)))
+    return path
+
+
 def model_prompt(mpkc: Path) -> None:
-    config = json.loads((ROOT / "models/shapes/llama-3.2-1b.json").read_text())
+    options = "--target h100 --context 2048 --prefill"
     with tempfile.TemporaryDirectory() as folder:
         cut = Path(folder) / "llama-3.2-1b-two-layers.json"
-        cut.write_text(json.dumps(config | {"num_hidden_layers": 2}))
-        model_workload(mpkc, cut, "--target h100 --context 2048 --prefill")
+        model_workload(mpkc, write_variant("llama-3.2-1b", {"num_hidden_layers": 2}, cut), options)
+    model_workload(mpkc, ROOT / "models/shapes/llama-3.2-1b.json", options)
+
+
+def model_choices(mpkc: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for model, context, batch, start, choice in CHOICES:
+            cut = Path(folder) / f"{model}-cut.json"
+            write_variant(model, {"num_hidden_layers": 2, "vocab_size": 4096}, cut)
+            for choices in (start, start | choice):
+                tuning = Path(folder) / "tuning.json"
+                tuning.write_text(
+                    json.dumps({"format": "mpk.tuning", "version": 1, "choices": choices})
+                )
+                print(choices, end=" ")
+                options = f"--target h100 --context {context} --batch {batch} --tuning {tuning}"
+                model_workload(mpkc, cut, options)
 
 
 def measure_quality(mpkc: Path) -> None:
@@ -115,9 +144,7 @@ def measure_host(mpkc: Path) -> None:
             cost = measure(*largest)
             print(f"Qwen3-8B {how}: {cost.seconds:.2f} s, {cost.mebibytes:.0f} MiB (measured)")
 
-        config = json.loads((ROOT / "models/shapes/llama-3.2-1b.json").read_text())
-        large = Path(folder) / "llama-3.1-70b.json"
-        large.write_text(json.dumps(config | LLAMA_70B))
+        large = write_variant("llama-3.2-1b", LLAMA_70B, Path(folder) / "llama-3.1-70b.json")
         os.environ["MPKC_CACHE_SIZE"] = "0"
         cost = measure(mpkc, "compile", large, "--tensor-parallel", 8, *to_artifact)
         print(
@@ -147,6 +174,7 @@ def main() -> None:
         "host": measure_host,
         "steps": model_steps,
         "prompt": model_prompt,
+        "choices": model_choices,
         "quality": measure_quality,
     }
     parser = argparse.ArgumentParser(description=__doc__)
