@@ -127,6 +127,13 @@ std::vector<int64_t> depthsOf(const Program &program, int64_t lastPosition) {
 
 } // namespace
 
+uint64_t startOf(std::span<const TracedTask> trace) {
+  uint64_t start = UINT64_MAX;
+  for (const TracedTask &entry : trace)
+    start = std::min(start, timeAt(entry, Mark::Begun));
+  return start;
+}
+
 std::vector<Phase> phasesOf(const TracedTask &entry) {
   std::vector<std::pair<uint64_t, Mark>> marks;
   for (size_t mark = 0; mark < std::size(entry.times.nanoseconds); ++mark)

@@ -17,6 +17,9 @@ struct Phase {
   uint64_t end;
 };
 
+/// The first mark of a GPU's trace.
+uint64_t startOf(std::span<const TracedTask> trace);
+
 /// From the entry's first mark to its last, without gaps.
 std::vector<Phase> phasesOf(const TracedTask &entry);
 

@@ -3,8 +3,10 @@
 #include "compiler/codegen/KernelCompiler.h"
 #include "runtime/host/Constants.h"
 #include "runtime/host/CriticalPath.h"
+#include "runtime/host/NetworkBenchmark.h"
 #include "runtime/support/Sizes.h"
 #include "tools/mpkc/Console.h"
+#include "tools/mpkc/Progress.h"
 #include "tools/mpkc/Statistics.h"
 #include "tools/mpkc/TraceFile.h"
 
@@ -44,6 +46,7 @@ Json describeCounts(const vgpu::Counts &counts, const Program &program, int64_t 
 Json measure(const BenchSetup &setup, const Devices &devices, const Artifact &artifact,
              const Arguments &arguments) {
   const Program &program = artifact.program;
+  Progress progress("timing a step");
   Benchmark benchmark(devices, artifact, setup.weights(), setup.workload);
   std::vector<float> logits = benchmark.step();
   DependencyPoints points = countDependencyPoints(program, setup.workload.lastPosition());
@@ -54,7 +57,6 @@ Json measure(const BenchSetup &setup, const Devices &devices, const Artifact &ar
   Benchmark::Times times = benchmark.time();
 
   int64_t floor = floorBytes(program, setup.workload);
-  int64_t rate = setup.readRate(arguments);
   Json facts = {{"timing", kindOfTiming(setup.gpu)},
                 {"device", labelOf(setup.gpus)},
                 {"gpu", setup.gpu.target.name},
@@ -64,7 +66,7 @@ Json measure(const BenchSetup &setup, const Devices &devices, const Artifact &ar
                 {"step_us", times.stepMicroseconds},
                 {"step_from", times.isFromLoop ? "token loop" : "launch"},
                 {"launch_us", times.launchMicroseconds},
-                {"floor_us", rate > 0 ? Json(ratio(floor, rate * 1000)) : Json()},
+                {"floor_us", microsecondsToRead(floor, setup.readRate(arguments))},
                 {"floor_bytes", floor}};
   if (arguments.addsBaseline) {
     Benchmark::BaselineTime baseline = benchmark.timeBaseline(logits);
@@ -90,7 +92,7 @@ std::string forPeople(const Json &facts) {
   };
   std::string text;
   auto line = [&](std::string_view label, const std::string &value) {
-    text += fmt::format("{:<10} {}\n", label, value);
+    text += labelled(label, value);
   };
   line("workload", fmt::format("batch {}, context {}, {} weights, on {}", number("batch"),
                                number("context"), word("weights"), word("gpu")));
@@ -141,15 +143,36 @@ std::string forPeople(const Json &facts) {
 
 } // namespace
 
+Workload workloadOf(const Arguments &arguments, const Program &program) {
+  if (program.isNetwork) {
+    if (arguments.batch || arguments.context)
+      throw BadInput("--batch and --context are for decoders; a network's sizes come from --shape");
+    return {};
+  }
+  Workload workload{arguments.batch.value_or(1), arguments.context.value_or(std::min(
+                                                     kDefaultContext, program.options.maxContext))};
+  workload.check(program.options);
+  return workload;
+}
+
+int64_t stepFloorBytes(const Program &program, Workload workload) {
+  return program.isNetwork ? networkFloorBytes(program) : floorBytes(program, workload);
+}
+
+Json microsecondsToRead(int64_t bytes, int64_t gigabytesPerSecond) {
+  return gigabytesPerSecond > 0 ? Json(ratio(bytes, gigabytesPerSecond * 1000)) : Json();
+}
+
+std::string labelled(std::string_view label, std::string_view value) {
+  return fmt::format("{:<10} {}\n", label, value);
+}
+
 BenchSetup::BenchSetup(const Arguments &arguments)
     : devices(DeviceChoice::of(arguments)),
       model(ModelFiles::locate(arguments.model, false), arguments.model,
             [this] { return devices.defaultTarget(); }) {
   const Program &program = model.program();
-  workload = {arguments.batch.value_or(1),
-              arguments.context.value_or(std::min(kDefaultContext, program.options.maxContext))};
-  if (!program.isNetwork)
-    workload.check(program.options);
+  workload = workloadOf(arguments, program);
   if (weights())
     checkWeights(program, *weights());
   gpus = devices.pickWithClock(program, arguments.model);
@@ -167,8 +190,12 @@ void BenchSetup::sanitize(const Artifact &artifact) const {
   if (!devices.checking)
     return;
   const CompileOptions &options = artifact.program.options;
+  Progress progress("checking a step");
   Devices checked(devices.makeVirtual(options.target).withSiblings(options.gpus));
-  Benchmark(checked, artifact, weights(), workload).step();
+  if (artifact.program.isNetwork)
+    NetworkBenchmark(*checked.ranks().front(), artifact, weights()).run();
+  else
+    Benchmark(checked, artifact, weights(), workload).step();
 }
 
 int bench(const Arguments &arguments) {
@@ -189,11 +216,13 @@ int bench(const Arguments &arguments) {
   setup.sanitize(artifact);
   Devices devices(setup.gpus);
   Json facts = measure(setup, devices, artifact, arguments);
-  if (tracing)
+  if (tracing) {
+    Progress progress("tracing a step");
     facts["critical_path"] =
         writeTrace(*arguments.trace, artifact.program,
                    Benchmark(devices, *tracing, setup.weights(), setup.workload).trace(),
                    kindOfTiming(setup.gpu));
+  }
   if (arguments.json)
     printJsonLine(facts);
   else

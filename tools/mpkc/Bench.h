@@ -5,9 +5,22 @@
 #include "tools/mpkc/Devices.h"
 #include "tools/mpkc/Model.h"
 
+#include <nlohmann/json_fwd.hpp>
+
 namespace mpk::cli {
 
-/// What `bench` and `tune` both take from their arguments.
+/// Throws BadInput if the program cannot take it.
+Workload workloadOf(const Arguments &arguments, const Program &program);
+
+/// What any kernel must move for a decoder's step, or for a network's launch.
+int64_t stepFloorBytes(const Program &program, Workload workload);
+/// Null at a rate of 0, which is an unknown one.
+nlohmann::ordered_json microsecondsToRead(int64_t bytes, int64_t gigabytesPerSecond);
+
+/// A line of a report for people.
+std::string labelled(std::string_view label, std::string_view value);
+
+/// What `bench`, `tune` and `inspect --html` all take from their arguments.
 struct BenchSetup {
   DeviceChoice devices;
   Model model;

@@ -1,12 +1,11 @@
 #include "runtime/api/Handles.h"
 #include "runtime/api/Tensor.h"
-#include "runtime/host/Benchmark.h"
 #include "runtime/host/NetworkBenchmark.h"
+#include "runtime/support/Files.h"
 #include "runtime/support/Sizes.h"
 #include "runtime/tasks/Proof.h"
 #include "tools/mpkc/Console.h"
-#include "tools/mpkc/Devices.h"
-#include "tools/mpkc/Model.h"
+#include "tools/mpkc/InspectPage.h"
 #include "tools/mpkc/Statistics.h"
 
 #include <algorithm>
@@ -84,7 +83,7 @@ Json describe(const Artifact &artifact) {
       program.isNetwork ? networkFloorBytes(program) : streamedWeightBytes(program);
   facts["floor_bytes"] = floorBytes;
   if (int64_t rate = options.target.gigabytesPerSecond; rate > 0)
-    facts["floor_us"] = static_cast<double>(floorBytes) / static_cast<double>(rate) / 1e3;
+    facts["floor_us"] = microsecondsToRead(floorBytes, rate);
   return facts;
 }
 
@@ -107,7 +106,7 @@ std::string forPeople(const Json &facts, const Program &program) {
   const CompileOptions &options = program.options;
   std::string text;
   auto line = [&](std::string_view label, const std::string &value) {
-    text += fmt::format("{:<10} {}\n", label, value);
+    text += labelled(label, value);
   };
 
   line("target", fmt::format("{} (sm_{}), {} workers", options.target.name, options.target.arch,
@@ -152,20 +151,55 @@ std::string forPeople(const Json &facts, const Program &program) {
   return text;
 }
 
-} // namespace
-
-int inspect(const Arguments &arguments) {
-  Model model(ModelFiles::locate(arguments.model, false), arguments.model, presentTarget);
+/// Proves what an artifact only claims, before anything is said of it.
+const Artifact &provedArtifact(Model &model) {
   const Artifact &artifact = model.artifact();
   if (model.isArtifact())
     proveRunnable(artifact.program);
   warnIfOversize(artifact.program);
-  nlohmann::ordered_json facts = describe(artifact);
+  return artifact;
+}
+
+/// MODEL without the folders above it, since a page is passed around.
+std::string titleOf(const std::string &model) {
+  std::filesystem::path path = std::filesystem::absolute(model).lexically_normal();
+  if (!path.has_filename())
+    path = path.parent_path();
+  bool saysLittle = path.filename() == "config.json" || path.filename() == "model.onnx";
+  return saysLittle ? path.parent_path().filename() / path.filename() : path.filename();
+}
+
+/// `stepOf` is called only for a page.
+int report(Model &model, const Arguments &arguments, const std::function<InspectedStep()> &stepOf) {
+  if (arguments.html)
+    model.files().checkOutput(*arguments.html);
+  const Artifact &artifact = provedArtifact(model);
+  Json facts = describe(artifact);
+  if (arguments.html)
+    writeFile(*arguments.html,
+              makePage(titleOf(arguments.model.model), facts, artifact.program, stepOf()));
   if (arguments.json)
     printJsonLine(facts);
   else
-    print(forPeople(facts, artifact.program));
+    print(forPeople(facts, artifact.program) +
+          (arguments.html ? labelled("page", *arguments.html) : ""));
   return 0;
+}
+
+} // namespace
+
+int inspect(const Arguments &arguments) {
+  if (arguments.html && arguments.device != "none") {
+    BenchSetup setup(arguments);
+    return report(setup.model, arguments, [&] { return timedStep(setup, arguments); });
+  }
+  if (arguments.sanitizes || arguments.interleaving)
+    throw BadInput("--sanitize and --interleaving need a step to run, and --device is 'none'");
+  Model model(ModelFiles::locate(arguments.model, false), arguments.model, presentTarget);
+  return report(model, arguments, [&] {
+    const Program &program = model.artifact().program;
+    return untimedStep(program, workloadOf(arguments, program), "--device was none");
+  });
 }
 
 } // namespace mpk::cli

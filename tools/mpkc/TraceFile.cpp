@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <fmt/format.h>
-#include <regex>
 
 namespace mpk::cli {
 namespace {
@@ -63,10 +62,7 @@ void addGpu(Timeline &timeline, const std::string &title, const Program &program
             std::span<const TracedTask> trace) {
   constexpr int64_t kPathTrack = 1;
   constexpr int64_t kFirstSmTrack = 2;
-  uint64_t origin = UINT64_MAX;
-  for (const TracedTask &entry : trace)
-    origin = std::min<uint64_t>(origin, entry.times.nanoseconds[0]);
-  timeline.addProcess(origin, title);
+  timeline.addProcess(startOf(trace), title);
   timeline.addTrack(kPathTrack, "critical path");
   for (int64_t worker = 0; worker < program.options.workers; ++worker)
     timeline.addTrack(kFirstSmTrack + worker, fmt::format("SM {}", worker));
@@ -99,6 +95,19 @@ Json describe(const Totals &totals) {
   return row;
 }
 
+/// The same operator of each layer has the same name but for a number.
+std::string withoutNumbers(std::string_view name) {
+  std::string pattern;
+  bool wasDigit = false;
+  for (char letter : name) {
+    bool isDigit = letter >= '0' && letter <= '9';
+    if (!isDigit || !wasDigit)
+      pattern += isDigit ? '*' : letter;
+    wasDigit = isDigit;
+  }
+  return pattern;
+}
+
 Json summarise(const Program &program, const std::vector<Phase> &path, std::string_view timing) {
   std::vector<Totals> byOperator(program.operators.size());
   Totals all = {};
@@ -106,11 +115,9 @@ Json summarise(const Program &program, const std::vector<Phase> &path, std::stri
     for (Totals *totals : {&all, &byOperator[program.tasks[phase.task].source]})
       (*totals)[static_cast<size_t>(phase.activity)] += phase.end - phase.begin;
 
-  // The same operator of each layer has the same name but for a number.
-  std::regex number("[0-9]+");
   nlohmann::ordered_map<std::string, Totals> groups;
   for (size_t index = 0; index < byOperator.size(); ++index) {
-    Totals &group = groups[std::regex_replace(program.operators[index].name, number, "*")];
+    Totals &group = groups[withoutNumbers(program.operators[index].name)];
     std::ranges::transform(group, byOperator[index], group.begin(), std::plus());
   }
   Json summary = describe(all);

@@ -1,0 +1,180 @@
+// page/model.js reads what this writes.
+
+#include "tools/mpkc/InspectPage.h"
+
+#include "runtime/host/CriticalPath.h"
+#include "runtime/host/Footprint.h"
+#include "tools/mpkc/InspectLayers.h"
+
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+namespace mpk::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string_view nameOf(BufferKind kind) {
+  constexpr std::string_view kNames[] = {"weight", "rotary", "cache",    "scratch",
+                                         "output", "input",  "constant", "inbox"};
+  return kNames[static_cast<size_t>(kind)];
+}
+
+Json describeBuffers(const Program &program) {
+  Json list = Json::array();
+  for (const Buffer &buffer : program.buffers)
+    list.push_back({{"name", buffer.name},
+                    {"kind", nameOf(buffer.kind)},
+                    {"dtype", buffer.packing ? Json(toString(buffer.packing->code))
+                                             : Json(toString(buffer.type))},
+                    {"shape", buffer.boundShape()},
+                    {"bytes", buffer.bytes()},
+                    {"offset", buffer.offset ? Json(*buffer.offset) : Json()}});
+  return list;
+}
+
+/// What each operator adds to the floor of those before it, since several may share a weight.
+std::vector<int64_t> floorsOfDecoder(const Program &program, Workload workload) {
+  Program part;
+  part.buffers = program.buffers;
+  std::vector<int64_t> floors;
+  for (const Operator &op : program.operators) {
+    part.operators.push_back(op);
+    floors.push_back(floorBytes(part, workload));
+  }
+  std::adjacent_difference(floors.begin(), floors.end(), floors.begin());
+  return floors;
+}
+
+/// The weights that each operator reads, and the inputs and outputs that it is the first to use.
+std::vector<int64_t> floorsOfNetwork(const Program &program, const Operations &operations) {
+  std::set<uint32_t> counted;
+  std::vector<int64_t> floors;
+  for (uint32_t index = 0; index < program.operators.size(); ++index) {
+    floors.push_back(operations[index].streamedBytes(operations[index].extent(), 0));
+    for (const auto &[role, buffer] : program.operators[index].operands)
+      if (program.buffers[buffer].isPort() && counted.insert(buffer).second)
+        floors.back() += program.buffers[buffer].bytes();
+  }
+  return floors;
+}
+
+Json describeOperators(const Program &program, const Operations &operations, const Layers &layers,
+                       Workload workload) {
+  std::vector<std::set<uint32_t>> reads(program.operators.size());
+  std::vector<std::set<uint32_t>> writes(program.operators.size());
+  for (const Task &task : program.tasks)
+    for (const Access &access : operations.accesses(task))
+      (access.writes ? writes : reads)[task.source].insert(access.buffer);
+  std::vector<int64_t> floors =
+      program.isNetwork ? floorsOfNetwork(program, operations) : floorsOfDecoder(program, workload);
+  Json list = Json::array();
+  for (size_t index = 0; index < program.operators.size(); ++index)
+    list.push_back({{"name", program.operators[index].name},
+                    {"kind", program.operators[index].kind},
+                    {"role", layers.roles[index]},
+                    {"reads", reads[index]},
+                    {"writes", writes[index]},
+                    {"floor_bytes", floors[index]}});
+  return list;
+}
+
+/// Each is [operator, number in its name, SM, tile, whether it is idle, waits, signals]. There are
+/// too many to spell out the keys.
+Json describeTasks(const Program &program, const Operations &operations, Workload workload) {
+  std::vector<std::string> names = program.taskNames();
+  Json list = Json::array();
+  for (size_t index = 0; index < program.tasks.size(); ++index) {
+    const Task &task = program.tasks[index];
+    Json waits = Json::array();
+    for (Schedule::Wait wait : task.waits)
+      waits.push_back({wait.event, wait.count});
+    auto [first, second] = task.tile;
+    bool isIdle = !program.isNetwork && operations.activeFrom(task) > workload.lastPosition();
+    list.push_back({task.source,
+                    std::stoll(names[index].substr(names[index].rfind('#') + 1)),
+                    task.worker.value(),
+                    {first.begin, first.end, second.begin, second.end},
+                    int(isIdle),
+                    waits,
+                    task.signals});
+  }
+  return list;
+}
+
+Json describeMemory(const Program &program, const Operations &operations, Workload workload) {
+  auto bytesOf = [&](BufferKind kind) { return program.bytesOfKind(kind); };
+  return {{"capacity", program.options.target.memoryBytes},
+          {"weights", bytesOf(BufferKind::Weight) + bytesOf(BufferKind::Constant)},
+          {"cache", bytesOf(BufferKind::Cache) * workload.batch * workload.context},
+          {"rotary", bytesOf(BufferKind::Rotary)},
+          {"arena", program.arenaBytes()},
+          {"ports", bytesOf(BufferKind::Input) + bytesOf(BufferKind::Output)},
+          {"tables", workspaceBytes(program) - program.arenaBytes() - bytesOf(BufferKind::Output)},
+          {"shared_capacity", program.options.target.sharedBytes},
+          {"ring", operations.ring() ? operations.ring()->sharedBytes() : 0}};
+}
+
+/// A phase is four numbers in a row: its task, its activity, and its begin and length in
+/// nanoseconds from the GPU's first mark.
+Json describeTrace(const Program &program, const std::vector<TracedTask> &trace) {
+  uint64_t origin = startOf(trace);
+  auto append = [&](std::vector<uint64_t> &numbers, const std::vector<Phase> &phases) {
+    for (const Phase &phase : phases)
+      numbers.insert(numbers.end(), {phase.task, static_cast<uint64_t>(phase.activity),
+                                     phase.begin - origin, phase.end - phase.begin});
+  };
+  std::vector<uint64_t> phases;
+  std::vector<uint64_t> path;
+  for (const TracedTask &entry : trace)
+    append(phases, phasesOf(entry));
+  append(path, criticalPath(program, trace));
+  return {{"phases", phases}, {"path", path}};
+}
+
+/// Inside a script element only `<` can end the text, or hide its end.
+std::string asScriptText(const Json &data) {
+  std::string text;
+  for (char letter : data.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace))
+    if (letter == '<')
+      text += "\\u003c";
+    else
+      text += letter;
+  return text;
+}
+
+} // namespace
+
+std::string makePage(std::string_view title, const Json &facts, const Program &program,
+                     const InspectedStep &step) {
+  Operations operations(program);
+  Layers layers = findLayers(program);
+  int64_t floor = stepFloorBytes(program, step.workload);
+  Json data = {{"title", title},
+               {"release", MPK_VERSION},
+               {"facts", facts},
+               {"step",
+                {{"batch", step.workload.batch},
+                 {"context", step.workload.context},
+                 {"floor_bytes", floor},
+                 {"floor_us", microsecondsToRead(floor, step.readRate)},
+                 {"gb_per_s", step.readRate},
+                 {"timing", step.timing},
+                 {"gpu", step.gpu},
+                 {"notes", step.notes}}},
+               {"memory", describeMemory(program, operations, step.workload)},
+               {"activities", kActivityNames},
+               {"system_events", program.systemEvents},
+               {"layers", Json::array()},
+               {"traces", Json::array()}};
+  for (const auto &[name, operators] : layers.all)
+    data["layers"].push_back({{"title", name}, {"begin", operators.begin}, {"end", operators.end}});
+  for (const std::vector<TracedTask> &trace : step.traces)
+    data["traces"].push_back(describeTrace(program, trace));
+  data["buffers"] = describeBuffers(program);
+  data["operators"] = describeOperators(program, operations, layers, step.workload);
+  data["tasks"] = describeTasks(program, operations, step.workload);
+  return fmt::format("{}{}{}", pageOpening(), asScriptText(data), pageClosing());
+}
+
+} // namespace mpk::cli
