@@ -8,6 +8,9 @@ using mlir::Value;
 namespace mpk::models {
 namespace {
 
+/// Each can be a task in every layer.
+constexpr int64_t kMaxKvHeads = 1024;
+
 struct Heads {
   int64_t query;
   int64_t kv;
@@ -25,6 +28,9 @@ Heads readHeads(const Config &config, bool arePlain) {
   if (query % kv != 0)
     config.at("num_key_value_heads")
         .refuse(fmt::format("expected a divisor of num_attention_heads ({}), found {}", query, kv));
+  if (kv > kMaxKvHeads)
+    config.refuse(
+        fmt::format("expected at most {} key and value heads, found {}", kMaxKvHeads, kv));
   if (size == 0 || size % 2 != 0 || size > graph::kMaxHeadSize)
     refuseUnsupported(config.at(config.find("head_dim") ? "head_dim" : "num_attention_heads"),
                       fmt::format("expected an even head size from 2 to {}, found {}",

@@ -13,6 +13,8 @@ namespace {
 
 constexpr size_t kMaxNodes = 1 << 15;
 constexpr size_t kMaxWeights = 1 << 20;
+/// In all attention nodes together. Each can be a task.
+constexpr int64_t kMaxKvHeads = 1 << 20;
 
 int64_t readExtent(const JsonValue &json) { return json.integer(1, graph::kMaxExtent); }
 
@@ -208,6 +210,10 @@ private:
   }
 
   Value readAttention(const JsonValue &node) {
+    kvHeads += graph::widthOf(rows(node.at("key"))) / readExtent(node.at("head_size"));
+    if (kvHeads > kMaxKvHeads)
+      node.refuse(fmt::format("expected at most {} key heads in all layers, found {}", kMaxKvHeads,
+                              kvHeads));
     return builder.attention(rows(node.at("query")), rows(node.at("key")), rows(node.at("value")),
                              readExtent(node.at("head_size")),
                              {readSingle(node.find("scale")), readExtent(findNewer(node, "window")),
@@ -263,6 +269,7 @@ private:
 
   graph::GraphBuilder builder;
   int64_t version = 0;
+  int64_t kvHeads = 0;
   JsonWeights weights{builder};
   JsonNames<graph::FunctionAttr> functions{"function", "define it in \"functions\""};
   JsonNames<Value> nodes{"node", "a node must be listed before those that use it"};

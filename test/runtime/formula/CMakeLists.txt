@@ -1,1 +1,1 @@
-mpk_test(FormulaTest SOURCES FormulaTest.cpp LINKS MpkFormula)
+mpk_test(FormulaTest SOURCES FormulaLimitsTest.cpp FormulaTest.cpp LINKS MpkFormula)

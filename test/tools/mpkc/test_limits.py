@@ -104,6 +104,7 @@ def dynamic(pattern):
 CONFIGS = {
     "from 1 to 1024": {"num_hidden_layers": 1025},
     "from 1 to 16777216": {"vocab_size": 2**24 + 1},
+    "at most 1024 key": {"num_attention_heads": 1025, "num_key_value_heads": 1025, "head_dim": 2},
     "at most 512": {"num_experts": 513},
     "at most 65536 experts": {"num_experts": 512, "num_hidden_layers": 129},
     "at most 65536 values": {"quantization_config": {"quant_method": "awq", "a": [0] * 2**16}},
@@ -123,6 +124,16 @@ def test_config(refused_model, message):
 def test_decoder_graph(refused_model, key, most):
     graph = json.loads((ROOT / "models/tiny-decoder.json").read_text())
     assert f"{key}: expected at most {most}" in refused_model(graph | {key: [0] * (most + 1)})
+
+
+def test_decoder_graph_heads(refused_model):
+    graph = json.loads((ROOT / "models/tiny-decoder.json").read_text())
+    for weight in graph["weights"]:
+        if ".k_proj." in weight["name"]:
+            weight["shape"][0] = 2**24
+    for node in graph["nodes"]:
+        node |= {"head_size": 2} if "head_size" in node else {}
+    assert "at most 1048576 key heads" in refused_model(graph)
 
 
 def onnx_file(nodes, initializers=(), functions=(), inputs=None):
