@@ -1,5 +1,6 @@
 #include "runtime/api/Borrowing.h"
 
+#include "runtime/host/PackedWeights.h"
 #include <algorithm>
 #include <fmt/format.h>
 #include <set>
@@ -48,11 +49,6 @@ std::optional<Tensor> findInFused(const Program &program, const Buffer &weight, 
   }
   whole.expect(weight.type, shape);
   return whole.rows({first, first + weight.shape[0]});
-}
-
-/// The caller's order of a matrix's columns would be unchecked indices, so that counts too.
-bool isQuantised(const Buffer &weight) {
-  return weight.packing || (weight.derivation && weight.derivation->format);
 }
 
 std::optional<int64_t> expertsIn(const Program &program, uint32_t buffer) {
@@ -147,6 +143,8 @@ std::vector<WeightLayout> neededLayouts(const Program &program) {
 
 std::optional<LentForm> lentFormOf(const Program &program, uint32_t buffer) {
   const Buffer &weight = program.buffers[buffer];
+  // The caller's order of a matrix's columns would be unchecked indices, so that is not lent
+  // either.
   if (isQuantised(weight))
     return std::nullopt;
   if (!weight.derivation)

@@ -171,4 +171,9 @@ std::vector<std::vector<TracedTask>> Benchmark::trace() {
   return group.readTraces();
 }
 
+std::vector<std::vector<TracedTask>> Benchmark::traceFirstLaunch() {
+  step();
+  return group.readTraces();
+}
+
 } // namespace mpk

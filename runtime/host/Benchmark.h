@@ -61,6 +61,8 @@ public:
 
   /// For a kernel that traces: a step that follows others as it would in use, on each GPU.
   std::vector<std::vector<TracedTask>> trace();
+  /// Of a single launch, which finds the GPU's caches empty.
+  std::vector<std::vector<TracedTask>> traceFirstLaunch();
 
 private:
   /// The token loop starts a step before the workload's, so that the timed steps are like those in

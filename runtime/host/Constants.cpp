@@ -109,7 +109,7 @@ DeviceMemory uploadWeight(const Device &device, const Buffer &buffer, const Weig
       done += rows;
     }
   };
-  if (buffer.packing || (buffer.derivation && buffer.derivation->format))
+  if (isQuantised(buffer))
     packWeight(buffer, cut, weights, rowsPerPiece, upload);
   else if (buffer.share)
     deriveShare(buffer, cut, weights, rowsPerPiece, upload);

@@ -6,8 +6,13 @@
 
 namespace mpk {
 
-/// As deriveWeight(), for one that is packed, or that is made from quantised tensors. It gives
-/// only what the cut keeps, with the codes and scales that those have in the whole weight.
+/// Packed, or made from quantised tensors.
+inline bool isQuantised(const Buffer &weight) {
+  return weight.packing || (weight.derivation && weight.derivation->format);
+}
+
+/// As deriveWeight(), for one that is quantised. It gives only what the cut keeps, with the codes
+/// and scales that those have in the whole weight.
 void packWeight(const Buffer &weight, const ShareCut &cut, const WeightStore &store,
                 int64_t rowsAtOnce, const RowSink &take);
 

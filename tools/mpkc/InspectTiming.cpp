@@ -25,24 +25,6 @@ std::optional<std::string> obstacleTo(const BenchSetup &setup, const Program &pr
   return std::nullopt;
 }
 
-std::vector<std::vector<TracedTask>> traceFirstLaunch(const BenchSetup &setup,
-                                                      const Artifact &tracing) {
-  const Workload &workload = setup.workload;
-  Group group(Devices(setup.gpus), tracing, setup.weights(),
-              {.positions = workload.context, .sequences = workload.batch});
-  // Rows with one token would all choose the same experts.
-  std::vector<int32_t> tokens(workload.batch);
-  for (int64_t row = 0; row < workload.batch; ++row)
-    tokens[row] = static_cast<int32_t>((row + 1) % tracing.program.tokenLimit());
-  for (Instance *rank : group.ranks()) {
-    rank->fillCachesAtRandom();
-    rank->writeBatchStep(tokens, workload.position());
-  }
-  group.launch();
-  group.finish();
-  return group.readTraces();
-}
-
 /// What the timing model had to take from an H100, if anything.
 std::optional<std::string> describeBorrowedFigures(const Target &target) {
   std::vector<std::string_view> missing;
@@ -90,12 +72,13 @@ InspectedStep timedStep(BenchSetup &setup, const Arguments &arguments) {
   if (program.isNetwork) {
     step.traces = {NetworkBenchmark(Device(setup.gpu), tracing, setup.weights()).trace()};
     step.notes.emplace_back("It is a launch that follows another, on random inputs.");
-  } else if (isLong) {
-    step.traces = traceFirstLaunch(setup, tracing);
-    step.notes.emplace_back("It is one launch of the whole step, which finds the L2 cache empty.");
   } else {
-    step.traces = Benchmark(Devices(setup.gpus), tracing, setup.weights(), setup.workload).trace();
-    step.notes.emplace_back("It is a step that follows another, as it would in use.");
+    Devices devices(setup.gpus);
+    Benchmark benchmark(devices, tracing, setup.weights(), setup.workload);
+    step.traces = isLong ? benchmark.traceFirstLaunch() : benchmark.trace();
+    step.notes.emplace_back(
+        isLong ? "It is one launch of the whole step, which finds the L2 cache empty."
+               : "It is a step that follows another, as it would in use.");
   }
   if (!setup.weights() && program.bytesOfKind(BufferKind::Weight) != 0)
     step.notes.emplace_back("The weights are random.");

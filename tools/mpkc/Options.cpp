@@ -183,6 +183,9 @@ void addInspectOptions(CLI::App &command, Arguments &arguments) {
   CLI::Option *html = addText(command, "--html", "FILE", arguments.html,
                               "Time one step, and write a page that explains the kernel");
   addWorkloadOptions(command, arguments);
+  command.get_option("--device")
+      ->description(
+          "auto (the default), cuda, cuda:N[,N...], virtual, or none for a page without times");
   for (const char *name : {"--batch", "--context", "--device", "--sanitize", "--interleaving"})
     command.get_option(name)->needs(html);
 }
