@@ -6,4 +6,6 @@ add_library(MpkOlderSystems OBJECT OlderSystems.cpp)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   target_link_options(MpkOlderSystems INTERFACE LINKER:--wrap=arc4random,--wrap=hypot
                       LINKER:--wrap=_ZNSt18condition_variable4waitERSt11unique_lockISt5mutexE)
+  # The shared libgcc has conversions of _Float16 only from GCC 12.
+  target_link_libraries(MpkOlderSystems INTERFACE gcc)
 endif()

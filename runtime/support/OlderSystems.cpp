@@ -1,5 +1,5 @@
 // Built on Debian 12, these three would be all that needs more than glibc 2.34 and GCC 11's
-// libstdc++, which RHEL 9 has. Each is defined here, hidden, from what those libraries offer.
+// libstdc++, which RHEL 9 has. Each is made here from what those libraries offer.
 
 #include <cstdint>
 #include <cstdlib>

@@ -13,7 +13,7 @@ import pytest
 ROOT = Path(__file__).parents[3]
 EXAMPLES = ROOT / "tools/examples"
 # Those of docs/install.md.
-OLDEST = {"GLIBC": (2, 34), "GLIBCXX": (3, 4, 29), "CXXABI": (1, 3, 13)}
+OLDEST = {"GLIBC": (2, 34), "GLIBCXX": (3, 4, 29), "CXXABI": (1, 3, 13), "GCC": (7, 0, 0)}
 
 
 def call(*command, **options):
@@ -80,7 +80,9 @@ def test_it_needs_nothing_newer_than_the_manual_says(prefix):
         pytest.skip("the promise is for what is built on Debian 12")
     for path in binaries_in(prefix):
         headers = call("objdump", "-p", path)
-        for kind, version in re.findall(r"\b(GLIBC|GLIBCXX|CXXABI)_([\d.]+)", headers):
+        needs = re.findall(r"^ +0x.* ([A-Z]+)_([\d.]+)$", headers, re.M)
+        assert needs
+        for kind, version in needs:
             assert tuple(map(int, version.split("."))) <= OLDEST[kind], (path, kind, version)
 
 
