@@ -3,6 +3,7 @@ add_subdirectory(decoder)
 add_subdirectory(json)
 add_subdirectory(codegen)
 mpk_mlir_library(MpkCompiler
-  SOURCES BuildId.cpp Compilation.cpp DiskCache.cpp Jit.cpp ModelFiles.cpp OperatorGraph.cpp
+  SOURCES BuildId.cpp Compilation.cpp DiskCache.cpp IrLimits.cpp Jit.cpp ModelFiles.cpp
+          OperatorGraph.cpp
   LINKS MpkCodegen MpkDecoderRecognition MpkJsonGraph MpkModels MpkPasses)
 add_subdirectory(api)

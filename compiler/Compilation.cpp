@@ -1,5 +1,6 @@
 #include "compiler/Compilation.h"
 
+#include "compiler/IrLimits.h"
 #include "compiler/OperatorGraph.h"
 #include "compiler/codegen/KernelCompiler.h"
 #include "compiler/json/JsonGraph.h"
@@ -127,6 +128,7 @@ Compilation Compilation::fromOnnx(std::string_view bytes, const std::filesystem:
 }
 
 Compilation Compilation::fromIr(std::string_view text, const std::string &origin) {
+  checkIrLimits(text, origin);
   Compilation compilation;
   State &state = *compilation.state;
   state.origin = origin;

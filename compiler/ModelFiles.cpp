@@ -41,7 +41,7 @@ std::vector<fs::path> foldersAround(const fs::path &weights) {
 std::optional<int64_t> contextBeside(const fs::path &model) {
   for (const fs::path &folder : foldersAround(model))
     for (const char *name : {"genai_config.json", "config.json"}) {
-      if (!fs::exists(folder / name))
+      if (!isListed(folder / name))
         continue;
       JsonValue config = JsonValue::load(folder / name);
       if (std::optional<JsonValue> nested = config.find("model"); nested && nested->isObject())
@@ -55,14 +55,18 @@ std::optional<int64_t> contextBeside(const fs::path &model) {
 
 ModelPaths ModelPaths::at(const fs::path &path, const std::string &name, bool needsWeights) {
   ModelPaths paths{path, std::nullopt};
-  if (fs::is_directory(path) && !WeightStore::existsIn(path) && fs::exists(path / "model.onnx")) {
+  if (fs::is_directory(path) && !WeightStore::existsIn(path) && isListed(path / "model.onnx")) {
     paths.definition /= "model.onnx";
   } else if (fs::is_directory(path)) {
     if (needsWeights || WeightStore::existsIn(path))
       paths.weights = path;
     paths.definition /= "config.json";
-    if (!fs::exists(paths.definition)) {
+    if (!isListed(paths.definition)) {
       refuseOtherFormatsIn(path);
+      if (fs::is_directory(path / "snapshots"))
+        throw BadInput("{}: this is a repository of the hub's cache; name the model by its id, or "
+                       "a folder in snapshots/",
+                       name);
       throw BadInput("{}: the folder has no config.json, so it is not a checkpoint", name);
     }
   }

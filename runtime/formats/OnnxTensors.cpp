@@ -112,7 +112,6 @@ void TensorReader::findExternal(const std::string &name, StoredTensor &tensor, E
       throw BadInput("{} is in {}, which is missing; keep that file beside the model", subject,
                      tensor.file.string());
     storage.push_back(file = std::make_shared<MappedFile>(tensor.file));
-    refuseLfsPointer(file->bytes(), tensor.file);
   }
   if (offset > std::ssize(file->bytes()) || length > std::ssize(file->bytes()) - offset)
     throw BadInput("{} takes {} bytes from {} of {}, which has only {}; download it again", subject,

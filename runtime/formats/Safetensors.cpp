@@ -1,5 +1,6 @@
 #include "runtime/formats/Safetensors.h"
 
+#include "runtime/formats/OtherFormats.h"
 #include "runtime/formats/Shape.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Files.h"
@@ -80,7 +81,6 @@ JsonValue parseTable(std::string_view text, const fs::path &file) {
 }
 
 std::string_view headerOf(std::string_view bytes, const fs::path &file) {
-  refuseLfsPointer(bytes, file);
   uint64_t length = 0;
   if (bytes.size() <= sizeof length)
     refuseTruncated(file, bytes.size(), sizeof length + 2);
@@ -89,14 +89,7 @@ std::string_view headerOf(std::string_view bytes, const fs::path &file) {
 
   // Read as a length, the signature of any other format is enormous.
   if (length > rest.size() && (length > kMaxTableBytes || rest[0] != '{')) {
-    if (bytes.starts_with("GGUF"))
-      throw BadInput("{}: this is a GGUF file, which mpkc does not read; use the model's "
-                     "safetensors release",
-                     file.string());
-    if (bytes.starts_with("PK\3\4") || bytes.starts_with("\x80\2"))
-      throw BadInput("{}: this is a PyTorch pickle, which mpkc does not read; load the model in "
-                     "transformers and call save_pretrained to get safetensors",
-                     file.string());
+    refuseOtherFormat(bytes, file);
     throw BadInput("{}: not a safetensors file, or a damaged one: it has {} bytes and claims a "
                    "header of {}; download it again",
                    file.string(), bytes.size(), length);

@@ -34,12 +34,17 @@ std::vector<std::string> namesEndingIn(const fs::path &folder, std::string_view 
 fs::path chooseInFolder(const fs::path &folder) {
   std::vector<std::string> files = namesEndingIn(folder, kFileSuffix);
   std::vector<std::string> indices = namesEndingIn(folder, kIndexSuffix);
+  if (isListed(folder / "adapter_config.json") && isListed(folder / "config.json"))
+    throw BadInput(
+        "{0}: it has an adapter (LoRA), which mpkc would not apply; merge it with PEFT's "
+        "merge_and_unload, or move adapter_config.json away to run the weights as they are",
+        folder.string());
   if (std::ranges::count(files, "model.safetensors"))
     return folder / "model.safetensors";
   if (std::ranges::count(indices, "model.safetensors.index.json"))
     return folder / "model.safetensors.index.json";
 
-  if (files.empty() && indices.empty() && fs::exists(folder / "model.onnx"))
+  if (files.empty() && indices.empty() && isListed(folder / "model.onnx"))
     return folder / "model.onnx";
 
   const std::vector<std::string> &candidates = indices.empty() ? files : indices;
@@ -57,21 +62,12 @@ fs::path chooseInFolder(const fs::path &folder) {
   return folder / candidates[0];
 }
 
-void refuseBrokenLink(const fs::path &path) {
-  std::error_code ignored;
-  if (fs::is_symlink(path, ignored) && !fs::exists(path, ignored))
-    throw BadInput("{}: a link to {}, which does not exist; download the model again, or copy its "
-                   "folder with `cp -rL`",
-                   path.string(), fs::read_symlink(path, ignored).string());
-}
-
 } // namespace
 
 WeightStore WeightStore::open(const fs::path &path) {
   std::error_code ignored;
   fs::path chosen = fs::is_directory(path, ignored) ? chooseInFolder(path) : path;
   refuseAdapter(chosen);
-  refuseBrokenLink(chosen);
   WeightStore store;
   store.source = path;
   if (chosen.extension() == ".json")
@@ -121,8 +117,7 @@ void WeightStore::addShards(const fs::path &index) {
   std::set<fs::path> seen;
   for (const auto &[name, shard] : shardOf) {
     if (seen.insert(shard).second) {
-      refuseBrokenLink(shard);
-      if (std::error_code ignored; !fs::exists(shard, ignored))
+      if (!isListed(shard))
         throw BadInput("{}: the shard {} is missing; the download is incomplete, so fetch it again",
                        index.string(), quoteJson(shard.filename().string()));
       addFile(shard);

@@ -79,6 +79,15 @@ bool nameThenWrite(const fs::path &name, std::string_view bytes, const fs::path 
 MappedFile::MappedFile(const fs::path &path) {
   Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status = {};
+  if (int cause = errno; file.number < 0 && cause == ENOENT) {
+    std::error_code notALink;
+    if (fs::path target = fs::read_symlink(path, notALink); !notALink)
+      throw BadInput(
+          "{}: a link to {}, which does not exist; download the model again, or copy its "
+          "folder with `cp -rL`",
+          path.string(), target.string());
+    errno = cause;
+  }
   if (file.number < 0 || fstat(file.number, &status) != 0)
     throw BadInput("{}: cannot open: {}", path.string(), std::strerror(errno));
   if (!S_ISREG(status.st_mode))
@@ -150,6 +159,11 @@ void refuseLfsPointer(std::string_view bytes, const fs::path &file) {
     throw BadInput("{}: this is a Git LFS pointer, not the file it stands for; run `git lfs pull` "
                    "in the clone, or name the model by its hub id",
                    file.string());
+}
+
+bool isListed(const fs::path &path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
 }
 
 bool staysInFolder(const std::string &name) {

@@ -35,6 +35,9 @@ void writeFile(const std::filesystem::path &path, std::string_view bytes);
 /// Throws BadInput if `bytes` only stand for the file's contents.
 void refuseLfsPointer(std::string_view bytes, const std::filesystem::path &file);
 
+/// A broken link counts, so that it is reported and not passed over.
+bool isListed(const std::filesystem::path &path);
+
 /// Whether a name that one file gives for another is within its folder. It is judged by its
 /// spelling alone, since the hub cache's files are links that leave their folder.
 bool staysInFolder(const std::string &name);

@@ -2,6 +2,7 @@
 
 #include "runtime/support/Error.h"
 #include "runtime/support/Files.h"
+#include "runtime/support/Spelling.h"
 
 #include <algorithm>
 #include <cmath>
@@ -71,6 +72,9 @@ JsonValue JsonValue::parse(std::string_view text, const std::string &origin) {
     return {document, document->root};
   } catch (const json::exception &error) {
     std::string_view message = error.what();
+    if (size_t end = message.find("ill-formed UTF-8"); end != std::string_view::npos)
+      throw BadInput("{}: not valid JSON: {}ill-formed UTF-8; save it as UTF-8", origin,
+                     message.substr(0, end).substr(message.find("] ") + 2));
     throw BadInput("{}: not valid JSON: {}", origin, message.substr(message.find("] ") + 2, 300));
   }
 }
@@ -121,7 +125,8 @@ std::vector<std::pair<std::string, JsonValue>> JsonValue::members() const {
 void JsonValue::refuseOtherKeys(const std::vector<std::string_view> &known) const {
   for (const auto &[key, member] : members())
     if (std::find(known.begin(), known.end(), key) == known.end())
-      member.refuse(fmt::format("unknown key; the keys here are {}", fmt::join(known, ", ")));
+      member.refuse(fmt::format("unknown key; the keys here are {}{}", fmt::join(known, ", "),
+                                suggestion(key, known)));
 }
 
 const std::string &JsonValue::string() const {

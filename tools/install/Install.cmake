@@ -49,8 +49,14 @@ foreach(library IN LISTS libraries)
           COMPONENT development)
 endforeach()
 
-install(FILES LICENSE README.md TYPE DOC COMPONENT manual)
-install(DIRECTORY docs TYPE DOC COMPONENT manual)
+# With what the pages link to, where they expect it.
+file(GLOB manual RELATIVE ${PROJECT_SOURCE_DIR} LICENSE *.md docs/*.md */api/include/mpk/*
+     models/*.json models/custom/* test/data/stored/symbols.txt tools/examples/*.[ch]
+     tools/examples/*.py)
+foreach(file IN LISTS manual)
+  get_filename_component(folder ${file} DIRECTORY)
+  install(FILES ${file} DESTINATION ${CMAKE_INSTALL_DOCDIR}/${folder} COMPONENT manual)
+endforeach()
 # The terms of what is linked in or copied, as the system's packages give them.
 foreach(package libcli11-dev libfmt-dev libmlir-22-dev libpcre2-dev libprotozero-dev
                 libutf8proc-dev libxxhash-dev libzstd-dev nlohmann-json3-dev)

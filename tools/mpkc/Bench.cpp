@@ -16,6 +16,8 @@
 namespace mpk::cli {
 namespace {
 
+constexpr int64_t kQuickToModelBytes = 1 << 30;
+
 using Json = nlohmann::ordered_json;
 
 constexpr int64_t kDefaultContext = 128;
@@ -213,6 +215,10 @@ int bench(const Arguments &arguments) {
   if (arguments.trace)
     tracing = withTracing(artifact);
 
+  if (int64_t bytes = stepFloorBytes(artifact.program, setup.workload) * std::ssize(setup.gpus);
+      setup.gpu.isTimed && bytes > kQuickToModelBytes)
+    say(fmt::format("modelling five steps that each read {}, at some 10 s for each GiB",
+                    formatBytes(bytes)));
   setup.sanitize(artifact);
   Devices devices(setup.gpus);
   Json facts = measure(setup, devices, artifact, arguments);
@@ -226,7 +232,7 @@ int bench(const Arguments &arguments) {
   if (arguments.json)
     printJsonLine(facts);
   else
-    print(forPeople(facts));
+    print(printable(forPeople(facts)));
   return 0;
 }
 

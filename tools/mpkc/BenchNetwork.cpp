@@ -52,7 +52,7 @@ int benchNetwork(BenchSetup &setup, const Arguments &arguments) {
   if (arguments.json)
     printJsonLine(facts);
   else
-    print(text);
+    print(printable(text));
   return 0;
 }
 

@@ -31,6 +31,26 @@ size_t statusColumns() {
 
 } // namespace
 
+std::string printable(std::string_view text) {
+  constexpr size_t kLongestLine = 4000;
+  std::string shown;
+  size_t column = 0;
+  bool isCut = false;
+  for (unsigned char letter : text) {
+    column = letter == '\n' ? 0 : column + 1;
+    // A letter of several bytes is not cut in two.
+    bool cuts = column > kLongestLine && (isCut || (letter & 0xC0) != 0x80);
+    if (cuts)
+      shown += isCut ? "" : "...";
+    else if (std::iscntrl(letter) && letter != '\n' && letter != '\t')
+      shown += fmt::format("\\x{:02X}", letter);
+    else
+      shown += static_cast<char>(letter);
+    isCut = cuts;
+  }
+  return shown;
+}
+
 void print(std::string_view text) {
   if (text.empty())
     return;
@@ -48,7 +68,7 @@ void printJsonLine(const nlohmann::ordered_json &object) {
 void say(std::string_view message) {
   std::scoped_lock lock(screen.mutex);
   screen.eraseStatus();
-  std::fputs(fmt::format("mpkc: {}\n", message).c_str(), stderr);
+  std::fputs(fmt::format("mpkc: {}\n", printable(message)).c_str(), stderr);
 }
 
 bool hasStatusLine() {

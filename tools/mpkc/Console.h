@@ -2,9 +2,13 @@
 #define MPK_TOOLS_MPKC_CONSOLE_H
 
 #include <nlohmann/json_fwd.hpp>
+#include <string>
 #include <string_view>
 
 namespace mpk::cli {
+
+/// For text that quotes a file: control characters are escaped, and very long lines are cut.
+std::string printable(std::string_view text);
 
 /// A result, to standard output, at once. Throws Failure if it cannot be written.
 void print(std::string_view text);

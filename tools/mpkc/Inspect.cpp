@@ -127,10 +127,10 @@ std::string forPeople(const Json &facts, const Program &program) {
   line("schedule",
        fmt::format("{} tasks of {} operators and {} kinds, {} events; proved safe", count("tasks"),
                    count("operators"), count("kinds"), count("events")));
-  line("memory",
-       fmt::format("{} of weights, {} of scratch", size("weight_bytes"), size("scratch_bytes")) +
-           ofDecoder(fmt::format(", {} of KV cache a position",
-                                 formatBytes(program.bytesOfKind(BufferKind::Cache)))));
+  line("memory", fmt::format("{} of weights, {} of scratch{}", size("weight_bytes"),
+                             size("scratch_bytes"), ofDecoder(" and outputs")) +
+                     ofDecoder(fmt::format(", {} of KV cache a position",
+                                           formatBytes(program.bytesOfKind(BufferKind::Cache)))));
   line("kernel", fmt::format("{} registers, {} of shared memory, {} of spills, {} of stack",
                              count("registers"), size("shared_bytes"), size("spill_bytes"),
                              size("stack_bytes")));
@@ -181,7 +181,7 @@ int report(Model &model, const Arguments &arguments, const std::function<Inspect
   if (arguments.json)
     printJsonLine(facts);
   else
-    print(forPeople(facts, artifact.program) +
+    print(printable(forPeople(facts, artifact.program)) +
           (arguments.html ? labelled("page", *arguments.html) : ""));
   return 0;
 }

@@ -1,6 +1,7 @@
 #include "mpk/mpk.hpp"
 #include "runtime/support/Error.h"
 #include "runtime/support/Spelling.h"
+#include "tools/mpkc/Console.h"
 #include "tools/mpkc/Options.h"
 
 #include <CLI/CLI.hpp>
@@ -60,7 +61,7 @@ constexpr const char *kFirstSteps = R"(Examples:
   std::vector<std::string_view> names;
   for (const Command &command : kCommands)
     names.emplace_back(command.name);
-  throw BadInput("there is no command '{}'{}; expected one of {}", typed,
+  throw BadInput("there is no command '{}'{}; expected one of {}; see `mpkc --help`", typed,
                  typed.starts_with('-') ? suggestion(typed, {"--help", "--version"})
                                         : suggestion(typed, names),
                  fmt::join(names, ", "));
@@ -70,7 +71,7 @@ std::string describeExtra(const CLI::App &command, const std::vector<std::string
   // The value of a mistyped option is left over too, or has been taken for MODEL.
   auto flag = std::ranges::find_if(extras, [](auto &word) { return word.starts_with('-'); });
   if (flag == extras.end())
-    return fmt::format("'{}' was not expected", extras.front());
+    return fmt::format("'{}' was not expected; a value with spaces needs quotes", extras.front());
   std::vector<std::string> names;
   for (const CLI::Option *option : command.get_options())
     for (const std::string &name : option->get_lnames())
@@ -90,6 +91,10 @@ int dispatch(int argc, char **argv) {
     parser->footer(std::string("Examples:") + command.examples);
     parser->add_flag("--json", arguments.json, "Print one JSON object per line");
     command.addOptions(*parser, arguments);
+    // Otherwise each lists all that it excludes.
+    for (CLI::Option *option : parser->get_options())
+      if (!option->get_excludes().empty())
+        option->option_text(option->get_type_name().empty() ? " " : option->get_type_name());
   }
 
   try {
@@ -113,7 +118,7 @@ int dispatch(int argc, char **argv) {
 }
 
 int report(const char *message, int status) noexcept {
-  std::fprintf(stderr, "mpkc: error: %s\n", message);
+  std::fprintf(stderr, "mpkc: error: %s\n", printable(message).c_str());
   return status;
 }
 

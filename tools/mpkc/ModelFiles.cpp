@@ -28,14 +28,17 @@ public:
 
 private:
   fs::path find(const std::string &name, const std::optional<std::string> &file, bool withWeights) {
-    std::error_code ignored;
-    if (fs::exists(name, ignored))
+    if (isListed(name))
       return name;
-    if (!looksLikeHubId(name))
+    std::string id = name.substr(0, name.find_last_not_of('/') + 1);
+    if (constexpr std::string_view kSite = "https://huggingface.co/"; id.starts_with(kSite))
+      throw BadInput("{}: name the model by its hub id, which is what follows {}", name, kSite);
+    // `llama/` is a folder's name, while `owner/llama/` may be an id.
+    if (!looksLikeHubId(id.find('/') == std::string::npos ? name : id))
       throw BadInput("{}: there is no such file or folder", name);
     usedHub = true;
     usedFile |= file.has_value();
-    return resolveHubModel({name, arguments.revision.value_or("main"), file, withWeights}, say);
+    return resolveHubModel({id, arguments.revision.value_or("main"), file, withWeights}, say);
   }
 
   const ModelArguments &arguments;

@@ -11,6 +11,7 @@ namespace {
 
 constexpr int64_t kDefaultMaxTokens = 128;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+constexpr std::string_view kExample = R"({"prompt": "Hello"})";
 constexpr size_t kLongestLine = 64 << 20;
 
 /// As std::getline, but a stream without line ends cannot take all memory.
@@ -24,6 +25,17 @@ bool readLine(std::istream &file, std::string &line, const std::string &path) {
     line += letter;
   }
   return file || !line.empty();
+}
+
+JsonValue parseLine(const std::string &line, const std::string &place) {
+  try {
+    JsonValue value = JsonValue::parse(line, place);
+    if (!value.isObject())
+      value.refuse(fmt::format("expected an object, found {}", value.excerpt()));
+    return value;
+  } catch (const BadInput &error) {
+    throw BadInput("{}; each line is one request, such as {}", error.what(), kExample);
+  }
 }
 
 } // namespace
@@ -52,15 +64,13 @@ Requests::Requests(const Arguments &arguments) {
   int64_t number = 0;
   for (std::string line; readLine(file, line, path);) {
     std::string place = fmt::format("{}:{}", path, ++number);
-    if (number == 1 && (line.starts_with("\xFF\xFE") || line.starts_with("\xFE\xFF")))
-      throw BadInput("{}: it is UTF-16; save it as UTF-8", path);
     if (line.starts_with(kByteOrderMark))
       line.erase(0, kByteOrderMark.size());
     if (line.find_first_not_of(" \t\r") != std::string::npos)
-      addLine(JsonValue::parse(line, place), place + ": ", defaults);
+      addLine(parseLine(line, place), place + ": ", defaults);
   }
   if (entries.empty())
-    throw BadInput(R"({}: it has no requests; expected lines such as {{"prompt": "Hello"}})", path);
+    throw BadInput("{}: it has no requests; expected lines such as {}", path, kExample);
 }
 
 void Requests::addLine(const JsonValue &line, const std::string &place, Request request) {

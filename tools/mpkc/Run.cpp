@@ -101,6 +101,8 @@ void follow(const mpkc::Engine &engine, const std::vector<Request> &requests,
     if (requests.size() > 1)
       return fmt::format("{} of {} requests done, {} tokens", ended.load(), requests.size(),
                          tokens.load());
+    if (tokens == 0)
+      return fmt::format("taking in a prompt of {} tokens", requests[0].prompt.size());
     return fmt::format("{} of at most {} tokens", tokens.load(), requests[0].maxTokens);
   });
   while (engine.info().open_requests != 0 && !interrupted)

@@ -22,11 +22,12 @@ namespace {
 
 std::string fileNameOf(std::string_view output) {
   std::string name;
-  for (unsigned char letter : output)
-    name +=
-        (letter < 128 && std::isalnum(letter)) || letter == '.' || letter == '_' || letter == '-'
-            ? std::string(1, char(letter))
-            : fmt::format("%{:02X}", letter);
+  for (unsigned char letter : output) {
+    // A dot at the start would hide the file.
+    bool isPlain = (letter < 128 && std::isalnum(letter)) || letter == '_' || letter == '-' ||
+                   (letter == '.' && !name.empty());
+    name += isPlain ? std::string(1, char(letter)) : fmt::format("%{:02X}", letter);
+  }
   return name + ".npy";
 }
 
@@ -124,7 +125,7 @@ void report(const std::vector<Port> &outputs, const Gpu &gpu, int64_t launches, 
   if (asJson)
     printJsonLine({{"outputs", files}, {"device", gpu.label}, {"launches", launches}});
   else
-    print(text);
+    print(printable(text));
 }
 
 } // namespace

@@ -83,9 +83,9 @@ public:
       startCompiling(isFirst || setup.gpu.isTimed
                          ? 1
                          : std::clamp(std::thread::hardware_concurrency(), 1U, kMostCompiling));
+      std::chrono::duration<double> left = budget - (now - started);
       Progress progress(fmt::format("trial {}, with {:.0f} s of the budget left",
-                                    search.trials().size() + 1,
-                                    std::max(0.0, (budget - (now - started)).count())));
+                                    search.trials().size() + 1, std::max(0.0, left.count())));
       search.record(attemptNext());
       save();
       const Trial &trial = search.trials().back();

@@ -13,7 +13,8 @@ namespace {
 
 Finding judge(const std::string &file) {
   try {
-    std::string bytes = readFile(file);
+    MappedFile mapped(file);
+    std::string_view bytes = mapped.bytes();
     if (formOf(file, bytes) == FileForm::Json)
       return verifySchedule(readSchedule(JsonValue::parse(bytes, file)));
     Model model({{file, std::nullopt}}, {}, presentTarget);
@@ -35,8 +36,8 @@ int verify(const Arguments &arguments) {
     if (arguments.json)
       printJsonLine({{"file", file}, {"verdict", verdict}, {"message", finding.message}});
     else
-      print(fmt::format("{}: {}{}{}\n", file, verdict, finding.isSafe() ? "" : ": ",
-                        finding.message));
+      print(printable(fmt::format("{}: {}{}{}\n", file, verdict, finding.isSafe() ? "" : ": ",
+                                  finding.message)));
     status = std::max(status, finding.verdict == Verdict::Malformed ? 2 : finding.isSafe() ? 0 : 1);
   }
   return status;

@@ -1,6 +1,7 @@
 #include "tools/mpkc/Vocabulary.h"
 
 #include "runtime/support/Error.h"
+#include "runtime/support/Files.h"
 #include "tools/mpkc/Console.h"
 
 namespace fs = std::filesystem;
@@ -32,9 +33,9 @@ std::optional<Tokenizer> findTokenizer(const Arguments &arguments, const Model &
   }
   std::vector<fs::path> folders = foldersAround(*model.files().weights);
   fs::path path = folders.front() / "tokenizer.json";
-  if (!fs::exists(path))
+  if (!isListed(path))
     path = folders.back() / "tokenizer.json";
-  if (!fs::exists(path)) {
+  if (!isListed(path)) {
     if (isNeeded)
       throw BadInput(
           "a text prompt needs a tokenizer, and there is no {}; name one with --tokenizer, or "
@@ -58,7 +59,7 @@ std::vector<int32_t> findStopTokens(const Arguments &arguments, const Model &mod
     folders.push_back(folderOf(*arguments.tokenizer));
   for (const char *name : {"generation_config.json", "genai_config.json", "config.json"})
     for (const fs::path &folder : folders)
-      if (fs::exists(folder / name))
+      if (isListed(folder / name))
         if (auto tokens = stopTokensIn(JsonValue::load(folder / name)))
           return *tokens;
   return model.json() ? stopTokensIn(*model.json()).value_or(std::vector<int32_t>())

@@ -38,6 +38,9 @@ mpk_require(libutf8proc-dev file utf8proc.h ${includes})
 mpk_require(libxxhash-dev file xxhash.h ${includes})
 mpk_require(libzstd-dev file zstd.h ${includes})
 mpk_require(nlohmann-json3-dev file nlohmann/json.hpp ${includes})
+execute_process(COMMAND ${Python_EXECUTABLE} -c "import sysconfig as s; print(s.get_path('include'))"
+                OUTPUT_VARIABLE python_headers OUTPUT_STRIP_TRAILING_WHITESPACE)
+mpk_require(python3-dev file Python.h ${python_headers})
 mpk_require("the CUDA 13 headers" file nvrtc.h
             ${MPK_CUDA_ROOT}/include $ENV{CUDA_HOME}/include /usr/local/cuda/include)
 if(missing)

@@ -50,9 +50,9 @@ TEST(ArtifactLimits, NoNumberIsCutToFit) {
   artifact.program.tasks.resize(1);
   artifact.kernel.kinds = {0};
   json payload = json::from_cbor(Envelope::open(encodeArtifact(artifact), "a.mpk").payload);
-  for (auto [place, number] : {std::pair<const char *, json>{"/tasks/0/1", 1e300},
-                               {"/tasks/0/2", INT64_MIN},
-                               {"/tasks/0/5", int64_t(1) << 32}}) {
+  for (const auto &[place, number] : {std::pair<const char *, json>{"/tasks/0/1", 1e300},
+                                      {"/tasks/0/2", INT64_MIN},
+                                      {"/tasks/0/5", int64_t(1) << 32}}) {
     json changed = payload;
     changed[json::json_pointer(place)] = number;
     std::string bytes;

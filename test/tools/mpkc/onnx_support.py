@@ -21,7 +21,8 @@ SAFE = (string.ascii_letters + string.digits + "._-").encode()
 
 
 def file_name(name):
-    return "".join(chr(b) if b in SAFE else f"%{b:02X}" for b in name.encode()) + ".npy"
+    stem = "".join(chr(b) if b in SAFE else f"%{b:02X}" for b in name.encode())
+    return ("%2E" + stem[1:] if stem.startswith(".") else stem) + ".npy"
 
 
 @dataclass

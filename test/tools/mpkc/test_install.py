@@ -57,7 +57,14 @@ def check_main_job(program, home, llama, expected, no_gpu):
 def test_the_tarball_runs_through_a_link(prefix, llama, expected, no_gpu, tmp_path):
     (tmp_path / "mpkc").symlink_to(prefix / "bin/mpkc")
     check_main_job(tmp_path / "mpkc", prefix, llama, expected, no_gpu)
-    assert (prefix / "share/doc/mpkc/LICENSE").exists()
+
+
+def test_the_manual_has_what_it_links_to(prefix):
+    pages = list((prefix / "share/doc/mpkc").rglob("*.md"))
+    assert len(pages) > 20
+    for page in pages:
+        for link in re.findall(r"\]\((\.*[\w/.-]+\.[a-z]+|LICENSE)[#)]", page.read_text()):
+            assert (page.parent / link).exists(), (page, link)
 
 
 def test_nothing_in_it_names_the_checkout(prefix, build_dir):

@@ -274,3 +274,17 @@ def test_whole_reals_are_integers_and_a_byte_order_mark_is_nothing(mpkc, llama, 
     ]:
         reals = json.dumps(json.loads(text, parse_int=float), indent=1).replace("\n", "\r\n")
         assert emitted("\ufeff" + reals, *options) == emitted(text, *options)
+
+
+@pytest.mark.parametrize("command", ["inspect", "verify"])
+def test_ir_that_is_too_deep_or_too_large(mpkc, tmp_path, command):
+    def refusal():
+        result = mpkc(command, path, status=2)
+        return result.stdout + result.stderr
+
+    path = tmp_path / "model.mlir"
+    path.write_text("module attributes {a.b = " + "[" * 100000 + "]" * 100000 + "} {}")
+    assert "nests more than 128 levels" in refusal()
+    with path.open("r+b") as file:
+        file.truncate(3 << 30)
+    assert "the limit for IR" in refusal()

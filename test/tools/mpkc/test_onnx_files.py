@@ -182,7 +182,7 @@ def test_an_output_may_be_an_input_and_have_any_name(write, run, tmp_path):
     name = "../é 100%/y:0"
     model = write([make_node("Neg", ["x"], [name])], outputs=[unshaped(name), unshaped("x")])
     assert problems(run(model, x=X), {name: -X, "x": X}) == {}
-    assert (tmp_path / "outputs/..%2F%C3%A9%20100%25%2Fy%3A0.npy").exists()
+    assert (tmp_path / "outputs/%2E.%2F%C3%A9%20100%25%2Fy%3A0.npy").exists()
 
 
 def test_bfloat16_is_given_as_float32_or_as_bits(write, run):

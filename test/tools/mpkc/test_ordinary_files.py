@@ -149,3 +149,45 @@ def test_a_missing_shard(mpkc, checkpoint):
     message = mpkc.refusal("run", checkpoint, "--ids", 1)
     assert f'the shard "{shards[1]}" is missing' in message
     assert "fetch it again" in message
+
+
+def test_an_adapter_beside_the_weights_is_not_passed_over(mpkc, checkpoint):
+    (checkpoint / "adapter_config.json").write_text("{}")
+    assert "would not apply" in mpkc.refusal("run", checkpoint, "--ids", 1)
+
+
+@pytest.mark.parametrize(
+    "name", ["config.json", "generation_config.json", "tokenizer.json", "model.safetensors"]
+)
+def test_a_broken_link_is_not_passed_over(mpkc, model, name):
+    (model / name).unlink()
+    (model / name).symlink_to("../../blobs/gone")
+    message = mpkc.refusal("run", model, "--prompt", "a")
+    assert f"{name}: a link to ../../blobs/gone, which does not exist" in message
+
+
+def test_other_ways_to_name_a_hub_model(mpkc, llama, tmp_path):
+    repository, commit = tmp_path / "models--me--tiny", 40 * "a"
+    shutil.copytree(llama, repository / "snapshots" / commit)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(commit)
+    hub = {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    emit = ["--emit", "graph-json", "-o", "-"]
+    clean = mpkc("compile", "me/tiny", *emit, **hub).stdout
+    assert mpkc("compile", "me/tiny/", *emit, **hub).stdout == clean
+    assert "by its hub id" in mpkc.refusal("inspect", "https://huggingface.co/me/tiny", **hub)
+    assert "a folder in snapshots/" in mpkc.refusal("inspect", repository, **hub)
+
+
+@pytest.mark.parametrize(
+    ("contents", "remedy"),
+    [
+        (b'{\n "ids": [1]\n}', "each line is one request"),
+        (b'[{"ids": [1]}]', "each line is one request"),
+        ('{"prompt": "café au lait"}'.encode("cp1252"), "save it as UTF-8"),
+        (b'{"ids": [1], "max_token": 1}', "did you mean 'max_tokens'?"),
+    ],
+)
+def test_a_request_file_of_another_shape(mpkc, llama, tmp_path, contents, remedy):
+    (tmp_path / "r.jsonl").write_bytes(contents)
+    assert remedy in mpkc.refusal("run", llama, "--requests", tmp_path / "r.jsonl")

@@ -76,7 +76,7 @@ def test_a_wrong_line_is_named_before_anything_runs(mpkc, artifact, llama, tmp_p
         (["--temperature", "-1"], "--temperature is -1"),
         (["--temperature", "warm"], "--temperature is 'warm'"),
         (["--top-p", "1.5"], "--top-p is 1.5"),
-        (["--top-k", "-1"], "--top-k is -1"),
+        (["--top-k", "-1"], "--top-k is '-1'"),
         (["--seed", "-1"], "--seed is '-1'"),
         (["--kv-memory", "lots"], "--kv-memory is 'lots'"),
         (["--max-batch", "65"], "--max-batch is 65"),

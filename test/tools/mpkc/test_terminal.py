@@ -1,8 +1,10 @@
 """What a person at a terminal gets: progress and suggestions."""
 
 import contextlib
+import json
 import os
 import pty
+import re
 import signal
 import subprocess
 
@@ -39,7 +41,7 @@ def test_a_long_run_shows_its_tokens_and_erases_the_line(mpkc, artifact, llama):
 
 def test_tuning_shows_its_trials(mpkc, llama, tmp_path):
     shown = watch(mpkc, ["tune", llama, "-o", tmp_path / "t.json"], until="of the budget left")
-    assert "\rmpkc: trial " in shown
+    assert re.search(r"\rmpkc: trial \d+, with \d{1,3} s of the budget left", shown)
 
 
 @pytest.mark.parametrize(
@@ -66,3 +68,10 @@ def test_a_mistyped_word_gets_a_suggestion(mpkc, llama, arguments, meant):
 
 def test_a_word_like_no_other_gets_none(mpkc, llama):
     assert "did you mean" not in mpkc.refusal("inspect", llama, "--target", "abacus")
+
+
+def test_a_message_quotes_a_file_harmlessly(mpkc, llama, tmp_path):
+    (tmp_path / "r.jsonl").write_text(json.dumps({"\033[31m" + "é" * 100000: 1}))
+    message = mpkc.refusal("run", llama, "--requests", tmp_path / "r.jsonl")
+    assert "\\x1B[31mé" in message
+    assert len(message) < 5000
