@@ -21,7 +21,7 @@ FileForm formOf(const fs::path &path, std::string_view bytes) {
   if (text.starts_with('{') || path.extension() == ".json")
     return FileForm::Json;
   for (std::string_view start :
-       {"module", "\"builtin.module\"", "graph.model", "graph.network", "task.program"})
+       {"module", "\"builtin.module\"", "graph.model", "graph.network", "#map", "task.program"})
     if (text.starts_with(start))
       return FileForm::Ir;
   if (path.extension() == ".mpk")

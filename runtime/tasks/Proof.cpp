@@ -106,6 +106,8 @@ Finding verifyProgram(const Program &program, const Operations &operations) {
 }
 
 void requireSafe(const Finding &finding) {
+  if (finding.verdict == Verdict::Malformed)
+    throw BadInput("the schedule is malformed: {}", finding.message);
   if (!finding.isSafe())
     throw Failure("the schedule is not safe: {}: {}", toString(finding.verdict), finding.message);
 }

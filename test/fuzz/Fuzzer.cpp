@@ -17,6 +17,11 @@ struct Counts {
   int64_t refused = 0;
 } counts;
 
+/// The coverage of an input can depend on addresses. A run that keeps no mutant is the same
+/// anywhere.
+const bool kKeepsMutants = std::getenv("MPK_FUZZ_SEEDS_ONLY") == nullptr;
+bool isPastSeeds = false;
+
 std::string_view viewOf(const uint8_t *data, size_t size) {
   return {reinterpret_cast<const char *>(data), size};
 }
@@ -69,11 +74,12 @@ extern "C" [[gnu::visibility("default")]] int LLVMFuzzerTestOneInput(const uint8
     if (kTarget.codec)
       return -1;
   }
-  return 0;
+  return isPastSeeds && !kKeepsMutants ? -1 : 0;
 }
 
 extern "C" [[gnu::visibility("default")]] size_t
 LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed) {
+  isPastSeeds = true;
   Random random(seed);
   if (kTarget.codec && !random.oneIn(10))
     if (size_t made = copyIfFits(mutateTree(viewOf(data, size), std::nullopt, random), data, room))
@@ -84,6 +90,7 @@ LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed) 
 extern "C" [[gnu::visibility("default")]] size_t
 LLVMFuzzerCustomCrossOver(const uint8_t *data, size_t size, const uint8_t *other, size_t otherSize,
                           uint8_t *out, size_t room, unsigned seed) {
+  isPastSeeds = true;
   Random random(seed);
   if (!kTarget.codec)
     return 0;

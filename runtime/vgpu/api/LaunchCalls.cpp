@@ -117,9 +117,11 @@ void launch(CUfunction handle, const Dim3 &grid, const Dim3 &block, unsigned dyn
   function.checkLaunch(grid, block, dynamicSharedBytes, isCooperative);
 
   std::vector<std::byte> parameters(kernel.parameterBytes, std::byte(kPoison));
-  for (const Kernel::Parameter &parameter : kernel.parameters)
-    std::memcpy(parameters.data() + parameter.offset, nonNull(*nonNull(arguments++)),
+  for (const Kernel::Parameter &parameter : kernel.parameters) {
+    std::memcpy(parameters.data() + parameter.offset, nonNull(*nonNull(arguments)),
                 parameter.bytes);
+    ++arguments;
+  }
   U64 blocksPerSm = function.blocksPerSm(volume(block), dynamicSharedBytes);
   Launch work{.kernel = kernel,
               .gridSize = grid,

@@ -64,6 +64,7 @@ def test_a_file_of_many_gigabytes_is_not_read(mpkc, tmp_path):
     (tmp_path / "model.json").write_text("{")
     os.truncate(tmp_path / "model.json", 2**36)
     assert "limit for JSON" in mpkc.refusal("compile", tmp_path / "model.json", "-o", "-")
+    assert "limit for JSON" in mpkc("verify", tmp_path / "model.json", status=2).stdout
 
 
 def test_npy(refusal, tmp_path):
