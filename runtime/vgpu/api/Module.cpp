@@ -8,6 +8,9 @@
 namespace mpk::vgpu {
 namespace {
 
+/// Each takes a mapping, and placing one recurses through those whose addresses it holds.
+constexpr size_t kMaxUsedVariables = 1 << 12;
+
 bool isBinary(std::string_view image) {
   constexpr std::string_view kElf = "\177ELF";
   constexpr std::string_view kFatBinary = "\x50\xed\x55\xba";
@@ -46,6 +49,8 @@ U64 Module::place(const ptx::Module &syntax, const ptx::Variable &variable) {
     return placed->second->address;
   if (variable.isExtern || variable.bytes == 0)
     refusePtx(variable.line, "'{}' has no definition in this module", variable.name);
+  if (variables.size() == kMaxUsedVariables)
+    refusePtx(variable.line, "a module may use at most {} global variables", kMaxUsedVariables);
   const AddressSpace::Allocation &allocation =
       memory.allocate(variable.bytes, AddressSpace::Kind::Variable);
   variables.try_emplace(&variable, &allocation, Release{&memory});

@@ -346,8 +346,8 @@ private:
   Module module;
   Allowance lines{"statements, directives and braces", 1 << 21};
   Allowance registers{"registers", 1 << 20};
-  /// Placing one recurses through those whose addresses it holds.
-  Allowance globals{"global variables", 1 << 12};
+  /// Template libraries declare thousands that no kernel uses.
+  Allowance globals{"global variables", 1 << 18};
   Allowance globalBytes{"bytes of global variables", kMaxVariableBytes};
   SourceLine source;
   std::vector<SourceLine> inlinedAt;

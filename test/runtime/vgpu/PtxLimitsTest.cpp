@@ -1,4 +1,5 @@
 #include "runtime/vgpu/Fault.h"
+#include "runtime/vgpu/api/Module.h"
 #include "runtime/vgpu/decode/Decoder.h"
 
 #include <gmock/gmock.h>
@@ -42,10 +43,24 @@ TEST(PtxLimits, BoundTheText) {
 TEST(PtxLimits, BoundWhatAllKernelsDeclare) {
   EXPECT_THAT(refusalOf(moduleWith("", repeated(".entry k{0} {{ .reg .b32 r<524288>; }}", 2))),
               HasSubstr("1048576 registers"));
-  EXPECT_THAT(refusalOf(moduleWith("", repeated(".global .b8 v{0};", 4097))),
-              HasSubstr("4096 global variables"));
+  EXPECT_THAT(refusalOf(moduleWith("", repeated(".global .b8 v{0};", (1 << 18) + 1))),
+              HasSubstr("262144 global variables"));
   EXPECT_THAT(refusalOf(moduleWith("", repeated(".global .b8 v{0}[536870912];", 3))),
               HasSubstr("1073741824 bytes"));
+}
+
+TEST(PtxLimits, BoundTheVariablesThatAreUsed) {
+  std::string chain = ".global .u64 v0;";
+  for (int link = 1; link < 10000; ++link)
+    chain += fmt::format(".global .u64 v{} = v{};", link, link - 1);
+  auto load = [&](int used) {
+    AddressSpace memory(1 << 30, 0);
+    std::string text = moduleWith(fmt::format(".reg .b64 a; mov.u64 a, v{};", used - 1), chain);
+    return Module(text.c_str(), {}, memory).functions.size();
+  };
+  EXPECT_EQ(load(4096), 1U);
+  EXPECT_THAT([&] { load(4097); },
+              testing::ThrowsMessage<Fault>(HasSubstr("use at most 4096 global variables")));
 }
 
 TEST(PtxLimits, BoundTheControlFlow) {
