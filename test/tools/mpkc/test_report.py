@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -35,6 +36,13 @@ def bundle(bundled_mpkc):
     return bundled_mpkc.program.parents[1]
 
 
+@pytest.fixture(scope="module")
+def with_nvrtc(mpkc):
+    """The bundle brings no NVRTC, and the build's may be in no place where it would look."""
+    (found,) = (line["message"] for line in mpkc.lines("doctor") if line["topic"] == "nvrtc")
+    return mpkc.environment | {"MPKC_NVRTC": re.search(r"\((.+)\)$", found)[1]}
+
+
 @pytest.fixture
 def small_target(tmp_path):
     target = {"name": "small", "arch": "sm_90", "sm_count": 4}
@@ -43,9 +51,9 @@ def small_target(tmp_path):
     return tmp_path / "small.json"
 
 
-def test_every_part_on_the_virtual_gpu(bundle, mpkc, small_target, tmp_path):
+def test_every_part_on_the_virtual_gpu(bundle, mpkc, with_nvrtc, small_target, tmp_path):
     options = ["--device", "virtual", "--target", small_target, *WORKLOADS]
-    parts, text = report(bundle, tmp_path, *options, **mpkc.environment)
+    parts, text = report(bundle, tmp_path, *options, **with_nvrtc)
     order = ["self-test", "virtual", "probes", "models", "further", "pytorch", "timing-model"]
     assert list(parts) == order
     assert text.count("\n## ") == len(order)
@@ -84,9 +92,9 @@ def test_a_problem_is_recorded_and_the_rest_goes_on(bundle, bundled_mpkc, tmp_pa
     assert "pytorch" in parts
 
 
-def test_it_stops_when_time_is_up(bundle, mpkc, tmp_path):
+def test_it_stops_when_time_is_up(bundle, with_nvrtc, tmp_path):
     options = ["--device", "virtual", "--parts", "models", "--seconds", 1]
-    parts, _ = report(bundle, tmp_path, *options, status=1, **mpkc.environment)
+    parts, _ = report(bundle, tmp_path, *options, status=1, **with_nvrtc)
     assert len(parts["models"]) == 3 * len(STRATEGIES)
     assert all("time" in row["problem"] for row in parts["models"])
 
@@ -106,12 +114,12 @@ def test_wrong_calls(bundle, tmp_path, arguments, message):
 
 
 @pytest.mark.full
-def test_the_comparison_with_pytorch(bundle, mpkc, small_target, tmp_path):
+def test_the_comparison_with_pytorch(bundle, with_nvrtc, small_target, tmp_path):
     python = os.environ.get("MPK_REFERENCE_PYTHON")
     if not python or not shutil.which("g++"):
         pytest.skip("it needs MPK_REFERENCE_PYTHON, and g++ for torch.compile")
     options = ["--device", "virtual", "--target", small_target, "--parts", "pytorch", *WORKLOADS]
-    parts, _ = report(bundle, tmp_path, *options, python=python, **mpkc.environment)
+    parts, _ = report(bundle, tmp_path, *options, python=python, **with_nvrtc)
     logits, time = parts["pytorch"]
     assert 0 < logits["mpkc_against_float32"] <= logits["bfloat16_against_float32"] < 0.05
     assert time["without_graph_step_us"] > 0
