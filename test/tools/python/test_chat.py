@@ -94,6 +94,18 @@ def test_the_command_keeps_a_conversation(python, chat_folder, reply):
     assert "mpkc: no GPU" in result.stderr
 
 
+def test_the_command_does_not_miss_pytorch(python, chat_folder, reply, monkeypatch):
+    monkeypatch.delenv("TRANSFORMERS_NO_ADVISORY_WARNINGS", raising=False)
+    script = """
+import runpy, sys
+sys.modules["torch"] = None
+runpy.run_module("mpkc", run_name="__main__")
+"""
+    result = python("-c", script, "chat", chat_folder, "--prompt", "Hi", "-n", 3, *SMALL_FLAGS)
+    assert result.stdout == reply("uHi>", 3) + "\n"
+    assert "PyTorch" not in result.stderr
+
+
 @pytest.fixture
 def command(monkeypatch, capsys):
     def run(*arguments):

@@ -87,6 +87,8 @@ def _chat(arguments: argparse.Namespace) -> None:
 def main() -> int:
     arguments = _parser().parse_args()
     warnings.showwarning = _say
+    # Without PyTorch, transformers says that no model will work. Only its tokenizer is used.
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     try:
         _chat(arguments)
     except mpkc.Error as error:
