@@ -15,6 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+QWEN3_8B = ROOT / "models/shapes/qwen3-8b.json"
 REPEATS = 3
 SHORT, LONG, CHECKED = 1, 17, 4
 # How it differs in size from Llama-3.2-1B.
@@ -96,6 +97,12 @@ def write_variant(model: str, changes: Mapping[str, object], path: Path) -> Path
     return path
 
 
+def write_tuning(choices: Mapping[str, int], folder: Path) -> Path:
+    path = folder / "tuning.json"
+    path.write_text(json.dumps({"format": "mpk.tuning", "version": 1, "choices": choices}))
+    return path
+
+
 def model_prompt(mpkc: Path) -> None:
     options = "--target h100 --context 2048 --prefill"
     with tempfile.TemporaryDirectory() as folder:
@@ -110,10 +117,7 @@ def model_choices(mpkc: Path) -> None:
             cut = Path(folder) / f"{model}-cut.json"
             write_variant(model, {"num_hidden_layers": 2, "vocab_size": 4096}, cut)
             for choices in (start, start | choice):
-                tuning = Path(folder) / "tuning.json"
-                tuning.write_text(
-                    json.dumps({"format": "mpk.tuning", "version": 1, "choices": choices})
-                )
+                tuning = write_tuning(choices, Path(folder))
                 print(choices, end=" ")
                 options = f"--target h100 --context {context} --batch {batch} --tuning {tuning}"
                 model_workload(mpkc, cut, options)
@@ -132,41 +136,53 @@ def measure_quality(mpkc: Path) -> None:
         )
 
 
-def measure_host(mpkc: Path) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        artifact = Path(folder) / "model.mpk"
-        to_artifact = ["--target", "h100", "-o", str(artifact)]
-        os.environ["MPKC_CACHE_DIR"] = folder
-        largest = [mpkc, "compile", ROOT / "models/shapes/qwen3-8b.json", *to_artifact]
-        for how, cache_size in (("without the cache", "0"), ("from the cache", "1G")):
-            # The median leaves out the run that fills the cache.
-            os.environ["MPKC_CACHE_SIZE"] = cache_size
-            cost = measure(*largest)
-            print(f"Qwen3-8B {how}: {cost.seconds:.2f} s, {cost.mebibytes:.0f} MiB (measured)")
+def report(figure: str, cost: Cost) -> None:
+    print(f"{figure}: {cost.seconds:.2f} s, {cost.mebibytes:.0f} MiB (measured)", flush=True)
 
-        large = write_variant("llama-3.2-1b", LLAMA_70B, Path(folder) / "llama-3.1-70b.json")
-        os.environ["MPKC_CACHE_SIZE"] = "0"
-        cost = measure(mpkc, "compile", large, "--tensor-parallel", 8, *to_artifact)
-        print(
-            f"Llama-3.1-70B for 8 GPUs: {cost.seconds:.1f} s, {cost.mebibytes:.0f} MiB (measured)"
-        )
 
-        subprocess.run([mpkc, "compile", MODEL, *to_artifact], check=True)
-        run = [mpkc, "run", artifact, "--weights", MODEL, "--device", "virtual", "--ignore-eos"]
-        run += ["--prompt", "The capital of France is", "-n"]
+def measure_compiling(mpkc: Path, folder: Path) -> None:
+    options = ["--target", "h100", "-o", folder / "model.mpk"]
+    command = [mpkc, "compile", QWEN3_8B, *options]
+    os.environ["MPKC_CACHE_SIZE"] = "0"
+    report("Qwen3-8B without the cache", measure(*command))
+    os.environ["MPKC_CACHE_SIZE"] = "1G"
+    subprocess.run([str(word) for word in command], check=True)
+    report("Qwen3-8B from the cache", measure(*command))
+
+    large = write_variant("llama-3.2-1b", LLAMA_70B, folder / "llama-3.1-70b.json")
+    os.environ["MPKC_CACHE_SIZE"] = "0"
+    cost = measure(mpkc, "compile", large, "--tensor-parallel", 8, *options)
+    report("Llama-3.1-70B for 8 GPUs", cost)
+
+
+def measure_decoding(mpkc: Path, folder: Path) -> None:
+    artifact = folder / "model.mpk"
+    direct = write_tuning({"ring_kib": 0}, folder)
+    run = [mpkc, "run", artifact, "--weights", MODEL, "--device", "virtual", "--ignore-eos"]
+    run += ["--prompt", "The capital of France is", "-n"]
+    for loads, options in (("the ring", []), ("direct loads", ["--tuning", str(direct)])):
+        command = [str(mpkc), "compile", MODEL, "--target", "h100", "-o", str(artifact)]
+        subprocess.run([*command, *options], check=True)
         short, long = measure(*run, SHORT), measure(*run, LONG)
         per_token = (long.seconds - short.seconds) / (LONG - SHORT)
-        print(
-            f"Decode SmolLM2-135M on the virtual GPU: {per_token:.2f} s a token, "
-            f"{long.mebibytes:.0f} MiB (measured)"
-        )
+        report(f"A token of SmolLM2-135M, {loads}", Cost(per_token, long.mebibytes))
+    # With the ring, checking takes minutes.
+    report(f"{CHECKED} checked tokens, direct loads", measure(*run, CHECKED, "--sanitize"))
 
-        checked = measure(*run, CHECKED, "--sanitize")
-        plain = measure(*run, CHECKED)
-        print(
-            f"Its first {CHECKED} tokens with --sanitize: {checked.seconds / plain.seconds:.1f} "
-            f"times as long, {checked.mebibytes:.0f} MiB (measured)"
-        )
+
+def measure_page(mpkc: Path, folder: Path) -> None:
+    page = folder / "page.html"
+    command = [str(mpkc), "inspect", str(QWEN3_8B), "--target", "h100", "--html", str(page)]
+    report("Qwen3-8B's page without times", measure(*command, "--device", "none"))
+    cost = measure_once([*command, "--device", "virtual"])
+    report(f"Qwen3-8B's page of {page.stat().st_size / 1e6:.1f} MB", cost)
+
+
+def measure_host(mpkc: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["MPKC_CACHE_DIR"] = folder
+        for part in (measure_compiling, measure_decoding, measure_page):
+            part(mpkc, Path(folder))
 
 
 def main() -> None:
