@@ -21,7 +21,8 @@ CHECKED = ["--sanitize", "--workers", 3]
 DECODERS = [name for name in cases.TINY if name not in cases.ENCODERS]
 WINDOWED = [name for name in DECODERS if "window" in name]
 GENERATING = [name for name in DECODERS if name not in WINDOWED]
-LLAMA_LIKE = [name for name in GENERATING if not name.startswith("gpt2")]
+INTERLEAVED = ["genai-interleaved", "genai-multi-head-bias"]
+LLAMA_LIKE = [name for name in GENERATING if not name.startswith(("gpt2", *INTERLEAVED))]
 # That export gives RotaryEmbedding the tables of one sequence, which is invalid for a batch.
 BATCHED = [name for name in cases.TINY if name != "llama-no-positions-dynamo23"]
 MASKED = [name for name in BATCHED if not name.startswith(("vit", "resnet", "llama-no-mask"))]
@@ -162,10 +163,13 @@ def test_generation_is_close_at_the_default_precision(mpkc, model, name, tmp_pat
 
 
 @each(WINDOWED)
-def test_generation_never_ignores_a_window(mpkc, model, name, tmp_path):
-    command = [mpkc.program, "run", model(name), "--ids", "1", "-n", "1", "--device", "virtual"]
-    if subprocess.run(command, env=mpkc.environment, check=False).returncode != 2:
-        check_generation(mpkc, model(name), generation_of(model(name)), tmp_path, PRECISE)
+def test_the_context_ends_at_a_window(mpkc, model, name, tmp_path):
+    window, prompt = cases.MISTRAL["sliding_window"], [3, 1, 4, 1, 5]
+    room = window - len(prompt)
+    expected = oracle.Oracle(model(name)).generate(prompt, room)
+    check_generation(mpkc, model(name), expected, tmp_path, PRECISE)
+    request = ["--ids", ",".join(map(str, prompt)), "-n", room + 1, "--device", "virtual"]
+    assert f"the context of {window};" in mpkc.refusal("run", model(name), *request)
 
 
 def test_an_encoder_does_not_generate(mpkc, model):
@@ -175,6 +179,12 @@ def test_an_encoder_does_not_generate(mpkc, model):
 @each(LLAMA_LIKE, quick=[LLAMA, QWEN3, "qwen2-anonymous-dynamo18"])
 def test_nothing_of_a_llama_stays_generic(mpkc, model, name):
     assert mpkc.json("inspect", model(name))["generic"] == []
+
+
+@each(INTERLEAVED)
+def test_an_interleaved_rotary_alone_stays_generic(mpkc, model, name):
+    queries_and_keys = 2 * cases.TINY[name].layers
+    assert len(mpkc.json("inspect", model(name))["generic"]) == queries_and_keys
 
 
 def test_inspect_lists_what_stayed_generic(mpkc, model):
