@@ -56,6 +56,10 @@ if(MPK_BUILD_COMPILER)
   set(CMAKE_BUILD_RPATH ${MPK_CUDA_LIBRARY_DIR})
 endif()
 
+set(MPK_EMPTY_SOURCE ${PROJECT_BINARY_DIR}/generated/Empty.cpp)
+file(CONFIGURE OUTPUT ${MPK_EMPTY_SOURCE} CONTENT "")
+include(tools/Precompiled.cmake)
+
 # Top-level folders that each folder's libraries may link, besides their own.
 set(MPK_MAY_USE_runtime "")
 set(MPK_MAY_USE_ir "")
@@ -92,10 +96,8 @@ function(mpk_library name)
   set_target_properties(${name} PROPERTIES MPK_LAYER ${layer})
   target_include_directories(${name} PRIVATE ${root} INTERFACE ${root})
   target_link_libraries(${name} PUBLIC ${ARG_LINKS})
+  mpk_use_precompiled_header(${name} MpkCommonHeaders)
 endfunction()
-
-set(MPK_EMPTY_SOURCE ${PROJECT_BINARY_DIR}/generated/Empty.cpp)
-file(CONFIGURE OUTPUT ${MPK_EMPTY_SOURCE} CONTENT "")
 
 # mpk_program(name library): a program whose main() is in an mpk_library.
 function(mpk_program name library)

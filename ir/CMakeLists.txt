@@ -28,21 +28,17 @@ target_link_options(MpkMlir INTERFACE -Wl,--as-needed)
 add_library(MpkMlirOpt INTERFACE)
 target_link_libraries(MpkMlirOpt INTERFACE MLIROptLib LLVMRemarks)
 
-set(anchor ${CMAKE_CURRENT_BINARY_DIR}/Precompiled.cpp)
-file(CONFIGURE OUTPUT ${anchor} CONTENT "")
-add_library(MpkPrecompiled OBJECT ${anchor})
-target_link_libraries(MpkPrecompiled PRIVATE MpkMlir)
-target_compile_options(MpkPrecompiled PRIVATE -Xclang -fno-pch-timestamp)
-target_precompile_headers(MpkPrecompiled PRIVATE
-  <filesystem> <map> <set> <span> <variant> <mlir/Dialect/Arith/IR/Arith.h> <mlir/IR/Builders.h>
-  <mlir/IR/BuiltinOps.h> <mlir/IR/DialectImplementation.h> <mlir/IR/OpImplementation.h>
-  <mlir/IR/PatternMatch.h> <mlir/Pass/Pass.h> <mlir/Pass/PassManager.h> <llvm/ADT/TypeSwitch.h>)
+set(MPK_MLIR_HEADERS
+  <mlir/Dialect/Arith/IR/Arith.h> <mlir/IR/Builders.h> <mlir/IR/BuiltinOps.h>
+  <mlir/IR/DialectImplementation.h> <mlir/IR/OpImplementation.h> <mlir/IR/PatternMatch.h>
+  <mlir/Pass/Pass.h> <mlir/Pass/PassManager.h> <llvm/ADT/TypeSwitch.h> CACHE INTERNAL "")
+mpk_precompiled_header(MpkMlirHeaders HEADERS ${MPK_MLIR_HEADERS} LINKS MpkMlir)
 
 # mpk_mlir_library(name SOURCES ... LINKS ...): an mpk_library whose sources include MLIR.
 function(mpk_mlir_library name)
   mpk_library(${name} ${ARGN})
   target_link_libraries(${name} PUBLIC MpkMlir)
-  target_precompile_headers(${name} REUSE_FROM MpkPrecompiled)
+  mpk_use_precompiled_header(${name} MpkMlirHeaders)
 endfunction()
 
 # mpk_tablegen(target X.td [part generator]...): makes X<part>.inc, included by its source path.

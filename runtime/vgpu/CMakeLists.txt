@@ -15,7 +15,7 @@ set(handlers
 # Wide vectors pass only between inlined functions, so their calling convention does not matter.
 # A loop that cannot be vectorised, such as a division's, is still right.
 set_source_files_properties(${handlers} check/Accesses.cpp PROPERTIES
-                            COMPILE_OPTIONS "-fno-math-errno;-Wno-psabi;-Wno-pass-failed")
+                            COMPILE_OPTIONS "-Wno-psabi;-Wno-pass-failed")
 
 mpk_library(MpkVirtualGpu
   SOURCES VirtualDriver.cpp
