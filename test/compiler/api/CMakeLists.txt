@@ -1,5 +1,5 @@
 mpk_library(MpkApiRig SOURCES ApiRig.cpp LINKS MpkCompilerApi MpkSelfTest MpkTestSupport)
-target_compile_options(MpkApiRig PRIVATE -O0)
+mpk_build_quickly(MpkApiRig)
 
 mpk_test(EngineTest HAS_FULL SOURCES EngineTest.cpp SamplingTest.cpp LINKS MpkApiRig)
 mpk_test(JitTest SOURCES JitTest.cpp NetworkTest.cpp LINKS MpkApiRig)

@@ -1,5 +1,6 @@
 mpk_library(MpkKernelRig SOURCES Rig.cpp LINKS MpkCompiler MpkSelfTest MpkTestSupport)
 mpk_library(MpkEvaluated SOURCES Evaluated.cpp LINKS MpkEvaluator MpkKernelRig)
+mpk_build_quickly(MpkEvaluated)
 
 mpk_test(BatchTest HAS_FULL SOURCES BatchTest.cpp LINKS MpkKernelRig)
 mpk_test(BenchmarkTest HAS_FULL SOURCES BenchmarkTest.cpp LINKS MpkKernelRig)
@@ -12,7 +13,7 @@ mpk_test(MutantTest HAS_FULL SOURCES MutantTest.cpp PtxMutants.cpp StepMutantTes
          LINKS MpkApiRig MpkEvaluator MpkKernelRig)
 mpk_test(NetworkKernelTest HAS_FULL SOURCES NetworkKernelTest.cpp LINKS MpkEvaluator MpkKernelRig)
 mpk_test(QuantisedTest HAS_FULL SOURCES QuantisedTest.cpp LINKS MpkEvaluated)
-mpk_test(RealShapeTest HAS_FULL SOURCES RealShapeTest.cpp LINKS MpkKernelRig)
+mpk_test(RealShapeTest HAS_FULL ASSEMBLES SOURCES RealShapeTest.cpp LINKS MpkKernelRig)
 mpk_test(ShardedTest HAS_FULL SOURCES ShardedTest.cpp LINKS MpkEvaluated)
 mpk_test(TunedKernelTest HAS_FULL SOURCES TunedKernelTest.cpp LINKS MpkKernelRig)
 mpk_test(WindowTest HAS_FULL SOURCES WindowTest.cpp LINKS MpkEvaluated)

@@ -1,5 +1,5 @@
 mpk_library(MpkTestGpu SOURCES TestGpu.cpp LINKS MpkVirtualGpu GTest::gmock)
-target_compile_options(MpkTestGpu PRIVATE -O0)
+mpk_build_quickly(MpkTestGpu)
 
 mpk_test(InstructionTest
          SOURCES BitCases.cpp ConversionCases.cpp FloatCases.cpp InstructionTest.cpp

@@ -47,9 +47,18 @@ def no_gpu(build_dir):
 
 
 @pytest.fixture(scope="session")
-def mpkc(build_dir, no_gpu, tmp_path_factory):
+def assembling_mpkc(build_dir, no_gpu, tmp_path_factory):
+    """For tests of machine code or of ptxas's figures."""
     cache = {"MPKC_CACHE_DIR": str(tmp_path_factory.mktemp("cache")), "MPKC_CACHE_SIZE": ""}
-    return Mpkc(build_dir / "bin/mpkc", os.environ | no_gpu | cache)
+    nvrtc = {"MPKC_NVRTC": str(build_dir / "test/nvrtc/libnvrtc-assembling.so")}
+    return Mpkc(build_dir / "bin/mpkc", os.environ | no_gpu | cache | nvrtc)
+
+
+@pytest.fixture(scope="session")
+def mpkc(build_dir, assembling_mpkc):
+    """Its kernels are PTX alone, which is all that the virtual GPU runs."""
+    nvrtc = {"MPKC_NVRTC": str(build_dir / "test/nvrtc/libnvrtc-ptx.so")}
+    return Mpkc(assembling_mpkc.program, assembling_mpkc.environment | nvrtc)
 
 
 @pytest.fixture(scope="session")
@@ -58,10 +67,10 @@ def tiny_config(llama, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def bundled_mpkc(build_dir, no_gpu, tiny_config, tmp_path_factory):
+def bundled_mpkc(build_dir, assembling_mpkc, no_gpu, tiny_config, tmp_path_factory):
     """A bundle that has been moved, with no NVRTC and nothing of this environment."""
     made = tmp_path_factory.mktemp("made") / "bundle"
-    environment = os.environ | {"MPK_BUILD_DIR": str(build_dir)}
+    environment = assembling_mpkc.environment | {"MPK_BUILD_DIR": str(build_dir)}
     options = ["--targets", "h100", "--models", tiny_config]
     subprocess.run([ROOT / "tools/bundle", *options, made], check=True, env=environment)
     moved = Path(shutil.move(made, tmp_path_factory.mktemp("another place")))
@@ -74,9 +83,9 @@ def llama():
 
 
 @pytest.fixture(scope="session")
-def artifact(mpkc, llama, tmp_path_factory):
+def artifact(assembling_mpkc, llama, tmp_path_factory):
     path = tmp_path_factory.mktemp("artifact") / "llama.mpk"
-    mpkc("compile", llama, "--workers", 7, "--precise", "-o", path)
+    assembling_mpkc("compile", llama, "--workers", 7, "--precise", "-o", path)
     return path
 
 

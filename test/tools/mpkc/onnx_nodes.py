@@ -189,8 +189,9 @@ def main():
 
     results = []
     with tempfile.TemporaryDirectory() as cache:
-        program = Path(os.environ.get("MPK_BUILD_DIR", ROOT / "build")) / "bin/mpkc"
-        mpkc = SimpleNamespace(program=program, environment=os.environ | {"MPKC_CACHE_DIR": cache})
+        build = Path(os.environ.get("MPK_BUILD_DIR", ROOT / "build"))
+        variables = {"MPKC_CACHE_DIR": cache, "MPKC_NVRTC": f"{build}/test/nvrtc/libnvrtc-ptx.so"}
+        mpkc = SimpleNamespace(program=build / "bin/mpkc", environment=os.environ | variables)
         for result in run_all(mpkc, selected):
             results.append(result)
             if result.verdict != PASSED:

@@ -7,6 +7,11 @@ import pytest
 OPTIONS = ["--workers", 7, "--precise"]
 
 
+@pytest.fixture(scope="module")
+def mpkc(assembling_mpkc):
+    return assembling_mpkc
+
+
 @pytest.mark.parametrize("form", ["task-ir", "graph-ir", "graph-json"])
 def test_every_route_gives_the_same_artifact(mpkc, llama, artifact, tmp_path, form):
     mpkc("compile", llama, *OPTIONS, "--emit", form, "-o", tmp_path / "emitted")

@@ -63,6 +63,11 @@ done:
 }"""
 
 
+@pytest.fixture(scope="module")
+def mpkc(assembling_mpkc):
+    return assembling_mpkc
+
+
 def cuda(name, body, inputs=("tile",), before="", **keys):
     """A function that runs `body`, on line 4, for each column `i` of its task."""
     source = [

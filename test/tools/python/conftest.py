@@ -23,6 +23,7 @@ def pytest_configure(config):
         del os.environ[name]
     os.environ.update(
         MPKC_CACHE_DIR=f"{scratch.name}/kernels",
+        MPKC_NVRTC=str(BUILD / "test/nvrtc/libnvrtc-ptx.so"),
         HF_HOME=f"{scratch.name}/hub",
         HF_ENDPOINT=HUB.url,
         HF_HUB_DISABLE_PROGRESS_BARS="1",
