@@ -17,7 +17,7 @@ function(mpk_build_quickly target)
   endif()
 endfunction()
 
-mpk_library(MpkTestSupport SOURCES support/TestSupport.cpp
+mpk_library(MpkTestSupport SOURCES support/Pairwise.cpp support/TestSupport.cpp
             LINKS MpkSupport GTest::gtest GTest::gmock)
 mpk_build_quickly(MpkTestSupport)
 target_compile_definitions(MpkTestSupport PRIVATE MPK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
@@ -49,6 +49,7 @@ function(mpk_test name)
   endif()
 endfunction()
 
+mpk_test(PairwiseTest SOURCES support/PairwiseTest.cpp)
 add_subdirectory(evaluator)
 add_subdirectory(runtime)
 add_subdirectory(passes)

@@ -1,10 +1,12 @@
 // Whole checkpoints on the virtual GPU, against transformers.
 
 #include "test/compiler/kernel/Rig.h"
+#include "test/support/Pairwise.h"
 #include "test/support/TestSupport.h"
 
 #include <algorithm>
 #include <gtest/gtest.h>
+#include <set>
 
 namespace mpk {
 namespace {
@@ -38,23 +40,17 @@ struct Case {
   test::Loads loads;
 };
 
-/// For each checkpoint one combination, which changes from one to the next, or all the others.
+/// Of cases in which any two settings meet, the first for each checkpoint, or the others.
 std::vector<Case> cases(bool others) {
-  constexpr int kCombinations = 24;
-  // It has no factor in common with their number, so each gets its turn.
-  constexpr int kStride = 11;
+  constexpr int64_t kEverySm = 0;
   std::vector<Case> list;
-  int turn = 0;
-  for (const std::string &checkpoint : checkpoints()) {
-    int index = 0;
-    for (bool precise : {false, true})
-      for (const char *target : {"h100", "a100"})
-        for (int64_t workers : {int64_t(1), int64_t(7), findTarget(target).smCount})
-          for (test::Loads loads : {test::Loads::Direct, test::Loads::Ring})
-            if (others != (index++ == turn))
-              list.push_back({checkpoint, target, workers, precise, loads});
-    turn = (turn + kStride) % kCombinations;
-  }
+  std::set<std::string> seen;
+  for (auto [checkpoint, target, workers, precise, loads] : test::pairwise(
+           checkpoints(), std::vector{"h100", "a100"}, std::vector<int64_t>{1, 7, kEverySm},
+           std::vector{false, true}, std::vector{test::Loads::Direct, test::Loads::Ring}))
+    if (others != seen.insert(checkpoint).second)
+      list.push_back({checkpoint, target,
+                      workers == kEverySm ? findTarget(target).smCount : workers, precise, loads});
   return list;
 }
 

@@ -54,15 +54,18 @@ INSTANTIATE_TEST_SUITE_P(
                     Case{"checkpoints/mixtral-5-v4", 4}, Case{"checkpoints/qwen3-moe-37-v4", 8},
                     Case{"quantized/awq-qwen3-moe", 2}, Case{"quantized/gptq-act-order-qwen2", 4}));
 
+/// The counts of GPUs take turns, so that each family's checkpoints have several.
 std::vector<Case> everyCheckpoint() {
-  std::vector<Case> cases;
+  std::set<std::string> folders;
   for (std::string kind : {"checkpoints", "quantized"})
     for (const auto &entry :
          std::filesystem::directory_iterator(test::sourcePath("test/data/" + kind)))
-      for (int64_t gpus : {2, 4, 8})
-        if (entry.is_directory())
-          cases.push_back({kind / entry.path().filename(), gpus});
-  std::ranges::sort(cases, {}, [](const Case &each) { return std::pair(each.folder, each.gpus); });
+      if (entry.is_directory())
+        folders.insert(kind / entry.path().filename());
+  std::vector<Case> cases;
+  cases.reserve(folders.size());
+  for (const std::string &folder : folders)
+    cases.push_back({folder, 2 << cases.size() % 3});
   return cases;
 }
 

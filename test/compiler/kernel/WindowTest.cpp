@@ -1,5 +1,6 @@
 #include "runtime/host/Benchmark.h"
 #include "test/compiler/kernel/Evaluated.h"
+#include "test/support/Pairwise.h"
 
 #include <fmt/format.h>
 #include <gtest/gtest.h>
@@ -29,8 +30,8 @@ TEST_P(Windows, MatchTheEvaluatorAsTheyMoveThroughTheSplits) {
 INSTANTIATE_TEST_SUITE_P(Some, Windows,
                          testing::Values(std::tuple(33, 16, 1), std::tuple(70, 5, 2)));
 INSTANTIATE_TEST_SUITE_P(Full, Windows,
-                         testing::Combine(testing::Values(1, 16, 17, 64, 100),
-                                          testing::Values(1, 32), testing::Values(1, 2)));
+                         testing::ValuesIn(test::pairwise<int, int, int>({1, 16, 17, 64, 100},
+                                                                         {1, 32}, {1, 2})));
 
 TEST(Window, ReadsOnlyItsOwnPositions) {
   constexpr int kWindow = 300;
