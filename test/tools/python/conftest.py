@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 from mock_hub import MockHub
-from tiny import LLAMA, ROOT, SMALL
+from tiny import BUILD, LLAMA, SMALL
 
-BUILD = Path(os.environ.get("MPK_BUILD_DIR", ROOT / "build")).resolve()
 USERS_ENVIRONMENT = dict(os.environ)
 HUB = MockHub()
 
