@@ -32,6 +32,17 @@ std::shared_ptr<BoundModel> lease(const std::shared_ptr<BoundModel> &model) {
           }};
 }
 
+EngineOptions engineOptionsOf(const mpk_engine_options &given) {
+  using std::chrono::milliseconds;
+  constexpr auto kLongest = duration_cast<milliseconds>(std::chrono::nanoseconds::max());
+  if (given.slice_ms < 0)
+    throw BadInput("slice_ms is {}; expected at least 1, or 0 for the default", given.slice_ms);
+  EngineOptions options{.maxBatch = given.max_batch, .prefillChunk = given.prefill_chunk};
+  if (given.slice_ms != 0)
+    options.slice = std::min(milliseconds(given.slice_ms), kLongest);
+  return options;
+}
+
 std::vector<int32_t> copyOf(const int32_t *tokens, size_t count, std::string_view name) {
   std::span<const int32_t> list = listOf(tokens, count, name);
   return {list.begin(), list.end()};
@@ -65,16 +76,14 @@ mpk_status mpk_engine_create(mpk_model *model, const mpk_engine_options *options
   return guarded([&] {
     const std::shared_ptr<BoundModel> &bound = required(model, "model").state;
     required(engine, "engine");
-    mpk_engine_options given = optionsOf(options, "mpk_engine_options");
+    EngineOptions given = engineOptionsOf(
+        optionsOf(options, "mpk_engine_options", offsetof(mpk_engine_options, slice_ms)));
     std::shared_ptr<BoundModel> leader = lease(bound);
     Group group = leader->group();
     // Ranks that a refused step has stopped would otherwise fail the first requests.
     if (group.ranks().size() > 1)
       group.reset();
-    *engine = new mpk_engine{
-        leader,
-        Engine(std::move(group), {.maxBatch = given.max_batch, .prefillChunk = given.prefill_chunk},
-               &leader->engineMemory)};
+    *engine = new mpk_engine{leader, Engine(std::move(group), given, &leader->engineMemory)};
   });
 }
 

@@ -2,6 +2,7 @@
 #include "runtime/api/Calls.h"
 #include "runtime/api/Handles.h"
 #include "runtime/api/Tensor.h"
+#include "runtime/artifact/ArtifactFile.h"
 #include "runtime/host/Footprint.h"
 #include "runtime/host/Workspace.h"
 #include "runtime/support/Files.h"
@@ -18,13 +19,6 @@ mpk_tensor describe(const char *name, ElementType type, const std::vector<int64_
   mpk_tensor tensor{name, nullptr, dtypeOf(type), static_cast<int32_t>(shape.size()), {}, {}};
   std::ranges::copy(shape, tensor.shape);
   return tensor;
-}
-
-int64_t shortContextOf(const Program &program) {
-  for (const Buffer &buffer : program.buffers)
-    if (buffer.shortPositions != 0)
-      return buffer.shortPositions;
-  return 0;
 }
 
 } // namespace
@@ -70,7 +64,8 @@ mpk_status mpk_module_load(const void *bytes, size_t size, mpk_module **module) 
 
 mpk_status mpk_module_save(const mpk_module *module, const char *path) {
   return guarded([&] {
-    writeFile(&required(path, "path"), encodeArtifact(required(module, "module").state->artifact));
+    checkArtifactOutput(&required(path, "path"));
+    writeFile(path, encodeArtifact(required(module, "module").state->artifact));
   });
 }
 
@@ -89,7 +84,7 @@ mpk_status mpk_module_get_info(const mpk_module *module, mpk_module_info *info) 
               .weight_bytes = program.bytesOfKind(BufferKind::Weight),
               .workspace_bytes = workspaceBytes(program),
               .cache_bytes_per_position = program.bytesOfKind(BufferKind::Cache),
-              .short_context = shortContextOf(program),
+              .short_context = program.shortContext(),
               .tensor_parallel = program.options.gpus,
               .peer_workspace_bytes = WorkspaceLayout(program).bytes},
              "mpk_module_info");

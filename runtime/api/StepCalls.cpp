@@ -58,7 +58,7 @@ void checkOwnLaunches(const BoundModel &model) {
     return;
   std::string reason =
       describe(refusal, model.program(), instance.positions(), std::ssize(instance.pages()));
-  if (refusal.code == device::RefusalCode::LogitsNotFinite)
+  if (refusal.code == device::RefusalCode::NotFinite)
     throw Failure("{}", reason);
   if (refusal.code == device::RefusalCode::Index)
     throw BadInput("{}", reason);

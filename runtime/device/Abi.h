@@ -10,7 +10,7 @@ using U64 = unsigned long long;
 
 /// Raise it with any change to this file or steps/Requests.h, or to what a task reads and writes:
 /// an artifact of another version is compiled again from its graph.
-constexpr U32 kAbiVersion = 6;
+constexpr U32 kAbiVersion = 7;
 
 constexpr U32 kWarpSize = 32;
 constexpr U32 kWarps = 16;
@@ -52,7 +52,7 @@ struct alignas(16) Step {
   /// The rows that go through the output head.
   U32 outputRow[kMaxRows];
   Segment segment[kMaxRows];
-  /// For each segment, the positions that its sequence may come to have.
+  /// For each segment, the length of sequence by which longrope chooses its factors.
   U32 reach[kMaxRows];
 };
 
@@ -145,7 +145,7 @@ enum class RefusalCode : U32 {
   SharedSlot,
   OutputRow,
   Sampling,
-  LogitsNotFinite,
+  NotFinite,
   Index
 };
 
@@ -258,7 +258,7 @@ struct Serving {
   U64 state;
   /// A stack of free pages.
   U64 pool;
-  /// The kernel leaves between steps once it has run this long, for a watchdog's sake.
+  /// The kernel leaves between steps once it has run this long.
   U64 sliceNanoseconds;
   U32 seats;
   U32 pagesPerSeat;

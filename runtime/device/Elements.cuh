@@ -20,7 +20,8 @@ struct BF16 {
 
 struct F16 {
   static constexpr U32 kBytes = 2;
-  static MPK_DEVICE U32 pack(float low, float high) { return ptx::packF16Saturating(low, high); }
+  /// An overflow must reach the logits. An infinity would not get past a softmax or a soft cap.
+  static MPK_DEVICE U32 pack(float low, float high) { return ptx::packF16OrNan(low, high); }
   static MPK_DEVICE float unpack(U32 word, U32 half) {
     return ptx::widenF16(static_cast<unsigned short>(half ? word >> 16 : word));
   }

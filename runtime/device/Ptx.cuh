@@ -412,9 +412,18 @@ MPK_DEVICE U32 packBf16(float low, float high) {
   return bits;
 }
 
-MPK_DEVICE U32 packF16Saturating(float low, float high) {
+/// Rounds towards zero, so that no finite value becomes infinite.
+MPK_DEVICE U32 packBf16Truncating(float low, float high) {
   U32 bits;
-  asm("cvt.rn.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  asm("cvt.rz.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+}
+
+/// A value that is out of range becomes NaN, as x * 0 + x makes of an infinity and of nothing else.
+MPK_DEVICE U32 packF16OrNan(float low, float high) {
+  U32 bits;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  asm("fma.rn.f16x2 %0, %0, %1, %0;" : "+r"(bits) : "r"(0));
   return bits;
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/host/Benchmark.h"
 
+#include "runtime/host/Faults.h"
 #include "runtime/tasks/Attention.h"
 #include "runtime/tasks/Experts.h"
 
@@ -20,10 +21,9 @@ std::vector<int32_t> someTokens(const Program &program, int64_t count) {
   return tokens;
 }
 
-std::vector<float> requireFinite(std::vector<float> logits) {
+std::vector<float> requireFinite(const Program &program, std::vector<float> logits) {
   if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); }))
-    throw Failure("the logits are NaN or infinite; check the weights, and run `mpkc doctor` if "
-                  "they are sound");
+    throw Failure("{}", describeNotFinite(program, "of the step"));
   return logits;
 }
 
@@ -68,7 +68,8 @@ int64_t scheduledBytes(const Program &program, Workload workload) {
   return total;
 }
 
-Benchmark::Loop::Loop(Workload workload, const CompileOptions &options, bool isModelled) {
+Benchmark::Loop::Loop(Workload workload, const Program &program, bool isModelled) {
+  const CompileOptions &options = program.options;
   workload.check(options);
   if (options.hiddenStates)
     throw BadInput("the model was compiled for hidden states, so it has no decode step to time");
@@ -76,12 +77,17 @@ Benchmark::Loop::Loop(Workload workload, const CompileOptions &options, bool isM
   int64_t room = std::max<int64_t>(options.maxContext - 2, 0);
   timedSteps = std::min(room, isModelled ? 1 : kLoopSteps);
   start = std::clamp<int64_t>(workload.position() - 1, 0, room - timedSteps);
+  // Outgrowing longrope's short context would put a whole prompt among the timed steps.
+  if (int64_t turn = program.shortContext(); start < turn && start + timedSteps >= turn) {
+    timedSteps = std::min(timedSteps, turn - 1);
+    start = turn - 1 - timedSteps;
+  }
 }
 
 Benchmark::Benchmark(const Devices &devices, const Artifact &artifact, const WeightStore *weights,
                      Workload workload)
     : workload(workload), isModelled(devices.ranks().front()->gpu().isTimed),
-      loop(workload, artifact.program.options, isModelled),
+      loop(workload, artifact.program, isModelled),
       group(devices, artifact, weights,
             {.positions = std::max(workload.context, loop.start + 1 + loop.timedSteps),
              .sequences = workload.batch}),
@@ -99,22 +105,22 @@ std::vector<float> Benchmark::step() {
   writeStep();
   group.launch();
   group.finish();
-  return requireFinite(instance.readLogits(workload.batch));
+  return requireFinite(instance.program(), instance.readLogits(workload.batch));
 }
 
 std::vector<float> Benchmark::prefill(int64_t rows) {
-  return requireFinite(
-      group.score(someTokens(instance.program(), rows), workload.context - rows, rows));
+  return requireFinite(instance.program(), group.score(someTokens(instance.program(), rows),
+                                                       workload.context - rows, rows));
 }
 
 double Benchmark::timeRequests(const Request &request, int64_t count) {
-  Engine engine(group, {.maxBatch = count,
-                        .watchdogSlice = std::chrono::nanoseconds::max(),
-                        .stopwatch = &stopwatch});
+  Engine engine(
+      group,
+      {.maxBatch = count, .slice = std::chrono::nanoseconds::max(), .stopwatch = &stopwatch});
   for (int64_t sequence = 0; sequence < count; ++sequence)
     engine.submit(request);
   if (std::ranges::count(engine.drain(), EventKind::LogitsNotFinite, &RequestEvent::kind) != 0)
-    throw Failure("{}", describeNotFinite(std::ssize(request.prompt) - 1));
+    throw Failure("{}", describeNotFinite(instance.program(), std::ssize(request.prompt) - 1));
   return stopwatch.microseconds();
 }
 

@@ -71,7 +71,7 @@ private:
     int64_t start;
     int64_t timedSteps;
 
-    Loop(Workload workload, const CompileOptions &options, bool isModelled);
+    Loop(Workload workload, const Program &program, bool isModelled);
   };
 
   void writeStep();

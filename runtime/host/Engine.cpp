@@ -2,9 +2,11 @@
 
 #include "runtime/device/steps/Requests.h"
 #include "runtime/support/Arithmetic.h"
+#include "runtime/support/ScopeExit.h"
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 namespace mpk {
 namespace {
@@ -14,6 +16,24 @@ using Clock = std::chrono::steady_clock;
 /// A step takes at least some hundred microseconds, and the virtual GPU needs the cores.
 constexpr auto kPollInterval = std::chrono::microseconds(50);
 constexpr auto kVirtualPollInterval = std::chrono::microseconds(500);
+/// Well within the two seconds after which a watchdog ends a kernel.
+constexpr std::chrono::nanoseconds kWatchdogSlice = std::chrono::milliseconds(250);
+
+template <typename Work>
+auto withoutLock(std::unique_lock<std::mutex> &lock, Work work) {
+  lock.unlock();
+  ScopeExit relock([&] { lock.lock(); });
+  return work();
+}
+
+/// The scheduler takes a sequence in again at one length only.
+void requireOneShortContext(const Program &program) {
+  for (const Buffer &table : program.buffers)
+    if (table.shortPositions != 0 && table.shortPositions != program.shortContext())
+      throw BadInput("longrope changes its factors after {} positions in one layer and after {} in "
+                     "another; an engine needs one length for all",
+                     program.shortContext(), table.shortPositions);
+}
 
 int64_t pagesPerSeat(const Instance &instance) {
   return divideUp(instance.positions(), instance.program().options.pageSize);
@@ -55,36 +75,37 @@ EngineOptions EngineOptions::resolved(const CompileOptions &compiled) const {
                      compiled.maxRows);
     return value == 0 ? compiled.maxRows : value;
   };
-  return {resolve("--max-batch", maxBatch), resolve("--prefill-chunk", prefillChunk), watchdogSlice,
+  return {resolve("--max-batch", maxBatch), resolve("--prefill-chunk", prefillChunk), slice,
           stopwatch};
 }
 
 Engine::Engine(Group ranks, const EngineOptions &given, std::unique_ptr<EngineMemory> *kept)
     : group(std::move(ranks)), options(given.resolved(instance.program().options)),
-      earlierLaunches(instance.launches()),
       memory(withSeats(kept ? *kept : own, group, options.maxBatch)) {
-  startAfresh();
+  requireOneShortContext(instance.program());
+  mailroom.reset(std::ssize(cache.pages()));
+  resetScheduler();
 }
 
-Engine::~Engine() { stop(); }
-
-void Engine::stop() {
+Engine::~Engine() {
   mailroom.cancelAll();
+  awaitKernel();
+  mailroom.clear();
+}
+
+void Engine::awaitKernel() const {
   for (const Instance *rank : group.ranks())
     rank->device().attempt(&Driver::streamSynchronize, rank->device().stream());
-  isLaunched = false;
-  mailroom.clear();
-  backlog.clear();
 }
 
-void Engine::startAfresh() {
+void Engine::resetScheduler() const {
   const std::vector<uint32_t> &pages = cache.pages();
-  mailroom.reset(std::ssize(pages));
   // The first requests get the pages of the instance's own sequences.
   std::vector<uint32_t> stack(pages.rbegin(), pages.rend());
   memory.pool.write(0, stack.data(), std::ssize(stack) * int64_t(sizeof(uint32_t)));
   device::SchedulerState fresh{};
   fresh.freePages = pages.size();
+  fresh.shortContext = instance.program().shortContext();
   memory.state.write(0, &fresh, sizeof fresh);
 }
 
@@ -96,7 +117,8 @@ int64_t Engine::submit(Request request) {
   std::lock_guard lock(mutex);
   backlog.emplace(nextId, std::move(request));
   ++openRequests;
-  postBacklog();
+  if (!isDriven)
+    postBacklog();
   return nextId++;
 }
 
@@ -115,14 +137,15 @@ void Engine::cancel(int64_t id) {
     mailroom.cancel(id);
 }
 
-void Engine::launch() {
+void Engine::launch() const {
   bool hasWatchdog = std::ranges::any_of(
       group.ranks(), [](const Instance *rank) { return rank->device().gpu().hasWatchdog; });
+  std::chrono::nanoseconds slice =
+      hasWatchdog ? std::min(options.slice, kWatchdogSlice) : options.slice;
   device::Serving serving = {.queue = mailroom.address(),
                              .state = memory.state.address(),
                              .pool = memory.pool.address(),
-                             .sliceNanoseconds =
-                                 hasWatchdog ? options.watchdogSlice.count() : UINT64_MAX,
+                             .sliceNanoseconds = static_cast<uint64_t>(slice.count()),
                              .seats = static_cast<uint32_t>(options.maxBatch),
                              .pagesPerSeat = static_cast<uint32_t>(pagesPerSeat(cache)),
                              .maxRows = static_cast<uint32_t>(instance.program().options.maxRows),
@@ -142,7 +165,6 @@ void Engine::launch() {
       parameters.step = parameters.peers.own + offsetof(device::PeerControl, step);
     rank->launch(parameters, rank->device().stream());
   }
-  isLaunched = true;
   if (options.stopwatch)
     options.stopwatch->stop();
 }
@@ -153,44 +175,66 @@ bool Engine::isBusy() const {
                                [](const Instance *rank) { return rank->device().isBusy(); }) != 0;
 }
 
-void Engine::advance() {
+void Engine::advance(Lock &lock) {
+  if (std::exchange(isDriven, true))
+    return;
+  ScopeExit done([&] { isDriven = false; });
   try {
-    // Asking the stream, and not only the mailroom, is also what makes a driver start the kernel.
-    bool hasLeft = isLaunched && !isBusy();
-    mailroom.collect(events);
-    if (hasLeft) {
-      isLaunched = false;
-      group.finish();
-    }
-    postBacklog();
-    if (!isLaunched && !mailroom.isEmpty())
-      turn.take([&] { launch(); });
+    drive(lock);
   } catch (const Failure &failure) {
-    for (int64_t id : mailroom.requests())
-      events.push_back({id, EventKind::EngineFailed});
-    for (const auto &[id, request] : backlog)
-      events.push_back({id, EventKind::EngineFailed});
-    stop();
-    try {
-      startAfresh();
-      group.reset();
-    } catch (const Failure &) {
+    if (!recover(lock))
       throw Failure("{}; the GPU's context is lost", failure.what());
-    }
     throw;
   }
 }
 
+void Engine::drive(Lock &lock) {
+  // Asking the stream, and not only the mailroom, is also what makes a driver start the kernel.
+  bool hasLeft = isLaunched && !withoutLock(lock, [&] { return isBusy(); });
+  mailroom.collect(events);
+  if (hasLeft) {
+    isLaunched = false;
+    withoutLock(lock, [&] { group.finish(); });
+  }
+  postBacklog();
+  if (isLaunched || mailroom.isEmpty())
+    return;
+  isLaunched = withoutLock(lock, [&] { return turn.take([&] { launch(); }); });
+  launches += isLaunched;
+  postBacklog();
+}
+
+bool Engine::recover(Lock &lock) {
+  mailroom.collect(events);
+  mailroom.cancelAll();
+  // Only then may a last event say that the request's logits are the caller's again.
+  withoutLock(lock, [&] { awaitKernel(); });
+  isLaunched = false;
+  for (int64_t id : mailroom.requests())
+    events.push_back({id, EventKind::EngineFailed});
+  for (const auto &[id, request] : backlog)
+    events.push_back({id, EventKind::EngineFailed});
+  backlog.clear();
+  mailroom.clear();
+  mailroom.reset(std::ssize(cache.pages()));
+  try {
+    withoutLock(lock, [&] {
+      resetScheduler();
+      group.reset();
+    });
+  } catch (const Failure &) {
+    return false;
+  }
+  return true;
+}
+
 std::vector<RequestEvent> Engine::poll(size_t capacity, std::chrono::nanoseconds timeout) {
   Clock::time_point start = Clock::now();
-  std::unique_lock lock(mutex);
-  for (advance(); events.empty() && openRequests != 0 && Clock::now() - start < timeout;
-       advance()) {
-    lock.unlock();
-    std::this_thread::sleep_for(instance.device().gpu().isVirtual() ? kVirtualPollInterval
-                                                                    : kPollInterval);
-    lock.lock();
-  }
+  Lock lock(mutex);
+  auto interval = instance.device().gpu().isVirtual() ? kVirtualPollInterval : kPollInterval;
+  for (advance(lock); events.empty() && openRequests != 0 && Clock::now() - start < timeout;
+       advance(lock))
+    withoutLock(lock, [&] { std::this_thread::sleep_for(interval); });
   auto end = events.begin() + static_cast<ptrdiff_t>(std::min(capacity, events.size()));
   std::vector<RequestEvent> taken(events.begin(), end);
   events.erase(events.begin(), end);
@@ -209,8 +253,7 @@ std::vector<RequestEvent> Engine::drain() {
 
 Engine::Info Engine::info() const {
   std::lock_guard lock(mutex);
-  return {openRequests, std::ssize(cache.pages()), mailroom.freePages(),
-          instance.launches() - earlierLaunches};
+  return {openRequests, std::ssize(cache.pages()), mailroom.freePages(), launches};
 }
 
 } // namespace mpk

@@ -27,8 +27,9 @@ struct EngineOptions {
   /// Requests that run at once, and a prompt's rows in a step. Zero is the most rows in a step.
   int64_t maxBatch = 0;
   int64_t prefillChunk = 0;
-  /// On a GPU with a watchdog, a launch ends at the first step after this long.
-  std::chrono::nanoseconds watchdogSlice = std::chrono::milliseconds(250);
+  /// A launch ends with the first step after this long, so that whatever waits for the GPU to be
+  /// idle gets its turn. A watchdog may make it shorter.
+  std::chrono::nanoseconds slice = std::chrono::milliseconds(100);
   /// It times each launch.
   const Stopwatch *stopwatch = nullptr;
 
@@ -39,6 +40,10 @@ struct EngineOptions {
 /// Serves requests with the scheduler in the kernel, from all pages of an instance's cache. It has
 /// no thread of its own: poll() launches the kernel whenever that has left and there is work. Any
 /// threads may call it. The instances must outlive it, and take no other launch meanwhile.
+///
+/// A call of the driver can block for as long as another thread's does, so none is made under the
+/// lock. One thread at a time *drives*. Meanwhile the others add to the backlog, set cancel flags
+/// and take the events that have come.
 class Engine {
 public:
   struct Info {
@@ -66,12 +71,19 @@ public:
   Info info() const;
 
 private:
-  /// Drops all requests, and waits for the kernel to leave.
-  void stop();
-  void startAfresh();
+  using Lock = std::unique_lock<std::mutex>;
+
+  // These need the lock. Those that take it let go of it for a while.
+  void advance(Lock &lock);
+  void drive(Lock &lock);
+  /// Ends all open requests as failed, and returns whether the engine can take new ones.
+  bool recover(Lock &lock);
   void postBacklog();
-  void advance();
-  void launch();
+
+  // These call the driver.
+  void awaitKernel() const;
+  void resetScheduler() const;
+  void launch() const;
   bool isBusy() const;
 
   Group group;
@@ -79,7 +91,6 @@ private:
   const Instance &cache = group.smallest();
   Turn turn{group};
   EngineOptions options;
-  int64_t earlierLaunches;
   std::unique_ptr<EngineMemory> own;
   EngineMemory &memory;
   Mailroom &mailroom = memory.mailroom;
@@ -90,7 +101,9 @@ private:
   std::deque<RequestEvent> events;
   int64_t nextId = 0;
   int64_t openRequests = 0;
+  int64_t launches = 0;
   bool isLaunched = false;
+  bool isDriven = false;
 };
 
 } // namespace mpk

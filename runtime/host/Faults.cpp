@@ -1,5 +1,6 @@
 #include "runtime/host/Faults.h"
 
+#include <algorithm>
 #include <fmt/core.h>
 
 namespace mpk {
@@ -22,6 +23,17 @@ std::string describe(const device::Fault &fault, const Program &program,
       program.taskNames().at(fault.task), seconds,
       program.events.at(fault.event % (1U << device::kEventGpuShift)), fault.missingSignals,
       program.options.gpus > 1 ? "; another rank may have stalled, or not been launched" : "");
+}
+
+std::string describeNotFinite(const Program &program, std::string_view which) {
+  bool narrows = !program.options.precise &&
+                 std::ranges::count(program.buffers, ElementType::F16, &Buffer::type) != 0;
+  return fmt::format(
+      "the {} {} are NaN or infinite; {}",
+      program.options.hiddenStates ? "hidden states" : "logits", which,
+      narrows ? "either a query, key, value or activation overflowed float16, which --precise "
+                "avoids, or a weight is not finite"
+              : "check the weights, and run `mpkc doctor` if they are sound");
 }
 
 std::string describe(const device::Refusal &refusal, const Program &program, int64_t positions,
@@ -59,9 +71,8 @@ std::string describe(const device::Refusal &refusal, const Program &program, int
     return fmt::format("sampling[{}] needs a finite temperature from 0, a top_p from 0 to 1, and a "
                        "top_k from 0",
                        index);
-  case LogitsNotFinite:
-    return fmt::format(
-        "the logits of output {} are NaN or infinite; check the weights and the cache", index);
+  case NotFinite:
+    return describeNotFinite(program, fmt::format("of output {}", index));
   case Index:
     return fmt::format("'{}' was given the index {}, which is outside its axis",
                        program.operators[program.tasks.at(index).source].name, value);

@@ -17,6 +17,9 @@ std::string describe(const device::Fault &fault, const Program &program,
 std::string describe(const device::Refusal &refusal, const Program &program, int64_t positions,
                      int64_t pages);
 
+/// With the causes that this program allows. `which` follows "the logits".
+std::string describeNotFinite(const Program &program, std::string_view which);
+
 } // namespace mpk
 
 #endif

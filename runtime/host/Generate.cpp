@@ -18,8 +18,8 @@ GenerationResult generate(const Group &group, Request request, EngineOptions opt
     if (event.kind == EventKind::Token)
       result.tokens.push_back(event.token);
     if (event.kind == EventKind::LogitsNotFinite)
-      throw Failure("{}",
-                    describeNotFinite(std::ssize(request.prompt) + std::ssize(result.tokens) - 1));
+      throw Failure("{}", describeNotFinite(instance.program(), std::ssize(request.prompt) +
+                                                                    std::ssize(result.tokens) - 1));
     result.stopped = event.kind == EventKind::Stopped;
   }
   result.logits.shape = {std::ssize(result.tokens), width};

@@ -65,7 +65,8 @@ bool Mailroom::post(int64_t id, const Request &request) {
   std::span<uint32_t> room = words.plain(*place, size);
   std::memcpy(room.data(), &head, sizeof head);
   auto next = std::ranges::copy(request.stopTokens, room.begin() + kHeadWords).out;
-  std::fill(std::ranges::copy(request.prompt, next).out, room.end(), 0);
+  next = std::ranges::transform(request.prompt, next, [](uint32_t token) { return token + 1; }).out;
+  std::fill(next, room.end(), 0);
   letters[*place] = {id, size, *place + firstToken, request.borrowed};
 
   words[kPlaces + submitted % device::kQueueLength].store(*place, std::memory_order_relaxed);

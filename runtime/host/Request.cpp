@@ -1,5 +1,6 @@
 #include "runtime/host/Request.h"
 
+#include "runtime/host/Faults.h"
 #include "runtime/support/Error.h"
 
 #include <cmath>
@@ -34,10 +35,8 @@ void checkSampling(const device::Sampling &sampling) {
     throw BadInput("--top-k is {}; expected a whole number from 0", sampling.topK);
 }
 
-std::string describeNotFinite(int64_t position) {
-  return fmt::format("the logits at position {} are NaN or infinite; check the weights, and run "
-                     "`mpkc doctor` if they are sound",
-                     position);
+std::string describeNotFinite(const Program &program, int64_t position) {
+  return describeNotFinite(program, fmt::format("at position {}", position));
 }
 
 } // namespace mpk

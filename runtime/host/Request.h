@@ -41,7 +41,7 @@ struct RequestEvent {
 };
 
 /// For a request that ended with EventKind::LogitsNotFinite, at the position that it had reached.
-std::string describeNotFinite(int64_t position);
+std::string describeNotFinite(const Program &program, int64_t position);
 
 } // namespace mpk
 

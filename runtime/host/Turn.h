@@ -17,11 +17,16 @@ public:
   Turn(const Turn &) = delete;
   Turn &operator=(const Turn &) = delete;
 
-  /// Calls `launch`, unless another group is running on one of these GPUs.
-  void take(const std::function<void()> &launch);
+  /// Calls `launch` and returns true, unless another group is running or starting on one of these
+  /// GPUs. It holds no lock while it calls the driver.
+  bool take(const std::function<void()> &launch);
 
 private:
+  bool uses(const Gpu &gpu) const;
+  bool sharesGpusWith(const Turn &other) const;
   bool isInTheWayOf(const Turn &other) const;
+  /// Needs the lock.
+  bool isContested() const;
 
   const Group &group;
 };

@@ -123,6 +123,13 @@ const Operator &Program::candidatesOperator() const {
   return *std::ranges::find(operators, "argmax_part", &Operator::kind);
 }
 
+int64_t Program::shortContext() const {
+  for (const Buffer &buffer : buffers)
+    if (buffer.shortPositions != 0)
+      return buffer.shortPositions;
+  return 0;
+}
+
 int64_t Program::tokenLimit() const {
   int64_t limit = INT32_MAX;
   for (const Operator &op : operators)

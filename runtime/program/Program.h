@@ -178,6 +178,8 @@ struct Program {
   bool choosesTokens() const { return !isNetwork && !options.hiddenStates; }
   /// The rows of the smallest embedding table.
   int64_t tokenLimit() const;
+  /// The positions within which longrope uses its short factors, or 0.
+  int64_t shortContext() const;
 
   // How a step gives its results. These throw BadInput if there is none, or several.
   /// Logits, or hidden states.

@@ -10,8 +10,8 @@ namespace mpk::device {
 
 enum class Ending : U32 { None, Stopped, Length, Cancelled, LogitsNotFinite };
 
-/// In host memory, followed by its stop tokens, its prompt, and a word for each new token. That
-/// word is zero at first, and becomes one more than the token, so one store carries value and flag.
+/// In host memory, followed by its stop tokens and a word for each token of its sequence. That word
+/// is one more than the token, and zero until there is one, so one store carries value and flag.
 struct Request {
   /// The only word that the host writes after it has submitted the request.
   U32 isCancelled;
@@ -65,6 +65,8 @@ struct alignas(16) SchedulerState {
   /// there is room.
   U32 awaitedPages;
   U32 waiterPlace;
+  /// A sequence that outgrows so many positions is taken in again, for longrope. Or 0.
+  U32 shortContext;
   Seat seats[kMaxRows];
 };
 

@@ -107,7 +107,24 @@ private:
       if (stops || seat.position + 1 == request.promptLength + request.maxTokens)
         request.ending = stops ? Ending::Stopped : Ending::Length;
     }
-    return request.ending != Ending::None || (hasOutput && request.keptLogits != 0);
+    return request.ending != Ending::None || (hasOutput && request.keptLogits != 0) ||
+           outgrowsShortContext(seat);
+  }
+
+  /// Whether the token that it has just chosen is the first that needs longrope's long factors.
+  MPK_DEVICE bool outgrowsShortContext(const Seat &seat) const {
+    return seat.output != kNoOutput && seat.position == state.shortContext;
+  }
+
+  /// Makes the whole sequence the prompt, so that the next steps write its cache anew.
+  MPK_DEVICE void startOver(Seat &seat) const {
+    Request &request = seat.request;
+    U32 chosen = seat.position + 1 - request.promptLength;
+    request.promptLength += chosen;
+    request.maxTokens -= chosen;
+    if (request.keptLogits != 0)
+      request.keptLogits += U64(chosen) * launch.results.vocabulary * sizeof(float);
+    seat.position = 0;
   }
 
   MPK_DEVICE void readQueue() const {
@@ -125,7 +142,7 @@ private:
                           ptx::nanoseconds() - context.worker.startTime > serving.sliceNanoseconds;
   }
 
-  /// What takes the whole block: keeping logits, and retiring.
+  /// What takes the whole block: keeping logits, retiring, and starting over.
   MPK_DEVICE void settle() const {
     U32 freePages = state.freePages;
 #pragma unroll 1
@@ -157,6 +174,8 @@ private:
       if (request.ending != Ending::None) {
         end(seat.address, request.ending);
         seat.address = 0;
+      } else if (outgrowsShortContext(seat)) {
+        startOver(seat);
       }
     }
     context.meet();
@@ -303,7 +322,7 @@ private:
       ptx::storePair(segment, place.firstRow, place.rows);
       ptx::storePair(segment + 8, seat.position, ownIndex() * serving.pagesPerSeat);
       ptx::storeWord(MPK_MEMBER_ADDRESS(launch.step, Step, reach[place.segment]),
-                     seat.request.promptLength + seat.request.maxTokens - 1);
+                     seat.request.promptLength);
     }
     seat.position += place.rows;
     seat.output = hasOutput ? place.output : kNoOutput;
@@ -335,7 +354,7 @@ private:
 #pragma unroll
     for (U32 i = 0; i < kMaxRows / kHelpers; ++i)
       if (U32 row = i * kHelpers + helper(); row < place.rows)
-        ptx::storeWord(first + row * sizeof(U32), tokens[i]);
+        ptx::storeWord(first + row * sizeof(U32), tokens[i] - 1);
   }
 
   MPK_DEVICE void writeSampling(const Seat &seat) const {

@@ -4,6 +4,7 @@
 #include "test/compiler/api/ApiRig.h"
 
 #include <dlfcn.h>
+#include <future>
 #include <gmock/gmock.h>
 
 namespace mpk::test {
@@ -145,6 +146,85 @@ TEST_F(CudaPath, AnErrorWhileTheKernelRunsEndsItsRequestsAndNoLaterOnes) {
 
   engine.submit(request);
   EXPECT_EQ(engine.poll().at(0).token, checkpoint.tokens[0]);
+}
+
+TEST_F(CudaPath, AnEngineSlicesWithoutAWatchdog) {
+  static uint64_t slice = 0;
+  Driver watching = driver;
+  watching.launchCooperativeKernel = [](auto... arguments) {
+    void **parameters = std::get<void **>(std::tuple(arguments...));
+    slice = static_cast<device::LaunchParams *>(parameters[0])->serving.sliceNanoseconds;
+    return cudaDriver().launchCooperativeKernel(arguments...);
+  };
+  Gpu gpu = Gpu::allCuda().at(1);
+  gpu.driver = &watching;
+  auto millisecondsOf = [&](bool hasWatchdog, mpk_engine_options options) {
+    gpu.hasWatchdog = hasWatchdog;
+    mpkc::Model model = bind(mpkc::Device(new mpk_device{std::make_shared<api::OpenDevice>(gpu)}));
+    mpk_engine *created = nullptr;
+    mpkc::check(mpk_engine_create(model.get(), &options, &created));
+    mpkc::Engine engine(created);
+    engine.submit({0, checkpoint.prompt.data(), 1, 1, nullptr, 0, {}, nullptr});
+    engine.poll();
+    return slice / 1000000;
+  };
+  constexpr size_t kSize = sizeof(mpk_engine_options);
+  EXPECT_EQ(millisecondsOf(false, {kSize, 0, 0, 0}), 100U);
+  EXPECT_EQ(millisecondsOf(false, {kSize, 0, 0, 900}), 900U);
+  EXPECT_EQ(millisecondsOf(true, {kSize, 0, 0, INT64_MAX}), 250U);
+  EXPECT_EQ(millisecondsOf(false, {offsetof(mpk_engine_options, slice_ms), 0, 0, 900}), 100U);
+}
+
+TEST_F(CudaPath, AnEngineTakesCallsWhileTheDriverHoldsUpAPoll) {
+  // Every driver call waits for another thread to get through the engine's calls.
+  static std::function<void()> meanwhile;
+  static std::vector<std::future<void>> others;
+  static std::atomic<bool> isWaiting = false;
+  static auto holdUp = [](const char *name) {
+    if (!meanwhile || isWaiting.exchange(true))
+      return;
+    calls.emplace_back(name);
+    others.push_back(std::async(std::launch::async, meanwhile));
+    ASSERT_EQ(others.back().wait_for(std::chrono::seconds(30)), std::future_status::ready) << name;
+    isWaiting = false;
+  };
+  Driver slow;
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `member` is a member's name.
+#define MPK_HOLD_UP(member, symbol)                                                                \
+  slow.member = [](auto... arguments) {                                                            \
+    holdUp(#member);                                                                               \
+    return cudaDriver().member(arguments...);                                                      \
+  };
+  MPK_DRIVER_FUNCTIONS(MPK_HOLD_UP)
+#undef MPK_HOLD_UP
+  Gpu gpu = Gpu::allCuda().at(1);
+  gpu.driver = &slow;
+  mpkc::Engine engine(bind(mpkc::Device(new mpk_device{std::make_shared<api::OpenDevice>(gpu)})));
+  mpk_request request{0,      checkpoint.prompt.data(), checkpoint.prompt.size(), 1, nullptr, 0, {},
+                      nullptr};
+  engine.submit(request);
+  engine.submit(request);
+  calls.clear();
+  meanwhile = [&] {
+    engine.cancel(0);
+    engine.poll(0, 0);
+    if (engine.info().launches == 0)
+      engine.submit(request);
+  };
+  std::map<int64_t, int32_t> tokens;
+  int64_t endings = 0;
+  while (engine.info().open_requests != 0 || std::ranges::count(calls, "memcpyDtoHAsync") == 0)
+    for (const mpk_event &event : engine.poll())
+      if (event.kind == MPK_TOKEN)
+        tokens[event.request] = event.token;
+      else
+        ++endings;
+  others.clear();
+  meanwhile = nullptr;
+  EXPECT_THAT(calls, testing::IsSupersetOf({"launchCooperativeKernel", "streamQuery"}));
+  EXPECT_GT(endings, 2);
+  for (int64_t id = 1; id < endings; ++id)
+    EXPECT_EQ(tokens[id], checkpoint.tokens[0]);
 }
 
 TEST_F(CudaPath, WrongDevicesAreRefused) {

@@ -148,11 +148,11 @@ TEST_P(Soaking, EachRequestGetsTheTokensThatItGetsAloneAndNoPageLeaks) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Some, Soaking,
-                         testing::Values(Soak{2000, 100, 48, {0, 0, 0}, false},
-                                         Soak{60, 60, 30, {0, 5, 17}, true}));
+                         testing::Values(Soak{2000, 100, 48, {0, 0, 0, 0}, false},
+                                         Soak{60, 60, 30, {0, 5, 17, 1}, true}));
 INSTANTIATE_TEST_SUITE_P(Full, Soaking,
-                         testing::Values(Soak{2000, 2000, 24, {0, 0, 7}, false},
-                                         Soak{1200, 300, 400, {0, 0, 0}, true}));
+                         testing::Values(Soak{2000, 2000, 24, {0, 0, 7, 1}, false},
+                                         Soak{1200, 300, 400, {0, 0, 0, 0}, true}));
 
 TEST(Engine, LogitsDependNeitherOnTheBatchNorOnThePrefillChunk) {
   mpkc::Model model = modelWith(300, /*isChecked=*/false);
@@ -160,7 +160,7 @@ TEST(Engine, LogitsDependNeitherOnTheBatchNorOnThePrefillChunk) {
   std::mt19937_64 random(ask.maxTokens);
   std::vector<std::vector<float>> runs;
   for (auto [others, chunk] : {std::pair(0, 0), {2, 3}, {9, 17}, {80, 64}}) {
-    mpkc::Engine engine(model, {0, 0, chunk});
+    mpkc::Engine engine(model, {0, 0, chunk, INT64_MAX});
     for (int other = 0; other < others; ++other)
       randomAsk(random).submitTo(engine);
     runs.emplace_back(ask.maxTokens * kVocabulary);
@@ -174,7 +174,7 @@ TEST(Engine, LogitsDependNeitherOnTheBatchNorOnThePrefillChunk) {
 }
 
 TEST(Engine, RequestsJoinAndLeaveARunningKernelWhichLeavesWhenIdle) {
-  mpkc::Engine engine(modelWith(300, true));
+  mpkc::Engine engine(modelWith(300, true), {0, 0, 0, INT64_MAX});
   int64_t endless = Ask{{1}, 1000}.submitTo(engine);
   Answers answers;
   take(engine.poll(), answers);
@@ -189,6 +189,17 @@ TEST(Engine, RequestsJoinAndLeaveARunningKernelWhichLeavesWhenIdle) {
   // Freeing the memory of another model would wait for ever for a kernel that stayed.
   modelWith(1, true);
   EXPECT_EQ(alone(engine, {{2, 3}, 2}), answers[brief]);
+  EXPECT_EQ(engine.info().launches, 2);
+}
+
+TEST(Engine, AFreeWaitsOnlyForTheEndOfASlice) {
+  mpkc::Engine engine(modelWith(300, false), {0, 0, 0, 1});
+  int64_t endless = Ask{{1}, 1000}.submitTo(engine);
+  Answers answers;
+  take(engine.poll(), answers);
+  modelWith(1, false);
+  take(engine.poll(0, 2000), answers);
+  EXPECT_EQ(answers[endless].ending, MPK_TOKEN);
   EXPECT_EQ(engine.info().launches, 2);
 }
 
@@ -227,7 +238,7 @@ TEST(Engine, ARequestThatWaitsForPagesCanBeCancelledAndLetsOthersBy) {
 TEST(Engine, AnIdleOneIsReplacedWithoutWaitingForABusyOne) {
   mpkc::Model model = modelWith(4, true);
   std::optional<mpkc::Engine> idle(model);
-  mpkc::Engine busy(modelWith(300, true));
+  mpkc::Engine busy(modelWith(300, true), {0, 0, 0, INT64_MAX});
   Ask{{1}, 1000}.submitTo(busy);
   busy.poll();
   idle.reset();
@@ -249,8 +260,10 @@ TEST(Engine, AForkedChildIsRefusedAndLeavesCleanly) {
 
 TEST(Engine, RefusesWrongCallsAndGoesOn) {
   mpkc::Model model = modelWith(300, false);
-  EXPECT_THAT(badInput([&] { mpkc::Engine wide(model, {0, 65, 0}); }),
+  EXPECT_THAT(badInput([&] { mpkc::Engine wide(model, {0, 65, 0, 0}); }),
               HasSubstr("max_batch is 65"));
+  EXPECT_THAT(badInput([&] { mpkc::Engine hasty(model, {0, 0, 0, -1}); }),
+              HasSubstr("slice_ms is -1"));
   mpkc::Engine engine(model);
   auto refusalOf = [&](const Ask &ask) { return badInput([&] { ask.submitTo(engine); }); };
   EXPECT_THAT(refusalOf({{}, 1}), HasSubstr("empty"));

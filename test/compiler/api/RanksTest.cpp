@@ -180,7 +180,7 @@ TEST_F(Ranks, ARefusalOnOneIsNeverMistakenForItsNextStep) {
 TEST_F(Ranks, AnEngineBatchesSamplesAndCancelsAsOnOneGpu) {
   auto serve = [&](std::vector<mpkc::Model> ranks) {
     mpkc::Model::join(ranks);
-    mpkc::Engine engine(ranks.back(), {0, 2, 5});
+    mpkc::Engine engine(ranks.back(), {0, 2, 5, 0});
     // The engine keeps them.
     ranks.clear();
     for (uint64_t seed = 0; seed < 5; ++seed) {

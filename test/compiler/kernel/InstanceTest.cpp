@@ -114,8 +114,7 @@ TEST_P(TokenLoop, ResumesAfterLeavingForAWatchdog) {
                                  /*hasWatchdog=*/true));
   Request sliced = request(70, 4);
   Instance instance(device, rig().artifact, rig().weights, {.positions = sliced.positions()});
-  EXPECT_TRUE(generate(instance, sliced, {.watchdogSlice = {}}).logits.values ==
-              run(sliced).logits.values);
+  EXPECT_TRUE(generate(instance, sliced, {.slice = {}}).logits.values == run(sliced).logits.values);
   EXPECT_EQ(instance.launches(), 5);
 }
 

@@ -33,7 +33,7 @@ void serve(const mpkc::Model &model) {
   std::vector<float> kept(2 * kWidth);
   mpk_tensor logits = tensorOf(kept, {2, kWidth});
   int32_t stop = 99;
-  mpkc::Engine engine(model, {0, 6, 2});
+  mpkc::Engine engine(model, {0, 6, 2, 0});
   for (size_t i = 0; i < 8; ++i)
     engine.submit({0, prompt.data(), 1 + i % 3, 2, &stop, 1,
                    i % 4 == 2 ? mpk_sampling{1, 0.5F, int64_t(i / 2), i} : mpk_sampling{},

@@ -49,6 +49,15 @@ def test_a_reply_ends_before_a_stop_token_or_with_the_context(
         chat.stream("Hello, world!!")
 
 
+def test_only_a_seed_repeats_a_sample(chat):
+    def sample(**seed):
+        sampling = mpkc.Sampling(temperature=50, **seed)
+        return "".join(chat.stream("Hi", max_tokens=24, sampling=sampling))
+
+    assert sample() != sample()
+    assert sample(seed=0) == sample(seed=0)
+
+
 def test_pieces_are_whole_characters(tokenizer):
     assert list(_decode_in_pieces(tokenizer, tokenizer.encode("a€😀 b"))) == list("a€😀 b")
     assert list(_decode_in_pieces(tokenizer, tokenizer.encode("a€")[:-1])) == ["a", "\ufffd"]
@@ -125,6 +134,11 @@ def test_the_command_samples_one_reply(command, chat, chat_folder):
     assert command(chat_folder, "--prompt", "Hi", "-n", 6, *flags) == (0, wanted + "\n", "")
 
 
+def test_the_command_draws_a_seed(command, chat_folder):
+    arguments = chat_folder, "--prompt", "Hi", "-n", 24, "--temperature", 50
+    assert command(*arguments) != command(*arguments)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -132,6 +146,7 @@ def test_the_command_samples_one_reply(command, chat, chat_folder):
         ([LLAMA], "tokenizer"),
         ([LLAMA / "config.json"], "expected a checkpoint folder"),
         ([LLAMA, "--top-p", 2], "top_p is 2"),
+        ([LLAMA, "--top-k", 2], "without a temperature"),
     ],
 )
 def test_the_command_refuses_with_status_2(command, arguments, message):

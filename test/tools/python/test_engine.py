@@ -106,6 +106,31 @@ def test_closing_ends_readers_and_gives_the_model_back(model):
         assert list(engine.submit(PROMPT, 1)) == TOKENS[:1]
 
 
+def test_closing_keeps_the_tokens_that_were_made(model):
+    logits = np.full((ENDLESS, 256), np.nan, np.float32)
+    with mpkc.Engine(model, max_batch=2, slice_ms=2**62) as engine:
+        brief = engine.submit(PROMPT, 3)
+        endless = engine.submit(PROMPT, ENDLESS, logits=logits)
+        waiting = [engine.submit(PROMPT, ENDLESS) for _ in range(300)]
+        engine.info()
+        deadline = time.monotonic() + 60
+        while np.isnan(logits[5]).any():
+            assert time.monotonic() < deadline
+            time.sleep(0.001)
+    assert (list(brief), brief.finish_reason) == (TOKENS[:3], "length")
+    tokens = list(endless)
+    assert (tokens[:6], endless.finish_reason) == (TOKENS[:6], "cancelled")
+    assert len(tokens) == np.isfinite(logits).all(axis=1).sum()
+    assert (list(waiting[-1]), waiting[-1].finish_reason) == ([], "cancelled")
+
+
+@pytest.mark.full
+def test_short_slices_change_no_token(model):
+    with mpkc.Engine(model, slice_ms=1) as engine:
+        assert list(engine.submit(PROMPT, ENDLESS))[: len(TOKENS)] == TOKENS
+        assert engine.info().launches > 1
+
+
 def test_a_signal_interrupts_the_wait_for_a_token(engine):
     logits = np.full((1, 256), np.nan, np.float32)
     request = engine.submit([1] * ENDLESS, 1, logits=logits)
@@ -163,3 +188,11 @@ def test_refusals(engine, arguments, error, message):
 def test_sampling_refusals(name, value):
     with pytest.raises(mpkc.BadInput, match=f"{name} is "):
         mpkc.Sampling(**{name: value})
+
+
+@pytest.mark.parametrize(("name", "value"), [("top_k", 5), ("top_p", 0.9)])
+def test_a_filter_needs_a_temperature_which_may_be_zero(engine, name, value):
+    with pytest.raises(mpkc.BadInput, match=f"{name} has no effect without a temperature; add"):
+        mpkc.Sampling(**{name: value})
+    sampling = mpkc.Sampling(temperature=0, **{name: value})
+    assert list(engine.submit(PROMPT, 2, sampling=sampling)) == TOKENS[:2]

@@ -1,15 +1,16 @@
 """From a hub id to streamed text."""
 
 import json
+import secrets
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
 from mpkc import _arguments, _device, _hub, _module
 from mpkc._arguments import PathLike
-from mpkc._continuation import Continuation
 from mpkc._device import Device
-from mpkc._engine import Engine
+from mpkc._engine import Engine, Request
 from mpkc._errors import BadInput
 from mpkc._model import Model
 from mpkc._module import CompileOptions
@@ -100,7 +101,6 @@ class Chat:
         Model.join(ranks)
         self._engine = Engine(ranks[0])
         self._context = min(module.max_context, self._engine.info().pages * module.page_size)
-        self._short_context = module.short_context
 
     def stream(
         self,
@@ -112,8 +112,9 @@ class Chat:
     ) -> Generator[str, None, None]:
         """The reply to a user's text or to transformers' list of messages, in pieces.
 
-        It is greedy by default, and may fill the context. `template_options` go to the chat
-        template. Closing or dropping the result cancels the rest.
+        It is greedy by default, and may fill the context. A `sampling` without a seed gets a new
+        one. `template_options` go to the chat template. Closing or dropping the result cancels the
+        rest.
         """
         prompt = self._encode(messages, template_options or {})
         if max_tokens is None:
@@ -123,16 +124,10 @@ class Chat:
                     f"the conversation has {len(prompt)} tokens, which leaves no room for a reply "
                     f"in a context of {self._context}"
                 )
-        max_tokens = _arguments.integer("max_tokens", max_tokens, 1)
-        fits = len(prompt) + max_tokens <= self._context
-        request = Continuation(
-            self._engine,
-            prompt,
-            max_tokens,
-            # The engine is to see all of a request that it may refuse.
-            short_context=self._short_context if fits else 0,
-            stop_tokens=self._stop_tokens,
-            sampling=sampling,
+        if isinstance(sampling, Sampling) and sampling.seed is None:
+            sampling = replace(sampling, seed=secrets.randbits(64))
+        request = self._engine.submit(
+            prompt, max_tokens, stop_tokens=self._stop_tokens, sampling=sampling
         )
         return self._reply(request)
 
@@ -159,7 +154,7 @@ class Chat:
         ids: list[int] = self._tokenizer.encode(text, add_special_tokens=False)
         return ids
 
-    def _reply(self, request: Continuation) -> Generator[str, None, None]:
+    def _reply(self, request: Request) -> Generator[str, None, None]:
         try:
             tokens = (token for token in request if token not in self._stop_tokens)
             yield from _decode_in_pieces(self._tokenizer, tokens)

@@ -36,7 +36,10 @@ class Request:
         if kind is _native.Event.TOKEN:
             return token
         if kind is _native.Event.LOGITS_NOT_FINITE:
-            raise Failure("the logits are not finite; check the weights, and the range of float16")
+            raise Failure(
+                "the logits are not finite; either a weight is not, or in a float16 model a query, "
+                "key, value or activation overflowed, which precise=True avoids"
+            )
         self._finish_reason = _REASONS[kind]
         raise StopIteration
 
@@ -62,11 +65,17 @@ class Engine:
 
     It has the model and its whole cache to itself until it is closed. Up to `max_batch` requests
     run at once, and a prompt takes up to `prefill_chunk` rows a step; both default to the module's
-    `max_rows`. Any number of threads may submit and iterate.
+    `max_rows`. The kernel leaves the GPU to other work every `slice_ms`, by default 100, and goes
+    on when a request is next read. Any number of threads may submit and iterate.
     """
 
     def __init__(
-        self, model: Model, *, max_batch: int | None = None, prefill_chunk: int | None = None
+        self,
+        model: Model,
+        *,
+        max_batch: int | None = None,
+        prefill_chunk: int | None = None,
+        slice_ms: int | None = None,
     ) -> None:
         if not isinstance(model, Model):
             raise _arguments.wrong_type("model", model, "an mpkc.Model")
@@ -77,6 +86,7 @@ class Engine:
             model._handle,
             _arguments.count("max_batch", max_batch),
             _arguments.count("prefill_chunk", prefill_chunk),
+            _arguments.count("slice_ms", slice_ms),
         )
 
     def submit(
@@ -104,10 +114,10 @@ class Engine:
             _arguments.token_ids("prompt", prompt),
             _arguments.integer("max_tokens", max_tokens, 1),
             _arguments.token_ids("stop_tokens", stop_tokens),
-            sampling.temperature,
+            sampling.temperature or 0,
             sampling.top_p,
             sampling.top_k,
-            sampling.seed,
+            sampling.seed or 0,
             lent,
         )
         return Request(handle)
@@ -116,7 +126,10 @@ class Engine:
         return EngineInfo(**self._handle.info())
 
     def close(self) -> None:
-        """Cancels what is left, waits for the kernel to leave, and gives the model back."""
+        """Cancels what is left, waits for the kernel to leave, and gives the model back.
+
+        The tokens that have been made can still be read from their requests.
+        """
         self._handle.close()
 
     def __enter__(self) -> Self:

@@ -10,9 +10,8 @@ from dataclasses import replace
 from typing import Any, TypeVar, Unpack
 
 from mpkc import _arguments, _device, _generation_settings, _module
-from mpkc._continuation import Continuation
 from mpkc._device import Device
-from mpkc._engine import Engine
+from mpkc._engine import Engine, Request
 from mpkc._errors import BadInput
 from mpkc._live_model import LiveModel
 from mpkc._module import CompileOptions
@@ -60,7 +59,7 @@ def _prompts(input_ids: Any, mask: Any) -> list[list[int]]:
 
 
 def _collect(
-    requests: list[Continuation],
+    requests: list[Request],
     prompts: Any,
     steps: int,
     pad: int | None,
@@ -134,11 +133,9 @@ def _decode(
     chunk = min(config.prefill_chunk_size or module.max_rows, module.max_rows)
     with Engine(bound, prefill_chunk=chunk) as engine:
         requests = [
-            Continuation(
-                engine,
+            engine.submit(
                 prompt,
                 steps,
-                short_context=module.short_context,
                 stop_tokens=stops,
                 sampling=samplings[row],
                 logits=logits[row] if logits else None,

@@ -24,7 +24,7 @@ std::shared_ptr<Dispatcher::Inbox> Dispatcher::submit(const mpk_request &request
   return inbox;
 }
 
-void Dispatcher::poll(std::unique_lock<std::mutex> &lock, std::chrono::milliseconds patience,
+bool Dispatcher::poll(std::unique_lock<std::mutex> &lock, std::chrono::milliseconds patience,
                       Inboxes &ended) {
   std::array<mpk_event, 256> events;
   size_t count = events.size();
@@ -38,7 +38,7 @@ void Dispatcher::poll(std::unique_lock<std::mutex> &lock, std::chrono::milliseco
     changed.notify_all();
     if (status != MPK_OK) {
       failure = mpk_last_error();
-      return;
+      return false;
     }
     for (const mpk_event &event : std::span(events).first(count)) {
       Inbox &inbox = *open.at(event.request);
@@ -49,6 +49,7 @@ void Dispatcher::poll(std::unique_lock<std::mutex> &lock, std::chrono::milliseco
         ended.insert(open.extract(event.request));
     }
   }
+  return true;
 }
 
 std::optional<mpk_event> Dispatcher::take(Inbox &inbox, std::chrono::milliseconds patience) {
@@ -93,12 +94,17 @@ void Dispatcher::close() {
   if (std::exchange(isClosed, true))
     return;
   changed.wait(lock, [&] { return !isPolling; });
+  for (const auto &[request, inbox] : open)
+    mpk_engine_cancel(engine, request);
+  // The last events follow a failure. Only in a forked child does every poll fail.
+  for (int failures = 0; !open.empty() && failures < 2;)
+    failures += !poll(lock, std::chrono::seconds(1), ended);
   lock.unlock();
   mpk_engine_destroy(std::exchange(engine, nullptr));
   lock.lock();
   for (auto &[request, inbox] : open)
     inbox->events.push_back({request, MPK_CANCELLED, 0});
-  ended.swap(open);
+  ended.merge(open);
   returned.swap(borrowed);
   changed.notify_all();
 }

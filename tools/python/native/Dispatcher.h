@@ -39,15 +39,16 @@ public:
   std::optional<mpk_event> take(Inbox &inbox, std::chrono::milliseconds patience);
   mpk_status cancel(const Inbox &inbox) noexcept;
   mpk_engine_info info();
-  /// Open requests end as cancelled.
+  /// Open requests end as cancelled, after the tokens that they have been given.
   void close();
 
 private:
   using Inboxes = std::map<int64_t, std::shared_ptr<Inbox>>;
 
   void requireOpen() const;
-  /// Files the events that come, and moves the inboxes of requests that end to `ended`.
-  void poll(std::unique_lock<std::mutex> &lock, std::chrono::milliseconds patience, Inboxes &ended);
+  /// Files the events that come, and moves the inboxes of requests that end to `ended`. Returns
+  /// false if the engine failed.
+  bool poll(std::unique_lock<std::mutex> &lock, std::chrono::milliseconds patience, Inboxes &ended);
 
   std::mutex mutex;
   std::condition_variable changed;

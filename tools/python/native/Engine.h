@@ -32,10 +32,12 @@ private:
 };
 
 struct Engine {
-  Engine(const std::shared_ptr<Model> &model, int64_t maxBatch, int64_t prefillChunk) {
+  Engine(const std::shared_ptr<Model> &model, int64_t maxBatch, int64_t prefillChunk,
+         int64_t sliceMs) {
     auto options = sized<mpk_engine_options>();
     options.max_batch = maxBatch;
     options.prefill_chunk = prefillChunk;
+    options.slice_ms = sliceMs;
     WithoutGil released;
     dispatcher = std::make_shared<Dispatcher>(model->createEngine(options), model);
   }

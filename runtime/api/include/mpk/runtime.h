@@ -88,7 +88,7 @@ MPK_API void mpk_device_destroy(mpk_device *device);
 
 /* Memory for programs that have no allocator of their own. It lasts until it is freed or the device
  * is destroyed. The copies have landed when they return, and do not wait for other streams. On a
- * real GPU, allocating and freeing may wait until running engines are idle. */
+ * real GPU, allocating and freeing may wait for the slice of each running engine to end. */
 MPK_API mpk_status mpk_device_allocate(mpk_device *device, size_t bytes, void **data);
 MPK_API mpk_status mpk_device_free(mpk_device *device, void *data);
 MPK_API mpk_status mpk_device_write(mpk_device *device, void *to, const void *from, size_t bytes);
@@ -100,7 +100,8 @@ typedef struct mpk_module mpk_module;
 
 /* From the bytes of an .mpk file. One from another release may need mpk_compile instead. */
 MPK_API mpk_status mpk_module_load(const void *bytes, size_t size, mpk_module **module);
-/* Writes an .mpk file. After a failure, an existing file is whole. */
+/* Writes an .mpk file. After a failure, an existing file is whole. It refuses to replace part of a
+ * model, or a file other than an artifact that mpkc has read in this process. */
 MPK_API mpk_status mpk_module_save(const mpk_module *module, const char *path);
 MPK_API void mpk_module_destroy(mpk_module *module);
 
@@ -116,8 +117,7 @@ typedef struct mpk_module_info {
   /* What a model takes beside its weights, its cache and a rotary table for its positions. */
   int64_t workspace_bytes;
   int64_t cache_bytes_per_position;
-  /* With longrope, a sequence that may take more positions than this uses the long factors. Else 0.
-   */
+  /* With longrope, a sequence of more positions than this uses the long factors. Else 0. */
   int64_t short_context;
   /* The GPUs that run it together. All sizes here, and all tensors' shapes, are those of one. */
   int64_t tensor_parallel;
@@ -172,7 +172,8 @@ typedef struct mpk_model_options {
 /* Proves the module's schedule safe, and does all the allocating that launches will need. */
 MPK_API mpk_status mpk_model_create(mpk_device *device, const mpk_module *module,
                                     const mpk_model_options *options, mpk_model **model);
-/* Its launches must have finished. Freeing its memory may wait until running engines are idle. */
+/* Its launches must have finished. Freeing its memory may wait for running engines' slices to end.
+ */
 MPK_API void mpk_model_destroy(mpk_model *model);
 
 /* With tensor_parallel, one of these two comes before any launch. Every rank must then be given the
@@ -198,7 +199,7 @@ MPK_API mpk_status mpk_model_run(mpk_model *model, const mpk_tensor *tensors, si
 
 /* Temperature, then top-k, then top-p. Of equal logits, the lower token ranks first. */
 typedef struct mpk_sampling {
-  /* 0 is greedy. */
+  /* 0 is greedy, whatever the other members are. */
   float temperature;
   /* 0 and 1 keep all. */
   float top_p;
@@ -252,9 +253,10 @@ MPK_API mpk_status mpk_model_check_step(const mpk_model *model, const mpk_step *
  * mpk_model_status. On the virtual GPU, `stream` is null and the step is over when this returns,
  * unless it has peers to wait for. */
 MPK_API mpk_status mpk_model_step(mpk_model *model, const mpk_step *step, void *stream);
-/* Waits for `stream`, and reports the first fault of any launch since the last call. After a wait
- * in the kernel has timed out, launches do nothing until this has reported it. With peers, they do
- * nothing until mpk_model_connect or mpk_model_join. */
+/* Waits for `stream`, and reports the first fault of any launch since the last call. A decoder's
+ * result that is NaN or has an infinite greatest logit is one. After a wait in the kernel has timed
+ * out, launches do nothing until this has reported it. With peers, they do nothing until
+ * mpk_model_connect or mpk_model_join. */
 MPK_API mpk_status mpk_model_status(mpk_model *model, void *stream);
 
 /* The engine level: requests in, tokens out. */
@@ -267,13 +269,18 @@ typedef struct mpk_engine_options {
   int64_t max_batch;
   /* Rows that one prompt may take in a step. Default and most: max_rows. */
   int64_t prefill_chunk;
+  /* The kernel leaves the GPU with the first step after this long, and the next poll launches it
+   * again. That bounds what other kernels, frees and device-wide waits wait for. Default: 100.
+   * Under a watchdog, at most 250. */
+  int64_t slice_ms;
 } mpk_engine_options;
 
 /* The model's whole cache becomes the engine's pool of pages. Until the engine is destroyed, the
  * model takes no other launch. */
 MPK_API mpk_status mpk_engine_create(mpk_model *model, const mpk_engine_options *options,
                                      mpk_engine **engine);
-/* Cancels what is left, and waits for the kernel to leave. */
+/* Cancels what is left, and waits for the kernel to leave. Events that were not taken go with it:
+ * to have them, cancel the open requests and poll until none is open. */
 MPK_API void mpk_engine_destroy(mpk_engine *engine);
 
 typedef struct mpk_request {
@@ -304,6 +311,7 @@ typedef enum mpk_event_kind {
   MPK_STOPPED = 1,
   MPK_LENGTH_REACHED = 2,
   MPK_CANCELLED = 3,
+  /* A weight is not finite, or without `precise`, a value has overflowed float16. */
   MPK_LOGITS_NOT_FINITE = 4,
   MPK_ENGINE_FAILED = 5
 } mpk_event_kind;
