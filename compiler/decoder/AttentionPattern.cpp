@@ -2,6 +2,7 @@
 
 #include "compiler/decoder/CausalMask.h"
 #include "compiler/decoder/RowPatterns.h"
+#include "ir/graph/Graph.h"
 
 #include <cmath>
 
@@ -12,9 +13,9 @@ using namespace formula;
 
 class Matcher {
 public:
-  Matcher(Probe &probe, Expr result, int64_t width)
-      : probe(probe), pool(probe.pool()), result(result), width(width), column(probe.column(width)),
-        position(probe.indexFor("position", probe.past + probe.rows)) {}
+  Matcher(Probe &probe, Caches &caches, Expr result, int64_t width)
+      : probe(probe), caches(caches), pool(probe.pool()), result(result), width(width),
+        column(probe.column(width)), position(probe.indexFor("position", probe.total)) {}
 
   std::optional<AttentionMatch> match() {
     const Tensor *sum = probe.reductionOf(result, Op::Add);
@@ -35,11 +36,15 @@ private:
   /// What `probability` is the softmax of, if it is one.
   Expr scoreOf(Expr probability) {
     // Guards for a row that is all masked, which a causal mask leaves none of.
-    while (probability.is(Op::Select) && probability[1].isConstant(0) &&
-           isGuard(probability[0], probability[2]))
-      probability = probability[2];
+    Exprs guards;
+    for (; probability.is(Op::Select) && probability[1].isConstant(0); probability = probability[2])
+      guards.push_back(probability);
     if (!probability.is(Op::Div) || !probability[0].is(Op::Exp) || !probability[0][0].is(Op::Sub))
       return {};
+    for (Expr guard : guards)
+      if (guard[0] != negation(equals(guard[2], guard[2])) &&
+          guard[0] != equals(probability[0][0][1], -HUGE_VAL))
+        return {};
     Expr weight = probability[0];
     auto reduces = [&](Expr load, Op combiner, Expr term) {
       const Tensor *tensor = probe.reductionOf(load, combiner);
@@ -49,12 +54,6 @@ private:
     return reduces(probability[1], Op::Add, weight) && reduces(weight[0][1], Op::Max, weight[0][0])
                ? weight[0][0]
                : Expr();
-  }
-
-  bool isGuard(Expr condition, Expr guarded) const {
-    return condition == negation(equals(guarded, guarded)) ||
-           (condition.is(Op::Eq) && condition[1].isConstant(-HUGE_VAL) &&
-            probe.reductionOf(condition[0], Op::Max));
   }
 
   AttentionMatch match(Expr score, Expr values) {
@@ -104,35 +103,18 @@ private:
 
   /// The new rows of keys or values, whose older ones must be an input as it is.
   Expr addedTo(Expr all, Expr head, Expr dimension, int64_t kvHeads, int64_t group) {
-    if (probe.past != 0) {
-      Expr kvHead = probe.indexFor("kv head", kvHeads);
-      Expr older = probe.indexFor("older", probe.past);
-      Exprs place = {pool.integer(0), kvHead, older, dimension};
-      auto uncast = [](Expr value) { return value.is(Op::Cast) ? value[0] : value; };
-      Expr cached = uncast(substitute(all, {{head, kvHead * group}, {position, older}}));
-      if (!cached.is(Op::Load) || probe.tensorOf(cached).source != Tensor::Source::Input ||
-          cached->operands != place)
-        refuse("does not put its new keys and values after those of an input, with consecutive "
-               "query heads sharing each");
-      auto keeps = [&](const onnx::Value &present) {
-        return present.shape == Shape{1, kvHeads, position->extent, size} &&
-               uncast(probe.flat(present(place))) == cached;
-      };
-      if (!probe.presents.empty() && std::ranges::none_of(probe.presents, keeps))
-        refuse("has a past that no output passes on unchanged");
-    }
-    // A cache that keeps only its last positions is a window.
-    for (const onnx::Value &present : probe.presents)
-      if (int64_t kept = present.shape[2]; kept < position->extent && probe.past == 0 &&
-                                           present.shape == Shape{1, kvHeads, kept, size})
-        probe.positionLimit = std::min(probe.positionLimit, kept + 1);
+    Expr kvHead = probe.indexFor("kv head", kvHeads);
+    all = substitute(all, {{head, kvHead * group}});
+    if (std::string fault = caches.add({all, kvHead, kvHeads, position, dimension}); !fault.empty())
+      refuse(fault);
     Expr kvColumn = probe.column(kvHeads * size);
-    return probe.flat(substitute(all, {{head, kvColumn / size * group},
+    return probe.flat(substitute(all, {{kvHead, kvColumn / size},
                                        {dimension, kvColumn % size},
-                                       {position, probe.row + probe.past}}));
+                                       {position, probe.row + probe.lengths.past}}));
   }
 
   Probe &probe;
+  Caches &caches;
   Pool &pool;
   Expr result;
   int64_t width;
@@ -143,8 +125,9 @@ private:
 
 } // namespace
 
-std::optional<AttentionMatch> matchAttention(Probe &probe, Expr value, int64_t width) {
-  return Matcher(probe, value, width).match();
+std::optional<AttentionMatch> matchAttention(Probe &probe, Caches &caches, Expr value,
+                                             int64_t width) {
+  return Matcher(probe, caches, value, width).match();
 }
 
 } // namespace mpk::decoder

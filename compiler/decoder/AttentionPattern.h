@@ -1,7 +1,7 @@
 #ifndef MPK_COMPILER_DECODER_ATTENTIONPATTERN_H
 #define MPK_COMPILER_DECODER_ATTENTIONPATTERN_H
 
-#include "compiler/decoder/Probe.h"
+#include "compiler/decoder/Caches.h"
 
 namespace mpk::decoder {
 
@@ -17,7 +17,8 @@ struct AttentionMatch {
 
 /// Nothing unless `value` sums over positions by a softmax. Throws BadInput if it does, but not as
 /// causal attention with a cache would. A window lowers the probe's limit on positions.
-std::optional<AttentionMatch> matchAttention(Probe &probe, Expr value, int64_t width);
+std::optional<AttentionMatch> matchAttention(Probe &probe, Caches &caches, Expr value,
+                                             int64_t width);
 
 } // namespace mpk::decoder
 

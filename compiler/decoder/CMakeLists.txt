@@ -1,4 +1,4 @@
 mpk_mlir_library(MpkDecoderRecognition
-  SOURCES AttentionPattern.cpp CausalMask.cpp Lifting.cpp Probe.cpp Recognition.cpp RotaryPattern.cpp
-          RowPatterns.cpp
+  SOURCES Activations.cpp AttentionPattern.cpp Caches.cpp CausalMask.cpp Lifting.cpp Logits.cpp
+          Probe.cpp Recognition.cpp Roles.cpp RotaryPattern.cpp RowPatterns.cpp
   LINKS MpkGraphPasses MpkOnnx)

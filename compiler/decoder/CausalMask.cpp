@@ -10,89 +10,114 @@ using namespace formula;
 /// The least that exporters add to a score that must not count.
 constexpr double kMasked = -9000;
 
-/// Whether it is `dot` times something plus something, as far as it is not masked.
-bool isAffine(Probe &probe, Expr value, Expr dot) {
-  if (value == dot || !probe.isData(value))
-    return true;
-  auto isData = [&](Expr operand) { return probe.isData(operand); };
-  auto isFloor = [](Expr bound) { return bound.is(Op::Constant) && bound->value.real() < kMasked; };
-  bool keepsIt = value.is(Op::Add) || value.is(Op::Sub) || value.is(Op::Mul) || value.is(Op::Neg) ||
-                 value.is(Op::Cast) || (value.is(Op::Div) && !isData(value[1])) ||
-                 (value.is(Op::Max) && std::ranges::any_of(value->operands, isFloor)) ||
-                 value.is(Op::Select);
-  return keepsIt && isReal(value->type) && std::ranges::count_if(value->operands, isData) == 1 &&
-         isAffine(probe, *std::ranges::find_if(value->operands, isData), dot);
+/// A score as `slope` times the product of its query and key, plus `offset`. Neither is data.
+struct Line {
+  Expr slope;
+  Expr offset;
+};
+
+/// Exporters keep a masked score finite with the lowest number of its type.
+bool isLowest(Expr bound) {
+  return bound.isConstant(-65504) || (bound.is(Op::Constant) && bound->value.real() < -1e38);
 }
 
-/// The first row that cannot see the first position, else the number of rows.
-int64_t findWindow(int64_t rows, const std::function<bool(int64_t)> &seesFirst) {
-  for (int64_t seeing = 0; rows - seeing > 1 && !seesFirst(rows - 1);) {
-    int64_t middle = (seeing + rows) / 2;
-    (seesFirst(middle) ? seeing : rows) = middle;
-  }
-  return rows;
-}
+class LineFinder {
+public:
+  LineFinder(Probe &probe, Expr dot) : probe(probe) { lines[dot] = {like(dot, 1), like(dot, 0)}; }
 
-/// A whole square would be too much for a long context. This visits its first corner, some whole
-/// rows, which have every key and every distance, and the edges of all rows. Where each element is
-/// dear, it visits a smaller corner and the edges of some rows.
-void forSamples(int64_t past, int64_t rows, bool isDear,
-                const std::function<void(int64_t row, int64_t position)> &visit) {
-  int64_t corner = std::min<int64_t>(rows, isDear ? 32 : 256);
-  for (int64_t row = 0; row < rows; ++row) {
-    bool isChosen = row == rows / 3 || row == rows / 2 || row >= rows - 2;
-    int64_t own = past + row;
-    for (int64_t t = 0; t < (isChosen && !isDear ? past + rows
-                             : row < corner      ? past + corner
-                                                 : 0);
-         ++t)
-      visit(row, t);
-    if (isChosen || !isDear)
-      for (int64_t t : {int64_t(0), own / 2, own, own + 1, past + rows - 1})
-        visit(row, std::min(t, past + rows - 1));
+  std::optional<Line> lineOf(Expr value) {
+    if (!probe.isData(value))
+      return Line{like(value, 0), value};
+    if (auto found = lines.find(value); found != lines.end())
+      return found->second;
+    return lines[value] = isReal(value->type) ? find(value) : std::nullopt;
   }
+
+private:
+  std::optional<Line> find(Expr value) {
+    for (int side : {0, 1})
+      if (value.is(Op::Max) && isLowest(value[side]))
+        return lineOf(value[1 - side]);
+    bool isSum = value.is(Op::Add) || value.is(Op::Sub) || value.is(Op::Neg) || value.is(Op::Cast);
+    // The operand that is not itself a line.
+    size_t other = value.is(Op::Select) || (value.is(Op::Mul) && !probe.isData(value[0])) ? 0 : 1;
+    if (!isSum && ((!value.is(Op::Mul) && !value.is(Op::Div) && !value.is(Op::Select)) ||
+                   probe.isData(value[other])))
+      return std::nullopt;
+    Exprs slopes = value->operands, offsets = value->operands;
+    for (size_t n = 0; n < slopes.size(); ++n) {
+      if (!isSum && n == other)
+        continue;
+      std::optional<Line> line = lineOf(value[n]);
+      if (!line)
+        return std::nullopt;
+      slopes[n] = line->slope;
+      offsets[n] = line->offset;
+    }
+    return Line{rebuild(value, slopes), rebuild(value, offsets)};
+  }
+
+  Probe &probe;
+  ExprMap<std::optional<Line>> lines;
+};
+
+/// Ends the positions where the first one is hidden from all later rows.
+void limitByWindow(Probe &probe, Expr hidesFirst) {
+  onnx::Prover &prover = probe.builder.prover;
+  int64_t window = prover.reachOf(negation(hidesFirst));
+  if (window > 0 && prover.shows(below(probe.row + probe.lengths.past, window) | hidesFirst))
+    probe.lengths.shorten(window);
 }
 
 } // namespace
 
 MaskVerdict judgeMask(Probe &probe, const Scores &scores) {
-  constexpr std::string_view kAltered =
-      "caps its scores, biases them, or has no one positive scale";
-  if (!isAffine(probe, scores.value, scores.dot))
+  constexpr const char *kAltered = "caps its scores, biases them, or has no one positive scale";
+  std::optional<Line> line = LineFinder(probe, scores.dot).lineOf(scores.value);
+  if (!line)
     return {0, kAltered};
-  probe.limitByTables(scores.value, probe.row);
-  probe.limitByTables(scores.value, scores.position);
-  auto with = [&](double product) {
-    return substitute(scores.value, {{scores.dot, like(scores.dot, product)}});
+  Expr head = probe.indexFor("head", scores.column->extent / scores.headSize);
+  Expr within = probe.indexFor("dimension", scores.headSize);
+  auto byHead = [&](Expr value) {
+    return substitute(value, {{scores.column, head * scores.headSize + within}});
   };
-  Exprs indices = {scores.column, probe.row, scores.position};
-  auto atZero = probe.functionOf(with(0), indices), atOne = probe.functionOf(with(1), indices);
-  MaskVerdict verdict{atOne({0, 0, probe.past})};
-  if (!(verdict.scale > 0))
+  Expr slope = byHead(line->slope), offset = byHead(line->offset);
+  for (Expr part : {slope, offset})
+    for (Expr load : nodesOf(part, Op::Load))
+      if (probe.lengths.affectTensor(load->number))
+        return {0, fmt::format("has a mask or a scale that takes '{}' over all positions",
+                               probe.nameOf(load))};
+  // That of the first token alone, which all others must share.
+  Substitutions toFirst;
+  for (Expr index : slope->freeIndices)
+    toFirst.emplace_back(index, like(index, 0));
+  double scale = probe.functionOf(substitute(probe.flat(slope), toFirst), {})({});
+  if (!(scale > 0))
     return {0, kAltered};
-  if (probe.causalScores.contains(with(1)))
-    return verdict;
 
-  int64_t rows =
-      findWindow(probe.rows, [&](int64_t row) { return !(atZero({0, row, 0}) < kMasked); });
-  if (rows < probe.rows)
-    probe.positionLimit = std::min(probe.positionLimit, probe.past + rows);
-  bool isDear = std::ranges::any_of(nodesOf(with(1), Op::Load),
-                                    [&](Expr load) { return probe.tensorOf(load).reduces(); });
-  int64_t width = with(1).dependsOn(scores.column) ? scores.column->extent : 1;
-  for (int64_t c = 0; c < width && verdict.fault.empty(); c += scores.headSize)
-    forSamples(probe.past, rows, isDear || c != 0, [&](int64_t row, int64_t t) {
-      double bias = atZero({c, row, t});
-      if (t > probe.past + row) {
-        if (!(bias < kMasked))
-          verdict.fault = "looks at later positions";
-      } else if (bias != 0 || atOne({c, row, t}) != verdict.scale) {
-        verdict.fault = bias < kMasked ? "hides earlier positions, and not as a window" : kAltered;
-      }
-    });
-  if (verdict.fault.empty())
-    probe.causalScores.insert(with(1));
-  return verdict;
+  Expr isEarlier = atMost(scores.position, probe.row + probe.lengths.past);
+  Expr isMasked = below(offset, kMasked) & atMost(0, slope) & atMost(slope, scale);
+  Expr isPlain = equals(slope, scale) & equals(offset, 0);
+  Expr isCausal = select(isEarlier, isPlain, isMasked);
+  if (!probe.shownMasks.insert(isCausal).second)
+    return {scale};
+  onnx::Prover &prover = probe.builder.prover;
+  limitByWindow(probe, substitute(isMasked, {{scores.position, like(scores.position, 0)}}));
+  int64_t reach = prover.reachOf(isCausal);
+  if (reach == probe.lengths.limit)
+    return {scale};
+
+  // The kind of fault is that of the shortest sequence that has one.
+  probe.lengths.shorten(reach + 1);
+  std::string fault = !prover.shows(isPlain | isMasked) ? kAltered
+                      : !prover.shows(isEarlier | isMasked)
+                          ? "looks at later positions"
+                          : "hides earlier positions, and not as a window";
+  if (reach > 1)
+    fault += fmt::format(", in a sequence of more than {0} tokens; --max-context {0} stays within "
+                         "that",
+                         reach);
+  return {0, fault};
 }
 
 } // namespace mpk::decoder

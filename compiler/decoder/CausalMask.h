@@ -20,7 +20,7 @@ struct MaskVerdict {
   /// The factor on the products.
   double scale = 0;
   /// Empty if the scores are only scaled, and masked causally.
-  std::string_view fault = {};
+  std::string fault = {};
 };
 
 /// A window lowers the probe's limit on positions.

@@ -1,6 +1,8 @@
 #include "compiler/decoder/Lifting.h"
 
+#include "compiler/decoder/Activations.h"
 #include "compiler/decoder/AttentionPattern.h"
+#include "compiler/decoder/Logits.h"
 #include "compiler/decoder/RowPatterns.h"
 #include "ir/graph/GraphBuilder.h"
 #include "passes/graph/Formulas.h"
@@ -14,15 +16,17 @@ using mlir::Value;
 /// Every function takes a flat formula over the probe's row and a column of `width`.
 class Lifting {
 public:
-  Lifting(mlir::MLIRContext &context, Probe &probe, RotaryMatcher &rotary)
+  Lifting(mlir::MLIRContext &context, Probe &probe, Caches &caches, RotaryMatcher &rotary)
       : builder(context), probe(probe), pool(probe.pool()), tensors(probe.builder.tensors),
-        rotary(rotary), ownRow(pool.axis(0, graph::kFormulaRows)) {}
+        caches(caches), rotary(rotary), ownRow(pool.axis(0, graph::kFormulaRows)) {}
 
   mlir::OwningOpRef<mlir::ModuleOp> run() {
     mlir::OwningOpRef<mlir::ModuleOp> module = builder.startModel(1);
-    builder.output(lift(probe.logits, probe.vocabulary));
+    Logits logits = findLogits(probe);
+    builder.output(lift(logits.value, logits.vocabulary));
     if (!hasAttention)
       throw BadInput("it has no causal attention");
+    probe.checkAssumptions(logits.output);
     if (std::optional<std::string> error = graph::findError(*module))
       throw BadInput("{}", *error);
     return module;
@@ -57,8 +61,11 @@ private:
     if (auto found = tunedValues.find(key); found != tunedValues.end())
       return found->second;
     Expr column = probe.column(width);
+    auto isOwn = [&](Expr index) {
+      return index == probe.row || index == column || probe.lengths.isSymbol(index);
+    };
     bool isRow = value->type == ElementType::F32 && probe.isData(value) &&
-                 value.dependsOn(probe.row) && value->freeIndices.size() == (width == 1 ? 1 : 2) &&
+                 value.dependsOn(probe.row) && llvm::all_of(value->freeIndices, isOwn) &&
                  (width == 1 || value.dependsOn(column));
     Value result = isRow ? findTuned(value, width) : nullptr;
     return tunedValues[key] = result;
@@ -72,7 +79,7 @@ private:
       return builder.linear(input, weight,
                             linear->bias ? weightOf(linear->bias, {width}) : nullptr);
     }
-    if (auto attention = matchAttention(probe, value, width))
+    if (auto attention = matchAttention(probe, caches, value, width))
       return liftAttention(*attention, width);
     if (auto norm = matchRmsNorm(probe, value, width)) {
       Value input = lift(norm->input, width);
@@ -192,12 +199,17 @@ private:
 
   /// `body` is over loads of rows, the probe's row and `column`.
   Value createOverRows(const std::string &name, Expr body, Expr column, int64_t width) {
-    probe.limitByTables(body, probe.row);
+    body = probe.byPosition(body);
+    if (!body)
+      throw BadInput("one of its values ('{}') depends on the past's length or on the number of "
+                     "rows, and not only on each token's position; if that starts at some length, "
+                     "as a second rotary table does, a smaller --max-context may do",
+                     name);
     Substitutions own = {{column, pool.axis(1, width)}};
-    if (body.dependsOn(probe.row)) {
+    if (body.dependsOn(probe.position)) {
       positions = positions ? positions : builder.positions();
-      own.emplace_back(probe.row,
-                       cast(ElementType::I64, loadRows(positions, pool.integer(0))) - probe.past);
+      own.emplace_back(probe.position,
+                       cast(ElementType::I64, loadRows(positions, pool.integer(0))));
     }
     body = cast(ElementType::F32, substitute(body, own));
     return create(name, {graph::kFormulaRows, width}, body, true);
@@ -240,9 +252,12 @@ private:
   Expr loadWhole(Expr load) {
     const Tensor &tensor = probe.tensorOf(load);
     auto isOfRow = [&](Expr index) { return index.dependsOn(probe.row); };
+    auto varies = [&](int64_t extent) { return probe.lengths.varies(extent); };
     size_t axis = std::ranges::find_if(load->operands, isOfRow) - load->operands.begin();
     if (tensor.source == Tensor::Source::Input || llvm::count_if(load->operands, isOfRow) != 1 ||
-        (tensor.formula && (load[axis] != probe.row || tensor.shape[axis] != probe.rows)))
+        (tensor.formula && (load[axis] != probe.row || tensor.shape[axis] != probe.rows)) ||
+        llvm::count_if(tensor.shape, varies) > 1 ||
+        (tensor.reduces() && varies(tensor.formula[0]->extent)))
       throw BadInput("'{}' is used other than row by row, or in causal attention",
                      probe.nameOf(load));
     Shape others = tensor.shape;
@@ -284,6 +299,7 @@ private:
   Probe &probe;
   Pool &pool;
   TensorGraph &tensors;
+  Caches &caches;
   RotaryMatcher &rotary;
   /// The first axis of a generic op.
   Expr ownRow;
@@ -302,8 +318,8 @@ private:
 } // namespace
 
 mlir::OwningOpRef<mlir::ModuleOp> liftDecoder(mlir::MLIRContext &context, Probe &probe,
-                                              RotaryMatcher &rotary) {
-  return Lifting(context, probe, rotary).run();
+                                              Caches &caches, RotaryMatcher &rotary) {
+  return Lifting(context, probe, caches, rotary).run();
 }
 
 } // namespace mpk::decoder

@@ -1,6 +1,7 @@
 #include "compiler/decoder/Probe.h"
 
 #include "compiler/onnx/Inputs.h"
+#include "compiler/onnx/Nodes.h"
 
 #include <algorithm>
 
@@ -9,9 +10,6 @@ namespace mpk::decoder {
 using namespace formula;
 
 namespace {
-
-/// Of pointwise operators and views in a row, as along a residual stream.
-constexpr int kLongestChain = 2000;
 
 Shape shapeOfPast(const onnx::Port &port, int64_t past) {
   Shape shape;
@@ -24,58 +22,68 @@ Shape shapeOfPast(const onnx::Port &port, int64_t past) {
   return shape;
 }
 
-} // namespace
-
-Probe::Probe(const onnx::Source &source, const Roles &roles, int64_t past, int64_t rows)
-    : past(past), rows(rows), row(pool().freshIndex(rows)) {
-  builder.ignoresRounding = true;
-  builder.tensors.allowHugeShapes();
-  std::map<std::string, onnx::Value> inputs;
-  for (const onnx::Port &port : onnx::requiredInputs(source)) {
-    builder.name = port.name;
-    ElementType type = *port.type;
-    if (port.name == roles.mask)
-      inputs[port.name] =
-          builder.compute(type, {1, past + rows}, [&](const Exprs &) { return pool().integer(1); });
-    else if (port.name == roles.positions)
-      inputs[port.name] =
-          builder.compute(type, {1, rows}, [&](const Exprs &i) { return i[1] + past; });
-    else
-      inputs[port.name] = builder.input(
-          port.name, type, port.name == roles.tokens ? Shape{1, rows} : shapeOfPast(port, past));
+/// The results of the main graph's nodes that an output does not need.
+std::set<std::string> findUnneeded(const onnx::Graph &graph, const std::string &output) {
+  std::map<std::string, const onnx::Node *> makers;
+  std::set<std::string> unneeded;
+  for (const onnx::Node &node : graph.nodes) {
+    unneeded.insert(node.outputs[0]);
+    for (const std::string &name : node.outputs)
+      if (!name.empty())
+        makers[name] = &node;
   }
-  tokens = inputs.at(roles.tokens).tensor;
-  std::vector<onnx::Value> outputs = onnx::importGraph(builder, source, inputs);
-
-  std::ranges::copy_if(outputs, std::back_inserter(presents),
-                       [](const onnx::Value &output) { return output.rank() == 4; });
-  const onnx::Value *widest = nullptr;
-  for (const onnx::Value &output : outputs)
-    if (isReal(output.type) && output.rank() == 3 && output.shape[0] == 1 &&
-        output.shape[1] == rows && (!widest || output.shape[2] > widest->shape[2]))
-      widest = &output;
-  if (!widest || widest->shape[2] == 0)
-    throw BadInput("no output has a row of logits for each token");
-  vocabulary = widest->shape[2];
-  logits = flat((*widest)({pool().integer(0), row, column(vocabulary)}));
+  for (std::vector<std::string> needed = {output}; !needed.empty();) {
+    auto maker = makers.extract(needed.back());
+    needed.pop_back();
+    if (maker) {
+      unneeded.erase(maker.mapped()->outputs[0]);
+      onnx::addNamesUsedBy(*maker.mapped(), needed);
+    }
+  }
+  return unneeded;
 }
 
-Expr Probe::flat(Expr value) {
-  if (++depth > kLongestChain)
-    throw BadInput("it has a chain of over {} pointwise operators", kLongestChain);
-  Expr result = replaceLoads(
-      value,
-      [&](Expr load) {
-        const Tensor &tensor = tensorOf(load);
-        if (!tensor.formula || tensor.reduces())
-          return load;
-        Expr inlined = flat(substituteAxes(tensor.formula, load->operands));
-        origins.try_emplace(inlined, load->number);
-        return inlined;
-      },
-      flattened);
-  --depth;
-  return result;
+} // namespace
+
+Probe::Probe(const onnx::Source &source, const Roles &roles, onnx::Calls calls, int64_t context)
+    : source(source), roles(roles) {
+  builder.ignoresRounding = true;
+  builder.tensors.allowHugeShapes();
+  lengths.open(calls, context);
+  rows = lengths.extentFor(lengths.rows);
+  total = lengths.extentFor(lengths.past + lengths.rows);
+  row = pool().freshIndex(rows);
+  position = pool().freshIndex(total);
+  std::map<std::string, onnx::Value> inputs;
+  for (const onnx::Port &port : onnx::requiredInputs(source))
+    inputs[port.name] = feed(port);
+  tokens = inputs.at(roles.tokens).tensor;
+  try {
+    outputs = onnx::importGraph(builder, source, inputs);
+  } catch (const BadInput &error) {
+    throw BadInput("{}", lengths.spellStandIns(error.what()));
+  }
+  // None of the stored tensors' extents may be taken for a stand-in.
+  for (uint32_t tensor = 0; tensor < builder.tensors.size(); ++tensor)
+    if (const Tensor &stored = builder.tensors[tensor];
+        !stored.formula && stored.source != Tensor::Source::Input)
+      for (int64_t extent : stored.shape)
+        lengths.extentFor(pool().integer(extent));
+}
+
+onnx::Value Probe::feed(const onnx::Port &port) {
+  builder.name = port.name;
+  bool isMask = port.name == roles.mask;
+  if (!isMask && port.name != roles.positions)
+    return builder.input(port.name, *port.type,
+                         port.name == roles.tokens
+                             ? Shape{1, rows}
+                             : shapeOfPast(port, lengths.extentFor(lengths.past)));
+  return builder.compute(*port.type, {1, isMask ? total : rows}, [&](const Exprs &i) {
+    if (port.name == roles.zeroed)
+      return pool().integer(0);
+    return isMask ? pool().integer(1) : i[1] + lengths.past;
+  });
 }
 
 const Tensor *Probe::reductionOf(Expr value, Op combiner) const {
@@ -88,25 +96,7 @@ Expr Probe::termOf(Expr load, Expr index) const {
   return substitute(substituteAxes(reduction[1], load->operands), {{reduction[0], index}});
 }
 
-bool Probe::isData(Expr value) {
-  for (uint32_t next = isDataTensor.size(); next < builder.tensors.size(); ++next) {
-    const Tensor &tensor = builder.tensors[next];
-    isDataTensor.push_back(tensor.formula ? std::ranges::any_of(tensorsOf(tensor.formula),
-                                                                [&](uint32_t operand) {
-                                                                  return isDataTensor[operand];
-                                                                })
-                                          : tensor.source == Tensor::Source::Input);
-  }
-  if (!value->loads)
-    return false;
-  if (auto known = isDataNode.find(value); known != isDataNode.end())
-    return known->second;
-  bool found = (value.is(Op::Load) && isDataTensor[value->number]) ||
-               std::ranges::any_of(value->operands, [&](Expr operand) { return isData(operand); });
-  return isDataNode[value] = found;
-}
-
-Exprs Probe::dataLoadsOf(Expr value) {
+Exprs Probe::dataLoadsOf(Expr value) const {
   Exprs loads = nodesOf(value, Op::Load);
   std::erase_if(loads, [&](Expr load) { return !isData(load) || isTokens(load); });
   return loads;
@@ -124,22 +114,31 @@ std::function<double(std::initializer_list<int64_t>)> Probe::functionOf(Expr val
              std::initializer_list<int64_t> place) mutable { return evaluation.at(place).real(); };
 }
 
-void Probe::limitByTables(Expr value, Expr index) {
-  for (Expr load : nodesOf(value, Op::Load))
-    for (size_t axis = 0; axis < load->operands.size() && !isData(load) && !tensorOf(load).formula;
-         ++axis)
-      if (load[axis].dependsOn(index))
-        positionLimit = std::min(positionLimit, past + rows + tensorOf(load).shape[axis] - 1 -
-                                                    load[axis]->range.high);
+std::string Probe::nameOf(Expr value) const {
+  std::optional<uint32_t> origin = builder.symbolic.originOf(value);
+  if (!origin)
+    return "formula";
+  const std::string &name = builder.tensors[*origin].name;
+  return name.substr(0, name.rfind('~'));
 }
 
-std::string Probe::nameOf(Expr value) const {
-  auto origin = origins.find(value);
-  if (origin == origins.end() && !value.is(Op::Load))
-    return "formula";
-  const std::string &name =
-      builder.tensors[origin != origins.end() ? origin->second : value->number].name;
-  return name.substr(0, name.rfind('~'));
+std::string Probe::nameOfOutput(size_t output) const {
+  return source.outputNames.empty() ? source.model.graph.outputs[output].name
+                                    : source.outputNames[output];
+}
+
+void Probe::checkAssumptions(size_t logits) {
+  const onnx::Graph &graph = source.model.graph;
+  std::set<std::string> unneeded = findUnneeded(graph, graph.outputs[logits].name);
+  // No call reads the cache that the last one gives.
+  for (const auto &[node, reach] : builder.symbolic.assumptions)
+    if (unneeded.contains(node))
+      lengths.shorten(reach + 1);
+  for (const auto &[node, reach] : builder.symbolic.assumptions)
+    if (!unneeded.contains(node) && reach < lengths.limit)
+      throw BadInput("'{0}' has another shape or branch in a sequence of more than {1} tokens, as "
+                     "where a window cuts the past; --max-context {1} stays within that",
+                     node, reach);
 }
 
 } // namespace mpk::decoder

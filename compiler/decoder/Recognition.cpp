@@ -1,5 +1,6 @@
-// A graph is lifted for a few tokens after a past, which shows how it uses its cache, and for a
-// whole context, which shows its window and its angles. Both must give the same decoder.
+// A graph is lifted with the length of its past and its number of rows as symbols, so the decoder
+// is what it computes in every call. If it branches on having no past or one row, each branch is
+// lifted, and all must give the same decoder.
 
 #include "compiler/decoder/Recognition.h"
 
@@ -12,86 +13,117 @@
 namespace mpk::decoder {
 namespace {
 
-/// Neither is 1, which exporters squeeze and which any axis could be.
-constexpr int64_t kShortPast = 2;
-constexpr int64_t kShortRows = 3;
-
-bool isPast(const onnx::Port &port) {
-  return port.shape && port.shape->size() == 4 && isReal(*port.type) &&
-         (*port.shape)[2].index() == 1;
-}
-
-/// Every way to assign the inputs, the one that their names suggest first.
-std::vector<Roles> candidateRoles(const onnx::Source &source) {
-  Roles roles;
-  std::vector<std::string> lists;
-  for (const onnx::Port &port : onnx::requiredInputs(source))
-    if (isPast(port))
-      roles.pasts.push_back(port.name);
-    else if (port.shape && port.shape->size() == 2 && (*port.shape)[1].index() == 1 &&
-             lists.size() < 3)
-      lists.push_back(port.name);
-    else
-      throw BadInput(
-          "its input '{}' is none of token ids, a mask, positions and a past of any length",
-          port.name);
-  if (lists.empty())
-    throw BadInput("it has no input for token ids");
-
-  lists.resize(3);
-  std::ranges::sort(lists);
-  std::vector<Roles> all;
-  do {
-    if (!lists[0].empty())
-      all.push_back({lists[0], lists[1], lists[2], roles.pasts});
-  } while (std::ranges::next_permutation(lists).found);
-  auto doubts = [](const Roles &each) {
-    auto has = [](const std::string &name, const char *word) {
-      return name.find(word) != std::string::npos;
-    };
-    return std::tuple(!has(each.mask, "mask") + !has(each.positions, "pos"), each.mask.empty(),
-                      each.tokens, each.mask);
-  };
-  std::ranges::sort(all, {}, doubts);
-  return all;
-}
+using Module = mlir::OwningOpRef<mlir::ModuleOp>;
 
 graph::ModelOp modelOf(mlir::ModuleOp module) { return *module.getOps<graph::ModelOp>().begin(); }
+
+template <typename Op>
+bool has(mlir::ModuleOp module) {
+  return !modelOf(module).getOps<Op>().empty();
+}
 
 std::string structureOf(mlir::ModuleOp module) {
   mlir::OwningOpRef<graph::ModelOp> copy = modelOf(module).clone();
   for (mlir::Operation &op : copy->getOps())
     op.removeAttr(graph::kNameAttribute);
-  graph::unfuse(*copy);
+  copy->setContextLength(1);
   std::string text;
   llvm::raw_string_ostream stream(text);
   copy->print(stream, mlir::OpPrintingFlags().assumeVerified());
   return text;
 }
 
-mlir::OwningOpRef<mlir::ModuleOp> recogniseAs(mlir::MLIRContext &mlirContext,
-                                              const onnx::Source &source, const Roles &roles,
-                                              int64_t context) {
-  int64_t past = roles.pasts.empty() ? 0 : kShortPast;
-  Probe brief(source, roles, past, kShortRows);
-  RotaryMatcher rough(brief, nullptr);
-  liftDecoder(mlirContext, brief, rough);
+class Recogniser {
+public:
+  Recogniser(mlir::MLIRContext &mlirContext, const onnx::Source &source, int64_t context)
+      : mlirContext(mlirContext), source(source), context(context) {}
 
-  Probe whole(source, roles, 0, std::max(std::min(context, brief.positionLimit), kShortRows));
-  RotaryMatcher exact(whole, nullptr);
-  mlir::OwningOpRef<mlir::ModuleOp> module = liftDecoder(mlirContext, whole, exact);
+  Module recogniseAs(const Roles &roles) {
+    Module module = liftAllCalls(roles);
+    if (!roles.mask.empty() && !roles.isMaskByName())
+      checkMask(roles, *module);
+    if (!roles.positions.empty() && !roles.arePositionsByName())
+      checkPositions(roles, *module);
+    return module;
+  }
 
-  RotaryMatcher given(brief, &exact.known);
-  if (structureOf(*liftDecoder(mlirContext, brief, given)) != structureOf(*module))
-    throw BadInput(
-        "it computes one thing after a past of {} and another for {} tokens at once; if it "
-        "changes with the length, a smaller --max-context may do",
-        past, whole.rows);
-  graph::ModelOp model = modelOf(*module);
-  model.setContextLength(std::min({context, brief.positionLimit, whole.positionLimit}));
-  graph::unfuse(model);
-  return module;
-}
+private:
+  Module liftAllCalls(const Roles &roles) {
+    using enum onnx::Calls::Count;
+    Module module;
+    std::vector<Speeds> speeds;
+    std::vector<std::string> pasts, presents;
+    int64_t limit = context;
+    for (std::vector<onnx::Calls> left = {{roles.pasts.empty() ? Least : Any, Any}};
+         !left.empty();) {
+      onnx::Calls calls = left.back();
+      left.pop_back();
+      try {
+        Probe probe(source, roles, calls, limit);
+        // No call is this short.
+        if (!probe.lengths.allow({}, limit))
+          continue;
+        Caches caches(probe);
+        RotaryMatcher rotary(probe, speeds);
+        Module lifted = liftDecoder(mlirContext, probe, caches, rotary);
+        graph::unfuse(modelOf(*lifted));
+        limit = probe.lengths.limit;
+        if (!module) {
+          module = std::move(lifted);
+          pasts = caches.pasts;
+          presents = caches.presents;
+        } else if (structureOf(*lifted) != structureOf(*module) || caches.presents != presents ||
+                   (calls.past != Least && caches.pasts != pasts)) {
+          throw BadInput("it has a branch of its own for {}, which computes something else",
+                         calls.rows == Least ? "one new token" : "a call without a past");
+        }
+      } catch (const onnx::SplitCalls &split) {
+        left.insert(left.end(), {split.least, split.more});
+      }
+    }
+    modelOf(*module).setContextLength(limit);
+    return module;
+  }
+
+  /// Null if it is no decoder when this input is all zeros.
+  Module liftWithZeros(Roles roles, const std::string &input) {
+    roles.zeroed = input;
+    try {
+      return liftAllCalls(roles);
+    } catch (const BadInput &) {
+      return {};
+    }
+  }
+
+  [[noreturn]] static void refuseInput(const std::string &name) {
+    throw BadInput("its input '{}' changes the result, and is not shown to be a mask or positions; "
+                   "if it is one of those, name it attention_mask or position_ids",
+                   name);
+  }
+
+  /// A mask of zeros hides everything. Token types of zeros only give another decoder.
+  void checkMask(const Roles &roles, mlir::ModuleOp module) {
+    if (Module other = liftWithZeros(roles, roles.mask);
+        other && structureOf(*other) != structureOf(module))
+      refuseInput(roles.mask);
+  }
+
+  /// Learned positions index a table just as token types do. So where the input does not drive a
+  /// rotary, it must be the only source of positions, and its name must allow that.
+  void checkPositions(const Roles &roles, mlir::ModuleOp module) {
+    Module other = liftWithZeros(roles, roles.positions);
+    if (other && (structureOf(*other) == structureOf(module) ||
+                  (has<graph::RotaryOp>(module) && !has<graph::RotaryOp>(*other))))
+      return;
+    if (!roles.mayBePositionsByName() ||
+        (other && (has<graph::RotaryOp>(*other) || has<graph::PositionsOp>(*other))))
+      refuseInput(roles.positions);
+  }
+
+  mlir::MLIRContext &mlirContext;
+  const onnx::Source &source;
+  int64_t context;
+};
 
 } // namespace
 
@@ -101,12 +133,12 @@ bool takesPast(const onnx::Source &source) {
          std::ranges::any_of(inputs, [](const onnx::Port &port) { return !isReal(*port.type); });
 }
 
-mlir::OwningOpRef<mlir::ModuleOp> recognise(mlir::MLIRContext &mlirContext,
-                                            const onnx::Source &source, int64_t context) {
+Module recognise(mlir::MLIRContext &mlirContext, const onnx::Source &source, int64_t context) {
+  Recogniser recogniser(mlirContext, source, context);
   std::string first;
   for (const Roles &roles : candidateRoles(source))
     try {
-      return recogniseAs(mlirContext, source, roles, context);
+      return recogniser.recogniseAs(roles);
     } catch (const BadInput &error) {
       first = first.empty() ? error.what() : first;
     }

@@ -1,5 +1,7 @@
 #include "compiler/decoder/RotaryPattern.h"
 
+#include "compiler/decoder/RowPatterns.h"
+
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -14,7 +16,7 @@ using Function = std::function<double(std::initializer_list<int64_t>)>;
 using Terms = std::vector<std::pair<Expr, Expr>>;
 
 void addTerms(Probe &probe, Expr value, Expr factor, Terms &terms) {
-  bool isTurned = factor.dependsOn(probe.row);
+  bool isTurned = probe.isPositional(factor);
   if (value.is(Op::Neg))
     return addTerms(probe, value[0], -factor, terms);
   if (!isTurned && terms.size() < 2 && (value.is(Op::Add) || value.is(Op::Sub))) {
@@ -23,7 +25,7 @@ void addTerms(Probe &probe, Expr value, Expr factor, Terms &terms) {
   }
   for (int side : {0, 1})
     if (value.is(Op::Mul) && !probe.isData(value[side]) &&
-        (value[side].dependsOn(probe.row) || value[side].isConstant(-1)))
+        (probe.isPositional(value[side]) || value[side].isConstant(-1)))
       return addTerms(probe, value[1 - side], factor * value[side], terms);
   terms.emplace_back(value, factor);
 }
@@ -41,17 +43,17 @@ std::vector<int64_t> sampledRows(int64_t rows) {
   return sample;
 }
 
-/// Each later position tells it more exactly.
-float fitSpeed(const Probe &probe, const std::function<double(int64_t)> &angleAt) {
-  double speed = wrapped(angleAt(1) - angleAt(0));
-  std::vector<int64_t> rows = sampledRows(probe.rows);
+/// A guess, which each later position makes more exact.
+float fitSpeed(int64_t positions, const std::function<double(int64_t)> &angleAt) {
+  double speed = positions == 1 ? 0 : wrapped(angleAt(1) - angleAt(0));
+  std::vector<int64_t> rows = sampledRows(positions);
   for (int64_t row : rows)
-    if (auto position = double(probe.past + row); position > 0)
-      speed += wrapped(angleAt(row) - position * speed) / position;
+    if (row > 0)
+      speed += wrapped(angleAt(row) - double(row) * speed) / double(row);
   auto errorOf = [&](float candidate) {
     double total = 0;
     for (int64_t row : rows)
-      total += std::abs(wrapped(angleAt(row) - angleOf(probe.past + row, candidate)));
+      total += std::abs(wrapped(angleAt(row) - angleOf(row, candidate)));
     return total;
   };
   auto nearest = static_cast<float>(speed);
@@ -69,40 +71,73 @@ double precisionOf(Expr factor) {
   return precision;
 }
 
+/// What `factor` is a constant multiple of, and the constant.
+std::pair<Expr, double> unscaled(Expr factor) {
+  double scale = takeScale(factor);
+  for (; factor.is(Op::Neg); scale *= -takeScale(factor))
+    factor = factor[0];
+  return {factor, scale};
+}
+
+/// The speed, if these are the cosine and the sine of the position times it, as rotary has them.
+Expr speedInWaves(const std::array<Expr, 4> &turn, Expr position) {
+  auto [cosine, scale] = unscaled(turn[0]);
+  if (!cosine.is(Op::Cos) || !cosine[0].is(Op::Mul) || !(scale > 0))
+    return {};
+  Expr angle = cosine[0];
+  Expr sine = call(Op::Sin, angle);
+  if (unscaled(turn[1]) != std::pair(sine, -scale) || unscaled(turn[2]) != std::pair(sine, scale) ||
+      unscaled(turn[3]) != std::pair(cosine, scale))
+    return {};
+  for (int side : {0, 1})
+    if (angle[side] == cast(angle->type, position) && !angle[1 - side].dependsOn(position))
+      return angle[1 - side];
+  return {};
+}
+
 } // namespace
 
-std::optional<std::pair<Speeds, double>> RotaryMatcher::speedsOf(const Turn &turn, Expr pair,
+std::optional<std::pair<Speeds, double>> RotaryMatcher::speedsOf(Turn turn, Expr pair,
                                                                  int64_t pairs) {
   std::vector<Function> factors;
-  for (Expr factor : turn) {
-    probe.limitByTables(factor, probe.row);
-    factors.push_back(probe.functionOf(factor, {pair, probe.row}));
+  for (Expr &factor : turn) {
+    factor = probe.byPosition(factor);
+    if (!factor)
+      return std::nullopt;
+    factors.push_back(probe.functionOf(factor, {probe.position, pair}));
   }
   double precision = precisionOf(turn[0]);
   double scale = std::hypot(factors[0]({0, 0}), factors[2]({0, 0}));
   scale = std::abs(scale - 1) < 2 * precision ? 1 : scale;
-  auto fits = [&](const Speeds &speeds) {
+  Speeds speeds;
+  if (Expr speed = speedInWaves(turn, probe.position)) {
+    Function speedOf = probe.functionOf(speed, {pair});
     for (int64_t j = 0; j < pairs; ++j)
-      for (int64_t row : sampledRows(probe.rows)) {
-        double angle = angleOf(probe.past + row, speeds[j]);
-        double expected[] = {std::cos(angle), -std::sin(angle), std::sin(angle), std::cos(angle)};
+      speeds.push_back(static_cast<float>(speedOf({j})));
+    return {{speeds, scale}};
+  }
+
+  int64_t positions = probe.lengths.limit;
+  auto fits = [&](const Speeds &candidate) {
+    for (int64_t position = 0; position < positions; ++position)
+      for (int64_t j = 0; j < pairs; ++j) {
+        double angle = angleOf(position, candidate[j]);
+        double cosine = std::cos(angle), sine = std::sin(angle);
+        double expected[] = {cosine, -sine, sine, cosine};
         // A table may have been made from angles that were not rounded to float32.
         for (size_t n = 0; n < factors.size(); ++n)
-          if (!(std::abs(factors[n]({j, row}) / scale - expected[n]) <=
+          if (!(std::abs(factors[n]({position, j}) / scale - expected[n]) <=
                 2 * precision + std::abs(angle) * 0x1p-22))
             return false;
       }
     return true;
   };
-  for (const Speeds &speeds : known)
-    if (std::ssize(speeds) == pairs && fits(speeds))
-      return {{speeds, scale}};
-  if (!learns)
-    return std::nullopt;
-  Speeds speeds;
+  for (const Speeds &earlier : known)
+    if (std::ssize(earlier) == pairs && fits(earlier))
+      return {{earlier, scale}};
   for (int64_t j = 0; j < pairs; ++j)
-    speeds.push_back(fitSpeed(probe, [&](int64_t row) {
-      return std::atan2(factors[2]({j, row}), factors[0]({j, row}));
+    speeds.push_back(fitSpeed(positions, [&](int64_t position) {
+      return std::atan2(factors[2]({position, j}), factors[0]({position, j}));
     }));
   if (!fits(speeds))
     return std::nullopt;

@@ -15,27 +15,25 @@ struct RotaryMatch {
   double scale;
 };
 
-/// Finds rotary by its values, whether the graph computes its angles or reads them from tables.
+/// Finds rotary by the form of its angles where the graph computes them, and else by its values at
+/// every position.
 class RotaryMatcher {
 public:
-  /// With `given`, it knows no other speeds.
-  RotaryMatcher(Probe &probe, const std::vector<Speeds> *given)
-      : known(given ? *given : std::vector<Speeds>()), probe(probe), learns(!given) {}
+  /// It prefers the speeds that are `known`, and adds those that it finds.
+  RotaryMatcher(Probe &probe, std::vector<Speeds> &known) : probe(probe), known(known) {}
 
   /// For a flat formula over the probe's row and a column.
   std::optional<RotaryMatch> match(Expr value, int64_t width, int64_t headSize);
-
-  std::vector<Speeds> known;
 
 private:
   /// Functions of the row and a pair: the factors on a pair's first and second element, in its
   /// first and second result.
   using Turn = std::array<Expr, 4>;
 
-  std::optional<std::pair<Speeds, double>> speedsOf(const Turn &turn, Expr pair, int64_t pairs);
+  std::optional<std::pair<Speeds, double>> speedsOf(Turn turn, Expr pair, int64_t pairs);
 
   Probe &probe;
-  bool learns;
+  std::vector<Speeds> &known;
   std::vector<std::pair<Turn, std::optional<std::pair<Speeds, double>>>> seen;
 };
 

@@ -1,7 +1,9 @@
 #include "compiler/decoder/RowPatterns.h"
 
+#include "compiler/decoder/Activations.h"
+
+#include <algorithm>
 #include <cmath>
-#include <numbers>
 
 namespace mpk::decoder {
 namespace {
@@ -28,26 +30,6 @@ void addFactors(Expr value, bool divides, std::vector<Factor> &factors) {
 bool takeFactor(std::vector<Factor> &factors, Factor wanted) {
   auto found = std::ranges::find(factors, wanted);
   return found != factors.end() && (factors.erase(found), true);
-}
-
-/// What `value` is where `argument` is this number, or NaN if that does not decide it.
-double valueAt(Expr value, Expr argument, double number) {
-  Expr result = substitute(value, {{argument, value->pool->number(argument->type, number)}});
-  return result.is(Op::Constant) ? convert(result->value, result->type, ElementType::F64).real()
-                                 : NAN;
-}
-
-/// Whether `value` can bend or jump only where `argument` is 0. Only then do a few of its values
-/// say what it is between them.
-bool isSmoothOffZero(Expr value, Expr argument) {
-  Expr x = cast(argument->type, value->pool->freshIndex(2));
-  return std::ranges::none_of(nodesOf(substitute(value, {{argument, x}})), [&](Expr node) {
-    if (node.is(Op::Min) || node.is(Op::Max) || node.is(Op::Abs) || isComparison(node->op))
-      return std::ranges::any_of(
-          node->operands, [&](Expr operand) { return operand != x && !operand.isConstant(0); });
-    return node.is(Op::Floor) || node.is(Op::Ceil) || node.is(Op::Rint) || node.is(Op::Rem) ||
-           (node.is(Op::Cast) && !isReal(node->type));
-  });
 }
 
 /// `value` over the place within a group of columns, as a vector's axis. Null if it depends on
@@ -89,7 +71,7 @@ std::optional<LinearMatch> matchLinear(Probe &probe, Expr value, int64_t width) 
       value = value[1 - side];
     }
   const Tensor *sum = probe.reductionOf(value, Op::Add);
-  if (!sum)
+  if (!sum || probe.lengths.varies(sum->formula[0]->extent))
     return std::nullopt;
   int64_t depth = sum->formula[0]->extent;
   Expr k = probe.indexFor("depth", depth);
@@ -137,17 +119,13 @@ std::optional<NormMatch> matchRmsNorm(Probe &probe, Expr value, int64_t width) {
   if (!sum || width % group != 0)
     return std::nullopt;
 
-  auto epsilon = static_cast<float>(valueAt(radicand, loads[0], 0));
-  auto isMean = [&](double mean) {
-    return std::abs(valueAt(radicand, loads[0], mean * double(group)) / (mean + epsilon) - 1) <
-           1e-6;
-  };
+  std::optional<double> added = addendOfMean(radicand, loads[0], group);
+  auto epsilon = static_cast<float>(added.value_or(0));
   Expr inner = probe.pool().freshIndex(group);
   Expr ofGroup = substitute(
       loads[0], {{probe.column(width), probe.pool().freshIndex(width / group) * group + inner}});
   Expr square = probe.flat(probe.termOf(loads[0], probe.column(width) % group));
-  if (!(epsilon > 0) || !isSmoothOffZero(radicand, loads[0]) || !isMean(0x1p-20) || !isMean(1) ||
-      !isMean(0x1p20) || ofGroup.dependsOn(inner) || !square.is(Op::Mul) || square[0] != square[1])
+  if (!(epsilon > 0) || ofGroup.dependsOn(inner) || !square.is(Op::Mul) || square[0] != square[1])
     return std::nullopt;
 
   // A layer norm ends in an RMS norm, but is one task only if it stays whole.
@@ -177,28 +155,6 @@ Expr soleArgumentOf(Probe &probe, Expr value) {
     if (argument != value && substitute(value, {{argument, like(argument, 1)}}).is(Op::Constant))
       return argument;
   return {};
-}
-
-std::optional<graph::Activation> matchActivation(Expr value, Expr argument) {
-  using enum graph::Activation;
-  auto exact = [](graph::Activation function, double x) {
-    if (function == Relu)
-      return std::max(x, 0.0);
-    return x / (1 + std::exp(function == Silu
-                                 ? -x
-                                 : -std::sqrt(8 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
-  };
-  if (!isSmoothOffZero(value, argument))
-    return std::nullopt;
-  for (graph::Activation function : {Silu, Relu, GeluTanh})
-    if (std::ranges::all_of(
-            std::array{-1e4, -50.0, -6.0, -2.7, -1.0, -0.3, 0.0, 0.4, 1.1, 2.7, 7.0, 50.0, 1e4},
-            [&](double x) {
-              return std::abs(valueAt(value, argument, x) - exact(function, x)) <=
-                     1e-6 * std::max(x, 1.0);
-            }))
-      return function;
-  return std::nullopt;
 }
 
 double takeScale(Expr &value) {

@@ -5,7 +5,6 @@
 #define MPK_COMPILER_DECODER_ROWPATTERNS_H
 
 #include "compiler/decoder/Probe.h"
-#include "ir/graph/Graph.h"
 
 namespace mpk::decoder {
 
@@ -41,8 +40,6 @@ std::optional<int64_t> matchRows(Probe &probe, Expr weight, uint32_t matrix, int
 
 /// The one value of which `value` is a function, with nothing but numbers besides. Else null.
 Expr soleArgumentOf(Probe &probe, Expr value);
-/// By its values, so that any spelling will do.
-std::optional<graph::Activation> matchActivation(Expr value, Expr argument);
 
 /// Takes constant factors off `value`, and gives their product.
 double takeScale(Expr &value);

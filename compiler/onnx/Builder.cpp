@@ -19,11 +19,18 @@ constexpr int64_t kMostEvaluationWork = int64_t(1) << 26;
 /// They are copied, and many can stand for the same bytes of a file.
 constexpr int64_t kMostLiteralBytes = 256 << 20;
 
-Expr choiceAmong(Expr place, ElementType type, const std::vector<Scalar> &elements) {
-  Expr chosen = place->pool->constant(type, elements.back());
+Expr choiceAmong(Expr place, const Exprs &elements) {
+  Expr chosen = elements.back();
   for (int64_t i = std::ssize(elements) - 1; i-- > 0;)
-    chosen = select(equals(place, i), place->pool->constant(type, elements[i]), chosen);
+    chosen = select(equals(place, i), elements[i], chosen);
   return chosen;
+}
+
+Exprs constantsOf(Pool &pool, ElementType type, const std::vector<Scalar> &elements) {
+  Exprs constants;
+  for (Scalar element : elements)
+    constants.push_back(pool.constant(isHalf(type) ? ElementType::F32 : type, element));
+  return constants;
 }
 
 } // namespace
@@ -69,9 +76,12 @@ Value Builder::literal(ElementType type, const Shape &shape, std::string_view by
   std::vector<Scalar> elements(volumeOf(shape));
   for (size_t i = 0; i < elements.size(); ++i)
     elements[i] = loadScalar(type, bytes, int64_t(i));
-  return compute(type, shape, [&](const Exprs &i) {
-    return choiceAmong(flatten(pool(), i, shape), isHalf(type) ? ElementType::F32 : type, elements);
-  });
+  return list(type, shape, constantsOf(pool(), type, elements));
+}
+
+Value Builder::list(ElementType type, const Shape &shape, const Exprs &elements) {
+  return compute(type, shape,
+                 [&](const Exprs &i) { return choiceAmong(flatten(pool(), i, shape), elements); });
 }
 
 Value Builder::literal(ElementType type, const Shape &shape, const std::vector<Scalar> &elements) {
@@ -94,12 +104,14 @@ Value Builder::compute(ElementType type, const Shape &shape, const Formula &elem
     throw BadInput("its formula has more than {} operators; split it over several nodes",
                    kMaxNodes);
   Exprs sums = nodesOf(body, Op::Reduce);
-  if (!body->loads && !body.is(Op::Constant) && volume <= kMostFolded &&
+  if (!body->loads && !body.is(Op::Constant) && volume <= kMostFolded && !lengths.affect(body) &&
       (sums.empty() ? nodes.size() > 4 * size_t(volume)
                     : sums.size() == 1 && sums[0][0]->extent <= kMostFoldedTerms)) {
     Expr place = pool().freshIndex(volume);
-    body = choiceAmong(flatten(pool(), axes, shape), held,
-                       tabulate(substituteAxes(body, unflatten(place, shape)), place, volume));
+    body = choiceAmong(
+        flatten(pool(), axes, shape),
+        constantsOf(pool(), held,
+                    tabulate(substituteAxes(body, unflatten(place, shape)), place, volume)));
   }
   return {this, tensors.define(nextName(), shape, body), type, shape};
 }
@@ -109,6 +121,7 @@ Value Builder::reshape(const Value &value, const Shape &shape) {
     throw BadInput("cannot view {} as {}", describe(value.shape), describe(shape));
   if (shape == value.shape)
     return value;
+  lengths.checkReshape(value.shape, shape);
   return compute(value.type, shape,
                  [&](const Exprs &i) { return value.flat(flatten(pool(), i, shape)); });
 }
@@ -117,13 +130,17 @@ Expr Builder::reduce(Op combiner, int64_t extent, const std::function<Expr(Expr)
   Expr index = pool().freshIndex(extent);
   Expr each = term(index);
   return extent == 0 ? identityOf(combiner, pool(), each->type)
-                     : formula::reduce(combiner, index, each);
+                     : symbolic.reduce(combiner, index, each);
 }
 
 Evaluation Builder::evaluationOf(Expr expr, Exprs indices) {
   return {expr, std::move(indices), [this](int64_t tensor, std::span<const Scalar> place) {
             return elementOf(tensor, place);
           }};
+}
+
+bool Builder::loadsInput(Expr node) const {
+  return node.is(Op::Load) && tensors[node->number].source == Tensor::Source::Input;
 }
 
 Scalar Builder::elementOf(uint32_t index, std::span<const Scalar> indices) {
@@ -136,6 +153,8 @@ Scalar Builder::elementOf(uint32_t index, std::span<const Scalar> indices) {
   if (tensor.source == Tensor::Source::Weight && weightBytes[index].empty())
     throw BadInput("the values of the weight '{}' decide a shape; list it under \"constants\"",
                    tensor.name);
+  if (tensor.source == Tensor::Source::Weight && weightsRead)
+    weightsRead->insert(tensor.name);
   if (!tensor.formula)
     return loadScalar(
         tensor.type,
@@ -161,9 +180,34 @@ std::vector<Scalar> Builder::elementsOf(const Value &value) {
   constexpr int64_t kMostElements = 1 << 16;
   if (value.volume() > kMostElements)
     throw BadInput("expected a short list, found {}", describe(value.shape));
+  if (lengths.affectTensor(value.tensor)) {
+    std::vector<Scalar> elements;
+    for (Expr each : formulasOf(value)) {
+      each = symbolic.choose(each);
+      if (!each.is(Op::Constant))
+        throw BadInput("it takes a number that changes with the length, and must have a fixed one");
+      elements.push_back(each->value);
+    }
+    return elements;
+  }
   Expr place = pool().freshIndex(value.volume());
   workBeforeQuery = work;
   return tabulate(value.flat(place), place, value.volume());
+}
+
+Exprs Builder::formulasOf(const Value &value) {
+  if (!lengths.affectTensor(value.tensor))
+    return constantsOf(pool(), value.type, elementsOf(value));
+  if (value.volume() > 2 * kMaxRank || isData.ofFormula(value.tensor))
+    throw BadInput("expected a short list that follows from shapes");
+  Exprs elements;
+  for (int64_t place = 0; place < value.volume(); ++place)
+    elements.push_back(
+        replaceLoads(symbolic.flat(value.flat(pool().integer(place))), [&](Expr load) {
+          return lengths.affect(load) ? load
+                                      : pool().constant(load->type, evaluationOf(load, {}).at({}));
+        }));
+  return elements;
 }
 
 std::vector<Scalar> Builder::tabulate(Expr expr, Expr place, int64_t count) {

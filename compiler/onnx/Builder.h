@@ -1,6 +1,8 @@
 #ifndef MPK_COMPILER_ONNX_BUILDER_H
 #define MPK_COMPILER_ONNX_BUILDER_H
 
+#include "compiler/onnx/Prover.h"
+#include "compiler/onnx/Symbolic.h"
 #include "runtime/formats/WeightStore.h"
 #include "runtime/formula/Evaluation.h"
 #include "runtime/formula/TensorGraph.h"
@@ -8,10 +10,10 @@
 #include "runtime/quant/StoredFormat.h"
 #include "runtime/support/Error.h"
 
+#include <set>
+
 namespace mpk::onnx {
 
-using formula::Expr;
-using formula::Exprs;
 using formula::Op;
 
 class Builder;
@@ -48,8 +50,12 @@ public:
   Value weight(const std::string &name, const StoredTensor &stored);
   Value literal(ElementType type, const Shape &shape, std::string_view bytes);
   Value literal(ElementType type, const Shape &shape, const std::vector<Scalar> &elements);
+  /// From a formula for each element.
+  Value list(ElementType type, const Shape &shape, const Exprs &elements);
   Value compute(ElementType type, const Shape &shape, const Formula &element);
   Value reshape(const Value &value, const Shape &shape);
+
+  int64_t extentFor(Expr size) { return lengths.extentFor(symbolic.choose(size)); }
 
   /// For any extent, 0 included.
   Expr reduce(Op combiner, int64_t extent, const std::function<Expr(Expr)> &term) const;
@@ -59,6 +65,8 @@ public:
 
   /// Throws BadInput, and says what to do, if they depend on an input.
   std::vector<Scalar> elementsOf(const Value &value);
+  /// The same, where they may be formulas of open lengths.
+  Exprs formulasOf(const Value &value);
   /// For a formula that depends on no input.
   formula::Evaluation evaluationOf(Expr expr, Exprs indices);
 
@@ -76,14 +84,23 @@ public:
   };
 
   formula::TensorGraph tensors;
+  // These remember their answers, also for a builder that is only read.
+  mutable Lengths lengths{tensors};
+  mutable Prover prover{*this};
+  mutable Symbolic symbolic{*this};
+  /// Whether a formula depends on an input.
+  mutable Dependence isData{tensors, [this](Expr node) { return loadsInput(node); }};
   /// By the tensor of their codes.
   std::multimap<uint32_t, QuantisedMatrix> quantised;
+  /// If it is set, it gets the names of the weights whose values are read.
+  std::set<std::string> *weightsRead = nullptr;
   /// Of the value being made.
   std::string name;
-  /// A cast to a half then changes nothing.
+  /// A cast from a real to a half then changes nothing.
   bool ignoresRounding = false;
 
 private:
+  bool loadsInput(Expr node) const;
   Scalar elementOf(uint32_t tensor, std::span<const Scalar> indices);
   /// A formula with one index, for each of its `count` values.
   std::vector<Scalar> tabulate(Expr expr, Expr place, int64_t count);

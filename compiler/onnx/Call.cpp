@@ -48,13 +48,17 @@ Expr Call::scalar(size_t index, Expr otherwise) {
   return value.flat(integerExpr(0));
 }
 
-Shape Call::constantIntegers(size_t index) {
+Value Call::integerInput(size_t index) {
   Value value = input(index);
   if (isReal(value.type))
     throw BadInput("expected '{}' to hold integers, found {}", node.inputs[index],
                    toString(value.type));
+  return value;
+}
+
+Shape Call::constantIntegers(size_t index) {
   Shape integers;
-  for (Scalar element : builder.elementsOf(value))
+  for (Scalar element : builder.elementsOf(integerInput(index)))
     integers.push_back(element.integer);
   return integers;
 }
@@ -74,6 +78,35 @@ int64_t Call::constantInteger(size_t index) {
 
 std::optional<Shape> Call::list(const std::string &attribute, size_t index) {
   return has(index) ? constantIntegers(index) : find<Shape>(attribute);
+}
+
+Exprs Call::sizes(size_t index) {
+  Exprs formulas = builder.formulasOf(integerInput(index));
+  for (Expr &each : formulas)
+    each = cast(ElementType::I64, each);
+  return formulas;
+}
+
+Exprs Call::sizes(const std::string &attribute, size_t index) {
+  if (has(index))
+    return sizes(index);
+  Exprs constants;
+  for (int64_t each : find<Shape>(attribute).value_or(Shape()))
+    constants.push_back(integerExpr(each));
+  return constants;
+}
+
+Shape Call::extents(size_t index) {
+  Shape shape;
+  for (Expr size : sizes(index))
+    shape.push_back(builder.extentFor(size));
+  return shape;
+}
+
+void Call::expectFixedInputs() const {
+  for (const std::optional<Value> &value : inputs)
+    if (value)
+      builder.lengths.expectFixed(value->shape);
 }
 
 const Attribute *Call::take(const std::string &attribute) {

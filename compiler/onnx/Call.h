@@ -34,6 +34,16 @@ public:
   /// An attribute in old opsets, and an input since.
   std::optional<Shape> list(const std::string &attribute, size_t index);
 
+  // The same as formulas, which may have open lengths.
+  Exprs sizes(size_t index);
+  Exprs sizes(const std::string &attribute, size_t index);
+  /// An input that is a shape.
+  Shape extents(size_t index);
+  Expr extentOf(const Value &value, size_t axis) const {
+    return builder.lengths.formulaOf(value.shape[axis]);
+  }
+  void expectFixedInputs() const;
+
   template <typename T>
   std::optional<T> find(const std::string &attribute) {
     const Attribute *held = take(attribute);
@@ -88,6 +98,7 @@ public:
   std::vector<std::optional<Value>> results;
 
 private:
+  Value integerInput(size_t index);
   const Attribute *take(const std::string &attribute);
 
   const Node &node;

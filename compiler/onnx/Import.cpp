@@ -13,17 +13,6 @@ namespace {
 /// Over all nodes. Each one's is bounded by the builder.
 constexpr int64_t kMostFoldingWork = int64_t(1) << 26;
 
-/// With those that its branches use.
-void addNamesUsedBy(const Node &node, std::vector<std::string> &names) {
-  names.insert(names.end(), node.inputs.begin(), node.inputs.end());
-  for (const Graph *branch : branchesOf(node)) {
-    for (const Node &inner : branch->nodes)
-      addNamesUsedBy(inner, names);
-    for (const Port &output : branch->outputs)
-      names.push_back(output.name);
-  }
-}
-
 /// The main graph, a branch, or one call of a function.
 class Scope {
 public:
@@ -192,7 +181,7 @@ private:
     } else if (isIf(node)) {
       call.results = takeBranch(call, node);
     } else {
-      findOperator(node.domain, node.op)->expand(call);
+      findOperator(node.domain, node.op)->apply(call);
       call.refuseLeftovers();
       if (builder.foldingWork() > kMostFoldingWork)
         throw BadInput(
@@ -227,10 +216,28 @@ private:
   int depth = 0;
 };
 
+void replaceValues(Graph &graph, const WeightStore &replacements) {
+  auto replace = [&](const std::string &name, StoredTensor &tensor) {
+    if (const StoredTensor *other = replacements.find(name);
+        other && other->type == tensor.type && other->shape == tensor.shape)
+      tensor = *other;
+  };
+  for (auto &[name, tensor] : graph.initializers)
+    replace(name, tensor);
+  for (Node &node : graph.nodes)
+    for (auto &[key, attribute] : node.attributes)
+      if (auto *tensor = std::get_if<StoredTensor>(&attribute);
+          tensor && node.op == "Constant" && node.outputs.size() == 1)
+        replace(node.outputs[0], *tensor);
+}
+
 } // namespace
 
-Source Source::ofFile(std::string_view bytes, const std::filesystem::path &path) {
+Source Source::ofFile(std::string_view bytes, const std::filesystem::path &path,
+                      const WeightStore *replacements) {
   Source source{parseModel(bytes, path), {}, path.string()};
+  if (replacements)
+    replaceValues(source.model.graph, *replacements);
   source.weights = source.model.weights();
   std::erase_if(source.weights, [](const auto &entry) {
     const StoredTensor &tensor = entry.second;
@@ -243,6 +250,7 @@ Source Source::ofFile(std::string_view bytes, const std::filesystem::path &path)
 std::vector<Value> importGraph(Builder &builder, const Source &source,
                                const std::map<std::string, Value> &inputs) {
   try {
+    builder.weightsRead = &source.weightsRead;
     Scope::Shared shared{builder, source};
     Scope scope(shared, source.model.graph, source.model.opsets);
     scope.values.insert(inputs.begin(), inputs.end());

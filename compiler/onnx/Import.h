@@ -9,7 +9,9 @@ namespace mpk::onnx {
 /// A graph of ONNX operators, from an ONNX file or a JSON graph.
 struct Source {
   /// Its scalars and short lists of integers are constants, and its other tensors weights.
-  static Source ofFile(std::string_view bytes, const std::filesystem::path &path);
+  /// Tensors that `replacements` has, with the same name, type and shape, get their values there.
+  static Source ofFile(std::string_view bytes, const std::filesystem::path &path,
+                       const WeightStore *replacements = nullptr);
 
   Model model;
   /// The tensors that bind by name. Other initializers become part of the graph.
@@ -19,6 +21,8 @@ struct Source {
   std::string nodesKey = "graph.node";
   /// By output, if they are not those of their tensors.
   std::vector<std::string> outputNames = {};
+  /// The weights whose values an import has read, and so may have compiled in.
+  mutable std::set<std::string> weightsRead = {};
 };
 
 /// Throws BadInput with every operator and type that is not supported, or for a graph beyond the

@@ -25,6 +25,17 @@ inline std::vector<const Graph *> branchesOf(const Node &node) {
   return branches;
 }
 
+/// With those that its branches use.
+inline void addNamesUsedBy(const Node &node, std::vector<std::string> &names) {
+  names.insert(names.end(), node.inputs.begin(), node.inputs.end());
+  for (const Graph *branch : branchesOf(node)) {
+    for (const Node &inner : branch->nodes)
+      addNamesUsedBy(inner, names);
+    for (const Port &output : branch->outputs)
+      names.push_back(output.name);
+  }
+}
+
 } // namespace mpk::onnx
 
 #endif

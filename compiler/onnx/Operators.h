@@ -16,6 +16,10 @@ struct Operator {
   std::function<void(Call &)> expand;
   /// Older opsets give it a meaning that no leftover attribute would show.
   int64_t since = 1;
+  /// Other operators are refused where a decoder's tensor has an axis of positions.
+  bool takesLengths = false;
+
+  void apply(Call &call) const;
 };
 
 using Operators = std::vector<Operator>;
@@ -39,6 +43,8 @@ Value concatenate(Builder &builder, std::vector<Value> parts, size_t axis);
 Value transpose(Builder &builder, const Value &value, const std::vector<size_t> &order);
 /// An index from data, checked against its axis.
 Expr checkedIndex(Expr index, int64_t extent);
+/// The same where lengths may be open. A table that positions index then ends the context.
+Expr indexInto(const Value &x, size_t axis, Expr index);
 /// `score(k)` for k below `extent`, as probabilities. With `zeroesMasked`, a row of -inf gives
 /// zeros.
 Expr softmax(const Builder &builder, int64_t extent, Expr own,

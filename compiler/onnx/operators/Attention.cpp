@@ -22,6 +22,7 @@ Value splitHeads(Builder &builder, const Value &x, int64_t heads, int64_t size,
 }
 
 int64_t headSizeOf(const Value &x, int64_t heads) {
+  x.builder->lengths.expectFixed({x.shape.back()});
   if (heads < 1 || x.shape.back() % heads != 0)
     throw BadInput("a width of {} is not {} whole heads", x.shape.back(), heads);
   return x.shape.back() / heads;
@@ -46,6 +47,7 @@ public:
         part(key.shape, 0, kLast) != part(values.shape, 0, kLast) || key.type != query.type)
       throw BadInput("the heads of the query {}, the key {} and the value {} do not fit",
                      describe(query.shape), describe(key.shape), describe(values.shape));
+    builder.lengths.expectFixed({query.shape[kHead], query.shape[kLast]});
     group = query.shape[kHead] / key.shape[kHead];
     scores = builder.compute(
         query.type, with(query.shape, kLast, key.shape[kPosition]), [&](const Exprs &i) {
@@ -113,7 +115,7 @@ void applyMask(Attention &attention, const Value &mask) {
   attention.adjust([&](const Exprs &i, Expr score) {
     Expr masked =
         mask.type == Bool ? select(mask(i), score, -HUGE_VAL) : score + cast(score->type, mask(i));
-    return select(below(i[kLast], length), masked, -HUGE_VAL);
+    return select(below(i[kLast], mask.builder->lengths.formulaOf(length)), masked, -HUGE_VAL);
   });
 }
 
@@ -138,10 +140,9 @@ void standardAttention(Call &call) {
   int64_t behind = call.integer("left_window_size", -1),
           ahead = call.integer("right_window_size", -1);
   attention.allowOnly([&](const Exprs &i) {
-    Expr length =
-        call.has(6) ? call.input(6)({i[kBatch]}) : call.integerExpr(keys.shape[kPosition]);
+    Expr length = call.has(6) ? call.input(6)({i[kBatch]}) : call.extentOf(keys, kPosition);
     Expr distance =
-        i[kPosition] + length - (call.has(6) ? query : newKeys).shape[kPosition] - i[kLast];
+        i[kPosition] + length - call.extentOf(call.has(6) ? query : newKeys, kPosition) - i[kLast];
     return below(i[kLast], length) & (atMost(0, distance) | int(!isCausal)) &
            (atMost(distance, behind) | int(behind < 0)) &
            (atMost(-distance, ahead) | int(ahead < 0));
@@ -192,7 +193,7 @@ void multiHeadAttention(Call &call) {
     if (parts[1].shape[kPosition] != rows)
       throw BadInput("unidirectional needs as many new keys as queries, found {} and {}",
                      parts[1].shape[kPosition], rows);
-    int64_t past = keys.shape[kPosition] - rows;
+    Expr past = call.extentOf(keys, kPosition) - call.extentOf(parts[0], kPosition);
     attention.allowOnly([&](const Exprs &i) { return atMost(i[kLast], i[kPosition] + past); });
   }
   call.give(0, mergeHeads(builder, attention.finish()));
@@ -210,6 +211,7 @@ struct Rotation {
   /// Turns the first `turned` dimensions of each head.
   Value apply(Builder &builder, const Value &x, int64_t turned) const {
     int64_t pairs = turned / 2;
+    builder.lengths.expectFixed({x.shape[kLast], cosines.shape.back()});
     expectShape("sines", sines, cosines.shape);
     if (turned < 2 || turned % 2 != 0 || turned > x.shape[kLast] || cosines.shape.back() < pairs)
       throw BadInput("cannot turn {} of {} dimensions with tables of {}", turned, x.shape[kLast],
@@ -256,7 +258,7 @@ void rotaryEmbedding(Call &call, bool isMicrosofts) {
     if (!call.has(positions))
       return Exprs{batch, position};
     Expr index = cast(I64, call.input(positions)({batch, position}));
-    return Exprs{checkedIndex(isFirstOnly ? index + position : index, rotation.cosines.shape[0])};
+    return Exprs{indexInto(rotation.cosines, 0, isFirstOnly ? index + position : index)};
   };
   Value result = rotation.apply(call.builder, x, turned != 0 ? turned : x.shape[kLast]);
   call.give(0, given.rank() == 3 ? mergeHeads(call.builder, result) : result);
@@ -282,11 +284,15 @@ void groupQueryAttention(Call &call) {
   };
   Value query = splitHeads(builder, given, heads, size), key = newHeads(1);
   Value lastPositions = builder.reshape(call.input(5), {batch});
-  int64_t total = call.constantInteger(6);
+  call.scalar(6);
+  int64_t total = call.extents(6)[0];
   if (total < rows)
     throw BadInput("the total length {} is below the {} new positions", total, rows);
+  Lengths &lengths = builder.lengths;
+  Expr rowCount = lengths.formulaOf(rows);
   auto pastOf = [&](Expr b) {
-    return total == rows ? call.integerExpr(0) : cast(I64, lastPositions({b})) + (1 - rows);
+    return select(equals(lengths.formulaOf(total), rowCount), 0,
+                  cast(I64, lastPositions({b})) + (1 - rowCount));
   };
 
   bool interleaves = call.flag("rotary_interleaved");
@@ -295,8 +301,8 @@ void groupQueryAttention(Call &call) {
   if (call.flag("do_rotary")) {
     Rotation rotation{
         call.realInput(7, 2, 2), call.realInput(8), interleaves, [&](Expr b, Expr row) {
-          return Exprs{checkedIndex(call.has(9) ? call.input(9)({b, row}) : pastOf(b) + row,
-                                    call.input(7).shape[0])};
+          return Exprs{
+              indexInto(call.input(7), 0, call.has(9) ? call.input(9)({b, row}) : pastOf(b) + row)};
         }};
     query = rotation.apply(builder, query, 2 * rotation.cosines.shape[1]);
     key = rotation.apply(builder, key, 2 * rotation.cosines.shape[1]);
@@ -311,12 +317,12 @@ void groupQueryAttention(Call &call) {
     int64_t held = past ? past->shape[kPosition] : 0;
     if (past)
       expectShape("a past", call.inputLike(index, added), with(added.shape, kPosition, held));
-    return builder.compute(
-        added.type, with(added.shape, kPosition, std::max(total, held)), [&](const Exprs &i) {
-          Expr row = i[kPosition] - pastOf(i[kBatch]);
-          Expr fresh = select(below(row, rows), added(with(i, kPosition, row)), 0);
-          return past ? select(below(row, 0), (*past)(i), fresh) : fresh;
-        });
+    int64_t kept = builder.extentFor(greater(lengths.formulaOf(total), lengths.formulaOf(held)));
+    return builder.compute(added.type, with(added.shape, kPosition, kept), [&](const Exprs &i) {
+      Expr row = i[kPosition] - pastOf(i[kBatch]);
+      Expr fresh = select(below(row, rowCount), added(with(i, kPosition, row)), 0);
+      return past ? select(below(row, 0), (*past)(i), fresh) : fresh;
+    });
   };
   Value keys = append(3, key), values = append(4, newHeads(2));
   Attention attention(builder, query, keys, values, call.real("scale", 0));

@@ -49,7 +49,7 @@ void constantOfShape(Call &call) {
   Value value = given ? stored(call, *given) : reals(call, {}, {0});
   if (value.volume() != 1)
     throw BadInput("expected one number as its value, found {}", describe(value.shape));
-  call.give(value.type, call.constantIntegers(0),
+  call.give(value.type, call.extents(0),
             [&](const Exprs &) { return value.flat(call.integerExpr(0)); });
 }
 
@@ -59,29 +59,59 @@ void shape(Call &call) {
     return std::clamp<int64_t>(place < 0 ? place + x.rank() : place, 0, x.rank());
   };
   int64_t start = bound(call.integer("start", 0));
-  Shape extents = part(x.shape, start, std::max(start, bound(call.integer("end", x.rank()))));
-  call.give(0, integers(call, {std::ssize(extents)}, extents));
+  Exprs extents;
+  for (int64_t axis = start, end = bound(call.integer("end", x.rank())); axis < end; ++axis)
+    extents.push_back(call.extentOf(x, axis));
+  call.give(0, call.builder.list(I64, {std::ssize(extents)}, extents));
+}
+
+void size(Call &call) {
+  Value x = call.input(0);
+  Expr volume = call.integerExpr(1);
+  for (size_t axis = 0; axis < x.shape.size(); ++axis)
+    volume = volume * call.extentOf(x, axis);
+  call.give(0, call.builder.list(I64, {}, {volume}));
+}
+
+int64_t countOfFixedRange(Call &call) {
+  ElementType type = call.input(0).type;
+  auto number = [&](size_t n) {
+    return isReal(type) ? static_cast<long double>(call.constantReals(n)[0])
+                        : call.constantInteger(n);
+  };
+  long double start = number(0), limit = number(1), step = number(2);
+  // As onnxruntime does, reals are subtracted at their own precision and divided as doubles.
+  long double span = type == F32 ? float(limit - start) : limit - start;
+  long double steps = std::ceil(isReal(type) ? double(span) / double(step) : span / step);
+  if (step == 0 || !(steps <= kMaxVolume))
+    throw BadInput("expected a step that reaches the limit within {} elements", kMaxVolume);
+  return static_cast<int64_t>(std::max(steps, 0.0L));
+}
+
+int64_t countOfOpenRange(Call &call) {
+  Builder &builder = call.builder;
+  auto number = [&](size_t n) {
+    return Prover::asInteger(builder.symbolic.choose(builder.formulasOf(call.input(n))[0]));
+  };
+  Expr start = number(0), limit = number(1), step = number(2);
+  if (!start || !limit || !step || !(step * step).isConstant(1))
+    throw BadInput("expected a range over positions to have whole numbers and a step of 1 or -1");
+  return builder.extentFor(greater((limit - start) * step, 0));
 }
 
 void range(Call &call) {
   call.ignore({"stash_type"});
   Value first = call.input(0);
-  auto number = [&](size_t n) {
+  bool isOpen = false;
+  for (size_t n : {0, 1, 2}) {
     call.inputLike(n, first);
-    call.scalar(n);
-    return isReal(first.type) ? static_cast<long double>(call.constantReals(n)[0])
-                              : call.constantInteger(n);
-  };
-  long double start = number(0), limit = number(1), step = number(2);
-  // As onnxruntime does, reals are subtracted at their own precision and divided as doubles.
-  long double span = first.type == F32 ? float(limit - start) : limit - start;
-  long double steps = std::ceil(isReal(first.type) ? double(span) / double(step) : span / step);
-  if (step == 0 || !(steps <= kMaxVolume))
-    throw BadInput("expected a step that reaches the limit within {} elements", kMaxVolume);
-  call.give(first.type, {static_cast<int64_t>(std::max(steps, 0.0L))}, [&](const Exprs &i) {
-    Expr from = call.scalar(0);
-    return from + cast(from->type, i[0]) * call.scalar(2);
-  });
+    isOpen |= call.builder.lengths.affect(call.scalar(n));
+  }
+  call.give(first.type, {isOpen ? countOfOpenRange(call) : countOfFixedRange(call)},
+            [&](const Exprs &i) {
+              Expr from = call.scalar(0);
+              return from + cast(from->type, i[0]) * call.scalar(2);
+            });
 }
 
 void eyeLike(Call &call) {
@@ -120,7 +150,7 @@ Operators constantOperators() {
   return {{"Constant", constant},
           {"ConstantOfShape", constantOfShape},
           {"Shape", shape},
-          {"Size", [](Call &call) { call.give(0, integers(call, {}, {call.input(0).volume()})); }},
+          {"Size", size},
           {"Range", range},
           {"EyeLike", eyeLike},
           {"mpk.json.formula", givenFormula}};

@@ -14,7 +14,7 @@ void gather(Call &call) {
   size_t after = axis + indices.rank();
   call.give(x.type, joined(joined(part(x.shape, 0, axis), indices.shape), part(x.shape, axis + 1)),
             [&](const Exprs &i) {
-              Expr index = checkedIndex(indices(part(i, axis, after)), x.shape[axis]);
+              Expr index = indexInto(x, axis, indices(part(i, axis, after)));
               return x(joined(joined(part(i, 0, axis), {index}), part(i, after)));
             });
 }
@@ -32,17 +32,17 @@ void gatherElements(Call &call) {
   Value x = call.input(0);
   size_t axis = axisOf(call.integer("axis", 0), x.rank());
   Value indices = takeElementIndices(call, x, axis);
-  call.give(x.type, indices.shape, [&](const Exprs &i) {
-    return x(with(i, axis, checkedIndex(indices(i), x.shape[axis])));
-  });
+  call.give(x.type, indices.shape,
+            [&](const Exprs &i) { return x(with(i, axis, indexInto(x, axis, indices(i)))); });
 }
 
 /// The indices into `x`, from `firstAxis` on, that the last axis of `indices` holds at `place`.
 Exprs tupleAt(const Value &indices, const Exprs &place, const Value &x, int64_t firstAxis) {
+  indices.builder->lengths.expectFixed({indices.shape.back()});
   Exprs tuple;
   for (int64_t n = 0; n < indices.shape.back(); ++n)
-    tuple.push_back(checkedIndex(indices(joined(place, {indices.builder->pool().integer(n)})),
-                                 x.shape[firstAxis + n]));
+    tuple.push_back(
+        indexInto(x, firstAxis + n, indices(joined(place, {indices.builder->pool().integer(n)}))));
   return tuple;
 }
 
@@ -94,10 +94,10 @@ void scatterElements(Call &call) {
   Value updates = call.inputLike(2, x);
   expectShape("updates", updates, indices.shape);
   auto hits = [&](const Exprs &i, Expr k) {
-    Expr hit = equals(checkedIndex(indices(with(i, axis, k)), x.shape[axis]), i[axis]);
+    Expr hit = equals(indexInto(x, axis, indices(with(i, axis, k))), i[axis]);
     for (size_t other = 0; other < i.size(); ++other)
       if (other != axis)
-        hit = hit & below(i[other], indices.shape[other]);
+        hit = hit & below(i[other], call.extentOf(indices, other));
     return hit;
   };
   scatter(call, x, indices.shape[axis], hits,
@@ -116,7 +116,7 @@ void scatterSlices(Call &call) {
       hit = hit & equals(index, i[axis++]);
     return hit;
   };
-  scatter(call, x, volumeOf(outer), hits, [&](const Exprs &i, Expr k) {
+  scatter(call, x, call.builder.lengths.joinedExtent(outer), hits, [&](const Exprs &i, Expr k) {
     return updates(joined(unflatten(k, outer), part(i, indices.shape.back())));
   });
 }
@@ -145,6 +145,17 @@ Expr checkedIndex(Expr index, int64_t extent) {
   if (isReal(index->type))
     throw BadInput("expected indices of an integer type, found {}", toString(index->type));
   return binary(Op::Checked, cast(ElementType::I64, index), extent);
+}
+
+Expr indexInto(const Value &x, size_t axis, Expr index) {
+  const Builder &builder = *x.builder;
+  int64_t extent = x.shape[axis];
+  Expr checked = checkedIndex(index, extent);
+  index = cast(ElementType::I64, index);
+  if (builder.lengths.varies(extent))
+    return select(below(index, 0), index + builder.lengths.formulaOf(extent), index);
+  builder.symbolic.keepInside(index, extent);
+  return checked;
 }
 
 Operators indexingOperators() {

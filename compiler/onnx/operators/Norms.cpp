@@ -15,6 +15,7 @@ struct Normalised {
 Normalised normalise(Call &node, const Value &x, size_t axis, bool centres, double epsilon) {
   Builder &builder = node.builder;
   Shape inner = part(x.shape, axis);
+  builder.lengths.expectFixed(inner);
   Shape kept = joined(part(x.shape, 0, axis), Shape(inner.size(), 1));
   ElementType type = isHalf(x.type) ? ElementType::F32 : x.type;
   auto average = [&](const Exprs &i, const std::function<Expr(Expr)> &each) {
@@ -102,6 +103,7 @@ void instanceNorm(Call &call) {
 void groupNorm(Call &call) {
   call.ignore({"stash_type"});
   Value x = call.realInput(0, 2);
+  call.builder.lengths.expectFixed(part(x.shape, 1));
   int64_t groups = call.count("num_groups");
   if (x.shape[1] % groups != 0)
     throw BadInput("{} channels are not {} whole groups", x.shape[1], groups);
@@ -146,6 +148,7 @@ void lpNorm(Call &node) {
 
 void localResponseNorm(Call &call) {
   Value x = call.realInput(0, 2);
+  call.builder.lengths.expectFixed({x.shape[1]});
   int64_t size = call.count("size");
   double alpha = call.real("alpha", 1e-4), beta = call.real("beta", 0.75),
          bias = call.real("bias", 1);

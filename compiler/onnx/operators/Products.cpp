@@ -176,7 +176,7 @@ void einsum(Call &call) {
     }
   checkShape(summed);
   call.give(operands[0].first.type, shape, [&](const Exprs &i) {
-    return call.builder.sum(volumeOf(summed), [&](Expr k) {
+    return call.builder.sum(call.builder.lengths.joinedExtent(summed), [&](Expr k) {
       Exprs indices = joined(i, unflatten(k, summed));
       Expr product;
       for (const auto &[value, labels] : operands) {

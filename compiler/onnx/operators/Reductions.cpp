@@ -21,7 +21,8 @@ struct Terms {
   Expr join(Op combiner, const std::function<Expr(Expr)> &each = std::identity()) const {
     constexpr int64_t kBlock = 4096;
     Expr probe = builder.pool().freshIndex(count);
-    if (!areFew || count < 8 * kBlock || !at(probe).dependsOn(probe))
+    if (!areFew || count < 8 * kBlock || builder.lengths.varies(count) ||
+        !at(probe).dependsOn(probe))
       return builder.reduce(combiner, count, [&](Expr k) { return each(at(k)); });
     return builder.reduce(combiner, divideUp(count, kBlock), [&](Expr block) {
       return builder.reduce(combiner, kBlock, [&](Expr inner) {
@@ -35,9 +36,10 @@ struct Terms {
   /// The first or the last place of the least or the greatest. A NaN is both.
   Expr placeOf(Op extreme, bool takesLast) const {
     Expr best = join(extreme);
+    Expr last = builder.lengths.formulaOf(count) - 1;
     return builder.reduce(takesLast ? Op::Max : Op::Min, count, [&](Expr k) {
       return select(equals(at(k), best) | negation(equals(at(k), at(k))), k,
-                    takesLast ? 0 : count - 1);
+                    takesLast ? like(last, 0) : last);
     });
   }
 };
@@ -59,7 +61,8 @@ void reduceOver(Call &call, const Value &x, const std::vector<size_t> &axes, boo
       std::ranges::transform(place, i, place.begin(), std::plus());
       return x(place);
     };
-    return result({call.builder, volumeOf(reduced), at, volumeOf(kept) < kFewResults});
+    return result({call.builder, call.builder.lengths.joinedExtent(reduced), at,
+                   volumeOf(kept) < kFewResults});
   });
   call.give(0, keepsAxes ? full : call.builder.reshape(full, shape));
 }
@@ -101,8 +104,12 @@ Operator placeOfExtreme(const char *name, Op extreme) {
 
 Expr asReal(Expr x) { return isReal(x->type) ? x : cast(ElementType::F64, x); }
 Expr square(Expr x) { return x * x; }
-Expr mean(const Terms &terms) { return terms.join(Op::Add) / terms.count; }
 Expr maximum(const Terms &terms) { return terms.join(Op::Max); }
+
+Expr mean(const Terms &terms) {
+  Expr total = terms.join(Op::Add);
+  return total / cast(total->type, terms.builder.lengths.formulaOf(terms.count));
+}
 
 Expr logSumExp(const Terms &terms) {
   Expr top = terms.join(Op::Max, asReal);
@@ -113,20 +120,22 @@ Expr logSumExp(const Terms &terms) {
 
 /// Before opset 13 these take all axes from theirs on as one.
 Operator alongAxis(const char *name, const std::function<Expr(const Terms &, Expr own)> &result) {
-  return {name, [=](Call &call) {
-            Value whole = call.realInput(0);
-            size_t axis = axisOf(call.integer("axis", call.opset < 13 ? 1 : -1), whole.rank());
-            Value x = call.opset < 13
-                          ? call.builder.reshape(whole, joined(part(whole.shape, 0, axis),
-                                                               {volumeOf(part(whole.shape, axis))}))
-                          : whole;
-            Value y = call.builder.compute(x.type, x.shape, [&](const Exprs &i) {
-              return result(
-                  {call.builder, x.shape[axis], [&](Expr k) { return x(with(i, axis, k)); }},
-                  i[axis]);
-            });
-            call.give(0, call.builder.reshape(y, whole.shape));
-          }};
+  return {
+      name, [=](Call &call) {
+        Value whole = call.realInput(0);
+        size_t axis = axisOf(call.integer("axis", call.opset < 13 ? 1 : -1), whole.rank());
+        Value x =
+            call.opset < 13
+                ? call.builder.reshape(
+                      whole, joined(part(whole.shape, 0, axis),
+                                    {call.builder.lengths.joinedExtent(part(whole.shape, axis))}))
+                : whole;
+        Value y = call.builder.compute(x.type, x.shape, [&](const Exprs &i) {
+          return result({call.builder, x.shape[axis], [&](Expr k) { return x(with(i, axis, k)); }},
+                        i[axis]);
+        });
+        call.give(0, call.builder.reshape(y, whole.shape));
+      }};
 }
 
 Expr logSoftmax(const Terms &terms, Expr own) {
@@ -139,10 +148,14 @@ Expr logSoftmax(const Terms &terms, Expr own) {
 Expr sumBelow(const Terms &terms, Expr end) {
   const Builder &builder = terms.builder;
   Expr probe = builder.pool().freshIndex(terms.count);
-  if (Expr same = terms.at(probe); !same.dependsOn(probe) && !isReal(same->type))
+  bool isOpen = builder.lengths.varies(terms.count);
+  Expr same = terms.at(probe);
+  if (isOpen && !builder.isData(same))
+    same = builder.symbolic.flat(same);
+  if (!same.dependsOn(probe) && (!isReal(same->type) || (isOpen && Prover::asInteger(same))))
     return same * cast(same->type, end);
   int64_t size =
-      terms.count <= 128 ? terms.count : powerOfTwoAbove(int64_t(std::sqrt(terms.count)));
+      terms.count <= 128 || isOpen ? terms.count : powerOfTwoAbove(int64_t(std::sqrt(terms.count)));
   Expr own = greater(end - 1, 0) / size;
   Expr near = builder.sum(size, [&](Expr k) {
     return select(below(own * size + k, end), terms.at(own * size + k), 0);
@@ -160,7 +173,7 @@ void cumulativeSum(Call &call) {
   size_t axis = axisOf(call.constantInteger(1), x.rank());
   bool reverses = call.flag("reverse");
   bool excludes = call.flag("exclusive");
-  auto ordered = [&](Expr index) { return reverses ? x.shape[axis] - 1 - index : index; };
+  auto ordered = [&](Expr index) { return reverses ? call.extentOf(x, axis) - 1 - index : index; };
   call.give(x.type, x.shape, [&](const Exprs &i) {
     return sumBelow(
         {call.builder, x.shape[axis], [&](Expr k) { return x(with(i, axis, ordered(k))); }},

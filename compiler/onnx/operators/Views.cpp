@@ -12,16 +12,16 @@ using namespace formula;
 
 void reshape(Call &call) {
   Value x = call.input(0);
-  const Shape given = call.constantIntegers(1);
+  const Shape given = call.extents(1);
   Shape shape = given;
   bool keepsZeros = call.flag("allowzero");
   for (size_t axis = 0; axis < shape.size(); ++axis)
     if (shape[axis] == 0 && !keepsZeros)
       shape[axis] = x.shape[axisOf(int64_t(axis), x.rank())];
   if (auto open = std::ranges::find(shape, -1); open != shape.end()) {
-    *open = 1;
-    int64_t rest = checkedVolume(shape).value_or(0);
-    *open = rest == 0 ? -1 : x.volume() / rest;
+    int64_t rest = checkedVolume(with(shape, open - shape.begin(), 1)).value_or(0);
+    if (rest != 0)
+      *open = call.builder.lengths.inferExtent(x.shape, shape).value_or(x.volume() / rest);
   }
   if (checkedVolume(shape) != x.volume())
     throw BadInput("cannot reshape {} to {}", describe(x.shape), describe(given));
@@ -32,13 +32,17 @@ void flattenAt(Call &call) {
   Value x = call.input(0);
   int64_t given = call.integer("axis", 1);
   size_t axis = given == x.rank() ? given : axisOf(given, x.rank());
-  call.give(0, call.builder.reshape(
-                   x, {volumeOf(part(x.shape, 0, axis)), volumeOf(part(x.shape, axis))}));
+  Lengths &lengths = call.builder.lengths;
+  call.give(0, call.builder.reshape(x, {lengths.joinedExtent(part(x.shape, 0, axis)),
+                                        lengths.joinedExtent(part(x.shape, axis))}));
 }
 
 void squeeze(Call &call) {
   Value x = call.input(0);
   std::vector<size_t> axes = axesOf(call.list("axes", 1).value_or(Shape()), x.rank());
+  // Its rank would change where a length is 1.
+  if (axes.empty())
+    call.expectFixedInputs();
   Shape shape;
   for (size_t axis = 0; axis < x.shape.size(); ++axis) {
     bool isNamed = std::ranges::count(axes, axis) != 0;
@@ -73,17 +77,18 @@ void permute(Call &call) {
 
 void expand(Call &call) {
   Value x = call.input(0);
-  Shape shape = broadcast(x.shape, call.constantIntegers(1));
+  Shape shape = broadcast(x.shape, call.extents(1));
   call.give(0, shape == x.shape ? x : call.builder.compute(x.type, shape, x));
 }
 
 void tile(Call &call) {
   Value x = call.input(0);
-  Shape shape = call.constantIntegers(1);
-  checkShape(shape);
+  Shape shape = call.extents(1);
+  call.builder.tensors.check(shape);
   if (std::ssize(shape) != x.rank())
     throw BadInput("expected repeats for {} axes, found {}", x.rank(), describe(shape));
-  std::ranges::transform(shape, x.shape, shape.begin(), std::multiplies());
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    shape[axis] = call.builder.lengths.joinedExtent({shape[axis], x.shape[axis]});
   call.give(x.type, shape, [&](Exprs i) {
     for (size_t axis = 0; axis < i.size(); ++axis)
       i[axis] = i[axis] % x.shape[axis];
@@ -93,8 +98,7 @@ void tile(Call &call) {
 
 void slice(Call &call) {
   Value x = call.input(0);
-  Shape starts = call.list("starts", 1).value_or(Shape());
-  Shape ends = call.list("ends", 2).value_or(Shape());
+  Exprs starts = call.sizes("starts", 1), ends = call.sizes("ends", 2);
   Shape leading(starts.size());
   std::iota(leading.begin(), leading.end(), 0);
   std::vector<size_t> axes = axesOf(call.list("axes", 3).value_or(leading), x.rank());
@@ -104,14 +108,18 @@ void slice(Call &call) {
     throw BadInput("expected as many ends, axes and steps as starts, and no step of 0");
   Shape shape = x.shape;
   for (size_t n = 0; n < axes.size(); ++n) {
-    int64_t extent = x.shape[axes[n]];
+    Expr extent = call.extentOf(x, axes[n]);
     int64_t step = steps[n] = std::clamp(steps[n], -kMaxVolume, kMaxVolume);
-    auto place = [&](int64_t index, int64_t least) {
-      return std::min(std::max(index < 0 ? index + extent : index, least), extent - (step < 0));
+    auto place = [&](Expr index, int64_t least) {
+      Symbolic &symbolic = call.builder.symbolic;
+      index = symbolic.choose(select(below(index, 0), index + extent, index));
+      return symbolic.choose(lesser(greater(index, least), extent - int(step < 0)),
+                             extent.is(Op::Constant));
     };
     starts[n] = place(starts[n], 0);
-    int64_t span = place(ends[n], -(step < 0)) - starts[n];
-    shape[axes[n]] = std::max<int64_t>((span + step + (step < 0 ? 1 : -1)) / step, 0);
+    Expr span = (place(ends[n], -int(step < 0)) - starts[n]) * (step < 0 ? -1 : 1);
+    shape[axes[n]] =
+        call.builder.extentFor(greater((span + (std::abs(step) - 1)) / std::abs(step), 0));
   }
   call.give(x.type, shape, [&](Exprs i) {
     for (size_t n = 0; n < axes.size(); ++n)
@@ -130,6 +138,7 @@ void concat(Call &call) {
 void split(Call &call) {
   Value x = call.input(0);
   size_t axis = axisOf(call.integer("axis", 0), x.rank());
+  call.builder.lengths.expectFixed({x.shape[axis]});
   int64_t parts = std::ssize(call.results);
   call.expectDefault("num_outputs", parts);
   Shape even;
@@ -160,29 +169,38 @@ Expr paddedIndex(const std::string &mode, Expr index, int64_t extent) {
 void pad(Call &call) {
   Value x = call.input(0);
   std::string mode = call.choice("mode", {"constant", "edge", "reflect", "wrap"});
-  Shape pads = call.list("pads", 1).value_or(Shape());
+  Exprs pads = call.sizes("pads", 1);
   Expr filler =
       call.scalar(2, call.builder.pool().number(isHalf(x.type) ? ElementType::F32 : x.type,
                                                 call.real("value", 0)));
   Shape all(x.rank());
   std::iota(all.begin(), all.end(), 0);
   std::vector<size_t> axes = axesOf(call.has(3) ? call.constantIntegers(3) : all, x.rank());
-  if (pads.size() != 2 * axes.size() || std::ranges::any_of(pads, [](int64_t each) {
-        return each < -kMaxVolume || each > kMaxVolume;
+  if (pads.size() != 2 * axes.size() || std::ranges::any_of(pads, [](Expr each) {
+        return !each->range.isWithin({-kMaxVolume, kMaxVolume});
       }))
-    throw BadInput("expected two pads for each of {} axes, found {}", axes.size(), describe(pads));
+    throw BadInput("expected two pads within {} for each of {} axes, found {} pads", kMaxVolume,
+                   axes.size(), pads.size());
   Shape shape = x.shape;
-  for (size_t n = 0; n < axes.size(); ++n)
-    shape[axes[n]] += pads[n] + pads[n + axes.size()];
+  for (size_t n = 0; n < axes.size(); ++n) {
+    Expr before = pads[n] = call.builder.symbolic.choose(pads[n]);
+    Expr after = pads[n + axes.size()] = call.builder.symbolic.choose(pads[n + axes.size()]);
+    shape[axes[n]] = call.builder.extentFor(call.extentOf(x, axes[n]) + before + after);
+    if (mode != "constant" && (!before.isConstant(0) || !after.isConstant(0)))
+      call.builder.lengths.expectFixed(
+          {x.shape[axes[n]], call.builder.extentFor(before), call.builder.extentFor(after)});
+  }
   call.give(x.type, shape, [&](Exprs i) {
     Expr isKept = call.builder.pool().number(ElementType::Bool, 1);
     for (size_t n = 0; n < axes.size(); ++n) {
       // Negative pads cut first.
-      int64_t cut = std::max<int64_t>(-pads[n], 0);
-      int64_t kept = x.shape[axes[n]] - cut + std::min<int64_t>(pads[n + axes.size()], 0);
+      Expr cut = greater(-pads[n], 0);
+      Expr kept = call.extentOf(x, axes[n]) - cut + lesser(pads[n + axes.size()], 0);
       Expr index = i[axes[n]] - (pads[n] + cut);
-      isKept = isKept & isInside(index, kept);
-      i[axes[n]] = paddedIndex(mode, index, std::max<int64_t>(kept, 1)) + cut;
+      isKept = isKept & (atMost(0, index) & below(index, kept));
+      if (kept.is(Op::Constant))
+        index = paddedIndex(mode, index, std::max<int64_t>(kept->value.integer, 1));
+      i[axes[n]] = index + cut;
     }
     return mode == "constant" ? select(isKept, x(i), filler) : x(i);
   });
@@ -234,12 +252,13 @@ Value transpose(Builder &builder, const Value &value, const std::vector<size_t> 
 Value concatenate(Builder &builder, std::vector<Value> parts, size_t axis) {
   // A task reads only so many tensors, so a long list is joined in stages.
   constexpr size_t kMostParts = 8;
+  auto extentOf = [&](const Value &each) { return builder.lengths.formulaOf(each.shape[axis]); };
   Shape shape = with(parts[0].shape, axis, 0);
   for (const Value &each : parts) {
     if (each.rank() != parts[0].rank() || with(each.shape, axis, shape[axis]) != shape)
       throw BadInput("cannot join {} and {} along axis {}", describe(parts[0].shape),
                      describe(each.shape), axis);
-    shape[axis] += each.shape[axis];
+    shape[axis] = builder.extentFor(builder.lengths.formulaOf(shape[axis]) + extentOf(each));
   }
   if (parts.size() > kMostParts) {
     std::vector<Value> stages;
@@ -249,11 +268,11 @@ Value concatenate(Builder &builder, std::vector<Value> parts, size_t axis) {
   }
   return builder.compute(parts[0].type, shape, [&](const Exprs &i) {
     Expr chosen;
-    int64_t end = shape[axis];
-    for (auto each = parts.rbegin(); each != parts.rend(); end -= each++->shape[axis]) {
+    Expr end = builder.lengths.formulaOf(shape[axis]);
+    for (auto each = parts.rbegin(); each != parts.rend(); end = end - extentOf(*each++)) {
       if (each->shape[axis] == 0)
         continue;
-      Expr element = (*each)(with(i, axis, i[axis] - (end - each->shape[axis])));
+      Expr element = (*each)(with(i, axis, i[axis] - (end - extentOf(*each))));
       chosen = chosen ? select(below(i[axis], end), element, chosen) : element;
     }
     return chosen;

@@ -52,6 +52,10 @@ public:
     for (size_t n = 0; n < count; ++n)
       sweeps.push_back(
           {x.shape[2 + n], this->kernel[n], strides[n], dilations[n], pads[n], pads[count + n]});
+    call.builder.lengths.expectFixed(joined(this->kernel, {x.shape[1]}));
+    for (const Sweep &sweep : sweeps)
+      if (sweep.size != 1 || sweep.stride != 1 || sweep.before != 0 || sweep.after != 0)
+        call.builder.lengths.expectFixed({sweep.input});
   }
 
   bool keepsSize() const { return padding.starts_with("SAME"); }

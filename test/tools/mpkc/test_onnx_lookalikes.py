@@ -1,107 +1,384 @@
 """Decoders that differ slightly from Llama must be computed as they are, or refused."""
 
+import re
+
 import numpy as np
-import onnx
 import pytest
-from onnx import TensorProto, helper, numpy_helper
-from onnx_graphs import make_model
+from onnx import TensorProto
+from onnx_decoder import END, SIZE, SPEEDS, VOCABULARY, Decoder
 from onnx_support import oracle
 
-SIZE, VOCABULARY = 16, 40
 PROMPT = list(range(3, 24))
-PASTS = ["past_key_values.0.key", "past_key_values.0.value"]
-PRESENTS = ["present.0.key", "present.0.value"]
-
-
-class Decoder:
-    """One head, then an activation. A test replaces one of the methods that take tensors."""
-
-    def __init__(self):
-        self.nodes, self.weights, self.rng = [], [], np.random.default_rng(0)
-
-    def op(self, operator, *operands, output=None, **attributes):
-        names = [x if isinstance(x, str) else self.constant(x) for x in operands]
-        output = output or f"n{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, names, [output], **attributes))
-        return output
-
-    def constant(self, value):
-        array = np.asarray(value)
-        array = array.astype(np.float32) if array.dtype == np.float64 else array
-        self.weights.append(numpy_helper.from_array(array, f"w{len(self.weights)}"))
-        return self.weights[-1].name
-
-    def linear(self, x, width=SIZE):
-        return self.op("MatMul", x, self.rng.normal(0, 0.25, (SIZE, width)))
-
-    def hides(self, distance, key):
-        return self.op("Less", distance, 0)
-
-    def adjust(self, scores):
-        return self.op("Mul", scores, 0.25)
-
-    def keep(self, cache):
-        return cache
-
-    def activate(self, x):
-        return self.op("Relu", x)
-
-    def save(self, path):
-        op = self.op
-        x = op("Gather", self.rng.normal(0, 1, (VOCABULARY, SIZE)), "input_ids")
-        q, k, v = (op("Unsqueeze", self.linear(x), [1]) for _ in "qkv")
-        k, v = (op("Concat", *pair, axis=2) for pair in zip(PASTS, (k, v), strict=True))
-        for cache, present in zip((k, v), PRESENTS, strict=True):
-            op("Identity", self.keep(cache), output=present)
-        past, total = (op("Gather", op("Shape", cache), 2) for cache in (PASTS[0], k))
-        key = op("Range", 0, total, 1)
-        distance = op("Sub", op("Unsqueeze", op("Range", past, total, 1), [1]), key)
-        scores = self.adjust(op("MatMul", q, op("Transpose", k, perm=[0, 1, 3, 2])))
-        hidden = op("Or", op("Less", distance, 0), self.hides(distance, key))
-        shares = op("Softmax", op("Where", hidden, -1e30, scores))
-        x = op("Add", x, op("Squeeze", op("MatMul", shares, v), [1]))
-        op("Identity", self.linear(self.activate(self.linear(x)), VOCABULARY), output="logits")
-
-        declare, real = helper.make_tensor_value_info, TensorProto.FLOAT
-        inputs = [declare("input_ids", TensorProto.INT64, ["batch", "new"])]
-        inputs += [declare(name, real, ["batch", 1, "past", SIZE]) for name in PASTS]
-        outputs = [declare(name, real, None) for name in ("logits", *PRESENTS)]
-        onnx.save(make_model(self.nodes, inputs, outputs, self.weights, opset=20), path)
+TABLE = 300
 
 
 @pytest.fixture
-def command(tmp_path):
-    def command(**methods):
-        type("Changed", (Decoder,), methods)().save(tmp_path / "model.onnx")
-        options = ["--ids", ",".join(map(str, PROMPT)), "-n", 3, "--workers", 2, "--precise"]
-        return "run", tmp_path / "model.onnx", *options, "--logits", tmp_path / "logits.npy"
+def save(tmp_path):
+    return lambda **parts: type("Changed", (Decoder,), parts)().save(tmp_path / "model.onnx")
+
+
+@pytest.fixture
+def compiling(save):
+    def command(*options, **parts):
+        return "compile", save(**parts), *options, "--emit", "graph-ir", "-o", "-"
 
     return command
 
 
-@pytest.mark.parametrize(
-    "activate",
-    [
-        pytest.param(Decoder.activate, id="relu"),
-        pytest.param(lambda d, x: d.op("ThresholdedRelu", x, alpha=0.1), id="thresholded"),
-    ],
-)
-def test_an_activation_is_computed_as_it_is(mpkc, command, activate, tmp_path):
-    mpkc(*command(activate=activate))
-    expected = oracle.Oracle(tmp_path / "model.onnx").generate(PROMPT, 3).logits
-    np.testing.assert_allclose(np.load(tmp_path / "logits.npy"), expected, atol=1e-4)
+@pytest.fixture
+def graph(mpkc, compiling):
+    """The decoder that was recognised, as the kinds of its operators and its text."""
+
+    def graph(*options, **parts):
+        text = mpkc(*compiling(*options, **parts)).stdout
+        # Other generic operators only derive weights.
+        generic = re.findall(r"= linalg\.(generic) .* outs\(\S+ : tensor<\?", text)
+        return re.findall(r"= graph\.(\w+)", text) + generic, text
+
+    return graph
 
 
-@pytest.mark.parametrize(
-    ("methods", "reason"),
-    [
-        ({"hides": lambda d, distance, key: d.op("Equal", distance, 17)}, "not as a window"),
-        ({"hides": lambda d, distance, key: d.op("Equal", key, 1313)}, "not as a window"),
-        ({"adjust": lambda d, scores: d.op("Min", scores, 5.0)}, "caps its scores"),
-        ({"keep": lambda d, cache: d.op("Mul", cache, 0.9)}, "passes on unchanged"),
-        ({"keep": lambda d, cache: d.op("Slice", cache, [-8], [2**62], [2])}, "context of 9"),
-        ({"hides": lambda d, distance, key: d.op("Greater", distance, 11)}, "context of 12"),
-    ],
+def each(**cases):
+    return pytest.mark.parametrize("case", cases.values(), ids=cases)
+
+
+def at(length, value, then, otherwise):
+    """A part that is `then` only where a length has one value."""
+
+    def part(d, x):
+        return d.op("Where", d.op("Equal", getattr(d, length), value), then(d, x), otherwise(d, x))
+
+    return part
+
+
+def doubled(d, x):
+    return d.op("Mul", x, 2.0)
+
+
+def same(d, x):
+    return x
+
+
+def tables(wrong_row=None, by_slice=False):
+    def waves(d):
+        angles = np.outer(np.arange(TABLE, dtype=np.float32), np.tile(SPEEDS, 2))
+        if wrong_row:
+            angles[wrong_row] += 0.5
+        if by_slice:
+            return [d.cut(f(angles), d.past, d.total, 0) for f in (np.cos, np.sin)]
+        return [d.op("Gather", f(angles), d.positions()) for f in (np.cos, np.sin)]
+
+    return waves
+
+
+def stored_mask(hole=None):
+    def mask(d, scores):
+        seen = np.tril(np.ones((TABLE, TABLE), bool))
+        if hole:
+            seen[hole] = False
+        seen = d.cut(d.cut(seen, d.past, d.total, 0), 0, d.total, 1)
+        return d.op("Where", seen, scores, -1e30)
+
+    return mask
+
+
+def triangle(d, scores):
+    lowest = d.op("Expand", -1e30, d.op("Shape", scores))
+    return d.op("Add", scores, d.op("Trilu", lowest, d.op("Add", d.past, 1)))
+
+
+def padded_square(d, scores):
+    """The mask of the new rows alone, with zeros before it for the past."""
+    rows = d.op("Unsqueeze", d.rows, [0])
+    square = d.op("Trilu", d.op("Expand", -1e30, d.op("Concat", rows, rows, axis=0)), 1)
+    pads = d.op("Concat", [0], d.op("Unsqueeze", d.past, [0]), [0, 0], axis=0)
+    return d.op("Add", scores, d.op("Pad", square, pads))
+
+
+def unmasked_if(length, value):
+    def mask(d, scores):
+        condition = d.op("Equal", getattr(d, length), value)
+        return d.branch(condition, lambda: scores, lambda: Decoder.mask(d, scores))
+
+    return mask
+
+
+def counted_positions(d):
+    ones = d.op("Expand", 1, d.op("Unsqueeze", d.total, [0]))
+    counts = d.op("Sub", d.op("CumSum", ones, 0), 1)
+    return d.cut(counts, d.op("Neg", d.rows), END, 0)
+
+
+def longrope(d):
+    is_long = d.op("Greater", d.op("ReduceMax", d.positions()), 99)
+    return d.op("Mul", Decoder.angles(d), d.op("Where", is_long, 0.25, 1.0))
+
+
+def silu(d, x):
+    return d.op("Mul", x, d.op("Sigmoid", x))
+
+
+def gelu(d, x, cubic=0.044715):
+    square = d.op("Mul", d.op("Mul", x, cubic), x)
+    tail = d.op("Tanh", d.op("Mul", d.op("Mul", x, 0.7978845608), d.op("Add", square, 1.0)))
+    return d.op("Mul", d.op("Mul", x, 0.5), d.op("Add", tail, 1.0))
+
+
+def bump(d, x):
+    """Smooth, and 0 to float32 except near 20."""
+    distance = d.op("Sub", x, 20.0)
+    return d.op("Exp", d.op("Neg", d.op("Mul", distance, distance)))
+
+
+def normalised(radicand):
+    def results(d, x):
+        root = d.op("Sqrt", radicand(d, d.op("ReduceMean", d.op("Mul", x, x), [-1])))
+        return Decoder.results(d, d.op("Div", x, root))
+
+    return results
+
+
+def with_table_of(name, rows):
+    return lambda d: d.op("Add", Decoder.embed(d), d.lookup(name, rows))
+
+
+def unturned(d, x):
+    return x
+
+
+def context_of(text):
+    return int(re.search(r"context(?:_length)?\W+(\d+)", text)[1])
+
+
+@each(
+    plain=({}, 4096),
+    gathered_tables=({"waves": tables()}, TABLE),
+    sliced_tables=({"waves": tables(by_slice=True)}, TABLE),
+    stored_mask=({"mask": stored_mask()}, TABLE),
+    triangle=({"mask": triangle}, 4096),
+    padded_square=({"mask": padded_square}, 4096),
+    no_mask_for_one_row=({"mask": unmasked_if("rows", 1)}, 4096),
+    counted_positions=({"positions": counted_positions}, 4096),
+    positions_of_any_name=({"lists": ["p"], "positions": lambda d: "p"}, 4096),
+    unused_input=({"lists": ["token_type_ids"]}, 4096),
+    no_join_without_a_past=(
+        {
+            "append": lambda d, past, new: d.branch(
+                d.op("Equal", d.past, 0), lambda: new, lambda: Decoder.append(d, past, new)
+            )
+        },
+        4096,
+    ),
+    window_by_mask=({"hides": lambda d, distance, key: d.op("Greater", distance, 11)}, 12),
+    window_by_present=({"keep": lambda d, cache: d.cut(cache, -8, END, 2)}, 9),
 )
-def test_what_attention_cannot_do_is_refused(mpkc, command, methods, reason):
-    assert reason in mpkc.refusal(*command(**methods))
+def test_another_spelling_is_the_same_decoder(graph, case):
+    parts, context = case
+    kinds, text = graph(**parts)
+    assert kinds.count("rotary") == 2 and "generic" not in kinds
+    assert context_of(text) == context
+
+
+ONE_PLACE = "hides earlier positions, and not as a window"
+ALTERED = "caps its scores, biases them, or has no one positive scale"
+LENGTHS = "depends on the past's length or on the number of rows"
+PASSED_ON = "no output passes on unchanged"
+
+
+@each(
+    one_distance=({"hides": lambda d, distance, key: d.op("Equal", distance, 17)}, ONE_PLACE),
+    one_key=({"hides": lambda d, distance, key: d.op("Equal", key, 1313)}, ONE_PLACE),
+    one_pair=(
+        {
+            "hides": lambda d, distance, key: d.op(
+                "And", d.op("Equal", key, 700), d.op("Equal", distance, 900)
+            )
+        },
+        ONE_PLACE,
+    ),
+    one_past=(
+        {"hides": lambda d, _, key: d.op("And", d.op("Equal", key, 3), d.op("Equal", d.past, 77))},
+        "more than 77 tokens",
+    ),
+    one_stored_pair=({"mask": stored_mask((290, 271))}, "more than 290 tokens"),
+    one_layer=(
+        {"layers": 2, "hides": lambda d, distance, _: d.op("Equal", distance, 17 * d.layer - 1)},
+        ONE_PLACE,
+    ),
+    no_mask_without_a_past=({"mask": unmasked_if("past", 0)}, "looks at later positions"),
+    no_mask_for_seven_rows=({"mask": unmasked_if("rows", 7)}, "more than 6 tokens"),
+    cap=({"adjust": lambda d, scores: d.op("Min", scores, 5.0)}, ALTERED),
+    floor=({"adjust": lambda d, scores: d.op("Max", scores, -1e4)}, ALTERED),
+    scale_for_one_row_count=({"adjust": at("rows", 7, doubled, same)}, ALTERED),
+    scale_by_length=({"adjust": lambda d, scores: d.op("Div", scores, d.real(d.total))}, ALTERED),
+    activation_at_one_past=({"activate": at("past", 1313, doubled, same)}, LENGTHS),
+    branch_for_one_row=(
+        {
+            "activate": lambda d, x: d.branch(
+                d.op("Equal", d.rows, 1), lambda: silu(d, x), lambda: d.op("Relu", x)
+            )
+        },
+        "a branch of its own for one new token",
+    ),
+    positions_from_zero=({"positions": lambda d: d.op("Range", 0, d.rows, 1)}, LENGTHS),
+    positions_after_a_capped_past=(
+        {"positions": lambda d: d.op("Add", d.op("Range", 0, d.rows, 1), d.op("Min", d.past, 50))},
+        LENGTHS,
+    ),
+    longrope=({"angles": longrope}, LENGTHS),
+    mean_of_rows=(
+        {"activate": lambda d, x: d.op("Sub", x, d.op("ReduceMean", x, [1]))},
+        "other than row by row",
+    ),
+    pooled_rows=(
+        {
+            "activate": lambda d, x: d.op(
+                "MaxPool", d.op("Transpose", x, perm=[0, 2, 1]), kernel_shape=[1]
+            )
+        },
+        "works along an axis of positions",
+    ),
+    trimmed_past=(
+        {"append": lambda d, past, new: Decoder.append(d, d.cut(past, -8, END, 2), new)},
+        "a window cuts the past; --max-context 9",
+    ),
+    decayed_present=({"keep": lambda d, cache: d.op("Mul", cache, 0.9)}, PASSED_ON),
+    other_new_rows=(
+        {
+            "keep": lambda d, cache: Decoder.append(
+                d, d.cut(cache, 0, d.past, 2), doubled(d, d.cut(cache, d.past, END, 2))
+            )
+        },
+        PASSED_ON,
+    ),
+    crossed_layers=(
+        {"layers": 2, "present_of": lambda d, layer, kind: f"present.{1 - layer}.{kind}"},
+        "though the next call gets it from",
+    ),
+    token_types=(
+        {"lists": ["token_type_ids"], "embed": with_table_of("token_type_ids", 5000)},
+        "'token_type_ids' changes the result",
+    ),
+    types_without_positions=(
+        {"lists": ["lang"], "embed": with_table_of("lang", 5000), "rotate": unturned},
+        "'lang' changes the result",
+    ),
+    nameless_types=(
+        {"tokens": "a", "lists": ["b"], "embed": with_table_of("b", 5000)},
+        "'b' changes the result",
+    ),
+    no_head=({"results": lambda d, x: {"hidden": x}}, "'hidden' has 16 columns"),
+    no_head_as_wide_as_the_vocabulary=(
+        {
+            "embed": lambda d: d.lookup(d.tokens, SIZE),
+            "results": lambda d, x: {"hidden": d.op("Add", x, d.embed())},
+        },
+        "does not come from a head",
+    ),
+    last_logits_beside_a_row_for_each_token=(
+        {
+            "results": lambda d, x: {
+                "logits": d.linear(d.cut(x, -1, END, 1), VOCABULARY),
+                "projected": d.linear(x, VOCABULARY),
+            }
+        },
+        "'logits' has the shape [1, 1, 40]",
+    ),
+    classifier=({"results": lambda d, x: {"logits": d.linear(x, 3)}}, "'logits' has 3 columns"),
+    probabilities=(
+        {"results": lambda d, x: {"p": d.op("Softmax", d.linear(x, VOCABULARY))}},
+        "as probabilities are",
+    ),
+    two_heads=(
+        {"results": lambda d, x: {name: d.linear(x, VOCABULARY) for name in "ab"}},
+        "both 'a' and 'b'",
+    ),
+    reversed_logits=(
+        {
+            "results": lambda d, x: {
+                "logits": d.op("Slice", d.linear(x, VOCABULARY), [-1], [-END], [1], [-1])
+            }
+        },
+        "looks at later positions",
+    ),
+)
+def test_what_is_not_a_decoder_at_every_length_is_refused(mpkc, compiling, case):
+    parts, reason = case
+    assert reason in mpkc.refusal(*compiling(**parts))
+
+
+@each(
+    longrope=({"angles": longrope}, 100),
+    trimmed_past=(
+        {"append": lambda d, past, new: Decoder.append(d, d.cut(past, -8, END, 2), new)},
+        9,
+    ),
+)
+def test_a_context_that_ends_before_the_difference_is_recognised(mpkc, compiling, graph, case):
+    parts, context = case
+    assert "generic" not in graph("--max-context", context, **parts)[0]
+    mpkc.refusal(*compiling("--max-context", context + 1, **parts))
+
+
+@each(
+    relu_by_choice=(lambda d, x: d.op("Where", d.op("Less", x, 0.0), 0.0, x), "relu"),
+    relu_by_abs=(lambda d, x: d.op("Mul", d.op("Add", x, d.op("Abs", x)), 0.5), "relu"),
+    silu=(silu, "silu"),
+    silu_by_exp=(
+        lambda d, x: d.op("Div", x, d.op("Add", d.op("Exp", d.op("Neg", x)), 1.0)),
+        "silu",
+    ),
+    gelu=(gelu, "gelu"),
+    clamped=(lambda d, x: d.op("Min", silu(d, x), 1e5), None),
+    bumped=(lambda d, x: d.op("Add", silu(d, x), bump(d, x)), None),
+    faintly_leaky=(lambda d, x: d.op("LeakyRelu", x, alpha=1e-11), None),
+    other_cubic=(lambda d, x: gelu(d, x, 0.0447152), None),
+)
+def test_an_activation_is_tuned_only_if_it_has_the_form(graph, case):
+    activate, name = case
+    kinds, text = graph(activate=activate)
+    assert ("generic" in kinds) == (name is None)
+    assert name is None or name in text
+
+
+@each(
+    plain=(lambda d, mean: d.op("Add", mean, 1e-5), True),
+    bumped=(lambda d, mean: d.op("Add", d.op("Add", mean, 1e-5), bump(d, mean)), False),
+)
+def test_a_norm_is_tuned_only_if_it_has_the_form(graph, case):
+    radicand, is_tuned = case
+    assert ("rms_norm" in graph(results=normalised(radicand))[0]) == is_tuned
+
+
+def test_a_rotary_table_is_compared_whole(graph):
+    assert "rotary" not in graph(waves=tables(wrong_row=277))[0]
+
+
+def test_positions_that_a_half_rounds_are_no_rotary(graph):
+    def positions(d):
+        return d.op("Cast", Decoder.positions(d), to=TensorProto.FLOAT16)
+
+    assert "rotary" not in graph(positions=positions)[0]
+
+
+def test_learned_positions_need_no_names(graph):
+    parts = {"tokens": "a", "lists": ["b"], "embed": with_table_of("b", 50), "rotate": unturned}
+    assert context_of(graph(**parts)[1]) == 50
+
+
+@each(
+    one_table_row_and_a_threshold={
+        "waves": tables(wrong_row=10),
+        "activate": lambda d, x: d.op("ThresholdedRelu", x, alpha=0.1),
+    },
+    capped_positions_beside_a_wider_output={
+        "positions": lambda d: d.op("Min", Decoder.positions(d), 15),
+        "results": lambda d, x: {"wide": d.linear(x, 64)} | Decoder.results(d, x),
+    },
+)
+def test_what_stays_a_formula_is_computed_as_it_is(mpkc, save, case, tmp_path):
+    path, logits = save(**case), tmp_path / "logits.npy"
+    options = ["--ids", ",".join(map(str, PROMPT)), "-n", 3, "--workers", 2, "--precise"]
+    mpkc("run", path, *options, "--logits", logits)
+    expected = oracle.Oracle(path).generate(PROMPT, 3).logits
+    np.testing.assert_allclose(np.load(logits), expected, atol=1e-4)
