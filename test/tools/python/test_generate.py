@@ -15,11 +15,8 @@ WITH_LOGITS = {"return_dict_in_generate": True, "output_logits": True}
 
 def load(checkpoint=LLAMA):
     model = AutoModelForCausalLM.from_pretrained(checkpoint)
-
-    def forward(*_, **__):
-        raise AssertionError("PyTorch ran the model")
-
-    model.model.forward = forward
+    # This changes no result, and makes PyTorch fail if it runs the model.
+    model.model.embed_tokens.padding_idx = model.config.vocab_size
     return model
 
 
@@ -142,7 +139,7 @@ def test_the_cache_grows_with_the_batch(monkeypatch):
 
 def test_deleting_generate_returns_to_pytorch(live):
     del mpkc.accelerate(live, **SMALL).generate
-    with pytest.raises(AssertionError, match="PyTorch ran"):
+    with pytest.raises(AssertionError, match="Padding_idx"):
         new_tokens(live)
 
 

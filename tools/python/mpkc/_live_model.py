@@ -1,14 +1,14 @@
 """Keeps an mpkc.Model bound to the parameters of a transformers model, wherever they go."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any
 
-from mpkc import _device, _module
+from mpkc import _device, _module, _patches
 from mpkc._device import Device
 from mpkc._errors import BadInput
 from mpkc._model import Model, name_in_memory
 from mpkc._module import CompileOptions, Module
+from mpkc._pristine import Pristine
 
 # A larger cache means binding again, so it grows by this many positions at least.
 _CACHE_GROWTH = 2048
@@ -49,36 +49,12 @@ def _split_by_use(weights: dict[str, Any], heads: int) -> tuple[dict[str, Any], 
     return in_place, copied
 
 
-def _require_no_hooks(model: Any) -> None:
-    for name, layer in model.named_modules():
-        for hook in (*layer._forward_pre_hooks.values(), *layer._forward_hooks.values()):
-            # Its own only record hidden states and attention.
-            if getattr(hook, "__module__", None) != "transformers.utils.output_capturing":
-                raise BadInput(
-                    f"{name or 'the model'} has a forward hook, which the megakernel cannot call"
-                )
-
-
 def _require_all_used(module: Module, names: set[str]) -> None:
     if unused := names - {name_in_memory(spec.name) for spec in module.weights}:
         raise BadInput(
             f"the megakernel would not use the parameter {min(unused)}; merge adapters into "
             "the weights first"
         )
-
-
-def _require_own_layers(model: Any) -> None:
-    """The kernel is compiled from the config, so it knows nothing of a layer that was replaced."""
-    import torch
-
-    with torch.device("meta"):
-        pristine = dict(type(model)(copy.deepcopy(model.config)).named_modules())
-    for name, layer in model.named_modules():
-        if type(layer) is not type(pristine.get(name)):
-            raise BadInput(
-                f"{name} is a {type(layer).__name__}, which the model's config does not put there; "
-                "the megakernel computes only what the config describes"
-            )
 
 
 class LiveModel:
@@ -93,12 +69,14 @@ class LiveModel:
         self._options = options
         self._model: Model | None = None
         self._state: object = None
+        self._pristine: Pristine
         self._positions = 0
         self._copies: dict[str, Any] = {}
 
     def bind(self, model: Any, lengths: Sequence[int]) -> Model:
         """With room for sequences of these lengths, as many at once as a step has rows."""
-        _require_no_hooks(model)
+        layers = dict(model.named_modules(remove_duplicate=False))
+        _patches.require_unpatched(model, layers)
         if getattr(model.config, "quantization_config", None) is not None:
             raise BadInput(
                 "the model is quantised, and such weights cannot be borrowed; give its folder or "
@@ -114,7 +92,7 @@ class LiveModel:
             (name, weight.device, weight.data_ptr(), weight.dtype, weight.shape, weight.stride())
             for name, weight in weights.items()
         ]
-        state = (config, places, [type(layer) for layer in model.modules()])
+        state = (config, places)
         if self._model is not None and self._state == state:
             module, device = self._model.module, self._model.device
         else:
@@ -122,9 +100,10 @@ class LiveModel:
             device = _device.choose(self._device, weights.items(), self._options.get("target"))
             module = self._compile(config, in_place, device)
             _require_all_used(module, in_place.keys() | copied.keys())
-            _require_own_layers(model)
+            self._pristine = Pristine(model)
             shapes = {spec.name: spec.shape for spec in module.weights}
             self._copies = {name: _aligned(view, shapes[name]) for name, view in copied.items()}
+        self._pristine.require_same(model, layers)
         # A parameter may have been updated in place since the last call.
         for name, view in copied.items():
             self._copies[name].view(view.shape).copy_(view)
