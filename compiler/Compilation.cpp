@@ -10,6 +10,8 @@
 #include "passes/graph/Formulas.h"
 #include "passes/graph/Shard.h"
 #include "passes/task/ProgramIr.h"
+#include "runtime/formats/OnnxDigest.h"
+#include "runtime/formats/StoredValues.h"
 #include "runtime/tasks/Proof.h"
 
 #include <mlir/Parser/Parser.h>
@@ -20,6 +22,7 @@ struct Compilation::State {
   mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
   mlir::OwningOpRef<mlir::ModuleOp> module;
   std::string origin;
+  Provenance provenance;
   /// What the module's task.program says.
   std::optional<Program> program;
 
@@ -98,6 +101,16 @@ std::string print(mlir::ModuleOp module) {
   return text;
 }
 
+Provenance provenanceOf(const onnx::Source &source) {
+  Provenance provenance;
+  for (const auto &[name, tensor] : source.model.weights()) {
+    bool isCompiledIn = !source.weights.contains(name) || source.weightsRead.contains(name);
+    provenance.onnxTensors[name] = isCompiledIn ? digestOf(tensor) : "";
+  }
+  provenance.onnxGraph = onnx::digestOf(source.model, provenance.boundTensors());
+  return provenance;
+}
+
 } // namespace
 
 Compilation::Compilation() : state(std::make_unique<State>()) {}
@@ -119,11 +132,13 @@ Compilation Compilation::fromJson(const JsonValue &json, const WeightStore *weig
 }
 
 Compilation Compilation::fromOnnx(std::string_view bytes, const std::filesystem::path &path,
-                                  const ImportOptions &options) {
+                                  const ImportOptions &options, const WeightStore *weights) {
   Compilation compilation;
   State &state = *compilation.state;
   state.origin = path.string();
-  state.module = importOperatorGraph(state.context, onnx::Source::ofFile(bytes, path), options);
+  onnx::Source source = onnx::Source::ofFile(bytes, path, weights);
+  state.module = importOperatorGraph(state.context, source, options);
+  state.provenance = provenanceOf(source);
   return compilation;
 }
 
@@ -146,6 +161,8 @@ Compilation Compilation::fromIr(std::string_view text, const std::string &origin
     state.readProgram();
   return compilation;
 }
+
+const Provenance &Compilation::provenance() const { return state->provenance; }
 
 std::string Compilation::graphJson() const {
   mlir::Operation *op = state->graph();

@@ -15,15 +15,19 @@ public:
   /// A checkpoint's config or a JSON graph. `weights` may be null.
   static Compilation fromJson(const JsonValue &json, const WeightStore *weights,
                               const ImportOptions &options = {});
-  /// External data is looked for beside `path`.
+  /// External data is looked for beside `path`. Values that are compiled in are those of `weights`,
+  /// where it has them.
   static Compilation fromOnnx(std::string_view bytes, const std::filesystem::path &path,
-                              const ImportOptions &options);
+                              const ImportOptions &options, const WeightStore *weights = nullptr);
   /// A module with a graph, a task.program, or one of each.
   static Compilation fromIr(std::string_view text, const std::string &origin);
 
   Compilation(Compilation &&) noexcept;
   Compilation &operator=(Compilation &&) noexcept;
   ~Compilation();
+
+  /// Empty unless it comes from an ONNX file.
+  const Provenance &provenance() const;
 
   // These throw BadInput if there is no graph.
   std::string graphJson() const;

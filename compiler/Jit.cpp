@@ -1,11 +1,22 @@
 #include "compiler/Jit.h"
 
+#include "compiler/SameModel.h"
+#include "compiler/codegen/KernelCompiler.h"
 #include "runtime/device/Abi.h"
 #include "runtime/support/Error.h"
 
 #include <nlohmann/json.hpp>
 
 namespace mpk {
+namespace {
+
+/// A library's callers take no remarks, and must see these too.
+void warnOf(const Kernel &kernel) {
+  for (const std::string &warning : warningsOf(kernel))
+    std::fputs(fmt::format("mpkc: warning: {}\n", warning).c_str(), stderr);
+}
+
+} // namespace
 
 Jit::Jit(const ModelPaths &paths, std::string_view bytes, GivenOptions options,
          Surroundings surroundings)
@@ -34,7 +45,8 @@ Jit::Jit(const ModelPaths &paths, std::string_view bytes, GivenOptions options,
   case FileForm::Onnx:
     import.context = given.maxContext ? *given.maxContext
                                       : contextBeside(paths.definition).value_or(import.context);
-    compilation = Compilation::fromOnnx(bytes, paths.definition, import);
+    compilation = Compilation::fromOnnx(bytes, paths.definition, import, store ? &*store : nullptr);
+    provenance = compilation->provenance();
     if (int64_t most = compilation->modelContext();
         !compilation->isNetwork() && given.maxContext > most)
       throw BadInput("--max-context is {}, and the tables or the window of {} allow {}",
@@ -50,10 +62,33 @@ Jit::Jit(const ModelPaths &paths, std::string_view bytes, GivenOptions options,
   if (!given.target)
     alone.workers = 0;
   alone.resolved(1);
+  provenance.isUsersGraph |= form == FileForm::Ir || (document && document->find("nodes"));
+  if (store && !provenance.isUsersGraph)
+    refuseForeignWeights(paths);
 }
 
+void Jit::refuseForeignWeights(const ModelPaths &paths) {
+  if (std::error_code ignored; std::filesystem::equivalent(
+          paths.definition, document ? store->configFile() : store->mainFile(), ignored))
+    return;
+  bool usesHead = !given.hiddenStates && !(storedOptions && storedOptions->hiddenStates);
+  ForeignWeights foreign(isArtifact() ? storedGraph : compilation->graphJson(), provenance,
+                         usesHead);
+  if (!document || paths.isCheckpoint)
+    return foreign.refuseIn(*store, judgeGraph);
+  // A config that is named by itself is meant to stand in for the weights' own.
+  provenance.isUsersGraph = true;
+  try {
+    foreign.refuseIn(*store, judgeGraph);
+  } catch (const BadInput &error) {
+    surroundings.remark(fmt::format("{} is used, though {}", origin, error.what()));
+  }
+}
+
+bool Jit::isNetwork() { return storedProgram ? storedProgram->isNetwork : imported().isNetwork(); }
+
 void Jit::refuseOptionsOfOtherForms(bool takesBindings) {
-  bool isNetwork = storedProgram ? storedProgram->isNetwork : imported().isNetwork();
+  bool isNetwork = this->isNetwork();
   if (!(takesBindings && isNetwork) &&
       !(given.bindings.dimensions.empty() && given.bindings.constants.empty()))
     throw BadInput("{}: {}, so --shape and --constant have nothing to fix", origin,
@@ -90,6 +125,7 @@ void Jit::openJson(std::string_view text, const ImportOptions &import) {
 void Jit::openArtifact(std::string_view bytes) {
   StoredArtifact stored = decodeArtifact(bytes, origin);
   storedGraph = std::move(stored.graph);
+  provenance = std::move(stored.provenance);
   if (schedule && stored.runnable)
     stored.options.workers = stored.runnable->program.tiledFor.value_or(stored.options.workers);
   // The code is the same for any batch.
@@ -125,7 +161,7 @@ void Jit::openIr(std::string_view text) {
                    origin);
 }
 
-CompileOptions Jit::overridden(CompileOptions base) const {
+CompileOptions Jit::overridden(CompileOptions base) {
   if (given.target) {
     Target target = findTarget(*given.target);
     if (target != base.target)
@@ -139,7 +175,14 @@ CompileOptions Jit::overridden(CompileOptions base) const {
   base.maxBatch = given.maxBatch.value_or(base.maxBatch);
   base.gpus = given.gpus.value_or(base.gpus);
   base.quantize = given.quantize ? given.quantize : base.quantize;
-  base.precise |= given.precise;
+  if (given.matmul) {
+    checkMatmul(*given.matmul, given.precise);
+    base.chooseMatmul(*given.matmul, isNetwork());
+  }
+  if (given.precise) {
+    base.precise = true;
+    base.matmul = Matmul::F32;
+  }
   base.stridedWeights |= given.stridedWeights;
   base.hiddenStates |= given.hiddenStates;
   if (given.tuning)
@@ -200,6 +243,8 @@ void Jit::consultCache() {
     return;
   }
   built = surroundings.cache->find(*cacheKey);
+  if (built)
+    warnOf(built->kernel);
 }
 
 const Program &Jit::program() {
@@ -212,9 +257,15 @@ const Artifact &Jit::artifact() {
   if (!built) {
     auto step = surroundings.during("compiling the kernel");
     built = lowered().build();
+    step.reset();
+    warnOf(built->kernel);
     if (cacheKey)
       surroundings.cache->store(*cacheKey, *built);
   }
+  // Not in the cache, where models of several origins share an entry.
+  built->provenance = provenance;
+  if (document && document->find("nodes"))
+    built->provenance.resemblesCheckpoint = resemblesCheckpoint(*document, built->graph);
   return *built;
 }
 

@@ -23,6 +23,7 @@ struct GivenOptions {
   std::optional<int64_t> pageSize;
   std::optional<int64_t> gpus;
   std::optional<quant::Code> quantize;
+  std::optional<Matmul> matmul;
   /// In place of a config's, where there are no weights.
   std::optional<ElementType> weightType;
   /// These two are for an ONNX file or a JSON network. Other models have one form.
@@ -70,9 +71,11 @@ private:
   void openArtifact(std::string_view bytes);
   void openIr(std::string_view text);
   void openJson(std::string_view text, const ImportOptions &import);
+  bool isNetwork();
   void refuseOptionsOfOtherForms(bool takesBindings);
+  void refuseForeignWeights(const ModelPaths &paths);
   /// `base` with the options that were given.
-  CompileOptions overridden(CompileOptions base) const;
+  CompileOptions overridden(CompileOptions base);
   const CompileOptions &options();
   void consultCache();
 
@@ -82,6 +85,7 @@ private:
   std::optional<WeightStore> store;
   std::optional<JsonValue> document;
   std::string storedGraph;
+  Provenance provenance;
   std::optional<CompileOptions> storedOptions;
   /// An artifact's own, if it suits the options. Its graph alone may give another schedule.
   std::optional<Program> storedProgram;

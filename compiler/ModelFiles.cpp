@@ -61,6 +61,7 @@ ModelPaths ModelPaths::at(const fs::path &path, const std::string &name, bool ne
     if (needsWeights || WeightStore::existsIn(path))
       paths.weights = path;
     paths.definition /= "config.json";
+    paths.isCheckpoint = true;
     if (!isListed(paths.definition)) {
       refuseOtherFormatsIn(path);
       if (fs::is_directory(path / "snapshots"))

@@ -24,6 +24,8 @@ struct ModelPaths {
   /// A config, a graph, an ONNX file, IR or an artifact.
   std::filesystem::path definition;
   std::optional<std::filesystem::path> weights;
+  /// The definition is the config of a folder that was named.
+  bool isCheckpoint = false;
 
   /// From a file or a checkpoint's folder, which messages call `name`.
   static ModelPaths at(const std::filesystem::path &path, const std::string &name,

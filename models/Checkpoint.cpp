@@ -1,7 +1,8 @@
 #include "models/Checkpoint.h"
 
+#include "runtime/formats/Leftovers.h"
+#include "runtime/formats/StoredValues.h"
 #include "runtime/support/Error.h"
-#include "runtime/support/Files.h"
 
 #include <fmt/format.h>
 
@@ -20,34 +21,12 @@ mlir::Type readElementType(mlir::Builder &builder, const Config &config) {
       fmt::format("{} is not supported; expected bfloat16, float16 or float32", dtype->excerpt()));
 }
 
-/// Compares piece by piece, so that two large tables are never resident.
-bool areEqual(const StoredTensor &left, const StoredTensor &right) {
-  constexpr size_t kPieceBytes = 8 << 20;
-  bool equal = left.typeName == right.typeName && left.shape == right.shape;
-  for (size_t start = 0; equal && start < left.bytes.size(); start += kPieceBytes) {
-    std::string_view leftPiece = left.bytes.substr(start, kPieceBytes);
-    std::string_view rightPiece = right.bytes.substr(start, kPieceBytes);
-    equal = leftPiece == rightPiece;
-    releaseMappedPages(leftPiece);
-    releaseMappedPages(rightPiece);
-  }
-  return equal;
-}
-
 mlir::Type typeOf(graph::GraphBuilder &builder, ElementType type) {
   if (isReal(type))
     return builder.weightElementType(toString(type));
   unsigned bits = 8 * bytesOf(type);
   return isUnsigned(type) ? builder.getIntegerType(bits, /*isSigned=*/false)
                           : builder.getIntegerType(bits);
-}
-
-/// Older checkpoints store rotary frequencies and causal masks, which transformers ignores too.
-bool isStaleBuffer(std::string_view name) {
-  constexpr std::string_view kEndings[] = {".rotary_emb.inv_freq", ".attn.bias",
-                                           ".attn.masked_bias", ".attention.bias",
-                                           ".attention.masked_bias"};
-  return llvm::any_of(kEndings, [&](std::string_view ending) { return name.ends_with(ending); });
 }
 
 std::string nameOf(const LinearModule &module, const Projection &part, std::string_view kind) {
@@ -103,7 +82,7 @@ std::pair<mlir::Value, mlir::Value> Checkpoint::tiedWeights(const std::string &t
   int64_t shape[] = {head.outputs, head.inputs};
   if ((!store || stores(table)) &&
       (quantization.find(head.name, head.outputs, head.inputs, store) ||
-       (stores(copy) && !areEqual(*store->find(table), *store->find(copy)))))
+       (stores(copy) && !haveEqualValues(*store->find(table), *store->find(copy)))))
     return {weight(table, shape), matrix(head)};
   unneeded.insert(copy);
   mlir::Value both = weight(stores(copy) && !stores(table) ? copy : table, shape);
@@ -114,7 +93,7 @@ void Checkpoint::refuseUnusedTensors() const {
   if (!store)
     return;
   for (const auto &[name, tensor] : store->tensors())
-    if (!weights.contains(name) && !unneeded.contains(name) && !isStaleBuffer(name))
+    if (!weights.contains(name) && !unneeded.contains(name) && !isLeftover(name))
       throw BadInput("{}: the tensor {} is not supported: the model that the config describes "
                      "would ignore it; use the config that belongs to these weights",
                      tensor.file.string(), quoteJson(name));

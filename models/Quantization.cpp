@@ -1,6 +1,7 @@
 #include "models/Quantization.h"
 
 #include "models/Recipe.h"
+#include "runtime/formats/StoredValues.h"
 #include "runtime/quant/StoredMatrix.h"
 #include "runtime/support/Error.h"
 
@@ -65,16 +66,12 @@ std::vector<std::string_view> chooseTensors(const Module &module, const Recipe &
 
 std::vector<std::string> unneededNames(const Module &module, const StoredFormat &format) {
   std::vector<std::string> names;
-  if (format.scheme == Scheme::Fp8) {
-    for (std::string_view part :
-         {"input_scale", "input_scale_ub", "input_zero_point", "output_scale", "activation_scale"})
-      names.push_back(module.nameOf(part));
-  } else if (format.scheme != Scheme::Awq) {
+  if (format.scheme != Scheme::Fp8 && format.scheme != Scheme::Awq) {
     if (!format.isReordered)
       names.push_back(module.nameOf("g_idx"));
     // Some GPTQ writers give every module a bias, of zeros if the model has none.
     const StoredTensor *bias = module.find("bias");
-    if (bias && bias->bytes.find_first_not_of('\0') == std::string_view::npos)
+    if (bias && isAllZeros(*bias))
       names.push_back(module.nameOf("bias"));
   }
   return names;

@@ -31,6 +31,7 @@ constexpr Feature kFeatures[] = {
     {"attn_logit_softcapping", "null", "a soft cap"},
     {"final_logit_softcapping", "null", "a soft cap"},
     {"clip_qkv", "null", "clipping"},
+    {"configuration_files", "[]", "a config for each version of transformers"},
     {"per_layer_config", "{}", "a config for each layer"},
 };
 

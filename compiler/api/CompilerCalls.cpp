@@ -1,12 +1,17 @@
 #include "compiler/Jit.h"
+#include "compiler/SameModel.h"
 #include "mpk/compiler.h"
 #include "runtime/api/Calls.h"
 #include "runtime/api/Handles.h"
+#include "runtime/api/OfferedWeights.h"
 #include "runtime/api/Tensor.h"
 #include "runtime/support/Files.h"
 
 namespace mpk::api {
 namespace {
+
+/// Before any call, since a module can also come from mpk_module_load.
+[[gnu::constructor]] void lendGraphJudge() { graphJudge = judgeGraph; }
 
 std::optional<int64_t> unlessZero(int64_t value) {
   return value == 0 ? std::nullopt : std::optional(value);
@@ -60,6 +65,8 @@ GivenOptions givenIn(const mpk_compile_options &options) {
   given.bindings = bindingsIn(options);
   if (options.quantize)
     given.quantize = parseQuantize(options.quantize);
+  if (options.matmul)
+    given.matmul = parseMatmul(options.matmul);
   given.precise = options.precise != 0;
   given.stridedWeights = options.strided_weights != 0;
   given.hiddenStates = options.hidden_states != 0;
@@ -67,7 +74,8 @@ GivenOptions givenIn(const mpk_compile_options &options) {
 }
 
 Jit open(const mpk_compile_options *tagged) {
-  mpk_compile_options options = optionsOf(&required(tagged, "options"), "mpk_compile_options");
+  mpk_compile_options options = optionsOf(&required(tagged, "options"), "mpk_compile_options",
+                                          offsetof(mpk_compile_options, matmul));
   if (!options.path == !options.source)
     throw BadInput("the options need a path or a source, and not both");
   Jit::Surroundings surroundings{

@@ -160,6 +160,16 @@ std::optional<LentForm> lentFormOf(const Program &program, uint32_t buffer) {
   return LentForm{&weight.name, weight.shape};
 }
 
+std::set<std::string> fusedNamesOf(const Program &program) {
+  std::set<std::string> names;
+  for (const Buffer &buffer : program.buffers)
+    if (buffer.kind == BufferKind::Weight)
+      for (const std::string &holder : holdersOf(buffer.name))
+        if (holder != buffer.name)
+          names.insert(holder);
+  return names;
+}
+
 void Borrowing::add(uint32_t buffer, const Tensor &tensor, std::array<int64_t, 2> innerStride) {
   const Buffer &declared = program.buffers[buffer];
   windows.push_back(tensor.borrow(device));

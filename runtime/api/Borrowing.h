@@ -16,6 +16,9 @@ struct LentForm {
 /// None for a weight that can only be loaded.
 std::optional<LentForm> lentFormOf(const Program &program, uint32_t buffer);
 
+/// The names of the tensors that would hold several of the program's weights.
+std::set<std::string> fusedNamesOf(const Program &program);
+
 /// Checks a caller's weights and caches against a program, and places them.
 class Borrowing {
 public:

@@ -1,6 +1,7 @@
 #include "runtime/api/Borrowing.h"
 #include "runtime/api/Calls.h"
 #include "runtime/api/Handles.h"
+#include "runtime/api/OfferedWeights.h"
 #include "runtime/host/Footprint.h"
 #include "runtime/support/Arithmetic.h"
 
@@ -39,7 +40,8 @@ Instance instanceOf(const Device &device, const Module &module, const mpk_model_
   if (options.timeout_ms < 0 || options.timeout_ms > INT32_MAX)
     throw BadInput("timeout_ms is {}; expected 1 to {}", options.timeout_ms, INT32_MAX);
   Borrowing borrowing(device, program, windows);
-  borrowing.addWeights(listOf(options.weights, options.weight_count, "weights"));
+  std::span<const mpk_tensor> given = listOf(options.weights, options.weight_count, "weights");
+  borrowing.addWeights(given);
   int64_t copiedBytes = 0;
   for (uint32_t index = 0; index < program.buffers.size(); ++index) {
     const Buffer &buffer = program.buffers[index];
@@ -52,6 +54,7 @@ Instance instanceOf(const Device &device, const Module &module, const mpk_model_
   std::optional<WeightStore> store;
   if (options.weights_path)
     store = WeightStore::open(options.weights_path);
+  refuseForeignWeights(device, artifact, given, store ? &*store : nullptr);
 
   if (options.cache_count != 0 && options.cache_positions != 0)
     throw BadInput("cache_positions is for a cache that the model owns, and caches are given");

@@ -1,5 +1,5 @@
-// The payload is a CBOR map. Its `graph` and `options` are JSON texts that keep their meaning in
-// every release; the rest belongs to one device ABI.
+// The payload is a CBOR map. Its `graph` and `options`, which are JSON texts, and its provenance
+// keep their meaning in every release; the rest belongs to one device ABI.
 
 #include "runtime/artifact/Artifact.h"
 
@@ -170,9 +170,27 @@ json encodeAll(const std::vector<T> &items) {
   return entries;
 }
 
+void encodeProvenance(const Provenance &provenance, json &payload) {
+  if (provenance.resemblesCheckpoint)
+    payload["hand_written"] = true;
+  if (provenance.isOnnx())
+    payload["onnx"] = {{"graph", provenance.onnxGraph}, {"tensors", provenance.onnxTensors}};
+}
+
+Provenance decodeProvenance(const json &payload) {
+  Provenance provenance;
+  provenance.isUsersGraph = provenance.resemblesCheckpoint = payload.value("hand_written", false);
+  if (payload.contains("onnx")) {
+    provenance.onnxGraph = payload["onnx"].at("graph");
+    payload["onnx"].at("tensors").get_to(provenance.onnxTensors);
+  }
+  return provenance;
+}
+
 Artifact decodeRunnable(const json &payload, const StoredArtifact &stored) {
   Artifact artifact;
   artifact.graph = stored.graph;
+  artifact.provenance = stored.provenance;
   Program &program = artifact.program;
   program.options = stored.options;
   program.tiledFor = optionalOf<int64_t>(payload.value("tiled_for", json()));
@@ -201,6 +219,14 @@ Artifact decodeRunnable(const json &payload, const StoredArtifact &stored) {
 
 } // namespace
 
+std::set<std::string> Provenance::boundTensors() const {
+  std::set<std::string> bound;
+  for (const auto &[name, digest] : onnxTensors)
+    if (digest.empty())
+      bound.insert(name);
+  return bound;
+}
+
 bool looksLikeArtifact(std::string_view bytes) { return bytes.starts_with(Envelope::kMagic); }
 
 std::string encodeArtifact(const Artifact &artifact) {
@@ -222,6 +248,7 @@ std::string encodeArtifact(const Artifact &artifact) {
   payload["events"] = program.events;
   payload["system_events"] = program.systemEvents;
   payload["tasks"] = encodeAll(program.tasks);
+  encodeProvenance(artifact.provenance, payload);
   Envelope envelope;
   envelope.abiVersion = device::kAbiVersion;
   json::to_cbor(payload, envelope.payload);
@@ -238,7 +265,7 @@ StoredArtifact decodeArtifact(std::string_view bytes, const std::string &origin)
     json payload = json::from_cbor(envelope.payload);
     StoredArtifact stored{payload.at("graph"),
                           readCompileOptions(parseText(payload.at("options"), "options")),
-                          std::nullopt};
+                          std::nullopt, decodeProvenance(payload)};
     if (envelope.abiVersion == device::kAbiVersion)
       stored.runnable = decodeRunnable(payload, stored);
     return stored;

@@ -24,12 +24,30 @@ struct Kernel {
   bool traces = false;
 };
 
+/// What tells a model's own weights from another's, beyond its graph. A checkpoint needs none of
+/// it, so all its forms give one artifact.
+struct Provenance {
+  /// The user gave the graph, which may use any part of a file's tensors.
+  bool isUsersGraph = false;
+  /// It is written by hand, and would be taken for a checkpoint's. Only then is the above stored.
+  bool resemblesCheckpoint = false;
+  /// For an ONNX file, its onnx::digestOf().
+  std::string onnxGraph = {};
+  /// Each of that file's tensors, with the digest of its values if those were compiled in.
+  std::map<std::string, std::string> onnxTensors = {};
+
+  bool isOnnx() const { return !onnxGraph.empty(); }
+  /// Those whose values were not compiled in.
+  std::set<std::string> boundTensors() const;
+};
+
 /// A compiled model. It holds no weights, addresses or paths.
 struct Artifact {
   /// The JSON graph that it was compiled from, with `program.options`.
   std::string graph;
   Program program;
   Kernel kernel;
+  Provenance provenance = {};
 };
 
 /// An artifact of any release. Its graph and options can always be read.
@@ -38,6 +56,7 @@ struct StoredArtifact {
   CompileOptions options;
   /// Empty if it was made for another device ABI, and so must be compiled again.
   std::optional<Artifact> runnable;
+  Provenance provenance = {};
 };
 
 bool looksLikeArtifact(std::string_view bytes);

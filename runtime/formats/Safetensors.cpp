@@ -182,7 +182,8 @@ std::map<std::string, StoredTensor> readSafetensors(std::string_view bytes, cons
   return tensors;
 }
 
-std::map<std::string, fs::path> readShardIndex(std::string_view bytes, const fs::path &file) {
+std::map<std::string, fs::path> readShardIndex(std::string_view bytes, const fs::path &file,
+                                               const std::optional<fs::path> &folder) {
   JsonValue index = JsonValue::parse(bytes, file.string()).at("weight_map");
   if (index.isObject() && index.raw().size() > kMaxIndexedTensors)
     index.refuse(fmt::format("expected at most {} tensors, found {}", kMaxIndexedTensors,
@@ -197,7 +198,8 @@ std::map<std::string, fs::path> readShardIndex(std::string_view bytes, const fs:
       shard.refuse(fmt::format("the shard {} is not inside the index's folder; expected a relative "
                                "name without \"..\"",
                                shard.excerpt()));
-    shards[name] = file.parent_path() / fs::path(shard.string()).lexically_normal();
+    shards[name] =
+        folder.value_or(file.parent_path()) / fs::path(shard.string()).lexically_normal();
   }
   return shards;
 }

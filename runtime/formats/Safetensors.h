@@ -10,9 +10,11 @@ namespace mpk {
 std::map<std::string, StoredTensor> readSafetensors(std::string_view bytes,
                                                     const std::filesystem::path &file);
 
-/// A shard index: for each tensor, the path of its shard.
-std::map<std::string, std::filesystem::path> readShardIndex(std::string_view bytes,
-                                                            const std::filesystem::path &file);
+/// A shard index: for each tensor, the path of its shard. As in transformers, names are relative to
+/// the checkpoint's `folder`, which by default is that of the index.
+std::map<std::string, std::filesystem::path>
+readShardIndex(std::string_view bytes, const std::filesystem::path &file,
+               const std::optional<std::filesystem::path> &folder = std::nullopt);
 
 } // namespace mpk
 

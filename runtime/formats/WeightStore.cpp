@@ -30,7 +30,8 @@ std::vector<std::string> namesEndingIn(const fs::path &folder, std::string_view 
   return names;
 }
 
-/// The usual names win, in transformers' order. Any other must be the only candidate.
+/// The config's choice and the usual names win, in transformers' order. Any other must be the only
+/// candidate.
 fs::path chooseInFolder(const fs::path &folder) {
   std::vector<std::string> files = namesEndingIn(folder, kFileSuffix);
   std::vector<std::string> indices = namesEndingIn(folder, kIndexSuffix);
@@ -39,6 +40,12 @@ fs::path chooseInFolder(const fs::path &folder) {
         "{0}: it has an adapter (LoRA), which mpkc would not apply; merge it with PEFT's "
         "merge_and_unload, or move adapter_config.json away to run the weights as they are",
         folder.string());
+  if (std::optional<std::string> named = WeightStore::namedByConfig(folder)) {
+    if (!isListed(folder / *named))
+      throw BadInput("{}: transformers_weights names {}, which is missing; download it too",
+                     (folder / "config.json").string(), quoteJson(*named));
+    return folder / *named;
+  }
   if (std::ranges::count(files, "model.safetensors"))
     return folder / "model.safetensors";
   if (std::ranges::count(indices, "model.safetensors.index.json"))
@@ -66,18 +73,43 @@ fs::path chooseInFolder(const fs::path &folder) {
 
 WeightStore WeightStore::open(const fs::path &path) {
   std::error_code ignored;
-  fs::path chosen = fs::is_directory(path, ignored) ? chooseInFolder(path) : path;
-  refuseAdapter(chosen);
+  bool isFolder = fs::is_directory(path, ignored);
   WeightStore store;
   store.source = path;
-  if (chosen.extension() == ".json")
-    store.addShards(chosen);
+  store.chosen = isFolder ? chooseInFolder(path) : path;
+  store.folder = isFolder ? path : path.parent_path();
+  refuseAdapter(store.chosen);
+  if (store.chosen.extension() == ".json")
+    store.addShards(store.chosen);
   else
-    store.addFile(chosen);
+    store.addFile(store.chosen);
   return store;
 }
 
+std::optional<std::string> WeightStore::namedByConfig(const fs::path &folder) {
+  constexpr std::string_view kKey = "transformers_weights";
+  fs::path config = folder / "config.json";
+  // The weights of a JSON graph may lie beside a config that mpkc cannot parse.
+  if (std::error_code ignored; !fs::is_regular_file(config, ignored) ||
+                               MappedFile(config).bytes().find(kKey) == std::string_view::npos)
+    return std::nullopt;
+  std::optional<JsonValue> named = JsonValue::load(config).find(kKey);
+  if (!named)
+    return std::nullopt;
+  const std::string &name = named->string();
+  if (!name.ends_with(kFileSuffix) && !name.ends_with(kIndexSuffix))
+    named->refuse(fmt::format("expected a name that ends in {} or {}, found {}", kFileSuffix,
+                              kIndexSuffix, named->excerpt()));
+  if (!staysInFolder(name))
+    named->refuse(fmt::format("{} is not inside the checkpoint's folder; expected a relative name "
+                              "without \"..\"",
+                              named->excerpt()));
+  return fs::path(name).lexically_normal();
+}
+
 bool WeightStore::existsIn(const fs::path &folder) {
+  if (std::optional<std::string> named = namedByConfig(folder))
+    return isListed(folder / *named);
   return !namesEndingIn(folder, kFileSuffix).empty() ||
          !namesEndingIn(folder, kIndexSuffix).empty();
 }
@@ -93,13 +125,29 @@ const StoredTensor *WeightStore::bind(const std::string &name) const {
   return !tensor && name.starts_with(kRoot) ? find(name.substr(kRoot.size())) : tensor;
 }
 
+void WeightStore::require(const std::string &name, ElementType type, const Shape &shape) const {
+  std::string wanted = fmt::format("{} [{}]", toString(type), fmt::join(shape, ", "));
+  const StoredTensor *tensor = bind(name);
+  if (!tensor)
+    throw BadInput("{}: there is no tensor '{}'; the model needs it as {}, so compile it with the "
+                   "weights that it is to run",
+                   source.string(), name, wanted);
+  if (tensor->type != type || tensor->shape != shape)
+    throw BadInput("{}: '{}' is {} [{}], and the model was compiled for {}; compile it with these "
+                   "weights",
+                   tensor->file.string(), name,
+                   tensor->type ? toString(*tensor->type) : tensor->typeName,
+                   fmt::join(tensor->shape, ", "), wanted);
+}
+
 void WeightStore::addFile(const fs::path &file) {
   auto mapped = std::make_shared<MappedFile>(file);
   storage.push_back(mapped);
   if (file.extension() != kFileSuffix && onnx::looksLikeOnnx(file, mapped->bytes())) {
-    onnx::Model model = onnx::parseModel(mapped->bytes(), file);
-    storage.insert(storage.end(), model.storage.begin(), model.storage.end());
-    byName = model.weights();
+    auto parsed = std::make_shared<onnx::Model>(onnx::parseModel(mapped->bytes(), file));
+    storage.push_back(parsed);
+    byName = parsed->weights();
+    model = parsed->graph.nodes.empty() ? nullptr : parsed;
     return;
   }
   std::map<std::string, StoredTensor> added = readSafetensors(mapped->bytes(), file);
@@ -113,7 +161,8 @@ void WeightStore::addFile(const fs::path &file) {
 }
 
 void WeightStore::addShards(const fs::path &index) {
-  std::map<std::string, fs::path> shardOf = readShardIndex(MappedFile(index).bytes(), index);
+  std::map<std::string, fs::path> shardOf =
+      readShardIndex(MappedFile(index).bytes(), index, folder);
   std::set<fs::path> seen;
   for (const auto &[name, shard] : shardOf) {
     if (seen.insert(shard).second) {

@@ -12,18 +12,7 @@ namespace mpk {
 namespace {
 
 void checkStored(const Derivation::Source &needed, const WeightStore &weights) {
-  std::string wanted = fmt::format("{} [{}]", toString(needed.type), fmt::join(needed.shape, ", "));
-  const StoredTensor *tensor = weights.bind(needed.name);
-  if (!tensor)
-    throw BadInput("{}: there is no tensor '{}'; the model needs it as {}, so compile it with the "
-                   "weights that it is to run",
-                   weights.origin().string(), needed.name, wanted);
-  if (tensor->type != needed.type || tensor->shape != needed.shape)
-    throw BadInput("{}: '{}' is {} [{}], and the model was compiled for {}; compile it with these "
-                   "weights",
-                   tensor->file.string(), needed.name,
-                   tensor->type ? toString(*tensor->type) : tensor->typeName,
-                   fmt::join(tensor->shape, ", "), wanted);
+  weights.require(needed.name, needed.type, needed.shape);
 }
 
 /// A config does not tell the type and the rank of scales, and those are repacked anyway. It may

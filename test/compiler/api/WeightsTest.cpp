@@ -1,12 +1,15 @@
 // Borrowed weights, and the inputs and results that stand in for the embedding and the head.
 
 #include "runtime/formats/WeightStore.h"
+#include "runtime/support/Files.h"
 #include "test/compiler/api/ApiRig.h"
+#include "test/support/TestSupport.h"
 #include "tools/mpkc/SelfTest.h"
 
 #include <bit>
 #include <cstring>
 #include <gmock/gmock.h>
+#include <nlohmann/json.hpp>
 
 namespace mpk::test {
 namespace {
@@ -171,6 +174,27 @@ TEST(Weights, AreRefusedByName) {
                 head.strides[1] = 256;
               }),
               HasSubstr("strided_weights"));
+}
+
+TEST(Weights, OfAnotherModelAreRefusedByALoadedModule) {
+  Checkpoint checkpoint("llama");
+  ScratchFolder folder;
+  checkpoint.compile().save((folder / "llama.mpk").c_str());
+  std::string bytes = readFile(folder / "llama.mpk");
+  mpkc::Module module = mpkc::Module::load(bytes.data(), bytes.size());
+
+  Weights weights(checkpoint);
+  weights.entries["model.layers.2.input_layernorm.weight"] = weights.entries["model.norm.weight"];
+  EXPECT_THAT(badInput([&] { checkpoint.bind(module, weights.options()); }),
+              HasSubstr("would ignore the tensor \"model.layers.2.input_layernorm.weight\""));
+
+  std::filesystem::copy(checkpoint.folder + "/model.safetensors", folder.path());
+  auto config = nlohmann::json::parse(readFile(checkpoint.folder + "/config.json"));
+  config.update({{"model_type", "mistral"}, {"sliding_window", 4}});
+  writeFile(folder / "config.json", config.dump());
+  mpk_model_options options{};
+  options.weights_path = folder.path().c_str();
+  EXPECT_THAT(badInput([&] { mpkc::Model(virtualGpu(), module, options); }), HasSubstr("window 4"));
 }
 
 TEST(Weights, RoundedOnesComeOnlyFromThePath) {

@@ -1,5 +1,6 @@
 """The graph level and the step level."""
 
+import contextlib
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict, Unpack
@@ -37,19 +38,23 @@ def name_in_memory(name: str) -> str:
     return name.replace(".block_sparse_moe.", ".mlp.").replace("embed_out.", "lm_head.")
 
 
-def _used_weights(module: Module, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """By the module's names. The others may have any type, and must not be kept alive."""
+def _split_by_use(
+    module: Module, weights: Mapping[str, Tensor]
+) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """Those that are lent, by the module's names, and the others, which are not kept alive."""
     # The library takes these apart, or says why it cannot.
     fused = ("qkv_proj.", "gate_up_proj.", "query_key_value.")
     used = {name: each for name, each in weights.items() if any(part in name for part in fused)}
+    others = {name: each for name, each in weights.items() if name not in used}
     for spec in module.weights:
         in_memory = name_in_memory(spec.name)
         # The published GPT-2 is stored without the root of its names.
         for name in (spec.name, in_memory, f"transformer.{in_memory}"):
             if name in weights:
                 used[spec.name] = weights[name]
+                others.pop(name, None)
                 break
-    return used
+    return used, others
 
 
 class Model:
@@ -59,6 +64,8 @@ class Model:
     safetensors file or an ONNX file, from which they are copied. `caches` are borrowed too, in the
     order and logical shapes of `module.caches`. Without them the model owns a cache of
     `cache_positions`. The device is by default that of the borrowed tensors, else "auto".
+
+    Weights of another model, such as one with more layers, raise BadInput.
 
     Borrowed tensors are kept alive, and an in-place update takes effect at the next launch.
 
@@ -91,18 +98,29 @@ class Model:
                 )
             if positions:
                 raise BadInput("cache_positions is for a model without `caches`; give only one")
+        lent_weights: dict[str, Tensor] = {}
+        others: dict[str, Tensor] = {}
         if isinstance(weights, str | os.PathLike):
-            lent_weights, path = {}, _hub.find_checkpoint("weights", weights, revision)
+            path = _hub.find_checkpoint("weights", weights, revision)
         elif not isinstance(weights, Mapping):
             raise _arguments.wrong_type("weights", weights, "tensors by name, a path or a hub id")
         elif revision is not None:
             raise BadInput("revision is for hub ids, and the weights are tensors")
         else:
-            lent_weights, path = _used_weights(module, weights), None
+            (lent_weights, others), path = _split_by_use(module, weights), None
 
         self._module = module
         self._device = _device.choose(device, (lent_weights | lent_caches).items())
         stream = _device.resolve_stream(self._device, None)
+        # The library judges whether the others are another model's, which can take their values.
+        readable = {}
+        for name, tensor in others.items():
+            with contextlib.suppress(BadInput, TypeError):
+                readable[name] = _device.borrow(
+                    self._device, name, tensor, stream, is_written=False
+                )
+        if readable:
+            _device.wait_for_torch(self._device)
         self._handle = _native.Model(
             self._device._handle,
             module._handle,
@@ -112,6 +130,8 @@ class Model:
             positions,
             _arguments.integer("rank", rank, 0),
             _arguments.count("timeout_ms", timeout_ms),
+            list(readable.values()),
+            [name for name in others if name not in readable],
         )
         # Those of all ranks, once they are joined.
         self._devices = [self._device]

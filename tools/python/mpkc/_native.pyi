@@ -20,6 +20,7 @@ class Compilation:
     tuning: Path | None
     weight_dtype: str | None
     quantize: str | None
+    matmul: str | None
     precise: bool
     strided_weights: bool
     hidden_states: bool
@@ -57,6 +58,8 @@ class Model:
         cache_positions: int,
         rank: int,
         timeout_ms: int,
+        other_weights: Sequence[Tensor],
+        unreadable_weights: Sequence[str],
     ) -> None: ...
     def connect(self, workspaces: Sequence[int]) -> None: ...
     @staticmethod
@@ -78,7 +81,7 @@ class Request:
     def cancel(self) -> None: ...
 
 class Engine:
-    def __init__(self, model: Model, max_batch: int, prefill_chunk: int) -> None: ...
+    def __init__(self, model: Model, max_batch: int, prefill_chunk: int, slice_ms: int) -> None: ...
     def submit(
         self,
         prompt: Sequence[int],

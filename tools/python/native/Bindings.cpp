@@ -49,6 +49,7 @@ void bindCompiler(nb::module_ &scope) {
       .def_rw("tuning", &Compilation::tuning)
       .def_rw("weight_dtype", &Compilation::weightDtype)
       .def_rw("quantize", &Compilation::quantize)
+      .def_rw("matmul", &Compilation::matmul)
       .def_rw("precise", &Compilation::precise)
       .def_rw("strided_weights", &Compilation::stridedWeights)
       .def_rw("hidden_states", &Compilation::hiddenStates)
@@ -78,9 +79,10 @@ void bindModel(nb::module_ &scope) {
 
   nb::class_<Model>(scope, "Model")
       .def(nb::init<const Device &, const Module &, std::vector<Tensor>, const Path &,
-                    const std::vector<Tensor> &, int64_t, int64_t, int64_t>(),
+                    const std::vector<Tensor> &, int64_t, int64_t, int64_t,
+                    const std::vector<Tensor> &, const std::vector<std::string> &>(),
            "device"_a, "module"_a, "weights"_a, "weights_path"_a.none(), "caches"_a,
-           "cache_positions"_a, "rank"_a, "timeout_ms"_a)
+           "cache_positions"_a, "rank"_a, "timeout_ms"_a, "other_weights"_a, "unreadable_weights"_a)
       .def("connect", &Model::connect, "workspaces"_a, Unlocked())
       .def_static("join", &Model::join, "ranks"_a, Unlocked())
       .def("run", &Model::run, "tensors"_a, "stream"_a, Unlocked())
@@ -102,8 +104,8 @@ void bindEngine(nb::module_ &scope) {
       .def("cancel", &Request::cancel, Unlocked());
 
   nb::class_<Engine>(scope, "Engine")
-      .def(nb::init<const std::shared_ptr<Model> &, int64_t, int64_t>(), "model"_a, "max_batch"_a,
-           "prefill_chunk"_a)
+      .def(nb::init<const std::shared_ptr<Model> &, int64_t, int64_t, int64_t>(), "model"_a,
+           "max_batch"_a, "prefill_chunk"_a, "slice_ms"_a)
       .def("submit", &Engine::submit, "prompt"_a, "max_tokens"_a, "stop_tokens"_a, "temperature"_a,
            "top_p"_a, "top_k"_a, "seed"_a, "logits"_a.none(), Unlocked())
       .def("info", &Engine::info, Unlocked())

@@ -59,10 +59,16 @@ class Model {
   using Tensors = std::vector<Tensor>;
 
 public:
+  /// The last two are only shown to the library, which refuses those of another model.
   Model(const Device &device, const Module &module, std::vector<Tensor> weights,
         const Path &weightsPath, const std::vector<Tensor> &caches, int64_t cachePositions,
-        int64_t rank, int64_t timeoutMs) {
+        int64_t rank, int64_t timeoutMs, const std::vector<Tensor> &otherWeights,
+        const std::vector<std::string> &unreadableWeights) {
     std::vector<mpk_tensor> weightViews = viewsOf(weights);
+    for (const Tensor &other : otherWeights)
+      weightViews.push_back(other.view());
+    for (const std::string &name : unreadableWeights)
+      weightViews.emplace_back().name = name.c_str();
     std::vector<mpk_tensor> cacheViews = viewsOf(caches);
     lent = {std::make_shared<Tensors>(std::move(weights)), std::make_shared<Tensors>(caches)};
     auto options = sized<mpk_model_options>();

@@ -1,0 +1,107 @@
+#include "compiler/SameModel.h"
+
+#include "compiler/Compilation.h"
+#include "compiler/json/GraphDifference.h"
+#include "runtime/formats/Onnx.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/Files.h"
+
+#include <nlohmann/json.hpp>
+
+namespace fs = std::filesystem;
+
+namespace mpk {
+namespace {
+
+JsonValue graphOf(const Compilation &compilation) {
+  return JsonValue::parse(compilation.graphJson(), "the graph");
+}
+
+std::optional<std::string> differenceFrom(const JsonValue &graph, const Compilation &other,
+                                          WeightsCount weights) {
+  // An earlier release may have written it in other words.
+  return findDifference(graphOf(Compilation::fromJson(graph, nullptr)), graphOf(other), weights);
+}
+
+Compilation importConfigOf(const WeightStore &weights) {
+  nlohmann::json config = JsonValue::load(weights.configFile()).raw();
+  // The tensors tell these.
+  for (const char *key : {"dtype", "torch_dtype", "architectures"})
+    config.erase(key);
+  JsonValue plain = JsonValue::parse(config.dump(), weights.configFile().string());
+  try {
+    // The file need not have the tensors that are borrowed.
+    return Compilation::fromJson(plain, nullptr);
+  } catch (const BadInput &) {
+    // A quantization_config alone can promise more than the tensors hold.
+    return Compilation::fromJson(plain, &weights);
+  }
+}
+
+bool judgeConfig(const JsonValue &graph, const WeightStore &weights) {
+  std::optional<std::string> difference;
+  try {
+    difference = differenceFrom(graph, importConfigOf(weights), WeightsCount::ByPacking);
+  } catch (const BadInput &error) {
+    throw BadInput("the config of these weights describes another model: {}", error.what());
+  }
+  if (difference)
+    throw BadInput("{}, the config of these weights, describes another model: {}",
+                   weights.configFile().string(), *difference);
+  return true;
+}
+
+/// Empty if the graph is not for the file's inputs, as when some were fixed with --constant.
+std::optional<ImportOptions> optionsThatGave(const JsonValue &graph, const onnx::Model &model) {
+  if (graph.find("functions"))
+    return std::nullopt;
+  if (std::optional<JsonValue> context = graph.find("context_length"))
+    return ImportOptions{.form = ModelForm::Decoder, .context = context->integer()};
+  ImportOptions options{.form = ModelForm::Network};
+  for (const JsonValue &input : graph.at("inputs").elements()) {
+    Shape &shape = options.bindings.shapes[input.at("name").string()];
+    for (const JsonValue &extent : input.at("shape").elements())
+      shape.push_back(extent.integer(0));
+  }
+  size_t matched = 0;
+  for (const onnx::Port &input : model.graph.inputs) {
+    if (options.bindings.shapes.contains(input.name))
+      ++matched;
+    else if (!model.graph.initializers.contains(input.name))
+      return std::nullopt;
+  }
+  return matched == options.bindings.shapes.size() ? std::optional(options) : std::nullopt;
+}
+
+bool judgeOnnx(const JsonValue &graph, const WeightStore &weights) {
+  std::optional<ImportOptions> options = optionsThatGave(graph, *weights.onnxModel());
+  if (!options)
+    return false;
+  const fs::path &file = weights.mainFile();
+  std::optional<std::string> difference;
+  try {
+    difference =
+        differenceFrom(graph, Compilation::fromOnnx(MappedFile(file).bytes(), file, *options),
+                       WeightsCount::ByName);
+  } catch (const BadInput &error) {
+    difference = error.what();
+  }
+  if (difference)
+    throw BadInput("{}: its graph or its constants differ from those that the model was compiled "
+                   "from, so compile this file: {}",
+                   file.string(), *difference);
+  return true;
+}
+
+} // namespace
+
+bool judgeGraph(const JsonValue &graph, const WeightStore &weights) {
+  return weights.onnxModel() ? judgeOnnx(graph, weights) : judgeConfig(graph, weights);
+}
+
+bool resemblesCheckpoint(const JsonValue &given, const std::string &written) {
+  JsonValue graph = JsonValue::parse(written, "the graph");
+  return given.raw() != graph.raw() && isLikeCheckpoint(graph);
+}
+
+} // namespace mpk

@@ -1,0 +1,74 @@
+#include "runtime/artifact/StatedSettings.h"
+
+#include <algorithm>
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+#include <set>
+
+using nlohmann::json;
+
+namespace mpk {
+namespace {
+
+struct Setting {
+  /// A JSON pointer into a node.
+  const char *inGraph;
+  /// Its spellings. A family reads one and passes over the rest, so one that agrees is enough.
+  std::vector<std::string> inConfig;
+};
+
+const std::vector<Setting> &settings() {
+  static const std::vector<Setting> all = {
+      {"/epsilon", {"/rms_norm_eps", "/layer_norm_eps", "/layer_norm_epsilon"}},
+      {"/frequencies/theta",
+       {"/rope_parameters/rope_theta", "/rope_parameters/full_attention/rope_theta",
+        "/rope_scaling/rope_theta", "/rope_theta", "/rotary_emb_base"}},
+      {"/frequencies/factor", {"/rope_parameters/factor", "/rope_scaling/factor"}},
+      {"/function", {"/hidden_activation", "/activation_function", "/hidden_act"}},
+      {"/window", {"/sliding_window"}},
+      {"/soft_cap", {"/attn_logit_softcapping"}},
+      {"/cap", {"/final_logit_softcapping"}},
+      {"/top_k", {"/num_experts_per_tok"}}};
+  return all;
+}
+
+/// A graph has reals as float32, and a config has many names for each GELU.
+json comparable(const json &value) {
+  if (!value.is_string())
+    return value.is_number() ? json(value.get<float>()) : value;
+  std::string name = value;
+  return name == "swish" ? "silu" : name.substr(0, name.find('_'));
+}
+
+json valueAt(const json &object, const std::string &pointer) {
+  json::json_pointer place(pointer);
+  return object.contains(place) ? object[place] : json();
+}
+
+} // namespace
+
+void refuseOtherSettings(const JsonValue &graph, const JsonValue &config) {
+  for (const Setting &setting : settings()) {
+    std::set<json> compiled;
+    json example;
+    for (const json &node : graph.at("nodes").raw())
+      if (json value = valueAt(node, setting.inGraph); !value.is_null()) {
+        compiled.insert(comparable(value));
+        example = example.is_null() ? value : example;
+      }
+    std::vector<std::string> stated = setting.inConfig;
+    std::erase_if(stated, [&](const auto &key) { return valueAt(config.raw(), key).is_null(); });
+    auto agrees = [&](const std::string &key) {
+      return compiled.contains(comparable(valueAt(config.raw(), key)));
+    };
+    if (compiled.empty() || stated.empty() || std::ranges::any_of(stated, agrees))
+      continue;
+    std::string key = stated[0].substr(1);
+    std::ranges::replace(key, '/', '.');
+    config.refuse(fmt::format("{} is {}, and the model was compiled with {}, so these are the "
+                              "weights of another model",
+                              key, valueAt(config.raw(), stated[0]).dump(), example.dump()));
+  }
+}
+
+} // namespace mpk
