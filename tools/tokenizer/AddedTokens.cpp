@@ -49,7 +49,8 @@ void AddedTokens::encode(std::string_view text, std::vector<int32_t> &ids,
     auto [token, length] = longestPrefix(text.substr(at));
     size_t begin = at;
     at += std::max<size_t>(length, 1);
-    if (!token || (token->singleWord && touchesWord(text.substr(0, begin), text.substr(at))))
+    if (!token || token->isPassedOver ||
+        (token->singleWord && touchesWord(text.substr(0, begin), text.substr(at))))
       continue;
     if (token->stripsLeft)
       begin = skipSpaceLeft(text, begin, done);

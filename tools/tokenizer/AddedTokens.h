@@ -16,6 +16,8 @@ struct AddedToken {
   bool singleWord;
   /// It swallows the white space on that side.
   bool stripsLeft, stripsRight;
+  /// It stays part of the text around it, and hides the tokens within it.
+  bool isPassedOver;
 };
 
 /// Tokens that are found in the text as they stand, before it is cut into words.

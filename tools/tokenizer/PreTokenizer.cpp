@@ -62,12 +62,13 @@ Split readDigits(const JsonValue &step) {
 
 } // namespace
 
-PreTokenizer::PreTokenizer(const JsonValue &file) : origin(file.place()) {
+PreTokenizer::PreTokenizer(const JsonValue &file, std::optional<bool> addsPrefixSpace)
+    : origin(file.place()) {
   for (const JsonValue &step : stepsOf(file.find("pre_tokenizer"), "pretokenizers")) {
     std::string type =
         supportedChoice(step, "type", {"ByteLevel", "Digits", "Metaspace", "Sequence", "Split"});
     if (type == "ByteLevel")
-      addByteLevel(step);
+      addByteLevel(step, addsPrefixSpace);
     else if (type == "Metaspace")
       addMetaspace(step);
     else
@@ -75,8 +76,8 @@ PreTokenizer::PreTokenizer(const JsonValue &file) : origin(file.place()) {
   }
 }
 
-void PreTokenizer::addByteLevel(const JsonValue &step) {
-  if (step.at("add_prefix_space").boolean())
+void PreTokenizer::addByteLevel(const JsonValue &step, std::optional<bool> addsPrefixSpace) {
+  if (addsPrefixSpace.value_or(step.at("add_prefix_space").boolean()))
     steps.emplace_back([](Fragment fragment, const Sink &sink) {
       if (!fragment.text().starts_with(' '))
         fragment.prepend(" ");

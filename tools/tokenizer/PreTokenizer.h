@@ -14,13 +14,14 @@ public:
   using Step = std::function<void(Fragment, const Sink &)>;
 
   /// Reads `pre_tokenizer`. Without one, a fragment is a single word.
-  explicit PreTokenizer(const JsonValue &file);
+  /// `addsPrefixSpace` overrides that of a ByteLevel step.
+  PreTokenizer(const JsonValue &file, std::optional<bool> addsPrefixSpace);
 
   /// Throws BadInput if the text grows beyond mostGrownFrom.
   void split(Fragment fragment, const Sink &sink) const;
 
 private:
-  void addByteLevel(const JsonValue &step);
+  void addByteLevel(const JsonValue &step, std::optional<bool> addsPrefixSpace);
   void addMetaspace(const JsonValue &step);
 
   std::vector<Step> steps;

@@ -6,9 +6,8 @@
 #include "tools/tokenizer/Fields.h"
 #include "tools/tokenizer/Normalizer.h"
 #include "tools/tokenizer/PreTokenizer.h"
+#include "tools/tokenizer/Settings.h"
 #include "tools/tokenizer/Unicode.h"
-
-#include <unordered_set>
 
 namespace mpk {
 namespace {
@@ -66,40 +65,35 @@ void requireUtf8(std::string_view text) {
 } // namespace
 
 struct Tokenizer::Pipeline {
-  explicit Pipeline(const JsonValue &file)
-      : model(file.at("model")), normalizer(file), preTokenizer(file), frame(readFrame(file)),
-        decoder(file) {
+  Pipeline(const JsonValue &file, const Settings &settings)
+      : model(file.at("model")), normalizer(settings.steps),
+        preTokenizer(settings.steps, settings.addsPrefixSpace),
+        frame(settings.keepsTemplate ? readFrame(file) : Frame()), decoder(settings.steps) {
     for (const auto &[token, id] : model.vocabulary())
       if (!tokenOfId.emplace(id, token).second)
         file.at("model").at("vocab").refuse(fmt::format("two tokens have the id {}", id));
-    if (std::optional<JsonValue> list = file.find("added_tokens"))
-      readAddedTokens(*list);
+    addTokens(settings);
   }
 
-  /// `tokenizers` ignores the ids written here: new tokens are numbered on from the vocabulary.
-  void readAddedTokens(const JsonValue &list) {
-    std::unordered_set<std::string> seen;
+  /// `tokenizers` ignores the ids in the files: new tokens are numbered on from the vocabulary.
+  void addTokens(const Settings &settings) {
     size_t bytes = 0;
     auto nextId = static_cast<int32_t>(model.vocabulary().size());
-    for (const JsonValue &entry : list.elements()) {
-      std::string content = entry.at("content").string();
-      if (content.empty())
-        continue;
-      std::optional<int32_t> known = model.find(content);
-      AddedToken token = {known ? *known : nextId++, readFlag(entry, "single_word"),
-                          readFlag(entry, "lstrip"), readFlag(entry, "rstrip")};
-      if (!seen.insert(content).second)
-        entry.refuse(fmt::format("the token {} is added twice", quoteJson(content)));
-      bool normalized = entry.at("normalized").boolean();
-      if (normalized)
+    for (const DeclaredToken &declared : settings.addedTokens) {
+      std::optional<int32_t> known = model.find(declared.content);
+      AddedToken token = {known ? *known : nextId++, declared.singleWord, declared.stripsLeft,
+                          declared.stripsRight, declared.isSpecial && settings.splitsSpecialTokens};
+      std::string content = declared.content;
+      if (declared.isNormalized)
         content = normalizer.normalize(Fragment(content)).text();
       if (content.empty())
-        entry.at("content").refuse("the normalizer leaves nothing of this token");
+        (declared.source.isObject() ? declared.source.at("content") : declared.source)
+            .refuse("the normalizer leaves nothing of this token");
       bytes += content.size();
       if (content.size() > kMaxAddedTokenBytes || bytes > kMaxAddedBytes)
-        entry.refuse(fmt::format("added tokens may have {} bytes each, and {} in all",
-                                 kMaxAddedTokenBytes, kMaxAddedBytes));
-      (normalized ? normalizedTokens : rawTokens).add(content, token);
+        declared.source.refuse(fmt::format("added tokens may have {} bytes each, and {} in all",
+                                           kMaxAddedTokenBytes, kMaxAddedBytes));
+      (declared.isNormalized ? normalizedTokens : rawTokens).add(content, token);
       tokenOfId[token.id] = content;
     }
   }
@@ -128,7 +122,8 @@ struct Tokenizer::Pipeline {
 };
 
 Tokenizer Tokenizer::load(const std::filesystem::path &path) {
-  return Tokenizer(std::make_shared<Pipeline>(JsonValue::load(path)));
+  JsonValue file = JsonValue::load(path);
+  return Tokenizer(std::make_shared<Pipeline>(file, Settings::read(file, path)));
 }
 
 std::vector<int32_t> Tokenizer::encode(std::string_view text) const {

@@ -17,7 +17,8 @@ namespace mpk {
 /// It is immutable: copies are cheap, and threads may share one.
 class Tokenizer {
 public:
-  /// Reads a `tokenizer.json`. Throws BadInput, naming the part, for whatever is not supported.
+  /// Reads a `tokenizer.json`, and the Settings beside one of that name. Throws BadInput, naming
+  /// the part, for whatever is not supported.
   static Tokenizer load(const std::filesystem::path &path);
 
   /// Includes the tokens that the file's template adds, such as the beginning of the sequence.
