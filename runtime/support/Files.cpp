@@ -1,6 +1,7 @@
 #include "runtime/support/Files.h"
 
 #include "runtime/support/Error.h"
+#include "runtime/support/FileLedger.h"
 
 #include <algorithm>
 #include <array>
@@ -93,6 +94,7 @@ MappedFile::MappedFile(const fs::path &path) {
   if (!S_ISREG(status.st_mode))
     throw BadInput("{}: expected a regular file, found a {}", path.string(),
                    S_ISDIR(status.st_mode) ? "folder" : "pipe or device");
+  noteInput(path);
   if (status.st_size == 0)
     return;
   std::array<char, 32> start = {};
@@ -128,6 +130,8 @@ void checkWritable(const fs::path &path) {
     throw BadInput("{}: cannot write: it is a folder; name a file", path.string());
   if (isStream(path))
     return;
+  if (fs::equivalent(path, "/dev/stdout", ignored))
+    throw BadInput("{}: standard output goes there too; give each its own file", path.string());
   fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
   if (access((folder / "").c_str(), W_OK) != 0)
     throw BadInput("{}: cannot write in {}: {}", path.string(), folder.string(),

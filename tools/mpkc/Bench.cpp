@@ -171,7 +171,7 @@ std::string labelled(std::string_view label, std::string_view value) {
 
 BenchSetup::BenchSetup(const Arguments &arguments)
     : devices(DeviceChoice::of(arguments)),
-      model(ModelFiles::locate(arguments.model, false), arguments.model,
+      model(ModelFiles::locate(arguments.model), arguments.model,
             [this] { return devices.defaultTarget(); }) {
   const Program &program = model.program();
   workload = workloadOf(arguments, program);
@@ -202,8 +202,6 @@ void BenchSetup::sanitize(const Artifact &artifact) const {
 
 int bench(const Arguments &arguments) {
   BenchSetup setup(arguments);
-  if (arguments.trace)
-    setup.model.files().checkOutput(*arguments.trace);
   if (setup.model.program().isNetwork)
     return benchNetwork(setup, arguments);
   if (arguments.addsPrefill && setup.workload.context == setup.model.program().options.maxContext)

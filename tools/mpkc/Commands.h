@@ -2,7 +2,6 @@
 #define MPK_TOOLS_MPKC_COMMANDS_H
 
 #include "compiler/Jit.h"
-#include "runtime/device/Abi.h"
 
 namespace mpk::cli {
 
@@ -12,8 +11,13 @@ struct ModelArguments : GivenOptions {
   std::optional<std::string> weights;
   std::optional<std::string> revision;
   std::optional<std::string> file;
-  /// The files of `bindings.constants`.
-  std::map<std::string, std::string> constants;
+};
+
+struct GivenSampling {
+  std::optional<float> temperature;
+  std::optional<float> topP;
+  std::optional<int64_t> topK;
+  uint64_t seed = 0;
 };
 
 struct Arguments {
@@ -34,7 +38,7 @@ struct Arguments {
   std::optional<int64_t> maxTokens;
   std::optional<int64_t> prefillChunk;
   std::optional<int64_t> kvMemory;
-  device::Sampling sampling = {.temperature = 0, .topP = 1, .topK = 0, .seed = 0};
+  GivenSampling givenSampling;
   bool ignoresEos = false;
   bool scores = false;
   std::optional<std::string> trace;

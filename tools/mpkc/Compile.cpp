@@ -1,3 +1,4 @@
+#include "runtime/artifact/ArtifactFile.h"
 #include "runtime/host/Device.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Files.h"
@@ -58,9 +59,11 @@ int compile(const Arguments &arguments) {
     throw BadInput("the {} is binary, and standard output is a terminal; give -o a file",
                    form.name);
 
-  Model model(ModelFiles::locate(arguments.model, false), arguments.model, presentTarget);
-  if (!toStandardOutput)
-    model.files().checkOutput(arguments.output, model.isArtifact() && form.name == "artifact");
+  Model model(ModelFiles::locate(arguments.model), arguments.model, presentTarget);
+  if (!toStandardOutput && form.name == "artifact")
+    checkArtifactOutput(arguments.output);
+  else if (!toStandardOutput)
+    reserveOutput(arguments.output);
   std::string bytes = form.emit(model);
   nlohmann::ordered_json statistics = nlohmann::ordered_json::object();
   if (form.stage != Stage::Graph) {

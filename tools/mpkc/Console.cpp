@@ -65,6 +65,11 @@ void printJsonLine(const nlohmann::ordered_json &object) {
   print(object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
 }
 
+void requireFile(std::string_view option, std::string_view value) {
+  if (value == "-")
+    throw BadInput("{} needs a file, since standard output has the results; name a file", option);
+}
+
 void say(std::string_view message) {
   std::scoped_lock lock(screen.mutex);
   screen.eraseStatus();

@@ -14,6 +14,9 @@ std::string printable(std::string_view text);
 void print(std::string_view text);
 void printJsonLine(const nlohmann::ordered_json &object);
 
+/// Throws BadInput if the option's value stands for standard output.
+void requireFile(std::string_view option, std::string_view value);
+
 /// A message, to standard error.
 void say(std::string_view message);
 

@@ -54,6 +54,8 @@ Json describe(const Artifact &artifact) {
   facts["form"] = program.isNetwork ? "network" : "decoder";
   facts["arch"] = fmt::format("sm_{}", options.target.arch);
   facts["precise"] = options.precise;
+  if (program.isNetwork)
+    facts["matmul"] = toString(options.matmul);
   if (!program.isNetwork) {
     facts["max_batch"] = options.maxBatch;
     facts["max_rows"] = options.maxRows;
@@ -115,7 +117,9 @@ std::string forPeople(const Json &facts, const Program &program) {
     line("GPUs",
          fmt::format("{}, with {} exchanges a step; all figures are those of one", options.gpus,
                      std::ranges::count(program.buffers, BufferKind::Inbox, &Buffer::kind)));
-  line("precision", options.precise ? "precise" : "default");
+  line("precision", program.isNetwork ? fmt::format("--matmul {}", toString(options.matmul))
+                    : options.precise ? "precise"
+                                      : "default");
   if (count("quantized_matrices") != 0)
     line("quantised", fmt::format("{} matrices", count("quantized_matrices")));
   line("loads", facts.at("loads"));
@@ -171,8 +175,6 @@ std::string titleOf(const std::string &model) {
 
 /// `stepOf` is called only for a page.
 int report(Model &model, const Arguments &arguments, const std::function<InspectedStep()> &stepOf) {
-  if (arguments.html)
-    model.files().checkOutput(*arguments.html);
   const Artifact &artifact = provedArtifact(model);
   Json facts = describe(artifact);
   if (arguments.html)
@@ -195,7 +197,7 @@ int inspect(const Arguments &arguments) {
   }
   if (arguments.sanitizes || arguments.interleaving)
     throw BadInput("--sanitize and --interleaving need a step to run, and --device is 'none'");
-  Model model(ModelFiles::locate(arguments.model, false), arguments.model, presentTarget);
+  Model model(ModelFiles::locate(arguments.model), arguments.model, presentTarget);
   return report(model, arguments, [&] {
     const Program &program = model.artifact().program;
     return untimedStep(program, workloadOf(arguments, program), "--device was none");

@@ -1,5 +1,6 @@
 #include "mpk/mpk.hpp"
 #include "runtime/support/Error.h"
+#include "runtime/support/FileLedger.h"
 #include "runtime/support/Spelling.h"
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/Options.h"
@@ -80,6 +81,17 @@ std::string describeExtra(const CLI::App &command, const std::vector<std::string
                      suggestion(flag->substr(0, flag->find('=')), {names.begin(), names.end()}));
 }
 
+/// Before anything is read. The commands see to -o and --output-dir, which have rules of their own.
+void reserveOutputs(const Arguments &arguments) {
+  for (const auto &[option, file] :
+       {std::pair("--logits", arguments.logits), std::pair("--trace", arguments.trace),
+        std::pair("--html", arguments.html), std::pair("--probe", arguments.probeFile)})
+    if (file) {
+      requireFile(option, *file);
+      reserveOutput(*file);
+    }
+}
+
 int dispatch(int argc, char **argv) {
   CLI::App app("Compiles a model into one verified, persistent CUDA kernel, and runs it.", "mpkc");
   app.set_version_flag("--version", "mpkc " MPK_VERSION);
@@ -110,6 +122,7 @@ int dispatch(int argc, char **argv) {
                    extras.empty() ? error.what() : describeExtra(chosen, extras),
                    chosen.get_name());
   }
+  reserveOutputs(arguments);
   for (const Command &command : kCommands)
     if (app.got_subcommand(command.name))
       return command.action(arguments);

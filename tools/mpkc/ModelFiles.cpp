@@ -2,7 +2,6 @@
 
 #include "runtime/support/Error.h"
 #include "runtime/support/Files.h"
-#include "tools/hub/Hub.h"
 #include "tools/mpkc/Console.h"
 
 namespace fs = std::filesystem;
@@ -12,13 +11,14 @@ namespace {
 
 class Locator {
 public:
-  Locator(const ModelArguments &arguments, bool needsWeights)
-      : arguments(arguments), needsWeights(needsWeights) {}
+  Locator(const ModelArguments &arguments, HubNeeds needs) : arguments(arguments), needs(needs) {}
 
   fs::path model() {
-    return find(arguments.model, arguments.file, needsWeights && !arguments.weights);
+    return find(arguments.model, arguments.file, arguments.weights ? HubNeeds() : needs);
   }
-  fs::path weights() { return find(*arguments.weights, std::nullopt, true); }
+  fs::path weights() {
+    return find(*arguments.weights, std::nullopt, {true, needs.stopTokens, needs.tokenizer});
+  }
 
   void refuseUnusedOptions() const {
     if ((arguments.revision && !usedHub) || (arguments.file && !usedFile))
@@ -27,7 +27,7 @@ public:
   }
 
 private:
-  fs::path find(const std::string &name, const std::optional<std::string> &file, bool withWeights) {
+  fs::path find(const std::string &name, const std::optional<std::string> &file, HubNeeds wanted) {
     if (isListed(name))
       return name;
     std::string id = name.substr(0, name.find_last_not_of('/') + 1);
@@ -38,54 +38,27 @@ private:
       throw BadInput("{}: there is no such file or folder", name);
     usedHub = true;
     usedFile |= file.has_value();
-    return resolveHubModel({id, arguments.revision.value_or("main"), file, withWeights}, say);
+    return resolveHubModel({id, arguments.revision.value_or("main"), file, wanted}, say);
   }
 
   const ModelArguments &arguments;
-  bool needsWeights;
+  HubNeeds needs;
   bool usedHub = false;
   bool usedFile = false;
 };
 
 } // namespace
 
-ModelFiles ModelFiles::locate(const ModelArguments &arguments, bool needsWeights) {
-  Locator locator(arguments, needsWeights);
-  ModelFiles files{ModelPaths::at(locator.model(), arguments.model, needsWeights)};
+ModelFiles ModelFiles::locate(const ModelArguments &arguments, HubNeeds needs) {
+  Locator locator(arguments, needs);
+  ModelFiles files{ModelPaths::at(locator.model(), arguments.model, needs.weights)};
   if (arguments.weights)
     files.weights = locator.weights();
   locator.refuseUnusedOptions();
-  if (needsWeights && !files.weights)
+  if (needs.weights && !files.weights)
     throw BadInput("{}: it holds no weights; name their folder or file with --weights",
                    arguments.model);
-  for (const auto &[option, file] :
-       {std::pair("--schedule", arguments.schedule), std::pair("--tuning", arguments.tuning),
-        std::pair("--target", arguments.target)})
-    if (file)
-      files.ofOptions[option] = *file;
-  for (const auto &[name, file] : arguments.constants)
-    files.ofOptions["--constant " + name] = file;
   return files;
-}
-
-void ModelFiles::checkOutput(const fs::path &output, bool mayReplaceDefinition) const {
-  if (output == "-")
-    throw BadInput("'-' will not do here, since standard output has the results; name a file");
-  checkWritable(output);
-  std::error_code ignored;
-  std::string name = output.filename();
-  bool isCheckpointFile = name == "config.json" || name == "generation_config.json" ||
-                          name == "tokenizer.json" ||
-                          name.find(".safetensors") != std::string::npos;
-  if ((isCheckpointFile && fs::exists(output, ignored)) ||
-      (weights && fs::equivalent(output, *weights, ignored)) ||
-      (!mayReplaceDefinition && fs::equivalent(output, definition, ignored)))
-    throw BadInput("{}: writing it would destroy part of a model; choose another file",
-                   output.string());
-  for (const auto &[option, file] : ofOptions)
-    if (fs::equivalent(output, file, ignored))
-      throw BadInput("{}: writing it would destroy what {} reads; choose another file",
-                     output.string(), option);
 }
 
 fs::path folderOf(const fs::path &path) {

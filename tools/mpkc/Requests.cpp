@@ -1,6 +1,7 @@
 #include "tools/mpkc/Requests.h"
 
 #include "runtime/support/Error.h"
+#include "runtime/support/FileLedger.h"
 #include "tools/mpkc/Numbers.h"
 
 #include <fstream>
@@ -38,17 +39,32 @@ JsonValue parseLine(const std::string &line, const std::string &place) {
   }
 }
 
+device::Sampling withDefaults(const GivenSampling &given) {
+  return {given.temperature.value_or(0), given.topP.value_or(1), given.topK.value_or(0),
+          given.seed};
+}
+
+/// The default temperature is 0, which would leave these two without effect.
+bool lacksTemperature(const GivenSampling &given) {
+  return !given.temperature && (given.topK || given.topP);
+}
+
 } // namespace
 
 Requests::Requests(const Arguments &arguments) {
-  checkSampling(arguments.sampling);
+  const GivenSampling &sampling = arguments.givenSampling;
+  checkSampling(withDefaults(sampling));
   Request defaults{.prompt = {},
                    .maxTokens = arguments.maxTokens.value_or(kDefaultMaxTokens),
-                   .sampling = arguments.sampling};
+                   .sampling = withDefaults(sampling)};
   if (!arguments.requests) {
     if (!arguments.prompt && !arguments.ids)
       throw BadInput("run needs --prompt TEXT, --ids 1,2,3 or --requests FILE.jsonl to generate, "
                      "or --input NAME=FILE.npy and --output-dir DIR");
+    if (lacksTemperature(sampling))
+      throw BadInput("{} has no effect without a temperature; add --temperature 1 to sample, or "
+                     "--temperature 0 for the likeliest token",
+                     sampling.topK ? "--top-k" : "--top-p");
     if (arguments.ids)
       defaults.prompt = parseIds(*arguments.ids);
     entries.push_back({"", arguments.prompt, defaults});
@@ -58,7 +74,9 @@ Requests::Requests(const Arguments &arguments) {
   // A stream, so that a pipe will do.
   const std::string &path = *arguments.requests;
   std::error_code ignored;
-  std::ifstream file(path == "-" ? "/dev/stdin" : path);
+  std::string source = path == "-" ? "/dev/stdin" : path;
+  noteInput(source);
+  std::ifstream file(source);
   if (!file || std::filesystem::is_directory(path, ignored))
     throw BadInput("{}: cannot read it as a file of requests", path);
   int64_t number = 0;
@@ -67,13 +85,14 @@ Requests::Requests(const Arguments &arguments) {
     if (line.starts_with(kByteOrderMark))
       line.erase(0, kByteOrderMark.size());
     if (line.find_first_not_of(" \t\r") != std::string::npos)
-      addLine(parseLine(line, place), place + ": ", defaults);
+      addLine(parseLine(line, place), place + ": ", defaults, sampling);
   }
   if (entries.empty())
     throw BadInput("{}: it has no requests; expected lines such as {}", path, kExample);
 }
 
-void Requests::addLine(const JsonValue &line, const std::string &place, Request request) {
+void Requests::addLine(const JsonValue &line, const std::string &place, Request request,
+                       GivenSampling sampling) {
   line.refuseOtherKeys({"ids", "prompt", "max_tokens", "temperature", "top_k", "top_p", "seed"});
   std::optional<JsonValue> ids = line.find("ids");
   std::optional<JsonValue> prompt = line.find("prompt");
@@ -81,23 +100,28 @@ void Requests::addLine(const JsonValue &line, const std::string &place, Request 
     line.refuse("a request needs 'ids' or 'prompt', and not both");
   for (const JsonValue &id : ids ? ids->elements() : std::vector<JsonValue>())
     request.prompt.push_back(static_cast<int32_t>(id.integer(0, INT32_MAX)));
-  auto real = [&](std::string_view key, float &value, double most, std::string_view expected) {
+  auto real = [&](std::string_view key, std::optional<float> &value, double most,
+                  std::string_view expected) {
     std::optional<JsonValue> given = line.find(key);
     if (given && (given->number() < 0 || given->number() > most))
       given->refuse(fmt::format("expected {}, found {}", expected, given->excerpt()));
     if (given)
       value = static_cast<float>(given->number());
   };
-  real("temperature", request.sampling.temperature, std::numeric_limits<float>::max(),
-       "a number from 0");
-  real("top_p", request.sampling.topP, 1, "0 to 1");
+  real("temperature", sampling.temperature, std::numeric_limits<float>::max(), "a number from 0");
+  real("top_p", sampling.topP, 1, "0 to 1");
   if (auto given = line.find("max_tokens"))
     request.maxTokens = given->integer(1);
   if (auto given = line.find("top_k"))
-    request.sampling.topK = given->integer(0);
+    sampling.topK = given->integer(0);
   if (auto given = line.find("seed"))
-    request.sampling.seed =
+    sampling.seed =
         given->raw().is_number_unsigned() ? given->raw().get<uint64_t>() : given->integer(0);
+  if (lacksTemperature(sampling))
+    line.refuse(fmt::format("{} has no effect without a temperature; add \"temperature\": 1 to the "
+                            "line or --temperature 1 to sample, or 0 for the likeliest token",
+                            sampling.topK ? "top_k" : "top_p"));
+  request.sampling = withDefaults(sampling);
   entries.push_back({place, prompt ? std::optional(prompt->string()) : std::nullopt, request});
 }
 

@@ -34,7 +34,8 @@ private:
     Request request;
   };
 
-  void addLine(const JsonValue &line, const std::string &place, Request request);
+  void addLine(const JsonValue &line, const std::string &place, Request request,
+               GivenSampling sampling);
 
   std::vector<Entry> entries;
 };

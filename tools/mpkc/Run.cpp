@@ -35,22 +35,8 @@ void catchInterrupt() {
 }
 
 void checkOutputOptions(const Arguments &arguments, size_t requests) {
-  if (arguments.logits == "-")
-    throw BadInput("--logits needs a file; standard output has the text");
   if (arguments.logits && requests > 1)
     throw BadInput("--logits keeps those of one request, and there are {}", requests);
-  auto isSame = [](const std::optional<std::string> &one, const std::optional<std::string> &other) {
-    std::error_code ignored;
-    auto resolved = [&](const std::string &file) {
-      return std::filesystem::weakly_canonical(std::filesystem::absolute(file, ignored), ignored);
-    };
-    return one && other && resolved(*one) == resolved(*other);
-  };
-  if (isSame(arguments.trace, arguments.logits))
-    throw BadInput("--trace and --logits both name {}; give each its own file", *arguments.trace);
-  if (isSame(arguments.requests, arguments.logits) || isSame(arguments.requests, arguments.trace))
-    throw BadInput("{}: writing it would destroy what --requests reads; choose another file",
-                   *arguments.requests);
   if (arguments.trace && arguments.sanitizes)
     throw BadInput("--trace needs a clock, and --sanitize has none; give one of them");
 }
@@ -92,9 +78,9 @@ mpk_request describe(const Request &request, const mpk_tensor *logits) {
           .logits = logits};
 }
 
-/// Until all requests have ended, or the run is interrupted.
-void follow(const mpkc::Engine &engine, const std::vector<Request> &requests,
-            Transcript &transcript) {
+/// Until the run is interrupted, or all requests have ended up to the first that failed.
+void follow(const mpkc::Engine &engine, const Program &program,
+            const std::vector<Request> &requests, Transcript &transcript) {
   std::atomic<int64_t> tokens = 0;
   std::atomic<int64_t> ended = 0;
   Progress progress("generating", [&] {
@@ -105,34 +91,32 @@ void follow(const mpkc::Engine &engine, const std::vector<Request> &requests,
       return fmt::format("taking in a prompt of {} tokens", requests[0].prompt.size());
     return fmt::format("{} of at most {} tokens", tokens.load(), requests[0].maxTokens);
   });
-  while (engine.info().open_requests != 0 && !interrupted)
+  while (engine.info().open_requests != 0 && !interrupted) {
     for (const mpk_event &event : engine.poll(kInterruptMilliseconds)) {
-      transcript.take(event);
+      transcript.take(event, engine.info().launches);
       ++(event.kind == MPK_TOKEN ? tokens : ended);
-      if (event.kind != MPK_LOGITS_NOT_FINITE)
-        continue;
-      size_t position =
-          requests[event.request].prompt.size() + transcript.tokenCount(event.request);
-      throw Failure("{}{}",
-                    requests.size() > 1 ? fmt::format("request {}: ", event.request + 1) : "",
-                    describeNotFinite(static_cast<int64_t>(position) - 1));
     }
+    if (std::optional<size_t> failed = transcript.stoppedByNotFinite()) {
+      size_t position = requests[*failed].prompt.size() + transcript.tokenCount(*failed);
+      throw Failure("{}{}", requests.size() > 1 ? fmt::format("request {}: ", *failed + 1) : "",
+                    describeNotFinite(program, static_cast<int64_t>(position) - 1));
+    }
+  }
 }
 
 void serve(const mpkc::Model &model, const mpk_engine_options &options,
-           const std::vector<Request> &requests, const mpk_tensor *logits, const std::string &label,
-           Transcript &transcript) {
+           const std::vector<Request> &requests, const mpk_tensor *logits, Transcript &transcript) {
   mpkc::Engine engine(model, options);
   for (const Request &request : requests)
     engine.submit(describe(request, logits));
   catchInterrupt();
   try {
-    follow(engine, requests, transcript);
+    follow(engine, model.get()->state->program(), requests, transcript);
   } catch (const std::exception &) {
-    transcript.finish(label, engine.info().launches);
+    transcript.finish();
     throw;
   }
-  transcript.finish(label, engine.info().launches);
+  transcript.finish();
 }
 
 } // namespace
@@ -143,14 +127,14 @@ int generate(const Arguments &arguments) {
   DeviceChoice devices = DeviceChoice::of(arguments);
   ModelArguments asDecoder = arguments.model;
   asDecoder.form = ModelForm::Decoder;
-  Model source(ModelFiles::locate(asDecoder, true), asDecoder,
-               [&] { return devices.defaultTarget(); });
+  Model source(
+      ModelFiles::locate(asDecoder, {.weights = true,
+                                     .stopTokens = !arguments.ignoresEos,
+                                     .tokenizer = asked.hasText() && !arguments.tokenizer}),
+      asDecoder, [&] { return devices.defaultTarget(); });
   std::optional<Tokenizer> tokenizer = findTokenizer(arguments, source, asked.hasText());
 
   // All that can be refused is, before the seconds that code generation takes.
-  for (const std::optional<std::string> &output : {arguments.logits, arguments.trace})
-    if (output)
-      source.files().checkOutput(*output);
   const Program &program = source.program();
   EngineOptions{.prefillChunk = arguments.prefillChunk.value_or(0)}.resolved(program.options);
   std::optional<int64_t> allowed = allowedPositions(arguments, program);
@@ -188,11 +172,12 @@ int generate(const Arguments &arguments) {
   if (arguments.logits)
     logits.data = device.allocate(requests[0].maxTokens * width * sizeof(float));
 
-  Transcript transcript(requests, tokenizer, arguments.json);
+  Transcript transcript(requests, tokenizer, labelOf(gpus), arguments.json);
+  // The command owns its process, so the kernel need not leave the GPU at intervals.
   serve(model,
         {0, std::min(program.options.maxBatch, std::ssize(requests)),
-         arguments.prefillChunk.value_or(0)},
-        requests, arguments.logits ? &logits : nullptr, labelOf(gpus), transcript);
+         arguments.prefillChunk.value_or(0), /*slice_ms=*/INT64_MAX},
+        requests, arguments.logits ? &logits : nullptr, transcript);
   if (interrupted) {
     say("the run was interrupted");
     return kInterruptedStatus;

@@ -5,6 +5,7 @@
 #include "runtime/api/Handles.h"
 #include "runtime/api/Tensor.h"
 #include "runtime/host/Constants.h"
+#include "runtime/support/FileLedger.h"
 #include "runtime/support/Files.h"
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/Devices.h"
@@ -44,10 +45,10 @@ struct Port {
   void *onDevice = nullptr;
 };
 
-std::vector<Port> matchInputs(const mpkc::Module &module, std::map<std::string, Array> given) {
+std::vector<Port> matchInputs(const api::Module &module, std::map<std::string, Array> given) {
   std::vector<Port> inputs;
   std::vector<std::string> names, missing;
-  for (const mpk_tensor &declared : module.tensors(MPK_INPUTS)) {
+  for (const mpk_tensor &declared : module.tensors[MPK_INPUTS]) {
     names.emplace_back(declared.name);
     auto entry = given.extract(declared.name);
     if (!entry)
@@ -67,10 +68,9 @@ std::vector<Port> matchInputs(const mpkc::Module &module, std::map<std::string, 
   return inputs;
 }
 
-std::vector<Port> planOutputs(const mpkc::Module &module, int64_t rows,
-                              const Arguments &arguments) {
+std::vector<Port> planOutputs(const api::Module &module, int64_t rows, const Arguments &arguments) {
   std::vector<Port> outputs;
-  for (const mpk_tensor &declared : module.tensors(MPK_OUTPUTS)) {
+  for (const mpk_tensor &declared : module.tensors[MPK_OUTPUTS]) {
     Array array{
         api::elementTypeOf(declared.dtype), {declared.shape, declared.shape + declared.rank}, {}};
     std::ranges::replace(array.shape, api::Tensor::kAny, rows);
@@ -78,11 +78,7 @@ std::vector<Port> planOutputs(const mpkc::Module &module, int64_t rows,
     fs::path file = fs::path(*arguments.outputFolder) / fileNameOf(declared.name);
     if (file.filename().string().size() > NAME_MAX)
       throw BadInput("the output '{}' has too long a name for a file", declared.name);
-    for (const auto *files : {&arguments.inputs, &arguments.model.constants})
-      for (const auto &[name, input] : *files)
-        if (std::error_code ignored; fs::equivalent(input, file, ignored))
-          throw BadInput("{}: writing it would destroy the input '{}'; choose another --output-dir",
-                         file.string(), name);
+    reserveOutput(file, fs::is_directory(*arguments.outputFolder));
     outputs.push_back({declared.name, std::move(array), file});
   }
   return outputs;
@@ -97,6 +93,8 @@ void checkFolder(const fs::path &folder) {
     throw BadInput("--output-dir is '{}', which is not a folder and cannot be made one",
                    folder.string());
   checkWritable(existing / "output.npy");
+  if (!fs::exists(folder, ignored))
+    reserveOutput(folder, /*isFolderMade=*/false);
 }
 
 mpk_tensor place(const mpkc::Device &device, Port &port) {
@@ -141,13 +139,11 @@ int runOnTensors(const Arguments &arguments) {
   asked.form = ModelForm::Network;
   std::map<std::string, Array> given;
   for (const auto &[name, file] : arguments.inputs) {
-    if (asked.constants.contains(name))
+    if (asked.bindings.constants.contains(name))
       throw BadInput("'{}' is given as both --input and --constant", name);
     asked.bindings.shapes[name] = (given[name] = readArray(file)).shape;
   }
-  Model source(ModelFiles::locate(asked, false), asked, [&] { return devices.defaultTarget(); });
-  if (arguments.trace)
-    source.files().checkOutput(*arguments.trace);
+  Model source(ModelFiles::locate(asked), asked, [&] { return devices.defaultTarget(); });
   const Program &program = source.program();
   if (source.files().weights)
     checkWeights(program, source.weights());
@@ -155,13 +151,16 @@ int runOnTensors(const Arguments &arguments) {
     throw BadInput("{}: it holds no weights; name their folder or file with --weights",
                    asked.model);
 
-  mpkc::Module module(new mpk_module{std::make_shared<api::Module>(
-      arguments.trace ? withTracing(source.artifact()) : source.artifact())});
+  // Its ports are known without the seconds that code generation takes.
+  api::Module described({"", program, {}});
   int64_t rows = rowsOf(given);
-  std::vector<Port> outputs = planOutputs(module, rows, arguments);
-  std::vector<Port> inputs = matchInputs(module, std::move(given));
+  std::vector<Port> outputs = planOutputs(described, rows, arguments);
+  std::vector<Port> inputs = matchInputs(described, std::move(given));
   if (program.options.gpus != 1)
     throw BadInput("--tensor-parallel is for --prompt, --ids and --requests, and not for tensors");
+
+  mpkc::Module module(new mpk_module{std::make_shared<api::Module>(
+      arguments.trace ? withTracing(source.artifact()) : source.artifact())});
   Gpu gpu =
       (arguments.trace ? devices.pickWithClock(program, asked) : devices.pick(program)).front();
   mpkc::Device device(new mpk_device{std::make_shared<api::OpenDevice>(gpu)});
@@ -189,8 +188,6 @@ int runOnTensors(const Arguments &arguments) {
 
   std::error_code ignored;
   fs::create_directories(*arguments.outputFolder, ignored);
-  for (const Port &output : outputs)
-    source.files().checkOutput(output.file);
   for (Port &output : outputs) {
     if (!output.array.bytes.empty())
       device.read(output.array.bytes.data(), output.onDevice, output.array.bytes.size());

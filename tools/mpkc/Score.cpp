@@ -37,8 +37,8 @@ std::vector<double> logProbabilities(const Group &group, std::span<const int32_t
     for (size_t row = 0; row < rows; ++row) {
       values.push_back(
           logProbability(std::span(logits).subspan(row * width, width), tokens[first + row + 1]));
-      if (std::isnan(values.back()))
-        throw Failure("{}", describeNotFinite(int64_t(first + row)));
+      if (!std::isfinite(values.back()))
+        throw Failure("{}", describeNotFinite(group.leader().program(), int64_t(first + row)));
     }
   }
   return values;
@@ -60,8 +60,10 @@ int score(const Arguments &arguments) {
   DeviceChoice devices = DeviceChoice::of(arguments);
   ModelArguments asDecoder = arguments.model;
   asDecoder.form = ModelForm::Decoder;
-  Model source(ModelFiles::locate(asDecoder, true), asDecoder,
-               [&] { return devices.defaultTarget(); });
+  Model source(
+      ModelFiles::locate(asDecoder,
+                         {.weights = true, .tokenizer = asked.hasText() && !arguments.tokenizer}),
+      asDecoder, [&] { return devices.defaultTarget(); });
   std::optional<Tokenizer> tokenizer = findTokenizer(arguments, source, asked.hasText());
   const Program &program = source.program();
   std::vector<std::vector<int32_t>> texts = asked.resolveTexts(tokenizer, program);

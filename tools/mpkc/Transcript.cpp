@@ -9,37 +9,45 @@
 namespace mpk::cli {
 
 Transcript::Transcript(const std::vector<Request> &requests,
-                       const std::optional<Tokenizer> &tokenizer, bool isJson)
-    : requests(requests), tokenizer(tokenizer), isJson(isJson), results(requests.size()) {
+                       const std::optional<Tokenizer> &tokenizer, std::string device, bool isJson)
+    : requests(requests), tokenizer(tokenizer), device(std::move(device)), isJson(isJson),
+      results(requests.size()) {
   if (tokenizer)
     text.emplace(*tokenizer);
 }
 
-void Transcript::take(const mpk_event &event) {
+void Transcript::take(const mpk_event &event, int64_t launches) {
   Result &result = results.at(event.request);
   if (event.kind == MPK_TOKEN)
     result.tokens.push_back(event.token);
-  if (event.kind == MPK_STOPPED || event.kind == MPK_LENGTH_REACHED)
+  else
     result.ending = static_cast<mpk_event_kind>(event.kind);
-  if (!isJson)
-    stream();
+  for (; current < results.size(); ++current) {
+    if (!isJson)
+      stream();
+    if (results[current].ending != MPK_STOPPED && results[current].ending != MPK_LENGTH_REACHED)
+      return;
+    if (isJson)
+      printJson(launches);
+    else
+      endLine();
+  }
+}
+
+std::optional<size_t> Transcript::stoppedByNotFinite() const {
+  bool hasFailed = current < results.size() && results[current].ending == MPK_LOGITS_NOT_FINITE;
+  return hasFailed ? std::optional(current) : std::nullopt;
 }
 
 void Transcript::stream() {
-  for (; current < results.size(); ++current) {
-    const Result &result = results[current];
-    for (; streamed < result.tokens.size(); ++streamed) {
-      int32_t token = result.tokens[streamed];
-      if (text && streamed == 0)
-        text.emplace(*tokenizer, requests[current].prompt);
-      if (!text)
-        print(fmt::format("{}{}", streamed == 0 ? "" : ",", token));
-      else if (std::ranges::count(requests[current].stopTokens, token) == 0)
-        print(text->push(token));
-    }
-    if (!result.ending)
-      return;
-    endLine();
+  for (; streamed < results[current].tokens.size(); ++streamed) {
+    int32_t token = results[current].tokens[streamed];
+    if (text && streamed == 0)
+      text.emplace(*tokenizer, requests[current].prompt);
+    if (!text)
+      print(fmt::format("{}{}", streamed == 0 ? "" : ",", token));
+    else if (std::ranges::count(requests[current].stopTokens, token) == 0)
+      print(text->push(token));
   }
 }
 
@@ -48,26 +56,22 @@ void Transcript::endLine() {
   streamed = 0;
 }
 
-void Transcript::finish(const std::string &device, int64_t launches) {
-  if (!isJson) {
-    if (streamed != 0)
-      endLine();
-    return;
-  }
-  for (size_t index = 0; index < results.size(); ++index) {
-    const auto &[tokens, ending] = results[index];
-    if (!ending)
-      return;
-    bool stopped = ending == MPK_STOPPED;
-    nlohmann::ordered_json line = {{"tokens", tokens}};
-    if (tokenizer)
-      line["text"] = tokenizer->decode(std::span(tokens).first(tokens.size() - stopped),
-                                       requests[index].prompt);
-    line["finish_reason"] = stopped ? "stop" : "length";
-    line["device"] = device;
-    line["launches"] = launches;
-    printJsonLine(line);
-  }
+void Transcript::finish() {
+  if (streamed != 0)
+    endLine();
+}
+
+void Transcript::printJson(int64_t launches) const {
+  const auto &[tokens, ending] = results[current];
+  bool stopped = ending == MPK_STOPPED;
+  nlohmann::ordered_json line = {{"tokens", tokens}};
+  if (tokenizer)
+    line["text"] = tokenizer->decode(std::span(tokens).first(tokens.size() - stopped),
+                                     requests[current].prompt);
+  line["finish_reason"] = stopped ? "stop" : "length";
+  line["device"] = device;
+  line["launches"] = launches;
+  printJsonLine(line);
 }
 
 } // namespace mpk::cli

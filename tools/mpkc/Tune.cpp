@@ -1,4 +1,5 @@
 #include "runtime/program/TargetTiming.h"
+#include "runtime/support/FileLedger.h"
 #include "runtime/support/Files.h"
 #include "runtime/tasks/ScheduleWriter.h"
 #include "tools/mpkc/Bench.h"
@@ -61,7 +62,8 @@ public:
     if (setup.model.program().isNetwork)
       throw BadInput("{}: it is a network, and only a decoder's tasks have choices to tune",
                      arguments.model.model);
-    setup.model.files().checkOutput(arguments.output);
+    // It is not reserved, since a search reads it to resume.
+    checkOutput(arguments.output);
     std::string startKernel = kernelOf(setup.model.lowered());
     if (startKernel != kernelOf(lowered(options.tuning)))
       throw BadInput("{}: its schedule is not this compiler's own, and tune would lose it; tune "
@@ -292,6 +294,7 @@ int tune(const Arguments &arguments) {
   Clock::time_point started = Clock::now();
   if (arguments.model.schedule)
     throw BadInput("--schedule fixes the tiles, which tune must be free to change; leave it out");
+  requireFile("-o", arguments.output);
   Tuner(arguments).run(started);
   return 0;
 }

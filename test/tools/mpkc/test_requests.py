@@ -1,6 +1,8 @@
 """`mpkc run` with several requests, and with sampling."""
 
 import json
+import signal
+import subprocess
 
 import pytest
 
@@ -57,6 +59,11 @@ def test_plain_output_is_in_input_order_whatever_the_line_ends(
         ('{"ids": [1], "max_token": 2}', "max_token"),
         ('{"ids": [1], "top_p": 2}', "top_p: expected 0 to 1"),
         ('{"ids": [1], "temperature": "hot"}', "temperature"),
+        (
+            '{"ids": [1], "top_k": 5}',
+            'top_k has no effect without a temperature; add "temperature"',
+        ),
+        ('{"ids": [1], "top_p": 0.5}', "top_p has no effect"),
         ("[1]", "object"),
         ("{", ""),
     ],
@@ -77,6 +84,8 @@ def test_a_wrong_line_is_named_before_anything_runs(mpkc, artifact, llama, tmp_p
         (["--temperature", "warm"], "--temperature is 'warm'"),
         (["--top-p", "1.5"], "--top-p is 1.5"),
         (["--top-k", "-1"], "--top-k is '-1'"),
+        (["--top-k", "5"], "--top-k has no effect without a temperature; add --temperature"),
+        (["--top-p", "0.5"], "--top-p has no effect"),
         (["--seed", "-1"], "--seed is '-1'"),
         (["--kv-memory", "lots"], "--kv-memory is 'lots'"),
         (["--max-batch", "65"], "--max-batch is 65"),
@@ -84,6 +93,31 @@ def test_a_wrong_line_is_named_before_anything_runs(mpkc, artifact, llama, tmp_p
 )
 def test_wrong_options_are_refused(mpkc, artifact, llama, options, message):
     assert message in mpkc.refusal("run", artifact, "--weights", llama, "--ids", 1, *options)
+
+
+def test_the_temperature_may_come_from_either_place(run, tmp_path):
+    def from_file(line, *options):
+        path = write_requests(tmp_path / "requests.jsonl", [{"ids": [1]} | line])
+        return run("--requests", path, *options)
+
+    drawn = from_file({"top_k": 9}, "--temperature", 5)
+    assert from_file({"temperature": 5}, "--top-k", 9) == drawn
+    assert from_file({"temperature": 0}, "--top-k", 9) == run("--ids", 1) != drawn
+
+
+@pytest.mark.parametrize("form", [["--json"], [], ["--score", "--json"]], ids=str)
+def test_a_finished_result_outlasts_the_process(mpkc, artifact, llama, expected, tmp_path, form):
+    first = {"ids": expected["prompt"], "max_tokens": 2}
+    path = write_requests(tmp_path / "requests.jsonl", [first] + [{"ids": [1] * 1000}] * 200)
+    command = [mpkc.program, "run", artifact, "--weights", llama, "--requests", path, *form]
+    command += [] if "--score" in form else ["-n", "24"]
+    with subprocess.Popen(command, env=mpkc.environment, stdout=subprocess.PIPE) as process:
+        line = process.stdout.readline().decode()
+        process.terminate()
+        assert process.wait() == -signal.SIGTERM
+        assert process.stdout.read().count(b"\n") < 100
+    tokens = json.loads(line)["tokens"] if form else json.loads(f"[{line}]")
+    assert tokens == (expected["prompt"] if "--score" in form else expected["tokens"][:2])
 
 
 def test_a_file_without_requests_is_refused_and_none_is_overwritten(mpkc, llama, tmp_path):
@@ -94,3 +128,21 @@ def test_a_file_without_requests_is_refused_and_none_is_overwritten(mpkc, llama,
     assert "UTF-16" in mpkc.refusal("run", llama, "--requests", path)
     write_requests(path, [{"ids": [1]}])
     assert "destroy" in mpkc.refusal("run", llama, "--requests", path, "--logits", path)
+
+
+def test_a_request_that_fails_lets_those_before_it_finish(
+    mpkc, artifact, checkpoint, expected, tmp_path
+):
+    spoiled = min(set(range(256)) - set(expected["prompt"] + expected["tokens"]))
+    weights = bytearray((checkpoint / "model.safetensors").read_bytes())
+    start = 8 + int.from_bytes(weights[:8], "little")
+    table = json.loads(weights[8:start])["model.embed_tokens.weight"]
+    at = start + table["data_offsets"][0] + 2 * spoiled * table["shape"][1]
+    weights[at : at + 2] = b"\xff\x7f"
+    (checkpoint / "model.safetensors").write_bytes(weights)
+
+    requests = [{"ids": expected["prompt"], "max_tokens": 16}, {"ids": [spoiled]}]
+    options = ["--requests", write_requests(tmp_path / "requests.jsonl", requests), "--json"]
+    result = mpkc("run", artifact, "--weights", checkpoint, "--max-batch", 2, *options, status=1)
+    assert json.loads(result.stdout)["tokens"] == expected["tokens"]
+    assert "request 2: the logits at position 0" in result.stderr
