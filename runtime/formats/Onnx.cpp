@@ -74,7 +74,8 @@ Port readPort(Fields fields) {
 
 class Reader {
 public:
-  explicit Reader(const fs::path &path) : path(path) {}
+  Reader(const fs::path &path, std::set<std::string> *dataFiles)
+      : path(path), tensors(path, dataFiles) {}
 
   Model read(Fields fields) {
     bool hasGraph = false;
@@ -217,9 +218,21 @@ private:
 
   const fs::path &path;
   Model model;
-  TensorReader tensors{path};
+  TensorReader tensors;
   int nesting = 0;
 };
+
+Model parse(std::string_view bytes, const fs::path &path, std::set<std::string> *dataFiles) {
+  refuseLfsPointer(bytes, path);
+  try {
+    Tally tally{path};
+    return Reader(path, dataFiles).read(Fields(bytes, tally));
+  } catch (const protozero::exception &) {
+    throw BadInput(
+        "{}: not an ONNX model, or a damaged or truncated one; export or download it again",
+        path.string());
+  }
+}
 
 } // namespace
 
@@ -241,15 +254,13 @@ bool looksLikeOnnx(const fs::path &path, std::string_view bytes) {
 }
 
 Model parseModel(std::string_view bytes, const fs::path &path) {
-  refuseLfsPointer(bytes, path);
-  try {
-    Tally tally{path};
-    return Reader(path).read(Fields(bytes, tally));
-  } catch (const protozero::exception &) {
-    throw BadInput(
-        "{}: not an ONNX model, or a damaged or truncated one; export or download it again",
-        path.string());
-  }
+  return parse(bytes, path, nullptr);
+}
+
+std::set<std::string> dataFilesOf(std::string_view bytes, const fs::path &path) {
+  std::set<std::string> names;
+  parse(bytes, path, &names);
+  return names;
 }
 
 } // namespace mpk::onnx

@@ -8,6 +8,7 @@
 #include "runtime/formats/WeightStore.h"
 
 #include <array>
+#include <set>
 #include <variant>
 
 namespace mpk::onnx {
@@ -82,6 +83,9 @@ bool looksLikeOnnx(const std::filesystem::path &path, std::string_view bytes);
 
 /// `bytes` must outlive the result. External data is looked for beside `path`. Throws BadInput.
 Model parseModel(std::string_view bytes, const std::filesystem::path &path);
+
+/// The names, relative to its folder, of the files that hold its external data. None is opened.
+std::set<std::string> dataFilesOf(std::string_view bytes, const std::filesystem::path &path);
 
 /// From TensorProto.DataType.
 std::optional<ElementType> elementTypeOf(int64_t code);

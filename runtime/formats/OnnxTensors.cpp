@@ -5,6 +5,7 @@
 #include "runtime/formats/Onnx.h"
 #include "runtime/formats/Scalar.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/FileLedger.h"
 #include "runtime/support/Json.h"
 
 #include <charconv>
@@ -58,8 +59,16 @@ std::pair<std::string, StoredTensor> TensorReader::read(Fields fields) {
   if (tensor.shape.size() > kMaxRank)
     throw BadInput("{}: the tensor {} has rank {}; the limit is {}", path.string(), quoteJson(name),
                    tensor.shape.size(), kMaxRank);
-  if (!tensor.type)
+  if (isExternal && dataFiles) {
+    dataFiles->insert(external["location"]);
     return {name, tensor};
+  }
+  if (!tensor.type) {
+    // Its data is never opened, and is the model's all the same.
+    if (isExternal)
+      noteInput(path.parent_path() / external["location"]);
+    return {name, tensor};
+  }
 
   std::optional<int64_t> needed = checkedVolume(tensor.shape, bytesOf(*tensor.type));
   if (needed && isExternal)

@@ -5,13 +5,17 @@
 #include "runtime/formats/WeightStore.h"
 #include "runtime/support/Files.h"
 
+#include <set>
+
 namespace mpk::onnx {
 
 /// Finds the bytes of the tensors in one ONNX file: in place, in lists of numbers, or in files
 /// beside it.
 class TensorReader {
 public:
-  explicit TensorReader(const std::filesystem::path &path) : path(path) {}
+  /// With `dataFiles`, the names of the files beside it go there, and none is opened.
+  TensorReader(const std::filesystem::path &path, std::set<std::string> *dataFiles)
+      : path(path), dataFiles(dataFiles) {}
 
   /// A TensorProto and its name.
   std::pair<std::string, StoredTensor> read(Fields fields);
@@ -28,6 +32,7 @@ private:
                     int64_t needed);
 
   const std::filesystem::path &path;
+  std::set<std::string> *dataFiles;
   std::map<std::string, std::shared_ptr<MappedFile>> externalFiles;
 };
 

@@ -1,1 +1,1 @@
-mpk_library(MpkHub SOURCES Hub.cpp HubCache.cpp HubClient.cpp LINKS MpkSupport)
+mpk_library(MpkHub SOURCES Hub.cpp HubCache.cpp HubClient.cpp LINKS MpkFormats)

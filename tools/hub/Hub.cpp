@@ -1,5 +1,6 @@
 #include "tools/hub/Hub.h"
 
+#include "runtime/formats/Onnx.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Files.h"
 #include "runtime/support/Json.h"
@@ -10,6 +11,7 @@
 #include <cctype>
 #include <fmt/format.h>
 #include <set>
+#include <utility>
 
 namespace fs = std::filesystem;
 
@@ -19,10 +21,7 @@ namespace {
 using Names = std::vector<std::string>;
 
 constexpr const char *kConfig = "config.json";
-constexpr const char *kGenerationConfig = "generation_config.json";
-constexpr const char *kTokenizer = "tokenizer.json";
-constexpr const char *kWeights = "model.safetensors";
-constexpr const char *kShardIndex = "model.safetensors.index.json";
+constexpr const char *kAdapterConfig = "adapter_config.json";
 
 /// The hub's rule for an owner or a repository.
 bool isHubName(std::string_view name) {
@@ -51,81 +50,127 @@ void checkRequest(const HubRequest &request) {
                    quoteJson(*request.file));
 }
 
-Names missingShards(const Snapshot &snapshot) {
-  if (snapshot.has(kWeights) || !snapshot.has(kShardIndex))
-    return {};
-  std::set<std::string> missing;
-  JsonValue index = JsonValue::load(snapshot.folder() / kShardIndex);
-  for (const auto &[tensor, shard] : index.at("weight_map").members()) {
-    if (!isPlainRelativePath(shard.string()))
-      shard.refuse(fmt::format("expected a file of the checkpoint, found {}", shard.excerpt()));
-    if (!snapshot.has(shard.string()))
-      missing.insert(shard.string());
+/// When it is a miss that a file is not cached.
+enum class Need { Never, IfKnownPublished, UnlessKnownAbsent, Always };
+
+struct Wanted {
+  std::string name;
+  Need need;
+};
+using Files = std::vector<Wanted>;
+
+/// The files that `file` names, which the repository must have.
+Files namedBy(const fs::path &file, const std::set<std::string> &names, const fs::path &folder) {
+  Files files;
+  for (const std::string &name : names) {
+    std::string path = (folder / name).lexically_normal();
+    if (!staysInFolder(name) || !isPlainRelativePath(path))
+      throw BadInput("{}: expected the name of a file in the repository, found {}", file.string(),
+                     quoteJson(name));
+    files.push_back({path, Need::Always});
   }
-  return {missing.begin(), missing.end()};
+  return files;
+}
+
+Files shardsOf(const fs::path &index) {
+  std::set<std::string> shards;
+  for (const auto &[tensor, shard] : JsonValue::load(index).at("weight_map").members())
+    shards.insert(shard.string());
+  return namedBy(index, shards, "");
+}
+
+/// Any one of these will do, and the first is preferred.
+Names weightFilesOf(const Snapshot &snapshot) {
+  if (std::optional<std::string> named = WeightStore::namedByConfig(snapshot.folder()))
+    return {namedBy(snapshot.folder() / kConfig, {*named}, "").front().name};
+  return {"model.safetensors", "model.safetensors.index.json"};
 }
 
 class Resolver {
 public:
   Resolver(const HubRequest &request, const std::function<void(std::string_view)> &report)
       : request(request), report(report), cache(hubCacheFolder()),
-        wantsCheckpoint(request.needsWeights && !request.file),
-        mainFile(request.file.value_or(kConfig)) {}
+        wantsCheckpoint(request.needs.weights && !request.file),
+        mainFile(request.file ? fs::path(*request.file).lexically_normal() : kConfig) {}
 
-  fs::path resolve() {
+  fs::path resolve() const {
     std::optional<Snapshot> snapshot = Snapshot::find(cache, request.id, request.revision);
     if (!snapshot)
       refuseMistypedPath();
-    if (!snapshot || !isSettled(*snapshot))
-      snapshot = downloadNamedFiles();
+    // Without a required file, the branch is asked for again: it may have moved.
+    if (!snapshot || !snapshot->has(mainFile) || (wantsCheckpoint && hasNoWeights(*snapshot)))
+      snapshot = downloadRevision(snapshot);
+    else
+      fetch(*snapshot, firstFiles());
+    fs::path file = snapshot->folder() / mainFile;
     if (wantsCheckpoint)
-      downloadShards(*snapshot);
-    return request.file ? snapshot->folder() / *request.file : snapshot->folder();
+      fetchWeights(*snapshot);
+    if (isOnnx())
+      fetch(*snapshot, namedBy(file, onnx::dataFilesOf(MappedFile(file).bytes(), file),
+                               mainFile.parent_path()));
+    return request.file ? file : snapshot->folder();
   }
 
 private:
-  /// The files whose names are known before any has been read. A checkpoint has only some of them.
-  Names namedFiles() const {
-    if (wantsCheckpoint)
-      return {kConfig, kGenerationConfig, kTokenizer, kWeights, kShardIndex};
-    if (!isOnnx())
-      return {mainFile};
-    // The two names that exporters give external data, and what generation needs.
-    return {mainFile,
-            mainFile + "_data",
-            mainFile + ".data",
-            kConfig,
-            kGenerationConfig,
-            kTokenizer,
-            fs::path(mainFile).replace_filename("genai_config.json")};
-  }
+  bool isOnnx() const { return mainFile.extension() == ".onnx"; }
 
-  bool isOnnx() const { return mainFile.ends_with(".onnx"); }
-
-  static bool hasWeightsOrIndex(const Snapshot &snapshot) {
-    return snapshot.has(kWeights) || snapshot.has(kShardIndex);
-  }
-
-  /// Files that have not been downloaded, though the repository may have them.
-  Names unsettledFiles(const Snapshot &snapshot) const {
-    Names files = namedFiles();
-    std::erase_if(files, [&](const std::string &file) {
-      bool isWeights = wantsCheckpoint && (file == kWeights || file == kShardIndex);
-      return (isWeights ? hasWeightsOrIndex(snapshot) : snapshot.has(file)) ||
-             snapshot.isKnownAbsent(file);
-    });
+  /// The files whose names are known before any has been read. A model has only some of them.
+  Files firstFiles() const {
+    Files files = {{mainFile, Need::Always}};
+    auto add = [&](const fs::path &name, bool isNeeded, Need need) {
+      files.push_back({name, isNeeded ? need : Need::Never});
+    };
+    auto addForGeneration = [&](const fs::path &folder, Need usual) {
+      add(folder / "generation_config.json", request.needs.stopTokens, usual);
+      add(folder / "tokenizer.json", request.needs.tokenizer, usual);
+      for (const char *name :
+           {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"})
+        add(folder / name, request.needs.tokenizer, Need::IfKnownPublished);
+    };
+    if (wantsCheckpoint) {
+      addForGeneration("", Need::UnlessKnownAbsent);
+      add(kAdapterConfig, true, Need::IfKnownPublished);
+    }
+    // Exporters put these beside the graph, or in the folder above it.
+    if (fs::path own = mainFile.parent_path(); isOnnx())
+      for (const fs::path &folder : std::set{own, own.parent_path()}) {
+        addForGeneration(folder, Need::IfKnownPublished);
+        for (const char *name : {kConfig, "genai_config.json"})
+          add(folder / name, request.needs.weights, Need::IfKnownPublished);
+      }
     return files;
   }
 
-  bool hasRequiredFiles(const Snapshot &snapshot) const {
-    return snapshot.has(mainFile) && (!wantsCheckpoint || hasWeightsOrIndex(snapshot));
+  static bool hasNoWeights(const Snapshot &snapshot) {
+    return std::ranges::all_of(weightFilesOf(snapshot), [&](const std::string &name) {
+      return snapshot.isPublished(name) == false;
+    });
   }
 
-  /// A snapshot that is known to lack a required file is asked for again: the branch may have
-  /// moved.
-  bool isSettled(const Snapshot &snapshot) const {
-    return hasRequiredFiles(snapshot) &&
-           (unsettledFiles(snapshot).empty() || (isOnnx() && hubOfflineVariable()));
+  void fetchWeights(const Snapshot &snapshot) const {
+    refuseAdapterIn(snapshot);
+    Names names = weightFilesOf(snapshot);
+    auto cached = [&] {
+      return std::ranges::find_if(names, [&](const auto &name) { return snapshot.has(name); });
+    };
+    Files choices;
+    for (const std::string &name : names)
+      choices.push_back({name, Need::UnlessKnownAbsent});
+    if (cached() == names.end())
+      fetch(snapshot, choices);
+    if (cached() == names.end())
+      throw BadInput("{}: the repository has no {}; only safetensors weights are read", request.id,
+                     fmt::join(names, " or "));
+    if (cached()->ends_with(".json"))
+      fetch(snapshot, shardsOf(snapshot.folder() / *cached()));
+  }
+
+  void refuseAdapterIn(const Snapshot &snapshot) const {
+    if (snapshot.isPublished(kAdapterConfig) == true)
+      throw BadInput(
+          "{}: the repository has an adapter (LoRA), which mpkc would not apply; merge "
+          "it with PEFT's merge_and_unload, and use the folder that save_pretrained writes",
+          request.id);
   }
 
   /// `models/lama` is far more often a slip than a repository, and should not go to the network.
@@ -138,12 +183,25 @@ private:
                      request.id, owner.string(), owner.string());
   }
 
-  Snapshot downloadNamedFiles() const {
-    bool succeeded = download(namedFiles(), request.revision);
+  Snapshot downloadRevision(const std::optional<Snapshot> &old) const {
+    if (std::optional<std::string> obstacle = findObstacle()) {
+      if (old)
+        refuseMiss(*old, old->has(mainFile) ? weightFilesOf(*old) : Names{mainFile}, *obstacle);
+      throw BadInput(
+          "{}: no such file or folder, nor is revision {} of it in the hub cache {}, and {}",
+          request.id, request.revision, cache.string(), *obstacle);
+    }
+    Names names;
+    for (const Wanted &file : firstFiles())
+      names.push_back(file.name);
+    bool succeeded = download(names, request.revision);
     std::optional<Snapshot> snapshot = Snapshot::find(cache, request.id, request.revision);
-    if (snapshot && snapshot->isKnownAbsent(mainFile))
-      throw BadInput("{}: the repository has no {} at revision {}", request.id, mainFile,
+    if (snapshot && snapshot->isPublished(mainFile) == false) {
+      if (!request.file)
+        refuseAdapterIn(*snapshot);
+      throw BadInput("{}: the repository has no {} at revision {}", request.id, mainFile.string(),
                      request.revision);
+    }
     std::error_code ignored;
     if (!snapshot || !fs::exists(snapshot->folder(), ignored))
       throw BadInput("{}: no such file or folder, and the hub did not give revision {} of a model "
@@ -152,47 +210,62 @@ private:
                      request.id, request.revision);
     if (!succeeded || !snapshot->has(mainFile))
       failDownload();
-    if (!hasRequiredFiles(*snapshot))
-      throw BadInput("{}: the repository has neither {} nor {}; only safetensors weights are read",
-                     request.id, kWeights, kShardIndex);
     return *snapshot;
   }
 
-  /// By commit, since the branch may move on from the index that names the shards.
-  void downloadShards(const Snapshot &snapshot) const {
-    Names shards = missingShards(snapshot);
-    if (!shards.empty() &&
-        !(download(shards, snapshot.commit()) && missingShards(snapshot).empty()))
+  /// By commit, since the branch may move on from the files that named these.
+  void fetch(const Snapshot &snapshot, const Files &files) const {
+    auto isPending = [&](const std::string &name) {
+      return !snapshot.has(name) && snapshot.isPublished(name) != false;
+    };
+    Names pending;
+    for (const Wanted &file : files)
+      if (isPending(file.name))
+        pending.push_back(file.name);
+    std::optional<std::string> obstacle = pending.empty() ? std::nullopt : findObstacle();
+    bool succeeded = pending.empty() || (!obstacle && download(pending, snapshot.commit()));
+    // An older client does not record what the repository lacks, so its success must do.
+    Need ifUnknown = succeeded ? Need::Always : Need::UnlessKnownAbsent;
+    Names missed;
+    for (const auto &[name, need] : files) {
+      std::optional<bool> isPublished = snapshot.isPublished(name);
+      if (need == Need::Always && isPublished == false)
+        throw BadInput("{}: the model needs {}, which the repository does not have", request.id,
+                       name);
+      if (isPending(name) && need >= (isPublished.has_value() ? Need::IfKnownPublished : ifUnknown))
+        missed.push_back(name);
+    }
+    if (!missed.empty() && obstacle)
+      refuseMiss(snapshot, missed, *obstacle);
+    if (!missed.empty())
       failDownload();
+    if (!succeeded && !obstacle)
+      report(fmt::format("going on with what the cache has of {}", request.id));
+  }
+
+  /// Why nothing can be downloaded.
+  static std::optional<std::string> findObstacle() {
+    if (std::optional<std::string> variable = hubOfflineVariable())
+      return *variable + " forbids a download";
+    if (!findHubClient(executableFolder()))
+      return "the hub's client `hf` is not on PATH; run `pip install huggingface_hub`, or name a "
+             "checkpoint's folder";
+    return std::nullopt;
   }
 
   bool download(const Names &files, const std::string &revision) const {
-    if (std::optional<std::string> variable = hubOfflineVariable())
-      throw BadInput("{}, and {} forbids a download", describeMiss(), *variable);
-    std::optional<fs::path> client = findHubClient(executableFolder());
-    if (!client)
-      throw BadInput("{}, and the hub's client `hf` is not on PATH; run "
-                     "`pip install huggingface_hub`, or name a checkpoint's folder",
-                     describeMiss());
-    report(fmt::format("downloading {} into {}", request.id, cache.string()));
+    if (!std::exchange(isAnnounced, true))
+      report(fmt::format("downloading {} into {}", request.id, cache.string()));
     Names arguments = {"download", request.id};
     arguments.insert(arguments.end(), files.begin(), files.end());
     arguments.insert(arguments.end(), {"--revision", revision, "--cache-dir", cache.string()});
-    return runHubClient(*client, std::move(arguments));
+    return runHubClient(findHubClient(executableFolder()).value(), std::move(arguments));
   }
 
-  std::string describeMiss() const {
-    std::optional<Snapshot> snapshot = Snapshot::find(cache, request.id, request.revision);
-    if (!snapshot)
-      return fmt::format("{}: no such file or folder, nor is revision {} of it in the hub cache {}",
-                         request.id, request.revision, cache.string());
-    Names files = unsettledFiles(*snapshot);
-    if (wantsCheckpoint)
-      std::ranges::move(missingShards(*snapshot), std::back_inserter(files));
-    if (files.empty())
-      files = {snapshot->has(mainFile) ? kWeights : mainFile};
-    return fmt::format("{}: the snapshot {} lacks {}", request.id, snapshot->folder().string(),
-                       fmt::join(files, ", "));
+  [[noreturn]] void refuseMiss(const Snapshot &snapshot, const Names &files,
+                               const std::string &obstacle) const {
+    throw BadInput("{}: the snapshot {} lacks {}, and {}", request.id, snapshot.folder().string(),
+                   fmt::join(files, ", "), obstacle);
   }
 
   [[noreturn]] void failDownload() const {
@@ -204,7 +277,8 @@ private:
   const std::function<void(std::string_view)> &report;
   fs::path cache;
   bool wantsCheckpoint;
-  std::string mainFile;
+  fs::path mainFile;
+  mutable bool isAnnounced = false;
 };
 
 } // namespace

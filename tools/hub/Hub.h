@@ -13,14 +13,21 @@ namespace mpk {
 /// does. Only the spelling is judged: a caller tries `text` as a path first.
 bool looksLikeHubId(std::string_view text);
 
+/// What a caller cannot do without, besides `config.json` or the file that it names.
+struct HubNeeds {
+  bool weights = false;
+  /// These two come with the weights where they can. Only a need makes their lack a miss.
+  bool stopTokens = false;
+  bool tokenizer = false;
+};
+
 struct HubRequest {
   std::string id;
   /// A branch, a tag or a full commit hash.
   std::string revision = "main";
   /// One file of the repository, in place of the checkpoint at its root.
   std::optional<std::string> file;
-  /// When false, `config.json` is enough.
-  bool needsWeights = true;
+  HubNeeds needs;
 };
 
 /// The snapshot folder in the Hugging Face cache or, with `request.file`, that file in it. A hit

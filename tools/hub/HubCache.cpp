@@ -82,15 +82,19 @@ std::optional<Snapshot> Snapshot::find(const fs::path &cache, const std::string 
 
 bool Snapshot::has(const std::string &file) const { return isFile(folder() / file); }
 
-bool Snapshot::isKnownAbsent(const std::string &file) const {
-  if (isFile(repository / ".no_exist" / hash / file))
+std::optional<bool> Snapshot::isPublished(const std::string &file) const {
+  if (has(file))
     return true;
+  if (isFile(repository / ".no_exist" / hash / file))
+    return false;
   try {
     JsonValue listing = JsonValue::load(repository / "trees" / (hash + ".json"));
-    return listing.at("format_version").integer() == 1 && !listing.at("files").find(file);
+    if (listing.at("format_version").integer() != 1)
+      return std::nullopt;
+    return listing.at("files").find(file).has_value();
   } catch (const BadInput &) {
     // Older clients keep no listing, and a damaged one is the client's to replace.
-    return false;
+    return std::nullopt;
   }
 }
 

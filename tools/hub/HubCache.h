@@ -21,8 +21,8 @@ public:
   std::filesystem::path folder() const { return repository / "snapshots" / hash; }
 
   bool has(const std::string &file) const;
-  /// Whether the client has recorded that the commit has no such file.
-  bool isKnownAbsent(const std::string &file) const;
+  /// Whether the commit has the file, cached or not. Empty if the client has not recorded it.
+  std::optional<bool> isPublished(const std::string &file) const;
 
 private:
   Snapshot(std::filesystem::path repository, std::string hash)

@@ -21,7 +21,10 @@ using Names = std::vector<std::string>;
 
 const std::string kCommit = "0123456789abcdef0123456789abcdef01234567";
 const std::string kIndex = "model.safetensors.index.json";
-const Names kSmallFiles = {"config.json", "generation_config.json", "tokenizer.json"};
+const Names kSmallFiles = {"config.json", "generation_config.json", "tokenizer.json",
+                           "tokenizer_config.json"};
+const Names kRareFiles = {"special_tokens_map.json", "added_tokens.json", "adapter_config.json"};
+constexpr HubNeeds kAll = {.weights = true, .stopTokens = true, .tokenizer = true};
 constexpr const char *kTwoShards =
     R"({"weight_map": {"a": "1.safetensors", "b": "2.safetensors", "c": "2.safetensors"}})";
 
@@ -67,6 +70,14 @@ protected:
   void putInCache(const Names &names) {
     put(repository, {"refs/main"}, kCommit);
     put(snapshot, names);
+    put(repository / ".no_exist" / kCommit, kRareFiles, "");
+  }
+
+  /// In place of all that the cache knows of the repository's files.
+  void putListing(const std::string &files, int version = 1) {
+    fs::remove_all(repository / ".no_exist");
+    put(repository, {"trees/" + kCommit + ".json"},
+        fmt::format(R"({{"format_version": {}, "files": {{{}}}}})", version, files));
   }
 
   fs::path resolve() {
@@ -81,7 +92,8 @@ protected:
                        cache.string());
   }
   std::string checkpointCall() {
-    return call("config.json generation_config.json tokenizer.json model.safetensors " + kIndex);
+    return call(fmt::format("{} {}", fmt::join(kSmallFiles, " "), fmt::join(kRareFiles, " "))) +
+           call("model.safetensors " + kIndex, kCommit);
   }
 
   test::ScratchFolder scratch;
@@ -89,7 +101,7 @@ protected:
   fs::path repository = cache / "models--acme--tiny";
   fs::path snapshot = repository / "snapshots" / kCommit;
   fs::path remote = scratch / "remote";
-  HubRequest request = {"acme/tiny", "main", std::nullopt, true};
+  HubRequest request = {"acme/tiny", "main", std::nullopt, kAll};
   Names reports;
 
 private:
@@ -145,14 +157,67 @@ TEST_F(Hub, AnOptionalFileMustBeCachedOrKnownAbsent) {
   putInCache({"config.json", "model.safetensors"});
   EXPECT_THAT(refusal(), HasSubstr("lacks generation_config.json, tokenizer.json,"));
   put(repository / ".no_exist" / kCommit, {"generation_config.json"}, "");
-  Names listing = {"trees/" + kCommit + ".json"};
-  for (const char *text : {R"({"format_version": 1, "files": {"tokenizer.json": {}}})",
-                           R"({"format_version": 2, "files": {}})", "damaged"}) {
-    put(repository, listing, text);
-    EXPECT_THAT(refusal(), HasSubstr("lacks tokenizer.json,"));
-  }
-  put(repository, listing, R"({"format_version": 1, "files": {"config.json": {}}})");
+  EXPECT_THAT(refusal(), HasSubstr("lacks tokenizer.json,"));
+  putListing(R"("tokenizer.json": {})");
+  EXPECT_THAT(refusal(), HasSubstr("lacks tokenizer.json,"));
+  putListing("", 2);
+  EXPECT_THAT(refusal(), HasSubstr("tokenizer.json,"));
+  putListing("damaged");
+  EXPECT_THAT(refusal(), HasSubstr("tokenizer.json,"));
+  putListing(R"("config.json": {})");
   EXPECT_EQ(resolve(), snapshot);
+}
+
+TEST_F(Hub, OfflineOnlyWhatIsNeededIsAMiss) {
+  setVariable("HF_HUB_OFFLINE", "1");
+  putInCache({"config.json", "model.safetensors"});
+  putListing(R"("tokenizer.json": {}, "generation_config.json": {})");
+  request.needs.tokenizer = false;
+  EXPECT_THAT(refusal(), HasSubstr("lacks generation_config.json, and"));
+  request.needs.stopTokens = false;
+  EXPECT_EQ(resolve(), snapshot);
+}
+
+TEST_F(Hub, TheTokenizersConfigIsNeededIfTheRepositoryIsKnownToHaveIt) {
+  setVariable("HF_HUB_OFFLINE", "1");
+  putInCache({"config.json", "generation_config.json", "tokenizer.json", "model.safetensors"});
+  EXPECT_EQ(resolve(), snapshot);
+  putListing(R"("tokenizer_config.json": {})");
+  EXPECT_THAT(refusal(), HasSubstr("lacks tokenizer_config.json, and"));
+
+  setVariable("HF_HUB_OFFLINE", "0");
+  put(remote, {"tokenizer_config.json"});
+  setVariable("FAKE_HUB_FAILS_AT", "tokenizer_config.json");
+  EXPECT_THROW(resolve(), Failure);
+  request.needs.tokenizer = false;
+  EXPECT_EQ(resolve(), snapshot);
+  setVariable("FAKE_HUB_FAILS_AT", "");
+  EXPECT_TRUE(fs::exists(resolve() / "tokenizer_config.json"));
+}
+
+TEST_F(Hub, AnAdapterIsRefusedBeforeAnyWeightsCome) {
+  put(remote, {"adapter_config.json", "model.safetensors"});
+  EXPECT_THAT(refusal(), HasSubstr("has an adapter"));
+  put(remote, {"config.json"});
+  EXPECT_THAT(refusal(), HasSubstr("has an adapter"));
+  EXPECT_FALSE(fs::exists(snapshot / "model.safetensors"));
+}
+
+TEST_F(Hub, AnAdapterThatIsOnlyListedIsNotPassedOver) {
+  setVariable("HF_HUB_OFFLINE", "1");
+  putInCache({"config.json", "model.safetensors"});
+  putListing(R"("adapter_config.json": {})");
+  EXPECT_THAT(refusal(), HasSubstr("adapter"));
+}
+
+TEST_F(Hub, DownloadsOnlyTheWeightsThatTheConfigNames) {
+  put(remote, {"model.safetensors", "1.safetensors", "2.safetensors"});
+  put(remote, {"tuned/" + kIndex}, kTwoShards);
+  put(remote, {"config.json"}, R"({"transformers_weights": "absent.safetensors"})");
+  EXPECT_THAT(refusal(), HasSubstr("has no absent.safetensors"));
+  put(remote, {"config.json"}, R"({"transformers_weights": "tuned/model.safetensors.index.json"})");
+  EXPECT_TRUE(fs::exists(resolve() / "2.safetensors"));
+  EXPECT_FALSE(fs::exists(snapshot / "model.safetensors"));
 }
 
 TEST_F(Hub, ALinkToADeletedBlobIsAMiss) {
@@ -166,7 +231,8 @@ TEST_F(Hub, AMissIsDownloadedOnceAndOnStandardError) {
   put(remote, {"config.json", "model.safetensors", "consolidated.safetensors"});
   testing::internal::CaptureStderr();
   EXPECT_EQ(resolve(), snapshot);
-  EXPECT_EQ(testing::internal::GetCapturedStderr(), "progress of the client\n");
+  EXPECT_EQ(testing::internal::GetCapturedStderr(),
+            "progress of the client\nprogress of the client\n");
   EXPECT_EQ(resolve(), snapshot);
   EXPECT_EQ(calls(), checkpointCall());
   EXPECT_THAT(reports, testing::ElementsAre(HasSubstr("downloading acme/tiny")));
@@ -183,17 +249,14 @@ TEST_F(Hub, DownloadsMissingShardsFromTheSameCommit) {
 }
 
 TEST_F(Hub, DownloadsOnlyTheConfigOrTheNamedFile) {
-  put(remote, {"config.json", "onnx/model.onnx", "model.safetensors"});
-  request.needsWeights = false;
+  put(remote, {"config.json", "other/graph.json", "model.safetensors"});
+  request.needs = {};
   EXPECT_EQ(resolve(), snapshot);
-  request.needsWeights = true;
-  request.file = "onnx/model.onnx";
-  EXPECT_EQ(resolve(), snapshot / "onnx/model.onnx");
-  EXPECT_EQ(resolve(), snapshot / "onnx/model.onnx");
-  EXPECT_EQ(calls(),
-            call("config.json") +
-                call("onnx/model.onnx onnx/model.onnx_data onnx/model.onnx.data "
-                     "config.json generation_config.json tokenizer.json onnx/genai_config.json"));
+  request.needs = kAll;
+  request.file = "other/graph.json";
+  EXPECT_EQ(resolve(), snapshot / "other/graph.json");
+  EXPECT_EQ(resolve(), snapshot / "other/graph.json");
+  EXPECT_EQ(calls(), call("config.json") + call("other/graph.json"));
 }
 
 TEST_F(Hub, OfflineForbidsADownload) {
@@ -243,9 +306,9 @@ TEST_F(Hub, AnInterruptedDownloadFailsAndCanContinue) {
 
 TEST_F(Hub, RefusesNamesThatAreNotPlainFiles) {
   for (const char *name : {"", "../x", "/x", "--help", "*.bin", "onnx/"}) {
-    request = {"acme/tiny", name, std::nullopt, true};
+    request = {"acme/tiny", name, std::nullopt, kAll};
     EXPECT_THAT(refusal(), HasSubstr("as the revision"));
-    request = {"acme/tiny", "main", name, true};
+    request = {"acme/tiny", "main", name, kAll};
     EXPECT_THAT(refusal(), HasSubstr("one file inside the repository"));
   }
   request.file.reset();

@@ -2,7 +2,8 @@
 
 import json
 import re
-from pathlib import Path
+from itertools import chain
+from pathlib import Path, PurePosixPath
 
 from mpkc import _arguments
 from mpkc._arguments import PathLike
@@ -10,7 +11,7 @@ from mpkc._errors import BadInput, Failure
 
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _FILE_ENDINGS = (".json", ".mlir", ".mpk", ".onnx", ".safetensors")
-_INDEX = "model.safetensors.index.json"
+_WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
 
 
 def _local(name: str, model: PathLike, revision: str | None) -> Path | None:
@@ -54,8 +55,44 @@ def _download(repository: str, file: str, revision: str | None) -> Path | None:
 def _require(repository: str, file: str, revision: str | None) -> Path:
     path = _download(repository, file, revision)
     if path is None:
+        _refuse_adapter(repository, revision)
         raise BadInput(f"{repository}: the repository has no {file}")
     return path
+
+
+def _refuse_adapter(repository: str, revision: str | None) -> None:
+    try:
+        adapter = _download(repository, "adapter_config.json", revision)
+    except BadInput:
+        # Out of the hub's reach, a cache that knows of none will do, as it does for transformers.
+        return
+    if adapter:
+        raise BadInput(
+            f"{repository}: the repository has an adapter (LoRA), which mpkc would not apply; "
+            "merge it with PEFT's merge_and_unload, and use the folder that save_pretrained writes"
+        )
+
+
+def _weight_files(config: Path) -> tuple[str, ...]:
+    """Any one of these will do, and the first is preferred."""
+    try:
+        named = json.loads(config.read_bytes()).get("transformers_weights")
+    except (AttributeError, ValueError):
+        raise BadInput(f"{config}: expected a JSON object") from None
+    if named is None:
+        return _WEIGHTS
+    if not str(named).endswith((".safetensors", ".safetensors.index.json")):
+        raise BadInput(
+            f"{config}: transformers_weights is {named!r}; expected a safetensors file or its index"
+        )
+    return (_inside(config, str(named)),)
+
+
+def _inside(source: Path, name: str) -> str:
+    path = PurePosixPath(name)
+    if path.is_absolute() or ".." in path.parts:
+        raise BadInput(f"{source}: expected the name of a file in the repository, found {name!r}")
+    return str(path)
 
 
 def _shards(index: Path) -> list[str]:
@@ -79,14 +116,18 @@ def find_checkpoint(name: str, model: PathLike, revision: str | None) -> Path:
     folder = _require(repository, "config.json", revision).parent
     # The cache names the folder after the commit, which stays put while a branch may move.
     commit = folder.name
+    _refuse_adapter(repository, commit)
     _download(repository, "generation_config.json", commit)
-    if (folder / _INDEX).exists() or not _download(repository, "model.safetensors", commit):
-        index = _download(repository, _INDEX, commit)
-        if index is None:
-            raise BadInput(
-                f"{repository}: the repository has neither model.safetensors nor {_INDEX}; only "
-                "safetensors weights are read"
-            )
-        for shard in _shards(index):
-            _require(repository, shard, commit)
+    names = _weight_files(folder / "config.json")
+    cached = [folder / name for name in names if (folder / name).exists()]
+    found = chain(cached, (_download(repository, name, commit) for name in names))
+    weights = next(filter(None, found), None)
+    if weights is None:
+        raise BadInput(
+            f"{repository}: the repository has no {' or '.join(names)}; only safetensors weights "
+            "are read"
+        )
+    if weights.suffix == ".json":
+        for shard in _shards(weights):
+            _require(repository, _inside(weights, shard), commit)
     return folder
