@@ -66,7 +66,7 @@ def Graph_FrequenciesAttr : AttrDef<Graph_Dialect, "Frequencies"> {
     every pair is that much slower. With the other three too, only pairs that turn fewer than
     `low_turns` times in `original_context` positions are, those that turn more than `high_turns`
     times are unchanged, and those between are interpolated. In place of all these, `radians` can
-    give each pair's speed. With `long_radians` too, those serve a sequence that may outgrow
+    give each pair's speed. With `long_radians` too, those serve a sequence that is longer than
     `original_context`.
 
     With `dimensions`, only so many of a head's first turn, as a head of that size would.

@@ -34,13 +34,14 @@ std::shared_ptr<BoundModel> lease(const std::shared_ptr<BoundModel> &model) {
 
 EngineOptions engineOptionsOf(const mpk_engine_options &given) {
   using std::chrono::milliseconds;
+  constexpr milliseconds kDefault(100);
   constexpr auto kLongest = duration_cast<milliseconds>(std::chrono::nanoseconds::max());
   if (given.slice_ms < 0)
     throw BadInput("slice_ms is {}; expected at least 1, or 0 for the default", given.slice_ms);
-  EngineOptions options{.maxBatch = given.max_batch, .prefillChunk = given.prefill_chunk};
-  if (given.slice_ms != 0)
-    options.slice = std::min(milliseconds(given.slice_ms), kLongest);
-  return options;
+  return {.maxBatch = given.max_batch,
+          .prefillChunk = given.prefill_chunk,
+          .slice =
+              given.slice_ms == 0 ? kDefault : std::min(milliseconds(given.slice_ms), kLongest)};
 }
 
 std::vector<int32_t> copyOf(const int32_t *tokens, size_t count, std::string_view name) {

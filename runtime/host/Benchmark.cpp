@@ -114,9 +114,7 @@ std::vector<float> Benchmark::prefill(int64_t rows) {
 }
 
 double Benchmark::timeRequests(const Request &request, int64_t count) {
-  Engine engine(
-      group,
-      {.maxBatch = count, .slice = std::chrono::nanoseconds::max(), .stopwatch = &stopwatch});
+  Engine engine(group, {.maxBatch = count, .stopwatch = &stopwatch});
   for (int64_t sequence = 0; sequence < count; ++sequence)
     engine.submit(request);
   if (std::ranges::count(engine.drain(), EventKind::LogitsNotFinite, &RequestEvent::kind) != 0)

@@ -141,7 +141,7 @@ void Engine::launch() const {
   bool hasWatchdog = std::ranges::any_of(
       group.ranks(), [](const Instance *rank) { return rank->device().gpu().hasWatchdog; });
   std::chrono::nanoseconds slice =
-      hasWatchdog ? std::min(options.slice, kWatchdogSlice) : options.slice;
+      hasWatchdog && !options.stopwatch ? std::min(options.slice, kWatchdogSlice) : options.slice;
   device::Serving serving = {.queue = mailroom.address(),
                              .state = memory.state.address(),
                              .pool = memory.pool.address(),

@@ -28,9 +28,10 @@ struct EngineOptions {
   int64_t maxBatch = 0;
   int64_t prefillChunk = 0;
   /// A launch ends with the first step after this long, so that whatever waits for the GPU to be
-  /// idle gets its turn. A watchdog may make it shorter.
-  std::chrono::nanoseconds slice = std::chrono::milliseconds(100);
-  /// It times each launch.
+  /// idle gets its turn. The default suits a program that owns its process. A watchdog may make it
+  /// shorter.
+  std::chrono::nanoseconds slice = std::chrono::nanoseconds::max();
+  /// It times each launch, which a watchdog then does not shorten.
   const Stopwatch *stopwatch = nullptr;
 
   /// The same with no zeros. Throws BadInput if a value is out of range.

@@ -37,7 +37,12 @@ def nibbles(words, order=range(8)):
 
 
 def layers(weights, ids):
-    """For a sequence that outgrows the original context."""
+    """Each row is that of a sequence which ends there, since its length decides the rotary."""
+    return np.stack([layers_at_once(weights, ids[: end + 1])[-1] for end in range(len(ids))])
+
+
+def layers_at_once(weights, ids):
+    radians = [1, 0.5, 0.25] if len(ids) <= 8 else [0.75, 0.25, 0.125]
     at = np.arange(len(ids))
 
     def normed(rows):
@@ -48,7 +53,7 @@ def layers(weights, ids):
 
     def turned(rows):
         first, second, rest = np.split(heads(rows), [3, 6], axis=2)
-        pairs = 1.25 * (first + 1j * second) * np.exp(1j * np.outer(at, [0.75, 0.25, 0.125]))
+        pairs = 1.25 * (first + 1j * second) * np.exp(1j * np.outer(at, radians))
         return np.concatenate([pairs.real, pairs.imag, rest], axis=2)
 
     x = 1.5 * weights["wte.weight"][ids] + weights["wpe.weight"][at]

@@ -72,3 +72,40 @@ def test_the_command_does_so_in_one_launch(tmp_path):
 def test_several_gpus_do_so_together(tmp_path):
     folder, flags = CHECKPOINTS / "phi3-longrope-long", ["--tensor-parallel", 3, "--sanitize"]
     assert_the_command_agrees(folder, list(range(30)), 6, flags, tmp_path / "logits.npy")
+
+
+@pytest.mark.full
+def test_a_benchmark_times_no_prompt_where_the_factors_change():
+    flags = ["--workers", 2, "--max-rows", 8, "--json"]
+    before, at = (
+        json.loads(run_mpkc("bench", PHI, "--context", context, *flags).stdout)["step_us"]
+        for context in (64, 65)
+    )
+    assert at == pytest.approx(before, rel=0.1)
+
+
+@pytest.mark.full
+def test_an_engine_refuses_layers_that_change_at_different_lengths():
+    nodes = [
+        {"name": "ids", "op": "tokens"},
+        {"name": "x0", "op": "embedding", "tokens": "ids", "table": "table"},
+    ]
+    for layer, length in enumerate((8, 12)):
+        x, turned = f"x{layer}", f"turned{layer}"
+        speeds = {"radians": [1] * 8, "long_radians": [0.5] * 8, "original_context": length}
+        attention = {"query": turned, "key": turned, "value": x, "head_size": 16}
+        nodes += [
+            {"name": turned, "op": "rotary", "input": x, "head_size": 16, "frequencies": speeds},
+            {"name": f"x{layer + 1}", "op": "attention", **attention},
+        ]
+    graph = {
+        "format": "mpk.graph",
+        "version": 2,
+        "context_length": 32,
+        "weights": [{"name": "table", "dtype": "f32", "shape": [16, 16]}],
+        "nodes": nodes,
+        "outputs": {"logits": "x2"},
+    }
+    model = mpkc.Model(mpkc.compile(graph, device="virtual", **SMALL), {"table": torch.eye(16)})
+    with pytest.raises(mpkc.BadInput, match="after 8 positions in one layer and after 12"):
+        mpkc.Engine(model)

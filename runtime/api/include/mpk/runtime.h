@@ -149,8 +149,9 @@ typedef struct mpk_model mpk_model;
 typedef struct mpk_model_options {
   size_t size;
   /* Borrowed in place, by name. X.qkv_proj.* serves for X.q_proj.*, X.k_proj.* and X.v_proj.*, and
-   * X.gate_up_proj.* likewise. Names that the module does not use are passed over, but a tensor
-   * that it must repack or rearrange is refused. */
+   * X.gate_up_proj.* likewise. A tensor that it must repack or rearrange is refused, and so is one
+   * of another model, such as a further layer's. Other names that it does not use are passed over.
+   * A bias or a head that it does not use is read during this call. */
   const mpk_tensor *weights;
   size_t weight_count;
   /* A checkpoint folder, a safetensors file or an ONNX file, from which all other weights are
