@@ -35,6 +35,7 @@ def Tile : Pass<"mpk-tile", "::mlir::ModuleOp"> {
     Option<"maxContext", "max-context", "int64_t", "0", "Positions; 0 for the model's">,
     Option<"pageSize", "page-size", "int64_t", "16", "Positions in a page of the KV cache">,
     Option<"precise", "precise", "bool", "false", "Keep float32 accuracy">,
+    Option<"matmul", "matmul", "std::string", "", "Products of float32 tensors: f32 or tf32">,
     Option<"gpus", "tensor-parallel", "int64_t", "1", "GPUs to share among">,
     Option<"quantize", "quantize", "std::string", "", "Round to int8, int4 or fp8">
   ];

@@ -74,7 +74,8 @@ def Task_ProgramOp
   let description = [{
     A task that has no work in a step skips its waits, unless `idle_tasks_wait` is set. `tiled_for`
     is the number of workers that the tiles were cut for, where a schedule has changed `workers`.
-    `tuning` has the choices of a tuning file. A `network` has no rows, cache or tokens.
+    `tuning` has the choices of a tuning file. A `network` has no rows, cache or tokens, and its
+    products have float32 accuracy unless `matmul` is "tf32".
   }];
   let arguments = (ins DictionaryAttr:$target, Task_Size:$workers, Task_Size:$max_rows,
                        Task_Size:$max_context, Task_Size:$page_size, UnitAttr:$precise,
@@ -82,12 +83,13 @@ def Task_ProgramOp
                        UnitAttr:$hidden_states,
                        OptionalAttr<Task_Size>:$tiled_for, UnitAttr:$idle_tasks_wait,
                        OptionalAttr<DictionaryAttr>:$tuning, UnitAttr:$network,
-                       OptionalAttr<StrAttr>:$quantize, OptionalAttr<Task_Size>:$tensor_parallel);
+                       OptionalAttr<StrAttr>:$quantize, OptionalAttr<Task_Size>:$tensor_parallel,
+                       OptionalAttr<StrAttr>:$matmul);
   let regions = (region SizedRegion<1>:$step);
   let assemblyFormat = [{
     (`network` $network^)?
     `target` $target `workers` $workers `max_rows` $max_rows `max_context` $max_context
-    `page_size` $page_size (`precise` $precise^)? (`max_batch` $max_batch^)?
+    `page_size` $page_size (`precise` $precise^)? (`matmul` $matmul^)? (`max_batch` $max_batch^)?
     (`strided_weights` $strided_weights^)? (`hidden_states` $hidden_states^)?
     (`quantize` $quantize^)? (`tensor_parallel` $tensor_parallel^)? (`tiled_for` $tiled_for^)?
     (`idle_tasks_wait` $idle_tasks_wait^)? (`tuning` $tuning^)? attr-dict-with-keyword $step

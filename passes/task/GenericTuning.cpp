@@ -38,7 +38,8 @@ struct ProductPlan {
   int64_t tasks() const { return partsDown * partsAcross; }
 };
 
-/// Of the busiest worker, in the time that an SM takes to stage one element.
+/// Of the busiest worker, in the time that an SM takes to stage one element. It ignores
+/// --matmul, so that one schedule serves for each.
 ProductPlan planProduct(ProductProblem problem, ProductLayout layout,
                         const CompileOptions &options) {
   constexpr double kRoundTrip = 4000;
@@ -65,9 +66,7 @@ ProductPlan planProduct(ProductProblem problem, ProductLayout layout,
     }
   }
   auto area = double(layout.blockRows() * layout.blockColumns());
-  double chunk =
-      kRoundTrip + double(layout.chunk) *
-                       (double(lines) + area * (options.precise ? 3 : 1) / kMultipliesPerElement);
+  double chunk = kRoundTrip + double(layout.chunk) * (double(lines) + area / kMultipliesPerElement);
   plan.cost = double(blocks) * (double(divideUp(problem.depth, layout.chunk)) * chunk + kRoundTrip +
                                 area * double(2 + layout.slices()));
   return plan;

@@ -52,7 +52,8 @@ CompileOptions readOptions(task::ProgramOp op) {
           .hiddenStates = op.getHiddenStates(),
           .quantize =
               op.getQuantize() ? std::optional(parseQuantize(*op.getQuantize())) : std::nullopt,
-          .gpus = static_cast<int64_t>(op.getTensorParallel().value_or(1))};
+          .gpus = static_cast<int64_t>(op.getTensorParallel().value_or(1)),
+          .matmul = op.getMatmul() ? parseMatmul(*op.getMatmul()) : Matmul::F32};
 }
 
 std::optional<Derivation> readDerivation(task::BufferOp op) {

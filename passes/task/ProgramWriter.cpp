@@ -165,7 +165,8 @@ task::ProgramOp createProgram(OpBuilder &builder, Location location,
       optionalInteger(builder, located.program.tiledFor), located.program.idleTasksWait,
       choices.empty() ? nullptr : builder.getDictionaryAttr(choices), located.program.isNetwork,
       options.quantize ? builder.getStringAttr(toString(*options.quantize)) : nullptr,
-      options.gpus == 1 ? nullptr : builder.getI64IntegerAttr(options.gpus));
+      options.gpus == 1 ? nullptr : builder.getI64IntegerAttr(options.gpus),
+      options.matmul == Matmul::F32 ? nullptr : builder.getStringAttr(toString(options.matmul)));
   BodyWriter(op.getStep().emplaceBlock(), builder.getContext(), located).write();
   return op;
 }

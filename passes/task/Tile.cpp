@@ -65,7 +65,7 @@ struct TilePass : impl::TileBase<TilePass> {
           "expected a module that holds one graph.model or graph.network, and no more");
     mlir::Operation *graph = &module.getBody()->front();
     mlir::FailureOr<LocatedProgram> located =
-        lower(graph, givenOptions ? *givenOptions : ownOptions());
+        lower(graph, givenOptions ? *givenOptions : ownOptions(mlir::isa<graph::NetworkOp>(graph)));
     if (failed(located))
       return mlir::failure();
     auto builder = mlir::OpBuilder::atBlockEnd(module.getBody());
@@ -73,11 +73,16 @@ struct TilePass : impl::TileBase<TilePass> {
     return mlir::success();
   }
 
-  CompileOptions ownOptions() const {
+  CompileOptions ownOptions(bool isNetwork) const {
     CompileOptions options{findTarget(target), workers, maxRows, maxContext, pageSize, precise};
     options.gpus = gpus;
     if (!quantize.empty())
       options.quantize = parseQuantize(quantize.getValue());
+    if (!matmul.empty()) {
+      Matmul chosen = parseMatmul(matmul.getValue());
+      checkMatmul(chosen, precise);
+      options.chooseMatmul(chosen, isNetwork);
+    }
     return options;
   }
 

@@ -6,6 +6,7 @@
 #include "mpk/runtime.h"
 #include "runtime/support/Error.h"
 
+#include <cstring>
 #include <span>
 
 namespace mpk::api {
@@ -60,13 +61,17 @@ std::span<T> listOf(T *items, size_t count, std::string_view name) {
 /// A struct from a later header may be longer, if it asks for nothing new.
 void checkSize(const void *tagged, size_t size, size_t known, std::string_view type);
 
-/// All defaults for null.
+/// All defaults for null. `firstSize` is the struct's size in the first release that had it: the
+/// members that a caller's header lacks are zero.
 template <typename Options>
-Options optionsOf(const Options *given, std::string_view type) {
+Options optionsOf(const Options *given, std::string_view type, size_t firstSize = sizeof(Options)) {
+  Options options = {};
   if (!given)
-    return {};
-  checkSize(given, given->size, sizeof(Options), type);
-  return *given;
+    return options;
+  size_t known = given->size == firstSize ? firstSize : sizeof(Options);
+  checkSize(given, given->size, known, type);
+  std::memcpy(&options, given, known);
+  return options;
 }
 
 template <typename Info>

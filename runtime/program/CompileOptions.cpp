@@ -19,6 +19,12 @@ void checkRange(std::string_view flag, int64_t value, int64_t most) {
 
 } // namespace
 
+void CompileOptions::chooseMatmul(Matmul chosen, bool isNetwork) {
+  precise = chosen == Matmul::F32 && (precise || !isNetwork);
+  if (isNetwork)
+    matmul = chosen;
+}
+
 CompileOptions CompileOptions::resolved(int64_t modelContext) const {
   CompileOptions options = *this;
   if (workers == 0)
@@ -39,6 +45,13 @@ void CompileOptions::check() const {
   checkRange("--max-context", maxContext, kLongestContext);
   checkRange("--page-size", pageSize, kLargestPage);
   checkGpuCount(gpus);
+  checkMatmul(matmul, precise);
+}
+
+void checkMatmul(Matmul matmul, bool precise) {
+  if (precise && matmul != Matmul::F32)
+    throw BadInput("--precise keeps float32 accuracy, and --matmul {} gives it up; leave one out",
+                   toString(matmul));
 }
 
 void checkGpuCount(int64_t gpus) { checkRange("--tensor-parallel", gpus, device::kMaxGpus); }
@@ -49,11 +62,22 @@ quant::Code parseQuantize(std::string_view name) {
   throw BadInput("--quantize is '{}'; expected int8, int4 or fp8", name);
 }
 
+std::string_view toString(Matmul matmul) { return matmul == Matmul::F32 ? "f32" : "tf32"; }
+
+Matmul parseMatmul(std::string_view name) {
+  for (Matmul matmul : {Matmul::F32, Matmul::Tf32})
+    if (name == toString(matmul))
+      return matmul;
+  throw BadInput("--matmul is '{}'{}; expected f32 or tf32", name,
+                 name == "f16" || name == "bf16" ? ", which is not supported yet" : "");
+}
+
 CompileOptions readCompileOptions(const JsonValue &description) {
   std::optional<JsonValue> tuning = description.find("tuning");
   std::optional<JsonValue> maxBatch = description.find("max_batch");
   std::optional<JsonValue> quantize = description.find("quantize");
   std::optional<JsonValue> gpus = description.find("tensor_parallel");
+  std::optional<JsonValue> matmul = description.find("matmul");
   auto flag = [&](std::string_view key) {
     std::optional<JsonValue> value = description.find(key);
     return value && value->boolean();
@@ -69,7 +93,8 @@ CompileOptions readCompileOptions(const JsonValue &description) {
           .stridedWeights = flag("strided_weights"),
           .hiddenStates = flag("hidden_states"),
           .quantize = quantize ? std::optional(parseQuantize(quantize->string())) : std::nullopt,
-          .gpus = gpus ? gpus->integer() : 1};
+          .gpus = gpus ? gpus->integer() : 1,
+          .matmul = matmul ? parseMatmul(matmul->string()) : Matmul::F32};
 }
 
 nlohmann::json toJson(const CompileOptions &options) {
@@ -84,6 +109,7 @@ nlohmann::json toJson(const CompileOptions &options) {
           {"strided_weights", options.stridedWeights},
           {"hidden_states", options.hiddenStates},
           {"tensor_parallel", options.gpus},
+          {"matmul", toString(options.matmul)},
           {"quantize",
            options.quantize ? nlohmann::json(toString(*options.quantize)) : nlohmann::json()}};
 }

@@ -7,6 +7,9 @@
 
 namespace mpk {
 
+/// How a network computes products of float32 tensors.
+enum class Matmul { F32, Tf32 };
+
 /// All that decides an artifact besides its graph.
 struct CompileOptions {
   Target target = builtInTargets().front();
@@ -28,8 +31,13 @@ struct CompileOptions {
   std::optional<quant::Code> quantize = std::nullopt;
   /// Each runs the same program, on its own share of the weights.
   int64_t gpus = 1;
+  /// A network's. `precise` decides a decoder's products.
+  Matmul matmul = Matmul::F32;
 
   bool operator==(const CompileOptions &) const = default;
+
+  /// Does what --matmul asks for. A decoder has float32 accuracy only if it is precise throughout.
+  void chooseMatmul(Matmul chosen, bool isNetwork);
 
   /// The same with no zeros, and checked.
   CompileOptions resolved(int64_t modelContext) const;
@@ -39,7 +47,11 @@ struct CompileOptions {
 
 // These throw BadInput, naming the flag.
 quant::Code parseQuantize(std::string_view name);
+Matmul parseMatmul(std::string_view name);
+void checkMatmul(Matmul matmul, bool precise);
 void checkGpuCount(int64_t gpus);
+
+std::string_view toString(Matmul matmul);
 
 CompileOptions readCompileOptions(const JsonValue &description);
 nlohmann::json toJson(const CompileOptions &options);

@@ -13,6 +13,15 @@ namespace {
 
 using namespace formula;
 
+/// Whether each of its values has at most TF32's 11 bits, as in a network of halves.
+bool fitsTf32(Expr factor) {
+  if (factor.is(Op::Select))
+    return fitsTf32(factor[1]) && fitsTf32(factor[2]);
+  if (factor.is(Op::Cast))
+    return isHalf(factor[0]->type) || bytesOf(factor[0]->type) == 1;
+  return factor.isConstant(0) || factor.isConstant(1);
+}
+
 /// Its formula's axes are a batch, a row within it, and a column. The output has the rows of one
 /// batch after another.
 class Product : public FormulaOperation {
@@ -39,6 +48,10 @@ public:
       throw BadInput("one factor must not depend on the column, nor the other on the row");
     leftAlongDepth = spreadOf(left, sum[0]) <= spreadOf(left, axes[1]);
     rightAlongDepth = spreadOf(right, sum[0]) < spreadOf(right, axes[2]);
+    splitsFactors = program.options.matmul == Matmul::F32 && !(fitsTf32(left) && fitsTf32(right));
+    // A step of bf16 terms is twice as deep as one of TF32.
+    if (splitsFactors)
+      layout.chunk = std::max<int64_t>(layout.chunk, 16);
   }
 
   Tile extent() const override {
@@ -60,7 +73,14 @@ public:
   }
 
   int64_t sharedBytes() const override {
-    return layout.sharedBytes(leftAlongDepth, rightAlongDepth);
+    int64_t words = splitsFactors ? layout.chunk / 2 : layout.chunk;
+    int64_t terms = splitsFactors ? 3 : 1;
+    auto stage = [&](int64_t lines, bool alongDepth) {
+      return terms * (alongDepth ? lines * (words + 4) : words * (lines | 8));
+    };
+    return 4 * std::max(stage(layout.blockRows(), leftAlongDepth) +
+                            stage(layout.blockColumns(), rightAlongDepth),
+                        layout.slices() * layout.blockRows() * (layout.blockColumns() | 8));
   }
 
   Specialisation specialise() const override {
@@ -76,7 +96,7 @@ public:
                                                {"kChunk", layout.chunk},
                                                {"kLeftAlongDepth", leftAlongDepth},
                                                {"kRightAlongDepth", rightAlongDepth},
-                                               {"kPrecise", program.options.precise}});
+                                               {"kSplitsFactors", splitsFactors}});
     Expr total = pool.intern({.op = Op::Index, .type = ElementType::F32, .number = -1});
     auto member = [&](std::string_view name, std::string_view parameters, Expr part) {
       FormulaCode code(addressed(part), {{axes[0], "batch"},
@@ -113,17 +133,10 @@ private:
   Expr right;
   bool leftAlongDepth;
   bool rightAlongDepth;
+  bool splitsFactors;
 };
 
 } // namespace
-
-int64_t ProductLayout::sharedBytes(bool leftAlongDepth, bool rightAlongDepth) const {
-  auto stage = [&](int64_t lines, bool alongDepth) {
-    return alongDepth ? lines * (chunk + 4) : chunk * (lines | 8);
-  };
-  return 4 * std::max(stage(blockRows(), leftAlongDepth) + stage(blockColumns(), rightAlongDepth),
-                      slices() * blockRows() * (blockColumns() | 8));
-}
 
 std::unique_ptr<Operation> makeProduct(Operation::Subject subject) {
   return std::make_unique<Product>(subject);

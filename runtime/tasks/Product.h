@@ -19,7 +19,6 @@ struct ProductLayout {
   int64_t blockRows() const { return rowWarps * rowFragments * 16; }
   int64_t blockColumns() const { return columnWarps * columnFragments * 8; }
   int64_t slices() const { return device::kWarps / (rowWarps * columnWarps); }
-  int64_t sharedBytes(bool leftAlongDepth, bool rightAlongDepth) const;
 };
 
 } // namespace mpk

@@ -40,9 +40,10 @@ void addWhole(CLI::App &command, const std::string &name, Whole &value, const st
 }
 
 /// Its range is judged with the request.
-void addReal(CLI::App &command, const std::string &name, float &value, const std::string &help) {
+void addReal(CLI::App &command, const std::string &name, std::optional<float> &value,
+             const std::string &help) {
   auto store = [&value, name](const std::string &text) {
-    auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value.emplace());
     if (error != std::errc() || stop != text.data() + text.size())
       throw BadInput("{} is '{}'; expected a number from 0", name, text);
   };
@@ -84,8 +85,7 @@ void addBindingOptions(CLI::App &command, ModelArguments &model) {
            });
   addPairs(command, "--constant", "NAME=FILE.npy", "Fix an input of a network as it is compiled",
            [&](const std::string &name, const std::string &file) {
-             model.bindings.constants[name] = readArray(file);
-             return model.constants.emplace(name, file).second;
+             return model.bindings.constants.emplace(name, readArray(file)).second;
            });
 }
 
@@ -119,6 +119,11 @@ void addModelOptions(CLI::App &command, ModelArguments &model) {
           "--quantize", [&](const std::string &name) { model.quantize = parseQuantize(name); },
           "Round the matrices as they are loaded: int8, int4 or fp8")
       ->type_name("FORMAT");
+  command
+      .add_option_function<std::string>(
+          "--matmul", [&](const std::string &name) { model.matmul = parseMatmul(name); },
+          "Products of float32 tensors: f32 (a network's default), or tf32, which is faster")
+      ->type_name("TYPE");
   command.add_flag("--precise", model.precise, "Keep float32 accuracy in activations and KV cache");
   command.add_flag("--mlir-print-ir-after-all", model.printsIr, "Print the IR after each pass");
 }
@@ -207,11 +212,13 @@ void addRunOptions(CLI::App &command, Arguments &arguments) {
           "A request on each line, with the options below as its defaults")
       ->excludes(prompt, ids);
   addCount(command, "-n,--max-tokens", arguments.maxTokens, "New tokens at most (default: 128)");
-  addReal(command, "--temperature", arguments.sampling.temperature, "Default: 0, which is greedy");
-  addWhole(command, "--top-k", arguments.sampling.topK, "Draw from the N likeliest tokens");
-  addReal(command, "--top-p", arguments.sampling.topP,
-          "Draw from the likeliest tokens that have this much probability");
-  addWhole(command, "--seed", arguments.sampling.seed, "For the draws (default: 0)");
+  addReal(command, "--temperature", arguments.givenSampling.temperature,
+          "Default: 0, which is greedy");
+  addCount(command, "--top-k", arguments.givenSampling.topK,
+           "With --temperature: draw from the N likeliest tokens", 0);
+  addReal(command, "--top-p", arguments.givenSampling.topP,
+          "With --temperature: draw from the likeliest tokens that have this much probability");
+  addWhole(command, "--seed", arguments.givenSampling.seed, "For the draws (default: 0)");
   command.add_flag("--ignore-eos", arguments.ignoresEos, "Go on past stop tokens");
   addText(command, "--logits", "FILE.npy", arguments.logits,
           "Keep the logits that chose each token");

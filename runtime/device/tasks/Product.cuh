@@ -2,70 +2,78 @@
 #define MPK_RUNTIME_DEVICE_TASKS_PRODUCT_CUH
 
 #include "runtime/device/tasks/Formula.cuh"
+#include "runtime/device/tasks/ProductTerms.cuh"
 
 namespace mpk::device {
 
+template <typename Config>
+using ProductTerms = typename Either<Config::kSplitsFactors, SplitIntoBf16, RoundedToTf32>::Type;
+
 /// One operand of a product on its way from memory, through registers, to shared memory. A *line*
-/// is a row of the left operand or a column of the right.
+/// is a row of the left operand or a column of the right. The elements of one word lie kChunkWords
+/// apart in depth, so that each load of a warp is of neighbours.
 template <typename Config, U32 Lines, bool AlongDepth>
 class ProductStage {
-  static constexpr U32 kElements = Lines * Config::kChunk;
-  static constexpr U32 kEach = divideUp(kElements, kThreads);
+  using Terms = ProductTerms<Config>;
+  static constexpr U32 kChunkWords = Config::kChunk / Terms::kDepths;
+  static constexpr U32 kPlaces = Lines * kChunkWords;
+  static constexpr U32 kEach = divideUp(kPlaces, kThreads);
   /// Either pitch spreads a fragment's loads over all banks.
-  static constexpr U32 kPitch = AlongDepth ? Config::kChunk + 4 : Lines | 8;
+  static constexpr U32 kPitch = AlongDepth ? kChunkWords + 4 : Lines | 8;
+  static constexpr U32 kTermWords = (AlongDepth ? Lines : kChunkWords) * kPitch;
 
 public:
-  static constexpr U32 kFloats = (AlongDepth ? Lines : Config::kChunk) * kPitch;
+  static constexpr U32 kWords = Terms::kTerms * kTermWords;
 
-  MPK_DEVICE ProductStage(float *shared, U32 thread) : shared(shared), thread(thread) {}
+  MPK_DEVICE ProductStage(U32 *shared, U32 thread) : shared(shared), thread(thread) {}
 
   /// Lines past the end repeat the last, and their results are dropped. Depths past it are zero.
   template <bool IsAlwaysFull, typename Element>
   MPK_DEVICE void fetch(Range lines, U32 firstDepth, Element element) {
-    forEach([&](U32 i, U32 line, U32 depth) {
+    forEach([&](U32 i, U32 line, U32 word) {
       line = IsAlwaysFull ? lines.begin + line : smaller(lines.begin + line, lines.end - 1);
-      depth += firstDepth;
-      held[i] = Config::kDepth % Config::kChunk == 0 || depth < Config::kDepth
-                    ? element(line, depth)
-                    : 0.0F;
+#pragma unroll
+      for (U32 part = 0; part < Terms::kDepths; ++part) {
+        U32 depth = firstDepth + word + part * kChunkWords;
+        held[i][part] = Config::kDepth % Config::kChunk == 0 || depth < Config::kDepth
+                            ? element(line, depth)
+                            : 0.0F;
+      }
     });
   }
 
   MPK_DEVICE void share() const {
-    forEach([&](U32 i, U32 line, U32 depth) {
-      // The least float32, a common mask, would round to an infinity.
-      constexpr float kLargestTf32 = 0x1.ffcp127F;
-      float value = isFinite(ptx::asBits(held[i]))
-                        ? fmaxf(fminf(held[i], kLargestTf32), -kLargestTf32)
-                        : held[i];
-      at(line, depth) = Config::kPrecise ? value : ptx::asFloat(ptx::roundToTf32(value));
+    forEach([&](U32 i, U32 line, U32 word) {
+      U32 terms[Terms::kTerms];
+      Terms::split(held[i], terms);
+#pragma unroll
+      for (U32 term = 0; term < Terms::kTerms; ++term)
+        at(term, line, word) = terms[term];
     });
   }
 
-  MPK_DEVICE U32 bits(U32 line, U32 depth) const { return ptx::asBits(at(line, depth)); }
-
-private:
-  MPK_DEVICE float &at(U32 line, U32 depth) const {
-    return shared[AlongDepth ? line * kPitch + depth : depth * kPitch + line];
+  MPK_DEVICE U32 &at(U32 term, U32 line, U32 word) const {
+    return shared[term * kTermWords + (AlongDepth ? line * kPitch + word : word * kPitch + line)];
   }
 
+private:
   /// Neighbouring threads take elements that are neighbours in memory.
   template <typename Action>
   MPK_DEVICE void forEach(Action action) const {
-    constexpr U32 kRun = AlongDepth ? Config::kChunk : Lines;
+    constexpr U32 kRun = AlongDepth ? kChunkWords : Lines;
 #pragma unroll
     for (U32 i = 0; i < kEach; ++i) {
       U32 index = thread + i * kThreads;
       U32 inner = (kThreads % kRun == 0 ? thread : index) % kRun;
       U32 outer = kThreads % kRun == 0 ? thread / kRun + i * (kThreads / kRun) : index / kRun;
-      if (index < kElements)
+      if (index < kPlaces)
         action(i, AlongDepth ? outer : inner, AlongDepth ? inner : outer);
     }
   }
 
-  float *shared;
+  U32 *shared;
   U32 thread;
-  float held[kEach] = {};
+  float held[kEach][Terms::kDepths] = {};
 };
 
 /// finish(sum over k of left(batch, row, k) * right(batch, column, k)) on tensor cores, where all
@@ -80,14 +88,18 @@ class ProductTask {
   static constexpr U32 kBlockColumns = Config::kColumnWarps * kColumnFragments * 8;
   static constexpr U32 kSlices = kWarps / (Config::kRowWarps * Config::kColumnWarps);
   static constexpr U32 kSumsPitch = kBlockColumns | 8;
-  static_assert(Config::kChunk % (8 * kSlices) == 0, "each slice takes whole steps of a chunk");
+
+  using Terms = ProductTerms<Config>;
+  static constexpr U32 kSteps = Config::kChunk / (8 * Terms::kDepths);
+  static_assert(kSteps * 8 * Terms::kDepths == Config::kChunk, "a chunk is whole steps");
+  static_assert(kSteps < kSlices || kSteps % kSlices == 0, "slices take equal shares, or none");
 
   using Left = ProductStage<Config, kBlockRows, Config::kLeftAlongDepth>;
   using Right = ProductStage<Config, kBlockColumns, Config::kRightAlongDepth>;
 
 public:
   static constexpr U32 kSharedBytes =
-      4 * larger(Left::kFloats + Right::kFloats, kSlices * kBlockRows * kSumsPitch);
+      4 * larger(Left::kWords + Right::kWords, kSlices * kBlockRows * kSumsPitch);
 
   static MPK_DEVICE bool run(const TaskContext &context) {
     if (!context.awaitInputs())
@@ -115,11 +127,7 @@ private:
     Range columns;
   };
 
-  /// The products of the operands' lower terms are kept apart, since an infinity makes them NaN.
-  struct Sums {
-    float main[kRowFragments][kColumnFragments][4];
-    float rest[kRowFragments][kColumnFragments][4];
-  };
+  using Sums = float[kColumnFragments][kRowFragments][4];
 
   /// Where a lane's elements of its warp's first fragments are.
   struct Lane {
@@ -145,9 +153,9 @@ private:
   /// Leaves each slice's sums in shared memory.
   static MPK_DEVICE void multiply(const TaskContext &context, Block block) {
     Tensors<Config> tensors(context);
-    auto *shared = reinterpret_cast<float *>(context.shared);
+    auto *shared = reinterpret_cast<U32 *>(context.shared);
     Left left(shared, context.thread);
-    Right right(shared + Left::kFloats, context.thread);
+    Right right(shared + Left::kWords, context.thread);
     Lane lane(context);
     Sums sums = {};
     // One chunk is on its way while the one before is multiplied.
@@ -162,7 +170,7 @@ private:
             [&](U32 column, U32 k) { return Config::right(tensors, block.batch, column, k); });
         ptx::syncWarp();
       }
-      if (depth != 0)
+      if (depth != 0 && (kSteps >= kSlices || lane.slice < kSteps))
         multiplyChunk(sums, left, right, lane);
       meet();
       if (depth < Config::kDepth) {
@@ -171,34 +179,33 @@ private:
         meet();
       }
     }
-    shareSums(shared, sums, lane);
+    shareSums(reinterpret_cast<float *>(shared), sums, lane);
     meet();
   }
 
   static MPK_DEVICE void multiplyChunk(Sums &sums, const Left &left, const Right &right,
                                        Lane lane) {
-#pragma unroll 2
-    for (U32 step = 0; step < Config::kChunk / (8 * kSlices); ++step) {
+    constexpr U32 kUnrolled = 2 / Terms::kDepths;
+#pragma unroll kUnrolled
+    for (U32 step = 0; step < divideUp(kSteps, kSlices); ++step) {
       U32 k = (step * kSlices + lane.slice) * 8 + lane.inGroup;
+      Words<4> a[kRowFragments][Terms::kTerms];
 #pragma unroll
       for (U32 down = 0; down < kRowFragments; ++down) {
         U32 row = lane.row + down * 16;
-        Words<4> a = {{left.bits(row, k), left.bits(row + 8, k), left.bits(row, k + 4),
-                       left.bits(row + 8, k + 4)}};
 #pragma unroll
-        for (U32 across = 0; across < kColumnFragments; ++across) {
-          U32 column = lane.firstColumn + across * 8 + lane.group;
-          Words<2> b = {{right.bits(column, k), right.bits(column, k + 4)}};
-          if constexpr (Config::kPrecise) {
-            Tf32Terms<4> x(a);
-            Tf32Terms<2> y(b);
-            F32::mma(sums.rest[down][across], x.low, y.high);
-            F32::mma(sums.rest[down][across], x.high, y.low);
-            F32::mma(sums.main[down][across], x.high, y.high);
-          } else {
-            F32::mma(sums.main[down][across], a, b);
-          }
-        }
+        for (U32 term = 0; term < Terms::kTerms; ++term)
+          a[down][term] = {{left.at(term, row, k), left.at(term, row + 8, k),
+                            left.at(term, row, k + 4), left.at(term, row + 8, k + 4)}};
+      }
+#pragma unroll
+      for (U32 across = 0; across < kColumnFragments; ++across) {
+        U32 column = lane.firstColumn + across * 8 + lane.group;
+        Words<2> b[Terms::kTerms];
+#pragma unroll
+        for (U32 term = 0; term < Terms::kTerms; ++term)
+          b[term] = {{right.at(term, column, k), right.at(term, column, k + 4)}};
+        Terms::accumulate(sums[across], a, b);
       }
     }
   }
@@ -211,12 +218,8 @@ private:
 #pragma unroll
       for (U32 across = 0; across < kColumnFragments; ++across)
 #pragma unroll
-        for (U32 i = 0; i < 4; ++i) {
-          float sum = sums.main[down][across][i];
-          if (Config::kPrecise && isFinite(ptx::asBits(sum)))
-            sum += sums.rest[down][across][i];
-          shared[(down * 16 + i / 2 * 8) * kSumsPitch + across * 8 + i % 2] = sum;
-        }
+        for (U32 i = 0; i < 4; ++i)
+          shared[(down * 16 + i / 2 * 8) * kSumsPitch + across * 8 + i % 2] = sums[across][down][i];
   }
 
   /// The next block meets before it writes to shared memory.

@@ -115,13 +115,12 @@ MPK_INLINE U32 toBf16(float value) {
   return isNaN(value) ? kNaN16 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-MPK_INLINE U32 toF16(float value) {
-  return isNaN(value) ? kNaN16 : std::bit_cast<U16>(static_cast<_Float16>(value));
+MPK_INLINE U32 cutToBf16(float value) {
+  return isNaN(value) ? kNaN16 : std::bit_cast<U32>(value) >> 16;
 }
 
-MPK_INLINE U32 toFiniteF16(float value) {
-  constexpr float kLargest = 65504;
-  return toF16(value > kLargest ? kLargest : (value < -kLargest ? -kLargest : value));
+MPK_INLINE U32 toF16(float value) {
+  return isNaN(value) ? kNaN16 : std::bit_cast<U16>(static_cast<_Float16>(value));
 }
 
 /// What kernels do often enough to deserve a vectorised handler.
@@ -134,8 +133,10 @@ void addFastForms(Forms &forms) {
   forms.add("cvt.rn.bf16.f32", lanewise([](float a) { return U16(toBf16(a)); }));
   forms.add("cvt.rn.bf16x2.f32",
             lanewise([](float a, float b) { return toBf16(a) << 16 | toBf16(b); }));
-  forms.add("cvt.rn.satfinite.f16x2.f32",
-            lanewise([](float a, float b) { return toFiniteF16(a) << 16 | toFiniteF16(b); }));
+  forms.add("cvt.rz.bf16x2.f32",
+            lanewise([](float a, float b) { return cutToBf16(a) << 16 | cutToBf16(b); }));
+  forms.add("cvt.rn.f16x2.f32",
+            lanewise([](float a, float b) { return toF16(a) << 16 | toF16(b); }));
   forms.add("cvt.rna.tf32.f32", lanewise([](float a) {
               return (isNaN(a) ? 0x7fffffff : std::bit_cast<U32>(a) + 0x1000) & ~U32(0x1fff);
             }));

@@ -55,6 +55,25 @@ protected:
   mpk_compile_options options = {};
 };
 
+TEST_F(Jit, MatmulIsPartOfTheKeyAndAnEarlierHeaderMayLackIt) {
+  std::string network = sourcePath("test/data/stored/network-1.mpk");
+  options.source = nullptr;
+  options.path = network.c_str();
+  std::string byDefault = bytesOf(options);
+  options.matmul = "f32";
+  EXPECT_TRUE(bytesOf(options) == byDefault);
+  options.matmul = "tf32";
+  EXPECT_FALSE(bytesOf(options) == byDefault);
+  EXPECT_EQ(entries().size(), 2U);
+  options.matmul = "f16";
+  EXPECT_THAT(badInput([&] { bytesOf(options); }), HasSubstr("not supported"));
+
+  options.size = offsetof(mpk_compile_options, matmul);
+  mpk_module *module = nullptr;
+  EXPECT_EQ(mpk_compile(&options, &module), MPK_OK);
+  mpk_module_destroy(module);
+}
+
 TEST_F(Jit, AHitGivesTheSameArtifactAndADamagedEntryIsRebuilt) {
   std::string first = bytesOf(options);
   auto before = entries();

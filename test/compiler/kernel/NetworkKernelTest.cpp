@@ -13,14 +13,14 @@ namespace mpk {
 namespace {
 
 /// TF32 keeps 11 bits of each operand.
-constexpr double kDefaultBound = 0.01;
-constexpr double kPreciseBound = 1e-4;
+constexpr double kTf32Bound = 0.01;
+constexpr double kFloat32Bound = 1e-4;
 
 CompileOptions randomOptions(uint64_t seed) {
   std::mt19937_64 random(seed);
   return {.target = builtInTargets()[random() % builtInTargets().size()],
           .workers = std::array{1, 2, 3, 7, 16, 58}[random() % 6],
-          .precise = seed % 3 != 0};
+          .matmul = seed % 3 != 0 ? Matmul::F32 : Matmul::Tf32};
 }
 
 JsonValue networkOf(uint64_t seed) {
@@ -73,7 +73,7 @@ void expectRight(uint64_t seed) {
         size += std::pow(expected[buffer.port][i], 2) + 0.01;
       }
       EXPECT_LE(std::sqrt(error),
-                (options.precise ? kPreciseBound : kDefaultBound) * std::sqrt(size))
+                (options.matmul == Matmul::F32 ? kFloat32Bound : kTf32Bound) * std::sqrt(size))
           << buffer.port;
     }
 }

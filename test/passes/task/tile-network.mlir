@@ -1,4 +1,7 @@
 // RUN: mpk-opt %s --mpk-tile='workers=2' --split-input-file | FileCheck %s
+// RUN: mpk-opt %s --mpk-tile='workers=2 matmul=tf32' --split-input-file | FileCheck %s --check-prefix=TF32
+
+// TF32: task.program network {{.*}} matmul "tf32"
 
 // A view before a product, and what is pointwise after it, cost no operator.
 // CHECK-LABEL: task.program network

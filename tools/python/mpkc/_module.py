@@ -25,6 +25,7 @@ class CompileOptions(TypedDict, total=False):
     tuning: PathLike | None
     weight_dtype: object
     quantize: Literal["int8", "int4", "fp8"] | None
+    matmul: Literal["f32", "tf32"] | None
     precise: bool
     strided_weights: bool
     hidden_states: bool
@@ -114,8 +115,8 @@ def _prepare(
         setattr(compilation, name, bool(given[name]))
     if "weight_dtype" in given:
         compilation.weight_dtype = str(given["weight_dtype"]).removeprefix("torch.")
-    if "quantize" in given:
-        compilation.quantize = str(given["quantize"])
+    for name in given.keys() & {"quantize", "matmul"}:
+        setattr(compilation, name, str(given[name]))
     if "cache_bytes" in given:
         compilation.cache_bytes = _arguments.integer("cache_bytes", given["cache_bytes"], 0) or -1
     _bind(compilation, given)

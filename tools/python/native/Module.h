@@ -21,7 +21,7 @@ struct Compilation {
   int64_t workers = 0, maxRows = 0, maxContext = 0, pageSize = 0, cacheBytes = 0,
           tensorParallel = 0;
   bool precise = false, stridedWeights = false, hiddenStates = false;
-  std::optional<std::string> quantize;
+  std::optional<std::string> quantize, matmul;
   int64_t form = MPK_ANY_FORM;
   Counts shapes;
   std::vector<Tensor> constants;
@@ -52,6 +52,7 @@ struct Compilation {
     options.tuning_path = orNull(tuning);
     options.weight_dtype = weightDtype ? dtypeNamed(*weightDtype) : 0;
     options.quantize = quantize ? quantize->c_str() : nullptr;
+    options.matmul = matmul ? matmul->c_str() : nullptr;
     options.precise = precise;
     options.strided_weights = stridedWeights;
     options.hidden_states = hiddenStates;

@@ -77,6 +77,9 @@ typedef struct mpk_compile_options {
   const char *quantize;
   /* The GPUs, up to 8, among which a decoder is shared out. One module serves all. Default: 1. */
   int64_t tensor_parallel;
+  /* How products of float32 tensors are computed. "f32", a network's default, has float32 accuracy,
+   * and for a decoder is the same as `precise`. "tf32" is faster, and keeps 11 bits of a factor. */
+  const char *matmul;
 } mpk_compile_options;
 
 /* Needs NVRTC, unless it is given an artifact that already has these options. It needs no GPU. */
