@@ -117,9 +117,21 @@ private:
     return true;
   }
 
+  MPK_DEVICE bool hasRoom() const {
+    return ptx::allLanes(ptx::hasPhaseEnded(ring.emptied(position), Ring::lap(position) ^ 1));
+  }
+
+  MPK_DEVICE bool isAbandoned() const {
+    bool seen = lane == 0 && ptx::loadSharedAcquireBlock(ring.abandoned()) != 0;
+    ptx::syncWarp();
+    return !ptx::allLanes(!seen);
+  }
+
+  /// All loaders give up at the same slot: the first that the tasks never emptied. One that left
+  /// sooner would owe its rows of a slot that the others wait to see filled. Hence the last look.
   MPK_DEVICE bool awaitRoom() {
-    while (!ptx::allLanes(ptx::hasPhaseEnded(ring.emptied(position), Ring::lap(position) ^ 1)))
-      if (!ptx::allLanes(lane != 0 || ptx::loadSharedRelaxedBlock(ring.abandoned()) == 0))
+    while (!hasRoom())
+      if (isAbandoned() && !hasRoom())
         return false;
     if (inFlight == Ring::kInFlight)
       ring.awaitFilled(Ring::shortlyAfter(position, 2 * Ring::kSlots - Ring::kInFlight));
@@ -144,11 +156,9 @@ private:
       if (lane == 0)
         ptx::arriveExpectingBytes(ring.filled(position), rows * bytes);
       ptx::syncWarp();
-      if (copies) {
-        ptx::fenceSharedForBulkCopies();
+      if (copies)
         ptx::copyBulk(slot + (firstRow + lane) * Ring::kPitch, source(firstRow + lane), bytes,
                       ring.filled(position), ptx::evictFirstPolicy());
-      }
     } else {
 #pragma unroll
       for (U32 row = 0; row < kRows; ++row)

@@ -67,23 +67,23 @@ MPK_DEVICE void copyBulk(void *destination, U64 source, U32 bytes, void *barrier
 }
 #undef MPK_BULK_DESTINATION
 
-/// Orders ordinary accesses to shared memory before later bulk copies.
+/// Orders the caller's own ordinary accesses to shared memory before later bulk copies.
 MPK_DEVICE void fenceSharedForBulkCopies() {
   if constexpr (kHasBulkCopies)
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-MPK_DEVICE U32 loadSharedRelaxedBlock(const void *word) {
+MPK_DEVICE U32 loadSharedAcquireBlock(const void *word) {
   U32 value;
-  asm volatile("ld.relaxed.cta.shared.u32 %0, [%1];"
+  asm volatile("ld.acquire.cta.shared.u32 %0, [%1];"
                : "=r"(value)
                : "r"(sharedAddress(word))
                : "memory");
   return value;
 }
 
-MPK_DEVICE void storeSharedRelaxedBlock(void *word, U32 value) {
-  asm volatile("st.relaxed.cta.shared.u32 [%0], %1;" ::"r"(sharedAddress(word)), "r"(value)
+MPK_DEVICE void storeSharedReleaseBlock(void *word, U32 value) {
+  asm volatile("st.release.cta.shared.u32 [%0], %1;" ::"r"(sharedAddress(word)), "r"(value)
                : "memory");
 }
 

@@ -56,11 +56,12 @@ struct Ring {
 #pragma unroll 1
     for (U32 warp = 0; warp < kWarps; ++warp)
       untaken(warp) = 0;
-    ptx::storeSharedRelaxedBlock(abandoned(), 0);
+    *reinterpret_cast<U32 *>(abandoned()) = 0;
     ptx::fenceSharedForBulkCopies();
   }
 
-  /// The loader waits for nothing but this block's own progress, so this needs no bound.
+  /// Loaders wait for nothing but this block's own progress, and all of them fill each slot that
+  /// any has begun, also after a fault. So this wait ends.
   MPK_DEVICE void awaitFilled(U32 position) const {
     while (!ptx::hasPhaseEnded(filled(position), lap(position))) {
     }

@@ -107,6 +107,8 @@ private:
 
     /// Returns the position of this warp's next round.
     MPK_DEVICE U32 release() const {
+      // An arrival does not wait for loads that are still open, which the refill could overtake.
+      ptx::fenceSharedForBulkCopies();
       ptx::syncWarp();
       if (context.lane() < kSlotsPerRound * Shape::kTiles && ownSlot() < slots)
         ptx::arrive(ring.emptied(positionOf(ownSlot())));

@@ -127,13 +127,16 @@ void BlockOrder::fence(U32 warp, Mask lanes, const Semantics &semantics) {
 }
 
 void BlockOrder::proxyFence(U32 warp, Mask lanes, Space space) {
-  for (int lane : SetBits(lanes)) {
-    LocalKnowledge known = snapshot(warp, Mask(1) << lane);
-    // No other block reaches this one's shared memory.
-    if (space == Space::Shared)
-      known.atBarrier = known.atBarrier.about(block);
-    acquire(warp, Mask(1) << lane, {known.whole().afterProxyFence(space)});
+  // PTX does not say whose fence counts. On hardware, a copy has overtaken the loads of shared
+  // memory that another thread had left open, so there only the accessing thread's own does.
+  if (space == Space::Shared) {
+    acquire(warp, lanes, {Knowledge({now(warp, lanes)}).afterProxyFence(space)});
+    ++time;
+    return;
   }
+  for (int lane : SetBits(lanes))
+    acquire(warp, Mask(1) << lane,
+            {snapshot(warp, Mask(1) << lane).whole().afterProxyFence(space)});
 }
 
 void BlockOrder::observe(U32 warp, int lane, const Semantics &semantics,

@@ -79,7 +79,7 @@ public:
     return access.lanes;
   }
 
-  /// The same for a bulk copy that it issues next, which also needs a proxy fence.
+  /// Those that lack the proxy fence which a bulk copy that `lane` issues next also needs.
   Mask unfenced(U32 warp, int lane, Moment access, Space space) const;
 
   void syncWarp(U32 warp, Mask lanes);

@@ -20,7 +20,8 @@ inline Mask GranuleAccess::unordered(const Record &earlier) const {
   if (earlier.moment.time >= Record::kInFlight)
     return earlier.moment.lanes;
   if (record.isBulk && !earlier.isBulk)
-    return order.unfenced(warp, lane, earlier.moment, space);
+    return order.unfenced(warp, lane, earlier.moment, space) |
+           order.unordered(warp, record.moment.lanes, earlier.moment);
   return order.unordered(warp, record.moment.lanes, earlier.moment);
 }
 

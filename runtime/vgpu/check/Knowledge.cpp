@@ -198,14 +198,6 @@ void Knowledge::copyLatest(std::span<Moment> byBlock) const {
         }
 }
 
-Knowledge Knowledge::about(U32 block) const {
-  const Branch *branch = contents ? contents->moments[branchOf(block)].get() : nullptr;
-  Knowledge part;
-  if (branch && (*branch)[leafOf(block)])
-    part.contents = Contents::ofLeaf(block, (*branch)[leafOf(block)]);
-  return part;
-}
-
 Knowledge Knowledge::fenced(Space space) const {
   return contents ? contents->fenced[space == Space::Shared] : Knowledge();
 }

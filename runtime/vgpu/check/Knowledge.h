@@ -46,9 +46,6 @@ public:
   /// For each block that has any, the latest known moment of whole warps.
   void copyLatest(std::span<Moment> byBlock) const;
 
-  /// What it says of one block's threads and mbarriers, and perhaps a little more.
-  Knowledge about(U32 block) const;
-
   /// The part that a proxy fence for `space` has also made known to bulk copies.
   Knowledge fenced(Space space) const;
   /// Knowledge that all of this has passed such a fence.

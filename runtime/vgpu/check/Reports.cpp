@@ -41,7 +41,8 @@ void Checker::reportRace(const Use &use, const Conflict &conflict) const {
   if (conflict.earlier.moment.time >= Record::kInFlight)
     why = fmt::format("nothing has waited for an asynchronous {} by", access);
   else if (conflict.lacksOnlyProxyFence)
-    why = fmt::format("no fence.proxy.async comes between it and a {} by", access);
+    why = fmt::format("no fence.proxy.async{} comes between it and a {} by",
+                      use.extent.space == Space::Shared ? " in the other thread" : "", access);
   report(use, "race", fmt::format("{}\n  {}", why, describe(conflict.earlier)));
 }
 

@@ -184,15 +184,57 @@ TEST_P(RingMutants, AreCaught) {
     EXPECT_EQ(reportOf(artifact, seed), "");
 
   std::map<std::string, bool> caught = {{"Ring.cuh awaitFilled: skip mbarrier wait", false},
-                                        {"Loader.cuh awaitRoom: skip mbarrier wait", false},
+                                        {"Loader.cuh hasRoom: skip mbarrier wait", false},
                                         {"Worker.cuh beginStep: drop bar.red", false},
                                         {"Worker.cuh runSteps: drop bar.red", false}};
   if (GetParam() >= 90)
-    caught["Loader.cuh fill: drop fence"] = false;
+    caught["LinearRingWeights.cuh release: drop fence"] = false;
   for (const test::Mutant &mutant : test::findMutants(artifact.kernel.ptx))
     if (auto site = caught.find(mutant.site); site != caught.end() && !site->second)
       site->second = !reportOf(mutant, artifact).empty();
   EXPECT_THAT(caught, testing::Each(testing::Pair(testing::_, true)));
+}
+
+/// The last loader stands still between finding a slot full and asking whether the tasks have left,
+/// until they have. Meanwhile they empty that slot, and the other loaders begin to fill it.
+TEST_P(RingMutants, ALoaderThatLagsLeavesWithTheOthersAfterAFault) {
+  Artifact artifact = rig(Loads::Ring, GetParam()).artifact;
+  std::string &ptx = artifact.kernel.ptx;
+  // It is on the worker whose first task misses its signal. That task is slow to empty its slots.
+  ptx = std::regex_replace(
+      ptx, std::regex(R"(ld.acquire.cta.shared.u32 (%r\d+), [^;]*;)"),
+      fmt::format("{{ .reg .pred lags; .reg .u32 index; again: $& setp.eq.u32 lags, $1, 0;"
+                  "mov.u32 index, %tid.x; setp.ge.and.u32 lags, index, 608, lags;"
+                  "mov.u32 index, %ctaid.x; setp.eq.and.u32 lags, index, {}, lags;"
+                  "@lags bra again; }}",
+                  *artifact.program.tasks[1].worker));
+  ptx =
+      std::regex_replace(ptx, std::regex("mbarrier.arrive.shared"),
+                         ".reg .pred naps; .reg .u32 left; mov.u32 left, 20; nap: nanosleep.u32 1;"
+                         "sub.u32 left, left, 1; setp.ne.u32 naps, left, 0; @naps bra nap; $&");
+  auto reportsOfAFault = [&] {
+    std::vector<std::string> reports;
+    for (uint64_t seed = 0; seed < 4; ++seed) {
+      Device device(Gpu::makeVirtual(artifact.program.options.target, vgpu::Checking{seed}));
+      Instance instance(device, artifact, rig().weights,
+                        {.positions = 1, .waitLimit = std::chrono::milliseconds(1)});
+      instance.loseSignal(0);
+      try {
+        Group(instance).score(std::vector{1}, 0, 1);
+        reports.emplace_back("nothing");
+      } catch (const Failure &error) {
+        reports.emplace_back(error.what());
+      }
+    }
+    return reports;
+  };
+  EXPECT_THAT(reportsOfAFault(), testing::Each(HasSubstr("waited over")));
+
+  // Without its last look at the slot, it leaves the others waiting.
+  size_t look = ptx.find("mbarrier.", ptx.find("@lags"));
+  ptx.replace(look, ptx.find(';', look) - look, "setp.ne.u32 p, 0, 0");
+  EXPECT_THAT(reportsOfAFault(),
+              testing::Contains(AllOf(HasSubstr("deadlock"), HasSubstr("Ring.cuh"))));
 }
 
 INSTANTIATE_TEST_SUITE_P(Both, RingMutants, testing::Values(80, 90));

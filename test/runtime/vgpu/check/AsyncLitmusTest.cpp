@@ -125,7 +125,7 @@ TEST(AsyncLitmus, AnotherBlocksWritesNeedAFenceBeforeABulkRead) {
   EXPECT_THAT(outcomes(kernel("", kSharedFence), 0, 2), lacksFence());
 }
 
-TEST(AsyncLitmus, ReadsOfARingSlotNeedAFenceBeforeItsRefill) {
+TEST(AsyncLitmus, ReadsOfARingSlotNeedTheReadersFenceBeforeItsRefill) {
   auto kernel = [](const std::string &atReader, const std::string &atLoader) {
     return by(40, await() + "ld.shared.u32 r2, [data];" + atReader +
                       "mbarrier.arrive.shared.b64 _, [empty];" + await("full", 1) + kRead +
@@ -133,9 +133,26 @@ TEST(AsyncLitmus, ReadsOfARingSlotNeedAFenceBeforeItsRefill) {
            by(0, kLoad + await("empty") + atLoader + expect(16) + load("[data], [in+16], 16"));
   };
   EXPECT_THAT(outcomes(kernel(kSharedFence, ""), 40), Each("204"));
-  EXPECT_THAT(outcomes(kernel("", kSharedFence), 40), Each("204"));
+  EXPECT_THAT(outcomes(kernel("", kSharedFence), 40), lacksFence());
+  EXPECT_THAT(outcomes(kernel("", kFence), 40), lacksFence());
   EXPECT_THAT(outcomes(kernel("", ""), 40), lacksFence());
   EXPECT_THAT(outcomes(kernel(kGlobalFence, ""), 40), lacksFence());
+}
+
+TEST(AsyncLitmus, AReadersFenceCountsBetweenItsReadAndItsArrival) {
+  std::string read = "ld.shared.u32 r2, [data];";
+  std::string arrive = "mbarrier.arrive.shared.b64 _, [empty];";
+  auto kernel = [](const std::string &reading) {
+    return by(0, kLoad + await("empty") + expect(16) + load("[data], [in+16], 16") +
+                     await("full", 1) + kRead) +
+           "{ setp.lt.u32 p3, r0, 32; @p3 bra done;" + await() + reading + "done: }";
+  };
+  std::string meet = "bar.warp.sync 0xffffffff;";
+  EXPECT_THAT(outcomes(kernel(read + kSharedFence + meet + by(40, arrive)), 0), Each("104"));
+  EXPECT_THAT(outcomes(kernel(kSharedFence + read + meet + by(40, arrive)), 0), lacksFence());
+  EXPECT_THAT(outcomes(kernel(read + meet + by(40, arrive) + kSharedFence), 0), lacksFence());
+  EXPECT_THAT(outcomes(kernel(read + meet + by(40, kSharedFence + arrive)), 0), lacksFence());
+  EXPECT_THAT(outcomes(kernel(read + kSharedFence + by(40, arrive)), 0), lacksOrder());
 }
 
 TEST(AsyncLitmus, AnMbarrierHandsOverWhatPrecedesTheArrival) {
