@@ -31,7 +31,8 @@ Queues splitByOperator(const Program &program, const Queues &whole, int64_t last
 
 } // namespace
 
-Baseline::Baseline(const Instance &instance) : device(instance.device()) {
+Baseline::Baseline(const Instance &instance) {
+  const Device &device = instance.device();
   int64_t workers = instance.program().options.workers;
   Queues split =
       splitByOperator(instance.program(), instance.queues, instance.readStep().lastPosition);
@@ -45,23 +46,12 @@ Baseline::Baseline(const Instance &instance) : device(instance.device()) {
               logits.bytes(), device.stream());
   parameters.descriptors = descriptors.address();
   parameters.closingWorker = kNoWorker;
-  device.call("capturing a graph", &Driver::streamBeginCapture, device.stream(),
-              CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
-  for (int64_t kernel = 0; kernel < kernelCount; ++kernel) {
-    parameters.queueStarts = queueStarts.address() + kernel * workers * sizeof(uint32_t);
-    instance.kernel.launchUncooperatively(parameters);
-  }
-  CUgraph captured = nullptr;
-  device.call("capturing a graph", &Driver::streamEndCapture, device.stream(), &captured);
-  CUgraphExec runnable = nullptr;
-  CUresult result = device.attempt(&Driver::graphInstantiate, &runnable, captured, 0);
-  device.attempt(&Driver::graphDestroy, captured);
-  device.gpu().driver->check(result, "instantiating a graph");
-  graph = {runnable, Destroy{&device}};
-}
-
-void Baseline::launch() const {
-  device.call("launching a graph", &Driver::graphLaunch, graph.get(), device.stream());
+  graph.emplace(device, [&] {
+    for (int64_t kernel = 0; kernel < kernelCount; ++kernel) {
+      parameters.queueStarts = queueStarts.address() + kernel * workers * sizeof(uint32_t);
+      instance.kernel.launchUncooperatively(parameters);
+    }
+  });
 }
 
 } // namespace mpk

@@ -1,6 +1,7 @@
 #ifndef MPK_RUNTIME_HOST_BASELINE_H
 #define MPK_RUNTIME_HOST_BASELINE_H
 
+#include "runtime/host/CapturedGraph.h"
 #include "runtime/host/Instance.h"
 
 namespace mpk {
@@ -15,19 +16,13 @@ public:
 
   int64_t kernels() const { return kernelCount; }
   /// Returns at once.
-  void launch() const;
+  void launch() const { graph->launch(); }
 
 private:
-  struct Destroy {
-    const Device *device;
-    void operator()(CUgraphExec graph) const { device->attempt(&Driver::graphExecDestroy, graph); }
-  };
-
-  const Device &device;
   DeviceMemory descriptors;
   DeviceMemory queueStarts;
   int64_t kernelCount;
-  std::unique_ptr<CUgraphExec_st, Destroy> graph;
+  std::optional<CapturedGraph> graph;
 };
 
 } // namespace mpk

@@ -1,5 +1,6 @@
 #include "tools/mpkc/SelfTest.h"
 
+#include "runtime/host/CapturedGraph.h"
 #include "runtime/host/Generate.h"
 
 #include <algorithm>
@@ -11,6 +12,8 @@ namespace {
 constexpr double kPreciseBound = 1e-4;
 /// For a case that does not say how far off transformers' own bfloat16 run is.
 constexpr double kUnmeasuredBound = 0.025;
+/// The second shows that a replay reads its lists again, and finds the counters in order.
+constexpr size_t kReplays = 2;
 
 /// Rows are compared for as long as both runs had the same tokens before them.
 std::string compareRuns(const GenerationResult &generated, const std::vector<float> &stepped,
@@ -28,6 +31,72 @@ std::string compareRuns(const GenerationResult &generated, const std::vector<flo
       return isPrecise ? fmt::format("token {} is not the reference's", i) : "";
   }
   return "";
+}
+
+/// A caller's decode step of one sequence, in a CUDA graph. Each replay finds new lists.
+class CapturedStep {
+public:
+  explicit CapturedStep(Instance &instance)
+      : lists(instance.device(), sizeof(Lists)), graph(instance.device(), [&] {
+          instance.launch(parametersFor(instance), instance.device().stream());
+        }) {}
+
+  void prepare(int32_t token, size_t position) const {
+    Lists contents{token, {0, 1}, static_cast<int32_t>(position + 1)};
+    lists.write(0, &contents, sizeof contents);
+  }
+  void replay() const { graph.launch(); }
+
+private:
+  struct Lists {
+    int32_t token;
+    int32_t queryStarts[2];
+    int32_t length;
+  };
+
+  device::LaunchParams parametersFor(const Instance &instance) const {
+    auto listAt = [&](size_t offset) -> device::List {
+      return {lists.address() + offset, sizeof(int32_t)};
+    };
+    device::LaunchParams launch = instance.launchParams();
+    launch.source = device::StepSource::Caller;
+    device::CallerStep &step = launch.caller;
+    step.tokenLimit = instance.program().tokenLimit();
+    step.positionLimit = instance.positions();
+    step.tokens = listAt(offsetof(Lists, token));
+    step.queryStarts = listAt(offsetof(Lists, queryStarts));
+    step.lengths = listAt(offsetof(Lists, length));
+    step.rows = step.sequences = step.outputs = 1;
+    step.tableWidth = step.tableEntries = step.pageLimit = instance.pages().size();
+    return launch;
+  }
+
+  DeviceMemory lists;
+  CapturedGraph graph;
+};
+
+/// Takes the last tokens of a sequence that `group` has scored once more, as a serving engine
+/// would.
+void compareReplays(const Group &group, std::span<const int32_t> sequence,
+                    std::span<const float> stepped, SelfTestResult &result) {
+  size_t vocabulary = group.leader().program().resultWidth();
+  std::deque<CapturedStep> steps;
+  for (Instance *instance : group.ranks())
+    steps.emplace_back(*instance);
+  for (size_t left = std::min(kReplays, stepped.size() / vocabulary); left > 0; --left) {
+    size_t position = sequence.size() - left;
+    for (const CapturedStep &step : steps)
+      step.prepare(sequence[position], position);
+    std::ranges::for_each(steps, &CapturedStep::replay);
+    group.finish();
+    if (!std::ranges::equal(group.leader().readLogits(1),
+                            stepped.last(left * vocabulary).first(vocabulary))) {
+      result.problem = fmt::format(
+          "the logits at position {} differ when a CUDA graph replays the step", position);
+      return;
+    }
+    ++result.replays;
+  }
 }
 
 } // namespace
@@ -75,6 +144,8 @@ SelfTestResult selfTest(const Devices &devices, const Artifact &artifact,
                         isPrecise ? kPreciseBound : defaultBound, ""};
   result.problem = result.error <= result.bound ? compareRuns(generated, stepped, tokens, isPrecise)
                                                 : "the logits are too far from the reference";
+  if (result.problem.empty())
+    compareReplays(stepping, sequence, stepped, result);
   return result;
 }
 

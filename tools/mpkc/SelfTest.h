@@ -18,10 +18,13 @@ struct SelfTestResult {
   double bound = 0;
   /// Empty if all is well.
   std::string problem;
+  /// Those of a captured step that gave the right bits.
+  size_t replays = 0;
 };
 
 /// Feeds the expected tokens a step at a time, then generates in one launch. The first must be as
-/// accurate as the artifact promises, and the second must give the same bits.
+/// accurate as the artifact promises, and the second must give the same bits. So must a step that
+/// is captured in a CUDA graph and replayed.
 SelfTestResult selfTest(const Devices &devices, const Artifact &artifact,
                         const std::filesystem::path &folder);
 

@@ -22,6 +22,7 @@ TABLES = {
             "passed": "Passed",
             "error": "Error",
             "bound": "Allowed",
+            "graph_replays": "Replays in a CUDA graph",
             "message": "Finding",
         },
     ),
