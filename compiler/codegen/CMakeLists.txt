@@ -13,6 +13,6 @@ find_path(MPK_CUDA_NVVM_INCLUDE_DIR nvvm.h REQUIRED
 mpk_library(MpkCodegen
   SOURCES CudaLibrary.cpp CudaSource.cpp CustomChecks.cpp CustomSource.cpp KernelCompiler.cpp
           Nvrtc.cpp NvrtcLibrary.cpp NvvmLibraries.cpp NvvmLinker.cpp ${embedded}
-  LINKS MpkArtifact MpkTasks ${CMAKE_DL_LIBS})
+  LINKS MpkArtifact MpkDriver MpkTasks ${CMAKE_DL_LIBS})
 target_include_directories(MpkCodegen SYSTEM PUBLIC ${MPK_CUDA_INCLUDE_DIR}
                            PRIVATE ${MPK_CUDA_NVVM_INCLUDE_DIR})

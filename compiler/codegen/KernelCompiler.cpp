@@ -2,6 +2,7 @@
 
 #include "compiler/codegen/CustomChecks.h"
 #include "compiler/codegen/Nvrtc.h"
+#include "compiler/codegen/NvrtcLibrary.h"
 #include "compiler/codegen/NvvmLinker.h"
 
 #include <algorithm>
@@ -66,6 +67,19 @@ Kernel compileKernel(const CudaSource &source, int64_t arch) {
           {.registers = figureBefore(code.log, " registers"),
            .spillBytes = figureBefore(code.log, " bytes spill stores"),
            .stackBytes = figureBefore(code.log, " bytes stack frame")}};
+}
+
+std::vector<std::string> warningsOf(const Kernel &kernel) {
+  std::vector<std::string> warnings;
+  if (const NvrtcLibrary &nvrtc = NvrtcLibrary::get(); !nvrtc.isTested)
+    warnings.push_back(fmt::format("the kernel is from NVRTC {}, and mpkc is tested with 13.0; run "
+                                   "`mpkc doctor` on the GPU before you rely on it",
+                                   nvrtc.description));
+  if (kernel.resources.spillBytes != 0)
+    warnings.push_back(fmt::format("the kernel spills {} bytes of registers to memory, which slows "
+                                   "it; its results are the same",
+                                   kernel.resources.spillBytes));
+  return warnings;
 }
 
 Artifact withTracing(Artifact artifact) {

@@ -20,6 +20,9 @@ public:
 /// custom functions are at fault: BadCustomTask where it can tell which.
 Kernel compileKernel(const CudaSource &source, int64_t arch);
 
+/// What a user should know of a kernel that the NVRTC in use has compiled.
+std::vector<std::string> warningsOf(const Kernel &kernel);
+
 /// The same artifact with a kernel that records the times of its tasks.
 Artifact withTracing(Artifact artifact);
 

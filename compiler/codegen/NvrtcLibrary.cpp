@@ -1,15 +1,21 @@
 #include "compiler/codegen/NvrtcLibrary.h"
 
 #include "compiler/codegen/CudaLibrary.h"
+#include "runtime/driver/Driver.h"
 #include "runtime/support/Error.h"
 
+#include <algorithm>
 #include <dlfcn.h>
 
 namespace mpk {
 namespace {
 
 NvrtcLibrary load() {
-  auto library = CudaLibrary::open("MPKC_NVRTC", {"libnvrtc.so.13", "libnvrtc.so.12"});
+  std::vector<std::string> names = {"libnvrtc.so.13", "libnvrtc.so.12"};
+  // A driver for CUDA 12 cannot load what NVRTC 13 makes.
+  if (installedCudaMajor() == 12)
+    std::ranges::reverse(names);
+  auto library = CudaLibrary::open("MPKC_NVRTC", names);
   if (!library)
     throw Failure(
         "compiling needs NVRTC, and libnvrtc.so.13 was not found. Install the CUDA toolkit "
@@ -28,7 +34,12 @@ NvrtcLibrary load() {
          RTLD_NOW | RTLD_LOCAL);
   nvrtc.description =
       fmt::format("{}.{} ({})", major, minor, library->path().lexically_normal().string());
+  // Earlier ones lack parts of C++20, and may crash on them.
+  if (std::pair(major, minor) < std::pair(12, 2))
+    throw Failure("NVRTC {} is too old; mpkc needs 12.2 or later, whose path MPKC_NVRTC can give",
+                  nvrtc.description);
   nvrtc.caches = std::pair(major, minor) >= std::pair(12, 9);
+  nvrtc.isTested = std::pair(major, minor) == std::pair(13, 0);
   return nvrtc;
 }
 

@@ -34,6 +34,8 @@ struct NvrtcLibrary {
   std::filesystem::path folder;
   /// From 12.9, it keeps what it compiled in the driver's cache.
   bool caches = false;
+  /// Whether it is the release whose machine code the tests check.
+  bool isTested = false;
 
   /// Throws Failure, with the remedy, if there is none.
   static const NvrtcLibrary &get();

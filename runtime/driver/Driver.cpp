@@ -8,34 +8,36 @@ namespace mpk {
 namespace {
 
 constexpr const char *kLibrary = "libcuda.so.1";
-/// What NVRTC 13 makes needs this.
-constexpr int kOldestCudaVersion = 13000;
-constexpr int kOldestRelease = 580;
+/// That of the oldest NVRTC that compiles the device code.
+constexpr int kOldestCudaMajor = 12;
+
+/// From NVIDIA's table of minor version compatibility.
+std::string driverFor(int cudaMajor) {
+  return cudaMajor == 12   ? "driver 525 (CUDA 12)"
+         : cudaMajor == 13 ? "driver 580 (CUDA 13)"
+                           : fmt::format("a driver for CUDA {}", cudaMajor);
+}
+
+/// Never closed: the driver starts threads that outlive every caller.
+void *openLibrary() { return dlopen(kLibrary, RTLD_NOW | RTLD_LOCAL); }
 
 template <typename Function>
 void resolve(void *library, const char *symbol, Function &function) {
   function = reinterpret_cast<Function>(dlsym(library, symbol));
   if (!function)
-    throw Failure("{} has no {}; mpkc needs NVIDIA driver {} or later", kLibrary, symbol,
-                  kOldestRelease);
+    throw Failure("{} has no {}; mpkc needs {} or later", kLibrary, symbol,
+                  driverFor(kOldestCudaMajor));
 }
 
 Driver loadCudaDriver() {
-  // Never closed: the driver starts threads that outlive every caller.
-  void *library = dlopen(kLibrary, RTLD_NOW | RTLD_LOCAL);
+  void *library = openLibrary();
   if (!library)
     throw Failure("cannot load the NVIDIA driver: {}", dlerror());
 
   // First, since an old driver also lacks symbols, whose names tell a user little.
   Driver driver;
-  int version = 0;
   resolve(library, "cuDriverGetVersion", driver.driverGetVersion);
-  if (driver.driverGetVersion(&version) == CUDA_SUCCESS && version < kOldestCudaVersion)
-    throw Failure(
-        "the NVIDIA driver is too old: it is for CUDA {}.{}, and mpkc needs driver {} "
-        "(CUDA {}) or later; upgrade it, or on a data-centre GPU put NVIDIA's cuda-compat "
-        "package on LD_LIBRARY_PATH",
-        version / 1000, version % 1000 / 10, kOldestRelease, kOldestCudaVersion / 1000);
+  driver.requireCuda(kOldestCudaMajor);
 
 #define MPK_RESOLVE(member, symbol) resolve(library, #symbol, driver.member);
   MPK_DRIVER_FUNCTIONS(MPK_RESOLVE)
@@ -60,6 +62,33 @@ void Driver::check(CUresult result, const char *action) const {
       getErrorString(result, &description) != CUDA_SUCCESS)
     throw Failure("{}: CUDA error {}", action, static_cast<int>(result));
   throw Failure("{}: {} ({})", action, description, name);
+}
+
+void Driver::requireCuda(int major) const {
+  int version = 0;
+  if (driverGetVersion(&version) != CUDA_SUCCESS || version / 1000 >= major)
+    return;
+  std::string remedy =
+      "upgrade it, or on a data-centre GPU put NVIDIA's cuda-compat package on LD_LIBRARY_PATH";
+  if (version / 1000 < kOldestCudaMajor)
+    throw Failure(
+        "the NVIDIA driver is too old: it is for CUDA {}.{}, and mpkc needs {} or later; {}",
+        version / 1000, version % 1000 / 10, driverFor(kOldestCudaMajor), remedy);
+  throw Failure(
+      "the NVIDIA driver is too old for this kernel: it is for CUDA {0}.{1}, and what NVRTC "
+      "{2} makes needs {3} or later; {4}, or compile the model's source with NVRTC {0}, "
+      "which NVIDIA's Python packages and toolkits have",
+      version / 1000, version % 1000 / 10, major, driverFor(major), remedy);
+}
+
+std::optional<int> installedCudaMajor() {
+  void *library = openLibrary();
+  auto getVersion = reinterpret_cast<decltype(&cuDriverGetVersion)>(
+      library ? dlsym(library, "cuDriverGetVersion") : nullptr);
+  int version = 0;
+  if (!getVersion || getVersion(&version) != CUDA_SUCCESS)
+    return std::nullopt;
+  return version / 1000;
 }
 
 const Driver &cudaDriver() {

@@ -2,12 +2,19 @@
 #define MPK_RUNTIME_DRIVER_DRIVER_H
 
 #include <cuda.h>
+#include <optional>
 #include <string>
+
+// cuda.h names the second version, which drivers have only from CUDA 12.8.
+#undef cuEventElapsedTime
+// NOLINTNEXTLINE(readability-identifier-naming): the driver's own name.
+extern "C" CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
 
 namespace mpk {
 
 /// Every driver call that mpkc makes, as X(member, exported symbol). The symbols are spelled with
-/// their versions because dlsym does not see the renaming macros of cuda.h.
+/// their versions because dlsym does not see the renaming macros of cuda.h. A driver for CUDA 12.0
+/// must have them all.
 #define MPK_DRIVER_FUNCTIONS(X)                                                                    \
   X(init, cuInit)                                                                                  \
   X(driverGetVersion, cuDriverGetVersion)                                                          \
@@ -54,7 +61,7 @@ namespace mpk {
   X(eventDestroy, cuEventDestroy_v2)                                                               \
   X(eventRecord, cuEventRecord)                                                                    \
   X(eventSynchronize, cuEventSynchronize)                                                          \
-  X(eventElapsedTime, cuEventElapsedTime_v2)                                                       \
+  X(eventElapsedTime, cuEventElapsedTime)                                                          \
   X(graphInstantiate, cuGraphInstantiateWithFlags)                                                 \
   X(graphLaunch, cuGraphLaunch)                                                                    \
   X(graphDestroy, cuGraphDestroy)                                                                  \
@@ -71,7 +78,14 @@ struct Driver {
 
   /// Throws Failure, naming `action` and the driver's error, unless `result` is success.
   void check(CUresult result, const char *action) const;
+
+  /// Throws Failure, with the remedy, if the driver is too old for what that release of CUDA makes.
+  /// Within a major release, any driver runs any cubin.
+  void requireCuda(int major) const;
 };
+
+/// The major release of CUDA that the system's driver is for, if there is one. It starts nothing.
+std::optional<int> installedCudaMajor();
 
 /// The system's libcuda.so.1, loaded and initialised on first use. Throws Failure with the reason
 /// if there is none, it lacks a symbol, or it finds no GPU.

@@ -1,6 +1,22 @@
 #include "runtime/host/LoadedKernel.h"
 
+#include <charconv>
+#include <climits>
+
 namespace mpk {
+namespace {
+
+/// Of the NVRTC that wrote the PTX, and so the cubin. CUDA 12 writes PTX 8, and CUDA 13 PTX 9.
+int cudaMajorOf(std::string_view ptx) {
+  constexpr std::string_view kDirective = "\n.version ";
+  constexpr int kAheadOfPtx = 4;
+  int major = 0;
+  if (size_t place = ptx.find(kDirective); place != std::string_view::npos)
+    std::from_chars(ptx.data() + place + kDirective.size(), ptx.data() + ptx.size(), major);
+  return std::min(major, INT_MAX - kAheadOfPtx) + kAheadOfPtx;
+}
+
+} // namespace
 
 std::optional<std::string> misfit(const Gpu &gpu, const CompileOptions &options,
                                   int64_t dynamicSharedBytes) {
@@ -41,6 +57,7 @@ LoadedKernel::LoadedKernel(const Device &device, const Artifact &artifact,
 
 /// The cubin needs no compiler in the driver, but runs on one family of GPUs alone.
 void LoadedKernel::load(const Kernel &kernel) {
+  device.gpu().driver->requireCuda(cudaMajorOf(kernel.ptx));
   char log[4096] = {};
   CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
   CUmodule loaded = nullptr;
@@ -57,7 +74,9 @@ void LoadedKernel::load(const Kernel &kernel) {
     bool isTooNew =
         result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION || result == CUDA_ERROR_INVALID_IMAGE;
     throw Failure("{}{}{}{}", error.what(),
-                  isTooNew ? "; the driver may be older than the NVRTC that compiled it" : "",
+                  isTooNew ? "; the driver may be older than the NVRTC that compiled it, so "
+                             "compile for this very GPU"
+                           : "",
                   log[0] != '\0' ? "\n" : "", log);
   }
   module = {loaded, Unload{&device}};

@@ -59,7 +59,7 @@ public:
   int examine() {
     DeviceChoice choice = DeviceChoice::of(arguments);
     report("mpkc", MPK_VERSION);
-    canCompile = tryToReport("nvrtc", [] { return NvrtcLibrary::get().description; });
+    canCompile = tryToReport("nvrtc", describeNvrtc);
     std::optional<fs::path> client = findHubClient(executableFolder());
     report("hub client", client ? client->string() : "none, so only cached hub ids resolve");
     if (tryToReport("driver", driverVersion))
@@ -78,6 +78,11 @@ public:
   }
 
 private:
+  static std::string describeNvrtc() {
+    const NvrtcLibrary &nvrtc = NvrtcLibrary::get();
+    return nvrtc.description + (nvrtc.isTested ? "" : ", which mpkc is not tested with");
+  }
+
   static std::string driverVersion() {
     int version = 0;
     cudaDriver().check(cudaDriver().driverGetVersion(&version), "querying the driver's version");
@@ -172,6 +177,7 @@ private:
                      {"passed", passed},
                      {"error", result.error},
                      {"bound", result.bound},
+                     {"graph_replays", result.replays},
                      {"message", result.problem}});
     else
       report("self-test",
@@ -203,7 +209,6 @@ Gpu gpuToProbe(const Arguments &arguments) {
 }
 
 void probeGpu(const Arguments &arguments, const fs::path &path) {
-  checkWritable(path);
   Device device(gpuToProbe(arguments));
   const char *source = device.gpu().isTimed ? "modelled" : "measured";
   say(fmt::format("every figure is {}, on {}", source, device.gpu().target.name));

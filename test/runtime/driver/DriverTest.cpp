@@ -72,7 +72,7 @@ TEST(CudaDriver, SaysWhyItCannotStart) {
                mentions("starting the NVIDIA driver", "CUDA_ERROR_NO_DEVICE"));
   expectOutput(MPK_FAKE_CUDA, "sms=many", listDevices, mentions("MPK_FAKE_GPUS has 'sms=many'"));
   expectOutput(MPK_OLD_CUDA, nullptr, listDevices,
-               mentions("too old", "for CUDA 12.4", "driver 580"));
+               mentions("too old", "for CUDA 11.8", "driver 525"));
 }
 
 TEST(CudaDriver, NamesAnErrorThatTheDriverDoesNotKnow) {

@@ -50,9 +50,18 @@ void initialise(unsigned flags) {
     throw Fault(CUDA_ERROR_NO_DEVICE, "no CUDA-capable device is detected");
 }
 
+void getVersion(int *version) {
+  const char *configured = std::getenv("MPK_FAKE_CUDA_VERSION");
+  if (configured)
+    *nonNull(version) = std::stoi(configured);
+  else if (CUresult result = virtualDriver().driverGetVersion(version))
+    throw Fault(result, "the version has nowhere to go");
+}
+
 Driver fakeDriver() {
   Driver driver = virtualDriver();
   driver.init = kEntry<initialise>;
+  driver.driverGetVersion = kEntry<getVersion>;
   return driver;
 }
 
