@@ -22,8 +22,8 @@ constexpr double kRounding = 0x1p-21;
 
 Polynomial plus(Polynomial a, const Polynomial &b, double factor = 1) {
   for (auto [power, coefficient] : b)
-    if ((a[power] += factor * coefficient) == 0)
-      a.erase(power);
+    a[power] += factor * coefficient;
+  std::erase_if(a, [](auto term) { return term.second == 0; });
   return a;
 }
 

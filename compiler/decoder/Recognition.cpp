@@ -53,7 +53,8 @@ private:
     Module module;
     std::vector<Speeds> speeds;
     std::vector<std::string> pasts, presents;
-    int64_t limit = context;
+    // With one position, no call would show how the past is used.
+    int64_t limit = std::max<int64_t>(context, 2);
     for (std::vector<onnx::Calls> left = {{roles.pasts.empty() ? Least : Any, Any}};
          !left.empty();) {
       onnx::Calls calls = left.back();
@@ -81,7 +82,7 @@ private:
         left.insert(left.end(), {split.least, split.more});
       }
     }
-    modelOf(*module).setContextLength(limit);
+    modelOf(*module).setContextLength(std::min(limit, context));
     return module;
   }
 

@@ -136,7 +136,7 @@ std::optional<std::pair<Speeds, double>> RotaryMatcher::speedsOf(Turn turn, Expr
     if (std::ssize(earlier) == pairs && fits(earlier))
       return {{earlier, scale}};
   for (int64_t j = 0; j < pairs; ++j)
-    speeds.push_back(fitSpeed(positions, [&](int64_t position) {
+    speeds.push_back(fitSpeed(tableRows, [&](int64_t position) {
       return std::atan2(factors[2]({position, j}), factors[0]({position, j}));
     }));
   if (!fits(speeds))

@@ -20,7 +20,8 @@ struct RotaryMatch {
 class RotaryMatcher {
 public:
   /// It prefers the speeds that are `known`, and adds those that it finds.
-  RotaryMatcher(Probe &probe, std::vector<Speeds> &known) : probe(probe), known(known) {}
+  RotaryMatcher(Probe &probe, std::vector<Speeds> &known)
+      : probe(probe), known(known), tableRows(probe.lengths.limit) {}
 
   /// For a flat formula over the probe's row and a column.
   std::optional<RotaryMatch> match(Expr value, int64_t width, int64_t headSize);
@@ -34,6 +35,8 @@ private:
 
   Probe &probe;
   std::vector<Speeds> &known;
+  /// Speeds are fitted to so many, even if a window ends the context sooner.
+  int64_t tableRows;
   std::vector<std::pair<Turn, std::optional<std::pair<Speeds, double>>>> seen;
 };
 

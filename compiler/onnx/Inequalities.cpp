@@ -24,8 +24,8 @@ struct Sum {
 
   Sum &add(const Sum &other, int64_t times) {
     for (auto [unknown, factor] : other.factors)
-      if ((factors[unknown] += factor * times) == 0)
-        factors.erase(unknown);
+      factors[unknown] += factor * times;
+    std::erase_if(factors, [](auto term) { return term.second == 0; });
     offset += other.offset * times;
     return *this;
   }

@@ -180,14 +180,16 @@ void Prover::search(Expr truth, Case known, Search &state) {
       search(truth, known.given(facts), state);
     return;
   }
-  state.isUndecided |= !truth.is(Op::Constant);
   // The shortest call that has this case.
   int64_t without = 0, with = state.reach;
   while (with - without > 1) {
     int64_t middle = (without + with) / 2;
     (lengths.allow(known.facts, middle) ? with : without) = middle;
   }
-  state.reach = without;
+  if (truth.is(Op::Constant))
+    state.reach = without;
+  else
+    state.open.push_back({std::move(known), truth, without});
 }
 
 int64_t Prover::reachOf(Expr truth) {
@@ -195,17 +197,48 @@ int64_t Prover::reachOf(Expr truth) {
   Search state{builder.lengths.limit, kMostCases};
   bool hasOneRow = builder.lengths.calls.rows == Calls::Count::Least;
   search(truth, {hasOneRow ? Exprs{1 - builder.lengths.rows} : Exprs()}, state);
-  return state.isUndecided ? std::max(state.reach, reachByComputing(truth)) : state.reach;
+  ExprMap<int64_t> computed;
+  for (OpenCase &open : state.open) {
+    if (open.reach >= state.reach)
+      continue;
+    auto [entry, isNew] = computed.try_emplace(claimOf(open, truth));
+    if (isNew)
+      entry->second = reachByComputing(entry->first);
+    state.reach = std::min(state.reach, std::max(open.reach, entry->second));
+  }
+  return state.reach;
 }
 
 bool Prover::shows(Expr truth) { return reachOf(truth) == builder.lengths.limit; }
 
+Expr Prover::overPositions(Expr value) {
+  Lengths &lengths = builder.lengths;
+  Substitutions moves;
+  for (Expr index : value->freeIndices)
+    if (lengths.formulaOf(index->extent) == lengths.rows) {
+      Expr &position = positions[index];
+      if (!position)
+        position = builder.pool().freshIndex(lengths.extentFor(lengths.past + lengths.rows));
+      moves.emplace_back(index, position - lengths.past);
+    }
+  return substitute(value, moves);
+}
+
+/// A truth over positions alone, where there is one, from which that of the case follows.
+Expr Prover::claimOf(OpenCase &open, Expr whole) {
+  if (Expr claim = overPositions(whole); !builder.lengths.affect(claim))
+    return claim;
+  Expr claim = overPositions(open.truth);
+  for (Expr node : nodesOf(whole))
+    if (isComparison(node->op) && !node->loads && !builder.lengths.affect(overPositions(node)))
+      if (Expr result = settle(node, open.known); result.is(Op::Constant))
+        claim = claim | apply(Op::Xor, {overPositions(node), result});
+  return claim;
+}
+
 int64_t Prover::reachByComputing(Expr truth) {
   Lengths &lengths = builder.lengths;
   int64_t total = lengths.extentFor(lengths.past + lengths.rows);
-  for (Expr index : Exprs(truth->freeIndices))
-    if (lengths.formulaOf(index->extent) == lengths.rows)
-      truth = substitute(truth, {{index, builder.pool().freshIndex(total) - lengths.past}});
   if (lengths.affect(truth))
     return 0;
   Exprs indices = truth->freeIndices;

@@ -34,10 +34,17 @@ private:
 
     Case given(const Exprs &more) const;
   };
+  /// A case whose truth still depends on a table, or on arithmetic that is not linear.
+  struct OpenCase {
+    Case known;
+    Expr truth;
+    /// No call this short has the case.
+    int64_t reach;
+  };
   struct Search {
     int64_t reach;
     int casesLeft;
-    bool isUndecided = false;
+    std::vector<OpenCase> open = {};
   };
 
   bool excludes(const Case &known, Expr nonNegative) const;
@@ -45,11 +52,15 @@ private:
   Expr decide(Expr node, const Case &known) const;
   Expr joinBranches(Expr condition, Expr chosen, Expr otherwise, const Case &known);
   void search(Expr truth, Case known, Search &state);
+  Expr overPositions(Expr value);
+  Expr claimOf(OpenCase &open, Expr whole);
   int64_t reachByComputing(Expr truth);
 
   Builder &builder;
   Case always;
   int64_t limitOfAlways = 0;
+  /// For each index of a row, that of its position.
+  formula::ExprMap<Expr> positions;
   int64_t computedNodes = 0;
 };
 

@@ -2,6 +2,8 @@
 
 #include "compiler/onnx/Operators.h"
 
+#include <algorithm>
+
 namespace mpk::onnx {
 namespace {
 
@@ -104,19 +106,61 @@ void scatterElements(Call &call) {
           [&](const Exprs &i, Expr k) { return updates(with(i, axis, k)); });
 }
 
+/// An assignment to a block, as exporters write `mask[..., :length] = part`: each index counts
+/// along one axis of the updates, or stays the same. So an element knows its update without a
+/// search.
+void assignBlock(Call &call, const Value &x, const Value &indices, const Value &updates) {
+  Builder &builder = call.builder;
+  call.choice("reduction", {"none"});
+  Exprs place;
+  for (int64_t extent : part(indices.shape, 0, indices.rank() - 1))
+    place.push_back(builder.pool().freshIndex(extent));
+  Exprs starts = tupleAt(indices, place, x, 0);
+  // For each axis of the updates, the axis of `x` that it lies along.
+  std::map<size_t, size_t> along;
+  bool isBlock = true;
+  for (size_t axis = 0; axis < starts.size(); ++axis) {
+    starts[axis] = builder.symbolic.flat(starts[axis]);
+    auto counts = [&](Expr index) { return starts[axis].dependsOn(index); };
+    if (auto own = std::ranges::find_if(place, counts); own != place.end()) {
+      starts[axis] = starts[axis] - *own;
+      isBlock &=
+          along.emplace(own - place.begin(), axis).second && std::ranges::none_of(place, counts);
+    }
+  }
+  if (!isBlock || std::ssize(along) !=
+                      std::ranges::count(place, Op::Index, [](Expr index) { return index->op; }))
+    throw BadInput("along an axis of positions, it may only assign to a block");
+
+  call.give(x.type, x.shape, [&](const Exprs &i) {
+    Exprs source = place, ends(starts.size(), call.integerExpr(1));
+    for (auto [own, axis] : along) {
+      source[own] = i[axis] - starts[axis];
+      ends[axis] = call.extentOf(indices, own);
+    }
+    Expr isAssigned = builder.pool().number(ElementType::Bool, 1);
+    for (size_t axis = 0; axis < starts.size(); ++axis)
+      isAssigned =
+          isAssigned & atMost(starts[axis], i[axis]) & below(i[axis] - starts[axis], ends[axis]);
+    return select(isAssigned, updates(joined(source, part(i, starts.size()))), x(i));
+  });
+}
+
 void scatterSlices(Call &call) {
   Value x = call.input(0);
   Value indices = call.input(1, 1);
   Value updates = call.inputLike(2, x);
   expectShape("updates", updates, shapeOfSlices(x, indices, 0));
   Shape outer = part(indices.shape, 0, indices.rank() - 1);
+  if (call.builder.lengths.varies(outer))
+    return assignBlock(call, x, indices, updates);
   auto hits = [&](const Exprs &i, Expr k) {
     Expr hit = equals(k, k);
     for (size_t axis = 0; Expr index : tupleAt(indices, unflatten(k, outer), x, 0))
       hit = hit & equals(index, i[axis++]);
     return hit;
   };
-  scatter(call, x, call.builder.lengths.joinedExtent(outer), hits, [&](const Exprs &i, Expr k) {
+  scatter(call, x, volumeOf(outer), hits, [&](const Exprs &i, Expr k) {
     return updates(joined(unflatten(k, outer), part(i, indices.shape.back())));
   });
 }

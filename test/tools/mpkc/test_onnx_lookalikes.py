@@ -95,6 +95,30 @@ def padded_square(d, scores):
     return d.op("Add", scores, d.op("Pad", square, pads))
 
 
+def assigned_block(d, scores):
+    """The mask of every key but the first is assigned to zeros."""
+    zeros = d.op("Expand", 0.0, d.op("Slice", d.op("Shape", scores), [2], [4]))
+    block = d.cut(triangle(d, zeros), 1, END, 1)
+    rows = d.op("Unsqueeze", d.op("Range", 0, d.rows, 1), [1])
+    keys = d.op("Range", 1, d.total, 1)
+    grids = (d.op("Expand", index, d.op("Shape", block)) for index in (rows, keys))
+    indices = d.op("Concat", *(d.op("Unsqueeze", grid, [2]) for grid in grids), axis=2)
+    return d.op("Add", scores, d.op("ScatterND", zeros, indices, block))
+
+
+def hidden_block(d, scores):
+    """Also hides the key at position 700 from every row, by an assignment."""
+    rows = d.op("Unsqueeze", d.op("Range", 0, d.rows, 1), [1])
+    indices = d.op("Concat", rows, d.op("Expand", 700, d.op("Shape", rows)), axis=1)
+    lowest = d.op("Expand", -1e30, d.op("Unsqueeze", d.rows, [0]))
+    zeros = d.op("Expand", 0.0, d.op("Slice", d.op("Shape", scores), [2], [4]))
+    return d.op("Add", triangle(d, scores), d.op("ScatterND", zeros, indices, lowest))
+
+
+def stored_and_padded(hole=None):
+    return lambda d, scores: padded_square(d, stored_mask(hole)(d, scores))
+
+
 def unmasked_if(length, value):
     def mask(d, scores):
         condition = d.op("Equal", getattr(d, length), value)
@@ -157,6 +181,8 @@ def context_of(text):
     stored_mask=({"mask": stored_mask()}, TABLE),
     triangle=({"mask": triangle}, 4096),
     padded_square=({"mask": padded_square}, 4096),
+    assigned_block=({"mask": assigned_block}, 4096),
+    stored_and_padded=({"mask": stored_and_padded()}, TABLE),
     no_mask_for_one_row=({"mask": unmasked_if("rows", 1)}, 4096),
     counted_positions=({"positions": counted_positions}, 4096),
     positions_of_any_name=({"lists": ["p"], "positions": lambda d: "p"}, 4096),
@@ -201,6 +227,8 @@ PASSED_ON = "no output passes on unchanged"
         "more than 77 tokens",
     ),
     one_stored_pair=({"mask": stored_mask((290, 271))}, "more than 290 tokens"),
+    one_assigned_key=({"mask": hidden_block}, "more than 700 tokens"),
+    one_stored_pair_and_padded=({"mask": stored_and_padded((290, 271))}, "more than 290 tokens"),
     one_layer=(
         {"layers": 2, "hides": lambda d, distance, _: d.op("Equal", distance, 17 * d.layer - 1)},
         ONE_PLACE,
