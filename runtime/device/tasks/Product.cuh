@@ -30,7 +30,7 @@ public:
   /// Lines past the end repeat the last, and their results are dropped. Depths past it are zero.
   template <bool IsAlwaysFull, typename Element>
   MPK_DEVICE void fetch(Range lines, U32 firstDepth, Element element) {
-    forEach([&](U32 i, U32 line, U32 word) {
+    forEach(thread, [&](U32 i, U32 line, U32 word) {
       line = IsAlwaysFull ? lines.begin + line : smaller(lines.begin + line, lines.end - 1);
 #pragma unroll
       for (U32 part = 0; part < Terms::kDepths; ++part) {
@@ -43,7 +43,8 @@ public:
   }
 
   MPK_DEVICE void share() const {
-    forEach([&](U32 i, U32 line, U32 word) {
+    // Derived anew, the addresses take no registers while a chunk is multiplied.
+    forEach(Terms::kTerms > 1 ? ptx::threadIndex() : thread, [&](U32 i, U32 line, U32 word) {
       U32 terms[Terms::kTerms];
       Terms::split(held[i], terms);
 #pragma unroll
@@ -59,7 +60,7 @@ public:
 private:
   /// Neighbouring threads take elements that are neighbours in memory.
   template <typename Action>
-  MPK_DEVICE void forEach(Action action) const {
+  static MPK_DEVICE void forEach(U32 thread, Action action) {
     constexpr U32 kRun = AlongDepth ? kChunkWords : Lines;
 #pragma unroll
     for (U32 i = 0; i < kEach; ++i) {
