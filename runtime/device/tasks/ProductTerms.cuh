@@ -18,8 +18,8 @@ struct RoundedToTf32 {
     // The least float32, a common mask, would round to an infinity.
     constexpr float kLargest = 0x1.ffcp127F;
     float value = values[0];
-    terms[0] = ptx::roundToTf32(
-        isFinite(ptx::asBits(value)) ? fmaxf(fminf(value, kLargest), -kLargest) : value);
+    float clamped = ptx::max(-ptx::max(-value, -kLargest), -kLargest);
+    terms[0] = ptx::roundToTf32(isFinite(ptx::asBits(value)) ? clamped : value);
   }
 
   /// For one column of fragments.
