@@ -4,6 +4,7 @@
 #include "compiler/codegen/KernelCompiler.h"
 #include "runtime/device/Abi.h"
 #include "runtime/support/Error.h"
+#include "runtime/tasks/ScheduleWriter.h"
 
 #include <nlohmann/json.hpp>
 
@@ -126,8 +127,9 @@ void Jit::openArtifact(std::string_view bytes) {
   StoredArtifact stored = decodeArtifact(bytes, origin);
   storedGraph = std::move(stored.graph);
   provenance = std::move(stored.provenance);
-  if (schedule && stored.runnable)
-    stored.options.workers = stored.runnable->program.tiledFor.value_or(stored.options.workers);
+  if (const auto &program = stored.runnable ? stored.runnable->program : stored.outdatedProgram;
+      schedule && program)
+    stored.options.workers = program->tiledFor.value_or(stored.options.workers);
   // The code is the same for any batch.
   stored.options.maxBatch = given.maxBatch.value_or(
       std::min(stored.options.maxBatch, given.maxRows.value_or(device::kMaxRows)));
@@ -139,13 +141,21 @@ void Jit::openArtifact(std::string_view bytes) {
         fmt::format("{} has other options, so it is compiled again from its graph, without any "
                     "edits to its tasks or schedule",
                     origin));
-  else if (!stored.runnable)
-    surroundings.remark(
-        fmt::format("{} is from another release, so its graph is compiled again", origin));
-  else
+  else if (stored.runnable)
     storedProgram = stored.runnable->program;
+  else
+    migrate(stored.outdatedProgram);
   if (storedProgram && !schedule && !given.printsIr)
     built = std::move(stored.runnable);
+}
+
+void Jit::migrate(const std::optional<Program> &outdated) {
+  surroundings.remark(
+      fmt::format("{} is from another release, so its graph is compiled again", origin));
+  if (!outdated || schedule)
+    return;
+  storedSchedule = writeScheduleJson(*outdated);
+  given.workers = outdated->tiledFor.value_or(outdated->options.workers);
 }
 
 void Jit::openIr(std::string_view text) {
@@ -215,6 +225,20 @@ void Jit::check() {
     compilation->checkSupport(options());
 }
 
+void Jit::keepStoredSchedule() {
+  const Program &fresh = compilation->program();
+  if (storedSchedule == writeScheduleJson(fresh))
+    return;
+  try {
+    compilation->replaceProgram(
+        ScheduleFile(JsonValue::parse(storedSchedule, "its schedule")).applyTo(fresh));
+  } catch (const Error &error) {
+    surroundings.remark(fmt::format("{} gets a new schedule, since its tasks are no longer the "
+                                    "compiler's: {}",
+                                    origin, error.what()));
+  }
+}
+
 const Compilation &Jit::lowered() {
   if (!imported().isLowered()) {
     // The IR is printed past whatever shows the step.
@@ -222,6 +246,8 @@ const Compilation &Jit::lowered() {
     compilation->lower(options(), given.printsIr);
     if (storedProgram)
       compilation->replaceProgram(*storedProgram);
+    if (!storedSchedule.empty())
+      keepStoredSchedule();
   }
   if (schedule) {
     compilation->replaceProgram(schedule->applyTo(compilation->program()));
@@ -237,7 +263,7 @@ void Jit::consultCache() {
   std::string graph = compilation->graphJson();
   const CompileOptions &wanted = options();
   try {
-    cacheKey = DiskCache::keyOf(graph, wanted);
+    cacheKey = DiskCache::keyOf(graph + storedSchedule, wanted);
   } catch (const Failure &) {
     // A compiler is missing, which only code generation may complain of.
     return;

@@ -69,6 +69,8 @@ public:
 
 private:
   void openArtifact(std::string_view bytes);
+  void migrate(const std::optional<Program> &outdated);
+  void keepStoredSchedule();
   void openIr(std::string_view text);
   void openJson(std::string_view text, const ImportOptions &import);
   bool isNetwork();
@@ -89,6 +91,8 @@ private:
   std::optional<CompileOptions> storedOptions;
   /// An artifact's own, if it suits the options. Its graph alone may give another schedule.
   std::optional<Program> storedProgram;
+  /// As JSON, that of an artifact whose kernel must be compiled again.
+  std::string storedSchedule;
   /// Until it is applied.
   std::optional<ScheduleFile> schedule;
   std::optional<CompileOptions> resolvedOptions;

@@ -66,7 +66,9 @@ ProductPlan planProduct(ProductProblem problem, ProductLayout layout,
     }
   }
   auto area = double(layout.blockRows() * layout.blockColumns());
-  double chunk = kRoundTrip + double(layout.chunk) * (double(lines) + area / kMultipliesPerElement);
+  double chunk =
+      kRoundTrip + double(layout.chunk) *
+                       (double(lines) + area * (options.precise ? 3 : 1) / kMultipliesPerElement);
   plan.cost = double(blocks) * (double(divideUp(problem.depth, layout.chunk)) * chunk + kRoundTrip +
                                 area * double(2 + layout.slices()));
   return plan;

@@ -187,6 +187,9 @@ Provenance decodeProvenance(const json &payload) {
   return provenance;
 }
 
+/// Tables have had their present form since this device ABI.
+constexpr uint32_t kOldestTablesAbi = 6;
+
 Artifact decodeRunnable(const json &payload, const StoredArtifact &stored) {
   Artifact artifact;
   artifact.graph = stored.graph;
@@ -268,6 +271,8 @@ StoredArtifact decodeArtifact(std::string_view bytes, const std::string &origin)
                           std::nullopt, decodeProvenance(payload)};
     if (envelope.abiVersion == device::kAbiVersion)
       stored.runnable = decodeRunnable(payload, stored);
+    else if (envelope.abiVersion >= kOldestTablesAbi && envelope.abiVersion < device::kAbiVersion)
+      stored.outdatedProgram = decodeRunnable(payload, stored).program;
     return stored;
   } catch (const json::exception &error) {
     throw malformed(error);

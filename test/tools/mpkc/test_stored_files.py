@@ -68,6 +68,16 @@ def test_an_artifact_of_another_abi_is_migrated_in_place(mpkc, tmp_path):
     assert result.stderr == ""
 
 
+def test_an_edited_schedule_outlives_its_kernel(mpkc, tmp_path):
+    """edited-1.mpk is network-1.mpk with all its tasks on the second of three workers."""
+    migrated = tmp_path / "model.mpk"
+    # The unedited one goes into the cache first.
+    mpkc("compile", STORED / "network-1.mpk", "-o", migrated)
+    assert "from another release" in mpkc("compile", STORED / "edited-1.mpk", "-o", migrated).stderr
+    schedule = json.loads(mpkc("compile", migrated, "--emit", "schedule-json", "-o", "-").stdout)
+    assert (schedule["workers"], {task["worker"] for task in schedule["tasks"]}) == (3, {1})
+
+
 def test_a_stored_schedule_is_still_judged(mpkc):
     assert mpkc.json("verify", STORED / "schedule-1.json")["verdict"] == "safe"
 
