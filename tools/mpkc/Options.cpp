@@ -199,7 +199,8 @@ void addTuneOptions(CLI::App &command, Arguments &arguments) {
   command.add_option("-o,--output", arguments.output, "The tuning file to write, or to resume")
       ->type_name("FILE")
       ->required();
-  addCount(command, "--budget", arguments.budget, "Seconds to search for (default: 600)");
+  addCount(command, "--budget", arguments.budget,
+           "Seconds to search for (default: 600); 0 makes one trial", 0);
   addWorkloadOptions(command, arguments);
 }
 

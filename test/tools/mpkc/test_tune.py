@@ -1,4 +1,4 @@
-"""mpkc tune. With a budget of one second, each run makes one trial."""
+"""mpkc tune. With no budget, each run makes one trial."""
 
 import json
 
@@ -7,7 +7,7 @@ import pytest
 
 @pytest.fixture(scope="module")
 def tune(llama):
-    return ["tune", llama, "--workers", 4, "--context", 40, "--budget", 1]
+    return ["tune", llama, "--workers", 4, "--context", 40, "--budget", 0]
 
 
 @pytest.fixture(scope="module")
