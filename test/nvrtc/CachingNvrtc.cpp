@@ -70,7 +70,12 @@ void store(const fs::path &entry, const Texts &outputs) {
   std::string packed(ZSTD_compressBound(bytes.size()), '\0');
   packed.resize(ZSTD_compress(packed.data(), packed.size(), bytes.data(), bytes.size(), 1));
   fs::create_directories(entry.parent_path());
-  mpk::writeFile(entry, packed);
+  try {
+    mpk::writeFile(entry, packed);
+  } catch (const mpk::Error &) {
+    // Some tests leave no room for files.
+    return;
+  }
 }
 
 std::string fetch(nvrtcProgram program, nvrtcResult (*getSize)(nvrtcProgram, size_t *),

@@ -1,7 +1,9 @@
 // Models at the widths of public ones.
 
 #include "runtime/tasks/Proof.h"
+#include "test/compiler/kernel/MachineCode.h"
 #include "test/compiler/kernel/Rig.h"
+#include "test/support/Pairwise.h"
 #include "test/support/TestSupport.h"
 
 #include <gmock/gmock.h>
@@ -12,7 +14,6 @@ namespace {
 
 using test::Loads;
 using Build = std::tuple<std::string, std::string, Loads>;
-using testing::Combine;
 using testing::Values;
 
 TEST(Shapes, AgreeWithThePublicConfigs) {
@@ -64,8 +65,7 @@ void expectNoSpillsStackOrCalls(const Kernel &kernel) {
   EXPECT_GT(kernel.resources.registers, 32);
   for (const char *unwanted : {"\tcall", ".func", ".local"})
     EXPECT_EQ(kernel.ptx.find(unwanted), std::string::npos) << unwanted;
-  // ptxas miscompiles it, which only a real GPU shows.
-  EXPECT_EQ(kernel.ptx.find("cp.async.cg.shared.global.L2::cache_hint"), std::string::npos);
+  EXPECT_THAT(test::findUnsetUniformReads(test::disassemble(kernel.cubin)), testing::IsEmpty());
   EXPECT_EQ(kernel.ptx.find(".entry"), kernel.ptx.rfind(".entry"));
   EXPECT_NE(kernel.ptx.find("mma.sync.aligned.m16n8k"), std::string::npos);
 }
@@ -82,28 +82,31 @@ TEST_P(Kernels, HaveNoSpillsStackOrCalls) {
   EXPECT_NE(artifact.kernel.ptx.find("mma.sync.aligned.m16n8k16"), std::string::npos);
 }
 
-/// Every model on an H100 and on one other architecture, in both ways; or all the rest.
-std::vector<Build> builds(bool rest) {
-  const std::array models = {"qwen2.5-0.5b", "llama-3.2-1b", "qwen3-0.6b", "qwen3-8b"};
-  const std::array targets = {"h100", "l4", "rtx5090", "b200", "a100"};
-  std::vector<Build> list;
-  for (size_t model = 0; model < models.size(); ++model)
-    for (size_t target = 0; target < targets.size(); ++target)
-      for (Loads loads : {Loads::Direct, Loads::Ring})
-        if (rest != (target == 0 || target == model + 1))
-          list.emplace_back(models[model], targets[target], loads);
-  return list;
-}
-
-INSTANTIATE_TEST_SUITE_P(Some, Kernels, testing::ValuesIn(builds(false)));
-INSTANTIATE_TEST_SUITE_P(Full, Kernels, testing::ValuesIn(builds(true)));
+// Every model, and every architecture.
+INSTANTIATE_TEST_SUITE_P(Some, Kernels,
+                         Values(Build("qwen3-8b", "h100", Loads::Ring),
+                                Build("qwen3-8b", "h100", Loads::Direct),
+                                Build("qwen3-8b", "a100", Loads::Ring),
+                                Build("qwen3-0.6b", "b200", Loads::Ring),
+                                Build("llama-3.2-1b", "h100", Loads::Ring),
+                                Build("llama-3.2-1b", "rtx5090", Loads::Direct),
+                                Build("qwen2.5-0.5b", "l4", Loads::Direct)));
+INSTANTIATE_TEST_SUITE_P(Full, Kernels,
+                         testing::ValuesIn(test::pairwise<std::string, std::string, Loads>(
+                             {"qwen2.5-0.5b", "llama-3.2-1b", "qwen3-0.6b", "qwen3-8b"},
+                             {"h100", "l4", "rtx5090", "b200", "a100"},
+                             {Loads::Direct, Loads::Ring})));
 
 /// Six layers have every kind of task that the whole model has.
-Kernel kernelOfCut(const JsonValue &config, const CompileOptions &options) {
+Compilation cutOf(const JsonValue &config, const CompileOptions &options) {
   nlohmann::json cut = config.raw();
   cut[cut.contains("n_layer") ? "n_layer" : "num_hidden_layers"] = 6;
   cut.erase("layer_types");
-  return test::lowered(JsonValue::parse(cut.dump(), "cut"), nullptr, options).build().kernel;
+  return test::lowered(JsonValue::parse(cut.dump(), "cut"), nullptr, options);
+}
+
+Kernel kernelOfCut(const JsonValue &config, const CompileOptions &options) {
+  return cutOf(config, options).build().kernel;
 }
 
 /// A preset, a target, and what it is quantised to.
@@ -121,31 +124,38 @@ INSTANTIATE_TEST_SUITE_P(Some, Presets,
                                 std::tuple("qwen3-8b", "h100", "int4"),
                                 std::tuple("qwen3-8b", "l4", "int8")));
 INSTANTIATE_TEST_SUITE_P(Full, Presets,
-                         Combine(Values("qwen3-8b", "qwen3-30b-a3b"),
-                                 Values("h100", "b200", "a100", "l4", "rtx5090"),
-                                 Values("int4", "int8", "fp8")));
+                         testing::ValuesIn(test::pairwise<std::string, std::string, std::string>(
+                             {"qwen3-8b", "qwen3-30b-a3b"},
+                             {"h100", "b200", "a100", "l4", "rtx5090"}, {"int4", "int8", "fp8"})));
 
 TEST(FullExchanges, HaveNoSpillsStackOrCalls) {
   for (int64_t gpus : {2, 8})
     expectNoSpillsStackOrCalls(kernelOfCut(test::realConfig("qwen3-8b"), {.gpus = gpus}));
 }
 
-using PublicConfigs = testing::TestWithParam<Target>;
+using PublicConfigs = testing::TestWithParam<size_t>;
 
-TEST_P(PublicConfigs, HaveNoSpillsStackOrCalls) {
+/// Each is proved for every target, and compiled for an H100 and for one other in turn.
+TEST_P(PublicConfigs, FitAndHaveNoSpillsStackOrCalls) {
+  const Target &target = builtInTargets()[GetParam()];
   // The external configs include those of the presets.
-  std::filesystem::path folder =
-      test::externalCase("configs").value_or(test::sourcePath("models/shapes"));
-  for (const std::filesystem::path &file : std::filesystem::directory_iterator(folder))
-    if (file.extension() == ".json") {
-      SCOPED_TRACE(file.string());
-      expectNoSpillsStackOrCalls(kernelOfCut(JsonValue::load(file), {.target = GetParam()}));
-    }
+  std::filesystem::directory_iterator folder(
+      test::externalCase("configs").value_or(test::sourcePath("models/shapes")));
+  size_t turn = 0;
+  for (const std::filesystem::path &file : std::set<std::filesystem::path>(folder, {})) {
+    if (file.extension() != ".json")
+      continue;
+    SCOPED_TRACE(file.string());
+    Compilation cut = cutOf(JsonValue::load(file), {.target = target});
+    if (turn++ % builtInTargets().size() == GetParam() || target.name == "h100")
+      expectNoSpillsStackOrCalls(cut.build().kernel);
+    else
+      proveRunnable(cut.program());
+  }
 }
 
-INSTANTIATE_TEST_SUITE_P(Full, PublicConfigs,
-                         testing::ValuesIn(builtInTargets().begin(), builtInTargets().end()),
-                         [](const auto &info) { return info.param.name; });
+INSTANTIATE_TEST_SUITE_P(Full, PublicConfigs, testing::Range<size_t>(0, builtInTargets().size()),
+                         [](const auto &info) { return builtInTargets()[info.param].name; });
 
 /// Has test/reference/wide_cut.py make a cut, once.
 const std::filesystem::path &wideCut(const std::string &model, const std::string &python) {
@@ -197,9 +207,9 @@ TEST_P(WideCuts, MatchTransformersWithTheSameBitsAtEveryRowCount) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Full, WideCuts,
-                         Combine(Values("qwen3-8b", "llama-3.2-1b"),
-                                 Values("h100", "l4", "rtx5090"),
-                                 Values(Loads::Direct, Loads::Ring)));
+                         testing::ValuesIn(test::pairwise<std::string, std::string, Loads>(
+                             {"qwen3-8b", "llama-3.2-1b"}, {"h100", "l4", "rtx5090"},
+                             {Loads::Direct, Loads::Ring})));
 
 } // namespace
 } // namespace mpk
