@@ -26,6 +26,8 @@ struct ImportOptions {
   Bindings bindings = {};
   /// The most positions of a decoder. Such a graph does not say what it was trained for.
   int64_t context = 4096;
+  /// If a user chose it, it is not shortened only to keep a tuned task.
+  bool isContextChosen = false;
 };
 
 } // namespace mpk

@@ -30,7 +30,8 @@ mlir::OwningOpRef<mlir::ModuleOp> importOperatorGraph(mlir::MLIRContext &context
        (!options.bindings.empty() || !decoder::takesPast(source))))
     return importNetwork(context, source, options.bindings);
   try {
-    return decoder::recognise(context, source, std::min(options.context, graph::kMaxExtent));
+    return decoder::recognise(context, source, std::min(options.context, graph::kMaxExtent),
+                              options.isContextChosen);
   } catch (const BadInput &error) {
     throw BadInput("{}: it cannot generate, since it is not recognised as a decoder: {}\nTo run it "
                    "on tensors, give each --input{}",

@@ -1,5 +1,6 @@
 #include "compiler/decoder/Probe.h"
 
+#include "compiler/decoder/Rounding.h"
 #include "compiler/onnx/Inputs.h"
 #include "compiler/onnx/Nodes.h"
 
@@ -47,7 +48,7 @@ std::set<std::string> findUnneeded(const onnx::Graph &graph, const std::string &
 
 Probe::Probe(const onnx::Source &source, const Roles &roles, onnx::Calls calls, int64_t context)
     : source(source), roles(roles) {
-  builder.ignoresRounding = true;
+  builder.isRounding = RoundingJudge(source, roles, builder);
   builder.tensors.allowHugeShapes();
   lengths.open(calls, context);
   rows = lengths.extentFor(lengths.rows);

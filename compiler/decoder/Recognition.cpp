@@ -33,13 +33,20 @@ std::string structureOf(mlir::ModuleOp module) {
   return text;
 }
 
+/// The graph is a decoder but for one input, which says more than why other roles do not fit.
+struct ForeignInput : BadInput {
+  using BadInput::BadInput;
+};
+
 class Recogniser {
 public:
-  Recogniser(mlir::MLIRContext &mlirContext, const onnx::Source &source, int64_t context)
-      : mlirContext(mlirContext), source(source), context(context) {}
+  Recogniser(mlir::MLIRContext &mlirContext, const onnx::Source &source, int64_t context,
+             bool isContextChosen)
+      : mlirContext(mlirContext), source(source), context(context),
+        isContextChosen(isContextChosen) {}
 
   Module recogniseAs(const Roles &roles) {
-    Module module = liftAllCalls(roles);
+    Module module = liftAllCalls(roles, context);
     if (!roles.mask.empty() && !roles.isMaskByName())
       checkMask(roles, *module);
     if (!roles.positions.empty() && !roles.arePositionsByName())
@@ -48,13 +55,13 @@ public:
   }
 
 private:
-  Module liftAllCalls(const Roles &roles) {
+  Module liftAllCalls(const Roles &roles, int64_t positions) {
     using enum onnx::Calls::Count;
     Module module;
     std::vector<Speeds> speeds;
     std::vector<std::string> pasts, presents;
     // With one position, no call would show how the past is used.
-    int64_t limit = std::max<int64_t>(context, 2);
+    int64_t limit = std::max<int64_t>(positions, 2);
     for (std::vector<onnx::Calls> left = {{roles.pasts.empty() ? Least : Any, Any}};
          !left.empty();) {
       onnx::Calls calls = left.back();
@@ -65,10 +72,13 @@ private:
         if (!probe.lengths.allow({}, limit))
           continue;
         Caches caches(probe);
-        RotaryMatcher rotary(probe, speeds);
+        RotaryMatcher rotary(probe, speeds, !isContextChosen);
         Module lifted = liftDecoder(mlirContext, probe, caches, rotary);
         graph::unfuse(modelOf(*lifted));
         limit = probe.lengths.limit;
+        // A window may show only after a rotary has been compared beyond it.
+        if (limit > 1 && rotary.mayHaveJudgedTooMuch())
+          return liftAllCalls(roles, limit);
         if (!module) {
           module = std::move(lifted);
           pasts = caches.pasts;
@@ -82,7 +92,7 @@ private:
         left.insert(left.end(), {split.least, split.more});
       }
     }
-    modelOf(*module).setContextLength(std::min(limit, context));
+    modelOf(*module).setContextLength(std::min(limit, positions));
     return module;
   }
 
@@ -90,22 +100,23 @@ private:
   Module liftWithZeros(Roles roles, const std::string &input) {
     roles.zeroed = input;
     try {
-      return liftAllCalls(roles);
+      return liftAllCalls(roles, context);
     } catch (const BadInput &) {
       return {};
     }
   }
 
   [[noreturn]] static void refuseInput(const std::string &name) {
-    throw BadInput("its input '{}' changes the result, and is not shown to be a mask or positions; "
-                   "if it is one of those, name it attention_mask or position_ids",
-                   name);
+    throw ForeignInput(
+        "its input '{}' changes the result, and is not shown to be a mask or positions; "
+        "if it is one of those, name it attention_mask or position_ids",
+        name);
   }
 
   /// A mask of zeros hides everything. Token types of zeros only give another decoder.
   void checkMask(const Roles &roles, mlir::ModuleOp module) {
     if (Module other = liftWithZeros(roles, roles.mask);
-        other && structureOf(*other) != structureOf(module))
+        other ? structureOf(*other) != structureOf(module) : namesAnotherRole(roles.mask))
       refuseInput(roles.mask);
   }
 
@@ -113,8 +124,11 @@ private:
   /// rotary, it must be the only source of positions, and its name must allow that.
   void checkPositions(const Roles &roles, mlir::ModuleOp module) {
     Module other = liftWithZeros(roles, roles.positions);
-    if (other && (structureOf(*other) == structureOf(module) ||
-                  (has<graph::RotaryOp>(module) && !has<graph::RotaryOp>(*other))))
+    if (other && structureOf(*other) == structureOf(module))
+      return;
+    if (namesAnotherRole(roles.positions))
+      refuseInput(roles.positions);
+    if (other && has<graph::RotaryOp>(module) && !has<graph::RotaryOp>(*other))
       return;
     if (!roles.mayBePositionsByName() ||
         (other && (has<graph::RotaryOp>(*other) || has<graph::PositionsOp>(*other))))
@@ -124,6 +138,7 @@ private:
   mlir::MLIRContext &mlirContext;
   const onnx::Source &source;
   int64_t context;
+  bool isContextChosen;
 };
 
 } // namespace
@@ -134,16 +149,19 @@ bool takesPast(const onnx::Source &source) {
          std::ranges::any_of(inputs, [](const onnx::Port &port) { return !isReal(*port.type); });
 }
 
-Module recognise(mlir::MLIRContext &mlirContext, const onnx::Source &source, int64_t context) {
-  Recogniser recogniser(mlirContext, source, context);
-  std::string first;
+Module recognise(mlir::MLIRContext &mlirContext, const onnx::Source &source, int64_t context,
+                 bool isContextChosen) {
+  Recogniser recogniser(mlirContext, source, context, isContextChosen);
+  std::string first, foreign;
   for (const Roles &roles : candidateRoles(source))
     try {
       return recogniser.recogniseAs(roles);
+    } catch (const ForeignInput &error) {
+      foreign = foreign.empty() ? error.what() : foreign;
     } catch (const BadInput &error) {
       first = first.empty() ? error.what() : first;
     }
-  throw BadInput("{}", first);
+  throw BadInput("{}", foreign.empty() ? first : foreign);
 }
 
 } // namespace mpk::decoder

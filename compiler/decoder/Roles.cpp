@@ -3,12 +3,26 @@
 #include "compiler/onnx/Inputs.h"
 
 #include <algorithm>
+#include <llvm/Support/Regex.h>
 
 namespace mpk::decoder {
 namespace {
 
 bool namesMask(const std::string &name) { return name == "attention_mask"; }
 bool namesPositions(const std::string &name) { return name == "position_ids"; }
+
+/// `pattern` is for a whole word, which digits, signs or a change of case set apart. A dot
+/// stands for the name's end.
+bool hasWord(std::string_view name, std::string_view pattern) {
+  std::string words = " ";
+  for (unsigned char before = 0; unsigned char letter : name) {
+    if (std::isupper(letter) && std::islower(before))
+      words += ' ';
+    words += std::isalpha(letter) ? char(std::tolower(letter)) : ' ';
+    before = letter;
+  }
+  return llvm::Regex(fmt::format(" ({}) ", pattern)).match(words + " . ");
+}
 
 bool fitsNames(const Roles &roles) {
   return !roles.tokens.empty() && !namesMask(roles.tokens) && !namesMask(roles.positions) &&
@@ -27,12 +41,17 @@ bool mentions(std::string_view name, std::string_view word) {
 bool Roles::isMaskByName() const { return namesMask(mask); }
 bool Roles::arePositionsByName() const { return namesPositions(positions); }
 
+bool namesAnotherRole(std::string_view name) {
+  return hasWord(name, "((token)?type|seg|segment|tag|label|lang|language|role|speaker)(id)?s?");
+}
+
 bool Roles::mayBePositionsByName() const {
   auto saysSomething = [&](std::string_view word) {
     return mentions(tokens, word) || mentions(positions, word);
   };
-  return mentions(positions, "pos") ||
-         std::ranges::none_of(std::array{"ids", "token", "type", "segment"}, saysSomething);
+  // "pos" before another word is as likely a part of speech.
+  return hasWord(positions, "position(al)?(id)?s?|pos *(ids?|idx|index|indices|input|[.])") ||
+         std::ranges::none_of(std::array{"ids", "token"}, saysSomething);
 }
 
 bool isPast(const onnx::Port &port) {

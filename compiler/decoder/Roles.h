@@ -28,6 +28,9 @@ bool isPast(const onnx::Port &port);
 /// there is none.
 std::vector<Roles> candidateRoles(const onnx::Source &source);
 
+/// Whether a name speaks of something that is neither a mask nor positions, such as token types.
+bool namesAnotherRole(std::string_view name);
+
 /// Whether a name has a lower-case word, in any case.
 bool mentions(std::string_view name, std::string_view word);
 

@@ -99,13 +99,34 @@ Expr speedInWaves(const std::array<Expr, 4> &turn, Expr position) {
 
 std::optional<std::pair<Speeds, double>> RotaryMatcher::speedsOf(Turn turn, Expr pair,
                                                                  int64_t pairs) {
-  std::vector<Function> factors;
+  using enum ElementType;
+  int64_t positions = probe.lengths.limit;
+  Expr real = cast(F32, probe.position);
   for (Expr &factor : turn) {
     factor = probe.byPosition(factor);
     if (!factor)
       return std::nullopt;
-    factors.push_back(probe.functionOf(factor, {probe.position, pair}));
+    // A half holds the first positions exactly. Those of bf16 are too few to end a context with.
+    for (auto [half, held] : {std::pair(F16, 2049), std::pair(BF16, 257)}) {
+      Expr exact = substitute(factor, {{cast(F32, cast(half, probe.position)), real},
+                                       {cast(F32, cast(half, real)), real}});
+      if (exact != factor && (positions <= held || (half == F16 && mayShortenContext))) {
+        factor = exact;
+        positions = std::min<int64_t>(positions, held);
+      }
+    }
   }
+  auto found = speedsWithin(positions, turn, pair, pairs);
+  if (found)
+    probe.lengths.shorten(positions);
+  return found;
+}
+
+std::optional<std::pair<Speeds, double>>
+RotaryMatcher::speedsWithin(int64_t positions, const Turn &turn, Expr pair, int64_t pairs) {
+  std::vector<Function> factors;
+  for (Expr factor : turn)
+    factors.push_back(probe.functionOf(factor, {probe.position, pair}));
   double precision = precisionOf(turn[0]);
   double scale = std::hypot(factors[0]({0, 0}), factors[2]({0, 0}));
   scale = std::abs(scale - 1) < 2 * precision ? 1 : scale;
@@ -117,7 +138,6 @@ std::optional<std::pair<Speeds, double>> RotaryMatcher::speedsOf(Turn turn, Expr
     return {{speeds, scale}};
   }
 
-  int64_t positions = probe.lengths.limit;
   auto fits = [&](const Speeds &candidate) {
     for (int64_t position = 0; position < positions; ++position)
       for (int64_t j = 0; j < pairs; ++j) {
@@ -142,6 +162,11 @@ std::optional<std::pair<Speeds, double>> RotaryMatcher::speedsOf(Turn turn, Expr
   if (!fits(speeds))
     return std::nullopt;
   return {{known.emplace_back(speeds), scale}};
+}
+
+bool RotaryMatcher::mayHaveJudgedTooMuch() const {
+  return probe.lengths.limit < tableRows &&
+         std::ranges::any_of(seen, [](const auto &entry) { return !entry.second; });
 }
 
 std::optional<RotaryMatch> RotaryMatcher::match(Expr value, int64_t width, int64_t headSize) {

@@ -20,11 +20,14 @@ struct RotaryMatch {
 class RotaryMatcher {
 public:
   /// It prefers the speeds that are `known`, and adds those that it finds.
-  RotaryMatcher(Probe &probe, std::vector<Speeds> &known)
-      : probe(probe), known(known), tableRows(probe.lengths.limit) {}
+  RotaryMatcher(Probe &probe, std::vector<Speeds> &known, bool mayShortenContext)
+      : probe(probe), known(known), mayShortenContext(mayShortenContext),
+        tableRows(probe.lengths.limit) {}
 
   /// For a flat formula over the probe's row and a column.
   std::optional<RotaryMatch> match(Expr value, int64_t width, int64_t headSize);
+  /// Whether it turned down a rotary, and the context has become shorter than it was at first.
+  bool mayHaveJudgedTooMuch() const;
 
 private:
   /// Functions of the row and a pair: the factors on a pair's first and second element, in its
@@ -32,9 +35,13 @@ private:
   using Turn = std::array<Expr, 4>;
 
   std::optional<std::pair<Speeds, double>> speedsOf(Turn turn, Expr pair, int64_t pairs);
+  /// For a turn over the probe's position, and so many positions.
+  std::optional<std::pair<Speeds, double>> speedsWithin(int64_t positions, const Turn &turn,
+                                                        Expr pair, int64_t pairs);
 
   Probe &probe;
   std::vector<Speeds> &known;
+  bool mayShortenContext;
   /// Speeds are fitted to so many, even if a window ends the context sooner.
   int64_t tableRows;
   std::vector<std::pair<Turn, std::optional<std::pair<Speeds, double>>>> seen;

@@ -96,8 +96,8 @@ public:
   std::set<std::string> *weightsRead = nullptr;
   /// Of the value being made.
   std::string name;
-  /// A cast from a real to a half then changes nothing.
-  bool ignoresRounding = false;
+  /// If it is set, it says whether the cast of a value to a half may change nothing.
+  std::function<bool(const Value &)> isRounding;
 
 private:
   bool loadsInput(Expr node) const;

@@ -97,9 +97,8 @@ void castTo(Call &call, ElementType type) {
   Value x = call.input(0);
   if (x.type == type)
     return call.give(0, x);
-  // A half has too few digits for a position, so that cast is more than rounding.
-  bool mayBePosition = !isReal(x.type) && bytesOf(x.type) > 1;
-  ElementType exact = call.builder.ignoresRounding && isHalf(type) && !mayBePosition ? F32 : type;
+  const auto &isRounding = call.builder.isRounding;
+  ElementType exact = isHalf(type) && isRounding && isRounding(x) ? F32 : type;
   call.give(type, x.shape, [&](const Exprs &i) { return cast(exact, x(i)); });
 }
 

@@ -3,13 +3,15 @@
 import re
 
 import numpy as np
+import onnx
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, numpy_helper
 from onnx_decoder import END, SIZE, SPEEDS, VOCABULARY, Decoder
 from onnx_support import oracle
 
 PROMPT = list(range(3, 24))
 TABLE = 300
+F16, BF16 = TensorProto.FLOAT16, TensorProto.BFLOAT16
 
 
 @pytest.fixture
@@ -170,6 +172,33 @@ def unturned(d, x):
     return x
 
 
+def heads(**widths):
+    return {"results": lambda d, x: {name: d.linear(x, width) for name, width in widths.items()}}
+
+
+def rounded(d, x, half):
+    return d.real(d.op("Cast", x, to=half))
+
+
+def positions_in(half, as_reals=False):
+    def positions(d):
+        exact = Decoder.positions(d)
+        return rounded(d, d.real(exact) if as_reals else exact, half)
+
+    return {"positions": positions}
+
+
+def rounded_speeds(d):
+    positions = d.op("Unsqueeze", d.real(d.positions()), [-1])
+    return d.op("Mul", positions, rounded(d, np.tile(SPEEDS, 2), F16))
+
+
+def mask_by_rounded_positions(d, scores):
+    query = d.op("Unsqueeze", Decoder.positions(d), [1])
+    places = (rounded(d, d.real(x), BF16) for x in (query, d.op("Range", 0, d.total, 1)))
+    return d.op("Where", d.op("Less", *places), -1e30, scores)
+
+
 def context_of(text):
     return int(re.search(r"context(?:_length)?\W+(\d+)", text)[1])
 
@@ -197,6 +226,17 @@ def context_of(text):
     ),
     window_by_mask=({"hides": lambda d, distance, key: d.op("Greater", distance, 11)}, 12),
     window_by_present=({"keep": lambda d, cache: d.cut(cache, -8, END, 2)}, 9),
+    rounded_waves=({"waves": lambda d: [rounded(d, x, BF16) for x in Decoder.waves(d)]}, 4096),
+    f16_positions=(positions_in(F16), 2049),
+    f16_positions_from_reals=(positions_in(F16, as_reals=True), 2049),
+    bf16_positions_in_a_window=(
+        positions_in(BF16) | {"hides": lambda d, distance, key: d.op("Greater", distance, 11)},
+        12,
+    ),
+    wrong_table_row_beyond_a_window=(
+        {"waves": tables(wrong_row=277), "keep": lambda d, cache: d.cut(cache, -8, END, 2)},
+        9,
+    ),
 )
 def test_another_spelling_is_the_same_decoder(graph, case):
     parts, context = case
@@ -291,6 +331,23 @@ PASSED_ON = "no output passes on unchanged"
         {"lists": ["lang"], "embed": with_table_of("lang", 5000), "rotate": unturned},
         "'lang' changes the result",
     ),
+    parts_of_speech=(
+        {"lists": ["pos_tags"], "embed": with_table_of("pos_tags", 5000), "rotate": unturned},
+        "'pos_tags' changes the result",
+    ),
+    pos_within_a_word=(
+        {"lists": ["purpose"], "embed": with_table_of("purpose", 5000), "rotate": unturned},
+        "'purpose' changes the result",
+    ),
+    types_that_turn=(
+        {"lists": ["token_type_ids"], "positions": lambda d: "token_type_ids"},
+        "'token_type_ids' changes the result",
+    ),
+    types_that_hide=(
+        {"lists": ["token_type_ids"], "hides": lambda d, *_: d.op("Equal", "token_type_ids", 0)},
+        "'token_type_ids' changes the result",
+    ),
+    rounded_mask=({"mask": mask_by_rounded_positions}, "more than 257 tokens"),
     nameless_types=(
         {"tokens": "a", "lists": ["b"], "embed": with_table_of("b", 5000)},
         "'b' changes the result",
@@ -312,7 +369,18 @@ PASSED_ON = "no output passes on unchanged"
         },
         "'logits' has the shape [1, 1, 40]",
     ),
-    classifier=({"results": lambda d, x: {"logits": d.linear(x, 3)}}, "'logits' has 3 columns"),
+    draft_head=(heads(draft_logits=40, output=40), "both 'draft_logits' and 'output'"),
+    draft_beside_a_padded_head=(heads(draft_logits=40, output=48), "both 'draft_logits' and"),
+    wide_router=(heads(router_logits=48, output=40), "both 'router_logits' and 'output'"),
+    router_beside_probabilities=(
+        {
+            "results": lambda d, x: {
+                "router_logits": d.linear(x, 32),
+                "p": d.op("Softmax", d.linear(x, VOCABULARY)),
+            }
+        },
+        "'router_logits' has 32 columns",
+    ),
     probabilities=(
         {"results": lambda d, x: {"p": d.op("Softmax", d.linear(x, VOCABULARY))}},
         "as probabilities are",
@@ -382,11 +450,57 @@ def test_a_rotary_table_is_compared_whole(graph):
     assert "rotary" not in graph(waves=tables(wrong_row=277))[0]
 
 
-def test_positions_that_a_half_rounds_are_no_rotary(graph):
-    def positions(d):
-        return d.op("Cast", Decoder.positions(d), to=TensorProto.FLOAT16)
+@each(
+    f16_positions=(positions_in(F16), ["--max-context", 4096]),
+    bf16_positions=(positions_in(BF16, as_reals=True), []),
+    bf16_angles=({"angles": lambda d: rounded(d, Decoder.angles(d), BF16)}, []),
+)
+def test_positions_and_angles_that_a_half_rounds_are_no_rotary(graph, case):
+    parts, options = case
+    kinds, text = graph(*options, **parts)
+    assert "rotary" not in kinds and context_of(text) == 4096
 
-    assert "rotary" not in graph(positions=positions)[0]
+
+def test_a_rotary_has_its_speeds_as_they_are_rounded(graph):
+    stored = np.tile(SPEEDS, 2).astype(np.float16).astype(np.float32)
+
+    def angles(d):
+        return d.op("Mul", d.op("Unsqueeze", d.real(d.positions()), [-1]), stored)
+
+    def speeds(**parts):
+        return re.findall(r"radians = (.*)", graph(**parts)[1])
+
+    assert speeds(angles=rounded_speeds) == speeds(angles=angles) != speeds()
+
+
+@each(
+    router=(heads(router_logits=32, output=40), 40),
+    narrow_router=(heads(router_logits=8, output=40), 40),
+    router_beside_a_padded_head=(heads(router_logits=8, lm_logits=48), 48),
+    router_beside_a_cut_head=(heads(router_logits=8, audio_logits=24), 24),
+    cut_head=(heads(logits=12), 12),
+    exact_name=(heads(draft_logits=40, logits=48), 48),
+    wider_projection=(heads(wide=64, output=40), 40),
+)
+def test_the_head_is_told_from_other_outputs(graph, case):
+    parts, width = case
+    assert re.findall(r"graph\.linear .*\?x(\d+)xf32>", graph(**parts)[1])[-1] == str(width)
+
+
+def test_a_classifier_without_a_cache_is_refused(mpkc, save):
+    path = save(**heads(logits=3))
+    model = onnx.load(path)
+    while len(model.graph.input) > 1:
+        empty = np.zeros((1, 1, 0, SIZE), np.float32)
+        model.graph.initializer.append(numpy_helper.from_array(empty, model.graph.input.pop().name))
+    onnx.save(model, path)
+    assert "'logits' has 3 columns" in mpkc.refusal("run", path, "--ids", "1,2")
+
+
+@pytest.mark.parametrize("name", ["pos", "input_pos", "posIds", "cache_position"])
+def test_learned_positions_have_other_names(graph, name):
+    parts = {"lists": [name], "embed": with_table_of(name, 50), "rotate": unturned}
+    assert context_of(graph(**parts)[1]) == 50
 
 
 def test_learned_positions_need_no_names(graph):
@@ -400,6 +514,7 @@ def test_learned_positions_need_no_names(graph):
         "activate": lambda d, x: d.op("ThresholdedRelu", x, alpha=0.1),
     },
     capped_positions_beside_a_wider_output={
+        "angles": lambda d: rounded(d, Decoder.angles(d), BF16),
         "positions": lambda d: d.op("Min", Decoder.positions(d), 15),
         "results": lambda d, x: {"wide": d.linear(x, 64)} | Decoder.results(d, x),
     },
