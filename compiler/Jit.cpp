@@ -31,6 +31,7 @@ Jit::Jit(const ModelPaths &paths, std::string_view bytes, GivenOptions options,
   }
   FileForm form = formOf(paths.definition, bytes);
   ImportOptions import{given.form, given.bindings};
+  import.isContextChosen = given.maxContext.has_value();
   auto step = this->surroundings.during("reading the model");
   switch (form) {
   case FileForm::Artifact:
@@ -63,27 +64,61 @@ Jit::Jit(const ModelPaths &paths, std::string_view bytes, GivenOptions options,
   if (!given.target)
     alone.workers = 0;
   alone.resolved(1);
-  provenance.isUsersGraph |= form == FileForm::Ir || (document && document->find("nodes"));
+  if (form == FileForm::Ir || (document && document->find("nodes"))) {
+    mark = writtenMarkOf(bytes);
+    provenance.isUsersGraph = mark != WrittenMark::Intact;
+  }
   if (store && !provenance.isUsersGraph)
     refuseForeignWeights(paths);
+  else if (store && mark == WrittenMark::Absent)
+    remarkOnUnmarkedGraph();
+}
+
+ForeignWeights Jit::foreignWeights(const std::string &graph, Provenance known) const {
+  std::optional<CompileOptions> fixed = storedOptions;
+  if (compilation && compilation->isLowered())
+    fixed = compilation->program().options;
+  return {graph, std::move(known), !given.hiddenStates && !(fixed && fixed->hiddenStates),
+          given.maxContext.value_or(fixed ? fixed->maxContext : compilation->modelContext())};
 }
 
 void Jit::refuseForeignWeights(const ModelPaths &paths) {
+  bool isConfig = document && !mark;
   if (std::error_code ignored; std::filesystem::equivalent(
-          paths.definition, document ? store->configFile() : store->mainFile(), ignored))
+          paths.definition, isConfig ? store->configFile() : store->mainFile(), ignored))
     return;
-  bool usesHead = !given.hiddenStates && !(storedOptions && storedOptions->hiddenStates);
-  ForeignWeights foreign(isArtifact() ? storedGraph : compilation->graphJson(), provenance,
-                         usesHead);
-  if (!document || paths.isCheckpoint)
-    return foreign.refuseIn(*store, judgeGraph);
+  std::string graph = isArtifact() ? storedGraph : compilation->graphJson();
+  if (!isConfig || paths.isCheckpoint)
+    return foreignWeights(graph, provenance).refuseIn(*store, judgeGraph);
   // A config that is named by itself is meant to stand in for the weights' own.
   provenance.isUsersGraph = true;
+  remarkOnForeignWeights(graph);
+}
+
+void Jit::remarkOnForeignWeights(const std::string &graph) {
   try {
-    foreign.refuseIn(*store, judgeGraph);
+    foreignWeights(graph, {}).refuseIn(*store, judgeGraph);
   } catch (const BadInput &error) {
     surroundings.remark(fmt::format("{} is used, though {}", origin, error.what()));
   }
+}
+
+/// The first release and mpk-opt write no mark, so their text cannot be told from an edit of it.
+void Jit::remarkOnUnmarkedGraph() {
+  std::string graph;
+  try {
+    graph = compilation->graphJson();
+  } catch (const BadInput &) {
+    // Not all IR has a graph that JSON can hold.
+    return;
+  }
+  if (!document || document->raw() == JsonValue::parse(graph, origin).raw())
+    remarkOnForeignWeights(graph);
+}
+
+std::string Jit::marked(std::string text) const {
+  bool isUsers = mark ? mark != WrittenMark::Intact : provenance.resemblesCheckpoint;
+  return isUsers ? text : addWrittenMark(std::move(text));
 }
 
 bool Jit::isNetwork() { return storedProgram ? storedProgram->isNetwork : imported().isNetwork(); }
@@ -290,8 +325,11 @@ const Artifact &Jit::artifact() {
   }
   // Not in the cache, where models of several origins share an entry.
   built->provenance = provenance;
-  if (document && document->find("nodes"))
-    built->provenance.resemblesCheckpoint = resemblesCheckpoint(*document, built->graph);
+  if (mark == WrittenMark::Edited || (mark == WrittenMark::Absent && document)) {
+    JsonValue graph = JsonValue::parse(built->graph, origin);
+    built->provenance.resemblesCheckpoint = (!document || document->raw() != graph.raw()) &&
+                                            (built->program.isNetwork || isLikeCheckpoint(graph));
+  }
   return *built;
 }
 

@@ -4,6 +4,8 @@
 #include "compiler/Compilation.h"
 #include "compiler/DiskCache.h"
 #include "compiler/ModelFiles.h"
+#include "compiler/WrittenMark.h"
+#include "runtime/artifact/ForeignWeights.h"
 #include "runtime/tasks/ScheduleFile.h"
 
 #include <functional>
@@ -66,6 +68,8 @@ public:
   const Compilation &lowered();
   const Program &program();
   const Artifact &artifact();
+  /// The model's graph or IR, with the mark of an unedited model unless it is a user's own.
+  std::string marked(std::string text) const;
 
 private:
   void openArtifact(std::string_view bytes);
@@ -76,6 +80,9 @@ private:
   bool isNetwork();
   void refuseOptionsOfOtherForms(bool takesBindings);
   void refuseForeignWeights(const ModelPaths &paths);
+  ForeignWeights foreignWeights(const std::string &graph, Provenance known) const;
+  void remarkOnForeignWeights(const std::string &graph);
+  void remarkOnUnmarkedGraph();
   /// `base` with the options that were given.
   CompileOptions overridden(CompileOptions base);
   const CompileOptions &options();
@@ -88,6 +95,8 @@ private:
   std::optional<JsonValue> document;
   std::string storedGraph;
   Provenance provenance;
+  /// Only of a JSON graph or IR.
+  std::optional<WrittenMark> mark;
   std::optional<CompileOptions> storedOptions;
   /// An artifact's own, if it suits the options. Its graph alone may give another schedule.
   std::optional<Program> storedProgram;

@@ -2,6 +2,7 @@
 
 #include "compiler/Compilation.h"
 #include "compiler/json/GraphDifference.h"
+#include "runtime/artifact/StatedSettings.h"
 #include "runtime/formats/Onnx.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Files.h"
@@ -13,18 +14,36 @@ namespace fs = std::filesystem;
 namespace mpk {
 namespace {
 
-JsonValue graphOf(const Compilation &compilation) {
-  return JsonValue::parse(compilation.graphJson(), "the graph");
+/// Without the windows that hide nothing within the context.
+JsonValue graphOf(const Compilation &compilation, int64_t context) {
+  nlohmann::json graph = nlohmann::json::parse(compilation.graphJson());
+  for (nlohmann::json &node : graph.at("nodes"))
+    if (node.value("window", int64_t(0)) >= context)
+      node.erase("window");
+  return JsonValue::parse(graph.dump(), "the graph");
 }
 
 std::optional<std::string> differenceFrom(const JsonValue &graph, const Compilation &other,
-                                          WeightsCount weights) {
+                                          WeightsCount weights, int64_t context) {
   // An earlier release may have written it in other words.
-  return findDifference(graphOf(Compilation::fromJson(graph, nullptr)), graphOf(other), weights);
+  return findDifference(graphOf(Compilation::fromJson(graph, nullptr), context),
+                        graphOf(other, context), weights);
 }
 
-Compilation importConfigOf(const WeightStore &weights) {
-  nlohmann::json config = JsonValue::load(weights.configFile()).raw();
+/// Dynamic rotary is the default one up to max_position_embeddings.
+void dropIdleDynamicRotary(nlohmann::json &config, int64_t context) {
+  nlohmann::json longest = config.value("max_position_embeddings", nlohmann::json());
+  if (!longest.is_number() || longest < context)
+    return;
+  for (const char *key : {"rope_parameters", "rope_scaling"})
+    for (const char *type : {"rope_type", "type"})
+      if (config.contains(key) && config[key].contains(type) && config[key][type] == "dynamic")
+        config[key][type] = "default";
+}
+
+Compilation importConfigOf(const WeightStore &weights, int64_t context) {
+  nlohmann::json config = loadStatedSettings(weights.configFile()).raw();
+  dropIdleDynamicRotary(config, context);
   // The tensors tell these.
   for (const char *key : {"dtype", "torch_dtype", "architectures"})
     config.erase(key);
@@ -38,10 +57,11 @@ Compilation importConfigOf(const WeightStore &weights) {
   }
 }
 
-bool judgeConfig(const JsonValue &graph, const WeightStore &weights) {
+bool judgeConfig(const JsonValue &graph, const WeightStore &weights, int64_t context) {
   std::optional<std::string> difference;
   try {
-    difference = differenceFrom(graph, importConfigOf(weights), WeightsCount::ByPacking);
+    difference =
+        differenceFrom(graph, importConfigOf(weights, context), WeightsCount::ByPacking, context);
   } catch (const BadInput &error) {
     throw BadInput("the config of these weights describes another model: {}", error.what());
   }
@@ -73,7 +93,7 @@ std::optional<ImportOptions> optionsThatGave(const JsonValue &graph, const onnx:
   return matched == options.bindings.shapes.size() ? std::optional(options) : std::nullopt;
 }
 
-bool judgeOnnx(const JsonValue &graph, const WeightStore &weights) {
+bool judgeOnnx(const JsonValue &graph, const WeightStore &weights, int64_t context) {
   std::optional<ImportOptions> options = optionsThatGave(graph, *weights.onnxModel());
   if (!options)
     return false;
@@ -82,7 +102,7 @@ bool judgeOnnx(const JsonValue &graph, const WeightStore &weights) {
   try {
     difference =
         differenceFrom(graph, Compilation::fromOnnx(MappedFile(file).bytes(), file, *options),
-                       WeightsCount::ByName);
+                       WeightsCount::ByName, context);
   } catch (const BadInput &error) {
     difference = error.what();
   }
@@ -95,13 +115,9 @@ bool judgeOnnx(const JsonValue &graph, const WeightStore &weights) {
 
 } // namespace
 
-bool judgeGraph(const JsonValue &graph, const WeightStore &weights) {
-  return weights.onnxModel() ? judgeOnnx(graph, weights) : judgeConfig(graph, weights);
-}
-
-bool resemblesCheckpoint(const JsonValue &given, const std::string &written) {
-  JsonValue graph = JsonValue::parse(written, "the graph");
-  return given.raw() != graph.raw() && isLikeCheckpoint(graph);
+bool judgeGraph(const JsonValue &graph, const WeightStore &weights, int64_t context) {
+  return weights.onnxModel() ? judgeOnnx(graph, weights, context)
+                             : judgeConfig(graph, weights, context);
 }
 
 } // namespace mpk

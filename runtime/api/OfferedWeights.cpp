@@ -36,7 +36,8 @@ GraphJudge graphJudge = nullptr;
 void refuseForeignWeights(const Device &device, const Artifact &artifact,
                           std::span<const mpk_tensor> given, const WeightStore *stored) {
   ForeignWeights foreign(artifact.graph, artifact.provenance,
-                         !artifact.program.options.hiddenStates);
+                         !artifact.program.options.hiddenStates,
+                         artifact.program.options.maxContext);
   if (stored)
     foreign.refuseIn(*stored, graphJudge);
 

@@ -3,11 +3,14 @@
 #include "runtime/artifact/StatedSettings.h"
 #include "runtime/formats/Leftovers.h"
 #include "runtime/formats/OnnxDigest.h"
+#include "runtime/formats/Scalar.h"
 #include "runtime/formats/StoredValues.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Files.h"
 
 #include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
 
 namespace mpk {
 namespace {
@@ -91,6 +94,21 @@ bool isCopyOfTable(const OfferedTensor &tensor, const std::string &table,
   return stored && haveEqualValues(tensor.values(), *stored);
 }
 
+/// Whether the text has a real of that magnitude. Integers are extents and indices.
+bool hasLiteral(const std::string &text, Scalar value, ElementType type) {
+  constexpr const char *kDigits = "0123456789";
+  for (size_t at = text.find_first_of(kDigits); at != std::string::npos;) {
+    char *end = nullptr;
+    Scalar literal = Scalar::ofReal(std::strtod(&text[at], &end));
+    std::string_view spelled(&text[at], end);
+    if (spelled.find_first_of(".e") != std::string_view::npos &&
+        convert(literal, ElementType::F64, type).real() == std::abs(value.real()))
+      return true;
+    at = text.find_first_of(kDigits, at + spelled.size());
+  }
+  return false;
+}
+
 } // namespace
 
 bool isLikeCheckpoint(const JsonValue &graph) {
@@ -105,9 +123,10 @@ bool isLikeCheckpoint(const JsonValue &graph) {
          std::ranges::any_of(listOf(graph, "weights"), isOfLayer);
 }
 
-ForeignWeights::ForeignWeights(std::string_view graph, Provenance provenance, bool usesHead)
+ForeignWeights::ForeignWeights(std::string_view graph, Provenance provenance, bool usesHead,
+                               int64_t context)
     : graph(JsonValue::parse(graph, "the model's graph")), provenance(std::move(provenance)),
-      usesHead(usesHead) {}
+      usesHead(usesHead), context(context) {}
 
 void ForeignWeights::refuseIn(const WeightStore &weights, GraphJudge judge) const {
   if (provenance.isUsersGraph)
@@ -118,12 +137,12 @@ void ForeignWeights::refuseIn(const WeightStore &weights, GraphJudge judge) cons
   refuseAmong(offeredIn(weights), nullptr);
   if (provenance.isOnnx() || !isLikeCheckpoint(graph) || !isListed(weights.configFile()))
     return;
-  JsonValue config = JsonValue::load(weights.configFile());
+  JsonValue config = loadStatedSettings(weights.configFile());
   if (!config.isObject() || !config.find("model_type"))
     return;
-  refuseOtherSettings(graph, config);
+  refuseOtherSettings(graph, config, context);
   if (judge)
-    judge(graph, weights);
+    judge(graph, weights, context);
 }
 
 /// Binding refuses these too, but it comes later, and they are the plainest sign.
@@ -149,7 +168,7 @@ void ForeignWeights::refuseOtherOnnx(const WeightStore &weights, GraphJudge judg
     refuseOtherConstants(offeredIn(weights));
   }
   // Another export of one model can have other nodes.
-  if (!(judge && judge(graph, weights)) && provenance.isOnnx())
+  if (!(judge && judge(graph, weights, context)) && provenance.isOnnx())
     throw BadInput("{}: its graph differs from the one that the model was compiled from; compile "
                    "this file",
                    weights.origin().string());
@@ -164,8 +183,35 @@ void ForeignWeights::refuseOtherConstants(const OfferedTensors &offered) const {
                      found->second.place, quoteJson(name));
 }
 
+/// Without digests, the graph's own numbers are all that is left of a layer's scalar parameters.
+void ForeignWeights::refuseOtherScalars(const OfferedTensors &offered) const {
+  Names names(graph, provenance);
+  auto layerOf = [](const std::string &name) { return name.substr(0, name.rfind('.') + 1); };
+  std::set<std::string> layers;
+  for (const std::string &name : names.all)
+    layers.insert(layerOf(name));
+  for (const auto &[given, tensor] : offered) {
+    std::string name = commonName(given);
+    if (names.all.contains(name) || !layers.contains(layerOf(name)) ||
+        !(name.ends_with("bias") || name.ends_with("weight")))
+      continue;
+    StoredTensor stored = tensor.values();
+    if (!stored.type || !isReal(*stored.type) || volumeOf(stored.shape) != 1 || isAllZeros(stored))
+      continue;
+    Scalar value = loadScalar(*stored.type, stored.bytes, 0);
+    if (!hasLiteral(graph.raw().dump(), value, *stored.type))
+      throw BadInput("{}: the tensor {} is {}, and the model was compiled with another value or "
+                     "none; compile the ONNX file that has these weights",
+                     tensor.place, quoteJson(given), toString(value, *stored.type));
+  }
+}
+
 void ForeignWeights::refuseAmong(const OfferedTensors &offered, const WeightStore *rest) const {
-  if (provenance.isUsersGraph || !(provenance.isOnnx() || isLikeCheckpoint(graph)))
+  if (provenance.isUsersGraph)
+    return;
+  if (!provenance.isOnnx() && graph.find("inputs"))
+    return refuseOtherScalars(offered);
+  if (!provenance.isOnnx() && !isLikeCheckpoint(graph))
     return;
   refuseOtherConstants(offered);
   Names names(graph, provenance);

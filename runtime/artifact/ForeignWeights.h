@@ -25,8 +25,9 @@ struct OfferedTensor {
 using OfferedTensors = std::map<std::string, OfferedTensor>;
 
 /// Imports the model that the weights' ONNX file or config describes, which takes the compiler, and
-/// throws BadInput if that is not `graph`. Returns false if it cannot tell.
-using GraphJudge = bool (*)(const JsonValue &graph, const WeightStore &weights);
+/// throws BadInput if that is not `graph`. Returns false if it cannot tell. Only
+/// positions below `context` count.
+using GraphJudge = bool (*)(const JsonValue &graph, const WeightStore &weights, int64_t context);
 
 /// Whether a JSON graph has the ops and the names that a checkpoint's config gives.
 bool isLikeCheckpoint(const JsonValue &graph);
@@ -34,7 +35,7 @@ bool isLikeCheckpoint(const JsonValue &graph);
 class ForeignWeights {
 public:
   /// `graph` is the JSON graph. Without `usesHead`, as for hidden states, any head will do.
-  ForeignWeights(std::string_view graph, Provenance provenance, bool usesHead);
+  ForeignWeights(std::string_view graph, Provenance provenance, bool usesHead, int64_t context);
 
   /// `judge` may be null.
   void refuseIn(const WeightStore &weights, GraphJudge judge) const;
@@ -45,10 +46,12 @@ private:
   void refuseOtherShapes(const WeightStore &weights) const;
   void refuseOtherOnnx(const WeightStore &weights, GraphJudge judge) const;
   void refuseOtherConstants(const OfferedTensors &offered) const;
+  void refuseOtherScalars(const OfferedTensors &offered) const;
 
   JsonValue graph;
   Provenance provenance;
   bool usesHead;
+  int64_t context;
 };
 
 } // namespace mpk

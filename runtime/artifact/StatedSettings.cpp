@@ -1,5 +1,7 @@
 #include "runtime/artifact/StatedSettings.h"
 
+#include "runtime/support/Files.h"
+
 #include <algorithm>
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -47,19 +49,43 @@ json valueAt(const json &object, const std::string &pointer) {
 
 } // namespace
 
-void refuseOtherSettings(const JsonValue &graph, const JsonValue &config) {
+JsonValue loadStatedSettings(const std::filesystem::path &config) {
+  MappedFile file(config);
+  std::string text;
+  bool isQuoted = false;
+  for (std::string_view rest = file.bytes(); !rest.empty();) {
+    size_t length = isQuoted && rest.size() > 1 && rest[0] == '\\' ? 2 : 1;
+    std::string_view quote;
+    isQuoted ^= rest[0] == '"';
+    for (std::string_view word : {"Infinity", "-Infinity", "NaN"})
+      if (!isQuoted && rest.starts_with(word)) {
+        length = word.size();
+        quote = "\"";
+      }
+    text.append(quote).append(rest.substr(0, length)).append(quote);
+    rest.remove_prefix(length);
+  }
+  return JsonValue::parse(text, config.string());
+}
+
+void refuseOtherSettings(const JsonValue &graph, const JsonValue &config, int64_t context) {
   for (const Setting &setting : settings()) {
+    // Windows that cover the context are alike.
+    auto effective = [&](const json &value) {
+      bool isWindow = setting.inGraph == std::string_view("/window") && value.is_number();
+      return comparable(isWindow ? std::min(value, json(context)) : value);
+    };
     std::set<json> compiled;
     json example;
     for (const json &node : graph.at("nodes").raw())
       if (json value = valueAt(node, setting.inGraph); !value.is_null()) {
-        compiled.insert(comparable(value));
+        compiled.insert(effective(value));
         example = example.is_null() ? value : example;
       }
     std::vector<std::string> stated = setting.inConfig;
     std::erase_if(stated, [&](const auto &key) { return valueAt(config.raw(), key).is_null(); });
     auto agrees = [&](const std::string &key) {
-      return compiled.contains(comparable(valueAt(config.raw(), key)));
+      return compiled.contains(effective(valueAt(config.raw(), key)));
     };
     if (compiled.empty() || stated.empty() || std::ranges::any_of(stated, agrees))
       continue;

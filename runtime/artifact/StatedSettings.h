@@ -5,9 +5,12 @@
 
 namespace mpk {
 
+/// Reads a config as Python writes it. Infinity and NaN, which JSON lacks, become strings.
+JsonValue loadStatedSettings(const std::filesystem::path &config);
+
 /// Throws BadInput, with the key, if the config states a value that a decoder's JSON graph has
 /// nowhere. It knows no family, and so neither defaults nor what follows from several keys.
-void refuseOtherSettings(const JsonValue &graph, const JsonValue &config);
+void refuseOtherSettings(const JsonValue &graph, const JsonValue &config, int64_t context);
 
 } // namespace mpk
 

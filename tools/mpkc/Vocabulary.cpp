@@ -1,5 +1,6 @@
 #include "tools/mpkc/Vocabulary.h"
 
+#include "runtime/artifact/StatedSettings.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Files.h"
 #include "tools/mpkc/Console.h"
@@ -60,7 +61,7 @@ std::vector<int32_t> findStopTokens(const Arguments &arguments, const Model &mod
   for (const char *name : {"generation_config.json", "genai_config.json", "config.json"})
     for (const fs::path &folder : folders)
       if (isListed(folder / name))
-        if (auto tokens = stopTokensIn(JsonValue::load(folder / name)))
+        if (auto tokens = stopTokensIn(loadStatedSettings(folder / name)))
           return *tokens;
   return model.json() ? stopTokensIn(*model.json()).value_or(std::vector<int32_t>())
                       : std::vector<int32_t>();

@@ -1,6 +1,7 @@
 """Weights of another model are refused, and a model's own run in every form."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -118,13 +119,57 @@ def test_an_artifact_of_a_hand_written_graph_may_use_part_of_a_checkpoint(mpkc, 
     (tmp_path / "part.json").write_text(json.dumps(config))
     graph, part = tmp_path / "graph.json", tmp_path / "part.mpk"
     mpkc("compile", tmp_path / "part.json", "--emit", "graph-json", "-o", graph)
-    mpkc("inspect", graph, "--weights", llama)
+    assert LAYER in mpkc.refusal("inspect", graph, "--weights", llama)
     mpkc("compile", graph, "--workers", 7, "--precise", "-o", part)
     assert LAYER in mpkc.refusal("inspect", part, "--weights", llama)
     graph.write_text(json.dumps(json.loads(graph.read_text()) | {"comment": "One layer."}))
     mpkc("compile", graph, "--workers", 7, "--precise", "-o", part)
+    mpkc("inspect", graph, "--weights", llama)
     mpkc("compile", part, "-o", part)
     mpkc("run", part, "--weights", llama, "--ids", 1, "-n", 1)
+
+
+@pytest.mark.parametrize(
+    ("form", "name"), [("graph-json", "g.json"), ("graph-ir", "g.mlir"), ("task-ir", "t.mlir")]
+)
+def test_a_written_graph_is_judged_until_it_is_edited(mpkc, llama, checkpoint, form, name):
+    graph = checkpoint.parent / name
+    mpkc("compile", llama, "--workers", 2, "--emit", form, "-o", graph)
+    text = graph.read_text()
+    mpkc("inspect", graph, "--weights", checkpoint)
+    edit(checkpoint, rms_norm_eps=0.5)
+    graph.write_bytes(text.replace("\n", "\r\n").encode())
+    assert "rms_norm_eps" in mpkc.refusal("inspect", graph, "--weights", checkpoint)
+    graph.write_text(text.replace("1024", "1000", 1))
+    assert "rms_norm_eps" not in mpkc("inspect", graph, "--weights", checkpoint).stderr
+    graph.write_text(re.sub(r',\n *"comment": .*|// Written.*', "", text))
+    assert "rms_norm_eps" in mpkc("inspect", graph, "--weights", checkpoint).stderr
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model_type": "mistral", "sliding_window": 1024}, "window 1024"),
+        ({"rope_parameters": {"rope_type": "dynamic", "factor": 2.0}}, "dynamic"),
+    ],
+)
+def test_what_has_an_effect_only_beyond_the_context(mpkc, artifact, checkpoint, changes, message):
+    edit(checkpoint, **changes)
+    mpkc("run", artifact, "--weights", checkpoint, "--ids", 1, "-n", 1)
+    longer = ["--weights", checkpoint, "--max-context", 1025]
+    assert message in mpkc.refusal("inspect", artifact, *longer)
+
+
+def test_a_config_with_numbers_that_only_python_writes(mpkc, artifact, checkpoint):
+    edit(checkpoint, note='a " NaN', limits=[-np.inf, np.inf, np.nan])
+    mpkc("run", artifact, "--weights", checkpoint, "--ids", 1, "-n", 1)
+    edit(checkpoint, rms_norm_eps=np.inf)
+    assert "rms_norm_eps" in mpkc.refusal("inspect", artifact, "--weights", checkpoint)
+
+
+def test_a_base_file_that_is_named_runs_beside_an_adapter(mpkc, artifact, checkpoint):
+    (checkpoint / "adapter_config.json").write_text("{}")
+    mpkc("inspect", artifact, "--weights", checkpoint / "model.safetensors")
 
 
 def test_zero_points_of_another_gptq_format(mpkc, tmp_path):
@@ -209,7 +254,18 @@ def test_scalars_come_from_the_weights_too(mpkc, first, tmp_path):
     assert '"bias"' in mpkc.refusal("inspect", first / "v1.mpk", "--weights", tmp_path / "w")
 
 
-@pytest.mark.parametrize("name", ["v1.mpk", "bare.mpk"])
+@pytest.mark.parametrize("name", ["bare.mpk", "v1.json"])
+def test_a_scalar_that_the_graph_does_not_have(mpkc, first, tmp_path, name):
+    def weights(bias):
+        tensors = {"weight": np.ones((1, 4), "f"), "bias": np.array([bias], "f")}
+        save_file(tensors, tmp_path / "w")
+        return "--weights", tmp_path / "w"
+
+    mpkc("inspect", first / name, *weights(10))
+    assert '"bias" is 500' in mpkc.refusal("inspect", first / name, *weights(500))
+
+
+@pytest.mark.parametrize("name", ["v1.mpk", "bare.mpk", "v1.json"])
 def test_an_artifact_runs_a_retrained_file_with_the_same_constants(mpkc, first, tmp_path, name):
     second = export(tmp_path / "v2.onnx", weight=3, inner="renamed")
     assert outputs_of(mpkc, first / name, ONES, tmp_path, "--weights", second)["y"].item() == 44
@@ -228,7 +284,8 @@ def test_an_artifact_runs_a_retrained_file_with_the_same_constants(mpkc, first, 
 def test_an_onnx_file_with_other_constants_or_nodes(mpkc, first, tmp_path, changes, message):
     weights = ["--weights", export(tmp_path / "v2.onnx", **changes)]
     assert message in mpkc.refusal("inspect", first / "v1.mpk", *weights)
-    assert "its graph or its constants" in mpkc.refusal("inspect", first / "bare.mpk", *weights)
+    for name in ("bare.mpk", "v1.json"):
+        assert "its graph or its constants" in mpkc.refusal("inspect", first / name, *weights)
     if message == "its graph":
         assert message in mpkc.refusal("inspect", first / "v1.onnx", *weights)
 
