@@ -11,7 +11,13 @@ import transformers
 from mpkc._patches import require_unpatched
 from mpkc._pristine import Pristine
 from tiny import CHECKPOINTS, LLAMA, PROMPT, SMALL, TOKENS, greedy
-from transformers import AutoModelForCausalLM, activations, modeling_rope_utils, modeling_utils
+from transformers import (
+    AutoModelForCausalLM,
+    activations,
+    masking_utils,
+    modeling_rope_utils,
+    modeling_utils,
+)
 from transformers.models.cohere import modeling_cohere
 from transformers.models.llama import modeling_llama
 
@@ -68,7 +74,51 @@ def add_plain_bias(model, _):
     model.lm_head.bias = torch.ones(model.config.vocab_size, dtype=model.dtype)
 
 
+class Negating(torch.nn.Parameter):
+    @classmethod
+    def __torch_function__(cls, function, _, positional=(), keywords=None):
+        with torch._C.DisableTorchFunctionSubclass():
+            result = function(*positional, **(keywords or {}))
+            return -result if function is torch.nn.functional.linear else result
+
+
+def drop_out(model, patch):
+    patch.setattr(attention(model), "attention_dropout", 0.9)
+    model.train()
+
+
+def drop_values(_, patch):
+    update = transformers.DynamicCache.update
+    patch.setattr(
+        transformers.DynamicCache,
+        "update",
+        lambda own, k, v, *a, **b: update(own, k, 0 * v, *a, **b),
+    )
+
+
+def narrow_mask(model, patch):
+    model.set_attn_implementation("eager")
+    patch.setattr(masking_utils, "causal_mask_function", lambda b, h, q, k: k == q)
+
+
 CHANGES = {
+    "scaled_dot_product_attention is patched": lambda _, p: double_in(
+        p, torch.nn.functional, "scaled_dot_product_attention"
+    ),
+    "DynamicCache.update is patched": drop_values,
+    "causal_mask_function is patched": narrow_mask,
+    "silu is patched with relu": lambda _, p: p.setattr(torch.nn.functional, "silu", torch.relu),
+    "rotate_half is patched with neg": lambda _, p: p.setattr(
+        modeling_llama, "rotate_half", torch.neg
+    ),
+    "forward is patched with relu": lambda _, p: p.setattr(
+        activations.SiLUActivation, "forward", staticmethod(torch.relu)
+    ),
+    "weight of lm_head is a Negating": lambda m, p: p.setattr(
+        m.lm_head, "weight", Negating(m.lm_head.weight.data)
+    ),
+    "hides its weight": lambda m, p: p.setitem(vars(m.lm_head), "weight", -m.lm_head.weight),
+    "training mode with attention_dropout": drop_out,
     "lm_head has a bias": add_plain_bias,
     "model.layers.1.mlp has a patched forward": lambda m, p: double_in(p, mlp(m), "forward"),
     "model.layers.0.mlp has a patched forward": lambda m, p: p.setattr(

@@ -4,6 +4,8 @@ A patch may be older than any model, so it is known by where its code was writte
 """
 
 import functools
+import inspect
+import re
 import sys
 import types
 from collections.abc import Iterator, Mapping
@@ -17,6 +19,21 @@ _ENTRY_POINTS = ("forward", "__call__", "_call_impl", "__init__", "prepare_input
 # What these do beyond the entry points has no part in a result.
 _FRAMEWORK = {"Module", "PreTrainedModel", "GenerationMixin", "object"}
 _TORCH = {"torch", "torch.nn", "torch.nn.functional"}
+# Where the arithmetic that families share is written.
+_SHARED = {
+    f"transformers.{name}"
+    for name in (
+        "activations",
+        "integrations.moe",
+        "integrations.sdpa_attention",
+        "masking_utils",
+        "modeling_rope_utils",
+        "pytorch_utils",
+    )
+}
+_CACHE_METHODS = ("update", "lazy_initialization", "get_mask_sizes", "get_seq_length")
+_TENSOR_OVERRIDES = {"__torch_function__", "__torch_dispatch__"}
+_TRAINING_NOISE = ("p", "attention_dropout", "jitter_noise")
 
 
 def refuse(what: str) -> NoReturn:
@@ -45,6 +62,32 @@ def _home(value: Any) -> str:
 def _names_in(code: types.CodeType) -> set[str]:
     inner = (_names_in(each) for each in code.co_consts if isinstance(each, types.CodeType))
     return set(code.co_names).union(*inner)
+
+
+@functools.cache
+def _has_alias(module: str, alias: str, original: str) -> bool:
+    """Whether the module's own source gives `original` that name."""
+    try:
+        source = inspect.getsource(sys.modules[module])
+    except OSError:
+        return True
+    alias, original = re.escape(alias), re.escape(original)
+    assignment = rf"^ *{alias}(: .*)? = (.*\(\n)?.*\b{original}\b"
+    return bool(re.search(rf"\b{original} as {alias}\b|{assignment}", source, re.MULTILINE))
+
+
+def _require_named(place: str, value: Any, module: str) -> None:
+    """One of PyTorch's functions in the place of another is known only by its name."""
+    *_, inner = _wrappers(value)
+    # A decorator's result need not take the name of what it decorates.
+    if _home(inner).startswith(("transformers.", "kernels.")) and "<locals>" in getattr(
+        inner, "__qualname__", ""
+    ):
+        return
+    name = place.rpartition(".")[2]
+    found = getattr(inner, "__name__", name)
+    if found.strip("_") != name.strip("_") and not _has_alias(module, name, found):
+        refuse(f"{place} is patched with {found}")
 
 
 class _Search:
@@ -78,12 +121,28 @@ class _Search:
                 pending += self._check_method(owner, name)
         return reached
 
+    def check_chosen(self, place: str, value: Any) -> None:
+        self.require_own(place, value)
+        self._follow_within(value, None)
+
+    def check_caches(self) -> None:
+        """`generate` hands one to each layer, so no layer's code names its methods' class."""
+        from transformers import cache_utils
+
+        for kind in (cache_utils.DynamicCache, cache_utils.DynamicSlidingWindowLayer):
+            for owner in kind.__mro__:
+                for name in vars(owner).keys() & _CACHE_METHODS:
+                    self._check_method(owner, name)
+
     def _check_method(self, owner: type, name: str) -> set[str]:
         """Returns the names that it uses."""
         place = f"{owner.__name__}.{name}"
         self.require_own(place, vars(owner)[name])
         *_, function = _wrappers(vars(owner)[name])
-        if owner.__name__ in _FRAMEWORK or not isinstance(function, types.FunctionType):
+        if owner.__name__ in _FRAMEWORK:
+            return set()
+        _require_named(place, function, _home(owner))
+        if not isinstance(function, types.FunctionType):
             return set()
         written_in, _, _ = function.__code__.co_qualname.rpartition(".")
         if written_in.isidentifier() and written_in not in (x.__name__ for x in owner.__mro__):
@@ -94,7 +153,7 @@ class _Search:
         return self._follow(function)
 
     def _follow(self, function: types.FunctionType) -> set[str]:
-        """Checks the globals that it uses, and goes on into those of its own file."""
+        """Checks the globals that it uses, and goes on into those of its own or a shared file."""
         names = _names_in(function.__code__)
         if function not in self._followed:
             self._followed.add(function)
@@ -112,11 +171,15 @@ class _Search:
                     self._check_members(value.__name__, vars(value), names, file)
             elif callable(value):
                 self.require_own(place, value)
-                # The package `kernels` turns a function into a layer, which holds it in a closure.
-                closure = getattr(getattr(type(value), "forward", None), "__closure__", None) or ()
-                for each in (*_wrappers(value), *(cell.cell_contents for cell in closure)):
-                    if isinstance(each, types.FunctionType) and _home(each) == file:
-                        self._follow(each)
+                _require_named(place, value, module)
+                self._follow_within(value, file)
+
+    def _follow_within(self, value: Any, file: str | None) -> None:
+        # The package `kernels` turns a function into a layer, which holds it in a closure.
+        closure = getattr(getattr(type(value), "forward", None), "__closure__", None) or ()
+        for each in (*_wrappers(value), *(cell.cell_contents for cell in closure)):
+            if isinstance(each, types.FunctionType) and _home(each) in (file, *_SHARED):
+                self._follow(each)
 
 
 def _is_own_method(layer: Any, name: str, value: Any) -> bool:
@@ -141,6 +204,27 @@ def _require_no_hooks(place: str, *tables: Mapping[int, Any]) -> None:
             # Its own only record hidden states and attention.
             if _home(hook) != "transformers.utils.output_capturing":
                 raise BadInput(f"{place} has a forward hook, which the megakernel cannot call")
+
+
+def _require_plain_state(place: str, own: Mapping[str, Any]) -> None:
+    import torch
+
+    for table in (own["_parameters"], own["_buffers"], own["_modules"]):
+        for name, value in table.items():
+            if own.get(name, value) is not value:
+                refuse(f"{place} has an attribute that hides its {name}")
+            if isinstance(value, torch.Tensor) and any(
+                _TENSOR_OVERRIDES & vars(each).keys()
+                for each in type(value).__mro__
+                if each not in torch.nn.Parameter.__mro__
+            ):
+                refuse(f"the {name} of {place} is a {type(value).__name__} with its own operators")
+    for name in _TRAINING_NOISE:
+        if own["training"] and isinstance(own.get(name), int | float) and own[name] > 0:
+            raise BadInput(
+                f"{place} is in training mode with {name}={own[name]}, and the megakernel has no "
+                "dropout or noise; call model.eval()"
+            )
 
 
 def _chosen_functions(config: Any) -> Iterator[tuple[str, Any]]:
@@ -175,10 +259,12 @@ def require_unpatched(model: Any, layers: Mapping[str, Any]) -> None:
     )
     search = _Search(model)
     for place, function in _chosen_functions(model.config):
-        search.require_own(place, function)
+        search.check_chosen(place, function)
+    search.check_caches()
     for name, layer in layers.items():
         place, own = name or "the model", vars(layer)
         _require_no_hooks(place, own["_forward_pre_hooks"], own["_forward_hooks"])
+        _require_plain_state(place, own)
         for method in search.methods_of(type(layer)) & own.keys():
             if hasattr(getattr(type(layer), method), "__get__") and not _is_own_method(
                 layer, method, own[method]
