@@ -40,8 +40,8 @@ def chain(schedule):
     schedule["tasks"].reverse()
 
 
-def test_an_unedited_schedule_changes_nothing(mpkc, llama, artifact, option, tmp_path):
-    mpkc("compile", llama, "--precise", *option(), "-o", tmp_path / "again.mpk")
+def test_an_unedited_schedule_changes_nothing(assembling_mpkc, llama, artifact, option, tmp_path):
+    assembling_mpkc("compile", llama, "--precise", *option(), "-o", tmp_path / "again.mpk")
     assert (tmp_path / "again.mpk").read_bytes() == artifact.read_bytes()
 
 
