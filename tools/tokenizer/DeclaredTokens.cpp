@@ -47,6 +47,9 @@ std::vector<DeclaredToken> readSpecialTokens(const TokenSources &sources) {
     if (key.ends_with("_token") &&
         (value.isString() || (value.isObject() && value.find("content"))))
       add(value);
+  if (auto own = settings.find("model_specific_special_tokens"); own != settings.end())
+    for (const auto &[name, entry] : own->second.members())
+      add(entry);
   for (const char *key : {"extra_special_tokens", "additional_special_tokens"}) {
     auto further = settings.find(key);
     if (further == settings.end())

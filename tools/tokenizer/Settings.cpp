@@ -27,7 +27,9 @@ constexpr std::string_view kLlamaTokens =
 /// The first stands for all that are not here.
 constexpr TokenizerClass kClasses[] = {
     {""},
+    {"CodeGenTokenizer", Prefix::ByteLevel},
     {"CodeLlamaTokenizer", Prefix::SentencePiece, kLlamaTokens},
+    {"CohereTokenizer", Prefix::ByteLevel},
     {"GPT2Tokenizer", Prefix::ByteLevel,
      R"({"bos_token": "<|endoftext|>", "eos_token": "<|endoftext|>",
          "unk_token": "<|endoftext|>"})"},
@@ -42,6 +44,8 @@ constexpr TokenizerClass kClasses[] = {
     {"Qwen2Tokenizer", Prefix::ByteLevel,
      R"({"eos_token": "<|endoftext|>", "unk_token": "<|endoftext|>",
          "pad_token": "<|endoftext|>"})"},
+    {"Qwen3_5Tokenizer", Prefix::ByteLevel},
+    {"RobertaTokenizer", Prefix::ByteLevel},
 };
 
 struct ModelType {

@@ -97,6 +97,7 @@ CASES = [
     case("own role", image_token="<img>", mask_token="<mask>", additional_special_tokens=["<x>"]),
     case("further", extra_special_tokens=["<y>", "<x>"], additional_special_tokens=["<tool>"]),
     case("further by name", extra_special_tokens={"image_token": "<img>"}),
+    case("the model's own", model_specific_special_tokens={"image_token": "<img>"}),
     case("further, older", extra_special_tokens={}, additional_special_tokens=["<y>", "<x>"]),
     case("split", split_special_tokens=True, added_tokens_decoder={"9": TOOL, "8": token("<x>")}),
     case("map", files={"special_tokens_map": {"pad_token": token("<pad>", rstrip=True)}}),
@@ -119,6 +120,7 @@ CASES = [
     case("plain class with a space", add_prefix_space=True),
     case("gpt2 with a space", named="GPT2TokenizerFast", add_prefix_space=True),
     case("gpt2 without", spaced, "GPT2Tokenizer"),
+    case("codegen with a space", named="CodeGenTokenizer", add_prefix_space=True),
     case("gpt2 by type", named=None, add_prefix_space=True, files=model("gpt2")),
     case(
         "gpt2 by the model's config",
