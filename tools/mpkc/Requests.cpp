@@ -44,9 +44,11 @@ device::Sampling withDefaults(const GivenSampling &given) {
           given.seed};
 }
 
+bool limitsTopK(const GivenSampling &given) { return given.topK > 0; }
+
 /// The default temperature is 0, which would leave these two without effect.
 bool lacksTemperature(const GivenSampling &given) {
-  return !given.temperature && (given.topK || given.topP);
+  return !given.temperature && (limitsTopK(given) || (given.topP > 0 && given.topP < 1));
 }
 
 } // namespace
@@ -64,7 +66,7 @@ Requests::Requests(const Arguments &arguments) {
     if (lacksTemperature(sampling))
       throw BadInput("{} has no effect without a temperature; add --temperature 1 to sample, or "
                      "--temperature 0 for the likeliest token",
-                     sampling.topK ? "--top-k" : "--top-p");
+                     limitsTopK(sampling) ? "--top-k" : "--top-p");
     if (arguments.ids)
       defaults.prompt = parseIds(*arguments.ids);
     entries.push_back({"", arguments.prompt, defaults});
@@ -120,7 +122,7 @@ void Requests::addLine(const JsonValue &line, const std::string &place, Request 
   if (lacksTemperature(sampling))
     line.refuse(fmt::format("{} has no effect without a temperature; add \"temperature\": 1 to the "
                             "line or --temperature 1 to sample, or 0 for the likeliest token",
-                            sampling.topK ? "top_k" : "top_p"));
+                            limitsTopK(sampling) ? "top_k" : "top_p"));
   request.sampling = withDefaults(sampling);
   entries.push_back({place, prompt ? std::optional(prompt->string()) : std::nullopt, request});
 }

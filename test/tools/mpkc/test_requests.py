@@ -95,6 +95,12 @@ def test_wrong_options_are_refused(mpkc, artifact, llama, options, message):
     assert message in mpkc.refusal("run", artifact, "--weights", llama, "--ids", 1, *options)
 
 
+def test_limits_that_keep_every_token_need_no_temperature(mpkc, artifact, llama, expected):
+    request = ["--ids", expected["ids"], "-n", 2, "--top-k", 0, "--top-p", 1]
+    line = mpkc.json("run", artifact, "--weights", llama, *request)
+    assert line["tokens"] == expected["tokens"][:2]
+
+
 def test_the_temperature_may_come_from_either_place(run, tmp_path):
     def from_file(line, *options):
         path = write_requests(tmp_path / "requests.jsonl", [{"ids": [1]} | line])
