@@ -9,6 +9,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -20,6 +21,7 @@ ROOT = Path(__file__).resolve().parents[2]
 FETCHED = ROOT / ".deps"
 TIDY = "clang-tidy-22"
 COMPILER = "clang++-22"
+COMMON_HEADER = re.compile(r"-Xclang -include(-pch)? -Xclang \S*/MpkCommonHeaders\.dir/\S+")
 DEVICE_FLAGS = (
     *("-x", "cuda", "--cuda-device-only", "--cuda-gpu-arch=sm_90", "-nocudainc", "-nocudalib"),
     *("-std=c++20", f"-I{ROOT}"),
@@ -36,6 +38,11 @@ class Unit:
         return subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False)
 
 
+def without_common_header(flags: list[str]) -> tuple[str, ...]:
+    """clang-tidy loads all of a precompiled header, and most sources include far less."""
+    return tuple(shlex.split(COMMON_HEADER.sub("", shlex.join(flags))))
+
+
 def find_units(build: Path) -> list[Unit]:
     """Every source that the build compiles, generated and fetched ones aside, and every device
     header."""
@@ -45,7 +52,7 @@ def find_units(build: Path) -> list[Unit]:
         if source.is_relative_to(ROOT) and not any(map(source.is_relative_to, (build, FETCHED))):
             # CMake ends each command with the output and the source.
             words = shlex.split(entry["command"])
-            flags = tuple(words[1 : words.index("-o")])
+            flags = without_common_header(words[1 : words.index("-o")])
             units[source] = Unit(source, flags, Path(entry["directory"]))
     for header in sorted((ROOT / "runtime/device").rglob("*.cuh")):
         units[header] = Unit(header, DEVICE_FLAGS, ROOT)

@@ -40,15 +40,17 @@ struct Case {
   test::Loads loads;
 };
 
-/// Of cases in which any two settings meet, the first for each checkpoint, or the others.
+/// Of cases in which any two settings meet, one for each checkpoint, or the others. Every SM
+/// takes long in checked mode, so only one checkpoint has them in the first set.
 std::vector<Case> cases(bool others) {
   constexpr int64_t kEverySm = 0;
   std::vector<Case> list;
   std::set<std::string> seen;
-  for (auto [checkpoint, target, workers, precise, loads] : test::pairwise(
+  for (const auto &[checkpoint, target, workers, precise, loads] : test::pairwise(
            checkpoints(), std::vector{"h100", "a100"}, std::vector<int64_t>{1, 7, kEverySm},
            std::vector{false, true}, std::vector{test::Loads::Direct, test::Loads::Ring}))
-    if (others != seen.insert(checkpoint).second)
+    if (others !=
+        ((workers == kEverySm) == (checkpoint == "llama") && seen.insert(checkpoint).second))
       list.push_back({checkpoint, target,
                       workers == kEverySm ? findTarget(target).smCount : workers, precise, loads});
   return list;

@@ -13,6 +13,8 @@ ROOT = Path(__file__).parents[3]
 COMMANDS = ["compile", "run", "verify", "bench", "tune", "inspect", "doctor"]
 # tools/check is what runs this test, and it runs tools/quickstart too.
 RUN_BY_CHECK = ("tools/check", "tools/quickstart")
+# It models a whole step of a real model.
+SLOW = "build/bin/mpkc bench"
 
 
 @pytest.fixture
@@ -47,9 +49,15 @@ def test_the_readme(shell):
     quickstart = (ROOT / "tools/quickstart").read_text().splitlines()[-1]
     lines = script_of("README.md").splitlines()
     lines.remove(quickstart)
-    output = shell("\n".join(line for line in lines if not line.startswith(RUN_BY_CHECK)))
+    output = shell("\n".join(line for line in lines if not line.startswith((*RUN_BY_CHECK, SLOW))))
     assert "perplexity" in output
     assert "self-test" in output
+
+
+@pytest.mark.full
+def test_the_readme_s_benchmark(shell):
+    (line,) = (line for line in script_of("README.md").splitlines() if line.startswith(SLOW))
+    assert "modelled" in shell(line)
 
 
 def test_the_tutorial(shell, tmp_path):

@@ -140,11 +140,8 @@ def test_a_real_checkpoint_in_default_precision(mpkc):
     assert line["text"].startswith(" Paris")
 
 
-@pytest.mark.parametrize(
-    "case",
-    [SMOLLM2["cases"][0], *(pytest.param(c, marks=pytest.mark.full) for c in SMOLLM2["cases"][1:])],
-    ids=lambda case: case["prompt"][:12],
-)
+@pytest.mark.full
+@pytest.mark.parametrize("case", SMOLLM2["cases"], ids=lambda case: case["prompt"][:12])
 def test_a_real_checkpoint_gives_transformers_tokens(mpkc, case):
     options = ["--prompt", case["prompt"], "-n", 64, "--precise", "--ignore-eos"]
     line = mpkc.json("run", SMOLLM2["model"], *options)

@@ -72,4 +72,4 @@ def test_another_clock_is_another_search(mpkc, tune, file, tmp_path):
 def test_a_plain_tuning_is_not_resumed(mpkc, tune, file):
     file.write_text(json.dumps({"format": "mpk.tuning", "version": 1, "choices": {}}))
     assert "no search to resume" in mpkc.refusal(*tune, "-o", file)
-    assert "what --tuning reads" in mpkc.refusal(*tune, "--tuning", file, "-o", file)
+    assert "would destroy an input" in mpkc.refusal(*tune, "--tuning", file, "-o", file)
