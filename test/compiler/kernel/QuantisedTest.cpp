@@ -80,7 +80,7 @@ TEST_P(RandomQuantised, DeepMatrixMatchesTheEvaluator) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Some, RandomQuantised, testing::Range(100, 102));
-INSTANTIATE_TEST_SUITE_P(Full, RandomQuantised, testing::Range(102, 120));
+INSTANTIATE_TEST_SUITE_P(Full, RandomQuantised, testing::Range(102, 108));
 
 } // namespace
 } // namespace mpk

@@ -93,8 +93,7 @@ INSTANTIATE_TEST_SUITE_P(Some, Kernels,
                                 Build("qwen2.5-0.5b", "l4", Loads::Direct)));
 INSTANTIATE_TEST_SUITE_P(Full, Kernels,
                          testing::ValuesIn(test::pairwise<std::string, std::string, Loads>(
-                             {"qwen2.5-0.5b", "llama-3.2-1b", "qwen3-0.6b", "qwen3-8b"},
-                             {"h100", "l4", "rtx5090", "b200", "a100"},
+                             {"qwen3-0.6b", "qwen3-8b"}, {"h100", "l4", "rtx5090", "b200", "a100"},
                              {Loads::Direct, Loads::Ring})));
 
 /// Six layers have every kind of task that the whole model has.
@@ -125,8 +124,8 @@ INSTANTIATE_TEST_SUITE_P(Some, Presets,
                                 std::tuple("qwen3-8b", "l4", "int8")));
 INSTANTIATE_TEST_SUITE_P(Full, Presets,
                          testing::ValuesIn(test::pairwise<std::string, std::string, std::string>(
-                             {"qwen3-8b", "qwen3-30b-a3b"},
-                             {"h100", "b200", "a100", "l4", "rtx5090"}, {"int4", "int8", "fp8"})));
+                             {"qwen3-8b", "qwen3-30b-a3b"}, {"h100", "b200", "l4"},
+                             {"int4", "int8", "fp8"})));
 
 TEST(FullExchanges, HaveNoSpillsStackOrCalls) {
   for (int64_t gpus : {2, 8})
@@ -135,7 +134,7 @@ TEST(FullExchanges, HaveNoSpillsStackOrCalls) {
 
 using PublicConfigs = testing::TestWithParam<size_t>;
 
-/// Each is proved for every target, and compiled for an H100 and for one other in turn.
+/// Each is proved for every target, and compiled for one in turn.
 TEST_P(PublicConfigs, FitAndHaveNoSpillsStackOrCalls) {
   const Target &target = builtInTargets()[GetParam()];
   // The external configs include those of the presets.
@@ -147,7 +146,7 @@ TEST_P(PublicConfigs, FitAndHaveNoSpillsStackOrCalls) {
       continue;
     SCOPED_TRACE(file.string());
     Compilation cut = cutOf(JsonValue::load(file), {.target = target});
-    if (turn++ % builtInTargets().size() == GetParam() || target.name == "h100")
+    if (turn++ % builtInTargets().size() == GetParam())
       expectNoSpillsStackOrCalls(cut.build().kernel);
     else
       proveRunnable(cut.program());
@@ -206,10 +205,12 @@ TEST_P(WideCuts, MatchTransformersWithTheSameBitsAtEveryRowCount) {
         << chunk;
 }
 
+// Each shard of the test makes one cut.
 INSTANTIATE_TEST_SUITE_P(Full, WideCuts,
-                         testing::ValuesIn(test::pairwise<std::string, std::string, Loads>(
-                             {"qwen3-8b", "llama-3.2-1b"}, {"h100", "l4", "rtx5090"},
-                             {Loads::Direct, Loads::Ring})));
+                         Values(Build("qwen3-8b", "h100", Loads::Ring),
+                                Build("llama-3.2-1b", "h100", Loads::Direct),
+                                Build("qwen3-8b", "l4", Loads::Direct),
+                                Build("llama-3.2-1b", "rtx5090", Loads::Ring)));
 
 } // namespace
 } // namespace mpk

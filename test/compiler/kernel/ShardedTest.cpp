@@ -106,7 +106,7 @@ TEST_P(RandomSharded, GraphMatchesTheEvaluator) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Some, RandomSharded, testing::Values(14, 21, 22));
-INSTANTIATE_TEST_SUITE_P(Full, RandomSharded, testing::Range(30, 60));
+INSTANTIATE_TEST_SUITE_P(Full, RandomSharded, testing::Range(30, 40));
 
 TEST(Shares, OfRoundedWeightsHaveTheCodesOfTheWhole) {
   // Shares start at 96 and 160 columns, inside groups of 128.

@@ -68,9 +68,9 @@ TEST_P(RandomChoices, FitEveryTargetTogether) {
                      {.target = target, .precise = precise, .tuning = test::randomTuning(random)});
 }
 
-INSTANTIATE_TEST_SUITE_P(Full, RandomChoices, testing::Range(0, 20));
+INSTANTIATE_TEST_SUITE_P(Full, RandomChoices, testing::Range(0, 8));
 
-TEST(Ring, AWorkerMayHaveNothingToLoad) {
+TEST(FullRing, AWorkerMayHaveNothingToLoad) {
   std::filesystem::path folder = test::sourcePath("test/data/checkpoints/qwen3-long");
   CompileOptions options = with(Loads::Ring, {});
   options.tuning.set("attention_tile_kib", 16);

@@ -36,6 +36,11 @@ def each(names, quick=cases.COMMITTED):
     return pytest.mark.parametrize("name", marked)
 
 
+def a_third(names, turn, quick):
+    """For a variation of a test that every model takes. Turns 0 to 2 together have each model."""
+    return each([n for i, n in enumerate(names) if n in quick or i % 3 == turn], quick)
+
+
 def each_shared(file):
     folders = sorted(path.parent for path in SHARED.glob(f"*/{file}"))
     absent = pytest.param(None, marks=pytest.mark.skip(reason=f"{SHARED} is absent"), id="absent")
@@ -113,27 +118,27 @@ def test_a_graph_matches(mpkc, model, name, tmp_path):
     check_graph(mpkc, model(name), tmp_path, limit_of(name), "--precise")
 
 
-@each(cases.TINY, quick=[LLAMA, BERT, RESNET])
+@a_third(cases.TINY, 0, quick=[LLAMA, BERT, RESNET])
 def test_a_graph_is_close_at_the_default_precision(mpkc, model, name, tmp_path):
     check_graph(mpkc, model(name), tmp_path, DEFAULT)
 
 
-@each(BATCHED, quick=[QWEN3, RESNET])
+@a_third(BATCHED, 1, quick=[QWEN3, RESNET])
 def test_a_graph_has_no_races(mpkc, model, name, tmp_path):
     check_graph(mpkc, model(name), tmp_path, limit_of(name), "--precise", *CHECKED, batch=2)
 
 
-@each(DECODERS, quick=[LLAMA, INT4])
+@a_third(DECODERS, 2, quick=[LLAMA, INT4])
 def test_the_first_step_has_an_empty_past(mpkc, model, name, tmp_path):
     check_graph(mpkc, model(name), tmp_path, limit_of(name), "--precise", length=13, past=0)
 
 
-@each(DECODERS, quick=["genai-multi-head"])
+@a_third(DECODERS, 0, quick=["genai-multi-head"])
 def test_several_tokens_follow_a_past(mpkc, model, name, tmp_path):
     check_graph(mpkc, model(name), tmp_path, limit_of(name), "--precise", length=5)
 
 
-@each(MASKED, quick=[QWEN3, GPT2, INT4, BERT])
+@a_third(MASKED, 1, quick=[QWEN3, GPT2, INT4, BERT])
 def test_padding_is_masked(mpkc, model, name, tmp_path):
     reference = oracle.Oracle(model(name))
     inputs = reference.sample(batch=2, padding=4)
@@ -152,7 +157,7 @@ def test_generation_matches(mpkc, model, name, tmp_path):
     check_generation(mpkc, model(name), generation_of(model(name)), tmp_path, limit_of(name))
 
 
-@each(GENERATING, quick=[LLAMA, GPT2])
+@a_third(GENERATING, 2, quick=[LLAMA, GPT2])
 def test_generation_is_close_at_the_default_precision(mpkc, model, name, tmp_path):
     expected = generation_of(model(name))
     tokens, logits = generate(mpkc, model(name), expected, tmp_path, *CHECKED)

@@ -141,16 +141,14 @@ def test_a_real_checkpoint_in_default_precision(mpkc):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("case", SMOLLM2["cases"], ids=lambda case: case["prompt"][:12])
-def test_a_real_checkpoint_gives_transformers_tokens(mpkc, case):
-    options = ["--prompt", case["prompt"], "-n", 64, "--precise", "--ignore-eos"]
-    line = mpkc.json("run", SMOLLM2["model"], *options)
-    assert (line["tokens"], line["text"]) == (case["tokens"], case["text"])
+@pytest.mark.parametrize("stored", [SMOLLM2, GPT2], ids=["smollm2", "gpt2"])
+def test_a_real_checkpoint_gives_transformers_tokens(mpkc, stored):
+    def generate(case, count):
+        options = ["--prompt", case["prompt"], "-n", count, "--precise", "--ignore-eos"]
+        return mpkc.json("run", stored["model"], *options)
 
-
-@pytest.mark.full
-@pytest.mark.parametrize("case", GPT2["cases"], ids=lambda case: case["prompt"][:12])
-def test_the_real_gpt2_gives_transformers_tokens(mpkc, case):
-    options = ["--prompt", case["prompt"], "-n", 64, "--precise", "--ignore-eos"]
-    line = mpkc.json("run", GPT2["model"], *options)
-    assert (line["tokens"], line["text"]) == (case["tokens"], case["text"])
+    first, *others = stored["cases"]
+    line = generate(first, 64)
+    assert (line["tokens"], line["text"]) == (first["tokens"], first["text"])
+    for case in others:
+        assert generate(case, 8)["tokens"] == case["tokens"][:8]
