@@ -53,7 +53,7 @@ INSTANTIATE_TEST_SUITE_P(Some, Quantised,
                                          Case{Code::Int8, "l4", Loads::Direct, true, 1100, 90},
                                          Case{Code::Fp8, "a100", Loads::Direct, true, 577, 1025}));
 INSTANTIATE_TEST_SUITE_P(Full, Quantised,
-                         testing::Values(Case{Code::Int4, "a100", Loads::Ring, false, 130, 4096},
+                         testing::Values(Case{Code::Int4, "b200", Loads::Ring, false, 130, 4096},
                                          Case{Code::Int4, "l4", Loads::Direct, false, 2048, 128},
                                          Case{Code::Int8, "h100", Loads::Ring, false, 4096, 40},
                                          Case{Code::Fp8, "h100", Loads::Ring, false, 1089, 300}));
