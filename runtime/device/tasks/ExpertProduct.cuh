@@ -102,7 +102,7 @@ private:
         break;
       for (Row &half : weights[step])
         half.renew();
-      TilePart<Config>::template forEach<!kLoadsAhead>(
+      TilePart<Config>::template forEach<kLoadsAhead ? Row::kParts : 1>(
           weights[step], context.lane(), [&](const TilePart<Config> &part, U32 index) {
             if constexpr (kLoadsAhead)
               multiply(sum, part, ahead[step * Row::kParts + index]);

@@ -110,8 +110,10 @@ private:
         });
       }
     };
-    TilePart<Config>::template forEach<Shape::kWide>(weights.rowsOf(step), context.lane(),
-                                                     multiply);
+    // Direct loads keep the next steps' weights in registers too.
+    constexpr U32 kMostUnrolled = Shape::kWide ? 1 : Config::Ring::kExists ? Config::Row::kParts : 2;
+    TilePart<Config>::template forEach<kMostUnrolled>(weights.rowsOf(step), context.lane(),
+                                                      multiply);
   }
 
   const TaskContext &context;

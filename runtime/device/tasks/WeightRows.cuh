@@ -153,10 +153,10 @@ class TilePart {
 
 public:
   /// Calls `visit(part, index)` for each of a step. In a long run of them, ptxas unpacks so far
-  /// ahead that it spills, so a body with many sums keeps the loop.
-  template <bool KeepsLoop, typename Visit>
+  /// ahead that it spills, so a body with few registers to spare unrolls less.
+  template <U32 MostUnrolled, typename Visit>
   static MPK_DEVICE void forEach(const Row (&rows)[2], U32 lane, Visit visit) {
-    constexpr U32 kUnrolled = KeepsLoop ? 1 : Row::kParts;
+    constexpr U32 kUnrolled = smaller(Row::kParts, MostUnrolled);
     Row upper = rows[0];
     Row lower = rows[1];
 #pragma unroll kUnrolled

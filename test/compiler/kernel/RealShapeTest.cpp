@@ -126,6 +126,10 @@ INSTANTIATE_TEST_SUITE_P(Full, Presets,
                          testing::ValuesIn(test::pairwise<std::string, std::string, std::string>(
                              {"qwen3-8b", "qwen3-30b-a3b"}, {"h100", "b200", "l4"},
                              {"int4", "int8", "fp8"})));
+// These load weights directly, which leaves int4 the fewest registers.
+INSTANTIATE_TEST_SUITE_P(FullDirect, Presets,
+                         Values(std::tuple("qwen3-8b", "a100", "int4"),
+                                std::tuple("qwen3-8b", "rtx5090", "int4")));
 
 TEST(FullExchanges, HaveNoSpillsStackOrCalls) {
   for (int64_t gpus : {2, 8})
