@@ -21,18 +21,23 @@ struct TokenizerClass {
   bool keepsTemplate = true;
 };
 
-constexpr std::string_view kLlamaTokens =
-    R"({"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"})";
+constexpr std::string_view kGpt2Tokens =
+    R"({"bos_token": "<|endoftext|>", "eos_token": "<|endoftext|>", "unk_token": "<|endoftext|>"})";
+constexpr std::string_view kQwenTokens =
+    R"({"eos_token": "<|endoftext|>", "unk_token": "<|endoftext|>", "pad_token": "<|endoftext|>"})";
 
 /// The first stands for all that are not here.
 constexpr TokenizerClass kClasses[] = {
     {""},
-    {"CodeGenTokenizer", Prefix::ByteLevel},
-    {"CodeLlamaTokenizer", Prefix::SentencePiece, kLlamaTokens},
-    {"CohereTokenizer", Prefix::ByteLevel},
-    {"GPT2Tokenizer", Prefix::ByteLevel,
-     R"({"bos_token": "<|endoftext|>", "eos_token": "<|endoftext|>",
-         "unk_token": "<|endoftext|>"})"},
+    {"CodeGenTokenizer", Prefix::ByteLevel, kGpt2Tokens},
+    {"CodeLlamaTokenizer", Prefix::SentencePiece,
+     R"({"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>",
+         "additional_special_tokens": ["▁<PRE>", "▁<MID>", "▁<SUF>", "▁<EOT>", "<FILL_ME>"]})"},
+    {"CohereTokenizer", Prefix::ByteLevel,
+     R"({"bos_token": "<BOS_TOKEN>", "eos_token": "<|END_OF_TURN_TOKEN|>", "unk_token": "<UNK>",
+         "sep_token": "<SEP>", "pad_token": "<PAD>", "cls_token": "<CLS>",
+         "mask_token": "<MASK_TOKEN>"})"},
+    {"GPT2Tokenizer", Prefix::ByteLevel, kGpt2Tokens},
     {"GPTNeoXTokenizer", Prefix::ByteLevel,
      R"({"bos_token": "<|endoftext|>", "eos_token": "<|endoftext|>", "unk_token": "<|endoftext|>",
          "pad_token": "<|padding|>"})",
@@ -40,12 +45,13 @@ constexpr TokenizerClass kClasses[] = {
     {"GemmaTokenizer", Prefix::Ignored,
      R"({"bos_token": "<bos>", "eos_token": "<eos>", "unk_token": "<unk>", "pad_token": "<pad>",
          "mask_token": "<mask>"})"},
-    {"LlamaTokenizer", Prefix::SentencePiece, kLlamaTokens},
-    {"Qwen2Tokenizer", Prefix::ByteLevel,
-     R"({"eos_token": "<|endoftext|>", "unk_token": "<|endoftext|>",
-         "pad_token": "<|endoftext|>"})"},
-    {"Qwen3_5Tokenizer", Prefix::ByteLevel},
-    {"RobertaTokenizer", Prefix::ByteLevel},
+    {"LlamaTokenizer", Prefix::SentencePiece,
+     R"({"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"})"},
+    {"Qwen2Tokenizer", Prefix::ByteLevel, kQwenTokens},
+    {"Qwen3_5Tokenizer", Prefix::ByteLevel, kQwenTokens},
+    {"RobertaTokenizer", Prefix::ByteLevel,
+     R"({"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>", "sep_token": "</s>",
+         "pad_token": "<pad>", "cls_token": "<s>", "mask_token": "<mask>"})"},
 };
 
 struct ModelType {

@@ -11,6 +11,7 @@ from transformers import AutoTokenizer
 from transformers.models.qwen2.tokenization_qwen2 import PRETOKENIZE_REGEX
 
 NEW = ["<tool>", "<pad>", "<img>", "<x>", "<y>", "<mask>", "<|padding|>", "<|endoftext|>", "<bos>"]
+NEW += ["<PAD>", "<MASK_TOKEN>", "▁<PRE>", "▁<EOT>"]
 WORDS = "call the tool now, then call it again"
 TEXTS = [
     WORDS,
@@ -47,6 +48,19 @@ def qwen():
     words = pre_tokenizers.Split(Regex(PRETOKENIZE_REGEX), "isolated")
     spelling = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     return byte_level(pre_tokenizers.Sequence([words, spelling]))
+
+
+def with_digits():
+    digits = pre_tokenizers.Digits(individual_digits=True)
+    spelling = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    return byte_level(pre_tokenizers.Sequence([digits, spelling]))
+
+
+def with_both_ends():
+    tokenizer = byte_level()
+    ends = [(end, tokenizer.token_to_id(end)) for end in ["</s>", "<s>"]]
+    tokenizer.post_processor = TemplateProcessing(single="<s> $A </s>", special_tokens=ends)
+    return tokenizer
 
 
 def lower_case():
@@ -121,6 +135,9 @@ CASES = [
     case("gpt2 with a space", named="GPT2TokenizerFast", add_prefix_space=True),
     case("gpt2 without", spaced, "GPT2Tokenizer"),
     case("codegen with a space", named="CodeGenTokenizer", add_prefix_space=True),
+    case("cohere", with_digits, "CohereTokenizer"),
+    case("roberta", with_both_ends, "RobertaTokenizer", add_prefix_space=True),
+    case("qwen 3.5", qwen, "Qwen3_5Tokenizer", add_prefix_space=True),
     case("gpt2 by type", named=None, add_prefix_space=True, files=model("gpt2")),
     case(
         "gpt2 by the model's config",
@@ -171,9 +188,7 @@ def test_ids_and_text_are_those_of_transformers(build_dir, tmp_path, make, files
 
 
 def test_a_class_drops_no_step_and_no_token_of_the_file(build_dir, tmp_path):
-    digits = pre_tokenizers.Digits(individual_digits=True)
-    spelling = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer = byte_level(pre_tokenizers.Sequence([digits, spelling]))
+    tokenizer = with_digits()
     config = {"tokenizer_class": "GPT2Tokenizer", "added_tokens_decoder": {}}
     save(tmp_path, tokenizer, {"tokenizer_config": config})
     text = "call  12<own>"
