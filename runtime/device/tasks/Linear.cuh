@@ -111,9 +111,8 @@ private:
       }
     };
     // Direct loads keep the next steps' weights in registers too.
-    constexpr U32 kMostUnrolled = Shape::kWide ? 1 : Config::Ring::kExists ? Config::Row::kParts : 2;
-    TilePart<Config>::template forEach<kMostUnrolled>(weights.rowsOf(step), context.lane(),
-                                                      multiply);
+    constexpr U32 kUnrolled = Shape::kWide ? 1 : Config::Ring::kExists ? Config::Row::kParts : 2;
+    TilePart<Config>::template forEach<kUnrolled>(weights.rowsOf(step), context.lane(), multiply);
   }
 
   const TaskContext &context;
