@@ -15,6 +15,9 @@ HUB = MockHub()
 
 def pytest_configure(config):
     """The hub's client reads the environment as it is imported, before any fixture is made."""
+    # Workers inherit their controller's environment, and need the user's.
+    if config.getoption("numprocesses", None):
+        return
     scratch = tempfile.TemporaryDirectory()
     config.add_cleanup(scratch.cleanup)
     sys.path.insert(0, str(BUILD / "python"))

@@ -8,7 +8,7 @@ from pathlib import Path
 import mpkc
 import numpy as np
 import pytest
-from tiny import LLAMA, PROMPT, SMALL, TOKENS
+from tiny import LLAMA, PROMPT, ROOT, SMALL, TOKENS
 
 # Without the cache, so that MLIR and NVRTC both run.
 GENERATE = f"""
@@ -95,7 +95,9 @@ def ticks_during(call):
 
 
 def test_long_calls_release_the_gil(module):
-    assert ticks_during(lambda: mpkc.compile(LLAMA, workers=1, max_rows=1, cache_bytes=0)) > 10
+    # A real shape takes long to schedule, also when its kernel is remembered.
+    config = ROOT / "models/shapes/qwen3-8b.json"
+    assert ticks_during(lambda: mpkc.compile(config, target="h100", cache_bytes=0)) > 10
     model = mpkc.Model(module, LLAMA, cache_positions=16, device=mpkc.Device(sanitize=True))
     tensors = {"tokens": np.ones(8, np.int32)}, {"logits": np.zeros((8, 256), np.float32)}
     assert ticks_during(lambda: model.run(*tensors)) > 10
