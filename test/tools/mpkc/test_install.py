@@ -144,17 +144,25 @@ def test_the_runtime_builds_with_gcc_alone(build_dir, mpkc, artifact, llama, exp
     assert (refusal.returncode, b"without the virtual GPU" in refusal.stderr) == (2, True)
 
 
+def build_wheel(folder):
+    """As `pip install git+URL` does it: from tracked files alone, which are gone afterwards."""
+    source = folder / "source"
+    source.mkdir()
+    tracked = call("git", "ls-files", "-z", cwd=ROOT)
+    call("xargs", "-0", "cp", "-P", "--parents", "-t", source, input=tracked, cwd=ROOT)
+    environment = os.environ | {"MPK_BUILD_DIR": str(source / "build"), "PYTHON": sys.executable}
+    wheel = call(source / "tools/package", "wheel", folder, env=environment).strip()
+    shutil.rmtree(source)
+    return wheel
+
+
 @pytest.mark.full
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_pip_installs_it(source, build_dir, llama, expected, no_gpu, tmp_path):
-    requirement = f"git+file://{ROOT}"
-    if source == "wheel":
-        environment = os.environ | {"MPK_BUILD_DIR": str(build_dir), "PYTHON": sys.executable}
-        requirement = call(ROOT / "tools/package", "wheel", tmp_path, env=environment).strip()
-        assert "manylinux" in requirement
+def test_pip_installs_it(llama, expected, no_gpu, tmp_path):
+    wheel = build_wheel(tmp_path)
+    assert "manylinux" in wheel
     venv = tmp_path / "venv"
     call(sys.executable, "-m", "venv", venv)
-    call(venv / "bin/pip", "install", requirement)
+    call(venv / "bin/pip", "install", wheel)
 
     assert f"{venv}/bin/hf" in check_main_job(venv / "bin/mpkc", venv, llama, expected, no_gpu)
     script = f"""
