@@ -14,7 +14,8 @@ import pytest
 def watch(mpkc, arguments, until):
     """What a terminal gets of standard error, if Ctrl-C follows once `until` has been shown."""
     ours, theirs = pty.openpty()
-    command = [mpkc.program, *map(str, arguments)]
+    # A shell's background job ignores SIGINT, and its children inherit that.
+    command = ["env", "--default-signal=INT", mpkc.program, *map(str, arguments)]
     environment = mpkc.environment | {"TERM": "xterm"}
     shown = ""
     with subprocess.Popen(
