@@ -2,7 +2,10 @@
 
 #include "runtime/support/Error.h"
 
-#include <cstdint>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+using nlohmann::json;
 
 namespace mpk {
 namespace {
@@ -10,60 +13,67 @@ namespace {
 constexpr int kMaxNesting = 16;
 constexpr int64_t kMaxValues = 1 << 24;
 
-/// The major types of RFC 8949 that something follows.
-enum Major { Bytes = 2, Text, List, Map, Tag };
-
-class Skipper {
+class Limits final : public json::json_sax_t {
 public:
-  explicit Skipper(std::string_view bytes) : rest(bytes) {}
+  explicit Limits(std::istream &input) : input(input) { checkNextLength(); }
 
-  void skipValue(int depth) {
+  bool null() override { return count(); }
+  bool boolean(bool) override { return count(); }
+  bool number_integer(number_integer_t) override { return count(); }
+  bool number_unsigned(number_unsigned_t) override { return count(); }
+  bool number_float(number_float_t, const string_t &) override { return count(); }
+  bool string(string_t &) override { return count(); }
+  bool binary(binary_t &) override { return count(); }
+  bool key(string_t &) override { return count(); }
+  bool start_object(size_t) override { return enter(); }
+  bool start_array(size_t) override { return enter(); }
+  bool end_object() override { return leave(); }
+  bool end_array() override { return leave(); }
+  bool parse_error(size_t, const std::string &, const json::exception &error) override {
+    throw BadInput("{}", error.what());
+  }
+
+private:
+  bool count() {
     if (depth > kMaxNesting)
       throw BadInput("it nests more than {} levels deep", kMaxNesting);
     if (++values > kMaxValues)
       throw BadInput("it has more than {} values", kMaxValues);
-    auto head = static_cast<uint8_t>(take(1)[0]);
-    int major = head >> 5;
-    uint64_t count = takeArgument(head & 31);
-    if (major == Tag)
-      throw BadInput("it has a tagged value");
-    if (major == Bytes || major == Text)
-      take(count);
-    for (; (major == List || major == Map) && count > 0; --count) {
-      if (major == Map)
-        skipValue(depth + 1);
-      skipValue(depth + 1);
-    }
+    checkNextLength();
+    return true;
   }
 
-private:
-  /// A small one is in the head itself, and the others in its next 1, 2, 4 or 8 bytes.
-  uint64_t takeArgument(unsigned code) {
-    constexpr unsigned kOneByte = 24, kEightBytes = 27;
-    if (code < kOneByte)
-      return code;
-    if (code > kEightBytes)
+  bool enter() {
+    count();
+    ++depth;
+    return true;
+  }
+
+  bool leave() {
+    --depth;
+    return true;
+  }
+
+  /// The library recurses into a string of indefinite length without any event, so such a value
+  /// is refused by its first byte, before the library reads it.
+  void checkNextLength() const {
+    constexpr int kIndefinite = 31;
+    int head = input.rdbuf()->sgetc();
+    if (head != EOF && (head & kIndefinite) == kIndefinite)
       throw BadInput("it has a value without a length");
-    uint64_t argument = 0;
-    for (char byte : take(uint64_t(1) << (code - kOneByte)))
-      argument = argument << 8 | static_cast<uint8_t>(byte);
-    return argument;
   }
 
-  std::string_view take(uint64_t count) {
-    if (count > rest.size())
-      throw BadInput("it ends inside a value");
-    std::string_view taken = rest.substr(0, count);
-    rest.remove_prefix(count);
-    return taken;
-  }
-
-  std::string_view rest;
+  std::istream &input;
+  int depth = 0;
   int64_t values = 0;
 };
 
 } // namespace
 
-void checkCbor(std::string_view bytes) { Skipper(bytes).skipValue(0); }
+void checkCbor(std::string_view bytes) {
+  std::istringstream input{std::string(bytes)};
+  Limits limits(input);
+  json::sax_parse(input, &limits, json::input_format_t::cbor);
+}
 
 } // namespace mpk

@@ -37,10 +37,15 @@ TEST(ArtifactLimits, NoneIsWrittenThatCouldNotBeRead) {
 
 TEST(ArtifactLimits, ThePayloadIsBoundedBeforeItIsParsed) {
   EXPECT_THAT(refusalOfPayload(std::string(1 << 20, '\x81')), HasSubstr("more than 16 levels"));
-  EXPECT_THAT(refusalOfPayload(std::string(1 << 20, '\x7f')), HasSubstr("without a length"));
+  // Strings within strings: alone, as a key, as an element, and after a list that has ended.
+  for (const char *before : {"", "\xa1", "\x82\1", "\x82\x80"})
+    for (char head : {'\x5f', '\x7f'})
+      EXPECT_THAT(refusalOfPayload(before + std::string(1 << 20, head)),
+                  HasSubstr("without a length"));
+  EXPECT_THAT(refusalOfPayload(std::string(1 << 20, '\xc6')), HasSubstr("invalid byte: 0xC6"));
   EXPECT_THAT(refusalOfPayload("\x9a\1\0\0\0"s + std::string(1 << 24, '\xa0')),
               HasSubstr("more than 16777216 values"));
-  EXPECT_THAT(refusalOfPayload("\x5b" + std::string(8, '\xff')), HasSubstr("ends inside a value"));
+  EXPECT_THAT(refusalOfPayload("\x5b" + std::string(8, '\xff')), HasSubstr("end of input"));
 }
 
 TEST(ArtifactLimits, NoNumberIsCutToFit) {
