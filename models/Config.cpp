@@ -41,6 +41,17 @@ int64_t Config::layerCount() const {
   return at("num_hidden_layers").integer(1, kMaxLayers);
 }
 
+std::vector<JsonValue> Config::perLayer(std::string_view key, std::string_view entry) const {
+  auto list = find(key);
+  if (!list)
+    return {};
+  std::vector<JsonValue> entries = list->elements();
+  if (std::ssize(entries) < layerCount())
+    list->refuse(fmt::format("expected {} for each of {} layers, found {}", entry, layerCount(),
+                             entries.size()));
+  return entries;
+}
+
 float Config::positive(std::string_view key) const {
   JsonValue value = at(key);
   auto number = static_cast<float>(value.number());

@@ -13,6 +13,8 @@ public:
 
   std::optional<JsonValue> find(std::string_view key) const;
   JsonValue at(std::string_view key) const;
+  /// For a key that the family declares.
+  JsonValue defaultOf(std::string_view key) const { return defaults.at(key); }
   /// Whether the family has a default for the key, even a null one, and so reads it.
   bool declares(std::string_view key) const;
 
@@ -22,6 +24,8 @@ public:
   int64_t size(std::string_view key) const;
   int64_t size(std::string_view key, int64_t absent) const;
   int64_t layerCount() const;
+  /// A list with an `entry` for each layer at least. Empty when absent.
+  std::vector<JsonValue> perLayer(std::string_view key, std::string_view entry) const;
   float positive(std::string_view key) const;
   std::optional<float> positiveIfSet(std::string_view key) const;
 

@@ -1,7 +1,7 @@
 #ifndef MPK_MODELS_FAMILY_H
 #define MPK_MODELS_FAMILY_H
 
-#include "models/Variant.h"
+#include "models/Decoder.h"
 
 namespace mpk::models {
 
@@ -14,7 +14,7 @@ struct Family {
   std::string_view aliases = "{}";
   /// Part of the names in `auto_map` of code that transformers has since taken in.
   std::string_view adoptedCode = {};
-  DecoderVariant (*variant)(const Config &config);
+  Decoder (*describe)(const Config &config);
 };
 
 } // namespace mpk::models

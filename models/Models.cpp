@@ -1,6 +1,5 @@
 #include "models/Models.h"
 
-#include "models/Decoder.h"
 #include "models/Unsupported.h"
 #include "models/families/Gemma2.h"
 #include "models/families/Gemma3.h"
@@ -9,18 +8,20 @@
 #include "models/families/Llama.h"
 #include "models/families/Mistral.h"
 #include "models/families/Mixtral.h"
+#include "models/families/Olmo3.h"
 #include "models/families/Phi3.h"
 #include "models/families/Qwen2.h"
 #include "models/families/Qwen3.h"
 #include "models/families/Qwen3Moe.h"
+#include "models/families/SmolLm3.h"
 
 #include <fmt/format.h>
 
 namespace mpk::models {
 namespace {
 
-constexpr Family kFamilies[] = {kGemma2,  kGemma3, kGpt2,  kGptNeoX, kLlama,   kMistral,
-                                kMixtral, kPhi3,   kQwen2, kQwen3,   kQwen3Moe};
+constexpr Family kFamilies[] = {kGemma2, kGemma3, kGpt2,  kGptNeoX, kLlama,    kMistral, kMixtral,
+                                kOlmo3,  kPhi3,   kQwen2, kQwen3,   kQwen3Moe, kSmolLm3};
 
 Family findFamily(const JsonValue &modelType) {
   std::vector<std::string_view> known;
@@ -56,7 +57,7 @@ mlir::OwningOpRef<mlir::ModuleOp> mpk::importCheckpoint(mlir::MLIRContext &conte
   graph::GraphBuilder builder(context);
   auto module = builder.startModel(config.size("max_position_embeddings"));
   Checkpoint checkpoint(builder, config, weights);
-  buildDecoder(builder, checkpoint, config, family.variant(config));
+  family.describe(config).build(builder, checkpoint, config);
   checkpoint.refuseUnusedTensors();
   if (auto error = graph::findError(*module))
     json.refuse(*error);

@@ -105,8 +105,17 @@ struct Rotary {
   }
 
   JsonValue thetaKey() const {
-    auto own = parameters.find("rope_theta");
-    return own ? *own : config.at(spelling.theta);
+    if (auto own = parameters.find("rope_theta"))
+      return *own;
+    JsonValue theta = config.at(spelling.theta);
+    if (!spelling.takesTheta && theta.number() != config.defaultOf(spelling.theta).number())
+      refuseUnsupported(
+          theta,
+          fmt::format("transformers ignores {} for the layers of {}; expected {}, or a rope_theta "
+                      "in rope_parameters.{}",
+                      theta.excerpt(), spelling.layerType,
+                      config.defaultOf(spelling.theta).excerpt(), spelling.layerType));
+    return theta;
   }
 
   double theta() const {

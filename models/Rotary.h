@@ -14,6 +14,8 @@ struct RotarySpelling {
   /// The member of `rope_parameters`, for a family that has one for each type of layer.
   std::string_view layerType = {};
   bool takesRopeScaling = true;
+  /// Otherwise transformers 5 uses the default of `theta` in its place, and version 4 its value.
+  bool takesTheta = true;
   /// `su` and `yarn` stand for `longrope`.
   bool hasOldLongRopeNames = false;
 };

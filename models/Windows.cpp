@@ -25,7 +25,7 @@ bool isSliding(const JsonValue &type) {
 
 } // namespace
 
-std::optional<int64_t> readWindow(const Config &config) {
+Window readWindow(const Config &config) {
   bool isOff = config.declares("use_sliding_window") && !config.flag("use_sliding_window");
   // Even one as long as the context counts, because --max-context can extend that.
   if (isOff || !config.find("sliding_window"))
@@ -35,13 +35,9 @@ std::optional<int64_t> readWindow(const Config &config) {
 
 Windows readMixedWindows(const Config &config, llvm::function_ref<bool(int64_t layer)> slides) {
   Windows windows(config.layerCount());
-  auto listed = config.find("layer_types");
-  std::vector<JsonValue> types = listed ? listed->elements() : std::vector<JsonValue>();
-  if (listed && types.size() < windows.size())
-    listed->refuse(fmt::format("expected a type for each of {} layers, found {}", windows.size(),
-                               types.size()));
+  std::vector<JsonValue> types = config.perLayer("layer_types", "a type");
   for (int64_t layer = 0; layer < std::ssize(windows); ++layer) {
-    if (!(listed ? isSliding(types[layer]) : slides(layer)))
+    if (!(types.empty() ? slides(layer) : isSliding(types[layer])))
       continue;
     windows[layer] = readWindow(config);
     if (!windows[layer])
@@ -52,16 +48,20 @@ Windows readMixedWindows(const Config &config, llvm::function_ref<bool(int64_t l
   return windows;
 }
 
+Windows readPeriodicWindows(const Config &config, int64_t period) {
+  return readMixedWindows(config, [&](int64_t layer) { return (layer + 1) % period != 0; });
+}
+
 Windows readUpperWindows(const Config &config) {
   return readMixedWindows(config, [&](int64_t layer) {
     return readWindow(config) && layer >= config.at("max_window_layers").integer();
   });
 }
 
-Windows readUniformWindows(const Config &config) {
-  std::optional<int64_t> window = readWindow(config);
+Window readUniformWindow(const Config &config) {
+  Window window = readWindow(config);
   expectEveryLayer(config, window ? kSliding : kFull);
-  return Windows(config.layerCount(), window);
+  return window;
 }
 
 void refuseWindows(const Config &config) {

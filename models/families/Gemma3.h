@@ -16,17 +16,17 @@ inline constexpr Family kGemma3 = {
       "max_position_embeddings": 131072, "rms_norm_eps": 1e-6, "tie_word_embeddings": true,
       "hidden_activation": "gelu_pytorch_tanh", "rope_theta": 1e6, "rope_local_base_freq": 10000,
       "sliding_window": 4096, "sliding_window_pattern": 6,
-      "query_pre_attn_scalar": 256, "final_logit_softcapping": null
+      "query_pre_attn_scalar": 256, "final_logit_softcapping": null,
+      "attention_bias": false
     })",
-    .variant =
+    .describe =
         [](const Config &config) {
-          DecoderVariant variant = gemmaVariant(config, config.size("sliding_window_pattern"));
-          variant.headNorms = true;
-          variant.rotary = RotarySpelling{.layerType = "full_attention"};
-          variant.windowRotary = RotarySpelling{.theta = "rope_local_base_freq",
-                                                .layerType = "sliding_attention",
-                                                .takesRopeScaling = false};
-          return variant;
+          Attention full = readAttention(config, {.layerType = "full_attention"});
+          Attention sliding = readAttention(config, {.theta = "rope_local_base_freq",
+                                                     .layerType = "sliding_attention",
+                                                     .takesRopeScaling = false});
+          full.qkNorm = sliding.qkNorm = Attention::QkNorm::EachHead;
+          return describeGemma(config, config.size("sliding_window_pattern"), full, sliding);
         },
 };
 

@@ -3,6 +3,8 @@
 
 #include "models/Family.h"
 
+#include <cmath>
+
 namespace mpk::models {
 
 inline constexpr Family kGpt2 = {
@@ -17,35 +19,32 @@ inline constexpr Family kGpt2 = {
       "hidden_size": "n_embd", "num_hidden_layers": "n_layer", "num_attention_heads": "n_head",
       "max_position_embeddings": "n_positions"
     })",
-    .variant =
+    .describe =
         [](const Config &config) {
-          return DecoderVariant{
-              .names = {.root = "transformer",
-                        .table = "wte",
-                        .positions = "wpe",
-                        .layers = "h",
-                        .attentionNorm = "ln_1",
-                        .attention = "attn",
-                        .qkv = "c_attn",
-                        .output = "c_proj",
-                        .mlpNorm = "ln_2",
-                        .gate = {},
-                        .up = "c_fc",
-                        .down = "c_proj",
-                        .finalNorm = "ln_f"},
-              .isTransposed = true,
-              .qkvBias = true,
-              .outputBias = true,
-              .mlpBias = true,
-              .norm = Norm::Layer,
-              .epsilonKey = "layer_norm_epsilon",
-              .hasPlainHeads = true,
-              .rotary = std::nullopt,
-              .scoreVariance =
-                  config.flag("scale_attn_weights") ? std::nullopt : std::optional(1.0),
-              .dividesScoresByDepth = config.flag("scale_attn_by_inverse_layer_idx"),
-              .activationKey = "activation_function",
-              .mlpWidth = config.size("n_inner", 4 * config.size("hidden_size"))};
+          Attention attention{.heads = readPlainHeads(config),
+                              .names = {.module = "attn", .qkv = "c_attn", .output = "c_proj"},
+                              .hasQkvBias = true,
+                              .hasOutputBias = true};
+          Mlp mlp{.width = config.size("n_inner", 4 * config.size("hidden_size")),
+                  .activation = readActivation(config.at("activation_function")),
+                  .names = {.gate = {}, .up = "c_fc", .down = "c_proj"},
+                  .hasBias = true};
+          Decoder decoder{.norm = {Norm::Layer, config.positive("layer_norm_epsilon")},
+                          .names = {.root = "transformer",
+                                    .table = "wte",
+                                    .positions = "wpe",
+                                    .layers = "h",
+                                    .finalNorm = "ln_f"},
+                          .isTransposed = true};
+          double scale =
+              config.flag("scale_attn_weights") ? 1 / std::sqrt(attention.heads.size) : 1;
+          for (int64_t depth = 1; depth <= config.layerCount(); ++depth) {
+            attention.scale =
+                config.flag("scale_attn_by_inverse_layer_idx") ? scale / depth : scale;
+            decoder.layers.push_back(
+                {attention, mlp, {.beforeMixer = "ln_1", .beforeFeedForward = "ln_2"}});
+          }
+          return decoder;
         },
 };
 

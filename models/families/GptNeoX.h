@@ -16,30 +16,33 @@ inline constexpr Family kGptNeoX = {
       "rotary_emb_base": 10000, "rotary_pct": 0.25, "partial_rotary_factor": null,
       "use_parallel_residual": true
     })",
-    .variant =
+    .describe =
         [](const Config &config) {
           config.refuseUnlessSame("rope_theta", "rotary_emb_base");
           config.refuseUnlessSame("partial_rotary_factor", "rotary_pct");
-          return DecoderVariant{
-              .names = {.root = "gpt_neox",
-                        .table = "embed_in",
-                        .attention = "attention",
+          Heads heads = readPlainHeads(config);
+          Attention attention{
+              .heads = heads,
+              .names = {.module = "attention",
                         .qkv = "query_key_value",
-                        .output = "dense",
-                        .gate = {},
-                        .up = "dense_h_to_4h",
-                        .down = "dense_4h_to_h",
-                        .finalNorm = "final_layer_norm",
-                        .head = "embed_out"},
-              .interleavesQkv = true,
-              .qkvBias = config.flag("attention_bias"),
-              .outputBias = config.flag("attention_bias"),
-              .mlpBias = true,
-              .norm = Norm::Layer,
-              .epsilonKey = "layer_norm_eps",
-              .hasPlainHeads = true,
-              .rotary = RotarySpelling{.theta = "rotary_emb_base", .share = "rotary_pct"},
-              .isParallel = config.flag("use_parallel_residual")};
+                        .interleavesQkv = true,
+                        .output = "dense"},
+              .hasQkvBias = config.flag("attention_bias"),
+              .hasOutputBias = config.flag("attention_bias"),
+              .rotary = readFrequencies(config, {.theta = "rotary_emb_base", .share = "rotary_pct"},
+                                        heads.size)};
+          Mlp mlp = readMlp(config);
+          mlp.names = {.gate = {}, .up = "dense_h_to_4h", .down = "dense_4h_to_h"};
+          mlp.hasBias = true;
+          Layer layer{.mixer = attention,
+                      .feedForward = mlp,
+                      .isParallel = config.flag("use_parallel_residual")};
+          return Decoder{.norm = {Norm::Layer, config.positive("layer_norm_eps")},
+                         .names = {.root = "gpt_neox",
+                                   .table = "embed_in",
+                                   .finalNorm = "final_layer_norm",
+                                   .head = "embed_out"},
+                         .layers = std::vector(config.layerCount(), layer)};
         },
 };
 

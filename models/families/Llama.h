@@ -12,13 +12,14 @@ inline constexpr Family kLlama = {
     .defaults = R"({
       "vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 11008,
       "num_hidden_layers": 32, "num_attention_heads": 32, "max_position_embeddings": 2048,
-      "rms_norm_eps": 1e-6, "hidden_act": "silu", "rope_theta": 10000
+      "rms_norm_eps": 1e-6, "hidden_act": "silu", "rope_theta": 10000,
+      "attention_bias": false, "mlp_bias": false
     })",
-    .variant =
+    .describe =
         [](const Config &config) {
-          return DecoderVariant{.qkvBias = config.flag("attention_bias"),
-                                .outputBias = config.flag("attention_bias"),
-                                .mlpBias = config.flag("mlp_bias")};
+          Decoder decoder{.norm = readRmsNorm(config)};
+          decoder.layers.assign(config.layerCount(), {readAttention(config), readMlp(config)});
+          return decoder;
         },
 };
 

@@ -14,11 +14,17 @@ inline constexpr Family kMistral = {
       "max_position_embeddings": 131072, "rms_norm_eps": 1e-6,
       "hidden_act": "silu", "rope_theta": 10000, "sliding_window": 4096
     })",
-    .variant =
+    .describe =
         [](const Config &config) {
+          Attention attention = readAttention(config);
           // transformers loads a config that has `layer_types` as Ministral, which follows them.
           auto slides = [&](int64_t) { return readWindow(config).has_value(); };
-          return DecoderVariant{.windows = readMixedWindows(config, slides)};
+          Decoder decoder{.norm = readRmsNorm(config)};
+          for (Window window : readMixedWindows(config, slides)) {
+            attention.window = window;
+            decoder.layers.push_back({attention, readMlp(config)});
+          }
+          return decoder;
         },
 };
 

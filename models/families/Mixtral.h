@@ -16,15 +16,15 @@ inline constexpr Family kMixtral = {
       "num_local_experts": 8, "num_experts_per_tok": 2
     })",
     .aliases = R"({"num_experts": "num_local_experts"})",
-    .variant =
+    .describe =
         [](const Config &config) {
-          return DecoderVariant{.windows = readUniformWindows(config),
-                                .mixture = Mixture{.countKey = "num_experts",
-                                                   .widthKey = "intermediate_size",
-                                                   .module = "block_sparse_moe",
-                                                   .gate = "w1",
-                                                   .up = "w3",
-                                                   .down = "w2"}};
+          Attention attention = readAttention(config);
+          attention.window = readUniformWindow(config);
+          Experts experts = readExperts(config, "num_experts", "intermediate_size");
+          experts.names = {.module = "block_sparse_moe", .gate = "w1", .up = "w3", .down = "w2"};
+          Decoder decoder{.norm = readRmsNorm(config)};
+          decoder.layers.assign(config.layerCount(), {attention, experts});
+          return decoder;
         },
 };
 

@@ -16,12 +16,17 @@ inline constexpr Family kPhi3 = {
       "hidden_act": "silu", "rope_theta": 10000, "partial_rotary_factor": 1, "sliding_window": null
     })",
     .adoptedCode = "_phi3.Phi3",
-    .variant =
+    .describe =
         [](const Config &config) {
-          return DecoderVariant{.names = {.qkv = "qkv_proj", .gateUp = "gate_up_proj"},
-                                .rotary = RotarySpelling{.share = "partial_rotary_factor",
-                                                         .hasOldLongRopeNames = true},
-                                .windows = readUniformWindows(config)};
+          Attention attention = readAttention(
+              config, {.share = "partial_rotary_factor", .hasOldLongRopeNames = true});
+          attention.names.qkv = "qkv_proj";
+          attention.window = readUniformWindow(config);
+          Mlp mlp = readMlp(config);
+          mlp.names.gateUp = "gate_up_proj";
+          Decoder decoder{.norm = readRmsNorm(config)};
+          decoder.layers.assign(config.layerCount(), {attention, mlp});
+          return decoder;
         },
 };
 

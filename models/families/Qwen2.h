@@ -16,9 +16,16 @@ inline constexpr Family kQwen2 = {
       "hidden_act": "silu", "rope_theta": 10000,
       "use_sliding_window": false, "sliding_window": 4096, "max_window_layers": 28
     })",
-    .variant =
+    .describe =
         [](const Config &config) {
-          return DecoderVariant{.qkvBias = true, .windows = readUpperWindows(config)};
+          Attention attention = readAttention(config);
+          attention.hasQkvBias = true;
+          Decoder decoder{.norm = readRmsNorm(config)};
+          for (Window window : readUpperWindows(config)) {
+            attention.window = window;
+            decoder.layers.push_back({attention, readMlp(config)});
+          }
+          return decoder;
         },
 };
 

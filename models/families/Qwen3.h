@@ -14,14 +14,19 @@ inline constexpr Family kQwen3 = {
       "num_hidden_layers": 32, "num_attention_heads": 32, "num_key_value_heads": 32,
       "head_dim": 128, "max_position_embeddings": 32768, "rms_norm_eps": 1e-6,
       "hidden_act": "silu", "rope_theta": 10000,
-      "use_sliding_window": false, "sliding_window": 4096, "max_window_layers": 28
+      "use_sliding_window": false, "sliding_window": 4096, "max_window_layers": 28,
+      "attention_bias": false
     })",
-    .variant =
+    .describe =
         [](const Config &config) {
-          return DecoderVariant{.qkvBias = config.flag("attention_bias"),
-                                .outputBias = config.flag("attention_bias"),
-                                .headNorms = true,
-                                .windows = readUpperWindows(config)};
+          Attention attention = readAttention(config);
+          attention.qkNorm = Attention::QkNorm::EachHead;
+          Decoder decoder{.norm = readRmsNorm(config)};
+          for (Window window : readUpperWindows(config)) {
+            attention.window = window;
+            decoder.layers.push_back({attention, readMlp(config)});
+          }
+          return decoder;
         },
 };
 

@@ -16,26 +16,32 @@ inline constexpr Family kQwen3Moe = {
       "hidden_act": "silu", "rope_theta": 10000,
       "use_sliding_window": false, "sliding_window": 4096,
       "num_experts": 128, "num_experts_per_tok": 8, "moe_intermediate_size": 768,
-      "decoder_sparse_step": 1
+      "decoder_sparse_step": 1,
+      "attention_bias": false
     })",
     .aliases = R"({"num_local_experts": "num_experts"})",
-    .variant =
+    .describe =
         [](const Config &config) {
-          Mixture mixture{.countKey = "num_local_experts",
-                          .widthKey = "moe_intermediate_size",
-                          .normalises = config.flag("norm_topk_prob")};
-          bool hasExperts = config.at(mixture.countKey).integer(0) > 0;
-          for (int64_t layer = 0; layer < config.layerCount(); ++layer)
-            if (!hasExperts || (layer + 1) % config.size("decoder_sparse_step") != 0)
-              mixture.denseLayers.insert(layer);
+          Attention attention = readAttention(config);
+          attention.qkNorm = Attention::QkNorm::EachHead;
+          attention.window = readUniformWindow(config);
+          bool hasExperts = config.at("num_local_experts").integer(0) > 0;
+          std::set<int64_t> dense;
           if (auto listed = config.find("mlp_only_layers"))
             for (const JsonValue &layer : listed->elements())
-              mixture.denseLayers.insert(layer.integer());
-          return DecoderVariant{.qkvBias = config.flag("attention_bias"),
-                                .outputBias = config.flag("attention_bias"),
-                                .headNorms = true,
-                                .windows = readUniformWindows(config),
-                                .mixture = mixture};
+              dense.insert(layer.integer());
+          auto feedForward = [&](int64_t layer) -> FeedForward {
+            if (!hasExperts || (layer + 1) % config.size("decoder_sparse_step") != 0 ||
+                dense.contains(layer))
+              return readMlp(config);
+            Experts experts = readExperts(config, "num_local_experts", "moe_intermediate_size");
+            experts.normalises = config.flag("norm_topk_prob");
+            return experts;
+          };
+          Decoder decoder{.norm = readRmsNorm(config)};
+          for (int64_t layer = 0; layer < config.layerCount(); ++layer)
+            decoder.layers.push_back({attention, feedForward(layer)});
+          return decoder;
         },
 };
 

@@ -22,7 +22,7 @@ protected:
 
 TEST_F(Configs, AbsentKeysHaveTransformersDefaults) {
   auto configs = nlohmann::json::parse(readFile(sourcePath("test/data/checkpoints/defaults.json")));
-  EXPECT_GE(configs.size(), 11u);
+  EXPECT_GE(configs.size(), 13u);
   for (const nlohmann::json &config : configs) {
     nlohmann::json bare = {{"model_type", config["model_type"]}};
     EXPECT_TRUE(print(importText(bare.dump())) == print(importText(config.dump()))) << bare;
@@ -154,8 +154,36 @@ TEST_F(Configs, SpellingsOfSingleFamilies) {
                                  "num_attention_heads": 3, "max_position_embeddings": 9})")));
 }
 
+TEST_F(Configs, Olmo3ScalesOnlyTheRotaryOfLayersWithoutAWindow) {
+  const std::string olmo3 =
+      R"("model_type": "olmo3", "layer_types": ["sliding_attention", "full_attention"])";
+  expectSame(olmo3,
+             {{R"("rope_scaling": {"rope_type": "linear", "factor": 8}, "rope_theta": 5e5)",
+               R"("rope_parameters": {"full_attention": {"rope_type": "linear", "factor": 8}})"},
+              {R"("rope_theta": 70, "rope_parameters": {"sliding_attention": {"rope_theta": 30}})",
+               R"("rope_parameters": {"sliding_attention": {"rope_theta": 30},
+                          "full_attention": {"rope_theta": 70}})"}});
+}
+
+TEST_F(Configs, SmolLm3HasItsWindowWhereItHasNoRotary) {
+  const std::string window = R"("sliding_window": 4, "use_sliding_window": true, )";
+  expectSame(
+      R"("model_type": "smollm3")",
+      {{R"("no_rope_layer_interval": 2)", R"("no_rope_layers": [1, 0, 1])"},
+       {R"("no_rope_layers": [0, 0], "sliding_window": 4)", R"("no_rope_layer_interval": 1)"},
+       {window + R"("no_rope_layers": [0, 1])",
+        window +
+            R"("no_rope_layers": [0, 1], "layer_types": ["sliding_attention", "full_attention"])"}});
+}
+
+TEST_F(Configs, AFamilyWithoutBiasesPassesOverTheirKeys) {
+  for (std::string type : {"mistral", "mixtral", "phi3", "qwen2"})
+    expectSame(R"("model_type": )" + quoteJson(type),
+               {{R"("attention_bias": true, "mlp_bias": true)", ""}});
+}
+
 TEST_F(Configs, AttentionTakesBiases) {
-  for (std::string type : {"qwen3", "qwen3_moe", "gemma2", "gemma3_text"})
+  for (std::string type : {"qwen3", "qwen3_moe", "gemma2", "gemma3_text", "olmo3", "smollm3"})
     EXPECT_THAT(print(import(R"("attention_bias": true, "model_type": )" + quoteJson(type))),
                 testing::AllOf(HasSubstr("k_proj.bias"), HasSubstr("o_proj.bias")));
 }

@@ -52,7 +52,7 @@ protected:
 };
 
 TEST_F(Models, MatchTransformers) {
-  EXPECT_GE(expectAllTransformersLogits(sourcePath("test/data/checkpoints")), 24);
+  EXPECT_GE(expectAllTransformersLogits(sourcePath("test/data/checkpoints")), 26);
 }
 
 TEST_F(Models, MatchTransformersWhenQuantised) {

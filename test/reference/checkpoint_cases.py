@@ -12,6 +12,8 @@ YARN = {
     "factor": 8.0,
     "original_max_position_embeddings": 128,
 }
+OLMO3_PLAIN = {"rope_type": "default", "rope_theta": 500000.0}
+OLMO3_YARN = {**YARN, "rope_theta": 500000.0, "attention_factor": 1.3}
 SHORT_FACTORS = [1 + pair / 8 for pair in range(9)]
 LONG_FACTORS = [1.5 + pair * 1.3 for pair in range(9)]
 
@@ -26,6 +28,10 @@ def gemma3_rotary(window_theta):
         "full_attention": {"rope_type": "linear", "factor": 3.0, "rope_theta": 5000.0},
         "sliding_attention": {"rope_type": "default", "rope_theta": window_theta},
     }
+
+
+def olmo3_rotary(full, sliding):
+    return {"full_attention": dict(full), "sliding_attention": dict(sliding)}
 
 
 @dataclass(frozen=True)
@@ -281,6 +287,30 @@ CASES = {
             "rope_parameters": {**PLAIN_ROTARY, "partial_rotary_factor": 1.0},
         },
         overlooked={"use_parallel_residual": True, "hidden_act": "gelu"},
+    ),
+    # Only the last layer sees all positions, and only it has YaRN.
+    "olmo3-yarn-v4": Case(
+        "olmo3", hidden=41, intermediate=43, vocabulary=113,
+        heads=4, kv_heads=2, head_size=12, prompt_length=25,
+        options={
+            "num_hidden_layers": 4, "sliding_window": 6,
+            "rope_parameters": olmo3_rotary(OLMO3_YARN, OLMO3_PLAIN),
+        },
+        overlooked={
+            "sliding_window": 7, "layer_types": ["sliding_attention"] * 4,
+            "rope_parameters": olmo3_rotary(OLMO3_YARN, OLMO3_YARN),
+        },
+        version4=True,
+    ),
+    # The middle layer has the window, and no rotary.
+    "smollm3-window": Case(
+        "smollm3", hidden=46, intermediate=49, vocabulary=109,
+        heads=3, kv_heads=1, head_size=16, prompt_length=15,
+        options={
+            "num_hidden_layers": 3, "no_rope_layer_interval": 2,
+            "use_sliding_window": True, "sliding_window": 5,
+        },
+        overlooked={"no_rope_layer_interval": 4, "use_sliding_window": False},
     ),
 }
 # fmt: on

@@ -87,7 +87,8 @@ def draw(name, case):
 def respell_rotary(config):
     rotary = config.pop("rope_parameters")
     if "sliding_attention" in rotary:
-        config["rope_local_base_freq"] = rotary["sliding_attention"]["rope_theta"]
+        if config["model_type"] == "gemma3_text":
+            config["rope_local_base_freq"] = rotary["sliding_attention"]["rope_theta"]
         rotary = rotary["full_attention"]
     is_neox = config["model_type"] == "gpt_neox"
     config["rotary_emb_base" if is_neox else "rope_theta"] = rotary.pop("rope_theta")

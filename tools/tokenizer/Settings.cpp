@@ -73,6 +73,7 @@ constexpr ModelType kModelTypes[] = {
     {"mistral", "", true},
     {"mixtral", "", true},
     {"olmo2", "", true},
+    {"olmo3", "", true},
     {"phi", "GPT2Tokenizer"},
     {"phi3", "", true},
     {"qwen2", "Qwen2Tokenizer", true},

@@ -69,7 +69,7 @@ def assert_same_generation(live, reference, prompt, count):
             for name in (
                 *("gemma2-odd-v4", "gemma3-odd-v4", "gpt-neox-serial", "mistral-window-v4"),
                 *("mixtral-5-v4", "phi3-longrope-long", "phi3-longrope-short-v4"),
-                *("qwen3-moe-37-v4", "qwen3-moe-stacked"),
+                *("qwen3-moe-37-v4", "qwen3-moe-stacked", "olmo3-yarn-v4", "smollm3-window"),
             )
         ),
     ],

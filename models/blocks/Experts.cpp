@@ -1,4 +1,4 @@
-#include "models/Mixture.h"
+#include "models/blocks/Experts.h"
 
 #include <fmt/format.h>
 
@@ -36,22 +36,26 @@ void requireOneFormat(const Config &config, llvm::ArrayRef<Value> experts) {
 
 } // namespace
 
-Value buildMixture(graph::GraphBuilder &builder, Checkpoint &checkpoint, const Config &config,
-                   const Mixture &mixture, const std::string &layer, Value input,
-                   graph::Activation activation) {
-  int64_t count = readAtMost(config, mixture.countKey, graph::kMaxExperts);
+Experts readExperts(const Config &config, std::string_view countKey, std::string_view widthKey) {
+  int64_t count = readAtMost(config, countKey, graph::kMaxExperts);
   if (count * config.layerCount() > kMaxExpertsInModel)
-    config.at(mixture.countKey)
-        .refuse(fmt::format("expected at most {} experts in all, found {} in each of {} layers",
-                            kMaxExpertsInModel, count, config.layerCount()));
-  int64_t topK = readAtMost(config, "num_experts_per_tok", std::min(count, graph::kMaxTopK));
-  int64_t width = readAtMost(config, mixture.widthKey, graph::kMaxExtent / (2 * count));
+    config.at(countKey).refuse(
+        fmt::format("expected at most {} experts in all, found {} in each of {} layers",
+                    kMaxExpertsInModel, count, config.layerCount()));
+  return {.count = count,
+          .topK = readAtMost(config, "num_experts_per_tok", std::min(count, graph::kMaxTopK)),
+          .width = readAtMost(config, widthKey, graph::kMaxExtent / (2 * count)),
+          .activation = readActivation(config.at("hidden_act"))};
+}
+
+Value Experts::build(const Scope &layer, Value input) const {
+  graph::GraphBuilder &builder = layer.builder;
+  Checkpoint &checkpoint = layer.checkpoint;
   int64_t hidden = graph::widthOf(input);
   // transformers 5 has this name in memory for every family, and can save it too.
-  const std::string inMemory = layer + ".mlp";
-  const std::string module = checkpoint.stores(inMemory + ".gate.weight")
-                                 ? inMemory
-                                 : fmt::format("{}.{}", layer, mixture.module);
+  const std::string inMemory = layer.nameOf("mlp");
+  const std::string module =
+      checkpoint.stores(inMemory + ".gate.weight") ? inMemory : layer.nameOf(names.module);
 
   auto stack = [&](const std::string &name, llvm::ArrayRef<std::string_view> parts, int64_t outputs,
                    int64_t inputs) {
@@ -63,17 +67,16 @@ Value buildMixture(graph::GraphBuilder &builder, Checkpoint &checkpoint, const C
       for (std::string_view part : parts)
         pieces.push_back(checkpoint.matrix(
             {fmt::format("{}.experts.{}.{}", module, expert, part), outputs, inputs}));
-    requireOneFormat(config, pieces);
+    requireOneFormat(layer.config, pieces);
     return builder.stack(name, pieces);
   };
 
   builder.setName(module + ".gate");
   Value router = builder.linear(input, checkpoint.matrix({module + ".gate", count, hidden}));
   builder.setName(inMemory + ".experts");
-  Value gateUp =
-      stack(inMemory + ".experts.gate_up_proj", {mixture.gate, mixture.up}, width, hidden);
-  Value down = stack(inMemory + ".experts.down_proj", {mixture.down}, hidden, width);
-  return builder.experts(input, router, gateUp, down, topK, mixture.normalises, activation);
+  Value gateUp = stack(inMemory + ".experts.gate_up_proj", {names.gate, names.up}, width, hidden);
+  Value down = stack(inMemory + ".experts.down_proj", {names.down}, hidden, width);
+  return builder.experts(input, router, gateUp, down, topK, normalises, activation);
 }
 
 } // namespace mpk::models
