@@ -58,7 +58,7 @@ foreach(file IN LISTS manual)
   install(FILES ${file} DESTINATION ${CMAKE_INSTALL_DOCDIR}/${folder} COMPONENT manual)
 endforeach()
 # The terms of what is linked in or copied, as the system's packages give them.
-foreach(package libcli11-dev libfmt-dev libmlir-22-dev libpcre2-dev libprotozero-dev
+foreach(package libcli11-dev libfmt-dev libmlir-22-dev libonig-dev libpcre2-dev libprotozero-dev
                 libutf8proc-dev libxxhash-dev libzstd-dev nlohmann-json3-dev)
   if(EXISTS /usr/share/doc/${package}/copyright)
     install(FILES /usr/share/doc/${package}/copyright RENAME ${package}.txt
@@ -68,6 +68,12 @@ endforeach()
 
 if(NOT MPK_BUILD_COMPILER)
   return()
+endif()
+
+# Debian has no archive of Oniguruma to link in, and a plain system lacks the library.
+file(REAL_PATH ${MPK_ONIGURUMA_LIBRARY} real)
+if(real MATCHES "libonig\\.so\\.[0-9]+")
+  install(FILES ${real} RENAME ${CMAKE_MATCH_0} DESTINATION ${private} COMPONENT private)
 endif()
 
 file(RELATIVE_PATH from_programs ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

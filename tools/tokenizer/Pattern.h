@@ -8,8 +8,8 @@
 
 namespace mpk {
 
-/// A fixed string or a regular expression of a tokenizer file. The latter are written for
-/// Oniguruma, and run here on PCRE2.
+/// A fixed string or a regular expression of a tokenizer file. The latter run on Oniguruma, as they
+/// do in `tokenizers`.
 class Pattern {
 public:
   struct Part {
@@ -17,12 +17,13 @@ public:
     bool isMatch;
   };
 
-  /// Throws BadInput, beginning with `place`, for syntax that the two engines may read differently.
+  /// Throws BadInput, beginning with `place`, if `source` is not valid or not supported.
   static Pattern regex(std::string_view source, const std::string &place);
   static Pattern literal(std::string_view text);
 
   /// Cuts `text`, which is valid UTF-8, into the matches and what lies between them. A match may be
-  /// empty, except right after another or in an empty text.
+  /// empty, except right after another or in an empty text. Throws BadInput beyond the limits of
+  /// docs/limits.md.
   std::vector<Part> partition(std::string_view text) const;
 
 private:

@@ -12,6 +12,19 @@ namespace {
 constexpr std::string_view kByteLevelWords =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
+/// The Punctuation step has a table of its own, from Unicode 8, and adds ASCII's symbols. This
+/// takes out the marks that have come since, and puts back the two that have left the category.
+constexpr std::string_view kPunctuation =
+    R"([[!-/:-@\[-`{-~\x{166D}\x{111C9}\p{P}]&&[^\x{61D}\x{9FD}\x{A76}\x{C77}\x{C84}\x{1B4E})"
+    R"(\x{1B4F}\x{1B7D}-\x{1B7F}\x{2E43}-\x{2E5D}\x{10D6E}\x{10EAD}\x{10F55}-\x{10F89})"
+    R"(\x{113D4}-\x{1145D}\x{11660}-\x{116B9}\x{1183B}-\x{11FFF}\x{12FF1}\x{12FF2})"
+    R"(\x{16D6D}-\x{16FE2}\x{1E5FF}-\x{1E95F}]])";
+
+/// The Whitespace step's words. Its \w is that of Unicode, which Oniguruma's is not quite.
+constexpr std::string_view kWordsAndSymbols =
+    R"([\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}]+)"
+    R"(|[^\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}\s]+)";
+
 /// Cuts around the matches of a pattern, its delimiters.
 struct Split {
   /// What becomes of a delimiter.
@@ -42,22 +55,33 @@ struct Split {
   bool inverts = false;
 };
 
-Split readSplit(const JsonValue &step) {
+Split::Behavior readBehavior(const JsonValue &step) {
   using enum Split::Behavior;
   std::string name = supportedChoice(
       step, "behavior",
       {"Contiguous", "Isolated", "MergedWithNext", "MergedWithPrevious", "Removed"});
-  Split::Behavior behavior = name == "Contiguous"           ? Contiguous
-                             : name == "MergedWithNext"     ? MergedWithNext
-                             : name == "MergedWithPrevious" ? MergedWithPrevious
-                             : name == "Removed"            ? Removed
-                                                            : Isolated;
-  return {readPattern(step), behavior, readFlag(step, "invert")};
+  return name == "Contiguous"           ? Contiguous
+         : name == "MergedWithNext"     ? MergedWithNext
+         : name == "MergedWithPrevious" ? MergedWithPrevious
+         : name == "Removed"            ? Removed
+                                        : Isolated;
 }
 
-Split readDigits(const JsonValue &step) {
-  bool individual = readFlag(step, "individual_digits");
-  return {Pattern::regex(individual ? R"(\p{N})" : R"(\p{N}+)", step.place())};
+/// Each step that only cuts is a Split with some pattern.
+Split readSplit(const JsonValue &step, std::string_view type) {
+  using enum Split::Behavior;
+  auto regex = [&](std::string_view source) { return Pattern::regex(source, step.place()); };
+  if (type == "CharDelimiterSplit")
+    return {Pattern::literal(readCharacter(step.at("delimiter"))), Removed};
+  if (type == "Digits")
+    return {regex(R"(\p{N})"), readFlag(step, "individual_digits") ? Isolated : Contiguous};
+  if (type == "Punctuation")
+    return {regex(kPunctuation), step.find("behavior") ? readBehavior(step) : Isolated};
+  if (type == "Whitespace")
+    return {regex(kWordsAndSymbols), Removed, true};
+  if (type == "WhitespaceSplit")
+    return {regex(R"(\s)"), Removed};
+  return {readPattern(step), readBehavior(step), readFlag(step, "invert")};
 }
 
 } // namespace
@@ -66,13 +90,15 @@ PreTokenizer::PreTokenizer(const JsonValue &file, std::optional<bool> addsPrefix
     : origin(file.place()) {
   for (const JsonValue &step : stepsOf(file.find("pre_tokenizer"), "pretokenizers")) {
     std::string type =
-        supportedChoice(step, "type", {"ByteLevel", "Digits", "Metaspace", "Sequence", "Split"});
+        supportedChoice(step, "type",
+                        {"ByteLevel", "CharDelimiterSplit", "Digits", "Metaspace", "Punctuation",
+                         "Sequence", "Split", "Whitespace", "WhitespaceSplit"});
     if (type == "ByteLevel")
       addByteLevel(step, addsPrefixSpace);
     else if (type == "Metaspace")
       addMetaspace(step);
     else
-      steps.emplace_back(type == "Digits" ? readDigits(step) : readSplit(step));
+      steps.emplace_back(readSplit(step, type));
   }
 }
 

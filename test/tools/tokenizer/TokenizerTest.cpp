@@ -213,7 +213,7 @@ TEST(Tokenizer, RefusesUnsupportedPartsByName) {
       {withModel({{"end_of_word_suffix", R"("</w>")"}}), "model.end_of_word_suffix"},
       {withModel({{"continuing_subword_prefix", R"("##")"}}), "model.continuing_subword_prefix"},
       {{{"normalizer", R"({"type":"Precompiled"})"}}, R"(normalizer.type: "Precompiled")"},
-      {withSteps(R"({"type":"Whitespace"})"), R"(pretokenizers[0].type: "Whitespace")"},
+      {withSteps(R"({"type":"UnicodeScripts"})"), R"(pretokenizers[0].type: "UnicodeScripts")"},
       {withSteps(R"({"type":"Split", "pattern":{"String":"a"}, "behavior":"Other"})"),
        R"(behavior: "Other")"},
       {withSteps(metaspace({{"prepend_scheme", R"("last")"}})), R"(prepend_scheme: "last")"},
@@ -226,13 +226,12 @@ TEST(Tokenizer, RefusesUnsupportedPartsByName) {
     EXPECT_THAT(refusalOf(changes), HasSubstr(message));
 }
 
-TEST(Tokenizer, RefusesPatternsThatTheEnginesMayReadDifferently) {
-  for (const char *construct : {R"(\w)", R"(\h)", R"(\p{Han})", "^", "$", "{,2}", "{1,2}+", "(?m)",
-                                "(?i:ss)", R"((?i:\p{Lu}))"})
-    EXPECT_THAT(refusalOf(withRegex(fmt::format("a{}", construct))),
+TEST(Tokenizer, RefusesPatternsThatAreUnboundedOrDependOnOnigurumasVersion) {
+  for (const char *construct : {R"(\g)", R"(\K)", R"(\R)", R"(\X)", "[:punct:]"})
+    EXPECT_THAT(refusalOf(withRegex(fmt::format(R"(\\{})", construct))),
                 HasSubstr(fmt::format("pattern: `{}` is not supported", construct)));
-  EXPECT_THAT(refusalOf(withRegex("[a-z&&b]")), HasSubstr("`&&b]`"));
-  EXPECT_THAT(refusalOf(withRegex("[a[b]]")), HasSubstr("`[b]`"));
+  EXPECT_THAT(refusalOf(withRegex("(?Ii)[a-z]")), HasSubstr("undefined group option"));
+  EXPECT_THAT(load(withRegex(R"(\\K|b)")).encode("ab"), ElementsAre(A, B));
 }
 
 TEST(Tokenizer, RefusesDamagedFiles) {
@@ -250,6 +249,8 @@ TEST(Tokenizer, RefusesDamagedFiles) {
       {withModel({{"vocab", R"({"a":0, "b":0})"}, {"merges", "[]"}}), "two tokens have the id 0"},
       {withAdded({addedToken("x"), addedToken("x")}), "added twice"},
       {withRegex("(a"), "not a valid regular expression"},
+      {withRegex(R"(\p{Klingon})"), "invalid character property name {Klingon}"},
+      {withRegex(std::string(4000, '(') + std::string(4000, ')')), "parse depth limit"},
       {{{"post_processor", R"({"type":"TemplateProcessing", "single":[]})"}}, "sequence A once"}};
   for (const auto &[changes, message] : cases)
     EXPECT_THAT(refusalOf(changes), HasSubstr(message));
@@ -359,13 +360,21 @@ TEST(TokenizerLimits, StopStepsThatDoubleTheTextOrBacktrackWithoutEnd) {
       {{{"normalizer", sequence("normalizers", replacing("aa"), 64)}}, "normalizer: it makes more"},
       {{{"pre_tokenizer", sequence("pretokenizers", kBytesOnly, 64)}}, "pre_tokenizer: it makes"},
       {{{"decoder", sequence("decoders", replacing("aa"), 64)}}, "longer than 65536 bytes"},
-      {withRegex(R"((a+)+\d)"), "match limit"}};
+      {withRegex(R"((a|.)+(?<!.))"), "retry-limit-in-match"},
+      {withRegex("(?:(?=(?:(?=(?:(?=(?:(?=.{2}).){5}).){5}).){5}).){5}"), "match-stack limit"}};
   for (const auto &[fields, message] : cases) {
     Tokenizer tokenizer = load(fields);
     EXPECT_THAT(
         test::refusal([&] { tokenizer.decode(tokenizer.encode(std::string(20, 'a') + " ")); }),
         testing::HasSubstr(message));
   }
+}
+
+TEST(TokenizerLimits, StopASearchThatIsQuadraticOnlyWhenItIsLong) {
+  Tokenizer tokenizer = load(withRegex(R"(\s+$)"));
+  EXPECT_EQ(tokenizer.encode(std::string(2000, ' ') + "b").size(), 2001);
+  EXPECT_THAT(test::refusal([&] { tokenizer.encode(std::string(100'000, ' ') + "b"); }),
+              HasSubstr("retry-limit-in-search"));
 }
 
 } // namespace
