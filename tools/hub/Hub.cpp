@@ -5,7 +5,6 @@
 #include "runtime/support/Files.h"
 #include "runtime/support/Json.h"
 #include "tools/hub/HubCache.h"
-#include "tools/hub/HubClient.h"
 
 #include <algorithm>
 #include <cctype>
@@ -88,8 +87,9 @@ Names weightFilesOf(const Snapshot &snapshot) {
 
 class Resolver {
 public:
-  Resolver(const HubRequest &request, const std::function<void(std::string_view)> &report)
-      : request(request), report(report), cache(hubCacheFolder()),
+  Resolver(const HubRequest &request, const std::function<void(std::string_view)> &report,
+           const HubClient &client)
+      : request(request), report(report), client(client), cache(hubCacheFolder()),
         wantsCheckpoint(request.needs.weights && !request.file),
         mainFile(request.file ? fs::path(*request.file).lexically_normal() : kConfig) {}
 
@@ -100,8 +100,7 @@ public:
     // Without a required file, the branch is asked for again: it may have moved.
     if (!snapshot || !snapshot->has(mainFile) || (wantsCheckpoint && hasNoWeights(*snapshot)))
       snapshot = downloadRevision(snapshot);
-    else
-      fetch(*snapshot, firstFiles());
+    fetch(*snapshot, companions());
     fs::path file = snapshot->folder() / mainFile;
     if (wantsCheckpoint)
       fetchWeights(*snapshot);
@@ -114,9 +113,9 @@ public:
 private:
   bool isOnnx() const { return mainFile.extension() == ".onnx"; }
 
-  /// The files whose names are known before any has been read. A model has only some of them.
-  Files firstFiles() const {
-    Files files = {{mainFile, Need::Always}};
+  /// The small files that go with the main one. A model has only some of them.
+  Files companions() const {
+    Files files;
     auto add = [&](const fs::path &name, bool isNeeded, Need need) {
       files.push_back({name, isNeeded ? need : Need::Never});
     };
@@ -142,9 +141,8 @@ private:
   }
 
   static bool hasNoWeights(const Snapshot &snapshot) {
-    return std::ranges::all_of(weightFilesOf(snapshot), [&](const std::string &name) {
-      return snapshot.isPublished(name) == false;
-    });
+    return std::ranges::all_of(weightFilesOf(snapshot),
+                               [&](const std::string &name) { return snapshot.isAbsent(name); });
   }
 
   void fetchWeights(const Snapshot &snapshot) const {
@@ -166,7 +164,7 @@ private:
   }
 
   void refuseAdapterIn(const Snapshot &snapshot) const {
-    if (snapshot.isPublished(kAdapterConfig) == true)
+    if (snapshot.has(kAdapterConfig))
       throw BadInput(
           "{}: the repository has an adapter (LoRA), which mpkc would not apply; merge "
           "it with PEFT's merge_and_unload, and use the folder that save_pretrained writes",
@@ -191,23 +189,22 @@ private:
           "{}: no such file or folder, nor is revision {} of it in the hub cache {}, and {}",
           request.id, request.revision, cache.string(), *obstacle);
     }
-    Names names;
-    for (const Wanted &file : firstFiles())
-      names.push_back(file.name);
-    bool succeeded = download(names, request.revision);
+    bool succeeded = download({mainFile}, request.revision);
     std::optional<Snapshot> snapshot = Snapshot::find(cache, request.id, request.revision);
-    if (snapshot && snapshot->isPublished(mainFile) == false) {
-      if (!request.file)
+    if (snapshot && snapshot->isAbsent(mainFile)) {
+      if (!request.file) {
+        fetch(*snapshot, {{kAdapterConfig, Need::Never}});
         refuseAdapterIn(*snapshot);
+      }
       throw BadInput("{}: the repository has no {} at revision {}", request.id, mainFile.string(),
                      request.revision);
     }
     std::error_code ignored;
     if (!snapshot || !fs::exists(snapshot->folder(), ignored))
-      throw BadInput("{}: no such file or folder, and the hub did not give revision {} of a model "
-                     "by that name; check the spelling and the network, and for a private or gated "
-                     "model set HF_TOKEN",
-                     request.id, request.revision);
+      throw BadInput("{}: no such file or folder, and the hub did not give {} at revision {} of a "
+                     "model by that name; check the spelling and the network, and for a private or "
+                     "gated model set HF_TOKEN",
+                     request.id, mainFile.string(), request.revision);
     if (!succeeded || !snapshot->has(mainFile))
       failDownload();
     return *snapshot;
@@ -215,57 +212,74 @@ private:
 
   /// By commit, since the branch may move on from the files that named these.
   void fetch(const Snapshot &snapshot, const Files &files) const {
-    auto isPending = [&](const std::string &name) {
-      return !snapshot.has(name) && snapshot.isPublished(name) != false;
+    auto unknown = [&](std::optional<Need> only = std::nullopt) {
+      HubFiles result{cache, request.id, snapshot.commit(), {}};
+      for (const auto &[name, need] : files)
+        if (snapshot.isUnknown(name) && need == only.value_or(need))
+          result.names.push_back(name);
+      return result;
     };
-    Names pending;
-    for (const Wanted &file : files)
-      if (isPending(file.name))
-        pending.push_back(file.name);
-    std::optional<std::string> obstacle = pending.empty() ? std::nullopt : findObstacle();
-    bool succeeded = pending.empty() || (!obstacle && download(pending, snapshot.commit()));
-    // An older client does not record what the repository lacks, so its success must do.
-    Need ifUnknown = succeeded ? Need::Always : Need::UnlessKnownAbsent;
-    Names missed;
-    for (const auto &[name, need] : files) {
-      std::optional<bool> isPublished = snapshot.isPublished(name);
-      if (need == Need::Always && isPublished == false)
+    std::optional<std::string> obstacle = findObstacle();
+    bool succeeded = false;
+    if (!obstacle) {
+      // After `hf download ID`, the client can tell without the network that nothing is missing.
+      succeeded = unknown().names.empty() || (!isAnnounced && ruleOut(snapshot, unknown()));
+      if (!succeeded && download(unknown().names, snapshot.commit())) {
+        succeeded = true;
+        ruleOut(snapshot, unknown());
+      }
+    }
+    for (const auto &[name, need] : files)
+      if (need == Need::Always && snapshot.isAbsent(name))
         throw BadInput("{}: the model needs {}, which the repository does not have", request.id,
                        name);
-      if (isPending(name) && need >= (isPublished.has_value() ? Need::IfKnownPublished : ifUnknown))
-        missed.push_back(name);
-    }
-    if (!missed.empty() && obstacle)
-      refuseMiss(snapshot, missed, *obstacle);
-    if (!missed.empty())
-      failDownload();
-    if (!succeeded && !obstacle)
+
+    auto miss = [&](const Names &names, std::string_view howMany = "") {
+      if (!obstacle)
+        failDownload();
+      refuseMiss(snapshot, names, *obstacle, howMany);
+    };
+    if (Names lacking = unknown(Need::Always).names; !lacking.empty())
+      miss(lacking);
+    // An older client keeps no list of a commit's files, so its success must do.
+    if (succeeded)
+      return;
+    if (HubFiles usual = unknown(Need::UnlessKnownAbsent); !ruleOut(snapshot, usual))
+      miss(usual.names);
+    if (HubFiles rare = unknown(Need::IfKnownPublished);
+        !ruleOut(snapshot, rare) && client.knowsThatSomeExist(rare))
+      miss(rare.names, rare.names.size() > 1 ? "at least one of " : "");
+    if (!obstacle && !unknown().names.empty())
       report(fmt::format("going on with what the cache has of {}", request.id));
   }
 
-  /// Why nothing can be downloaded.
-  static std::optional<std::string> findObstacle() {
-    if (std::optional<std::string> variable = hubOfflineVariable())
-      return *variable + " forbids a download";
-    if (!findHubClient(executableFolder()))
-      return "the hub's client `hf` is not on PATH; run `pip install huggingface_hub`, or name a "
-             "checkpoint's folder";
-    return std::nullopt;
+  /// Whether the commit is known to have none of the files. They are then marked as absent, so that
+  /// the next run is a hit.
+  bool ruleOut(const Snapshot &snapshot, const HubFiles &files) const {
+    if (!files.names.empty() && !client.knowsThatNoneExists(files))
+      return false;
+    for (const std::string &name : files.names)
+      snapshot.markAbsent(name);
+    return true;
   }
 
-  bool download(const Names &files, const std::string &revision) const {
+  /// Why nothing can be downloaded.
+  std::optional<std::string> findObstacle() const {
+    if (std::optional<std::string> variable = hubOfflineVariable())
+      return *variable + " forbids a download";
+    return client.findObstacle();
+  }
+
+  bool download(Names files, const std::string &revision) const {
     if (!std::exchange(isAnnounced, true))
       report(fmt::format("downloading {} into {}", request.id, cache.string()));
-    Names arguments = {"download", request.id};
-    arguments.insert(arguments.end(), files.begin(), files.end());
-    arguments.insert(arguments.end(), {"--revision", revision, "--cache-dir", cache.string()});
-    return runHubClient(findHubClient(executableFolder()).value(), std::move(arguments));
+    return client.download({cache, request.id, revision, std::move(files)});
   }
 
   [[noreturn]] void refuseMiss(const Snapshot &snapshot, const Names &files,
-                               const std::string &obstacle) const {
-    throw BadInput("{}: the snapshot {} lacks {}, and {}", request.id, snapshot.folder().string(),
-                   fmt::join(files, ", "), obstacle);
+                               const std::string &obstacle, std::string_view howMany = "") const {
+    throw BadInput("{}: the snapshot {} lacks {}{}, and {}", request.id, snapshot.folder().string(),
+                   howMany, fmt::join(files, ", "), obstacle);
   }
 
   [[noreturn]] void failDownload() const {
@@ -275,6 +289,7 @@ private:
 
   const HubRequest &request;
   const std::function<void(std::string_view)> &report;
+  const HubClient &client;
   fs::path cache;
   bool wantsCheckpoint;
   fs::path mainFile;
@@ -294,9 +309,10 @@ bool looksLikeHubId(std::string_view text) {
 }
 
 fs::path resolveHubModel(const HubRequest &request,
-                         const std::function<void(std::string_view)> &report) {
+                         const std::function<void(std::string_view)> &report,
+                         const HubClient &client) {
   checkRequest(request);
-  return Resolver(request, report).resolve();
+  return Resolver(request, report, client).resolve();
 }
 
 } // namespace mpk

@@ -1,6 +1,8 @@
 #ifndef MPK_TOOLS_HUB_HUB_H
 #define MPK_TOOLS_HUB_HUB_H
 
+#include "tools/hub/HubClient.h"
+
 #include <filesystem>
 #include <functional>
 #include <optional>
@@ -32,10 +34,11 @@ struct HubRequest {
 
 /// The snapshot folder in the Hugging Face cache or, with `request.file`, that file in it. A hit
 /// needs neither the network nor Python. A miss is announced through `report`, in a line without
-/// its newline, and downloaded by the hub's own client, which writes to standard error.
+/// its newline, and downloaded by `client`.
 /// Throws BadInput if the model cannot be found, and Failure if its download fails.
 std::filesystem::path resolveHubModel(const HubRequest &request,
-                                      const std::function<void(std::string_view)> &report);
+                                      const std::function<void(std::string_view)> &report,
+                                      const HubClient &client = HubProgram());
 
 } // namespace mpk
 

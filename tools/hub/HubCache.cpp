@@ -2,11 +2,11 @@
 
 #include "runtime/support/Error.h"
 #include "runtime/support/Files.h"
-#include "runtime/support/Json.h"
 
 #include <cctype>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <pwd.h>
 #include <unistd.h>
 
@@ -82,20 +82,15 @@ std::optional<Snapshot> Snapshot::find(const fs::path &cache, const std::string 
 
 bool Snapshot::has(const std::string &file) const { return isFile(folder() / file); }
 
-std::optional<bool> Snapshot::isPublished(const std::string &file) const {
-  if (has(file))
-    return true;
-  if (isFile(repository / ".no_exist" / hash / file))
-    return false;
-  try {
-    JsonValue listing = JsonValue::load(repository / "trees" / (hash + ".json"));
-    if (listing.at("format_version").integer() != 1)
-      return std::nullopt;
-    return listing.at("files").find(file).has_value();
-  } catch (const BadInput &) {
-    // Older clients keep no listing, and a damaged one is the client's to replace.
-    return std::nullopt;
-  }
+bool Snapshot::isAbsent(const std::string &file) const {
+  return !has(file) && isFile(repository / ".no_exist" / hash / file);
+}
+
+void Snapshot::markAbsent(const std::string &file) const {
+  fs::path marker = repository / ".no_exist" / hash / file;
+  std::error_code ignored;
+  fs::create_directories(marker.parent_path(), ignored);
+  std::ofstream(marker, std::ios::app).close();
 }
 
 } // namespace mpk

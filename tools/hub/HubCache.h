@@ -10,7 +10,8 @@ namespace mpk {
 /// The cache folder that the hub's client would use in this environment.
 std::filesystem::path hubCacheFolder();
 
-/// What the cache holds of one commit of a repository. Only the client writes there.
+/// What the cache holds of one commit of a repository, by the layout that the hub publishes for
+/// other programs: refs, snapshots and .no_exist.
 class Snapshot {
 public:
   /// Empty if the cache does not know which commit `revision` is.
@@ -21,8 +22,11 @@ public:
   std::filesystem::path folder() const { return repository / "snapshots" / hash; }
 
   bool has(const std::string &file) const;
-  /// Whether the commit has the file, cached or not. Empty if the client has not recorded it.
-  std::optional<bool> isPublished(const std::string &file) const;
+  /// Whether the file is marked as one that the commit does not have.
+  bool isAbsent(const std::string &file) const;
+  bool isUnknown(const std::string &file) const { return !has(file) && !isAbsent(file); }
+  /// Does nothing if the cache cannot be written.
+  void markAbsent(const std::string &file) const;
 
 private:
   Snapshot(std::filesystem::path repository, std::string hash)

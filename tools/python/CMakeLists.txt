@@ -32,8 +32,16 @@ target_link_options(MpkPython PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(MpkPython PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
 
+# Hub ids are no part of the C API, so their resolver is a module of its own.
+nanobind_add_module(MpkPythonResolver NB_SUPPRESS_WARNINGS NB_DOMAIN mpkc native/Resolver.cpp)
+target_link_libraries(MpkPythonResolver PRIVATE MpkHub MpkOlderSystems)
+target_link_options(MpkPythonResolver PRIVATE LINKER:--disable-new-dtags,--exclude-libs=ALL)
+set_target_properties(MpkPythonResolver PROPERTIES
+  OUTPUT_NAME _resolver LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib/mpkc)
+add_dependencies(MpkPython MpkPythonResolver)
+
 # A wheel's prefix is the package's folder.
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin ${package}/bin SYMBOLIC)
 if(SKBUILD)
-  install(TARGETS MpkPython LIBRARY DESTINATION . COMPONENT python)
+  install(TARGETS MpkPython MpkPythonResolver LIBRARY DESTINATION . COMPONENT python)
 endif()

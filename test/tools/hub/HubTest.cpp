@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <gmock/gmock.h>
 #include <map>
+#include <sstream>
 
 namespace fs = std::filesystem;
 using testing::AllOf;
@@ -73,11 +74,10 @@ protected:
     put(repository / ".no_exist" / kCommit, kRareFiles, "");
   }
 
-  /// In place of all that the cache knows of the repository's files.
-  void putListing(const std::string &files, int version = 1) {
+  /// In place of all that the client knows of the repository's files.
+  void putListing(const Names &files) {
     fs::remove_all(repository / ".no_exist");
-    put(repository, {"trees/" + kCommit + ".json"},
-        fmt::format(R"({{"format_version": {}, "files": {{{}}}}})", version, files));
+    put(scratch.path(), {"list"}, fmt::format("{}\n", fmt::join(files, "\n")));
   }
 
   fs::path resolve() {
@@ -86,13 +86,24 @@ protected:
   std::string refusal() {
     return test::refusal([&] { resolve(); });
   }
-  std::string calls() { return readFile(scratch / "calls"); }
+  /// Without the questions about what the client knows.
+  std::string calls() {
+    std::istringstream lines(readFile(scratch / "calls"));
+    std::string result;
+    for (std::string line; std::getline(lines, line);)
+      if (line.find("--include") == line.npos)
+        result += line + "\n";
+    return result;
+  }
   std::string call(const std::string &files, const std::string &revision = "main") {
     return fmt::format("download acme/tiny {} --revision {} --cache-dir {}\n", files, revision,
                        cache.string());
   }
   std::string checkpointCall() {
-    return call(fmt::format("{} {}", fmt::join(kSmallFiles, " "), fmt::join(kRareFiles, " "))) +
+    return call("config.json") +
+           call(fmt::format("{} {}", fmt::join(kSmallFiles.begin() + 1, kSmallFiles.end(), " "),
+                            fmt::join(kRareFiles, " ")),
+                kCommit) +
            call("model.safetensors " + kIndex, kCommit);
   }
 
@@ -158,20 +169,28 @@ TEST_F(Hub, AnOptionalFileMustBeCachedOrKnownAbsent) {
   EXPECT_THAT(refusal(), HasSubstr("lacks generation_config.json, tokenizer.json,"));
   put(repository / ".no_exist" / kCommit, {"generation_config.json"}, "");
   EXPECT_THAT(refusal(), HasSubstr("lacks tokenizer.json,"));
-  putListing(R"("tokenizer.json": {})");
-  EXPECT_THAT(refusal(), HasSubstr("lacks tokenizer.json,"));
-  putListing("", 2);
+  putListing({"tokenizer.json"});
   EXPECT_THAT(refusal(), HasSubstr("tokenizer.json,"));
-  putListing("damaged");
-  EXPECT_THAT(refusal(), HasSubstr("tokenizer.json,"));
-  putListing(R"("config.json": {})");
+  putListing({"config.json"});
   EXPECT_EQ(resolve(), snapshot);
+}
+
+TEST_F(Hub, WhatTheClientRulesOutIsRememberedAndNotDownloaded) {
+  putInCache(kSmallFiles);
+  putInCache({"model.safetensors"});
+  putListing(kSmallFiles);
+  EXPECT_EQ(resolve(), snapshot);
+  EXPECT_EQ(calls(), "");
+  fs::remove(scratch / "calls");
+  EXPECT_EQ(resolve(), snapshot);
+  EXPECT_FALSE(fs::exists(scratch / "calls"));
+  EXPECT_TRUE(reports.empty());
 }
 
 TEST_F(Hub, OfflineOnlyWhatIsNeededIsAMiss) {
   setVariable("HF_HUB_OFFLINE", "1");
   putInCache({"config.json", "model.safetensors"});
-  putListing(R"("tokenizer.json": {}, "generation_config.json": {})");
+  putListing({"tokenizer.json", "generation_config.json"});
   request.needs.tokenizer = false;
   EXPECT_THAT(refusal(), HasSubstr("lacks generation_config.json, and"));
   request.needs.stopTokens = false;
@@ -182,8 +201,8 @@ TEST_F(Hub, TheTokenizersConfigIsNeededIfTheRepositoryIsKnownToHaveIt) {
   setVariable("HF_HUB_OFFLINE", "1");
   putInCache({"config.json", "generation_config.json", "tokenizer.json", "model.safetensors"});
   EXPECT_EQ(resolve(), snapshot);
-  putListing(R"("tokenizer_config.json": {})");
-  EXPECT_THAT(refusal(), HasSubstr("lacks tokenizer_config.json, and"));
+  putListing({"tokenizer_config.json"});
+  EXPECT_THAT(refusal(), HasSubstr("lacks at least one of tokenizer_config.json,"));
 
   setVariable("HF_HUB_OFFLINE", "0");
   put(remote, {"tokenizer_config.json"});
@@ -206,7 +225,7 @@ TEST_F(Hub, AnAdapterIsRefusedBeforeAnyWeightsCome) {
 TEST_F(Hub, AnAdapterThatIsOnlyListedIsNotPassedOver) {
   setVariable("HF_HUB_OFFLINE", "1");
   putInCache({"config.json", "model.safetensors"});
-  putListing(R"("adapter_config.json": {})");
+  putListing({"adapter_config.json"});
   EXPECT_THAT(refusal(), HasSubstr("adapter"));
 }
 
@@ -232,9 +251,10 @@ TEST_F(Hub, AMissIsDownloadedOnceAndOnStandardError) {
   testing::internal::CaptureStderr();
   EXPECT_EQ(resolve(), snapshot);
   EXPECT_EQ(testing::internal::GetCapturedStderr(),
-            "progress of the client\nprogress of the client\n");
-  EXPECT_EQ(resolve(), snapshot);
+            "progress of the client\nprogress of the client\nprogress of the client\n");
   EXPECT_EQ(calls(), checkpointCall());
+  fs::remove(scratch / "bin/hf");
+  EXPECT_EQ(resolve(), snapshot);
   EXPECT_THAT(reports, testing::ElementsAre(HasSubstr("downloading acme/tiny")));
 }
 
@@ -295,6 +315,7 @@ TEST_F(Hub, NamesWhatTheRepositoryLacks) {
 
 TEST_F(Hub, AnInterruptedDownloadFailsAndCanContinue) {
   put(remote, {"config.json", "1.safetensors", "2.safetensors"});
+  put(remote, {"tokenizer.json"});
   put(remote, {kIndex}, kTwoShards);
   for (const char *file : {"tokenizer.json", "2.safetensors"}) {
     setVariable("FAKE_HUB_FAILS_AT", file);

@@ -1,6 +1,8 @@
-"""As much of the Hugging Face hub as its client needs to download a file."""
+"""As much of the Hugging Face hub as its client needs to list and download files."""
 
 import hashlib
+import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -13,6 +15,7 @@ class MockHub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repositories = {}
         self.requests = []
+        self.explains_errors = True
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def downloads(self, repository):
@@ -24,6 +27,13 @@ class MockHub(ThreadingHTTPServer):
         }
 
 
+def entries_of(folder):
+    for file in folder.rglob("*"):
+        if file.is_file():
+            path = str(file.relative_to(folder))
+            yield {"type": "file", "path": path, "size": file.stat().st_size, "oid": COMMIT}
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_HEAD(self):
         self.answer()
@@ -33,22 +43,28 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer(self):
         self.server.requests.append((self.command, self.path))
-        repository, _, rest = self.path[1:].partition("/resolve/")
-        revision, _, name = rest.partition("/")
+        listing = re.fullmatch(r"/api/models/(.*)/tree/(\w+)(\?.*)?", self.path)
+        if listing:
+            repository, revision = listing[1], listing[2]
+        else:
+            repository, _, rest = self.path[1:].partition("/resolve/")
+            revision, _, name = rest.partition("/")
         folder = self.server.repositories.get(repository)
         body, error = b"", None
-        if self.path.startswith("/api/"):
+        if self.path.startswith("/api/") and not listing:
             error = "EntryNotFound"
         elif folder is None:
             error = "RepoNotFound"
         elif revision not in ("main", COMMIT):
             error = "RevisionNotFound"
+        elif listing:
+            body = json.dumps(list(entries_of(folder))).encode()
         elif not (folder / name).is_file():
             error = "EntryNotFound"
         else:
             body = (folder / name).read_bytes()
         self.send_response(404 if error else 200)
-        if error:
+        if error and self.server.explains_errors:
             self.send_header("X-Error-Code", error)
         self.send_header("X-Repo-Commit", COMMIT)
         self.send_header("ETag", hashlib.sha256(body).hexdigest())
