@@ -208,7 +208,7 @@ bool Compilation::isLowered() const { return state->program.has_value(); }
 
 void Compilation::lower(const CompileOptions &options, bool printsIr) {
   mlir::PassManager manager(&state->context);
-  addLowering(manager, createTile(options.resolved(modelContext())));
+  addLowering(manager, options.resolved(modelContext()));
   if (printsIr)
     manager.enableIRPrinting(
         nullptr, [](mlir::Pass *, mlir::Operation *) { return true; },

@@ -19,7 +19,7 @@ void warnOf(const Kernel &kernel) {
 
 } // namespace
 
-Jit::Jit(const ModelPaths &paths, std::string_view bytes, GivenOptions options,
+Jit::Jit(const ModelPaths &paths, std::string_view bytes, CompileRequest options,
          Surroundings surroundings)
     : origin(paths.definition.string()), given(std::move(options)),
       surroundings(std::move(surroundings)) {
@@ -134,13 +134,12 @@ void Jit::refuseOptionsOfOtherForms(bool takesBindings) {
     throw BadInput("{}: it was compiled to run on tensors, so it cannot generate; give each "
                    "--input, or compile its source without --shape",
                    origin);
-  if (isNetwork && (given.hiddenStates || given.stridedWeights || given.maxContext ||
-                    given.maxRows || given.maxBatch || given.pageSize))
-    throw BadInput(
-        "{}: it runs on tensors, and has no rows, context, pages or output head to choose", origin);
-  if (isNetwork && (given.quantize || given.gpus > 1))
-    throw BadInput("{}: it runs on tensors, and {} is for decoders", origin,
-                   given.quantize ? "--quantize" : "--tensor-parallel");
+  try {
+    if (isNetwork)
+      given.requireFitForNetwork();
+  } catch (const BadInput &error) {
+    throw BadInput("{}: {}", origin, error.what());
+  }
 }
 
 void Jit::openJson(std::string_view text, const ImportOptions &import) {
@@ -206,33 +205,9 @@ void Jit::openIr(std::string_view text) {
                    origin);
 }
 
-CompileOptions Jit::overridden(CompileOptions base) {
-  if (given.target) {
-    Target target = findTarget(*given.target);
-    if (target != base.target)
-      base.workers = 0;
-    base.target = std::move(target);
-  }
-  base.workers = given.workers.value_or(base.workers);
-  base.maxRows = given.maxRows.value_or(base.maxRows);
-  base.maxContext = given.maxContext.value_or(base.maxContext);
-  base.pageSize = given.pageSize.value_or(base.pageSize);
-  base.maxBatch = given.maxBatch.value_or(base.maxBatch);
-  base.gpus = given.gpus.value_or(base.gpus);
-  base.quantize = given.quantize ? given.quantize : base.quantize;
-  if (given.matmul) {
-    checkMatmul(*given.matmul, given.precise);
-    base.chooseMatmul(*given.matmul, isNetwork());
-  }
-  if (given.precise) {
-    base.precise = true;
-    base.matmul = Matmul::F32;
-  }
-  base.stridedWeights |= given.stridedWeights;
-  base.hiddenStates |= given.hiddenStates;
-  if (given.tuning)
-    base.tuning = readTuningFile(JsonValue::load(*given.tuning));
-  return base;
+CompileOptions Jit::overridden(const CompileOptions &base) {
+  // Only `matmul` depends on the form, and an artifact tells its form only once it is imported.
+  return given.over(base, given.matmul && isNetwork());
 }
 
 const Compilation &Jit::imported() {

@@ -6,34 +6,22 @@
 #include "compiler/ModelFiles.h"
 #include "compiler/WrittenMark.h"
 #include "runtime/artifact/ForeignWeights.h"
+#include "runtime/program/OptionTable.h"
 #include "runtime/tasks/ScheduleFile.h"
 
 #include <functional>
 
 namespace mpk {
 
-/// An option that is not given keeps an artifact's value, or its default.
-struct GivenOptions {
-  /// These three name files, though a target may be built in.
-  std::optional<std::string> target;
+/// The compile options, and all else that a user says of how to take a model.
+struct CompileRequest : GivenOptions {
+  /// A file.
   std::optional<std::string> schedule;
-  std::optional<std::string> tuning;
-  std::optional<int64_t> workers;
-  std::optional<int64_t> maxRows;
-  std::optional<int64_t> maxBatch;
-  std::optional<int64_t> maxContext;
-  std::optional<int64_t> pageSize;
-  std::optional<int64_t> gpus;
-  std::optional<quant::Code> quantize;
-  std::optional<Matmul> matmul;
   /// In place of a config's, where there are no weights.
   std::optional<ElementType> weightType;
   /// These two are for an ONNX file or a JSON network. Other models have one form.
   ModelForm form = ModelForm::Either;
   Bindings bindings;
-  bool precise = false;
-  bool stridedWeights = false;
-  bool hiddenStates = false;
   bool printsIr = false;
 };
 
@@ -53,7 +41,7 @@ public:
   };
 
   /// `bytes` are those of the definition, whose path names it and tells what is beside it.
-  Jit(const ModelPaths &paths, std::string_view bytes, GivenOptions given,
+  Jit(const ModelPaths &paths, std::string_view bytes, CompileRequest given,
       Surroundings surroundings);
 
   const WeightStore &weights() const { return store.value(); }
@@ -84,12 +72,12 @@ private:
   void remarkOnForeignWeights(const std::string &graph);
   void remarkOnUnmarkedGraph();
   /// `base` with the options that were given.
-  CompileOptions overridden(CompileOptions base);
+  CompileOptions overridden(const CompileOptions &base);
   const CompileOptions &options();
   void consultCache();
 
   std::string origin;
-  GivenOptions given;
+  CompileRequest given;
   Surroundings surroundings;
   std::optional<WeightStore> store;
   std::optional<JsonValue> document;

@@ -20,7 +20,7 @@ std::unique_ptr<mlir::Pass> createTile();
 std::unique_ptr<mlir::Pass> createTile(const CompileOptions &options);
 
 /// From a module with a graph to one with the fused graph and a scheduled program beside it.
-void addLowering(mlir::OpPassManager &manager, std::unique_ptr<mlir::Pass> tile);
+void addLowering(mlir::OpPassManager &manager, const CompileOptions &options);
 
 /// Each pass, and `mpk-pipeline` for all of them.
 void registerPasses();

@@ -14,31 +14,18 @@ def Shard : Pass<"mpk-shard", "::mpk::graph::ModelOp"> {
   let summary = "Make a fused graph one GPU's share";
   let description = [{
     `mpk-tile` does so with a copy of its own, so this pass is only for looking at the result.
+    It takes the compile options, and `tensor-parallel` is 2 by default.
   }];
-  let options = [
-    Option<"gpus", "tensor-parallel", "int64_t", "2", "GPUs to share among">,
-    Option<"quantize", "quantize", "std::string", "", "Round to int8, int4 or fp8">
-  ];
 }
 
 def Tile : Pass<"mpk-tile", "::mlir::ModuleOp"> {
   let summary = "Lower the graph to buffers, operators and one task per SM's tile";
   let description = [{
-    It adds a `task.program` beside the graph, with no events, workers or offsets yet.
+    It adds a `task.program` beside the graph, with no events, workers or offsets yet. It takes the
+    compile options, named as mpkc's flags are: `--mpk-tile='max-rows=8 precise'`.
   }];
   let dependentDialects = ["::mpk::task::TaskDialect"];
   let constructor = "::mpk::createTile()";
-  let options = [
-    Option<"target", "target", "std::string", [{"h100"}], "A built-in target or a target file">,
-    Option<"workers", "workers", "int64_t", "0", "SMs to use; 0 for all">,
-    Option<"maxRows", "max-rows", "int64_t", "64", "Tokens in a step">,
-    Option<"maxContext", "max-context", "int64_t", "0", "Positions; 0 for the model's">,
-    Option<"pageSize", "page-size", "int64_t", "16", "Positions in a page of the KV cache">,
-    Option<"precise", "precise", "bool", "false", "Keep float32 accuracy">,
-    Option<"matmul", "matmul", "std::string", "", "Products of float32 tensors: f32 or tf32">,
-    Option<"gpus", "tensor-parallel", "int64_t", "1", "GPUs to share among">,
-    Option<"quantize", "quantize", "std::string", "", "Round to int8, int4 or fp8">
-  ];
 }
 
 class ProgramPass<string name> : Pass<name, "::mpk::task::ProgramOp">;

@@ -1,4 +1,4 @@
-mpk_library(MpkCompilerApi SOURCES CompilerCalls.cpp LINKS MpkCompiler MpkRuntimeApi)
+mpk_library(MpkCompilerApi SOURCES CompilerCalls.cpp OptionCalls.cpp LINKS MpkCompiler MpkRuntimeApi)
 target_include_directories(MpkCompilerApi PUBLIC include)
 
 # The C API, with LLVM hidden inside it.

@@ -49,28 +49,37 @@ Bindings bindingsIn(const mpk_compile_options &options) {
   return bindings;
 }
 
-GivenOptions givenIn(const mpk_compile_options &options) {
-  GivenOptions given;
-  given.target = unlessNull(options.target);
-  given.tuning = unlessNull(options.tuning_path);
+/// The options that have members of their own.
+void takeMembers(const mpk_compile_options &options, GivenOptions &given) {
   given.workers = unlessZero(options.workers);
   given.maxRows = unlessZero(options.max_rows);
   given.maxContext = unlessZero(options.max_context);
   given.pageSize = unlessZero(options.page_size);
   given.gpus = unlessZero(options.tensor_parallel);
-  given.weightType = weightTypeOf(options.weight_dtype);
+  auto flag = [](int32_t value) { return value != 0 ? "true" : nullptr; };
+  for (auto [name, value] : {mpk_option{"target", options.target},
+                             {"tuning", options.tuning_path},
+                             {"quantize", options.quantize},
+                             {"matmul", options.matmul},
+                             {"precise", flag(options.precise)},
+                             {"strided_weights", flag(options.strided_weights)},
+                             {"hidden_states", flag(options.hidden_states)}})
+    if (value)
+      given.set(findOption(name), value);
+}
+
+CompileRequest requestIn(const mpk_compile_options &options) {
+  CompileRequest request;
+  takeMembers(options, request);
+  for (auto [name, value] : listOf(options.named, options.named_count, "named"))
+    request.set(findOption(&required(name, "an option's name")),
+                &required(value, "an option's value"));
+  request.weightType = weightTypeOf(options.weight_dtype);
   if (options.form < MPK_ANY_FORM || options.form > MPK_NETWORK)
     throw BadInput("form is {}, which is no mpk_form", options.form);
-  given.form = static_cast<ModelForm>(options.form);
-  given.bindings = bindingsIn(options);
-  if (options.quantize)
-    given.quantize = parseQuantize(options.quantize);
-  if (options.matmul)
-    given.matmul = parseMatmul(options.matmul);
-  given.precise = options.precise != 0;
-  given.stridedWeights = options.strided_weights != 0;
-  given.hiddenStates = options.hidden_states != 0;
-  return given;
+  request.form = static_cast<ModelForm>(options.form);
+  request.bindings = bindingsIn(options);
+  return request;
 }
 
 Jit open(const mpk_compile_options *tagged) {
@@ -86,10 +95,10 @@ Jit open(const mpk_compile_options *tagged) {
   if (options.source)
     return {{"the source", std::nullopt},
             {static_cast<const char *>(options.source), options.source_size},
-            givenIn(options),
+            requestIn(options),
             surroundings};
   ModelPaths paths = ModelPaths::at(options.path, options.path, /*needsWeights=*/false);
-  return {paths, MappedFile(paths.definition).bytes(), givenIn(options), surroundings};
+  return {paths, MappedFile(paths.definition).bytes(), requestIn(options), surroundings};
 }
 
 } // namespace

@@ -5,8 +5,8 @@
 #include "passes/graph/Shard.h"
 
 #include "passes/Passes.h"
+#include "passes/WithCompileOptions.h"
 #include "passes/graph/Weights.h"
-#include "runtime/program/CompileOptions.h"
 #include "runtime/quant/Packing.h"
 #include "runtime/support/Arithmetic.h"
 #include "runtime/support/Error.h"
@@ -240,15 +240,13 @@ void shard(ModelOp model, int64_t gpus, std::optional<quant::Code> rounding) {
 
 namespace {
 
-struct Shard : impl::ShardBase<Shard> {
-  using ShardBase::ShardBase;
+struct Shard : WithCompileOptions<impl::ShardBase<Shard>> {
+  Shard() : WithCompileOptions({.gpus = 2}) {}
 
   void runOnOperation() override {
     try {
-      checkGpuCount(gpus);
-      graph::shard(getOperation(), gpus,
-                   quantize.empty() ? std::nullopt
-                                    : std::optional(parseQuantize(quantize.getValue())));
+      CompileOptions options = compileOptions(/*isNetwork=*/false).resolved(1);
+      graph::shard(getOperation(), options.gpus, options.quantize);
     } catch (const Error &error) {
       emitError(getOperation().getLoc(), error.what());
       signalPassFailure();

@@ -1,6 +1,7 @@
 #include "passes/task/ProgramIr.h"
 
 #include "passes/graph/Formulas.h"
+#include "passes/task/OptionAttributes.h"
 
 using namespace mlir;
 
@@ -9,51 +10,6 @@ namespace {
 
 ElementType elementTypeOf(ShapedType type) {
   return graph::elementTypeOf(type.getElementType()).value();
-}
-
-template <typename Attr>
-Attr targetEntry(DictionaryAttr target, StringRef key) {
-  auto entry = target.getAs<Attr>(key);
-  if (!entry)
-    throw BadInput("its target lacks '{}', or has it with another type", key.str());
-  return entry;
-}
-
-Tuning readTuning(task::ProgramOp op) {
-  Tuning tuning;
-  if (DictionaryAttr choices = op.getTuningAttr())
-    for (NamedAttribute choice : choices) {
-      auto value = dyn_cast<IntegerAttr>(choice.getValue());
-      tuning.set(choice.getName().strref(),
-                 value ? value.getValue().trySExtValue().value_or(-1) : -1);
-    }
-  return tuning;
-}
-
-CompileOptions readOptions(task::ProgramOp op) {
-  DictionaryAttr target = op.getTarget();
-  auto integer = [&](StringRef key) {
-    return targetEntry<IntegerAttr>(target, key).getValue().trySExtValue().value_or(-1);
-  };
-  return {.target = {.name = targetEntry<StringAttr>(target, "name").str(),
-                     .arch = integer("arch"),
-                     .smCount = integer("sm_count"),
-                     .sharedBytes = integer("shared_bytes"),
-                     .memoryBytes = integer("memory_bytes"),
-                     .gigabytesPerSecond = integer("gb_per_s")},
-          .workers = op.getWorkersAttr().getInt(),
-          .maxRows = op.getMaxRowsAttr().getInt(),
-          .maxContext = op.getMaxContextAttr().getInt(),
-          .pageSize = op.getPageSizeAttr().getInt(),
-          .precise = op.getPrecise(),
-          .tuning = readTuning(op),
-          .maxBatch = static_cast<int64_t>(op.getMaxBatch().value_or(1)),
-          .stridedWeights = op.getStridedWeights(),
-          .hiddenStates = op.getHiddenStates(),
-          .quantize =
-              op.getQuantize() ? std::optional(parseQuantize(*op.getQuantize())) : std::nullopt,
-          .gpus = static_cast<int64_t>(op.getTensorParallel().value_or(1)),
-          .matmul = op.getMatmul() ? parseMatmul(*op.getMatmul()) : Matmul::F32};
 }
 
 std::optional<Derivation> readDerivation(task::BufferOp op) {
@@ -138,7 +94,7 @@ Task readTask(task::RunOp op, const Indices &indices) {
 LocatedProgram readProgram(task::ProgramOp op) {
   LocatedProgram located;
   Program &program = located.program;
-  program.options = readOptions(op);
+  program.options = optionsOf(op);
   program.tiledFor = op.getTiledFor();
   program.idleTasksWait = op.getIdleTasksWait();
   program.isNetwork = op.getNetwork();

@@ -1,6 +1,7 @@
 #include "passes/task/ProgramIr.h"
 
 #include "passes/graph/Formulas.h"
+#include "passes/task/OptionAttributes.h"
 
 using namespace mlir;
 
@@ -144,29 +145,12 @@ private:
 
 task::ProgramOp createProgram(OpBuilder &builder, Location location,
                               const LocatedProgram &located) {
-  const CompileOptions &options = located.program.options;
-  const Target &target = options.target;
-  auto integer = [&](StringRef key, int64_t value) {
-    return builder.getNamedAttr(key, builder.getI64IntegerAttr(value));
-  };
-  DictionaryAttr description = builder.getDictionaryAttr(
-      {builder.getNamedAttr("name", builder.getStringAttr(target.name)),
-       integer("arch", target.arch), integer("sm_count", target.smCount),
-       integer("shared_bytes", target.sharedBytes), integer("memory_bytes", target.memoryBytes),
-       integer("gb_per_s", target.gigabytesPerSecond)});
-  llvm::SmallVector<NamedAttribute> choices;
-  for (const auto &[name, value] : options.tuning.choices())
-    choices.push_back(integer(name, value));
-  auto op = task::ProgramOp::create(
-      builder, location, description, options.workers, options.maxRows, options.maxContext,
-      options.pageSize, options.precise,
-      options.maxBatch == 1 ? nullptr : builder.getI64IntegerAttr(options.maxBatch),
-      options.stridedWeights, options.hiddenStates,
-      optionalInteger(builder, located.program.tiledFor), located.program.idleTasksWait,
-      choices.empty() ? nullptr : builder.getDictionaryAttr(choices), located.program.isNetwork,
-      options.quantize ? builder.getStringAttr(toString(*options.quantize)) : nullptr,
-      options.gpus == 1 ? nullptr : builder.getI64IntegerAttr(options.gpus),
-      options.matmul == Matmul::F32 ? nullptr : builder.getStringAttr(toString(options.matmul)));
+  const Program &program = located.program;
+  auto op = task::ProgramOp::create(builder, location, TypeRange(), ValueRange(),
+                                    attributesOf(builder, program.options).getAttrs());
+  op.setTiledForAttr(optionalInteger(builder, program.tiledFor));
+  op.setIdleTasksWait(program.idleTasksWait);
+  op.setNetwork(program.isNetwork);
   BodyWriter(op.getStep().emplaceBlock(), builder.getContext(), located).write();
   return op;
 }

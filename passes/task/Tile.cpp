@@ -1,4 +1,5 @@
 #include "passes/Passes.h"
+#include "passes/WithCompileOptions.h"
 #include "passes/graph/Fusion.h"
 #include "passes/graph/Shard.h"
 #include "passes/task/GenericLowering.h"
@@ -42,9 +43,8 @@ mlir::FailureOr<LocatedProgram> lower(mlir::Operation *op, const CompileOptions 
   return lowerGraph(*copy, resolved);
 }
 
-struct TilePass : impl::TileBase<TilePass> {
-  TilePass() = default;
-  explicit TilePass(const CompileOptions &options) : givenOptions(options) {}
+struct TilePass : WithCompileOptions<impl::TileBase<TilePass>> {
+  using WithCompileOptions::WithCompileOptions;
 
   void runOnOperation() override {
     try {
@@ -65,28 +65,13 @@ struct TilePass : impl::TileBase<TilePass> {
           "expected a module that holds one graph.model or graph.network, and no more");
     mlir::Operation *graph = &module.getBody()->front();
     mlir::FailureOr<LocatedProgram> located =
-        lower(graph, givenOptions ? *givenOptions : ownOptions(mlir::isa<graph::NetworkOp>(graph)));
+        lower(graph, compileOptions(mlir::isa<graph::NetworkOp>(graph)));
     if (failed(located))
       return mlir::failure();
     auto builder = mlir::OpBuilder::atBlockEnd(module.getBody());
     createProgram(builder, graph->getLoc(), *located);
     return mlir::success();
   }
-
-  CompileOptions ownOptions(bool isNetwork) const {
-    CompileOptions options{findTarget(target), workers, maxRows, maxContext, pageSize, precise};
-    options.gpus = gpus;
-    if (!quantize.empty())
-      options.quantize = parseQuantize(quantize.getValue());
-    if (!matmul.empty()) {
-      Matmul chosen = parseMatmul(matmul.getValue());
-      checkMatmul(chosen, precise);
-      options.chooseMatmul(chosen, isNetwork);
-    }
-    return options;
-  }
-
-  std::optional<CompileOptions> givenOptions;
 };
 
 } // namespace

@@ -1,5 +1,7 @@
 #include "runtime/api/Calls.h"
 
+#include "runtime/program/OptionTable.h"
+
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -16,28 +18,35 @@ std::atomic<int64_t> openDevices;
 std::atomic<pid_t> opener;
 
 /// Without a destructor, so that threads may outlive the library.
-thread_local std::array<char, 8192> lastError;
+thread_local std::array<char, 8192> lastError, lastErrorWithFlags;
 
 /// Messages name options as the command line does.
 std::string withMemberNames(std::string message) {
-  constexpr std::pair<std::string_view, std::string_view> kNames[] = {
-      {"--max-batch", "max_batch"},  {"--max-context", "max_context"},
-      {"--max-rows", "max_rows"},    {"--max-tokens", "max_tokens"},
-      {"--page-size", "page_size"},  {"--prefill-chunk", "prefill_chunk"},
-      {"--target", "target"},        {"--temperature", "temperature"},
-      {"--top-k", "top_k"},          {"--top-p", "top_p"},
-      {"--weights", "weights_path"}, {"--workers", "workers"},
-      {"--quantize", "quantize"},    {"--tensor-parallel", "tensor_parallel"}};
-  for (auto [flag, member] : kNames)
+  auto replace = [&](std::string_view flag, std::string_view member) {
     for (size_t at = 0; (at = message.find(flag, at)) != std::string::npos;)
       message.replace(at, flag.size(), member);
+  };
+  for (const Option &option : allOptions())
+    replace(option.flag(), option.name);
+  constexpr std::pair<std::string_view, std::string_view> kOthers[] = {
+      {"--max-tokens", "max_tokens"},
+      {"--prefill-chunk", "prefill_chunk"},
+      {"--temperature", "temperature"},
+      {"--top-k", "top_k"},
+      {"--top-p", "top_p"},
+      {"--weights", "weights_path"}};
+  for (auto [flag, member] : kOthers)
+    replace(flag, member);
   return message;
 }
 
-mpk_status keep(const char *message, mpk_status status) {
+mpk_status keep(const char *message, const char *withFlags, mpk_status status) {
   std::snprintf(lastError.data(), lastError.size(), "%s", message);
+  std::snprintf(lastErrorWithFlags.data(), lastErrorWithFlags.size(), "%s", withFlags);
   return status;
 }
+
+mpk_status keepFailure(const char *message) { return keep(message, message, MPK_FAILED); }
 
 } // namespace
 
@@ -55,12 +64,12 @@ mpk_status report() noexcept {
     try {
       throw;
     } catch (const BadInput &error) {
-      return keep(withMemberNames(error.what()).c_str(), MPK_BAD_INPUT);
+      return keep(withMemberNames(error.what()).c_str(), error.what(), MPK_BAD_INPUT);
     }
   } catch (const std::bad_alloc &) {
-    return keep("out of memory", MPK_FAILED);
+    return keepFailure("out of memory");
   } catch (const std::exception &error) {
-    return keep(error.what(), MPK_FAILED);
+    return keepFailure(error.what());
   }
 }
 
@@ -73,5 +82,7 @@ void checkSize(const void *tagged, size_t size, size_t known, std::string_view t
 }
 
 extern "C" const char *mpk_last_error() { return lastError.data(); }
+
+extern "C" const char *mpk_last_error_with_flags() { return lastErrorWithFlags.data(); }
 
 } // namespace mpk::api

@@ -61,24 +61,32 @@ std::span<T> listOf(T *items, size_t count, std::string_view name) {
 /// A struct from a later header may be longer, if it asks for nothing new.
 void checkSize(const void *tagged, size_t size, size_t known, std::string_view type);
 
-/// All defaults for null. `firstSize` is the struct's size in the first release that had it: the
-/// members that a caller's header lacks are zero.
+/// The bytes that a caller's struct shares with ours. `firstSize` is the struct's size in the first
+/// release that had it, and any later header ends it on a multiple of its alignment.
+template <typename Struct>
+size_t sharedSize(size_t given, size_t firstSize) {
+  bool isEarlier = given >= firstSize && given < sizeof(Struct) && given % alignof(Struct) == 0;
+  return isEarlier ? given : sizeof(Struct);
+}
+
+/// All defaults for null. The members that a caller's header lacks are zero.
 template <typename Options>
 Options optionsOf(const Options *given, std::string_view type, size_t firstSize = sizeof(Options)) {
   Options options = {};
   if (!given)
     return options;
-  size_t known = given->size == firstSize ? firstSize : sizeof(Options);
+  size_t known = sharedSize<Options>(given->size, firstSize);
   checkSize(given, given->size, known, type);
   std::memcpy(&options, given, known);
   return options;
 }
 
 template <typename Info>
-void fillInfo(Info *wanted, Info info, std::string_view type) {
+void fillInfo(Info *wanted, Info info, std::string_view type, size_t firstSize = sizeof(Info)) {
   info.size = required(wanted, "info").size;
-  checkSize(wanted, std::min(info.size, sizeof(Info)), sizeof(Info), type);
-  *wanted = info;
+  size_t known = sharedSize<Info>(info.size, firstSize);
+  checkSize(wanted, std::min(info.size, known), known, type);
+  std::memcpy(wanted, &info, known);
 }
 
 } // namespace mpk::api

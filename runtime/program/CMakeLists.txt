@@ -1,2 +1,3 @@
 mpk_library(MpkProgram
-  SOURCES CompileOptions.cpp Program.cpp Target.cpp TargetTiming.cpp Tuning.cpp LINKS MpkQuant)
+  SOURCES CompileOptions.cpp OptionTable.cpp Program.cpp Target.cpp TargetTiming.cpp Tuning.cpp
+  LINKS MpkQuant)

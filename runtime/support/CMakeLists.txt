@@ -1,4 +1,4 @@
-mpk_library(MpkSupport SOURCES FileLedger.cpp Files.cpp Json.cpp Sizes.cpp Spelling.cpp
+mpk_library(MpkSupport SOURCES FileLedger.cpp Files.cpp Json.cpp Numbers.cpp Sizes.cpp Spelling.cpp
             LINKS fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 
 # For what is shipped, so that it starts on systems a little older than the one that built it.

@@ -183,8 +183,8 @@ BenchSetup::BenchSetup(const Arguments &arguments)
 
 int64_t BenchSetup::readRate(const Arguments &arguments) const {
   int64_t rate = gpu.target.gigabytesPerSecond;
-  return rate == 0 && arguments.model.target
-             ? findTarget(*arguments.model.target).gigabytesPerSecond
+  return rate == 0 && arguments.model.target()
+             ? findTarget(*arguments.model.target()).gigabytesPerSecond
              : rate;
 }
 

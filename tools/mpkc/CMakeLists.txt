@@ -4,7 +4,7 @@ mpk_library(MpkSearch SOURCES Search.cpp LINKS MpkProgram)
 mpk_library(MpkSelfTest SOURCES SelfTest.cpp LINKS MpkHost)
 mpk_library(MpkcMain
   SOURCES Bench.cpp BenchNetwork.cpp Compile.cpp Console.cpp Devices.cpp Doctor.cpp Inspect.cpp
-          Loading.cpp Main.cpp Model.cpp ModelFiles.cpp Numbers.cpp Options.cpp Progress.cpp
+          Loading.cpp Main.cpp Model.cpp ModelFiles.cpp Options.cpp Progress.cpp
           Requests.cpp Run.cpp RunTensors.cpp Score.cpp
           Statistics.cpp TraceFile.cpp Transcript.cpp Tune.cpp Verify.cpp Vocabulary.cpp
   LINKS CLI11::CLI11 MpkCompilerApi MpkHub MpkProbe MpkSearch MpkSelfTest MpkTokenizer)

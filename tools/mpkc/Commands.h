@@ -6,11 +6,22 @@
 namespace mpk::cli {
 
 /// What to compile, and how.
-struct ModelArguments : GivenOptions {
+struct ModelArguments {
   std::string model;
   std::optional<std::string> weights;
   std::optional<std::string> revision;
   std::optional<std::string> file;
+  /// The values of the compile options, by name.
+  std::map<std::string, std::string> options;
+  std::optional<std::string> schedule;
+  ModelForm form = ModelForm::Either;
+  Bindings bindings;
+  bool printsIr = false;
+
+  std::optional<std::string> target() const {
+    auto given = options.find("target");
+    return given == options.end() ? std::nullopt : std::optional(given->second);
+  }
 };
 
 struct GivenSampling {

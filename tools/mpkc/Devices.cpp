@@ -87,7 +87,8 @@ std::vector<Gpu> DeviceChoice::pickWithClock(const Program &program,
   if (!fallbackReason.empty())
     say(fmt::format("no GPU, so times are modelled by the virtual GPU on the CPU, slowly ({})",
                     fallbackReason));
-  return Gpu::makeTimed(arguments.target ? findTarget(*arguments.target) : program.options.target)
+  return Gpu::makeTimed(arguments.target() ? findTarget(*arguments.target())
+                                           : program.options.target)
       .withSiblings(program.options.gpus);
 }
 

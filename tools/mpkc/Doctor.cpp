@@ -196,7 +196,7 @@ private:
 Gpu gpuToProbe(const Arguments &arguments) {
   if (arguments.sanitizes)
     throw BadInput("--probe takes times, and --sanitize has none; give one or the other");
-  const std::optional<std::string> &target = arguments.model.target;
+  std::optional<std::string> target = arguments.model.target();
   DeviceChoice choice = DeviceChoice::of(arguments);
   if (choice.gpus.empty())
     return Gpu::makeTimed(target ? findTarget(*target) : builtInTargets().front());

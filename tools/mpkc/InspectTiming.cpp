@@ -83,8 +83,9 @@ InspectedStep timedStep(BenchSetup &setup, const Arguments &arguments) {
   if (!setup.weights() && program.bytesOfKind(BufferKind::Weight) != 0)
     step.notes.emplace_back("The weights are random.");
   if (setup.gpu.isTimed)
-    if (std::optional<std::string> borrowed = describeBorrowedFigures(
-            arguments.model.target ? findTarget(*arguments.model.target) : program.options.target))
+    if (std::optional<std::string> borrowed =
+            describeBorrowedFigures(arguments.model.target() ? findTarget(*arguments.model.target())
+                                                             : program.options.target))
       step.notes.push_back(*borrowed);
   return step;
 }

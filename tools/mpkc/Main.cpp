@@ -144,7 +144,7 @@ int main(int argc, char **argv) {
   } catch (const mpk::BadInput &error) {
     return mpk::cli::report(error.what(), 2);
   } catch (const mpkc::Error &error) {
-    return mpk::cli::report(error.what(), error.status());
+    return mpk::cli::report(error.withFlags(), error.status());
   } catch (const std::bad_alloc &) {
     return mpk::cli::report("out of memory", 1);
   } catch (const std::exception &error) {

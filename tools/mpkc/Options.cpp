@@ -1,8 +1,9 @@
 #include "tools/mpkc/Options.h"
 
+#include "mpk/mpk.hpp"
 #include "runtime/support/Error.h"
+#include "runtime/support/Numbers.h"
 #include "runtime/support/Sizes.h"
-#include "tools/mpkc/Numbers.h"
 
 #include <CLI/CLI.hpp>
 #include <charconv>
@@ -89,6 +90,21 @@ void addBindingOptions(CLI::App &command, ModelArguments &model) {
            });
 }
 
+void addCompileOption(CLI::App &command, ModelArguments &model, const mpk_option_info &option) {
+  std::string flag = std::string("--") + option.name;
+  std::ranges::replace(flag, '_', '-');
+  auto store = [&model, name = option.name](const std::string &value) {
+    mpk_option given{name, value.c_str()};
+    mpkc::check(mpk_option_check(&given));
+    model.options[name] = value;
+  };
+  if (option.kind == MPK_FLAG)
+    command.add_flag_callback(flag, [store] { store("true"); }, option.help);
+  else
+    command.add_option_function<std::string>(flag, store, option.help)
+        ->type_name(option.placeholder);
+}
+
 void addModelOptions(CLI::App &command, ModelArguments &model) {
   command
       .add_option("MODEL", model.model,
@@ -100,31 +116,11 @@ void addModelOptions(CLI::App &command, ModelArguments &model) {
           "The folder, safetensors or ONNX file, or hub id with the weights, if MODEL has none");
   addText(command, "--revision", "REV", model.revision, "With a hub id: a branch, tag or commit");
   addText(command, "--file", "NAME", model.file, "With a hub id: one file of the repository");
-  addText(command, "--target", "GPU", model.target,
-          "h100, h200, a100, l4, l40s, rtx4090, rtx5090, b200 or FILE.json (default: the GPU "
-          "present, else h100)");
-  addCount(command, "--workers", model.workers, "SMs to use (default: all)");
-  addCount(command, "--max-batch", model.maxBatch, "Requests that run at once (default: 1)");
-  addCount(command, "--max-rows", model.maxRows, "Tokens in a step, up to 64 (the default)");
-  addCount(command, "--max-context", model.maxContext, "Positions (default: the model's)");
-  addCount(command, "--page-size", model.pageSize, "Positions in a KV cache page (default: 16)");
-  addCount(command, "--tensor-parallel", model.gpus, "GPUs to share a decoder among, up to 8");
+  for (const mpk_option_info &option : mpkc::allOptions())
+    addCompileOption(command, model, option);
   addBindingOptions(command, model);
   addText(command, "--schedule", "FILE", model.schedule,
           "An edited --emit schedule-json, which is used only if it is safe");
-  addText(command, "--tuning", "FILE", model.tuning,
-          "Schedule choices, as `mpkc tune` writes them");
-  command
-      .add_option_function<std::string>(
-          "--quantize", [&](const std::string &name) { model.quantize = parseQuantize(name); },
-          "Round the matrices as they are loaded: int8, int4 or fp8")
-      ->type_name("FORMAT");
-  command
-      .add_option_function<std::string>(
-          "--matmul", [&](const std::string &name) { model.matmul = parseMatmul(name); },
-          "Products of float32 tensors: f32 (a network's default), or tf32, which is faster")
-      ->type_name("TYPE");
-  command.add_flag("--precise", model.precise, "Keep float32 accuracy in activations and KV cache");
   command.add_flag("--mlir-print-ir-after-all", model.printsIr, "Print the IR after each pass");
 }
 
@@ -171,7 +167,10 @@ void addDoctorOptions(CLI::App &command, Arguments &arguments) {
   CLI::Option *probe = command.add_option("--probe", arguments.probeFile,
                                           "Time the GPU's memory instead, and write a target file");
   probe->type_name("FILE");
-  command.add_option("--target", arguments.model.target, "What --probe models without a GPU")
+  command
+      .add_option_function<std::string>(
+          "--target", [&](const std::string &name) { arguments.model.options["target"] = name; },
+          "What --probe models without a GPU")
       ->type_name("NAME|FILE")
       ->needs(probe);
 }

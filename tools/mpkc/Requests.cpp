@@ -2,7 +2,7 @@
 
 #include "runtime/support/Error.h"
 #include "runtime/support/FileLedger.h"
-#include "tools/mpkc/Numbers.h"
+#include "runtime/support/Numbers.h"
 
 #include <fstream>
 #include <nlohmann/json.hpp>
@@ -26,6 +26,26 @@ bool readLine(std::istream &file, std::string &line, const std::string &path) {
     line += letter;
   }
   return file || !line.empty();
+}
+
+/// With commas or blanks between them, and perhaps in the brackets that Python prints.
+std::vector<int32_t> parseIds(std::string_view text) {
+  text = trimmed(text);
+  if (text.starts_with('[') && text.ends_with(']'))
+    text = trimmed(text.substr(1, text.size() - 2));
+  std::vector<int32_t> ids;
+  do {
+    std::string_view item = text.substr(0, text.find_first_of(", \t\r\n"));
+    std::optional<int64_t> id = parseCount(item);
+    if (!id || *id > INT32_MAX)
+      throw BadInput("--ids has '{}' as item {}; expected token ids such as 1,2,3", item,
+                     ids.size() + 1);
+    ids.push_back(static_cast<int32_t>(*id));
+    text = trimmed(text.substr(item.size()));
+    if (text.starts_with(','))
+      text = trimmed(text.substr(1));
+  } while (!text.empty());
+  return ids;
 }
 
 JsonValue parseLine(const std::string &line, const std::string &place) {

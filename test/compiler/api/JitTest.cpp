@@ -74,6 +74,28 @@ TEST_F(Jit, MatmulIsPartOfTheKeyAndAnEarlierHeaderMayLackIt) {
   mpk_module_destroy(module);
 }
 
+TEST_F(Jit, AnOptionByNameIsTheSameAsItsMember) {
+  mpk_compile_options byName = options;
+  options.max_rows = 8;
+  options.precise = 1;
+  mpk_option named[] = {{"max_rows", "8"}, {"precise", "true"}};
+  byName.named = named;
+  byName.named_count = std::size(named);
+  EXPECT_TRUE(bytesOf(byName) == bytesOf(options));
+  EXPECT_EQ(entries().size(), 1U);
+
+  byName.max_rows = 8;
+  EXPECT_EQ(badInput([&] { bytesOf(byName); }), "max_rows is given twice");
+  EXPECT_STREQ(mpk_last_error_with_flags(), "--max-rows is given twice");
+  named[0] = {"max_rows", nullptr};
+  EXPECT_THAT(badInput([&] { bytesOf(byName); }), HasSubstr("is null"));
+  named[0] = {"rows", "8"};
+  EXPECT_THAT(badInput([&] { bytesOf(byName); }), HasSubstr("there is no option 'rows'"));
+  // A caller whose header ends before these members has none.
+  byName.size = offsetof(mpk_compile_options, named);
+  EXPECT_EQ(mpk_compile_check(&byName), MPK_OK);
+}
+
 TEST_F(Jit, AHitGivesTheSameArtifactAndADamagedEntryIsRebuilt) {
   std::string first = bytesOf(options);
   auto before = entries();

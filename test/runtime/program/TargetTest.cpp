@@ -1,4 +1,4 @@
-#include "runtime/program/CompileOptions.h"
+#include "runtime/program/Target.h"
 #include "runtime/program/TargetTiming.h"
 #include "test/support/TestSupport.h"
 
@@ -59,16 +59,6 @@ TEST(Target, MistakesAreNamed) {
   EXPECT_THAT(refusal("sm_86", R"(, "sm_count": 0)"), HasSubstr("0 SMs"));
   EXPECT_THAT(refusal("sm_86", R"(, "sm_count": 1, "version": 2)"), HasSubstr("up to version 1"));
   EXPECT_THAT(test::refusal([] { findTarget("v100"); }), HasSubstr("h100, h200"));
-}
-
-TEST(CompileOptions, ZerosResolveAndLimitsHold) {
-  CompileOptions resolved = CompileOptions().resolved(777);
-  EXPECT_EQ(resolved.workers, 132);
-  EXPECT_EQ(resolved.maxContext, 777);
-  EXPECT_THAT(test::refusal([] { CompileOptions{.workers = 133}.resolved(8); }),
-              HasSubstr("1 to 132"));
-  EXPECT_THAT(test::refusal([] { CompileOptions{.maxRows = 65}.resolved(8); }),
-              HasSubstr("--max-rows"));
 }
 
 } // namespace

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import mpkc
@@ -27,6 +28,16 @@ def test_options_reach_the_compiler(tmp_path):
     assert (module.max_context, module.page_size, module.workers) == (96, 4, 58)
     assert {spec.dtype for spec in module.weights} == {"float16"}
     assert any(tmp_path.iterdir())
+
+
+def test_each_row_of_the_option_table_is_a_keyword():
+    table = (CHECKPOINTS.parents[2] / "runtime/program/CompileOptions.def").read_text()
+    counts = re.findall(r'MPK_OPTION\(int64_t.*?\.name = "(\w+)"', table, re.DOTALL)
+    assert "max_rows" in counts
+    for name in counts:
+        with pytest.raises(mpkc.BadInput, match=f"{name} is 1000000000000"):
+            mpkc.check(CONFIG, **{name: 10**12})
+    mpkc.check(CONFIG, **dict.fromkeys(re.findall(r'\.name = "(\w+)"', table)))
 
 
 def test_a_saved_module_runs(module, tmp_path):

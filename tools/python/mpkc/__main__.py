@@ -9,6 +9,17 @@ from collections.abc import Iterator
 from contextlib import closing
 
 import mpkc
+from mpkc import _native
+
+
+def _add_compile_options(parser: argparse.ArgumentParser) -> None:
+    for option in _native.all_options():
+        flag = "--" + option.name.replace("_", "-")
+        if option.kind is _native.OptionKind.FLAG:
+            parser.add_argument(flag, action="store_true", help=option.help)
+        else:
+            parse = int if option.kind is _native.OptionKind.COUNT else str
+            parser.add_argument(flag, type=parse, metavar=option.placeholder, help=option.help)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -29,12 +40,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--seed", type=int, metavar="N", help="default: a new one for each reply")
     add("--revision", help="the hub's branch, tag or commit")
     add("--device", default="auto", help="auto, cuda, cuda:N or virtual")
-    add("--workers", type=int, metavar="N", help="SMs to use (default: all)")
-    add("--max-rows", type=int, metavar="N", help="tokens in a step (default and most: 64)")
-    add("--max-context", type=int, metavar="N", help="default: the model's")
-    add("--quantize", choices=("int8", "int4", "fp8"), help="round the matrices as they are loaded")
-    add("--tensor-parallel", type=int, metavar="N", help="GPUs to share among, from --device on")
-    add("--precise", action="store_true", help="float32 accuracy")
+    _add_compile_options(chat)
     return parser
 
 
@@ -64,12 +70,7 @@ def _chat(arguments: argparse.Namespace) -> None:
         arguments.model,
         revision=arguments.revision,
         device=arguments.device,
-        workers=arguments.workers,
-        max_rows=arguments.max_rows,
-        max_context=arguments.max_context,
-        quantize=arguments.quantize,
-        tensor_parallel=arguments.tensor_parallel,
-        precise=arguments.precise,
+        **{option.name: getattr(arguments, option.name) for option in _native.all_options()},
     )
     messages = [] if arguments.system is None else [{"role": "system", "content": arguments.system}]
     for turn in _turns() if arguments.prompt is None else [arguments.prompt]:

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 from mpkc import _arguments, _device, _hub, _module
 from mpkc._arguments import PathLike
@@ -13,7 +13,6 @@ from mpkc._device import Device
 from mpkc._engine import Engine, Request
 from mpkc._errors import BadInput
 from mpkc._model import Model
-from mpkc._module import CompileOptions
 from mpkc._sampling import Sampling
 
 
@@ -78,7 +77,7 @@ class Chat:
         *,
         revision: str | None = None,
         device: Device | str | None = None,
-        **options: Unpack[CompileOptions],
+        **options: Any,
     ) -> None:
         # Whatever can be refused is refused before the weights are downloaded.
         _module.require_known(options)

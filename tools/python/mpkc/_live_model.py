@@ -7,7 +7,7 @@ from mpkc import _device, _module, _patches
 from mpkc._device import Device
 from mpkc._errors import BadInput
 from mpkc._model import Model, name_in_memory
-from mpkc._module import CompileOptions, Module
+from mpkc._module import Module
 from mpkc._pristine import Pristine
 
 # A larger cache means binding again, so it grows by this many positions at least.
@@ -58,7 +58,7 @@ def _require_all_used(module: Module, names: set[str]) -> None:
 
 
 class LiveModel:
-    def __init__(self, device: Device | None, options: CompileOptions) -> None:
+    def __init__(self, device: Device | None, options: dict[str, Any]) -> None:
         for name in ("quantize", "tensor_parallel"):
             if options.get(name) not in (None, 1):
                 raise BadInput(
@@ -125,7 +125,7 @@ class LiveModel:
         return self._model
 
     def _compile(self, config: dict[str, Any], weights: dict[str, Any], device: Device) -> Module:
-        layout: CompileOptions = {
+        layout: dict[str, Any] = {
             "weight_dtype": next(iter(weights.values())).dtype,
             # GPT-2's Conv1D holds its matrix transposed.
             "strided_weights": config["model_type"] == "gpt2"

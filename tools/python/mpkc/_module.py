@@ -1,39 +1,20 @@
 """Compiling, and its result."""
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypedDict, Unpack
+from typing import Any, NamedTuple
 
 from mpkc import _arguments, _device, _hub, _native
 from mpkc._arguments import PathLike
-from mpkc._device import Device, Tensor
+from mpkc._device import Device
 from mpkc._errors import BadInput
 
 _FORMS = {"decoder": 1, "network": 2}
-
-
-class CompileOptions(TypedDict, total=False):
-    """mpk_compile_options. None means the default."""
-
-    target: PathLike | None
-    workers: int | None
-    max_rows: int | None
-    max_context: int | None
-    page_size: int | None
-    tensor_parallel: int | None
-    tuning: PathLike | None
-    weight_dtype: object
-    quantize: Literal["int8", "int4", "fp8"] | None
-    matmul: Literal["f32", "tf32"] | None
-    precise: bool
-    strided_weights: bool
-    hidden_states: bool
-    cache_dir: PathLike | None
-    cache_bytes: int | None
-    form: Literal["decoder", "network"] | None
-    shapes: Mapping[str, int] | None
-    constants: Mapping[str, Tensor] | None
+_OPTIONS = {option.name: option for option in _native.all_options()}
+# Keywords that say how to take the model or where to cache it, and so are not compile options.
+_OTHER_KEYWORDS = {"weight_dtype", "form", "shapes", "constants", "cache_dir", "cache_bytes"}
 
 
 class TensorSpec(NamedTuple):
@@ -70,8 +51,20 @@ class Module:
         self._handle.save(_arguments.path("path", path))
 
 
-def require_known(options: CompileOptions) -> None:
-    _arguments.require_known(options, CompileOptions.__optional_keys__)
+def require_known(options: Mapping[str, Any]) -> None:
+    _arguments.require_known(options, _OPTIONS.keys() | _OTHER_KEYWORDS)
+
+
+def _text_of(option: _native.Option, value: Any) -> bytes:
+    match option.kind:
+        case _native.OptionKind.FLAG:
+            return b"true" if value else b"false"
+        case _native.OptionKind.COUNT:
+            return b"%d" % _arguments.count(option.name, value)
+        case _native.OptionKind.WORD:
+            return str(value).encode("unicode_escape")
+        case _native.OptionKind.FILE:
+            return os.fsencode(_arguments.path(option.name, value))
 
 
 def _bind(compilation: _native.Compilation, given: Mapping[str, Any]) -> None:
@@ -96,27 +89,18 @@ def _prepare(
     model: PathLike | Mapping[str, Any],
     revision: str | None,
     device: Device | str | None,
-    options: CompileOptions,
+    options: Mapping[str, Any],
 ) -> _native.Compilation:
     require_known(options)
     compilation = _native.Compilation()
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    for name in given.keys() & {
-        "workers",
-        "max_rows",
-        "max_context",
-        "page_size",
-        "tensor_parallel",
-    }:
-        setattr(compilation, name, _arguments.count(name, given[name]))
-    for name in given.keys() & {"target", "tuning", "cache_dir"}:
-        setattr(compilation, name, _arguments.path(name, given[name]))
-    for name in given.keys() & {"precise", "strided_weights", "hidden_states"}:
-        setattr(compilation, name, bool(given[name]))
+    compilation.named = {
+        name: _text_of(_OPTIONS[name], value) for name, value in given.items() if name in _OPTIONS
+    }
+    if "cache_dir" in given:
+        compilation.cache_dir = _arguments.path("cache_dir", given["cache_dir"])
     if "weight_dtype" in given:
         compilation.weight_dtype = str(given["weight_dtype"]).removeprefix("torch.")
-    for name in given.keys() & {"quantize", "matmul"}:
-        setattr(compilation, name, str(given[name]))
     if "cache_bytes" in given:
         compilation.cache_bytes = _arguments.integer("cache_bytes", given["cache_bytes"], 0) or -1
     _bind(compilation, given)
@@ -137,12 +121,13 @@ def compile(
     *,
     revision: str | None = None,
     device: Device | str | None = None,
-    **options: Unpack[CompileOptions],
+    **options: Any,
 ) -> Module:
     """Compiles for `target`, else for `device`, else for the GPU present, else for an H100.
 
     `model` is a hub id, a checkpoint folder, a config.json, an ONNX file, a JSON graph or an .mpk
     file, or a config or graph as a dictionary. Weights are neither copied nor downloaded.
+    `options` are the flags of `mpkc compile`, with underscores. None means the default.
     """
     handle = _native.Module(_prepare(model, revision, device, options))
     specs = {
@@ -160,7 +145,7 @@ def check(
     *,
     revision: str | None = None,
     device: Device | str | None = None,
-    **options: Unpack[CompileOptions],
+    **options: Any,
 ) -> None:
     """Raises BadInput, with the reason, if `compile` would not support this.
 

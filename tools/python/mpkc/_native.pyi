@@ -7,23 +7,26 @@ VERSION: str
 class Device:
     def __init__(self, name: str, target: Path | None, sanitize: bool) -> None: ...
 
+class OptionKind(enum.Enum):
+    FLAG = 0
+    COUNT = 1
+    WORD = 2
+    FILE = 3
+
+class Option:
+    name: str
+    kind: OptionKind
+    placeholder: str
+    help: str
+
+def all_options() -> list[Option]: ...
+
 class Compilation:
     path: Path | None
     source: bytes
-    target: Path | None
+    named: dict[str, bytes]
     device: Device
-    workers: int
-    max_rows: int
-    max_context: int
-    page_size: int
-    tensor_parallel: int
-    tuning: Path | None
     weight_dtype: str | None
-    quantize: str | None
-    matmul: str | None
-    precise: bool
-    strided_weights: bool
-    hidden_states: bool
     cache_dir: Path | None
     cache_bytes: int
     form: int

@@ -7,14 +7,13 @@ import inspect
 import threading
 import types
 from dataclasses import replace
-from typing import Any, TypeVar, Unpack
+from typing import Any, TypeVar
 
 from mpkc import _arguments, _device, _generation_settings, _module
 from mpkc._device import Device
 from mpkc._engine import Engine, Request
 from mpkc._errors import BadInput
 from mpkc._live_model import LiveModel
-from mpkc._module import CompileOptions
 from mpkc._sampling import Sampling
 
 CausalModel = TypeVar("CausalModel")
@@ -156,9 +155,7 @@ def _decode(
     return GenerateDecoderOnlyOutput(sequences=sequences, logits=rows)
 
 
-def accelerate(
-    model: CausalModel, *, device: Device | None = None, **options: Unpack[CompileOptions]
-) -> CausalModel:
+def accelerate(model: CausalModel, *, device: Device | None = None, **options: Any) -> CausalModel:
     """Makes a transformers model's `generate` run on the megakernel, and returns that model.
 
     The weights are borrowed where they are: on the CPU, that means the virtual GPU. `forward` is

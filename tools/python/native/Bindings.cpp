@@ -35,24 +35,25 @@ void translate(const std::exception_ptr &thrown, void *) {
 }
 
 void bindCompiler(nb::module_ &scope) {
+  nb::enum_<mpk_option_kind>(scope, "OptionKind")
+      .value("FLAG", MPK_FLAG)
+      .value("COUNT", MPK_COUNT)
+      .value("WORD", MPK_WORD)
+      .value("FILE", MPK_FILE);
+  nb::class_<mpk_option_info>(scope, "Option")
+      .def_ro("name", &mpk_option_info::name)
+      .def_prop_ro("kind", [](const mpk_option_info &info) { return mpk_option_kind(info.kind); })
+      .def_ro("placeholder", &mpk_option_info::placeholder)
+      .def_ro("help", &mpk_option_info::help);
+  scope.def("all_options", allOptions);
+
   nb::class_<Compilation>(scope, "Compilation")
       .def(nb::init<>())
       .def_rw("path", &Compilation::path)
       .def_rw("source", &Compilation::source)
-      .def_rw("target", &Compilation::target)
+      .def_rw("named", &Compilation::named)
       .def_rw("device", &Compilation::device)
-      .def_rw("workers", &Compilation::workers)
-      .def_rw("max_rows", &Compilation::maxRows)
-      .def_rw("max_context", &Compilation::maxContext)
-      .def_rw("page_size", &Compilation::pageSize)
-      .def_rw("tensor_parallel", &Compilation::tensorParallel)
-      .def_rw("tuning", &Compilation::tuning)
       .def_rw("weight_dtype", &Compilation::weightDtype)
-      .def_rw("quantize", &Compilation::quantize)
-      .def_rw("matmul", &Compilation::matmul)
-      .def_rw("precise", &Compilation::precise)
-      .def_rw("strided_weights", &Compilation::stridedWeights)
-      .def_rw("hidden_states", &Compilation::hiddenStates)
       .def_rw("form", &Compilation::form)
       .def_rw("shapes", &Compilation::shapes)
       .def_rw("constants", &Compilation::constants)

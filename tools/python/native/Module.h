@@ -12,23 +12,33 @@
 
 namespace mpk::python {
 
+inline std::vector<mpk_option_info> allOptions() {
+  std::vector<mpk_option_info> options(mpk_option_count(), sized<mpk_option_info>());
+  for (size_t index = 0; index < options.size(); ++index)
+    check(mpk_option_get_info(index, &options[index]));
+  return options;
+}
+
 /// Owns what an mpk_compile_options points to.
 struct Compilation {
-  Path path, target, tuning, cacheDir;
+  Path path, cacheDir;
+  /// Bytes, since a path need not be text.
+  std::map<std::string, nanobind::bytes> named;
   std::optional<std::string> weightDtype;
   nanobind::bytes source{""};
   std::shared_ptr<Device> device;
-  int64_t workers = 0, maxRows = 0, maxContext = 0, pageSize = 0, cacheBytes = 0,
-          tensorParallel = 0;
-  bool precise = false, stridedWeights = false, hiddenStates = false;
-  std::optional<std::string> quantize, matmul;
+  int64_t cacheBytes = 0;
   int64_t form = MPK_ANY_FORM;
   Counts shapes;
   std::vector<Tensor> constants;
+  std::vector<mpk_option> namedViews;
   std::vector<mpk_dimension> dimensions;
   std::vector<mpk_tensor> constantViews;
 
   mpk_compile_options options() {
+    namedViews.clear();
+    for (const auto &[name, value] : named)
+      namedViews.push_back({name.c_str(), value.c_str()});
     dimensions.clear();
     for (const auto &[name, extent] : shapes)
       dimensions.push_back({name.c_str(), extent});
@@ -42,20 +52,10 @@ struct Compilation {
     options.path = orNull(path);
     options.source_size = source.size();
     options.source = options.source_size ? source.data() : nullptr;
-    options.target = orNull(target);
+    options.named = namedViews.data();
+    options.named_count = namedViews.size();
     options.device = device ? device->handle : nullptr;
-    options.workers = workers;
-    options.max_rows = maxRows;
-    options.max_context = maxContext;
-    options.page_size = pageSize;
-    options.tensor_parallel = tensorParallel;
-    options.tuning_path = orNull(tuning);
     options.weight_dtype = weightDtype ? dtypeNamed(*weightDtype) : 0;
-    options.quantize = quantize ? quantize->c_str() : nullptr;
-    options.matmul = matmul ? matmul->c_str() : nullptr;
-    options.precise = precise;
-    options.strided_weights = stridedWeights;
-    options.hidden_states = hiddenStates;
     options.cache_dir = orNull(cacheDir);
     options.cache_bytes = cacheBytes;
     return options;

@@ -11,6 +11,42 @@ extern "C" {
 
 /* NOLINTBEGIN(readability-identifier-naming,modernize-*,performance-enum-size): this is C. */
 
+/* A compile option by its name, which is that of mpkc's flag with underscores: {"max_rows", "8"}.
+ */
+typedef struct mpk_option {
+  const char *name;
+  const char *value;
+} mpk_option;
+
+typedef enum mpk_option_kind {
+  /* "true", or "false", which is the same as leaving it out. */
+  MPK_FLAG = 0,
+  /* A whole number from 1. */
+  MPK_COUNT = 1,
+  /* One of a few words. */
+  MPK_WORD = 2,
+  /* A file's path, or the name of something built in. */
+  MPK_FILE = 3
+} mpk_option_kind;
+
+/* Its texts are never freed. */
+typedef struct mpk_option_info {
+  size_t size;
+  const char *name;
+  /* An mpk_option_kind. */
+  int64_t kind;
+  /* What stands for the value in a usage line, such as "N". */
+  const char *placeholder;
+  const char *help;
+} mpk_option_info;
+
+/* These two list the options, for a program that offers them to its own users. Set `info->size`
+ * first. */
+MPK_API size_t mpk_option_count(void);
+MPK_API mpk_status mpk_option_get_info(size_t index, mpk_option_info *info);
+/* Whether there is such an option, and the value is of its kind. It opens no file. */
+MPK_API mpk_status mpk_option_check(const mpk_option *option);
+
 typedef struct mpk_dimension {
   const char *name;
   int64_t extent;
@@ -80,6 +116,10 @@ typedef struct mpk_compile_options {
   /* How products of float32 tensors are computed. "f32", a network's default, has float32 accuracy,
    * and for a decoder is the same as `precise`. "tf32" is faster, and keeps 11 bits of a factor. */
   const char *matmul;
+
+  /* Any options by name. One that a member above sets may not be among them. */
+  const mpk_option *named;
+  size_t named_count;
 } mpk_compile_options;
 
 /* Needs NVRTC, unless it is given an artifact that already has these options. It needs no GPU. */

@@ -14,12 +14,17 @@ namespace mpkc {
 
 class Error : public std::runtime_error {
 public:
-  explicit Error(mpk_status status) : std::runtime_error(mpk_last_error()), code(status) {}
+  explicit Error(mpk_status status)
+      : std::runtime_error(mpk_last_error()), code(status),
+        forCommandLine(mpk_last_error_with_flags()) {}
 
   mpk_status status() const { return code; }
+  const char *withFlags() const { return forCommandLine.what(); }
 
 private:
   mpk_status code;
+  /// Unlike a string, it is copied without throwing.
+  std::runtime_error forCommandLine;
 };
 
 inline void check(mpk_status status) {
@@ -62,6 +67,13 @@ private:
 };
 
 } // namespace detail
+
+inline std::vector<mpk_option_info> allOptions() {
+  std::vector<mpk_option_info> options(mpk_option_count(), detail::sized<mpk_option_info>({}));
+  for (size_t index = 0; index < options.size(); ++index)
+    check(mpk_option_get_info(index, &options[index]));
+  return options;
+}
 
 class Device : public detail::Handle<mpk_device, mpk_device_destroy> {
 public:

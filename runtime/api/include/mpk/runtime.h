@@ -33,6 +33,8 @@ typedef enum mpk_status {
 
 /* Why this thread's latest failed call failed. Valid until its next one does. */
 MPK_API const char *mpk_last_error(void);
+/* The same for a command line's users: it names an option `--max-rows`, and not `max_rows`. */
+MPK_API const char *mpk_last_error_with_flags(void);
 
 typedef enum mpk_dtype {
   MPK_BF16 = 1,
