@@ -6,7 +6,7 @@
 
 namespace mpk::vgpu {
 
-/// The parameters of timed mode: see docs/timing-model.md. The defaults are an H100 SXM's.
+/// The parameters of timed mode: see docs/virtual-gpu.md. The defaults are an H100 SXM's.
 struct Timing {
   double clockMegahertz = 1980;
   double l2Bytes = 50 << 20;

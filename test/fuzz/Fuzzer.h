@@ -1,4 +1,5 @@
-// Each *Fuzzer.cpp defines `kTarget`, and Fuzzer.cpp hands it to libFuzzer. See docs/limits.md.
+// Each *Fuzzer.cpp defines `kTarget`, and Fuzzer.cpp hands it to libFuzzer.
+// See docs/development.md.
 
 #ifndef MPK_TEST_FUZZ_FUZZER_H
 #define MPK_TEST_FUZZ_FUZZER_H

@@ -86,20 +86,29 @@ constexpr const char *kBetweenParts = "Argmax.cuh chooseAsBlock #2: drop bar.syn
 
 enum class Caught { None, Some, All };
 
-/// Which of a site's inlined copies matter. docs/sanitizer.md gives the reasons.
+/// Which of a site's inlined copies safety needs.
 Caught expectationFor(const std::string &site) {
   static const std::map<std::string, Caught> exceptions = {
+      // These two order shared memory, unlike the other warp barriers.
       {"Attention.cuh weigh: drop bar.warp.sync", Caught::All},
       {"Worker.cuh signal: drop bar.warp.sync", Caught::All},
+      // It is in every body of every task, and some have nothing to wait for or to touch.
       {"TaskContext.cuh awaitInputs: drop bar.red", Caught::Some},
+      // It meets the loader warps, so only RingMutants can catch it.
       {"Worker.cuh runSteps: drop bar.red", Caught::None},
+      // It drains copies that nothing reads, before the block leaves.
       {"Worker.cuh run: drop cp.async wait", Caught::None},
+      // It is a vote on whether an earlier launch has left a fault, and another barrier follows.
       {"Worker.cuh start: drop bar.red", Caught::None},
+      // The count of steps cannot change until this worker has signalled.
       {"Worker.cuh start: weaken load", Caught::None}};
   if (exceptions.contains(site))
     return exceptions.at(site);
+  // It makes lanes converge, which the virtual GPU does unasked. A later block barrier orders
+  // memory.
   if (site.ends_with("drop bar.warp.sync"))
     return Caught::None;
+  // A copy does not matter if it is not the poll that succeeds, or if no fault is raised beside it.
   return site.starts_with("Events.cuh") ? Caught::Some : Caught::All;
 }
 
@@ -145,7 +154,7 @@ void testMutants(bool thoseThatSurvive) {
 }
 
 TEST(Mutants, AreCaught) { testMutants(false); }
-TEST(FullMutants, SurviveOnlyWhereTheManualSaysWhy) { testMutants(true); }
+TEST(FullMutants, SurviveOnlyWhereSafetyDoesNotNeedThem) { testMutants(true); }
 
 TEST(Mutants, AreCaughtWhereATaskTakesSeveralPartsOfTheVocabulary) {
   JsonValue graph = JsonValue::parse(R"({

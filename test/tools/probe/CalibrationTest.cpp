@@ -28,7 +28,7 @@ protected:
 
 using FullCalibration = Calibration;
 
-// The published figures. docs/timing-model.md says whose they are.
+// The published figures. docs/virtual-gpu.md says whose they are.
 
 TEST_F(Calibration, MatrixVectorStages) {
   EXPECT_THAT(probes.matrixVectorMicroseconds(16), within(kTolerance, 6.9));
