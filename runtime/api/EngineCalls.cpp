@@ -84,7 +84,7 @@ mpk_status mpk_engine_create(mpk_model *model, const mpk_engine_options *options
     // Ranks that a refused step has stopped would otherwise fail the first requests.
     if (group.ranks().size() > 1)
       group.reset();
-    *engine = new mpk_engine{leader, Engine(std::move(group), given, &leader->engineMemory)};
+    *engine = new mpk_engine{leader, Engine(std::move(group), given)};
   });
 }
 
@@ -117,8 +117,9 @@ mpk_status mpk_engine_poll(mpk_engine *engine, mpk_event *events, size_t capacit
 
 mpk_status mpk_engine_get_info(mpk_engine *engine, mpk_engine_info *info) {
   return guarded([&] {
-    auto [openRequests, pages, freePages, launches] = required(engine, "engine").engine.info();
-    fillInfo(info, {0, openRequests, pages, freePages, launches}, "mpk_engine_info");
+    Engine::Info now = required(engine, "engine").engine.info();
+    fillInfo(info, {0, now.openRequests, now.pages, now.freePages, now.launches},
+             "mpk_engine_info");
   });
 }
 

@@ -70,7 +70,6 @@ struct BoundModel {
   bool ownsCache;
   Instance instance;
   DeviceMemory fixedLists;
-  std::unique_ptr<EngineMemory> engineMemory;
   std::atomic<bool> hasEngine = false;
 };
 

@@ -18,7 +18,6 @@ CallerLaunch::CallerLaunch(const BoundModel &model)
   launch.source = device::StepSource::Caller;
   caller.tokenLimit = model.program().tokenLimit();
   caller.positionLimit = model.instance.positions();
-  caller.pageLimit = model.instance.pages().size();
 }
 
 CallerLaunch::CallerLaunch(const BoundModel &model, const mpk_step &step) : CallerLaunch(model) {
@@ -72,7 +71,7 @@ CallerLaunch::CallerLaunch(const BoundModel &model, std::span<const mpk_tensor> 
   caller.outputRows = {lists + offsetof(FixedLists, eachRow), sizeof(uint32_t)};
   caller.sequences = 1;
   caller.outputs = caller.rows;
-  caller.tableWidth = caller.tableEntries = caller.pageLimit;
+  caller.tableWidth = caller.tableEntries = model.instance.pages().size();
   takeResults(byName["logits"], byName["token"], "token", byName["hidden_states"]);
 }
 
@@ -135,7 +134,7 @@ void CallerLaunch::takeBlockTable(const mpk_step &step) {
   if (table.bytes() / table.elementBytes() > INT32_MAX)
     table.refuse("spans more than 2^31 entries");
   caller.tableEntries = table.bytes() / table.elementBytes();
-  launch.blockTable = addressOf(table);
+  launch.cacheGroups[0].blockTable = addressOf(table);
 }
 
 void CallerLaunch::takeOutputRows(const mpk_tensor *given) {

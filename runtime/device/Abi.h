@@ -30,7 +30,7 @@ struct Segment {
   U32 firstRow;
   U32 rowCount;
   U32 firstPosition;
-  /// The entry of the block table at which its pages start.
+  /// The entry at which its pages start, in the block table of every cache group.
   U32 pages;
 };
 
@@ -152,7 +152,7 @@ enum class RefusalCode : U32 {
 /// What was wrong with a caller's step. The first is kept for the host, and stops no later step.
 struct Refusal {
   RefusalCode code;
-  /// The row, sequence, output or task.
+  /// The row, sequence, output or task. For a page, kMaxRows times its cache group is added.
   U32 index;
   long long value;
 };
@@ -248,24 +248,30 @@ struct CallerStep {
   U32 tableEntries;
   U32 tokenLimit;
   U32 positionLimit;
-  U32 pageLimit;
 };
 
-/// The in-kernel scheduler's memory and limits.
+constexpr U32 kMaxCacheGroups = 4;
+
+/// Caches that share a block table.
+struct CacheGroup {
+  U64 blockTable;
+  /// The pages that each of the caches has.
+  U32 pages;
+  /// A row reads at most so many positions of them, its own included. Zero is all.
+  U32 window;
+};
+
+/// The engine's memory and limits: see steps/Requests.h.
 struct Serving {
-  /// A RequestQueue in host memory, followed by the requests.
-  U64 queue;
+  U64 board;
   U64 state;
-  /// A stack of free pages.
-  U64 pool;
   /// The kernel leaves between steps once it has run this long.
   U64 sliceNanoseconds;
-  U32 seats;
-  U32 pagesPerSeat;
+  U32 slots;
+  /// Of one slot's block table in one cache group.
+  U32 tableEntries;
   U32 maxRows;
   U32 chunkRows;
-  /// That of each GPU.
-  U64 blockTables[kMaxGpus];
 };
 
 /// Who says what a step works on. Only the engine runs more than one step in a launch.
@@ -291,7 +297,8 @@ struct LaunchParams {
   U64 counters;
   U64 control;
   U64 step;
-  U64 blockTable;
+  CacheGroup cacheGroups[kMaxCacheGroups];
+  U32 cacheGroupCount;
   U32 pageSize;
   /// The worker whose last task follows all others. It ends the step.
   U32 closingWorker;

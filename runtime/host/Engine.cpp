@@ -1,11 +1,9 @@
 #include "runtime/host/Engine.h"
 
-#include "runtime/device/steps/Requests.h"
 #include "runtime/support/Arithmetic.h"
 #include "runtime/support/ScopeExit.h"
 
 #include <algorithm>
-#include <thread>
 #include <utility>
 
 namespace mpk {
@@ -35,36 +33,35 @@ void requireOneShortContext(const Program &program) {
                      program.shortContext(), table.shortPositions);
 }
 
-int64_t pagesPerSeat(const Instance &instance) {
-  return divideUp(instance.positions(), instance.program().options.pageSize);
+EngineShape shapeOf(const Group &group) {
+  const Program &program = group.leader().program();
+  // It has all the slots that any engine can have, so that the next one need not allocate.
+  return {.slots = program.options.maxRows,
+          .cacheGroups = group.leader().launchParams().cacheGroupCount,
+          .tableEntries = divideUp(group.smallest().positions(), program.options.pageSize),
+          .pageSize = program.options.pageSize,
+          .vocabulary = program.resultWidth()};
 }
 
-/// Those of the requests that can run at once, twice, so that others can be waiting.
-int64_t mailedPositions(const Instance &instance, int64_t seats) {
-  return 2 * std::min(seats * instance.positions(),
-                      std::ssize(instance.pages()) * instance.program().options.pageSize);
+RequestScheduler::Options schedulingOf(const Group &group, const EngineOptions &options) {
+  const Program &program = group.leader().program();
+  return {.slots = options.maxBatch,
+          .pageSize = program.options.pageSize,
+          .prefillChunk = options.prefillChunk,
+          .shortContext = program.shortContext(),
+          // The first requests get the pages of the instance's own sequences.
+          .groups = {{group.smallest().pages()}}};
 }
 
-EngineMemory &withSeats(std::unique_ptr<EngineMemory> &memory, const Group &group, int64_t seats) {
-  if (!memory || memory->seats < seats)
-    memory = std::make_unique<EngineMemory>(group, seats);
-  return *memory;
+/// While one worker waits for the host, all others wait for it, and they must not give up first.
+std::chrono::nanoseconds patienceOf(const Group &group) {
+  device::U64 waitLimit = UINT64_MAX;
+  for (const Instance *rank : group.ranks())
+    waitLimit = std::min(waitLimit, rank->launchParams().waitLimitNanoseconds);
+  return std::chrono::nanoseconds(waitLimit / 4);
 }
 
 } // namespace
-
-EngineMemory::EngineMemory(const Group &group, int64_t seats)
-    : seats(seats), mailroom(group.leader().device(), mailedPositions(group.smallest(), seats)) {
-  const Instance &leader = group.leader();
-  state = DeviceMemory(leader.device(), sizeof(device::SchedulerState));
-  pool = DeviceMemory(leader.device(),
-                      std::ssize(group.smallest().pages()) * int64_t(sizeof(uint32_t)));
-  samplings =
-      DeviceMemory::holding(leader.device(), std::vector<device::Sampling>(device::kMaxRows));
-  for (const Instance *instance : group.ranks())
-    blockTables.emplace_back(instance->device(),
-                             seats * pagesPerSeat(group.smallest()) * int64_t(sizeof(uint32_t)));
-}
 
 EngineOptions EngineOptions::resolved(const CompileOptions &compiled) const {
   if (compiled.hiddenStates)
@@ -79,18 +76,30 @@ EngineOptions EngineOptions::resolved(const CompileOptions &compiled) const {
           stopwatch};
 }
 
-Engine::Engine(Group ranks, const EngineOptions &given, std::unique_ptr<EngineMemory> *kept)
+Engine::Engine(Group ranks, const EngineOptions &given)
     : group(std::move(ranks)), options(given.resolved(instance.program().options)),
-      memory(withSeats(kept ? *kept : own, group, options.maxBatch)) {
+      shape(shapeOf(group)), memory(*instance.engineMemory(shape).leading),
+      pollInterval(instance.device().gpu().isVirtual() ? kVirtualPollInterval : kPollInterval) {
   requireOneShortContext(instance.program());
-  mailroom.reset(std::ssize(cache.pages()));
-  resetScheduler();
+  requests.emplace(mailroom, schedulingOf(group, options), events);
+  resetBatcher();
+  thread = std::jthread([this](const std::stop_token &stop) { serveKernel(stop); });
 }
 
 Engine::~Engine() {
-  mailroom.cancelAll();
+  thread.request_stop();
+  thread.join();
+  mailroom.dismiss();
   awaitKernel();
-  mailroom.clear();
+}
+
+void Engine::serveKernel(const std::stop_token &stop) {
+  Lock lock(mutex);
+  while (launching.wait(lock, stop, [&] { return mailroom.isKernelRunning(); }) &&
+         !stop.stop_requested()) {
+    requests->exchange();
+    withoutLock(lock, [&] { std::this_thread::sleep_for(pollInterval); });
+  }
 }
 
 void Engine::awaitKernel() const {
@@ -98,43 +107,41 @@ void Engine::awaitKernel() const {
     rank->device().attempt(&Driver::streamSynchronize, rank->device().stream());
 }
 
-void Engine::resetScheduler() const {
-  const std::vector<uint32_t> &pages = cache.pages();
-  // The first requests get the pages of the instance's own sequences.
-  std::vector<uint32_t> stack(pages.rbegin(), pages.rend());
-  memory.pool.write(0, stack.data(), std::ssize(stack) * int64_t(sizeof(uint32_t)));
-  device::SchedulerState fresh{};
-  fresh.freePages = pages.size();
-  fresh.shortContext = instance.program().shortContext();
+void Engine::resetBatcher() const {
+  device::BatcherState fresh{};
+  fresh.hostTables = mailroom.tablesAddress();
+  for (Instance *rank : group.ranks())
+    fresh.tables[rank->gpu()] = rank->engineMemory(shape).blockTable(0);
+  fresh.stopBits = mailroom.stopBitsAddress();
+  fresh.patienceNanoseconds = patienceOf(group).count();
   memory.state.write(0, &fresh, sizeof fresh);
 }
 
 int64_t Engine::submit(Request request) {
   request.check(instance.program());
-  if (request.positions() > cache.positions())
+  if (int64_t positions = group.smallest().positions(); request.positions() > positions)
     throw BadInput("a prompt of {} tokens and {} new ones do not fit the KV cache, which holds {}",
-                   request.prompt.size(), request.maxTokens, cache.positions());
+                   request.prompt.size(), request.maxTokens, positions);
   std::lock_guard lock(mutex);
-  backlog.emplace(nextId, std::move(request));
+  requests->add(nextId, std::move(request));
   ++openRequests;
-  if (!isDriven)
-    postBacklog();
+  exchangeWhileRunning();
   return nextId++;
-}
-
-void Engine::postBacklog() {
-  while (!backlog.empty() && mailroom.post(backlog.begin()->first, backlog.begin()->second))
-    backlog.erase(backlog.begin());
 }
 
 void Engine::cancel(int64_t id) {
   std::lock_guard lock(mutex);
   if (id < 0 || id >= nextId)
     throw BadInput("there is no request {}; {} have been submitted", id, nextId);
-  if (backlog.erase(id) != 0)
-    events.push_back({id, EventKind::Cancelled});
-  else
-    mailroom.cancel(id);
+  requests->cancel(id);
+  exchangeWhileRunning();
+}
+
+/// Until a launch, nothing is gained by starting a request, and one that waits is quicker to
+/// cancel.
+void Engine::exchangeWhileRunning() {
+  if (mailroom.isKernelRunning())
+    requests->exchange();
 }
 
 void Engine::launch() const {
@@ -142,23 +149,21 @@ void Engine::launch() const {
       group.ranks(), [](const Instance *rank) { return rank->device().gpu().hasWatchdog; });
   std::chrono::nanoseconds slice =
       hasWatchdog && !options.stopwatch ? std::min(options.slice, kWatchdogSlice) : options.slice;
-  device::Serving serving = {.queue = mailroom.address(),
+  device::Serving serving = {.board = mailroom.boardAddress(),
                              .state = memory.state.address(),
-                             .pool = memory.pool.address(),
                              .sliceNanoseconds = static_cast<uint64_t>(slice.count()),
-                             .seats = static_cast<uint32_t>(options.maxBatch),
-                             .pagesPerSeat = static_cast<uint32_t>(pagesPerSeat(cache)),
+                             .slots = static_cast<uint32_t>(options.maxBatch),
+                             .tableEntries = static_cast<uint32_t>(shape.tableEntries),
                              .maxRows = static_cast<uint32_t>(instance.program().options.maxRows),
-                             .chunkRows = static_cast<uint32_t>(options.prefillChunk),
-                             .blockTables = {}};
-  std::ranges::transform(memory.blockTables, serving.blockTables, &DeviceMemory::address);
+                             .chunkRows = static_cast<uint32_t>(options.prefillChunk)};
   if (options.stopwatch)
     options.stopwatch->start();
   for (Instance *rank : group.ranks()) {
     device::LaunchParams parameters = rank->launchParams();
     parameters.source = device::StepSource::Engine;
     parameters.serving = serving;
-    parameters.blockTable = serving.blockTables[rank->gpu()];
+    for (int64_t index = 0; index < shape.cacheGroups; ++index)
+      parameters.cacheGroups[index].blockTable = rank->engineMemory(shape).blockTable(index);
     if (rank == &instance)
       parameters.results.samplings = memory.samplings.address();
     else
@@ -191,35 +196,32 @@ void Engine::advance(Lock &lock) {
 void Engine::drive(Lock &lock) {
   // Asking the stream, and not only the mailroom, is also what makes a driver start the kernel.
   bool hasLeft = isLaunched && !withoutLock(lock, [&] { return isBusy(); });
-  mailroom.collect(events);
   if (hasLeft) {
     isLaunched = false;
     withoutLock(lock, [&] { group.finish(); });
   }
-  postBacklog();
-  if (isLaunched || mailroom.isEmpty())
+  requests->exchange();
+  if (isLaunched || requests->isEmpty())
     return;
+  // The thread is woken first, since a launch may not return until its kernel has left.
+  mailroom.setKernelRunning(true);
+  launching.notify_one();
   isLaunched = withoutLock(lock, [&] { return turn.take([&] { launch(); }); });
   launches += isLaunched;
-  postBacklog();
+  if (!isLaunched)
+    mailroom.setKernelRunning(false);
 }
 
 bool Engine::recover(Lock &lock) {
-  mailroom.collect(events);
-  mailroom.cancelAll();
+  mailroom.dismiss();
   // Only then may a last event say that the request's logits are the caller's again.
   withoutLock(lock, [&] { awaitKernel(); });
   isLaunched = false;
-  for (int64_t id : mailroom.requests())
-    events.push_back({id, EventKind::EngineFailed});
-  for (const auto &[id, request] : backlog)
-    events.push_back({id, EventKind::EngineFailed});
-  backlog.clear();
-  mailroom.clear();
-  mailroom.reset(std::ssize(cache.pages()));
+  requests->failAll();
+  requests.emplace(mailroom, schedulingOf(group, options), events);
   try {
     withoutLock(lock, [&] {
-      resetScheduler();
+      resetBatcher();
       group.reset();
     });
   } catch (const Failure &) {
@@ -231,10 +233,9 @@ bool Engine::recover(Lock &lock) {
 std::vector<RequestEvent> Engine::poll(size_t capacity, std::chrono::nanoseconds timeout) {
   Clock::time_point start = Clock::now();
   Lock lock(mutex);
-  auto interval = instance.device().gpu().isVirtual() ? kVirtualPollInterval : kPollInterval;
   for (advance(lock); events.empty() && openRequests != 0 && Clock::now() - start < timeout;
        advance(lock))
-    withoutLock(lock, [&] { std::this_thread::sleep_for(interval); });
+    withoutLock(lock, [&] { std::this_thread::sleep_for(pollInterval); });
   auto end = events.begin() + static_cast<ptrdiff_t>(std::min(capacity, events.size()));
   std::vector<RequestEvent> taken(events.begin(), end);
   events.erase(events.begin(), end);
@@ -253,7 +254,15 @@ std::vector<RequestEvent> Engine::drain() {
 
 Engine::Info Engine::info() const {
   std::lock_guard lock(mutex);
-  return {openRequests, std::ssize(cache.pages()), mailroom.freePages(), launches};
+  const RequestScheduler &scheduler = requests->scheduler();
+  const PagePool &pool = *std::ranges::max_element(scheduler.pools(), {}, [](const PagePool &each) {
+    return std::pair(each.size(), -each.freePages());
+  });
+  return {.openRequests = openRequests,
+          .pages = pool.size(),
+          .freePages = pool.freePages(),
+          .launches = launches,
+          .timesPutAside = scheduler.timesPutAside()};
 }
 
 } // namespace mpk

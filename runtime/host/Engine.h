@@ -1,27 +1,15 @@
 #ifndef MPK_RUNTIME_HOST_ENGINE_H
 #define MPK_RUNTIME_HOST_ENGINE_H
 
-#include "runtime/host/Mailroom.h"
+#include "runtime/host/OpenRequests.h"
 #include "runtime/host/Stopwatch.h"
 #include "runtime/host/Turn.h"
 
+#include <condition_variable>
 #include <mutex>
+#include <thread>
 
 namespace mpk {
-
-/// What an engine allocates. Allocating and freeing may wait for every kernel in the context, so
-/// one engine can leave this to the next.
-struct EngineMemory {
-  EngineMemory(const Group &group, int64_t seats);
-
-  int64_t seats;
-  Mailroom mailroom;
-  DeviceMemory state;
-  DeviceMemory pool;
-  DeviceMemory samplings;
-  /// One on each GPU. The rest is on the first.
-  std::vector<DeviceMemory> blockTables;
-};
 
 struct EngineOptions {
   /// Requests that run at once, and a prompt's rows in a step. Zero is the most rows in a step.
@@ -38,24 +26,25 @@ struct EngineOptions {
   EngineOptions resolved(const CompileOptions &compiled) const;
 };
 
-/// Serves requests with the scheduler in the kernel, from all pages of an instance's cache. It has
-/// no thread of its own: poll() launches the kernel whenever that has left and there is work. Any
-/// threads may call it. The instances must outlive it, and take no other launch meanwhile.
+/// Serves requests from all pages of an instance's cache. Any threads may call it. The instances
+/// must outlive it, and take no other launch meanwhile.
 ///
-/// A call of the driver can block for as long as another thread's does, so none is made under the
-/// lock. One thread at a time *drives*. Meanwhile the others add to the backlog, set cancel flags
-/// and take the events that have come.
+/// While the kernel runs, a thread of the engine's own takes its tokens and grants it requests and
+/// pages. A call of the driver can block for as long as another thread's does, so that thread makes
+/// none, and none is made under the lock. It is poll() that launches the kernel, whenever that has
+/// left and there is work. One of the polling threads at a time *drives* in this way.
 class Engine {
 public:
   struct Info {
     int64_t openRequests;
+    /// Of the largest cache group. Among equals, of the one with the fewest free.
     int64_t pages;
     int64_t freePages;
     int64_t launches;
+    int64_t timesPutAside;
   };
 
-  /// It uses what `kept` has from the instance's earlier engines, or leaves its own there.
-  Engine(Group ranks, const EngineOptions &given, std::unique_ptr<EngineMemory> *kept = nullptr);
+  Engine(Group ranks, const EngineOptions &given);
   /// Cancels what is left, and waits for the kernel to leave.
   ~Engine();
   Engine(const Engine &) = delete;
@@ -79,32 +68,39 @@ private:
   void drive(Lock &lock);
   /// Ends all open requests as failed, and returns whether the engine can take new ones.
   bool recover(Lock &lock);
-  void postBacklog();
+  void exchangeWhileRunning();
+
+  /// The body of the engine's thread.
+  void serveKernel(const std::stop_token &stop);
 
   // These call the driver.
   void awaitKernel() const;
-  void resetScheduler() const;
+  void resetBatcher() const;
   void launch() const;
   bool isBusy() const;
 
   Group group;
   Instance &instance = group.leader();
-  const Instance &cache = group.smallest();
   Turn turn{group};
   EngineOptions options;
-  std::unique_ptr<EngineMemory> own;
-  EngineMemory &memory;
+  EngineShape shape;
+  EngineMemory::Leading &memory;
   Mailroom &mailroom = memory.mailroom;
+  std::chrono::microseconds pollInterval;
 
   mutable std::mutex mutex;
-  /// Requests for which the mailroom has no room yet.
-  std::map<int64_t, Request> backlog;
   std::deque<RequestEvent> events;
+  /// It is made anew after a failure.
+  std::optional<OpenRequests> requests;
   int64_t nextId = 0;
+  /// Those whose last event has not been taken.
   int64_t openRequests = 0;
   int64_t launches = 0;
   bool isLaunched = false;
   bool isDriven = false;
+  std::condition_variable_any launching;
+  /// The last member, so that it ends first.
+  std::jthread thread;
 };
 
 } // namespace mpk

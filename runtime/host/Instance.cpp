@@ -58,7 +58,8 @@ Instance::Instance(const Device &device, const Artifact &artifact, const WeightS
   common.counters = counters.address();
   common.control = control.address();
   common.step = currentStep.address();
-  common.blockTable = blockTable.address();
+  common.cacheGroups[0] = {blockTable.address(), static_cast<uint32_t>(options.pages.size()), 0};
+  common.cacheGroupCount = 1;
   common.pageSize = program().options.pageSize;
   common.closingWorker = *program().tasks.back().worker;
   common.rankCount = queues.rankCount;
@@ -69,6 +70,12 @@ Instance::Instance(const Device &device, const Artifact &artifact, const WeightS
 
 int64_t Instance::pagesPerSequence() const {
   return divideUp(options.positions, program().options.pageSize);
+}
+
+EngineMemory &Instance::engineMemory(const EngineShape &shape) {
+  if (!forEngines || forEngines->shape != shape)
+    forEngines.emplace(host, shape, /*leads=*/gpu() == 0);
+  return *forEngines;
 }
 
 uint64_t Instance::ownWorkspace() {
@@ -150,7 +157,7 @@ void Instance::watch(const device::LaunchParams &parameters) const {
   bool isHosts = parameters.source == Host;
   bool mayClaim = isHosts ? wroteBatch
                           : (parameters.source == Caller ? parameters.caller.sequences
-                                                         : parameters.serving.seats) > 1;
+                                                         : parameters.serving.slots) > 1;
   Binding binding{buffers.placements(), queues, counters.address(), control.address(), mayClaim, {},
                   parameters.peers};
   if (isHosts && !wroteBatch)

@@ -2,6 +2,7 @@
 #define MPK_RUNTIME_HOST_INSTANCE_H
 
 #include "runtime/host/BoundBuffers.h"
+#include "runtime/host/EngineMemory.h"
 #include "runtime/host/LoadedKernel.h"
 #include "runtime/host/Queues.h"
 #include "runtime/host/Trace.h"
@@ -56,6 +57,9 @@ public:
   /// `addresses` has one for each port. Returns at once.
   void launchNetwork(std::span<const uint64_t> addresses, CUstream stream);
 
+  /// It is allocated on first use, and again for another shape.
+  EngineMemory &engineMemory(const EngineShape &shape);
+
   // With several GPUs.
 
   /// Its address. It is allocated on first use.
@@ -103,6 +107,7 @@ private:
   DeviceMemory counters;
   DeviceMemory control;
   DeviceMemory currentStep;
+  std::optional<EngineMemory> forEngines;
   DeviceMemory times;
   /// What `times` is about.
   std::vector<TracedTask> traced;

@@ -1,119 +1,149 @@
 #include "runtime/host/Mailroom.h"
 
-#include "runtime/device/steps/Requests.h"
+#include "runtime/support/Arithmetic.h"
 
 #include <algorithm>
-#include <cstring>
+#include <atomic>
+#include <utility>
 
 namespace mpk {
 namespace {
 
-using device::RequestQueue;
+using device::kTokenRingLength;
+using device::SlotStatus;
 
-constexpr size_t wordAt(size_t bytes) { return bytes / sizeof(uint32_t); }
+constexpr int64_t kWordBits = 32;
+constexpr size_t kBoardWords = sizeof(device::Board) / sizeof(uint32_t);
+constexpr size_t kMailboxWords = sizeof(device::Mailbox) / sizeof(uint32_t);
 
-constexpr size_t kFirstLetter = wordAt(sizeof(RequestQueue));
-constexpr size_t kHeadWords = wordAt(sizeof(device::Request));
-constexpr size_t kSubmitted = wordAt(offsetof(RequestQueue, submitted));
-constexpr size_t kFreePages = wordAt(offsetof(RequestQueue, freePages));
-constexpr size_t kPlaces = wordAt(offsetof(RequestQueue, places));
-constexpr size_t kIsCancelled = wordAt(offsetof(device::Request, isCancelled));
-constexpr size_t kEnding = wordAt(offsetof(device::Request, ending));
-constexpr size_t kShortRequestWords = 1024;
+template <typename T>
+T acquire(T &word) {
+  return std::atomic_ref(word).load(std::memory_order_acquire);
+}
 
-static_assert(int(EventKind::Stopped) == int(device::Ending::Stopped) &&
-              int(EventKind::LengthReached) == int(device::Ending::Length) &&
-              int(EventKind::Cancelled) == int(device::Ending::Cancelled) &&
-              int(EventKind::LogitsNotFinite) == int(device::Ending::LogitsNotFinite));
+template <typename T>
+void release(T &word, std::type_identity_t<T> value) {
+  std::atomic_ref(word).store(value, std::memory_order_release);
+}
+
+int64_t stopWordsOf(const EngineShape &shape) { return divideUp(shape.vocabulary, kWordBits); }
 
 } // namespace
 
-Mailroom::Mailroom(const Device &device, int64_t positions)
-    : capacity(kFirstLetter + positions + Request::kMostStopTokens +
-               device::kQueueLength * kShortRequestWords),
-      words(device, capacity) {}
+Mailroom::Mailroom(const Device &device, const EngineShape &shape)
+    : shape(shape), firstEntry(kBoardWords + shape.slots * kMailboxWords),
+      firstStopWord(firstEntry + shape.allEntries()),
+      words(device, firstStopWord + shape.slots * stopWordsOf(shape)), posted(shape.slots) {}
 
-int64_t Mailroom::freePages() const { return words[kFreePages].load(std::memory_order_relaxed); }
+device::Board &Mailroom::board() const {
+  return *reinterpret_cast<device::Board *>(words.at(0, kBoardWords).data());
+}
 
-std::optional<size_t> Mailroom::findRoom(size_t size) const {
-  size_t start = kFirstLetter;
-  for (const auto &[place, letter] : letters) {
-    if (start + size <= place)
+device::Mailbox &Mailroom::mailbox(size_t index) const {
+  return *reinterpret_cast<device::Mailbox *>(
+      words.at(kBoardWords + index * kMailboxWords, kMailboxWords).data());
+}
+
+Mailroom::Report Mailroom::collect(size_t index, std::vector<int32_t> &sequence) {
+  device::Mailbox &box = mailbox(index);
+  const Posted &told = *posted[index];
+  // The status is read first, so that no token before an ending is missed.
+  Report report{acquire(box.status), acquire(box.position)};
+  while (std::ssize(sequence) < told.ringEnd) {
+    uint32_t word = acquire(box.tokens[sequence.size() % kTokenRingLength]);
+    if (word == 0)
       break;
-    start = place + letter.size;
+    sequence.push_back(static_cast<int32_t>(word - 1));
   }
-  return start + size <= capacity ? std::optional(start) : std::nullopt;
+  if (std::ssize(sequence) > told.promptLength)
+    report.position = std::ssize(sequence) - 1;
+  if (report.status != SlotStatus::Running)
+    posted[index].reset();
+  return report;
 }
 
-bool Mailroom::post(int64_t id, const Request &request) {
-  size_t firstToken = kHeadWords + request.stopTokens.size() + request.prompt.size();
-  size_t size = firstToken + request.maxTokens;
-  // The kernel takes requests in order, so a place of the ring is free unless all are in use.
-  std::optional<size_t> place =
-      letters.size() < device::kQueueLength ? findRoom(size) : std::nullopt;
-  if (!place)
-    return false;
-
-  device::Request head{.isCancelled = 0,
-                       .ending = device::Ending::None,
-                       .stopCount = static_cast<uint32_t>(request.stopTokens.size()),
-                       .promptLength = static_cast<uint32_t>(request.prompt.size()),
-                       .maxTokens = static_cast<uint32_t>(request.maxTokens),
-                       .cachedTokens = static_cast<uint32_t>(request.cachedTokens),
-                       .keptLogits = request.keptLogits,
-                       .sampling = request.sampling};
-  std::span<uint32_t> room = words.plain(*place, size);
-  std::memcpy(room.data(), &head, sizeof head);
-  auto next = std::ranges::copy(request.stopTokens, room.begin() + kHeadWords).out;
-  next = std::ranges::transform(request.prompt, next, [](uint32_t token) { return token + 1; }).out;
-  std::fill(next, room.end(), 0);
-  letters[*place] = {id, size, *place + firstToken, request.borrowed};
-
-  words[kPlaces + submitted % device::kQueueLength].store(*place, std::memory_order_relaxed);
-  words[kSubmitted].store(++submitted, std::memory_order_release);
-  return true;
-}
-
-void Mailroom::cancel(int64_t id) {
-  for (const auto &[place, letter] : letters)
-    if (letter.id == id)
-      words[place + kIsCancelled].store(1, std::memory_order_relaxed);
-}
-
-void Mailroom::cancelAll() {
-  for (const auto &[place, letter] : letters)
-    words[place + kIsCancelled].store(1, std::memory_order_relaxed);
-}
-
-void Mailroom::collect(std::deque<RequestEvent> &events) {
-  for (auto entry = letters.begin(); entry != letters.end();) {
-    auto &[place, letter] = *entry;
-    // The ending is read first, so that no token before it is missed.
-    uint32_t ending = words[place + kEnding].load(std::memory_order_acquire);
-    for (; letter.nextToken < place + letter.size; ++letter.nextToken) {
-      uint32_t word = words[letter.nextToken].load(std::memory_order_acquire);
-      if (word == 0)
-        break;
-      events.push_back({letter.id, EventKind::Token, static_cast<int32_t>(word - 1)});
-    }
-    if (ending != 0)
-      events.push_back({letter.id, static_cast<EventKind>(ending)});
-    entry = ending != 0 ? letters.erase(entry) : std::next(entry);
+void Mailroom::post(size_t index, const RequestSlot &slot, const Request &request,
+                    std::span<const int32_t> sequence) {
+  bool starts = !posted[index];
+  if (starts)
+    writeRequest(index, slot, request, std::ssize(sequence));
+  raiseLimit(index, slot, sequence);
+  if (slot.isRecalled && !std::exchange(posted[index]->isRecalled, true)) {
+    release(mailbox(index).isRecalled, 1);
+    hasChanges = true;
   }
+  if (starts)
+    release(mailbox(index).status, SlotStatus::Running);
 }
 
-std::vector<int64_t> Mailroom::requests() const {
-  std::vector<int64_t> ids;
-  ids.reserve(letters.size());
-  for (const auto &[place, letter] : letters)
-    ids.push_back(letter.id);
-  return ids;
+void Mailroom::writeRequest(size_t index, const RequestSlot &slot, const Request &request,
+                            int64_t length) {
+  std::span<uint32_t> stopBits =
+      words.at(firstStopWord + index * stopWordsOf(shape), stopWordsOf(shape));
+  std::ranges::fill(stopBits, 0);
+  for (int32_t token : request.stopTokens)
+    if (token >= 0 && token < shape.vocabulary)
+      stopBits[token / kWordBits] |= 1U << token % kWordBits;
+
+  uint64_t keptBytes = (length - request.prompt.size()) * shape.vocabulary * sizeof(float);
+  device::Mailbox &box = mailbox(index);
+  box.position = slot.position;
+  box.isRecalled = 0;
+  box.request = {.promptLength = static_cast<uint32_t>(length),
+                 .positions = static_cast<uint32_t>(request.positions()),
+                 .arrival = static_cast<uint32_t>(slot.request),
+                 .hasStopTokens = !request.stopTokens.empty(),
+                 .keptLogits = request.keptLogits != 0 ? request.keptLogits + keptBytes : 0,
+                 .sampling = request.sampling};
+  posted[index] = Posted{.promptLength = length, .ringEnd = slot.position};
 }
 
-void Mailroom::reset(int64_t freePages) {
-  submitted = 0;
-  words[kSubmitted] = 0;
-  words[kFreePages] = freePages;
+void Mailroom::raiseLimit(size_t index, const RequestSlot &slot,
+                          std::span<const int32_t> sequence) {
+  Posted &told = *posted[index];
+  // A word of the ring is free again once the kernel has passed its position.
+  int64_t limit = std::min(slot.limit, slot.position + kTokenRingLength - 1);
+  if (limit <= told.limit)
+    return;
+  int64_t begin = divideUp(told.limit, shape.pageSize);
+  int64_t end = divideUp(limit, shape.pageSize);
+  for (size_t group = 0; group < slot.tables.size(); ++group) {
+    size_t table = firstEntry + group * shape.groupEntries() + index * shape.tableEntries;
+    std::ranges::copy(std::span(slot.tables[group].pages).subspan(begin, end - begin),
+                      words.at(table + begin, end - begin).begin());
+  }
+  device::Mailbox &box = mailbox(index);
+  for (; told.ringEnd <= limit; ++told.ringEnd)
+    box.tokens[told.ringEnd % kTokenRingLength] =
+        told.ringEnd < told.promptLength ? sequence[told.ringEnd] + 1 : 0;
+  release(box.limit, limit);
+  told.limit = limit;
+  hasChanges = true;
+}
+
+void Mailroom::announce(int64_t dueEndings) {
+  auto due = static_cast<uint32_t>(dueEndings);
+  if (!std::exchange(hasChanges, false) && due == board().dueEndings)
+    return;
+  release(board().dueEndings, due);
+  release(board().changes, board().changes + 1);
+}
+
+void Mailroom::dismiss() {
+  release(board().isDismissed, 1);
+  release(board().changes, board().changes + 1);
+}
+
+bool Mailroom::isKernelRunning() const { return acquire(board().isKernelRunning) != 0; }
+
+void Mailroom::setKernelRunning(bool isRunning) { release(board().isKernelRunning, isRunning); }
+
+void Mailroom::reset() {
+  board() = {};
+  for (size_t index = 0; index < posted.size(); ++index) {
+    mailbox(index).status = SlotStatus::Unused;
+    posted[index].reset();
+  }
 }
 
 } // namespace mpk

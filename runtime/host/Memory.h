@@ -3,8 +3,6 @@
 
 #include "runtime/host/Device.h"
 
-#include <atomic>
-
 namespace mpk {
 
 /// An allocation on a device, which must outlive it. Copies have landed when they return.
@@ -55,13 +53,7 @@ public:
   MappedWords(const Device &device, size_t count);
 
   uint64_t deviceAddress(size_t index) const { return mappedAt + index * sizeof(uint32_t); }
-  /// For words that no kernel is using.
-  std::span<uint32_t> plain(size_t first, size_t count) const {
-    return {words.get() + first, count};
-  }
-  std::atomic_ref<uint32_t> operator[](size_t index) const {
-    return std::atomic_ref(words.get()[index]);
-  }
+  std::span<uint32_t> at(size_t first, size_t count) const { return {words.get() + first, count}; }
 
 private:
   struct Release {

@@ -19,7 +19,7 @@ struct Request {
   uint64_t keptLogits = 0;
   /// What must last as long as the kernel may write those.
   BorrowedMemory borrowed = {};
-  /// So many of the prompt's tokens are in the pages that it will get. At least one must be left.
+  /// So many of the prompt's tokens are in the pages that it will first get. One must be left.
   int64_t cachedTokens = 0;
 
   /// The last token is chosen but never fed back, so it needs no slot.

@@ -5,12 +5,13 @@
 
 #include <string.h>
 
-enum { kSeats = 2, kChunk = 4, kMostPages = kLongestPrompt + kNewTokens };
+enum { kSlots = 2, kChunk = 4, kMostPages = kLongestPrompt + kNewTokens };
 
 typedef struct Sequence {
   int request;
   int32_t tokens[kLongestPrompt + kNewTokens];
-  /* Of `length` tokens, `cached` have been through the model. A free seat has a limit of 0. */
+  /* Of `length` tokens, `cached` have been through the model. A free request slot has a limit of 0.
+   */
   int32_t length, cached, limit;
   int32_t pages[kMostPages];
   int32_t pageCount;
@@ -18,11 +19,11 @@ typedef struct Sequence {
 
 /* One copy takes all of a step's lists to the device. */
 typedef struct Lists {
-  int32_t tokenIds[kSeats * kChunk];
-  int32_t queryStarts[kSeats + 1];
-  int32_t lengths[kSeats];
-  int32_t blockTable[kSeats][kMostPages];
-  int32_t chosen[kSeats];
+  int32_t tokenIds[kSlots * kChunk];
+  int32_t queryStarts[kSlots + 1];
+  int32_t lengths[kSlots];
+  int32_t blockTable[kSlots][kMostPages];
+  int32_t chosen[kSlots];
 } Lists;
 
 typedef struct Server {
@@ -30,17 +31,17 @@ typedef struct Server {
   mpk_model *model;
   Lists *onDevice;
   int32_t pageSize;
-  int32_t freePages[kSeats * kMostPages];
+  int32_t freePages[kSlots * kMostPages];
   int32_t freeCount;
-  Sequence seats[kSeats];
+  Sequence slots[kSlots];
 } Server;
 
 static void bind(Server *server, const mpk_module *module, const char *weights) {
   mpk_module_info info = {.size = sizeof info};
   check(mpk_module_get_info(module, &info));
   server->pageSize = (int32_t)info.page_size;
-  while (server->freeCount < kSeats * (kMostPages / server->pageSize + 1) &&
-         server->freeCount < kSeats * kMostPages) {
+  while (server->freeCount < kSlots * (kMostPages / server->pageSize + 1) &&
+         server->freeCount < kSlots * kMostPages) {
     server->freePages[server->freeCount] = server->freeCount;
     ++server->freeCount;
   }
@@ -64,32 +65,32 @@ static void bind(Server *server, const mpk_module *module, const char *weights) 
   check(mpk_device_allocate(server->device, sizeof(Lists), (void **)&server->onDevice));
 }
 
-/* A free seat is a sequence without rows, so every step has the same shapes, as it must to be
- * replayed from a CUDA graph. */
+/* A free request slot is a sequence without rows, so every step has the same shapes, as it must to
+ * be replayed from a CUDA graph. */
 static void plan(Server *server, Lists *lists) {
   int32_t row = 0;
-  for (int seat = 0; seat < kSeats; ++seat) {
-    Sequence *sequence = &server->seats[seat];
+  for (int slot = 0; slot < kSlots; ++slot) {
+    Sequence *sequence = &server->slots[slot];
     for (int rows = 0; rows < kChunk && sequence->cached < sequence->length; ++rows)
       lists->tokenIds[row++] = sequence->tokens[sequence->cached++];
     while (sequence->pageCount * server->pageSize < sequence->cached)
       sequence->pages[sequence->pageCount++] = server->freePages[--server->freeCount];
-    memcpy(lists->blockTable[seat], sequence->pages, sizeof sequence->pages);
-    lists->lengths[seat] = sequence->cached;
-    lists->queryStarts[seat + 1] = row;
+    memcpy(lists->blockTable[slot], sequence->pages, sizeof sequence->pages);
+    lists->lengths[slot] = sequence->cached;
+    lists->queryStarts[slot + 1] = row;
   }
 }
 
 static void runStep(const Server *server, Lists *lists) {
   Lists *there = server->onDevice;
   mpk_tensor ids = {
-      .data = there->tokenIds, .dtype = MPK_I32, .rank = 1, .shape = {kSeats * kChunk}};
+      .data = there->tokenIds, .dtype = MPK_I32, .rank = 1, .shape = {kSlots * kChunk}};
   mpk_tensor starts = {
-      .data = there->queryStarts, .dtype = MPK_I32, .rank = 1, .shape = {kSeats + 1}};
-  mpk_tensor lengths = {.data = there->lengths, .dtype = MPK_I32, .rank = 1, .shape = {kSeats}};
+      .data = there->queryStarts, .dtype = MPK_I32, .rank = 1, .shape = {kSlots + 1}};
+  mpk_tensor lengths = {.data = there->lengths, .dtype = MPK_I32, .rank = 1, .shape = {kSlots}};
   mpk_tensor table = {
-      .data = there->blockTable, .dtype = MPK_I32, .rank = 2, .shape = {kSeats, kMostPages}};
-  mpk_tensor chosen = {.data = there->chosen, .dtype = MPK_I32, .rank = 1, .shape = {kSeats}};
+      .data = there->blockTable, .dtype = MPK_I32, .rank = 2, .shape = {kSlots, kMostPages}};
+  mpk_tensor chosen = {.data = there->chosen, .dtype = MPK_I32, .rank = 1, .shape = {kSlots}};
   mpk_step step = {.size = sizeof step,
                    .token_ids = &ids,
                    .query_starts = &starts,
@@ -123,18 +124,18 @@ int main(int argc, char **argv) {
   bind(&server, module, argv[2]);
 
   for (int next = kFirstPrompt, open = argc - kFirstPrompt; open > 0;) {
-    for (Sequence *seat = server.seats; seat < server.seats + kSeats && next < argc; ++seat)
-      if (seat->limit == 0) {
-        seat->request = next - kFirstPrompt;
-        seat->length = parseIds(argv[next++], seat->tokens);
-        seat->limit = seat->length + kNewTokens;
+    for (Sequence *slot = server.slots; slot < server.slots + kSlots && next < argc; ++slot)
+      if (slot->limit == 0) {
+        slot->request = next - kFirstPrompt;
+        slot->length = parseIds(argv[next++], slot->tokens);
+        slot->limit = slot->length + kNewTokens;
       }
     Lists lists;
     memset(&lists, 0, sizeof lists);
     plan(&server, &lists);
     runStep(&server, &lists);
-    for (int seat = 0; seat < kSeats; ++seat)
-      open -= extend(&server, &server.seats[seat], lists.chosen[seat]);
+    for (int slot = 0; slot < kSlots; ++slot)
+      open -= extend(&server, &server.slots[slot], lists.chosen[slot]);
   }
 
   mpk_model_destroy(server.model);

@@ -67,7 +67,7 @@ private:
     step.queryStarts = listAt(offsetof(Lists, queryStarts));
     step.lengths = listAt(offsetof(Lists, length));
     step.rows = step.sequences = step.outputs = 1;
-    step.tableWidth = step.tableEntries = step.pageLimit = instance.pages().size();
+    step.tableWidth = step.tableEntries = instance.pages().size();
     return launch;
   }
 

@@ -6,7 +6,8 @@
 namespace mpk::device {
 
 /// Makes the step from a caller's lists, without its padding rows, and checks all that the proof
-/// and the tasks assume of it. Every worker does so for itself, but they share out the block table.
+/// and the tasks assume of it. Every worker does so for itself, but they share out the block
+/// tables.
 class CallerStepReader {
 public:
   explicit MPK_DEVICE CallerStepReader(const StepContext &context)
@@ -40,7 +41,7 @@ public:
       step.samples = samples;
     if (context.meet((own < caller.outputs && addOutput(outputRow)) | (isRow && addRow(row))))
       return false;
-    return step.rowCount == 0 || allAgree(context.meet(checkBlockTable()));
+    return step.rowCount == 0 || allAgree(context.meet(checkBlockTables()));
   }
 
 private:
@@ -62,7 +63,7 @@ private:
     struct {
       U32 sequence;
       U32 position;
-      U32 page;
+      U32 page[kMaxCacheGroups];
     } row[kMaxRows];
     U32 sequenceOfSegment[kMaxRows];
     U32 longest;
@@ -78,8 +79,8 @@ private:
   }
 
   static MPK_DEVICE bool isBelow(Integer value, U32 limit) { return U64(value) < limit; }
-  MPK_DEVICE U32 pageAt(U32 entry) const {
-    return ptx::loadWord(launch.blockTable + U64(entry) * sizeof(U32));
+  MPK_DEVICE U32 pageAt(U32 group, U32 entry) const {
+    return ptx::loadWord(launch.cacheGroups[group].blockTable + U64(entry) * sizeof(U32));
   }
 
   // These return whether they found something wrong.
@@ -109,7 +110,7 @@ private:
     for (U32 i = 0; i < caller.sequences; ++i)
       if (seen.sequence[i].start <= own && own < seen.sequence[i + 1].start && row.slot != -1)
         index = i;
-    seen.row[own] = {index, 0, 0};
+    seen.row[own] = {index, 0, {}};
     if (index == kPadding)
       return false;
 
@@ -124,13 +125,21 @@ private:
     U32 entry = position / launch.pageSize;
     if (entry >= caller.tableWidth || pages < 0 || !isBelow(pages + entry, caller.tableEntries))
       return refuse(launch, RefusalCode::TableTooShort, index, position);
-    U32 page = pageAt(U32(pages) + entry);
-    seen.row[own] = {index, position, page};
-    if (page >= caller.pageLimit)
-      return refuse(launch, RefusalCode::Page, index, int(page));
+    seen.row[own].position = position;
+    U32 *page = seen.row[own].page;
+#pragma unroll 1
+    for (U32 group = 0; group < launch.cacheGroupCount; ++group) {
+      page[group] = pageAt(group, U32(pages) + entry);
+      if (page[group] >= launch.cacheGroups[group].pages)
+        return refusePage(group, index, page[group]);
+    }
     return caller.slots.address != 0 &&
-           row.slot != Integer(page) * launch.pageSize + position % launch.pageSize &&
+           row.slot != Integer(page[0]) * launch.pageSize + position % launch.pageSize &&
            refuse(launch, RefusalCode::Slot, own, row.slot);
+  }
+
+  MPK_DEVICE bool refusePage(U32 group, U32 sequence, U32 page) const {
+    return refuse(launch, RefusalCode::Page, group * kMaxRows + sequence, int(page));
   }
 
   MPK_DEVICE bool addRow(const Row &row) const {
@@ -143,7 +152,8 @@ private:
     U32 longest = 0;
 #pragma unroll 1
     for (U32 other = 0, previous = kPadding; other < caller.rows; ++other) {
-      auto [itsSequence, position, page] = seen.row[other];
+      U32 itsSequence = seen.row[other].sequence;
+      U32 position = seen.row[other].position;
       if (itsSequence == kPadding)
         continue;
       if (itsSequence == sequence && segment.rowCount++ == 0) {
@@ -190,35 +200,42 @@ private:
     return false;
   }
 
-  /// Every page that the step reads must be in the cache, and a slot that it writes must be no
-  /// other position's.
-  MPK_DEVICE bool checkBlockTable() const {
+  MPK_DEVICE bool checkBlockTables() const {
     bool isWrong = false;
-    U32 items = step.segmentCount * (seen.longest / launch.pageSize / kWarpSize + 1);
+    U32 tables = step.segmentCount * launch.cacheGroupCount;
+    U32 items = tables * (seen.longest / launch.pageSize / kWarpSize + 1);
 #pragma unroll 1
-    for (U32 item = context.warp() * launch.rankCount + context.worker.rank; item < items;
-         item += launch.rankCount * kWarps) {
-      const Segment &segment = step.segment[item % step.segmentCount];
-      U32 sequence = seen.sequenceOfSegment[item % step.segmentCount];
-      U32 entry = item / step.segmentCount * kWarpSize + context.lane();
-      U32 first = entry * launch.pageSize;
-      U32 end = segment.firstPosition + segment.rowCount;
-      if (first >= end || isWrong)
-        continue;
-      U32 page = pageAt(segment.pages + entry);
-      if (page >= caller.pageLimit)
-        isWrong = refuse(launch, RefusalCode::Page, sequence, int(page));
-#pragma unroll 1
-      for (U32 index = 0; index < caller.rows; ++index) {
-        const auto &row = seen.row[index];
-        if (row.page != page || row.sequence == kPadding)
-          continue;
-        U32 position = first + row.position % launch.pageSize;
-        if (position < end && (row.sequence != sequence || row.position != position))
-          isWrong = refuse(launch, RefusalCode::SharedSlot, index, sequence);
-      }
-    }
+    for (U32 item = context.warp() * launch.rankCount + context.worker.rank;
+         item < items && !isWrong; item += launch.rankCount * kWarps)
+      isWrong = checkEntry(item % tables / step.segmentCount, item % step.segmentCount,
+                           item / tables * kWarpSize + context.lane());
     return isWrong;
+  }
+
+  /// Every page that the step reads must be in the cache, and a slot that it writes must be no
+  /// other position's. A page that lies before the group's window is not read.
+  MPK_DEVICE bool checkEntry(U32 group, U32 segmentIndex, U32 entry) const {
+    const Segment &segment = step.segment[segmentIndex];
+    U32 sequence = seen.sequenceOfSegment[segmentIndex];
+    U32 first = entry * launch.pageSize;
+    U32 end = segment.firstPosition + segment.rowCount;
+    U32 window = launch.cacheGroups[group].window;
+    if (first >= end ||
+        (window != 0 && first + launch.pageSize - 1 + window <= segment.firstPosition))
+      return false;
+    U32 page = pageAt(group, segment.pages + entry);
+    if (page >= launch.cacheGroups[group].pages)
+      return refusePage(group, sequence, page);
+#pragma unroll 1
+    for (U32 index = 0; index < caller.rows; ++index) {
+      const auto &row = seen.row[index];
+      if (row.page[group] != page || row.sequence == kPadding)
+        continue;
+      U32 position = first + row.position % launch.pageSize;
+      if (position < end && (row.sequence != sequence || row.position != position))
+        return refuse(launch, RefusalCode::SharedSlot, index, sequence);
+    }
+    return false;
   }
 
   /// Returns whether no worker found anything wrong.

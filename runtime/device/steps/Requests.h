@@ -1,5 +1,6 @@
-// What the host and the in-kernel scheduler share. Each word of host memory has one writer at a
-// time, so nothing needs an atomic update across the bus.
+// What the engine's host and kernel share. The host decides which request has which slot and which
+// pages; the kernel runs what it is allowed to. Each word of host memory has one writer at a time,
+// so nothing needs an atomic update across the bus.
 
 #ifndef MPK_RUNTIME_DEVICE_STEPS_REQUESTS_H
 #define MPK_RUNTIME_DEVICE_STEPS_REQUESTS_H
@@ -8,43 +9,61 @@
 
 namespace mpk::device {
 
-enum class Ending : U32 { None, Stopped, Length, Cancelled, LogitsNotFinite };
+/// In host memory, followed by a Mailbox for each request slot.
+struct Board {
+  /// The host releases a new count after it has changed anything else, so that this is the only
+  /// word which the kernel must read in every step.
+  alignas(kCounterBytes) U32 changes;
+  /// The requests that the kernel will have ended when all are done. Until it has ended so many, it
+  /// waits for the host when it has nothing to run.
+  U32 dueEndings;
+  /// The kernel is to leave before its next step.
+  U32 isDismissed;
+  /// The host sets this before a launch, and the kernel clears it as it leaves.
+  alignas(kCounterBytes) U32 isKernelRunning;
+};
 
-/// In host memory, followed by its stop tokens and a word for each token of its sequence. That word
-/// is one more than the token, and zero until there is one, so one store carries value and flag.
+/// What stays the same while a request has a slot.
 struct Request {
-  /// The only word that the host writes after it has submitted the request.
-  U32 isCancelled;
-  /// The kernel's last access to the request releases this.
-  Ending ending;
-  U32 stopCount;
+  /// With the tokens that it chose before it was put aside.
   U32 promptLength;
-  U32 maxTokens;
-  /// So many of the prompt's tokens are already in the pages that it will get.
-  U32 cachedTokens;
-  /// Where row i of float32 logits is kept for token i, or 0.
+  /// It ends when it has run so many.
+  U32 positions;
+  U32 arrival;
+  U32 hasStopTokens;
+  /// Where row i of float32 logits is kept for the i-th token after the prompt, or 0.
   U64 keptLogits;
   Sampling sampling;
 };
 
-constexpr U32 kQueueLength = 256;
+enum class SlotStatus : U32 { Unused, Running, Stopped, Length, LogitsNotFinite, Recalled };
 
-struct RequestQueue {
-  /// The host releases this count, after it has written the request and its place.
-  alignas(kCounterBytes) U32 submitted;
-  /// The kernel's.
-  alignas(kCounterBytes) U32 freePages;
-  /// A ring: where each request starts, in words from the start of this.
-  alignas(kCounterBytes) U32 places[kQueueLength];
+constexpr U32 kTokenRingLength = 8192;
+
+struct alignas(kCounterBytes) Mailbox {
+  /// The host releases Running to start a request. The kernel's last access releases why it ended.
+  SlotStatus status;
+  /// The positions that are in the cache. The host gives the first value, and the kernel the later
+  /// ones within the prompt. After that, the tokens tell.
+  U32 position;
+  /// The kernel may run the positions below this. The host releases it after it has written their
+  /// pages, and the words of the ring up to and including this one.
+  U32 limit;
+  U32 isRecalled;
+  Request request;
+  /// A ring, by position. A word is one more than the token, and zero until the kernel has chosen
+  /// one, so one store carries value and flag.
+  U32 tokens[kTokenRingLength];
 };
 
-/// A running request. Seat i has row i of the block table.
-struct alignas(16) Seat {
+constexpr U32 kNoOutput = ~0U;
+
+/// The kernel's side of a request slot.
+struct alignas(16) RequestSlot {
   Request request;
-  /// The request's in host memory, or 0 if the seat is free.
-  U64 address;
-  U32 arrival;
-  /// The positions that steps have been planned for.
+  SlotStatus status;
+  U32 limit;
+  /// The positions that steps have been laid out for.
   U32 position;
   /// Which output of the running step is its own, or kNoOutput.
   U32 output;
@@ -52,22 +71,21 @@ struct alignas(16) Seat {
   U32 token;
 };
 
-constexpr U32 kNoOutput = ~0U;
-
 /// In device memory. No step is under way when the kernel leaves, so this is all that it needs to
 /// go on in another launch.
-struct alignas(16) SchedulerState {
-  /// Requests seen in the queue so far, and taken from it.
-  U32 announced;
-  U32 taken;
-  U32 freePages;
-  /// What the next request needs, if that was too much, and its place. It is not read again until
-  /// there is room.
-  U32 awaitedPages;
-  U32 waiterPlace;
-  /// A sequence that outgrows so many positions is taken in again, for longrope. Or 0.
-  U32 shortContext;
-  Seat seats[kMaxRows];
+struct alignas(16) BatcherState {
+  /// The block tables, as [cache group][slot][entry]: the host's, and each GPU's copy.
+  U64 hostTables;
+  U64 tables[kMaxGpus];
+  /// In host memory, for each slot: a bit for each token of the vocabulary, in whole words.
+  U64 stopBits;
+  /// The longest that the kernel waits for the host before it leaves.
+  U64 patienceNanoseconds;
+  /// As they were last read from the board.
+  U32 changes;
+  U32 dueEndings;
+  U32 endings;
+  RequestSlot slots[kMaxRows];
 };
 
 } // namespace mpk::device

@@ -4,7 +4,7 @@
 #ifndef MPK_RUNTIME_DEVICE_STEPS_SHAREDPLAN_CUH
 #define MPK_RUNTIME_DEVICE_STEPS_SHAREDPLAN_CUH
 
-#include "runtime/device/steps/Scheduler.cuh"
+#include "runtime/device/steps/Batcher.cuh"
 
 namespace mpk::device {
 
@@ -19,7 +19,7 @@ public:
     if (context.meet(context.thread == 0 && !awaitTurn()))
       return false;
     if (peers.gpu == 0) {
-      Scheduler(context).run();
+      Batcher(context).run();
       publish();
     }
     return true;

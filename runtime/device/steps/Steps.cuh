@@ -26,7 +26,7 @@ MPK_DEVICE bool prepareStep(const StepContext &context) {
       if (context.isClosing() && !SharedPlan(context).make())
         return false;
     } else if (context.isClosing()) {
-      Scheduler(context).run();
+      Batcher(context).run();
     }
     if (context.meet(context.thread == 0 && context.gather(context.isClosing()) == 0))
       return false;

@@ -121,7 +121,7 @@ TEST_P(Soaking, EachRequestGetsTheTokensThatItGetsAloneAndNoPageLeaks) {
   std::vector<size_t> kinds;
   std::set<int64_t> cancelled;
   while (kinds.size() < soak.requests) {
-    // Now and then, a burst that overflows the kernel's queue.
+    // Now and then, a burst of many more than there are slots.
     size_t arrivals = kinds.size() % 1000 > 900 ? 300 : random() % 6;
     for (; arrivals > 0 && kinds.size() < soak.requests; --arrivals) {
       kinds.push_back(soak.distinct == soak.requests ? kinds.size() : random() % soak.distinct);
@@ -219,19 +219,24 @@ TEST(Engine, AnEmptyPoolMakesRequestsWaitAndOneThatCanNeverFitIsRefused) {
   EXPECT_TRUE(std::ranges::is_sorted(events, {}, &mpk_event::request));
 }
 
-TEST(Engine, ARequestThatWaitsForPagesCanBeCancelledAndLetsOthersBy) {
+TEST(Engine, AWaitingRequestThatIsCancelledEndsAtOnceAndLetsOthersBy) {
   mpkc::Engine engine(modelWith(255, true));
   int64_t endless = Ask{{1}, 1000}.submitTo(engine);
-  int64_t large = Ask{{1}, 100}.submitTo(engine);
+  Ask large{std::vector(1000, 1), 1};
+  int64_t first = large.submitTo(engine);
+  int64_t second = large.submitTo(engine);
   int64_t small = Ask{{1}, 1}.submitTo(engine);
   Answers answers;
   while (answers[endless].tokens.size() < 3)
     take(engine.poll(), answers);
   EXPECT_EQ(answers.size(), 1U);
-  engine.cancel(large);
+  for (int64_t id : {second, first}) {
+    engine.cancel(id);
+    take(engine.poll(0, 1000), answers);
+    EXPECT_EQ(answers[id], (Answer{{}, MPK_CANCELLED}));
+  }
   while (answers[small].ending == MPK_TOKEN)
     take(engine.poll(), answers);
-  EXPECT_EQ(answers[large], (Answer{{}, MPK_CANCELLED}));
   EXPECT_EQ(answers[endless].ending, MPK_TOKEN);
 }
 

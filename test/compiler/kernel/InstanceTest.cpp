@@ -165,7 +165,7 @@ TEST_P(NeverHang, AnEngineThatIsDestroyedStopsTheKernel) {
     engine.submit(endless);
     engine.poll(1, std::chrono::nanoseconds::max());
   }
-  EXPECT_LT(instance.readStep().lastPosition, 1000);
+  EXPECT_LT(instance.readStep().segment[0].firstPosition, 1000);
   EXPECT_TRUE(generate(instance, request()).logits.values == run(request()).logits.values);
 }
 

@@ -175,7 +175,7 @@ TEST_F(TwoGpus, TheSanitizerCatchesEachNarrowedScope) {
     }
   }
   // A send, a GPU's readiness and the first one's plan. The fence of readiness is for workers that
-  // send nothing, of which there is none here, and a fourth is towards the host.
+  // send nothing, of which there is none here.
   EXPECT_THAT(caught,
               testing::ElementsAre(std::pair("fence.acq_rel", 2), std::pair("ld.acquire", 1),
                                    std::pair("red.relaxed", 3)));

@@ -27,7 +27,7 @@ const Artifact &sound() {
   return artifact;
 }
 
-/// Requests that share steps, wait for a seat and for pages, and are greedy, sampled or cancelled.
+/// Requests that share steps, wait for a slot and for pages, and are greedy, sampled or cancelled.
 void serve(const mpkc::Model &model) {
   std::vector<int32_t> prompt = {1, 2, 3};
   std::vector<float> kept(2 * kWidth);
@@ -36,7 +36,7 @@ void serve(const mpkc::Model &model) {
   mpkc::Engine engine(model, {0, 6, 2, 0});
   for (size_t i = 0; i < 8; ++i)
     engine.submit({0, prompt.data(), 1 + i % 3, 2, &stop, 1,
-                   i % 4 == 2 ? mpk_sampling{1, 0.5F, int64_t(i / 2), i} : mpk_sampling{},
+                   i % 3 == 0 ? mpk_sampling{1, 0.5F, int64_t(i / 2), i} : mpk_sampling{},
                    i == 1 ? &logits : nullptr});
   engine.cancel(7);
   while (engine.info().open_requests != 0)
@@ -86,8 +86,8 @@ TEST(StepMutants, AreCaught) {
     EXPECT_EQ(reportOf(sound(), seed), "");
   // docs/sanitizer.md gives the reasons.
   const std::regex exempt(
-      "bar.warp.sync|skip wait|hasFault|raiseFault|refuse:|readQueue: drop fence|"
-      "(settle #2|run #4|drawTokens #3|plan|plan #2|read|read #2|read #4): drop|"
+      "bar.warp.sync|skip wait|hasFault|raiseFault|refuse:|Batcher.cuh.* acquire|"
+      "(settle #2|run #4|drawTokens #3|layOut|layOut #2|awaitHost|read|read #2|read #4): drop|"
       "allAgree");
   std::map<std::string, bool> caught;
   for (const Mutant &mutant : findMutants(sound().kernel.ptx)) {

@@ -1,6 +1,8 @@
 import io
 import json
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import mpkc
 import pytest
@@ -47,6 +49,26 @@ def test_a_reply_ends_before_a_stop_token_or_with_the_context(
     assert "".join(chat.stream("Hello, world")) == reply("uHello, world>", 2)
     with pytest.raises(mpkc.BadInput, match="16 tokens, which leaves no room"):
         chat.stream("Hello, world!!")
+
+
+def test_threads_that_share_a_chat_get_their_replies_side_by_side(chat, reply):
+    all_have_begun = threading.Barrier(3)
+
+    def begin(text):
+        # Without max_tokens, each reply may fill the whole cache.
+        pieces = chat.stream(text)
+        first = next(pieces)
+        all_have_begun.wait(60)
+        return first, pieces
+
+    with ThreadPoolExecutor(3) as pool:
+        begun = list(pool.map(begin, "ABC"))
+    info = chat._engine.info()
+    assert info.open_requests == 3
+    assert info.free_pages > 0
+    for text, (first, pieces) in zip("ABC", begun, strict=True):
+        pieces.close()
+        assert reply(f"u{text}>", 8).startswith(first)
 
 
 def test_only_a_seed_repeats_a_sample(chat):

@@ -61,7 +61,7 @@ class EngineInfo(NamedTuple):
 
 
 class Engine:
-    """Admits, batches, samples and retires requests inside the kernel.
+    """Batches and samples requests inside the kernel, and grants them pages as they grow.
 
     It has the model and its whole cache to itself until it is closed. Up to `max_batch` requests
     run at once, and a prompt takes up to `prefill_chunk` rows a step; both default to the module's

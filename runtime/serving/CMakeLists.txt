@@ -1,0 +1,1 @@
+mpk_library(MpkServing SOURCES RequestScheduler.cpp LINKS MpkSupport)

@@ -1,0 +1,1 @@
+mpk_test(RequestSchedulerTest SOURCES RequestSchedulerTest.cpp LINKS MpkServing)
