@@ -121,6 +121,8 @@ private:
     };
     auto addForGeneration = [&](const fs::path &folder, Need usual) {
       add(folder / "generation_config.json", request.needs.stopTokens, usual);
+      if (!request.bringsTokenizer)
+        return;
       add(folder / "tokenizer.json", request.needs.tokenizer, usual);
       for (const char *name :
            {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"})

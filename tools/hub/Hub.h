@@ -30,6 +30,8 @@ struct HubRequest {
   /// One file of the repository, in place of the checkpoint at its root.
   std::optional<std::string> file;
   HubNeeds needs;
+  /// False for a caller that leaves the tokenizer's files to transformers.
+  bool bringsTokenizer = true;
 };
 
 /// The snapshot folder in the Hugging Face cache or, with `request.file`, that file in it. A hit

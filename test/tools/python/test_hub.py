@@ -53,6 +53,13 @@ def test_an_adapter_is_refused_before_any_weights_come(hub, module, repository, 
     assert "model.safetensors" not in hub.downloads(name)
 
 
+def test_a_model_needs_no_tokenizer(hub, module, repository):
+    name, folder = repository
+    (folder / "tokenizer.json").write_text("{}")
+    mpkc.Model(module, name, device="virtual")
+    assert "tokenizer.json" not in hub.downloads(name)
+
+
 def test_a_mirror_need_not_explain_what_it_lacks(hub, module, repository, monkeypatch):
     monkeypatch.setattr(hub, "explains_errors", False)
     with mpkc.Engine(mpkc.Model(module, repository[0], device="virtual")) as engine:

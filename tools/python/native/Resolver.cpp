@@ -28,7 +28,11 @@ private:
 
 std::filesystem::path resolve(const std::string &id, const std::string &revision, bool withWeights,
                               const nb::callable &download) {
-  HubRequest request{id, revision, std::nullopt, {.weights = withWeights, .stopTokens = true}};
+  HubRequest request{.id = id,
+                     .revision = revision,
+                     .file = std::nullopt,
+                     .needs = {.weights = withWeights, .stopTokens = true},
+                     .bringsTokenizer = false};
   return resolveHubModel(request, [](std::string_view) {}, PythonClient(download));
 }
 
