@@ -84,7 +84,9 @@ std::string reportOf(Artifact artifact, uint64_t seed) {
 TEST(StepMutants, AreCaught) {
   for (uint64_t seed = 0; seed < 6; ++seed)
     EXPECT_EQ(reportOf(sound(), seed), "");
-  // docs/sanitizer.md gives the reasons.
+  // Left out are barriers that only make lanes converge, that are votes or that another follows;
+  // the acquires of the host's writes, which are not tracked; and the records of a refusal or a
+  // fault, which this run never contests.
   const std::regex exempt(
       "bar.warp.sync|skip wait|hasFault|raiseFault|refuse:|Batcher.cuh.* acquire|"
       "(settle #2|run #4|drawTokens #3|layOut|layOut #2|awaitHost|read|read #2|read #4): drop|"
