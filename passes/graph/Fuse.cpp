@@ -1,12 +1,11 @@
-// Each rule changes one op in place and leaves the ops it drew in without users.
-// Sorting after each rule removes those, and restores dominance.
-
 #include "passes/Passes.h"
 #include "passes/graph/Fusion.h"
 #include "passes/graph/Weights.h"
 #include "runtime/support/Error.h"
 
+#include <mlir/IR/PatternMatch.h>
 #include <mlir/Pass/Pass.h>
+#include <mlir/Transforms/GreedyPatternRewriteDriver.h>
 
 using namespace mlir;
 
@@ -26,62 +25,77 @@ Op soleSource(Value value) {
 
 bool isAffine(LinearOp op) { return op && !op.getActivation() && !op.getGate(); }
 
-/// Rotary has no task of its own, so even one that several attentions share is drawn into each.
-void fuseRotary(AttentionOp op) {
+/// Rotary has no task of its own, so even one that several attentions share is fused into each.
+LogicalResult fuseRotary(AttentionOp op, PatternRewriter &rewriter) {
   auto query = op.getQuery().getDefiningOp<RotaryOp>();
   auto key = op.getKey().getDefiningOp<RotaryOp>();
-  if (!query || !key || query.getFrequencies() != key.getFrequencies() ||
+  if (op.getRotary() || !query || !key || query.getFrequencies() != key.getFrequencies() ||
       query.getHeadSize() != op.getHeadSize() || key.getHeadSize() != op.getHeadSize())
-    return;
-  op.getQueryMutable().set(query.getInput());
-  op.getKeyMutable().set(key.getInput());
-  op.setRotaryAttr(query.getFrequencies());
+    return failure();
+  rewriter.modifyOpInPlace(op, [&] {
+    op.getQueryMutable().set(query.getInput());
+    op.getKeyMutable().set(key.getInput());
+    op.setRotaryAttr(query.getFrequencies());
+  });
+  return success();
 }
 
-void fuseHeadNorms(AttentionOp op) {
-  auto drawIn = [&](OpOperand &heads, MutableOperandRange weight) {
+LogicalResult fuseHeadNorm(AttentionOp op, PatternRewriter &rewriter) {
+  auto fuseInto = [&](OpOperand &heads, MutableOperandRange weight) {
     auto norm = soleSource<RmsNormOp>(heads.get());
-    if (!norm || std::cmp_not_equal(widthOf(norm.getWeight()), op.getHeadSize()) ||
+    if (!norm || !weight.empty() ||
+        std::cmp_not_equal(widthOf(norm.getWeight()), op.getHeadSize()) ||
         (op.getEpsilonAttr() && (op.getEpsilonAttr() != norm.getEpsilonAttr() ||
                                  op.getUnitOffset() != norm.getUnitOffset())))
-      return;
-    op.setUnitOffset(norm.getUnitOffset());
-    heads.set(norm.getInput());
-    weight.assign(norm.getWeight());
-    op.setEpsilonAttr(norm.getEpsilonAttr());
+      return false;
+    rewriter.modifyOpInPlace(op, [&] {
+      op.setUnitOffset(norm.getUnitOffset());
+      heads.set(norm.getInput());
+      weight.assign(norm.getWeight());
+      op.setEpsilonAttr(norm.getEpsilonAttr());
+    });
+    return true;
   };
-  drawIn(op.getQueryMutable(), op.getQueryNormMutable());
-  drawIn(op.getKeyMutable(), op.getKeyNormMutable());
+  return success(fuseInto(op.getQueryMutable(), op.getQueryNormMutable()) ||
+                 fuseInto(op.getKeyMutable(), op.getKeyNormMutable()));
 }
 
-/// Runs before residuals are fused, so a linear that uses the norm has it as its input. Experts
-/// need the norm as a task, which can run beside their router if that has it fused.
+/// Experts need the norm as a task, which can run beside their router if that has it fused.
 template <typename Norm>
-void fuseRowNorm(Norm norm) {
-  if (widthOf(norm.getWeight()) != widthOf(norm.getInput()) ||
+LogicalResult fuseRowNorm(LinearOp op, PatternRewriter &rewriter) {
+  auto norm = op.getInput().getDefiningOp<Norm>();
+  if (!norm || op.getNorm() || widthOf(norm.getWeight()) != widthOf(norm.getInput()) ||
       !llvm::all_of(norm->getUsers(), llvm::IsaPred<LinearOp, ExpertsOp>))
-    return;
-  for (Operation *user : llvm::to_vector(norm->getUsers())) {
-    auto linear = dyn_cast<LinearOp>(user);
-    if (!linear || linear.getNorm())
-      continue;
-    linear.getInputMutable().set(norm.getInput());
-    linear.getNormMutable().assign(norm.getWeight());
-    linear.setEpsilonAttr(norm.getEpsilonAttr());
+    return failure();
+  rewriter.modifyOpInPlace(op, [&] {
+    op.getInputMutable().set(norm.getInput());
+    op.getNormMutable().assign(norm.getWeight());
+    op.setEpsilonAttr(norm.getEpsilonAttr());
     if constexpr (std::is_same_v<Norm, LayerNormOp>)
-      linear.getNormBiasMutable().assign(norm.getBias());
+      op.getNormBiasMutable().assign(norm.getBias());
     else
-      linear.setUnitOffset(norm.getUnitOffset());
-  }
+      op.setUnitOffset(norm.getUnitOffset());
+  });
+  return success();
 }
 
-void fuseActivation(ActivationOp op) {
+/// `producer`, once changed, takes the place of its only user, where all that it needs is defined.
+void absorb(PatternRewriter &rewriter, Operation *producer, Operation *user,
+            function_ref<void()> change) {
+  rewriter.moveOpBefore(producer, user);
+  rewriter.modifyOpInPlace(producer, change);
+  rewriter.replaceOp(user, producer);
+}
+
+LogicalResult fuseActivation(ActivationOp op, PatternRewriter &rewriter) {
   auto linear = soleSource<LinearOp>(op.getInput());
   if (!isAffine(linear))
-    return;
-  linear.setActivation(op.getFunction());
-  linear.setCapAttr(op.getCapAttr());
-  op.replaceAllUsesWith(linear.getResult());
+    return failure();
+  absorb(rewriter, linear, op, [&] {
+    linear.setActivation(op.getFunction());
+    linear.setCapAttr(op.getCapAttr());
+  });
+  return success();
 }
 
 bool haveOneInput(LinearOp a, LinearOp b) {
@@ -105,55 +119,64 @@ bool canShareTiles(Value gate, Value up) {
   }
 }
 
-void fuseGate(arith::MulFOp product) {
+LogicalResult fuseGate(arith::MulFOp product, PatternRewriter &rewriter) {
   auto gate = soleSource<LinearOp>(product.getLhs());
   auto up = soleSource<LinearOp>(product.getRhs());
   if (!isAffine(up))
     std::swap(gate, up);
   if (!isAffine(up) || !gate || gate.getGate() || !haveOneInput(gate, up) ||
       !canShareTiles(gate.getWeight(), up.getWeight()))
-    return;
-  up.getGateMutable().assign(gate.getWeight());
-  if (gate.getBias())
-    up.getGateBiasMutable().assign(gate.getBias());
-  up.setActivation(gate.getActivation());
-  up.setCapAttr(gate.getCapAttr());
-  product.replaceAllUsesWith(up.getResult());
+    return failure();
+  absorb(rewriter, up, product, [&] {
+    up.getGateMutable().assign(gate.getWeight());
+    if (gate.getBias())
+      up.getGateBiasMutable().assign(gate.getBias());
+    up.setActivation(gate.getActivation());
+    up.setCapAttr(gate.getCapAttr());
+  });
+  return success();
 }
 
 /// Prefers the right operand, where `unfuse` puts the op.
 template <typename Op>
-void fuseResidual(arith::AddFOp sum) {
+LogicalResult fuseResidual(arith::AddFOp sum, PatternRewriter &rewriter) {
   for (unsigned side : {1, 0}) {
     auto op = soleSource<Op>(sum->getOperand(side));
     if (!op || op.getResidual())
       continue;
-    op.getResidualMutable().assign(sum->getOperand(1 - side));
-    sum.replaceAllUsesWith(op.getResult());
-    return;
+    absorb(rewriter, op, sum, [&] { op.getResidualMutable().assign(sum->getOperand(1 - side)); });
+    return success();
   }
+  return failure();
 }
 
-template <typename Op>
-void apply(ModelOp model, void (*rule)(Op)) {
-  for (Op op : model.getOps<Op>())
-    rule(op);
-  sortFromOutput(model);
+/// Of the patterns for one op, the first that matches is applied.
+template <typename... Ops>
+void applyPatterns(ModelOp model, LogicalResult (*...patterns)(Ops, PatternRewriter &)) {
+  RewritePatternSet set(model.getContext());
+  unsigned benefit = sizeof...(patterns);
+  (set.add(patterns, benefit--), ...);
+  // Folding would change the formulas.
+  auto config = GreedyRewriteConfig()
+                    .setUseTopDownTraversal()
+                    .enableFolding(false)
+                    .enableConstantCSE(false)
+                    .setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled);
+  // Each pattern fills an operand that was absent, so they come to an end.
+  (void)applyPatternsGreedily(model, std::move(set), config);
 }
 
 } // namespace
 
 void fuse(ModelOp model) {
   unfuse(model);
-  apply(model, fuseRotary);
-  apply(model, fuseHeadNorms);
-  apply(model, fuseRowNorm<RmsNormOp>);
-  apply(model, fuseRowNorm<LayerNormOp>);
-  apply(model, fuseActivation);
-  apply(model, fuseGate);
-  apply(model, fuseResidual<ExpertsOp>);
-  apply(model, fuseResidual<LinearOp>);
-  apply(model, fuseResidual<RmsNormOp>);
+  // A fused op applies its parts in this order, so an earlier part cannot join after a later one.
+  applyPatterns(model, fuseRotary);
+  applyPatterns(model, fuseHeadNorm);
+  applyPatterns(model, fuseRowNorm<RmsNormOp>, fuseRowNorm<LayerNormOp>, fuseActivation);
+  applyPatterns(model, fuseGate);
+  applyPatterns(model, fuseResidual<ExpertsOp>, fuseResidual<LinearOp>, fuseResidual<RmsNormOp>);
+  sortFromOutput(model);
 }
 
 namespace {

@@ -15,7 +15,7 @@ void unfuse(ModelOp model);
 
 /// The `mpk-fuse` pass. It starts from the unfused form, so graphs that differ only in order, dead
 /// or repeated ops and how far they were fused have the same result. A fused op keeps the location
-/// of the op that drew the others in.
+/// of the op that the others were fused into.
 void fuse(ModelOp model);
 
 } // namespace mpk::graph
