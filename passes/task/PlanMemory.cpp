@@ -7,8 +7,6 @@
 #include "runtime/support/Arithmetic.h"
 #include "runtime/tasks/Teams.h"
 
-#include <llvm/ADT/BitVector.h>
-
 namespace mpk {
 
 #define GEN_PASS_DEF_PLANMEMORY
@@ -26,9 +24,16 @@ struct Lifetime {
   bool precedes(const Lifetime &other) const {
     return Ordering::isWithin(afterAll, other.beforeAll);
   }
+
   bool isApartFrom(const Lifetime &other) const { return precedes(other) || other.precedes(*this); }
+
+  void include(const Lifetime &other) {
+    std::ranges::transform(beforeAll, other.beforeAll, beforeAll.begin(), std::ranges::min);
+    Ordering::join(afterAll, other.afterAll);
+  }
 };
 
+/// For each buffer, its lifetime in one form of step.
 std::vector<Lifetime> lifetimesOfBuffers(const Program &program, const Operations &operations,
                                          const Ordering &ordering) {
   Lifetime unused{Ordering::Clock(program.options.workers, UINT32_MAX), ordering.zero()};
@@ -58,43 +63,84 @@ std::vector<uint32_t> buffersOfKind(const Program &program, BufferKind kind) {
   return found;
 }
 
+/// The buffers that have the same bytes. Layers repeat, so their number does not grow with depth.
+struct Sharers {
+  std::vector<uint32_t> buffers;
+  /// For each form of step, a lifetime that includes theirs.
+  std::vector<Lifetime> lifetimes;
+};
+
 /// Gives each buffer the first offset from `start` on that it may share with all who have it.
-/// `mayShare` takes places in `buffers`, the earlier first.
-void fitAll(Program &program, const std::vector<uint32_t> &buffers, int64_t start,
-            llvm::function_ref<bool(size_t, size_t)> mayShare) {
-  for (size_t place = 0; place < buffers.size(); ++place) {
-    std::vector<Range> taken;
-    for (size_t other = 0; other < place; ++other)
-      if (const Buffer &earlier = program.buffers[buffers[other]]; !mayShare(other, place))
-        taken.push_back({*earlier.offset, *earlier.offset + earlier.bytes()});
-    std::ranges::sort(taken, {}, &Range::begin);
-    Buffer &buffer = program.buffers[buffers[place]];
+void fitAll(Program &program, const Forms &forms, const std::vector<uint32_t> &buffers,
+            int64_t start, llvm::function_ref<bool(const Sharers &, uint32_t)> mayShare) {
+  std::map<std::pair<int64_t, int64_t>, Sharers> byBytes;
+  for (uint32_t index : buffers) {
+    Buffer &buffer = program.buffers[index];
     int64_t offset = start;
-    for (Range range : taken)
-      if (range.overlaps({offset, offset + buffer.bytes()}))
-        offset = roundUp(range.end, kScratchAlignment);
+    for (const auto &[bytes, sharers] : byBytes)
+      if (Range{bytes.first, bytes.second}.overlaps({offset, offset + buffer.bytes()}) &&
+          !mayShare(sharers, index))
+        offset = roundUp(bytes.second, kScratchAlignment);
     buffer.offset = offset;
+    Sharers &sharers = byBytes[{offset, offset + buffer.bytes()}];
+    sharers.buffers.push_back(index);
+    for (size_t form = 0; form < forms.size(); ++form)
+      if (sharers.buffers.size() == 1)
+        sharers.lifetimes.push_back(forms[form][index]);
+      else
+        sharers.lifetimes[form].include(forms[form][index]);
   }
 }
 
+void planScratch(Program &program, const Operations &operations, const Forms &forms) {
+  Teams teams(program, operations);
+  auto mayShare = [&](const Sharers &sharers, uint32_t buffer) {
+    return teams.mayShareBytes(sharers.buffers.front(), buffer) &&
+           llvm::all_of(llvm::zip(forms, sharers.lifetimes), [&](const auto &pair) {
+             const auto &[form, all] = pair;
+             return all.isApartFrom(form[buffer]) ||
+                    llvm::all_of(llvm::reverse(sharers.buffers), [&](uint32_t other) {
+                      return form[other].isApartFrom(form[buffer]);
+                    });
+           });
+  };
+  fitAll(program, forms, buffersOfKind(program, BufferKind::Scratch), 0, mayShare);
+}
+
+/// Numbers the exchanges of a step: all inboxes of one are done with before any of the next is
+/// used.
+std::map<uint32_t, int> exchangesOf(const std::vector<uint32_t> &inboxes, const Forms &forms) {
+  std::vector<bool> startsExchange(inboxes.size(), true);
+  for (const std::vector<Lifetime> &form : forms) {
+    std::vector<Lifetime> fromHere = {form[inboxes.back()]};
+    for (uint32_t inbox : llvm::reverse(llvm::drop_end(inboxes))) {
+      fromHere.push_back(fromHere.back());
+      fromHere.back().include(form[inbox]);
+    }
+    Lifetime before = form[inboxes.front()];
+    for (size_t place = 1; place < inboxes.size(); before.include(form[inboxes[place++]]))
+      if (!before.precedes(fromHere[inboxes.size() - 1 - place]))
+        startsExchange[place] = false;
+  }
+  std::map<uint32_t, int> exchanges;
+  int exchange = -1;
+  for (size_t place = 0; place < inboxes.size(); ++place)
+    exchanges[inboxes[place]] = exchange += startsExchange[place];
+  return exchanges;
+}
+
 /// A GPU knows that its peers have read an inbox only once a later exchange is over. So two inboxes
-/// share bytes if a third comes between them, both in the step and on the way into the next.
+/// share bytes if an exchange comes between them, both in the step and on the way into the next.
 void planInboxes(Program &program, const Forms &forms) {
   std::vector<uint32_t> inboxes = buffersOfKind(program, BufferKind::Inbox);
-  std::vector<llvm::BitVector> earlier(inboxes.size(), llvm::BitVector(inboxes.size()));
-  std::vector<llvm::BitVector> later = earlier;
-  for (size_t first = 0; first < inboxes.size(); ++first)
-    for (size_t second = first + 1; second < inboxes.size(); ++second)
-      if (llvm::all_of(forms, [&](const auto &form) {
-            return form[inboxes[first]].precedes(form[inboxes[second]]);
-          })) {
-        later[first].set(second);
-        earlier[second].set(first);
-      }
-  fitAll(program, inboxes, roundUp(program.arenaBytes(), kScratchAlignment),
-         [&](size_t first, size_t second) {
-           return later[first].anyCommon(earlier[second]) &&
-                  (earlier[first].any() || later[second].any());
+  if (inboxes.empty())
+    return;
+  std::map<uint32_t, int> exchanges = exchangesOf(inboxes, forms);
+  int last = exchanges[inboxes.back()];
+  fitAll(program, forms, inboxes, roundUp(program.arenaBytes(), kScratchAlignment),
+         [&](const Sharers &sharers, uint32_t inbox) {
+           return exchanges[inbox] - exchanges[sharers.buffers.back()] > 1 &&
+                  exchanges[inbox] - exchanges[sharers.buffers.front()] < last;
          });
 }
 
@@ -103,15 +149,7 @@ void planMemory(LocatedProgram &located, const Operations &operations) {
   Forms forms;
   for (const Ordering &ordering : Ordering::ofAllForms(program, operations))
     forms.push_back(lifetimesOfBuffers(program, operations, ordering));
-
-  Teams teams(program, operations);
-  std::vector<uint32_t> scratch = buffersOfKind(program, BufferKind::Scratch);
-  fitAll(program, scratch, 0, [&](size_t first, size_t second) {
-    return teams.mayShareBytes(scratch[first], scratch[second]) &&
-           llvm::all_of(forms, [&](const auto &form) {
-             return form[scratch[first]].isApartFrom(form[scratch[second]]);
-           });
-  });
+  planScratch(program, operations, forms);
   planInboxes(program, forms);
 }
 
