@@ -99,6 +99,18 @@ function(mpk_library name)
   mpk_use_precompiled_header(${name} MpkCommonHeaders)
 endfunction()
 
+# mpk_add_folder(library folder): adds every source of the folder, and lists them in FOLDER.inc as
+# MPK_FILE(Stem). So a new file registers itself.
+function(mpk_add_folder library folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  target_sources(${library} PRIVATE ${sources})
+  list(TRANSFORM sources REPLACE "^.*/(.*)\\.cpp$" "MPK_FILE(\\1)\n")
+  string(JOIN "" listing ${sources})
+  file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/listings/${path}.inc CONTENT "${listing}")
+  target_include_directories(${library} PRIVATE ${PROJECT_BINARY_DIR}/listings)
+endfunction()
+
 # mpk_program(name library): a program whose main() is in an mpk_library.
 function(mpk_program name library)
   add_executable(${name} ${MPK_EMPTY_SOURCE})

@@ -188,7 +188,7 @@ void Jit::migrate(const std::optional<Program> &outdated) {
       fmt::format("{} is from another release, so its graph is compiled again", origin));
   if (!outdated || schedule)
     return;
-  storedSchedule = writeScheduleJson(*outdated);
+  storedSchedule = writeScheduleOutline(*outdated);
   given.workers = outdated->tiledFor.value_or(outdated->options.workers);
 }
 
@@ -237,7 +237,7 @@ void Jit::check() {
 
 void Jit::keepStoredSchedule() {
   const Program &fresh = compilation->program();
-  if (storedSchedule == writeScheduleJson(fresh))
+  if (storedSchedule == writeScheduleOutline(fresh))
     return;
   try {
     compilation->replaceProgram(

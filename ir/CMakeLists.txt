@@ -50,9 +50,9 @@ function(mpk_tablegen target definition)
   while(ARGN)
     list(POP_FRONT ARGN part generator)
     set(output ${PROJECT_BINARY_DIR}/generated/${folder}/${stem}${part}.inc)
-    add_custom_command(OUTPUT ${output} DEPENDS ${definition}
-      COMMAND ${MPK_LLVM_TOOLS_DIR}/mlir-tblgen ${generator} ${includes}
-              ${CMAKE_CURRENT_SOURCE_DIR}/${definition} -o ${output})
+    add_custom_command(OUTPUT ${output} DEPENDS ${definition} DEPFILE ${output}.d
+      COMMAND ${MPK_LLVM_TOOLS_DIR}/mlir-tblgen ${generator} ${includes} -I${PROJECT_SOURCE_DIR}
+              -d ${output}.d ${CMAKE_CURRENT_SOURCE_DIR}/${definition} -o ${output})
     target_sources(${target} PRIVATE ${output})
   endwhile()
 endfunction()

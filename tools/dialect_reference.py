@@ -2,21 +2,17 @@
 """Writes docs/dialects.md from the TableGen files of the dialects and the passes."""
 
 import argparse
-import json
 import re
-import shutil
-import subprocess
 import sys
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-ROOT = Path(__file__).resolve().parents[1]
+from tablegen import ROOT, Record, Records
+
 PAGE = ROOT / "docs/dialects.md"
 DIALECTS = ("ir/graph/Graph.td", "ir/task/Task.td")
 PASSES = "passes/Passes.td"
-TABLEGEN = "llvm-tblgen-22"
 
 INTRODUCTION = """\
 # Dialects and passes
@@ -27,27 +23,8 @@ release; the [JSON graph](json-graph.md) is the lasting form. `test/ir` has samp
 A signature is `(operands) {attributes} -> result`. `?` marks what may be absent, and `...` a list.
 """
 
-Record = dict[str, Any]
 
-
-class Definitions:
-    """The records of one .td file, in the order of its lines."""
-
-    def __init__(self, path: str) -> None:
-        program = shutil.which(TABLEGEN)
-        if program is None:
-            sys.exit(f"{TABLEGEN} was not found; tools/setup installs it")
-        includes = Path(program).resolve().parents[1] / "include"
-        dump = subprocess.check_output([program, "--dump-json", f"-I{includes}", ROOT / path])
-        self.path = path
-        self.records: dict[str, Any] = json.loads(dump)
-
-    def of_class(self, name: str) -> list[Record]:
-        found = [self.records[each] for each in self.records["!instanceof"].get(name, [])]
-        own = [each for each in found if each["!locs"][-1].startswith(Path(self.path).name)]
-        named = [each for each in own if not each["!anonymous"]]
-        return sorted(named, key=lambda each: int(each["!locs"][-1].rpartition(":")[2]))
-
+class Definitions(Records):
     def members(self, dag: Record) -> list[tuple[Record, str]]:
         """A parameter that is only a C++ type becomes a record with that type."""
         return [

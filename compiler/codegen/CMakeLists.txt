@@ -11,7 +11,8 @@ find_path(MPK_CUDA_NVVM_INCLUDE_DIR nvvm.h REQUIRED
           PATH_SUFFIXES nvvm/include)
 
 mpk_library(MpkCodegen
-  SOURCES CudaLibrary.cpp CudaSource.cpp CustomChecks.cpp CustomSource.cpp KernelCompiler.cpp
+  SOURCES CudaLibrary.cpp CudaSource.cpp CustomChecks.cpp CustomSource.cpp FormulaCode.cpp
+          KernelCompiler.cpp TaskConfig.cpp
           Nvrtc.cpp NvrtcLibrary.cpp NvvmLibraries.cpp NvvmLinker.cpp ${embedded}
   LINKS MpkArtifact MpkDriver MpkTasks ${CMAKE_DL_LIBS})
 target_include_directories(MpkCodegen SYSTEM PUBLIC ${MPK_CUDA_INCLUDE_DIR}

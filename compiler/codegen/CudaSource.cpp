@@ -1,5 +1,6 @@
 #include "compiler/codegen/CudaSource.h"
 
+#include "compiler/codegen/TaskConfig.h"
 #include "runtime/artifact/Artifact.h"
 
 #include <algorithm>
@@ -7,35 +8,24 @@
 namespace mpk {
 namespace {
 
-struct MemberPrinter {
-  const std::string &name;
+/// One case of the kernel's switch.
+struct TaskInstance {
+  std::string task;
+  std::string members;
+  std::optional<CustomFunction> function;
 
-  std::string operator()(const Specialisation::TypeName &type) const {
-    return fmt::format("using {} = {};", name, type.text);
-  }
-  std::string operator()(int64_t value) const {
-    return fmt::format("static constexpr U32 {} = {};", name, value);
-  }
-  std::string operator()(bool value) const {
-    return fmt::format("static constexpr bool {} = {};", name, value);
-  }
-  std::string operator()(float value) const {
-    return fmt::format("static constexpr float {} = {:.8e}F;", name, value);
-  }
+  auto operator<=>(const TaskInstance &) const = default;
 };
 
-std::string defineKind(size_t kind, const Specialisation &specialisation, int64_t sharedBytes) {
-  std::string text = fmt::format("struct Config{} {{\n", kind);
-  for (const auto &[name, value] : specialisation.config)
-    text += fmt::format("  {}\n", std::visit(MemberPrinter{name}, value));
-  text += specialisation.members;
-  if (specialisation.function)
+std::string defineKind(size_t kind, const TaskInstance &instance, int64_t sharedBytes) {
+  std::string text = fmt::format("struct Config{} {{\n{}", kind, instance.members);
+  if (instance.function)
     text += fmt::format("  static MPK_DEVICE void call(const mpk_task *task) {{ {}(task); }}\n",
-                        symbolOf({kind, *specialisation.function}));
+                        symbolOf({kind, *instance.function}));
   return text + fmt::format("}};\n"
                             "using Kind{0} = {1}<Config{0}>;\n"
                             "static_assert(Kind{0}::kSharedBytes == {2});\n\n",
-                            kind, specialisation.task, sharedBytes);
+                            kind, instance.task, sharedBytes);
 }
 
 int64_t mostSlotBytes(const Program &program, const std::optional<RingLayout> &ring) {
@@ -84,25 +74,29 @@ extern "C" __global__ __launch_bounds__({threads}, 1) void {entry}(const {parame
 
 CudaSource generateCuda(const Program &program, const Operations &operations) {
   CudaSource source;
-  std::vector<Specialisation> distinct;
+  std::map<TaskInstance, size_t> distinct;
   std::set<std::string> headers;
   std::string kinds;
   std::string cases;
   std::string uses;
   for (uint32_t index = 0; index < program.operators.size(); ++index) {
     Specialisation specialisation = operations[index].specialise();
-    size_t kind = std::ranges::find(distinct, specialisation) - distinct.begin();
+    const auto *function = std::get_if<CustomFunction>(&specialisation.code);
+    auto [known, isNew] = distinct.try_emplace(
+        {specialisation.task, writeConfigMembers(operations[index].signature(), specialisation),
+         function ? std::optional(*function) : std::nullopt},
+        distinct.size());
+    const auto &[instance, kind] = *known;
     source.kinds.push_back(kind);
-    if (kind < distinct.size())
+    if (!isNew)
       continue;
     headers.insert(specialisation.header);
-    kinds += defineKind(kind, specialisation, operations[index].sharedBytes());
+    kinds += defineKind(kind, instance, operations[index].sharedBytes());
     cases += fmt::format("    case {0}:\n      return Kind{0}::run(context);\n", kind);
     if (operations[index].ring())
       uses += fmt::format("    if (kind == {0})\n      use = Kind{0}::ringUse();\n", kind);
-    if (specialisation.function)
-      source.customKinds.push_back({kind, *specialisation.function, index});
-    distinct.push_back(std::move(specialisation));
+    if (function)
+      source.customKinds.push_back({kind, *function, index});
   }
   std::string includes = "#include \"runtime/device/Worker.cuh\"\n";
   for (const std::string &header : headers)

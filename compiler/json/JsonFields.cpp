@@ -18,7 +18,7 @@ void refuseNulls(const JsonValue &object) {
       value.refuse("expected a value, found null; an optional key can be left out");
 }
 
-int64_t readVersion(const JsonValue &json) {
+void checkVersion(const JsonValue &json) {
   if (!isJsonGraph(json))
     json.at("format").refuse(
         fmt::format("expected \"{}\", found {}", kJsonGraphFormat, json.at("format").excerpt()));
@@ -26,17 +26,6 @@ int64_t readVersion(const JsonValue &json) {
   if (version.integer(1) > kJsonGraphVersion)
     version.refuse(fmt::format("version {} needs a newer mpkc; this one reads up to version {}",
                                version.excerpt(), kJsonGraphVersion));
-  return version.integer();
-}
-
-bool isOfVersion2(std::string_view name) {
-  return name == "positions" || name == "formula" || name == "layer_norm" || name == "experts" ||
-         name == "gelu" || name == "soft_cap";
-}
-
-void requireVersion2(const JsonValue &entry, int64_t version) {
-  if (version < 2)
-    entry.refuse("this needs \"version\": 2");
 }
 
 ElementType readElementType(const JsonValue &dtype) {

@@ -13,10 +13,8 @@ namespace mpk {
 void checkKeys(const JsonValue &object, const std::vector<std::string_view> &known);
 /// So that null cannot pass for an absent key, as it does in `JsonValue::find`.
 void refuseNulls(const JsonValue &object);
-int64_t readVersion(const JsonValue &graph);
-/// Whether a decoder of version 1 lacks this op or function.
-bool isOfVersion2(std::string_view name);
-void requireVersion2(const JsonValue &entry, int64_t version);
+/// Every version is read alike, since each only added to the one before.
+void checkVersion(const JsonValue &graph);
 ElementType readElementType(const JsonValue &dtype);
 Shape readShape(const JsonValue &shape);
 /// One string, or a string for each line.

@@ -63,8 +63,8 @@ Value requireReal(const JsonValue &name, Value weight) {
 
 } // namespace
 
-void JsonWeights::declare(const JsonValue &declaration, int64_t version, const WeightStore *store) {
-  names.define(declaration, read(declaration, version, store));
+void JsonWeights::declare(const JsonValue &declaration, const WeightStore *store) {
+  names.define(declaration, read(declaration, store));
 }
 
 llvm::SmallVector<Value> JsonWeights::listedBy(const JsonValue &entry) const {
@@ -92,18 +92,12 @@ Value JsonWeights::plain(const JsonValue &name) const {
   return weight;
 }
 
-Value JsonWeights::read(const JsonValue &declaration, int64_t version, const WeightStore *store) {
+Value JsonWeights::read(const JsonValue &declaration, const WeightStore *store) {
   checkKeys(declaration, {"name", "dtype", "shape", "comment", "formula", "weights", "stack",
                           "quantized", "rows"});
-  JsonValue dtype = declaration.at("dtype");
-  mlir::Type element = version == 1 ? builder.weightElementType(dtype.string())
-                                    : graph::typeOf(builder.getContext(), readElementType(dtype));
-  if (!element)
-    dtype.refuse(fmt::format("expected bf16, f16 or f32, found {}", dtype.excerpt()));
+  mlir::Type element =
+      graph::typeOf(builder.getContext(), readElementType(declaration.at("dtype")));
   Shape shape = readExtents(declaration.at("shape"));
-  if (version == 1 && (shape.empty() || shape.size() > 2))
-    declaration.refuse(fmt::format("expected one or two dimensions from 1 to {}, found [{}]",
-                                   graph::kMaxExtent, fmt::join(shape, ", ")));
   std::string name = declaration.at("name").string();
   builder.setName(name);
 
@@ -114,7 +108,6 @@ Value JsonWeights::read(const JsonValue &declaration, int64_t version, const Wei
       checkStored(declaration, shape, *store);
     return builder.weight(name, element, shape);
   }
-  requireVersion2(declaration, version);
   auto type = RankedTensorType::get(shape, element);
   if (isStack)
     return readStack(declaration, type);

@@ -12,7 +12,7 @@ public:
   explicit JsonWeights(graph::GraphBuilder &builder) : builder(builder) {}
 
   /// With a `store`, a stored weight must be in it as declared.
-  void declare(const JsonValue &declaration, int64_t version, const WeightStore *store);
+  void declare(const JsonValue &declaration, const WeightStore *store);
 
   /// The optional `weights` of a formula or a custom task, which read single elements.
   llvm::SmallVector<mlir::Value> listedBy(const JsonValue &entry) const;
@@ -22,7 +22,7 @@ public:
   mlir::Value ofExperts(const JsonValue &name) const;
 
 private:
-  mlir::Value read(const JsonValue &declaration, int64_t version, const WeightStore *store);
+  mlir::Value read(const JsonValue &declaration, const WeightStore *store);
   mlir::Value readDerived(const JsonValue &declaration, mlir::RankedTensorType type);
   mlir::Value readStack(const JsonValue &declaration, mlir::RankedTensorType type);
   mlir::Value readQuantized(const JsonValue &declaration, mlir::RankedTensorType type);

@@ -41,8 +41,7 @@ public:
       : json(json), source{{}, {}, json.place(), "nodes"} {}
 
   onnx::Source read(const WeightStore *store) {
-    if (readVersion(json) < 2)
-      json.at("version").refuse("a graph with \"inputs\" needs version 2");
+    checkVersion(json);
     checkKeys(json, {"$schema", "comment", "format", "version", "opset", "inputs", "weights",
                      "constants", "nodes", "outputs"});
     std::optional<JsonValue> opset = json.find("opset");

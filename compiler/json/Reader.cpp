@@ -1,5 +1,6 @@
 #include "compiler/json/JsonGraph.h"
 
+#include "compiler/json/JsonAttributes.h"
 #include "compiler/json/JsonFormula.h"
 #include "compiler/json/JsonFunction.h"
 #include "compiler/json/JsonWeights.h"
@@ -16,18 +17,6 @@ constexpr size_t kMaxWeights = 1 << 20;
 /// In all attention nodes together. Each can be a task.
 constexpr int64_t kMaxKvHeads = 1 << 20;
 
-int64_t readExtent(const JsonValue &json) { return json.integer(1, graph::kMaxExtent); }
-
-std::optional<int64_t> readExtent(const std::optional<JsonValue> &json) {
-  return json ? std::optional(readExtent(*json)) : std::nullopt;
-}
-
-std::optional<float> readSingle(const std::optional<JsonValue> &json) {
-  return json ? std::optional(static_cast<float>(json->number())) : std::nullopt;
-}
-
-bool readFlag(const std::optional<JsonValue> &json) { return json && json->boolean(); }
-
 std::vector<JsonValue> readList(const JsonValue &list, size_t most) {
   std::vector<JsonValue> entries = list.elements();
   if (entries.size() > most)
@@ -40,12 +29,12 @@ public:
   explicit Reader(mlir::MLIRContext &context) : builder(context) {}
 
   mlir::OwningOpRef<mlir::ModuleOp> read(const JsonValue &json, const WeightStore *store) {
-    version = readVersion(json);
+    checkVersion(json);
     json.refuseOtherKeys({"$schema", "comment", "format", "version", "context_length", "weights",
                           "functions", "nodes", "outputs"});
     auto module = builder.startModel(readExtent(json.at("context_length")));
     for (const JsonValue &declaration : readList(json.at("weights"), kMaxWeights))
-      weights.declare(declaration, version, store);
+      weights.declare(declaration, store);
     if (auto definitions = json.find("functions"))
       for (const JsonValue &definition : readList(*definitions, kMaxNodes)) {
         checkKeys(definition, {"name", "comment", "language", "source", "inputs", "weights",
@@ -63,46 +52,107 @@ public:
   }
 
 private:
-  struct NodeKind {
+  using Form = graph::Field::Form;
+  using Presence = graph::Field::Presence;
+
+  /// A node that is no op of the graph dialect, or that has lists of operands.
+  struct SpecialNode {
     std::string_view op;
     std::vector<std::string_view> keys;
     Value (Reader::*read)(const JsonValue &);
   };
 
-  Value readNode(const JsonValue &node) {
-    static const NodeKind kKinds[] = {
-        {"tokens", {}, &Reader::readTokens},
-        {"embedding", {"tokens", "table", "scale", "positions"}, &Reader::readEmbedding},
-        {"rms_norm", {"input", "weight", "epsilon", "unit_offset"}, &Reader::readRmsNorm},
-        {"layer_norm", {"input", "weight", "bias", "epsilon"}, &Reader::readLayerNorm},
-        {"experts",
-         {"input", "router", "gate_up", "down", "top_k", "normalize", "function"},
-         &Reader::readExperts},
-        {"linear", {"input", "weight", "bias"}, &Reader::readLinear},
-        {"activation", {"input", "function", "cap"}, &Reader::readActivation},
-        {"rotary", {"input", "head_size", "frequencies"}, &Reader::readRotary},
-        {"attention",
-         {"query", "key", "value", "head_size", "scale", "window", "soft_cap"},
-         &Reader::readAttention},
+  static llvm::ArrayRef<SpecialNode> specialNodes() {
+    static const SpecialNode kNodes[] = {
         {"add", {"inputs"}, &Reader::readBinary<&graph::GraphBuilder::add>},
         {"mul", {"inputs"}, &Reader::readBinary<&graph::GraphBuilder::mul>},
         {"custom", {"function", "inputs", "weights", "width"}, &Reader::readCustom},
-        {"positions", {}, &Reader::readPositions},
         {"formula", {"inputs", "weights", "width", "formula"}, &Reader::readFormula},
     };
-    JsonValue op = node.at("op");
-    const auto *kind = std::ranges::find(kKinds, op.string(), &NodeKind::op);
-    if (kind == std::end(kKinds)) {
-      auto known = llvm::map_to_vector(kKinds, [](const NodeKind &other) { return other.op; });
-      op.refuse(fmt::format("unknown op {}; the ops are {}", op.excerpt(), fmt::join(known, ", ")));
-    }
-    std::vector<std::string_view> keys = {"name", "op", "comment"};
-    llvm::append_range(keys, kind->keys);
+    return kNodes;
+  }
+
+  void startNode(const JsonValue &node, std::vector<std::string_view> keys) {
+    keys.insert(keys.begin(), {"name", "op", "comment"});
     checkKeys(node, keys);
-    if (isOfVersion2(op.string()))
-      requireVersion2(node, version);
     builder.setName(node.at("name").string());
-    return (this->*kind->read)(node);
+  }
+
+  Value readNode(const JsonValue &node) {
+    JsonValue op = node.at("op");
+    std::vector<std::string_view> known;
+    for (mlir::RegisteredOperationName name :
+         builder.getContext()->getRegisteredOperationsByDialect("graph")) {
+      if (!name.hasInterface<graph::NodeOpInterface>())
+        continue;
+      if (name.stripDialect() == op.string())
+        return readDialectNode(node, name);
+      known.push_back(name.stripDialect());
+    }
+    for (const SpecialNode &special : specialNodes()) {
+      if (special.op == op.string()) {
+        startNode(node, special.keys);
+        return (this->*special.read)(node);
+      }
+      known.push_back(special.op);
+    }
+    llvm::sort(known);
+    op.refuse(fmt::format("unknown op {}; the ops are {}", op.excerpt(), fmt::join(known, ", ")));
+  }
+
+  Value readDialectNode(const JsonValue &node, mlir::RegisteredOperationName name) {
+    const auto *description = name.getInterface<graph::NodeOpInterface>();
+    std::vector<std::string_view> keys;
+    for (const graph::Field &field : description->getFields())
+      if (field.presence != Presence::Fused)
+        keys.push_back(field.key);
+    startNode(node, keys);
+
+    mlir::OperationState state(builder.getLoc(), name);
+    llvm::SmallVector<int32_t> operandCounts;
+    for (const graph::Field &field : description->getFields()) {
+      std::optional<JsonValue> value =
+          field.presence == Presence::Required ? node.at(field.key) : node.find(field.key);
+      if (field.isOperand())
+        operandCounts.push_back(value.has_value());
+      if (value && field.isOperand())
+        state.addOperands(readOperand(field.form, *value));
+      else if (mlir::Attribute attribute =
+                   value ? readAttribute(builder, field.form, *value) : nullptr)
+        state.addAttribute(field.key, attribute);
+    }
+    if (name.hasTrait<mlir::OpTrait::AttrSizedOperandSegments>())
+      state.addAttribute("operandSegmentSizes", builder.getDenseI32ArrayAttr(operandCounts));
+    description->addDefaults(builder, state.attributes);
+    state.addTypes(description->inferResultType(builder, state.operands));
+    mlir::Operation *op = builder.mlir::OpBuilder::create(state);
+    if (auto attention = mlir::dyn_cast<graph::AttentionOp>(op))
+      countKvHeads(node, attention);
+    return op->getResult(0);
+  }
+
+  Value readOperand(Form form, const JsonValue &name) const {
+    switch (form) {
+    case Form::Tokens:
+      if (!nodes[name].getDefiningOp<graph::TokensOp>())
+        name.refuse(fmt::format("expected a node whose op is tokens, found {}", name.excerpt()));
+      return nodes[name];
+    case Form::Weight:
+      return weights.real(name);
+    case Form::Matrix:
+      return weights.ofLinear(name);
+    case Form::Stack:
+      return weights.ofExperts(name);
+    default:
+      return rows(name);
+    }
+  }
+
+  void countKvHeads(const JsonValue &node, graph::AttentionOp op) {
+    kvHeads += graph::widthOf(op.getKey()) / op.getHeadSizeAttr().getInt();
+    if (kvHeads > kMaxKvHeads)
+      node.refuse(fmt::format("expected at most {} key heads in all layers, found {}", kMaxKvHeads,
+                              kvHeads));
   }
 
   Value rows(const JsonValue &name) const {
@@ -112,112 +162,6 @@ private:
                               "them through an embedding",
                               name.excerpt()));
     return value;
-  }
-
-  Value readTokens(const JsonValue &) { return builder.tokens(); }
-
-  Value readEmbedding(const JsonValue &node) {
-    JsonValue name = node.at("tokens");
-    if (!nodes[name].getDefiningOp<graph::TokensOp>())
-      name.refuse(fmt::format("expected a node whose op is tokens, found {}", name.excerpt()));
-    auto positions = findNewer(node, "positions");
-    return builder.embedding(nodes[name], weights.real(node.at("table")),
-                             readSingle(findNewer(node, "scale")),
-                             positions ? weights.real(*positions) : nullptr);
-  }
-
-  Value readRmsNorm(const JsonValue &node) {
-    return builder.rmsNorm(rows(node.at("input")), weights.real(node.at("weight")),
-                           node.at("epsilon").number(), readFlag(findNewer(node, "unit_offset")));
-  }
-
-  Value readLayerNorm(const JsonValue &node) {
-    return builder.layerNorm(rows(node.at("input")), weights.real(node.at("weight")),
-                             weights.real(node.at("bias")), node.at("epsilon").number());
-  }
-
-  Value readExperts(const JsonValue &node) {
-    JsonValue name = node.at("function");
-    graph::Activation function = readFunction(name);
-    if (function == graph::Activation::SoftCap)
-      name.refuse("expected silu, relu, gelu or gelu_tanh, found \"soft_cap\"");
-    return builder.experts(rows(node.at("input")), rows(node.at("router")),
-                           weights.ofExperts(node.at("gate_up")),
-                           weights.ofExperts(node.at("down")), readExtent(node.at("top_k")),
-                           readFlag(node.find("normalize")), function);
-  }
-
-  Value readLinear(const JsonValue &node) {
-    auto bias = node.find("bias");
-    return builder.linear(rows(node.at("input")), weights.ofLinear(node.at("weight")),
-                          bias ? weights.real(*bias) : nullptr);
-  }
-
-  graph::Activation readFunction(const JsonValue &name) const {
-    auto function = graph::symbolizeActivation(name.string());
-    if (!function)
-      name.refuse(fmt::format("expected silu, relu, gelu, gelu_tanh or soft_cap, found {}",
-                              name.excerpt()));
-    if (isOfVersion2(name.string()))
-      requireVersion2(name, version);
-    return *function;
-  }
-
-  Value readActivation(const JsonValue &node) {
-    return builder.activation(rows(node.at("input")), readFunction(node.at("function")),
-                              readSingle(node.find("cap")));
-  }
-
-  std::vector<float> readSpeeds(const JsonValue &json, std::string_view key) const {
-    std::vector<float> speeds;
-    if (auto list = findNewer(json, key)) {
-      for (const JsonValue &speed : list->elements())
-        speeds.push_back(static_cast<float>(speed.number()));
-      // The builder takes an empty list for an absent one.
-      if (speeds.empty())
-        list->refuse("expected a number for each pair, found none");
-    }
-    return speeds;
-  }
-
-  graph::FrequenciesAttr readFrequencies(const JsonValue &json) {
-    checkKeys(json, {"theta", "factor", "low_turns", "high_turns", "original_context", "radians",
-                     "long_radians", "dimensions", "amplitude"});
-    auto number = [](const std::optional<JsonValue> &value) {
-      return value ? std::optional(value->number()) : std::nullopt;
-    };
-    graph::Frequencies members{
-        .theta = number(json.find("radians") ? json.find("theta") : json.at("theta")),
-        .factor = number(json.find("factor")),
-        .lowTurns = number(json.find("low_turns")),
-        .highTurns = number(json.find("high_turns")),
-        .originalContext = readExtent(json.find("original_context")),
-        .radians = readSpeeds(json, "radians"),
-        .longRadians = readSpeeds(json, "long_radians"),
-        .dimensions = readExtent(findNewer(json, "dimensions")),
-        .amplitude = readSingle(findNewer(json, "amplitude"))};
-    graph::FrequenciesAttr frequencies;
-    auto error = graph::captureError(*builder.getContext(),
-                                     [&] { frequencies = builder.frequencies(members); });
-    if (error)
-      json.refuse(*error);
-    return frequencies;
-  }
-
-  Value readRotary(const JsonValue &node) {
-    return builder.rotary(rows(node.at("input")), readExtent(node.at("head_size")),
-                          readFrequencies(node.at("frequencies")));
-  }
-
-  Value readAttention(const JsonValue &node) {
-    kvHeads += graph::widthOf(rows(node.at("key"))) / readExtent(node.at("head_size"));
-    if (kvHeads > kMaxKvHeads)
-      node.refuse(fmt::format("expected at most {} key heads in all layers, found {}", kMaxKvHeads,
-                              kvHeads));
-    return builder.attention(rows(node.at("query")), rows(node.at("key")), rows(node.at("value")),
-                             readExtent(node.at("head_size")),
-                             {readSingle(node.find("scale")), readExtent(findNewer(node, "window")),
-                              readSingle(findNewer(node, "soft_cap"))});
   }
 
   template <Value (graph::GraphBuilder::*Build)(Value, Value)>
@@ -246,16 +190,6 @@ private:
                           width ? readExtent(*width) : graph::widthOf(inputs.front()));
   }
 
-  /// For a key that version 1 lacks.
-  std::optional<JsonValue> findNewer(const JsonValue &entry, std::string_view key) const {
-    std::optional<JsonValue> value = entry.find(key);
-    if (value)
-      requireVersion2(*value, version);
-    return value;
-  }
-
-  Value readPositions(const JsonValue &) { return builder.positions(); }
-
   Value readFormula(const JsonValue &node) {
     llvm::SmallVector<Value> operands;
     if (auto names = node.find("inputs"))
@@ -268,7 +202,6 @@ private:
   }
 
   graph::GraphBuilder builder;
-  int64_t version = 0;
   int64_t kvHeads = 0;
   JsonWeights weights{builder};
   JsonNames<graph::FunctionAttr> functions{"function", "define it in \"functions\""};

@@ -1,5 +1,6 @@
 #include "compiler/json/JsonGraph.h"
 
+#include "compiler/json/JsonAttributes.h"
 #include "compiler/json/JsonFormula.h"
 #include "compiler/json/JsonFunction.h"
 #include "passes/graph/Formulas.h"
@@ -10,34 +11,12 @@
 #include <fmt/format.h>
 #include <llvm/ADT/SetVector.h>
 #include <llvm/ADT/StringMap.h>
-#include <llvm/ADT/TypeSwitch.h>
 
 using namespace mlir;
 
 namespace mpk {
 namespace {
 
-std::string number(FloatAttr attribute) {
-  return attribute ? toString(Scalar::ofReal(attribute.getValueAsDouble()),
-                              *graph::elementTypeOf(attribute.getType()))
-                   : "";
-}
-
-std::string number(IntegerAttr attribute) {
-  return attribute ? fmt::to_string(attribute.getInt()) : "";
-}
-
-std::string numbers(ArrayAttr list) {
-  if (!list)
-    return "";
-  auto each =
-      llvm::map_to_vector(list.getAsRange<FloatAttr>(), [](FloatAttr one) { return number(one); });
-  return fmt::format("[{}]", fmt::join(each, ", "));
-}
-
-std::string flag(bool isSet) { return isSet ? "true" : ""; }
-
-/// Nothing if there are none, so that an older mpkc can read the graph.
 std::string functionsMember(graph::ModelOp model) {
   llvm::SetVector<graph::FunctionAttr> functions;
   for (graph::CustomOp op : model.getOps<graph::CustomOp>())
@@ -74,7 +53,7 @@ public:
   "outputs": {{"logits": {}}}
 }}
 )",
-                       kJsonGraphFormat, version, model.getContextLength(),
+                       kJsonGraphFormat, kJsonGraphVersion, model.getContextLength(),
                        fmt::join(weights, ",\n    "), functionsMember(model),
                        fmt::join(nodes, ",\n    "),
                        name(model.getBody()->getTerminator()->getOperand(0)));
@@ -82,29 +61,6 @@ public:
 
 private:
   std::string name(Value value) const { return names.lookup(value); }
-
-  /// Passes on the text of a field that version 1 lacks.
-  std::string newer(std::string text) {
-    version = text.empty() ? version : 2;
-    return text;
-  }
-
-  /// The name of an op or a function.
-  std::string keyword(StringRef word) {
-    return isOfVersion2(word) ? newer(quoteJson(word)) : quoteJson(word);
-  }
-
-  std::string frequencies(graph::FrequenciesAttr attribute) {
-    return writeObject({{"theta", number(attribute.getTheta())},
-                        {"factor", number(attribute.getFactor())},
-                        {"low_turns", number(attribute.getLowTurns())},
-                        {"high_turns", number(attribute.getHighTurns())},
-                        {"original_context", number(attribute.getOriginalContext())},
-                        {"dimensions", newer(number(attribute.getDimensions()))},
-                        {"amplitude", newer(number(attribute.getAmplitude()))},
-                        {"radians", newer(numbers(attribute.getRadians()))},
-                        {"long_radians", numbers(attribute.getLongRadians())}});
-  }
 
   std::string nameList(ValueRange values) const {
     auto each = llvm::map_to_vector(values, [&](Value value) { return name(value); });
@@ -129,7 +85,7 @@ private:
     Fields fields =
         declarationOf({wanted, formula::Tensor::Source::Weight, *element, type.getShape()});
     if (!isa<graph::WeightOp>(op))
-      fields.front().second = newer(claim(weightNames, wanted));
+      fields.front().second = claim(weightNames, wanted);
     if (graph::isGeneric(&op)) {
       WrittenFormula formula = writeJsonFormula(&op);
       fields.insert(fields.end(), {{"weights", nameList(formula.operands)},
@@ -156,7 +112,7 @@ private:
     names[op.getResult(0)] =
         claim(nodeNames, isFormula ? graph::nameOf(&op).str()
                                    : fmt::format("{}_{}", kind.str(), counts[kind]++));
-    Fields fields = {{"name", name(op.getResult(0))}, {"op", keyword(kind)}};
+    Fields fields = {{"name", name(op.getResult(0))}, {"op", quoteJson(kind)}};
     llvm::append_range(fields, isFormula ? fieldsOfFormula(op) : fieldsOf(&op));
     nodes.push_back(writeObject(fields));
   }
@@ -170,69 +126,22 @@ private:
             {"formula", quoteJson(text)}};
   }
 
-  Fields fieldsOf(Operation *node) {
-    return TypeSwitch<Operation *, Fields>(node)
-        .Case<graph::TokensOp, graph::PositionsOp>([&](auto) { return Fields{}; })
-        .Case([&](graph::EmbeddingOp op) {
-          return Fields{{"tokens", name(op.getTokens())},
-                        {"table", name(op.getTable())},
-                        {"scale", newer(number(op.getScaleAttr()))},
-                        {"positions", newer(name(op.getPositions()))}};
-        })
-        .Case([&](graph::RmsNormOp op) {
-          return Fields{{"input", name(op.getInput())},
-                        {"weight", name(op.getWeight())},
-                        {"epsilon", number(op.getEpsilonAttr())},
-                        {"unit_offset", newer(flag(op.getUnitOffset()))}};
-        })
-        .Case([&](graph::LayerNormOp op) {
-          return Fields{{"input", name(op.getInput())},
-                        {"weight", name(op.getWeight())},
-                        {"bias", name(op.getBias())},
-                        {"epsilon", number(op.getEpsilonAttr())}};
-        })
-        .Case([&](graph::ExpertsOp op) {
-          return Fields{{"input", name(op.getInput())},
-                        {"router", name(op.getRouter())},
-                        {"gate_up", name(op.getGateUp())},
-                        {"down", name(op.getDown())},
-                        {"top_k", number(op.getTopKAttr())},
-                        {"normalize", flag(op.getNormalises())},
-                        {"function", keyword(stringifyActivation(op.getActivation()))}};
-        })
-        .Case([&](graph::LinearOp op) {
-          return Fields{{"input", name(op.getInput())},
-                        {"weight", name(op.getWeight())},
-                        {"bias", name(op.getBias())}};
-        })
-        .Case([&](graph::ActivationOp op) {
-          return Fields{{"input", name(op.getInput())},
-                        {"function", keyword(stringifyActivation(op.getFunction()))},
-                        {"cap", number(op.getCapAttr())}};
-        })
-        .Case([&](graph::RotaryOp op) {
-          return Fields{{"input", name(op.getInput())},
-                        {"head_size", fmt::to_string(op.getHeadSize())},
-                        {"frequencies", frequencies(op.getFrequencies())}};
-        })
-        .Case([&](graph::AttentionOp op) {
-          return Fields{{"query", name(op.getQuery())},
-                        {"key", name(op.getKey())},
-                        {"value", name(op.getValue())},
-                        {"head_size", fmt::to_string(op.getHeadSize())},
-                        {"scale", number(op.getScaleAttr())},
-                        {"window", newer(number(op.getWindowAttr()))},
-                        {"soft_cap", newer(number(op.getSoftCapAttr()))}};
-        })
-        .Case<arith::AddFOp, arith::MulFOp>(
-            [&](auto op) { return Fields{{"inputs", nameList(op->getOperands())}}; })
-        .Case([&](graph::CustomOp op) {
-          return Fields{{"function", quoteJson(op.getFunction().getName().strref())},
-                        {"inputs", nameList(op.getInputs())},
-                        {"weights", nameList(op.getWeights())},
-                        {"width", fmt::to_string(graph::widthOf(op))}};
-        })
-        .DefaultUnreachable("the verifier admits no other op");
+  Fields fieldsOf(Operation *op) const {
+    if (auto custom = dyn_cast<graph::CustomOp>(op))
+      return {{"function", quoteJson(custom.getFunction().getName().strref())},
+              {"inputs", nameList(custom.getInputs())},
+              {"weights", nameList(custom.getWeights())},
+              {"width", fmt::to_string(graph::widthOf(custom))}};
+    if (isa<arith::AddFOp, arith::MulFOp>(op))
+      return {{"inputs", nameList(op->getOperands())}};
+    auto node = cast<graph::NodeOpInterface>(op);
+    Fields fields;
+    unsigned operands = 0;
+    for (const graph::Field &field : node.getFields())
+      fields.emplace_back(field.key, field.isOperand()
+                                         ? name(node.getOperandField(operands++))
+                                         : writeAttribute(field.form, op->getAttr(field.key)));
+    return fields;
   }
 
   /// Quoted already.
@@ -241,8 +150,6 @@ private:
   std::set<std::string> weightNames;
   std::set<std::string> nodeNames;
   int copies = 0;
-  /// The oldest that has all that is written, so that an older mpkc reads what it can.
-  int version = 1;
   std::vector<std::string> weights;
   std::vector<std::string> nodes;
 };

@@ -2,7 +2,6 @@
 
 #include "compiler/onnx/Nodes.h"
 #include "compiler/onnx/Operators.h"
-#include "runtime/device/tasks/Operands.h"
 
 #include <algorithm>
 #include <fmt/format.h>
@@ -188,9 +187,8 @@ private:
             "the graph's shapes take too many steps to compute; store them as constants");
       for (uint32_t tensor = firstNew; tensor < builder.tensors.size(); ++tensor)
         if (Expr body = builder.tensors[tensor].formula;
-            body && formula::tensorsOf(body).size() > device::FormulaOperands::kMostInputs)
-          throw BadInput("it reads more than {} tensors at once",
-                         device::FormulaOperands::kMostInputs);
+            body && formula::tensorsOf(body).size() > formula::kMaxInputs)
+          throw BadInput("it reads more than {} tensors at once", formula::kMaxInputs);
     }
     if (call.results.size() < node.outputs.size())
       throw BadInput("expected at most {} outputs, found {}", call.results.size(),

@@ -99,8 +99,6 @@ LogicalResult AttentionOp::verify() {
                  failed(expectWidth(*this, "a result", getResult(), widthOf(getQuery()))) ||
                  failed(expectShape(*this, "a query_norm", getQueryNorm(), {size})) ||
                  failed(expectShape(*this, "a key_norm", getKeyNorm(), {size})) ||
-                 failed(expectPositive(*this, "scale", getScaleAttr())) ||
-                 failed(expectPositive(*this, "soft_cap", getSoftCapAttr())) ||
                  failed(expectEpsilon(*this, getEpsilonAttr(), getQueryNorm() || getKeyNorm())));
 }
 

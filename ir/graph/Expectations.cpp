@@ -58,7 +58,7 @@ LogicalResult expectEpsilon(Operation *op, FloatAttr epsilon, bool hasNorm) {
     return op->emitOpError("expected an epsilon with a norm, found none");
   if (!hasNorm && epsilon)
     return op->emitOpError("expected a norm with an epsilon, found none");
-  return expectPositive(op, "epsilon", epsilon);
+  return success();
 }
 
 } // namespace mpk::graph

@@ -25,7 +25,7 @@ mlir::LogicalResult expectRank(mlir::Operation *op, llvm::StringRef what, mlir::
 /// Of the width of `value`, which the error calls `whole`.
 mlir::LogicalResult expectDivisor(mlir::Operation *op, llvm::StringRef what, int64_t divisor,
                                   llvm::StringRef whole, mlir::Value value);
-/// A positive one with a norm, and none without.
+/// One with a norm, and none without.
 mlir::LogicalResult expectEpsilon(mlir::Operation *op, mlir::FloatAttr epsilon, bool hasNorm);
 
 } // namespace mpk::graph

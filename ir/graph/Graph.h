@@ -1,9 +1,12 @@
 #ifndef MPK_IR_GRAPH_GRAPH_H
 #define MPK_IR_GRAPH_GRAPH_H
 
+#include <cmath>
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/IR/Builders.h>
 #include <mlir/IR/OpImplementation.h>
+
+#include "ir/graph/Nodes.h"
 
 #include "ir/graph/GraphDialect.h.inc"
 #include "ir/graph/GraphEnums.h.inc"
@@ -28,6 +31,13 @@ inline mlir::RankedTensorType tensorTypeOf(mlir::Value value) {
 
 /// The last dimension of an activation or a weight.
 inline int64_t widthOf(mlir::Value value) { return tensorTypeOf(value).getShape().back(); }
+
+inline mlir::Type rowsOf(mlir::Builder &builder, int64_t width) {
+  return mlir::RankedTensorType::get({mlir::ShapedType::kDynamic, width}, builder.getF32Type());
+}
+
+/// Of attention's scores.
+inline float usualScale(int64_t headSize) { return 1 / std::sqrt(headSize); }
 
 /// Whether it is an activation of a decoder.
 inline bool hasRows(mlir::Value value) { return !tensorTypeOf(value).hasStaticShape(); }

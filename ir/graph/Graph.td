@@ -34,6 +34,7 @@
 //     graph.result "y" %y : tensor<8x64xf32>
 //   }
 
+include "ir/graph/Nodes.td"
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
@@ -54,11 +55,13 @@ def Graph_Activation : I32EnumAttr<"Activation", "activation function", [
     I32EnumAttrCase<"Relu", 1, "relu">,
     I32EnumAttrCase<"GeluTanh", 2, "gelu_tanh">,
     I32EnumAttrCase<"Gelu", 3, "gelu">,
-    I32EnumAttrCase<"SoftCap", 4, "soft_cap">]> {
+    I32EnumAttrCase<"SoftCap", 4, "soft_cap">]>,
+    Spelled<"Activation", [{ {"enum": ["silu", "relu", "gelu", "gelu_tanh", "soft_cap"]} }]> {
   let cppNamespace = "::mpk::graph";
 }
 
-def Graph_FrequenciesAttr : AttrDef<Graph_Dialect, "Frequencies"> {
+def Graph_FrequenciesAttr : AttrDef<Graph_Dialect, "Frequencies">,
+                            Spelled<"Frequencies", [{ {"$ref": "#/$defs/frequencies"} }]> {
   let mnemonic = "frequencies";
   let summary = "How fast each pair of a head's dimensions turns";
   let description = [{
@@ -114,18 +117,28 @@ def Graph_FunctionAttr : AttrDef<Graph_Dialect, "Function"> {
   let genVerifyDecl = 1;
 }
 
-def Graph_Tokens : RankedTensorOf<[I32], [HasAnyRankOfPred<[1]>], "1D tensor">;
-def Graph_Rows : 2DTensorOf<[F32]>;
-def Graph_Weight : StaticShapeTensorOf<[BF16, F16, F32]>;
+def Graph_Tokens : RankedTensorOf<[I32], [HasAnyRankOfPred<[1]>], "1D tensor">, Spelled<"Tokens">;
+def Graph_Rows : 2DTensorOf<[F32]>, Spelled<"Rows">;
+// A weight is read by single elements. A matrix may be quantised, and a stack also made of pieces.
+def Graph_Weight : StaticShapeTensorOf<[BF16, F16, F32]>, Spelled<"Weight">;
+def Graph_Matrix : StaticShapeTensorOf<[BF16, F16, F32]>, Spelled<"Matrix">;
+def Graph_Stack : StaticShapeTensorOf<[BF16, F16, F32]>, Spelled<"Stack">;
 def Graph_Elements : ElementsAttrBase<CPred<"::llvm::isa<::mlir::DenseIntOrFPElementsAttr>($_self)">,
                                      "dense numbers">;
-def Graph_Size : ConfinedAttr<I64Attr, [IntPositive]>;
+def Graph_Positive : FloatAttrBase<F32, "finite, positive 32-bit float">,
+                     Spelled<"Positive", [{ {"$ref": "#/$defs/positive"} }]>;
+def Graph_Size : ConfinedAttr<I64Attr, [IntPositive]>,
+                 Spelled<"Size", [{ {"$ref": "#/$defs/extent"} }]>;
+def Graph_HeadSize : ConfinedAttr<I64Attr, [IntPositive]>,
+                     Spelled<"Size", [{ {"$ref": "#/$defs/head_size"} }]>;
 
 class Graph_Op<string mnemonic, list<Trait> traits = []> : Op<Graph_Dialect, mnemonic, traits> {
   let hasVerifier = 1;
 }
 class Graph_ValueOp<string mnemonic, list<Trait> traits = []>
     : Graph_Op<mnemonic, traits # [Pure, HasParent<"ModelOp">]>;
+class Graph_NodeOp<string mnemonic, list<Trait> traits = []>
+    : Node<Graph_Dialect, mnemonic, traits # [Pure, HasParent<"ModelOp">]>;
 
 def Graph_ModelOp : Graph_Op<"model", [IsolatedFromAbove, NoRegionArguments, SingleBlock]> {
   let summary = "A decoder, for sequences of up to `context_length` positions";
@@ -148,22 +161,26 @@ def Graph_OutputOp : Graph_Op<"output", [Terminator, HasParent<"ModelOp">]> {
   let hasVerifier = 0;
 }
 
-def Graph_TokensOp : Graph_ValueOp<"tokens"> {
+def Graph_TokensOp : Graph_NodeOp<"tokens"> {
   let summary = "The token of each row";
   let description = [{
     Only an embedding can use it.
   }];
   let results = (outs Graph_Tokens:$result);
   let assemblyFormat = "attr-dict `:` type($result)";
+  let resultType = "::mlir::RankedTensorType::get({::mlir::ShapedType::kDynamic}, builder.getI32Type())";
+  let hasVerifier = 1;
 }
 
-def Graph_PositionsOp : Graph_ValueOp<"positions"> {
+def Graph_PositionsOp : Graph_NodeOp<"positions"> {
   let summary = "The position of each row in its sequence";
   let description = [{
     It is an activation of width 1, for linalg ops to read. Rotary and embedding need none.
   }];
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = "attr-dict `:` type($result)";
+  let resultType = "rowsOf(builder, 1)";
+  let hasVerifier = 1;
 }
 
 def Graph_RowsOp : Graph_ValueOp<"rows"> {
@@ -211,59 +228,67 @@ def Graph_StackOp : Graph_ValueOp<"stack"> {
   let assemblyFormat = "$name `(` $pieces `)` attr-dict `:` functional-type(operands, results)";
 }
 
-def Graph_EmbeddingOp : Graph_ValueOp<"embedding"> {
+def Graph_EmbeddingOp : Graph_NodeOp<"embedding"> {
   let summary = "The table's row for each token";
   let description = [{
     It is multiplied by `scale`, and then the row of `positions` for the token's position is added.
   }];
   let arguments = (ins Graph_Tokens:$tokens, Graph_Weight:$table,
-                       Optional<Graph_Weight>:$positions, OptionalAttr<F32Attr>:$scale);
+                       Optional<Graph_Weight>:$positions, OptionalAttr<Graph_Positive>:$scale);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = [{
     $tokens `,` $table (`scale` $scale^)? (`positions` `(` $positions^ `)`)? attr-dict `:`
     functional-type(operands, results)
   }];
+  let resultType = "rowsOf(builder, widthOf(operands[1]))";
+  let hasVerifier = 1;
 }
 
-def Graph_RmsNormOp : Graph_ValueOp<"rms_norm", [AllTypesMatch<["input", "result"]>]> {
+def Graph_RmsNormOp : Graph_NodeOp<"rms_norm", [AllTypesMatch<["input", "result"]>]> {
   let summary = "`x / sqrt(mean(x^2) + epsilon) * weight`, over each group as wide as the weight";
   let description = [{
     With `unit_offset`, the factor is 1 + weight. Fusion draws in a `residual`, which is added.
   }];
   let arguments = (ins Graph_Rows:$input, Graph_Weight:$weight, Optional<Graph_Rows>:$residual,
-                       F32Attr:$epsilon, UnitAttr:$unit_offset);
+                       Graph_Positive:$epsilon, UnitAttr:$unit_offset);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = [{
     $input `,` $weight `epsilon` $epsilon (`unit_offset` $unit_offset^)?
     (`residual` `(` $residual^ `:` type($residual) `)`)? attr-dict `:` type($input) `,` type($weight)
   }];
+  let fused = ["residual"];
+  let hasVerifier = 1;
 }
 
-def Graph_LayerNormOp : Graph_ValueOp<"layer_norm", [AllTypesMatch<["input", "result"]>]> {
+def Graph_LayerNormOp : Graph_NodeOp<"layer_norm", [AllTypesMatch<["input", "result"]>]> {
   let summary = "An RMS norm of a whole row less its mean, plus a bias";
   let description = [{
     `weight` and `bias` are as wide as the row.
   }];
   let arguments = (ins Graph_Rows:$input, Graph_Weight:$weight, Graph_Weight:$bias,
-                       F32Attr:$epsilon);
+                       Graph_Positive:$epsilon);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = [{
     $input `,` $weight `,` $bias `epsilon` $epsilon attr-dict `:`
     type($input) `,` type($weight) `,` type($bias)
   }];
+  let hasVerifier = 1;
 }
 
-def Graph_ActivationOp : Graph_ValueOp<"activation", [SameOperandsAndResultType]> {
+def Graph_ActivationOp : Graph_NodeOp<"activation", [SameOperandsAndResultType]> {
   let summary = "A function of each element";
   let description = [{
     `soft_cap` is `cap * tanh(x / cap)`. No other function has a `cap`.
   }];
-  let arguments = (ins Graph_Rows:$input, Graph_Activation:$function, OptionalAttr<F32Attr>:$cap);
+  let arguments = (ins Graph_Rows:$input, Graph_Activation:$function, OptionalAttr<Graph_Positive>:$cap);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = "$function $input (`cap` $cap^)? attr-dict `:` type($input)";
+  let schemaRules = [{ {"if": {"properties": {"function": {"const": "soft_cap"}}},
+                        "then": {"required": ["cap"]}, "else": {"properties": {"cap": false}}} }];
+  let hasVerifier = 1;
 }
 
-def Graph_LinearOp : Graph_ValueOp<"linear", [AttrSizedOperandSegments]> {
+def Graph_LinearOp : Graph_NodeOp<"linear", [AttrSizedOperandSegments]> {
   let summary = "`input weight^T + bias`, and what fusion has drawn in around it";
   let description = [{
     Importers use only `bias`. With x the input, after an RMS norm of the whole row if there is
@@ -273,11 +298,11 @@ def Graph_LinearOp : Graph_ValueOp<"linear", [AttrSizedOperandSegments]> {
         activation(x gate^T + gate_bias) * (x weight^T + bias) + residual.
   }];
   let arguments = (ins
-    Graph_Rows:$input, Graph_Weight:$weight, Optional<Graph_Weight>:$bias,
-    Optional<Graph_Weight>:$norm, Optional<Graph_Weight>:$gate, Optional<Graph_Weight>:$gate_bias,
+    Graph_Rows:$input, Graph_Matrix:$weight, Optional<Graph_Weight>:$bias,
+    Optional<Graph_Weight>:$norm, Optional<Graph_Matrix>:$gate, Optional<Graph_Weight>:$gate_bias,
     Optional<Graph_Rows>:$residual, Optional<Graph_Weight>:$norm_bias,
-    OptionalAttr<F32Attr>:$epsilon, UnitAttr:$unit_offset,
-    OptionalAttr<Graph_Activation>:$activation, OptionalAttr<F32Attr>:$cap);
+    OptionalAttr<Graph_Positive>:$epsilon, UnitAttr:$unit_offset,
+    OptionalAttr<Graph_Activation>:$activation, OptionalAttr<Graph_Positive>:$cap);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = [{
     $input `,` $weight (`bias` `(` $bias^ `)`)? (`norm` `(` $norm^ `)`)? (`epsilon` $epsilon^)?
@@ -285,9 +310,13 @@ def Graph_LinearOp : Graph_ValueOp<"linear", [AttrSizedOperandSegments]> {
     (`activation` $activation^)? (`cap` $cap^)? (`residual` `(` $residual^ `)`)?
     (`norm_bias` `(` $norm_bias^ `)`)? attr-dict `:` functional-type(operands, results)
   }];
+  let fused = ["norm", "gate", "gate_bias", "residual", "norm_bias", "epsilon", "unit_offset",
+               "activation", "cap"];
+  let resultType = "rowsOf(builder, tensorTypeOf(operands[1]).getDimSize(0))";
+  let hasVerifier = 1;
 }
 
-def Graph_ExpertsOp : Graph_ValueOp<"experts", [AllTypesMatch<["input", "result"]>]> {
+def Graph_ExpertsOp : Graph_NodeOp<"experts", [AllTypesMatch<["input", "result"]>]> {
   let summary = "A weighted sum of the gated MLPs that each row's router logits choose";
   let description = [{
     The `top_k` greatest of `router` choose, and the lowest expert wins a tie. The weights are a
@@ -296,30 +325,35 @@ def Graph_ExpertsOp : Graph_ValueOp<"experts", [AllTypesMatch<["input", "result"
     in a `residual`, which is added.
   }];
   let arguments = (ins
-    Graph_Rows:$input, Graph_Rows:$router, Graph_Weight:$gate_up, Graph_Weight:$down,
+    Graph_Rows:$input, Graph_Rows:$router, Graph_Stack:$gate_up, Graph_Stack:$down,
     Optional<Graph_Rows>:$residual,
-    Graph_Size:$top_k, UnitAttr:$normalises, Graph_Activation:$activation);
+    Graph_Size:$top_k, UnitAttr:$normalize, Graph_Activation:$function);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = [{
-    $input `,` $router `,` $gate_up `,` $down `top_k` $top_k (`normalises` $normalises^)?
-    `activation` $activation (`residual` `(` $residual^ `)`)? attr-dict `:`
+    $input `,` $router `,` $gate_up `,` $down `top_k` $top_k (`normalises` $normalize^)?
+    `activation` $function (`residual` `(` $residual^ `)`)? attr-dict `:`
     functional-type(operands, results)
   }];
+  let fused = ["residual"];
+  let schemaRules = [{ {"properties": {"top_k": {"maximum": 16},
+                                       "function": {"not": {"const": "soft_cap"}}}} }];
+  let hasVerifier = 1;
 }
 
-def Graph_RotaryOp : Graph_ValueOp<"rotary", [SameOperandsAndResultType]> {
+def Graph_RotaryOp : Graph_NodeOp<"rotary", [SameOperandsAndResultType]> {
   let summary = "Turns dimensions i and i + head_size / 2 of each head by the row's position";
   let description = [{
     It has no task of its own, so it must fuse: it feeds an attention whose query and key both have
     an equal one.
   }];
-  let arguments = (ins Graph_Rows:$input, Graph_Size:$head_size,
+  let arguments = (ins Graph_Rows:$input, Graph_HeadSize:$head_size,
                        Graph_FrequenciesAttr:$frequencies);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = "$input `head_size` $head_size $frequencies attr-dict `:` type($input)";
+  let hasVerifier = 1;
 }
 
-def Graph_AttentionOp : Graph_ValueOp<"attention", [AttrSizedOperandSegments]> {
+def Graph_AttentionOp : Graph_NodeOp<"attention", [AttrSizedOperandSegments]> {
   let summary = "Causal attention over the row's own sequence, with grouped queries";
   let description = [{
     Appends each row's key and value to the cache. Consecutive query heads share a KV head.
@@ -329,9 +363,9 @@ def Graph_AttentionOp : Graph_ValueOp<"attention", [AttrSizedOperandSegments]> {
   let arguments = (ins
     Graph_Rows:$query, Graph_Rows:$key, Graph_Rows:$value,
     Optional<Graph_Weight>:$query_norm, Optional<Graph_Weight>:$key_norm,
-    Graph_Size:$head_size, F32Attr:$scale, OptionalAttr<F32Attr>:$epsilon,
+    Graph_HeadSize:$head_size, Graph_Positive:$scale, OptionalAttr<Graph_Positive>:$epsilon,
     OptionalAttr<Graph_FrequenciesAttr>:$rotary, UnitAttr:$unit_offset,
-    OptionalAttr<Graph_Size>:$window, OptionalAttr<F32Attr>:$soft_cap);
+    OptionalAttr<Graph_Size>:$window, OptionalAttr<Graph_Positive>:$soft_cap);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = [{
     $query `,` $key `,` $value `head_size` $head_size `scale` $scale (`window` $window^)?
@@ -339,6 +373,14 @@ def Graph_AttentionOp : Graph_ValueOp<"attention", [AttrSizedOperandSegments]> {
     (`epsilon` $epsilon^)? (`unit_offset` $unit_offset^)? (`rotary` $rotary^)? attr-dict `:`
     functional-type(operands, results)
   }];
+  let fused = ["query_norm", "key_norm", "epsilon", "rotary", "unit_offset"];
+  let defaulted = ["scale"];
+  let defaults = [{
+    int64_t headSize = ::llvm::cast<::mlir::IntegerAttr>(attributes.get("head_size")).getInt();
+    if (!attributes.get("scale"))
+      attributes.set("scale", builder.getF32FloatAttr(usualScale(headSize)));
+  }];
+  let hasVerifier = 1;
 }
 
 def Graph_CustomOp : Graph_ValueOp<"custom", [AttrSizedOperandSegments]> {

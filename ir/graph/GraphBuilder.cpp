@@ -34,7 +34,7 @@ Value GraphBuilder::tokens() {
   return TokensOp::create(*this, RankedTensorType::get({ShapedType::kDynamic}, getI32Type()));
 }
 
-Value GraphBuilder::positions() { return PositionsOp::create(*this, rowsOf(1)); }
+Value GraphBuilder::positions() { return PositionsOp::create(*this, rowsOf(*this, 1)); }
 
 Value GraphBuilder::weight(StringRef name, Type element, ArrayRef<int64_t> shape) {
   return WeightOp::create(*this, RankedTensorType::get(shape, element), name);
@@ -99,7 +99,7 @@ FrequenciesAttr GraphBuilder::frequencies(const Frequencies &members) {
 
 Value GraphBuilder::embedding(Value tokens, Value table, std::optional<float> scale,
                               Value positions) {
-  return EmbeddingOp::create(*this, rowsOf(widthOf(table)), tokens, table, positions,
+  return EmbeddingOp::create(*this, rowsOf(*this, widthOf(table)), tokens, table, positions,
                              single(scale));
 }
 
@@ -117,7 +117,8 @@ Value GraphBuilder::activation(Value input, Activation function, std::optional<f
 }
 
 Value GraphBuilder::linear(Value input, Value weight, Value bias) {
-  return LinearOp::create(*this, rowsOf(tensorTypeOf(weight).getDimSize(0)), input, weight, bias,
+  return LinearOp::create(*this, rowsOf(*this, tensorTypeOf(weight).getDimSize(0)), input, weight,
+                          bias,
                           /*norm=*/{}, /*gate=*/{}, /*gate_bias=*/{}, /*residual=*/{},
                           /*norm_bias=*/{}, /*epsilon=*/{}, /*unit_offset=*/false,
                           /*activation=*/{}, /*cap=*/{});
@@ -137,7 +138,7 @@ Value GraphBuilder::attention(Value query, Value key, Value value, int64_t headS
                               AttentionOptions options) {
   return AttentionOp::create(*this, query.getType(), query, key, value, /*query_norm=*/{},
                              /*key_norm=*/{}, getI64IntegerAttr(headSize),
-                             single(options.scale.value_or(1 / std::sqrt(headSize))),
+                             single(options.scale.value_or(usualScale(headSize))),
                              /*epsilon=*/{}, /*rotary=*/{}, /*unit_offset=*/{},
                              integer(options.window), single(options.softCap));
 }
@@ -152,14 +153,10 @@ Value GraphBuilder::mul(Value left, Value right) {
 
 Value GraphBuilder::custom(FunctionAttr function, ValueRange inputs, ValueRange weights,
                            int64_t width) {
-  return CustomOp::create(*this, rowsOf(width), inputs, weights, function);
+  return CustomOp::create(*this, rowsOf(*this, width), inputs, weights, function);
 }
 
 void GraphBuilder::output(Value logits) { OutputOp::create(*this, logits); }
-
-Type GraphBuilder::rowsOf(int64_t width) {
-  return RankedTensorType::get({ShapedType::kDynamic, width}, getF32Type());
-}
 
 FloatAttr GraphBuilder::single(std::optional<float> value) {
   return value ? getF32FloatAttr(*value) : nullptr;

@@ -83,7 +83,6 @@ public:
   void output(mlir::Value logits);
 
 private:
-  mlir::Type rowsOf(int64_t width);
   mlir::FloatAttr single(std::optional<float> value);
   mlir::IntegerAttr integer(std::optional<int64_t> value);
 };

@@ -10,7 +10,7 @@ namespace {
 LogicalResult verifyCap(Operation *op, std::optional<Activation> function, FloatAttr cap) {
   if ((function == Activation::SoftCap) != bool(cap))
     return op->emitOpError("expected a cap with soft_cap, and with no other function");
-  return expectPositive(op, "cap", cap);
+  return success();
 }
 
 } // namespace
@@ -33,22 +33,19 @@ LogicalResult EmbeddingOp::verify() {
                     failed(expectWidth(*this, "positions", positions, widthOf(getResult())))))
     return failure();
   return failure(failed(expectRank(*this, "a table", getTable(), 2)) ||
-                 failed(expectWidth(*this, "a result", getResult(), widthOf(getTable()))) ||
-                 failed(expectPositive(*this, "scale", getScaleAttr())));
+                 failed(expectWidth(*this, "a result", getResult(), widthOf(getTable()))));
 }
 
 LogicalResult RmsNormOp::verify() {
   return failure(
       failed(expectRank(*this, "a weight", getWeight(), 1)) ||
       failed(expectDivisor(*this, "a weight's width", widthOf(getWeight()), "input", getInput())) ||
-      failed(expectWidth(*this, "a residual", getResidual(), widthOf(getInput()))) ||
-      failed(expectPositive(*this, "epsilon", getEpsilonAttr())));
+      failed(expectWidth(*this, "a residual", getResidual(), widthOf(getInput()))));
 }
 
 LogicalResult LayerNormOp::verify() {
   return failure(failed(expectShape(*this, "a weight", getWeight(), {widthOf(getInput())})) ||
-                 failed(expectShape(*this, "a bias", getBias(), {widthOf(getInput())})) ||
-                 failed(expectPositive(*this, "epsilon", getEpsilonAttr())));
+                 failed(expectShape(*this, "a bias", getBias(), {widthOf(getInput())})));
 }
 
 LogicalResult ActivationOp::verify() { return verifyCap(*this, getFunction(), getCapAttr()); }
@@ -60,14 +57,15 @@ LogicalResult ExpertsOp::verify() {
     return emitOpError("expected at most ") << kMaxExperts << " experts, found " << experts;
   if (int64_t most = std::min(experts, kMaxTopK); std::cmp_greater(getTopK(), most))
     return emitOpError("expected a top_k of at most ") << most << ", found " << getTopK();
+  if (getFunction() == Activation::SoftCap)
+    return emitOpError("expected silu, relu, gelu or gelu_tanh, found soft_cap");
   if (failed(expectRank(*this, "a down", getDown(), 2)))
     return failure();
   int64_t hidden = widthOf(getDown());
   return failure(
       failed(expectShape(*this, "a gate_up", getGateUp(), {experts * 2 * hidden, width})) ||
       failed(expectShape(*this, "a down", getDown(), {experts * width, hidden})) ||
-      failed(expectWidth(*this, "a residual", getResidual(), width)) ||
-      failed(verifyCap(*this, getActivation(), {})));
+      failed(expectWidth(*this, "a residual", getResidual(), width)));
 }
 
 LogicalResult LinearOp::verify() {

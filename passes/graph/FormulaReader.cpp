@@ -1,7 +1,6 @@
 #include "passes/graph/Formulas.h"
 
 #include "passes/graph/ScalarOps.h"
-#include "runtime/device/tasks/Operands.h"
 #include "runtime/formula/Terms.h"
 #include "runtime/formula/Text.h"
 #include "runtime/formula/Walk.h"
@@ -323,8 +322,8 @@ uint32_t FormulaReader::read(mlir::Operation *generic) {
     Expr value = reduced.empty() ? body.read(op.getBlock()->getTerminator()->getOperand(0))
                                  : readReduction(*this, op, body, index, start);
     value = cast(requireType(result.getType()), value);
-    if (tensorsOf(value).size() > device::FormulaOperands::kMostInputs)
-      throw BadInput("it reads more than {} tensors", device::FormulaOperands::kMostInputs);
+    if (tensorsOf(value).size() > formula::kMaxInputs)
+      throw BadInput("it reads more than {} tensors", formula::kMaxInputs);
     if (isa<ModelOp>(generic->getParentOp())) {
       checkRows(*this, result, value, axes.empty() ? tensors.pool().integer(0) : axes[0]);
       if (nodesOf(value, Op::Reduce).size() > size_t(value.is(Op::Reduce)))

@@ -4,6 +4,5 @@ mpk_mlir_library(MpkTaskPasses
           MergeEvents.cpp ModelLowering.cpp OptionAttributes.cpp Ordering.cpp Place.cpp
           PlanMemory.cpp PrintRegions.cpp
           ProgramReader.cpp ProgramWriter.cpp Rotary.cpp SharedMemory.cpp Tile.cpp Verify.cpp
-          ops/Attention.cpp ops/Custom.cpp ops/Exchange.cpp ops/Norm.cpp ops/Output.cpp
-          ops/Pointwise.cpp ops/Products.cpp
   LINKS MpkGraphPasses MpkPassDeclarations MpkTasks)
+mpk_add_folder(MpkTaskPasses ops)

@@ -4,7 +4,6 @@
 
 #include "passes/task/KernelFusion.h"
 
-#include "runtime/device/tasks/Operands.h"
 #include "runtime/formula/Terms.h"
 #include "runtime/formula/Walk.h"
 
@@ -168,8 +167,8 @@ private:
       });
       std::vector<uint32_t> inlined = tensorsOf(tensors[t].formula);
       std::erase_if(inlined, [&](uint32_t operand) { return !isInlined(operand); });
-      if (inlined.empty() || (nodesOf(fused).size() <= kMostNodes &&
-                              tensorsOf(fused).size() <= device::FormulaOperands::kMostInputs))
+      if (inlined.empty() ||
+          (nodesOf(fused).size() <= kMostNodes && tensorsOf(fused).size() <= formula::kMaxInputs))
         return;
       plans[std::ranges::max(inlined, {}, [&](uint32_t operand) {
         return nodesOf(plans[operand].fused).size();

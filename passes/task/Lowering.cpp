@@ -23,23 +23,22 @@ std::vector<mlir::Operation *> liveOps(graph::ModelOp model) {
   return {live.rbegin(), live.rend()};
 }
 
-/// False unless it is one of MPK_LOWERED_OPS.
-bool lowerIfListed(ModelLowering &lowering, mlir::Operation *op) {
-#define MPK_TRY(Op)                                                                                \
-  if (auto typed = mlir::dyn_cast<Op>(op)) {                                                       \
-    lower(lowering, typed);                                                                        \
-    return true;                                                                                   \
-  }
-  MPK_LOWERED_OPS(MPK_TRY)
-#undef MPK_TRY
-  return false;
-}
-
 bool needsNoTask(mlir::Operation *op) {
   return graph::isWeight(op) || graph::isScaffolding(op) || mlir::isa<graph::TokensOp>(op);
 }
 
 } // namespace
+
+const Lowerings &Lowerings::all() {
+  static const Lowerings lowerings = [] {
+    Lowerings added;
+#define MPK_FILE(Name) add##Name##Lowerings(added);
+#include "passes/task/ops.inc"
+#undef MPK_FILE
+    return added;
+  }();
+  return lowerings;
+}
 
 mlir::FailureOr<LocatedProgram> lowerGraph(graph::ModelOp model, const CompileOptions &options) {
   std::vector<mlir::Operation *> ops = liveOps(model);
@@ -53,7 +52,9 @@ mlir::FailureOr<LocatedProgram> lowerGraph(graph::ModelOp model, const CompileOp
     lowering.location = op->getLoc();
     if (graph::isGeneric(op))
       generics.lower(op, lowering.builder, lowering.buffers);
-    else if (!needsNoTask(op) && !lowerIfListed(lowering, op))
+    else if (const Lowerings::Lowering *lower = Lowerings::all().find(op))
+      (*lower)(lowering, op);
+    else if (!needsNoTask(op))
       return op->emitOpError("has no kind of task that computes it");
   }
   return LocatedProgram(lowering.builder.result());

@@ -1,11 +1,12 @@
 // The payload is a CBOR map. Its `graph` and `options`, which are JSON texts, and its provenance
-// keep their meaning in every release; the rest belongs to one device ABI.
+// keep their meaning in every release, and so does the outline of its schedule. The rest belongs to
+// one device ABI.
 
 #include "runtime/artifact/Artifact.h"
 
+#include "runtime/artifact/AbiHash.h"
 #include "runtime/artifact/Cbor.h"
 #include "runtime/artifact/Envelope.h"
-#include "runtime/device/Abi.h"
 #include "runtime/support/Error.h"
 
 #include <algorithm>
@@ -99,25 +100,31 @@ json encode(const Buffer &buffer) {
                       buffer.shortPositions, buffer.share ? json(buffer.share->toList()) : json()});
 }
 
-Buffer decodeBuffer(const json &entry) {
+/// These entries keep their places in every release.
+Buffer decodeBufferOutline(const json &entry) {
+  Buffer buffer;
+  buffer.name = entry.at(0);
+  buffer.kind = enumOf(entry.at(1), BufferKind::Inbox);
+  buffer.type = enumOf(entry.at(2), ElementType::U64);
+  buffer.shape = integersOf(entry.at(3));
+  buffer.offset = optionalOf<int64_t>(entry.at(4));
+  if (!entry.at(6).is_null())
+    buffer.dimensions = integersOf(entry.at(6));
+  return buffer;
+}
+
+void completeBuffer(Buffer &buffer, const json &entry) {
+  entry.at(5).get_to(buffer.frequencies);
+  buffer.port = entry.at(7);
   const auto &contents = entry.at(8).get_binary();
-  return {entry.at(0),
-          enumOf(entry.at(1), BufferKind::Inbox),
-          enumOf(entry.at(2), ElementType::U64),
-          integersOf(entry.at(3)),
-          optionalOf<int64_t>(entry.at(4)),
-          entry.at(5).get<std::vector<float>>(),
-          entry.at(6).is_null() ? std::nullopt : std::optional(integersOf(entry.at(6))),
-          entry.at(7),
-          {contents.begin(), contents.end()},
-          decodeDerivation(entry.at(9)),
-          entry.at(10).is_null()
-              ? std::nullopt
-              : std::optional(quant::readPacking(parseText(entry.at(10), "packing"))),
-          entry.at(11),
-          integerOf(entry.at(12)),
-          entry.at(13).is_null() ? std::nullopt
-                                 : std::optional(Share::ofList(integersOf(entry.at(13))))};
+  buffer.contents.assign(contents.begin(), contents.end());
+  buffer.derivation = decodeDerivation(entry.at(9));
+  if (!entry.at(10).is_null())
+    buffer.packing = quant::readPacking(parseText(entry.at(10), "packing"));
+  buffer.amplitude = entry.at(11);
+  buffer.shortPositions = integerOf(entry.at(12));
+  if (!entry.at(13).is_null())
+    buffer.share = Share::ofList(integersOf(entry.at(13)));
 }
 
 json encode(const Operator &op) {
@@ -187,27 +194,42 @@ Provenance decodeProvenance(const json &payload) {
   return provenance;
 }
 
-/// Tables have had their present form since this device ABI.
-constexpr uint32_t kOldestTablesAbi = 6;
+/// Outlines have had their present form since this numbered ABI.
+constexpr uint32_t kOldestOutlineAbi = 6;
+
+/// Without operands and parameters, and of a buffer only what gives its place in the arena.
+Program decodeOutline(const json &payload, const CompileOptions &options) {
+  constexpr int64_t kLargestExtent = 1 << 28;
+  Program program;
+  program.options = options;
+  program.tiledFor = optionalOf<int64_t>(payload.value("tiled_for", json()));
+  payload.at("events").get_to(program.events);
+  for (const json &event : payload.at("system_events"))
+    program.systemEvents.insert(indexOf(event, program.events.size()));
+  for (const json &entry : payload.at("buffers")) {
+    Buffer &buffer = program.buffers.emplace_back(decodeBufferOutline(entry));
+    if (buffer.shape.empty() || buffer.shape.size() > 2 || std::ranges::min(buffer.shape) < 1 ||
+        std::ranges::max(buffer.shape) > kLargestExtent)
+      throw BadInput("it has a buffer of an impossible shape");
+  }
+  for (const json &entry : payload.at("operators"))
+    program.operators.push_back({entry.at(0), entry.at(1), {}, {}});
+  for (const json &entry : payload.at("tasks"))
+    program.tasks.push_back(decodeTask(entry, program));
+  return program;
+}
 
 Artifact decodeRunnable(const json &payload, const StoredArtifact &stored) {
   Artifact artifact;
   artifact.graph = stored.graph;
   artifact.provenance = stored.provenance;
-  Program &program = artifact.program;
-  program.options = stored.options;
-  program.tiledFor = optionalOf<int64_t>(payload.value("tiled_for", json()));
+  Program &program = artifact.program = decodeOutline(payload, stored.options);
   program.idleTasksWait = payload.value("idle_tasks_wait", false);
   program.isNetwork = payload.at("network");
-  payload.at("events").get_to(program.events);
-  for (const json &event : payload.at("system_events"))
-    program.systemEvents.insert(indexOf(event, program.events.size()));
-  for (const json &entry : payload.at("buffers"))
-    program.buffers.push_back(decodeBuffer(entry));
-  for (const json &entry : payload.at("operators"))
-    program.operators.push_back(decodeOperator(entry, program));
-  for (const json &entry : payload.at("tasks"))
-    program.tasks.push_back(decodeTask(entry, program));
+  for (size_t i = 0; i < program.buffers.size(); ++i)
+    completeBuffer(program.buffers[i], payload.at("buffers")[i]);
+  for (size_t i = 0; i < program.operators.size(); ++i)
+    program.operators[i] = decodeOperator(payload.at("operators")[i], program);
 
   const auto &cubin = payload.at("cubin").get_binary();
   artifact.kernel = {integersOf<uint32_t>(payload.at("kinds")),
@@ -253,7 +275,7 @@ std::string encodeArtifact(const Artifact &artifact) {
   payload["tasks"] = encodeAll(program.tasks);
   encodeProvenance(artifact.provenance, payload);
   Envelope envelope;
-  envelope.abiVersion = device::kAbiVersion;
+  envelope.abi = abiHash();
   json::to_cbor(payload, envelope.payload);
   return envelope.seal();
 }
@@ -269,10 +291,10 @@ StoredArtifact decodeArtifact(std::string_view bytes, const std::string &origin)
     StoredArtifact stored{payload.at("graph"),
                           readCompileOptions(parseText(payload.at("options"), "options")),
                           std::nullopt, decodeProvenance(payload)};
-    if (envelope.abiVersion == device::kAbiVersion)
+    if (envelope.abi == abiHash())
       stored.runnable = decodeRunnable(payload, stored);
-    else if (envelope.abiVersion >= kOldestTablesAbi && envelope.abiVersion < device::kAbiVersion)
-      stored.outdatedProgram = decodeRunnable(payload, stored).program;
+    else if (envelope.abi >= kOldestOutlineAbi)
+      stored.outdatedProgram = decodeOutline(payload, stored.options);
     return stored;
   } catch (const json::exception &error) {
     throw malformed(error);

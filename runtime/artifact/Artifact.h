@@ -57,7 +57,8 @@ struct StoredArtifact {
   /// Empty if it was made for another device ABI, and so must be compiled again.
   std::optional<Artifact> runnable;
   Provenance provenance = {};
-  /// Of such an artifact, if its tables can still be read. Its schedule may have been edited.
+  /// Of such an artifact, the outline alone: enough to keep its schedule, which may have been
+  /// edited.
   std::optional<Program> outdatedProgram = std::nullopt;
 };
 

@@ -19,7 +19,7 @@ struct Header {
   /// Of everything after it.
   uint64_t checksum;
   uint32_t formatVersion;
-  uint32_t abiVersion;
+  uint32_t abi;
 };
 
 constexpr uint64_t kLargestPayload = 512 << 20;
@@ -36,7 +36,7 @@ std::string Envelope::seal() const {
     throw BadInput("the artifact would unpack to {} bytes, and the limit is {}; give large "
                    "constants as weights or inputs",
                    payload.size(), kLargestPayload);
-  Header header{{}, 0, formatVersion, abiVersion};
+  Header header{{}, 0, formatVersion, abi};
   kMagic.copy(header.magic, sizeof header.magic);
   std::string file(sizeof header + ZSTD_compressBound(payload.size()), '\0');
   size_t size = ZSTD_compress(file.data() + sizeof header, file.size() - sizeof header,
@@ -73,7 +73,7 @@ Envelope Envelope::open(std::string_view bytes, const std::string &origin) {
   if (size > kLargestPayload)
     throw BadInput("{}: the artifact claims to unpack to {} bytes; the limit is {}", origin, size,
                    kLargestPayload);
-  Envelope envelope{header.formatVersion, header.abiVersion, std::string(size, '\0')};
+  Envelope envelope{header.formatVersion, header.abi, std::string(size, '\0')};
   if (ZSTD_decompress(envelope.payload.data(), size, bytes.data(), bytes.size()) != size)
     throw damaged("it does not decompress");
   return envelope;

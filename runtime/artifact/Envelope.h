@@ -12,7 +12,7 @@ struct Envelope {
   static constexpr uint32_t kFormatVersion = 1;
 
   uint32_t formatVersion = kFormatVersion;
-  uint32_t abiVersion = 0;
+  uint32_t abi = 0;
   std::string payload;
 
   std::string seal() const;

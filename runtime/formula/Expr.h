@@ -51,6 +51,8 @@ constexpr bool isFunction(Op op) { return op >= Op::Exp && op < Op::Cast; }
 constexpr bool isComparison(Op op) { return op >= Op::Eq && op <= Op::Le; }
 
 constexpr int64_t kMaxRank = 16;
+/// The tensors that one task's formula can read.
+constexpr unsigned kMaxInputs = 9;
 /// Of a tensor's elements, and of a reduction's terms, so that indices fit 32 bits.
 constexpr int64_t kMaxVolume = INT32_MAX - (1 << 16);
 

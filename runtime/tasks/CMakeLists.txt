@@ -1,6 +1,6 @@
 mpk_library(MpkTasks
-  SOURCES Argmax.cpp Attention.cpp BufferRules.cpp Custom.cpp Embedding.cpp End.cpp Exchange.cpp
-          Experts.cpp FormulaCode.cpp FormulaOperation.cpp Generic.cpp Linear.cpp Matrix.cpp
-          Norm.cpp Operation.cpp Operations.cpp Pointwise.cpp Positions.cpp Product.cpp Proof.cpp
-          ScheduleFile.cpp ScheduleWriter.cpp StaticSchedule.cpp Teams.cpp
+  SOURCES Arguments.cpp BufferRules.cpp FormulaOperation.cpp Kinds.cpp Matrix.cpp Operation.cpp
+          Operations.cpp Proof.cpp ScheduleFile.cpp ScheduleWriter.cpp Signature.cpp
+          StaticSchedule.cpp Teams.cpp
   LINKS MpkFormula MpkProgram MpkVerify)
+mpk_add_folder(MpkTasks kinds)

@@ -11,37 +11,34 @@ namespace mpk {
 
 using namespace formula;
 
-FormulaOperation::FormulaOperation(Subject subject) : Operation(subject) {
-  using enum BufferKind;
-  // An Operand keeps a view of its role.
-  constexpr std::string_view kRoles[kMostInputs] = {
-      "input0", "input1", "input2", "input3", "input4", "input5", "input6", "input7", "input8"};
-  output = program.isNetwork ? take(kOutput, "output", Need::Required, {Scratch, Output})
-                             : takeRows(kOutput, "output");
-  std::vector<BufferKind> kinds = {Scratch, Weight, Constant};
-  if (program.isNetwork)
-    kinds.insert(kinds.end(), {Input, Output});
-  for (std::string_view role : kRoles) {
-    Operand input = take(kFirstInput + inputs.size(), role, Need::Optional, kinds);
-    if (!input)
-      break;
-    inputs.push_back(input);
+FormulaOperation::FormulaOperation(Subject subject, const FormulaArguments &arguments)
+    : Operation(subject), arguments(arguments) {
+  const Operand &output = arguments.output;
+  if (!program.isNetwork) {
+    expectShape(output, {allRows().end, output->columns()});
+    expectType(output, ElementType::F32);
   }
+  while (inputCount < arguments.inputs.size() && arguments.inputs[inputCount])
+    ++inputCount;
+  for (const Operand &input : std::span(arguments.inputs).subspan(inputCount))
+    refuse(input);
   for (const auto &[role, buffer] : op.operands) {
     checkShape(program.buffers[buffer].shape);
+    if (!program.isNetwork && program.buffers[buffer].kind == BufferKind::Output)
+      throw BadInput("'{}' cannot be an output of a decoder", role);
     if (program.buffers[buffer].isEmpty())
       throw BadInput("'{}' has no elements", role);
   }
 }
 
-void FormulaOperation::takeFormula(const Shape &shape) {
+void FormulaOperation::parse(const Shape &shape) {
+  const std::vector<Operand> &inputs = arguments.inputs;
   axes = pool.axes(shape);
-  body =
-      parseFormula(pool, takeString("formula"), shape, inputs.size(), [&](size_t n, Exprs indices) {
-        return pool.load(int64_t(n), inputs[n]->type, {inputs[n]->rows(), inputs[n]->columns()},
-                         std::move(indices));
-      });
-  expectType(output, body->type);
+  body = parseFormula(pool, arguments.text, shape, inputCount, [&](size_t n, Exprs indices) {
+    return pool.load(int64_t(n), inputs[n]->type, {inputs[n]->rows(), inputs[n]->columns()},
+                     std::move(indices));
+  });
+  expectType(arguments.output, body->type);
   listing.emplace(body, Exprs());
 }
 
@@ -49,7 +46,7 @@ std::vector<Access> FormulaOperation::accessesOf(std::span<const Range> ranges,
                                                  const Tile &written) const {
   std::vector<Interval> values;
   values.reserve(listing->lines.size());
-  std::vector<std::optional<Tile>> boxes(inputs.size());
+  std::vector<std::optional<Tile>> boxes(inputCount);
   for (const auto &[node, operands, loop] : listing->lines) {
     std::array<Interval, 3> given;
     for (size_t i = 0; i < operands.size(); ++i)
@@ -67,10 +64,10 @@ std::vector<Access> FormulaOperation::accessesOf(std::span<const Range> ranges,
     box = read;
   }
   AccessList list;
-  for (size_t n = 0; n < inputs.size(); ++n)
+  for (size_t n = 0; n < inputCount; ++n)
     if (boxes[n])
-      list.read(inputs[n], (*boxes[n])[0], (*boxes[n])[1]);
-  list.write(output, written[0], written[1]);
+      list.read(arguments.inputs[n], (*boxes[n])[0], (*boxes[n])[1]);
+  list.write(arguments.output, written[0], written[1]);
   return list;
 }
 
@@ -79,7 +76,7 @@ int64_t FormulaOperation::streamedBytes(const Tile &tile, int64_t /*position*/) 
   std::set<uint32_t> tables;
   for (const Listing::Line &line : listing->lines)
     if (line.node.is(Op::Load) && (line.node[0]->loads || line.node[1]->loads))
-      tables.insert(inputs[line.node->number].index);
+      tables.insert(arguments.inputs[line.node->number].index);
   std::vector<Access> all = accesses(tile);
   auto sizeOf = [](const Access &access) { return access.rows.size() * access.columns.size(); };
   int64_t results = program.isNetwork ? sizeOf(all.back()) : all.back().columns.size();
@@ -94,24 +91,24 @@ int64_t FormulaOperation::streamedBytes(const Tile &tile, int64_t /*position*/) 
 
 Expr FormulaOperation::addressed(Expr part) const {
   return replaceLoads(part, [&](Expr load) {
-    const Operand &input = inputs[load->number];
+    const Operand &input = arguments.inputs[load->number];
     Exprs place = load->operands;
     if (input->dimensions)
       place = {pool.integer(0), load[0] * input->columns() + load[1]};
-    return pool.intern({.op = Op::Load,
-                        .type = load->type,
-                        .operands = place,
-                        .number = kFirstInput + load->number});
+    return pool.intern(
+        {.op = Op::Load, .type = load->type, .operands = place, .number = input.slot});
   });
 }
 
 Specialisation FormulaOperation::startSpecialisation(const char *header, const char *task) const {
+  const Operand &output = arguments.output;
+  int64_t operands = arguments.inputs.front().slot + inputCount;
   int64_t ports = 0;
-  for (unsigned slot = 0; slot < kFirstInput + inputs.size(); ++slot)
+  for (unsigned slot = 0; slot < operands; ++slot)
     ports |= int64_t(program.buffers[*slots()[slot]].isPort()) << slot;
   return {header,
           task,
-          {{"kOperands", kFirstInput + std::ssize(inputs)},
+          {{"kOperands", operands},
            {"kPorts", ports},
            {"kOutputPitch", output->rows() == 1 ? 0 : output->pitch()}}};
 }

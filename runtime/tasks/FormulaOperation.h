@@ -1,37 +1,51 @@
 #ifndef MPK_RUNTIME_TASKS_FORMULAOPERATION_H
 #define MPK_RUNTIME_TASKS_FORMULAOPERATION_H
 
-#include "runtime/device/tasks/Operands.h"
 #include "runtime/formula/Walk.h"
 #include "runtime/tasks/Operation.h"
 
 namespace mpk {
 
-/// What the kinds that run a formula share. Its operands are `input0` and so on, each indexed by a
-/// row and a column. What a tile reads follows from the ranges of those indices.
-class FormulaOperation : public Operation, protected device::FormulaOperands {
+/// Its inputs are each indexed by a row and a column.
+struct FormulaArguments : Arguments {
+  using Arguments::Arguments;
+  using enum BufferKind;
+
+  Operand output = required("output", OperandType{{Scratch, Output}});
+  std::vector<Operand> inputs = numbered("input", formula::kMaxInputs,
+                                         OperandType{{Scratch, Weight, Constant, Input, Output}});
+  std::string_view text = required("formula", kText);
+};
+
+/// What the kinds that run a formula share. What a tile reads follows from the ranges of the
+/// formula's indices.
+class FormulaOperation : public Operation {
 public:
+  static constexpr bool kSuitsNetworks = true;
+
   int64_t streamedBytes(const Tile &tile, int64_t position) const override;
 
 protected:
-  explicit FormulaOperation(Subject subject);
+  /// `arguments` must stay in place.
+  FormulaOperation(Subject subject, const FormulaArguments &arguments);
 
   /// Once the kind knows the extents of its axes.
-  void takeFormula(const Shape &shape);
+  void parse(const Shape &shape);
   /// For these ranges of the axes, and a write of `written`.
   std::vector<Access> accessesOf(std::span<const Range> ranges, const Tile &written) const;
-  /// For FormulaCode. A dense operand is one long row.
+  /// As a Specialisation has it. A dense operand is one long row.
   formula::Expr addressed(formula::Expr part) const;
   /// With the members that tasks/Formula.cuh needs.
   Specialisation startSpecialisation(const char *header, const char *task) const;
 
   mutable formula::Pool pool;
-  Operand output;
-  std::vector<Operand> inputs;
   formula::Exprs axes;
   formula::Expr body;
 
 private:
+  const FormulaArguments &arguments;
+  /// Those that are present.
+  size_t inputCount = 0;
   std::optional<formula::Listing> listing;
 };
 

@@ -5,30 +5,41 @@
 
 namespace mpk {
 
-/// Every kind of task, as X(its name in the IR, the function that makes its Operation).
-#define MPK_TASK_KINDS(X)                                                                          \
-  X("argmax", makeArgmax)                                                                          \
-  X("argmax_part", makeArgmaxPart)                                                                 \
-  X("attention", makeAttention)                                                                    \
-  X("attention_merge", makeAttentionMerge)                                                         \
-  X("custom", makeCustom)                                                                          \
-  X("embedding", makeEmbedding)                                                                    \
-  X("end", makeEnd)                                                                                \
-  X("experts_down", makeExpertsDown)                                                               \
-  X("experts_up", makeExpertsUp)                                                                   \
-  X("gather", makeGather)                                                                          \
-  X("generic", makeGeneric)                                                                        \
-  X("linear", makeLinear)                                                                          \
-  X("norm", makeNorm)                                                                              \
-  X("pointwise", makePointwise)                                                                    \
-  X("positions", makePositions)                                                                    \
-  X("product", makeProduct)                                                                        \
-  X("reduce", makeReduce)                                                                          \
-  X("send", makeSend)
+struct TaskKind {
+  Signature signature;
+  std::unique_ptr<Operation> (*make)(Operation::Subject);
+  /// The others need a step's rows, and the padding of its buffers.
+  bool suitsNetworks;
+};
 
-#define MPK_DECLARE(name, make) std::unique_ptr<Operation> make(Operation::Subject subject);
-MPK_TASK_KINDS(MPK_DECLARE)
-#undef MPK_DECLARE
+/// Every kind of task, by its name in the IR.
+class TaskKinds {
+public:
+  static const TaskKinds &all();
+
+  /// Throws BadInput if there is no such kind.
+  const TaskKind &operator[](const std::string &name) const;
+
+  template <typename Kind>
+  void add(const char *name) {
+    Signature signature;
+    typename Kind::Description recorder(signature);
+    auto make = [](Operation::Subject subject) -> std::unique_ptr<Operation> {
+      return std::make_unique<Kind>(subject);
+    };
+    add(name, {std::move(signature), make, Kind::kSuitsNetworks});
+  }
+
+private:
+  void add(const char *name, TaskKind kind);
+
+  std::map<std::string, TaskKind> byName;
+};
+
+// Each file kinds/NAME.cpp defines addNAMEKinds. The build lists the files.
+#define MPK_FILE(Name) void add##Name##Kinds(TaskKinds &kinds);
+#include "runtime/tasks/kinds.inc"
+#undef MPK_FILE
 
 } // namespace mpk
 

@@ -2,11 +2,9 @@
 #define MPK_RUNTIME_TASKS_OPERATION_H
 
 #include "runtime/device/Abi.h"
-#include "runtime/program/Program.h"
-#include "runtime/support/Error.h"
+#include "runtime/tasks/Arguments.h"
 #include "runtime/tasks/Ring.h"
-
-#include <set>
+#include "runtime/tasks/Specialisation.h"
 
 namespace mpk {
 
@@ -22,40 +20,8 @@ struct Access {
 /// before.
 enum class WeightLayout { Any, DenseRows, AlignedRows };
 
-/// A user's device function. Its name is a C identifier.
-struct CustomFunction {
-  enum class Language { Cuda, Nvvm };
-
-  static constexpr std::string_view kNameLetters =
-      "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz";
-  static bool isName(std::string_view text);
-
-  std::string name;
-  Language language = Language::Cuda;
-  std::string source;
-
-  bool operator==(const CustomFunction &) const = default;
-};
-
-/// An instance of a template in runtime/device/tasks.
-struct Specialisation {
-  struct TypeName {
-    std::string text;
-    bool operator==(const TypeName &) const = default;
-  };
-  using Value = std::variant<TypeName, int64_t, bool, float>;
-
-  std::string header;
-  std::string task;
-  /// The members of the template's Config.
-  std::vector<std::pair<std::string, Value>> config;
-  /// What the Config's `call` runs, if it has one.
-  std::optional<CustomFunction> function = std::nullopt;
-  /// Further members of the Config, as CUDA source.
-  std::string members = {};
-
-  bool operator==(const Specialisation &) const = default;
-};
+/// For each buffer, the operator of each of its uses.
+using BufferUsers = std::vector<std::vector<uint32_t>>;
 
 /// An operator that has been checked against its kind. This is all that the host knows of a task
 /// template, so the compiler, the verifier and the loader agree on it. It refers to its program's
@@ -65,10 +31,13 @@ public:
   struct Subject {
     const Program &program;
     const Operator &op;
+    const BufferUsers &users;
   };
 
+  static constexpr bool kSuitsNetworks = false;
+
   /// Throws BadInput for an unknown kind, and for operands or parameters that do not suit it.
-  static std::unique_ptr<Operation> create(const Program &program, const Operator &op);
+  static std::unique_ptr<Operation> create(Subject subject);
   virtual ~Operation() = default;
 
   /// The tile that covers the whole operator.
@@ -91,22 +60,11 @@ public:
   virtual std::optional<RingLayout> ring() const { return std::nullopt; }
   virtual Specialisation specialise() const = 0;
 
-  /// The buffer in each place of the task's descriptor.
+  const Signature &signature() const { return *kindsSignature; }
+  /// The buffer in each slot of the task's descriptor.
   const auto &slots() const { return buffersBySlot; }
 
 protected:
-  /// A buffer in a role, or none.
-  struct Operand {
-    const Buffer *buffer = nullptr;
-    uint32_t index = 0;
-    std::string_view role;
-
-    explicit operator bool() const { return buffer != nullptr; }
-    const Buffer *operator->() const { return buffer; }
-  };
-
-  enum class Need { Required, Optional };
-
   /// Collects accesses, and passes over operands that are absent.
   struct AccessList : std::vector<Access> {
     void read(const Operand &operand);
@@ -116,28 +74,23 @@ protected:
 
   explicit Operation(Subject subject) : program(subject.program), op(subject.op) {}
 
-  // A constructor takes every operand and parameter through these. What is left over is refused.
-  Operand take(unsigned slot, std::string_view role, Need need, std::vector<BufferKind> kinds);
-  Operand takeWeight(unsigned slot, std::string_view role, Need need = Need::Required);
-  /// A weight that may be packed, which nothing else takes.
-  Operand takeMatrix(unsigned slot, std::string_view role, Need need = Need::Required);
-  /// A float32 scratch buffer with a row for each of a step's.
-  Operand takeRows(unsigned slot, std::string_view role, Need need = Need::Required);
-  /// Scratch rows of any floating-point type.
-  Operand takeNarrowableRows(unsigned slot, std::string_view role);
-  /// The same, or an output, which has a row for each that the step asks for.
-  Operand takeResult(unsigned slot);
-  int64_t takeInteger(const std::string &name, int64_t least, int64_t most);
-  int64_t takePowerOfTwo(const std::string &name, int64_t least, int64_t most);
-  /// 1, or else 0 or absent.
-  bool takeFlag(const std::string &name);
-  float takeReal(const std::string &name);
-  const std::string &takeString(const std::string &name);
-  /// The device type of the optional `activation` parameter.
-  Specialisation::TypeName takeActivation();
-  /// That of a soft cap whose bound is the parameter `cap`.
-  Specialisation::TypeName takeSoftCap();
+  // For an optional argument that the others leave no use for.
+  void refuse(const Operand &operand) const;
+  template <typename T>
+  void refuse(const OptionalParameter<T> &parameter) const {
+    if (parameter)
+      throw BadInput("this {} has no use for a parameter '{}'", op.kind, parameter.name);
+  }
+  /// Its value if `isNeeded`. Otherwise it must be absent, and this gives `unused`.
+  template <typename T>
+  T neededIf(bool isNeeded, const OptionalParameter<T> &parameter, T unused = {}) const {
+    if (!isNeeded)
+      refuse(parameter);
+    return isNeeded ? parameter.needed() : unused;
+  }
 
+  Specialisation::TypeName typeOfActivation(std::optional<std::string_view> activation,
+                                            const OptionalParameter<float> &cap) const;
   static void expectShape(const Operand &operand, const std::vector<int64_t> &shape);
   static void expectType(const Operand &operand, ElementType type);
   static Specialisation::TypeName typeOf(ElementType type);
@@ -154,15 +107,18 @@ protected:
   const Operator &op;
 
 private:
-  template <typename T>
-  const T &takeParameter(const std::string &name, std::string_view what);
-  Operand takeAny(unsigned slot, std::string_view role, Need need, std::vector<BufferKind> kinds);
-  Operand checkRows(Operand operand) const;
-  void refuseLeftovers() const;
-
+  const Signature *kindsSignature = nullptr;
   std::array<std::optional<uint32_t>, device::kMaxOperands> buffersBySlot;
-  std::set<std::string, std::less<>> takenOperands;
-  std::set<std::string> takenParameters;
+};
+
+/// The base of a kind of task, which has the members of its description as its own.
+template <typename KindsArguments>
+class OperationOf : public Operation, protected KindsArguments {
+public:
+  using Description = KindsArguments;
+
+  explicit OperationOf(Subject subject)
+      : Operation(subject), KindsArguments(subject.program, subject.op) {}
 };
 
 } // namespace mpk

@@ -41,6 +41,14 @@ void checkResultsStandApart(const Program &program, const Operation &operation, 
 
 } // namespace
 
+BufferUsers usersOfBuffers(const Program &program) {
+  BufferUsers users(program.buffers.size());
+  for (uint32_t index = 0; index < program.operators.size(); ++index)
+    for (const auto &[role, buffer] : program.operators[index].operands)
+      users[buffer].push_back(index);
+  return users;
+}
+
 Operations::Operations(const Program &program) {
   program.options.check();
   checkBuffers(program);
@@ -53,11 +61,12 @@ Operations::Operations(const Program &program) {
     throw BadInput("it has {} inputs and outputs; the limit is {}", program.ports().size(),
                    device::kMaxPorts);
 
+  BufferUsers users = usersOfBuffers(program);
   std::set<int64_t> thresholds = {0};
   uint32_t blamed = 0;
   try {
     for (; blamed < program.operators.size(); ++blamed) {
-      operations.push_back(Operation::create(program, program.operators[blamed]));
+      operations.push_back(Operation::create({program, program.operators[blamed], users}));
       const Operation &operation = *operations.back();
       if (operation.ring() && sharedRing && operation.ring() != sharedRing)
         throw BadInput("its ring differs from an earlier operator's, and a kernel has one");

@@ -46,6 +46,8 @@ private:
   std::optional<RingLayout> sharedRing;
 };
 
+BufferUsers usersOfBuffers(const Program &program);
+
 /// The first part of an operator that none of its tasks computes, in words, if there is one.
 std::optional<std::string> findGap(const Program &program, const Operations &operations);
 

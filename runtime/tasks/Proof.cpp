@@ -52,24 +52,34 @@ Schedule::Buffer skeletonOf(const Buffer &buffer) {
   return {buffer.name, Kind::Output, buffer.bytes(), std::nullopt};
 }
 
-Schedule scheduleOf(const Program &program, const Operations &operations, int64_t lastPosition) {
+Schedule outlineOf(const Program &program) {
   Schedule schedule;
   schedule.workers = program.options.workers;
   schedule.events = program.events;
   schedule.gpus = program.options.gpus;
   schedule.systemEvents = program.systemEvents;
-  for (const Buffer &buffer : program.buffers)
-    schedule.buffers.push_back(skeletonOf(buffer));
   std::vector<std::string> names = program.taskNames();
   for (size_t i = 0; i < program.tasks.size(); ++i) {
     const Task &task = program.tasks[i];
     Schedule::Task &skeleton = schedule.tasks.emplace_back();
     skeleton.name = std::move(names[i]);
     skeleton.worker = task.worker;
+    skeleton.waits = task.waits;
     skeleton.signals = task.signals;
+  }
+  return schedule;
+}
+
+Schedule scheduleOf(const Program &program, const Operations &operations, int64_t lastPosition) {
+  Schedule schedule = outlineOf(program);
+  for (const Buffer &buffer : program.buffers)
+    schedule.buffers.push_back(skeletonOf(buffer));
+  for (size_t i = 0; i < program.tasks.size(); ++i) {
+    const Task &task = program.tasks[i];
+    Schedule::Task &skeleton = schedule.tasks[i];
     bool isActive = operations.activeFrom(task) <= lastPosition;
-    if (isActive || program.idleTasksWait)
-      skeleton.waits = task.waits;
+    if (!isActive && !program.idleTasksWait)
+      skeleton.waits.clear();
     if (!isActive)
       continue;
     for (const Access &access : operations.accesses(task))

@@ -8,6 +8,9 @@ namespace mpk {
 
 Schedule::Buffer skeletonOf(const Buffer &buffer);
 
+/// The program's tasks and events, with no buffers and so no regions.
+Schedule outlineOf(const Program &program);
+
 /// The skeleton of a step whose last position is `lastPosition`, with the program's tasks, events
 /// and buffers in their order. A task that is not active then touches nothing.
 Schedule scheduleOf(const Program &program, const Operations &operations, int64_t lastPosition);

@@ -4,6 +4,7 @@
 #include "runtime/verify/ScheduleJson.h"
 
 #include <fmt/format.h>
+#include <functional>
 
 namespace mpk {
 namespace {
@@ -70,9 +71,10 @@ Schedule publishedSchedule(const Program &program, const Operations &operations)
   return schedule;
 }
 
-std::string writeScheduleJson(const Program &program) {
-  Operations operations(program);
-  Schedule schedule = publishedSchedule(program, operations);
+namespace {
+
+std::string write(const Program &program, const Schedule &schedule,
+                  const std::function<int64_t(const Task &)> &activeFrom) {
   std::vector<std::string> tasks;
   for (size_t i = 0; i < program.tasks.size(); ++i) {
     const Task &task = program.tasks[i];
@@ -80,7 +82,7 @@ std::string writeScheduleJson(const Program &program) {
     std::string work = fmt::format(R"("operator": {}, "kind": "{}", "tile": [[{}, {}], [{}, {}]])",
                                    quoteJson(op.name), op.kind, task.tile[0].begin,
                                    task.tile[0].end, task.tile[1].begin, task.tile[1].end);
-    if (int64_t position = operations.activeFrom(task); position > 0)
+    if (int64_t position = activeFrom(task); position > 0)
       work += fmt::format(R"(, "active_from": {})", position);
     tasks.push_back(describe(schedule, schedule.tasks[i], work));
   }
@@ -102,6 +104,22 @@ std::string writeScheduleJson(const Program &program) {
       schedule.workers, program.tiledFor.value_or(schedule.workers), describeGpus(schedule),
       joined(schedule.buffers, kNextLine, [](const auto &each) { return describe(each); }),
       joined(schedule.events, kNextLine, quoteJson), fmt::join(tasks, kNextLine));
+}
+
+} // namespace
+
+std::string writeScheduleJson(const Program &program) {
+  Operations operations(program);
+  return write(program, publishedSchedule(program, operations),
+               [&](const Task &task) { return operations.activeFrom(task); });
+}
+
+std::string writeScheduleOutline(const Program &program) {
+  Schedule schedule = outlineOf(program);
+  for (const Buffer &buffer : program.buffers)
+    if (buffer.isPlanned())
+      schedule.buffers.push_back(skeletonOf(buffer));
+  return write(program, schedule, [](const Task &) { return 0; });
 }
 
 } // namespace mpk

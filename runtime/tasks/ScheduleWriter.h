@@ -12,6 +12,9 @@ Schedule publishedSchedule(const Program &program, const Operations &operations)
 /// That schedule in the format of docs/schedule-format.md.
 std::string writeScheduleJson(const Program &program);
 
+/// The same without what only the kinds of task know: regions, and the buffers outside the arena.
+std::string writeScheduleOutline(const Program &program);
+
 } // namespace mpk
 
 #endif

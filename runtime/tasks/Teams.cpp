@@ -16,7 +16,7 @@ Range bytesInArena(const Buffer &buffer) {
 } // namespace
 
 Teams::Teams(const Program &program, const Operations &operations)
-    : program(program), layouts(program.buffers.size()) {
+    : program(program), users(usersOfBuffers(program)), layouts(program.buffers.size()) {
   for (uint32_t index = 0; index < program.operators.size(); ++index)
     if (std::optional<uint32_t> partials = partialsOf(program.operators[index])) {
       Tile extent = operations[index].extent();
@@ -24,18 +24,28 @@ Teams::Teams(const Program &program, const Operations &operations)
     }
 }
 
-bool Teams::standsApart(uint32_t partials) const {
-  const Buffer &own = program.buffers[partials];
+std::vector<bool> Teams::standApart() const {
+  // Buffers at the same place and of the same layout count once.
+  using Place = std::tuple<int64_t, int64_t, std::optional<Layout>>;
+  auto placeOf = [&](uint32_t index) {
+    Range bytes = bytesInArena(program.buffers[index]);
+    return Place{bytes.begin, bytes.end, layouts[index]};
+  };
+  std::map<Place, bool> isApart;
   for (uint32_t index = 0; index < program.buffers.size(); ++index)
-    if (const Buffer &other = program.buffers[index];
-        bytesInArena(own).overlaps(bytesInArena(other)) &&
-        (other.offset != own.offset || !mayShareBytes(partials, index)))
-      return false;
+    isApart[placeOf(index)] = true;
+  int64_t reached = 0;
+  for (auto place = isApart.begin(); place != isApart.end(); ++place) {
+    auto [begin, end, layout] = place->first;
+    auto next = std::next(place);
+    place->second = reached <= begin && (next == isApart.end() || get<0>(next->first) >= end);
+    reached = std::max(reached, end);
+  }
+  std::vector<bool> apart(program.buffers.size());
   // Another reader would wait only for the tasks that it was told of.
-  return std::ranges::count_if(program.operators, [&](const Operator &op) {
-           return std::ranges::count(op.operands, partials,
-                                     &std::pair<std::string, uint32_t>::second) != 0;
-         }) == 2;
+  for (uint32_t index = 0; index < apart.size(); ++index)
+    apart[index] = isApart[placeOf(index)] && users[index].size() == 2;
+  return apart;
 }
 
 std::vector<std::optional<uint32_t>> Teams::claiming() const {
@@ -44,6 +54,7 @@ std::vector<std::optional<uint32_t>> Teams::claiming() const {
     ++taskCounts[task.source];
 
   std::vector<std::optional<uint32_t>> firstTeams(program.operators.size());
+  std::vector<bool> apart = standApart();
   uint32_t teams = 0;
   for (uint32_t index = 0; index < program.operators.size(); ++index) {
     std::optional<uint32_t> partials = partialsOf(program.operators[index]);
@@ -51,7 +62,7 @@ std::vector<std::optional<uint32_t>> Teams::claiming() const {
       continue;
     // The verifier leaves no gap, so no split has two tasks if the counts agree.
     const Layout &layout = layouts[*partials].value();
-    if (taskCounts[index] == layout.heads * layout.splits && standsApart(*partials)) {
+    if (taskCounts[index] == layout.heads * layout.splits && apart[*partials]) {
       firstTeams[index] = teams;
       teams += layout.heads;
     }

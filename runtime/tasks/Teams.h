@@ -27,12 +27,14 @@ private:
     int64_t splits;
     int64_t columns;
 
-    bool operator==(const Layout &) const = default;
+    auto operator<=>(const Layout &) const = default;
   };
 
-  bool standsApart(uint32_t partials) const;
+  /// For each buffer, whether partials there could be claimed.
+  std::vector<bool> standApart() const;
 
   const Program &program;
+  BufferUsers users;
   /// For each buffer that holds partials.
   std::vector<std::optional<Layout>> layouts;
 };

@@ -203,7 +203,7 @@ private:
     int64_t hidden = widthOf(op.getDown());
     Rows gate = project({input}, op.getGateUp(), 2 * index * hidden, hidden, rounding);
     Rows up = project({input}, op.getGateUp(), (2 * index + 1) * hidden, hidden, rounding);
-    return project(combine(activate(gate, op.getActivation()), up, std::multiplies()), op.getDown(),
+    return project(combine(activate(gate, op.getFunction()), up, std::multiplies()), op.getDown(),
                    index * widthOf(op), widthOf(op), rounding)[0];
   }
 
@@ -224,7 +224,7 @@ private:
       for (int64_t index : chosen) {
         Row own = expert(op, input, index);
         for (auto [sum, term] : llvm::zip_equal(result, own))
-          sum += term * shares[index] / (op.getNormalises() ? total : 1);
+          sum += term * shares[index] / (op.getNormalize() ? total : 1);
       }
     }
     return withResidual(results, op.getResidual());

@@ -1,6 +1,7 @@
 // An artifact's payload, which is sealed here so that mutants pass the checksum, through the proof
 // that precedes a launch. A whole file gets a right checksum too.
 
+#include "runtime/artifact/AbiHash.h"
 #include "runtime/artifact/Artifact.h"
 #include "runtime/artifact/Cbor.h"
 #include "runtime/artifact/Envelope.h"
@@ -18,7 +19,7 @@ namespace {
 std::string sealed(std::string_view bytes) {
   constexpr size_t kChecksumAt = 8, kSummedFrom = 16;
   if (!looksLikeArtifact(bytes))
-    return Envelope{.abiVersion = device::kAbiVersion, .payload = std::string(bytes)}.seal();
+    return Envelope{.abi = abiHash(), .payload = std::string(bytes)}.seal();
   std::string file(bytes);
   file.resize(std::max(file.size(), kSummedFrom));
   uint64_t checksum = XXH3_64bits(file.data() + kSummedFrom, file.size() - kSummedFrom);

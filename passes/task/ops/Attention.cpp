@@ -37,9 +37,7 @@ std::vector<Range> splitMergedRows(const ModelLowering &lowering, int64_t mostPa
   return parts;
 }
 
-} // namespace
-
-void lower(ModelLowering &lowering, graph::AttentionOp attention) {
+void lowerAttention(ModelLowering &lowering, graph::AttentionOp attention) {
   int64_t headSize = attention.getHeadSize();
   int64_t heads = graph::widthOf(attention.getKey()) / headSize;
   int64_t window =
@@ -80,5 +78,9 @@ void lower(ModelLowering &lowering, graph::AttentionOp attention) {
   merge.operands.emplace(merge.operands.begin(), "partials", *op.operand("partials"));
   lowering.addOperator(std::move(merge), eachHead, splitMergedRows(lowering, layout.splits));
 }
+
+} // namespace
+
+void addAttentionLowerings(Lowerings &lowerings) { lowerings.add(lowerAttention); }
 
 } // namespace mpk

@@ -19,9 +19,7 @@ void addCustomOperands(const ModelLowering &lowering, Operator &op, const char *
   }
 }
 
-} // namespace
-
-void lower(ModelLowering &lowering, graph::CustomOp custom) {
+void lowerCustom(ModelLowering &lowering, graph::CustomOp custom) {
   graph::FunctionAttr function = custom.getFunction();
   Operator op = lowering.start(function.getName().str(), "custom", {});
   op.parameters = {{"function", function.getName().str()},
@@ -44,5 +42,9 @@ void lower(ModelLowering &lowering, graph::CustomOp custom) {
       std::move(op), granules,
       splitEvenly(lowering.options.maxRows, lowering.options.workers / std::ssize(granules)));
 }
+
+} // namespace
+
+void addCustomLowerings(Lowerings &lowerings) { lowerings.add(lowerCustom); }
 
 } // namespace mpk

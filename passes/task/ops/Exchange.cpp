@@ -28,15 +28,20 @@ void addExchange(ModelLowering &lowering, Value input, const char *kind,
   lowering.addOperator(std::move(receive), tiles);
 }
 
-} // namespace
-
-void lower(ModelLowering &lowering, graph::AllReduceOp sum) {
+void lowerAllReduce(ModelLowering &lowering, graph::AllReduceOp sum) {
   addExchange(lowering, sum.getInput(), "reduce",
               {{"bias", sum.getBias()}, {"residual", sum.getResidual()}}, sum);
 }
 
-void lower(ModelLowering &lowering, graph::AllGatherOp gather) {
+void lowerAllGather(ModelLowering &lowering, graph::AllGatherOp gather) {
   addExchange(lowering, gather.getInput(), "gather", {{"residual", gather.getResidual()}}, gather);
+}
+
+} // namespace
+
+void addExchangeLowerings(Lowerings &lowerings) {
+  lowerings.add(lowerAllReduce);
+  lowerings.add(lowerAllGather);
 }
 
 } // namespace mpk

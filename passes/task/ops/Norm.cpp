@@ -28,14 +28,19 @@ void addNorm(ModelLowering &lowering, Norm norm, Value bias, Value residual, boo
   lowering.addOperator(std::move(op), groups, splitEvenly(lowering.options.maxRows, rowParts));
 }
 
-} // namespace
-
-void lower(ModelLowering &lowering, graph::RmsNormOp norm) {
+void lowerRmsNorm(ModelLowering &lowering, graph::RmsNormOp norm) {
   addNorm(lowering, norm, {}, norm.getResidual(), norm.getUnitOffset());
 }
 
-void lower(ModelLowering &lowering, graph::LayerNormOp norm) {
+void lowerLayerNorm(ModelLowering &lowering, graph::LayerNormOp norm) {
   addNorm(lowering, norm, norm.getBias(), {}, false);
+}
+
+} // namespace
+
+void addNormLowerings(Lowerings &lowerings) {
+  lowerings.add(lowerRmsNorm);
+  lowerings.add(lowerLayerNorm);
 }
 
 } // namespace mpk

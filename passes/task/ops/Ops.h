@@ -5,26 +5,34 @@
 
 namespace mpk {
 
-/// Every op that has tasks of its own, and so a `lower` in this folder.
-#define MPK_LOWERED_OPS(X)                                                                         \
-  X(graph::ActivationOp)                                                                           \
-  X(graph::AllGatherOp)                                                                            \
-  X(graph::AllReduceOp)                                                                            \
-  X(graph::AttentionOp)                                                                            \
-  X(graph::CustomOp)                                                                               \
-  X(graph::EmbeddingOp)                                                                            \
-  X(graph::ExpertsOp)                                                                              \
-  X(graph::LayerNormOp)                                                                            \
-  X(graph::LinearOp)                                                                               \
-  X(graph::OutputOp)                                                                               \
-  X(graph::PositionsOp)                                                                            \
-  X(graph::RmsNormOp)                                                                              \
-  X(mlir::arith::AddFOp)                                                                           \
-  X(mlir::arith::MulFOp)
+/// How each op that has tasks of its own gets them.
+class Lowerings {
+public:
+  using Lowering = std::function<void(ModelLowering &, mlir::Operation *)>;
 
-#define MPK_DECLARE(Op) void lower(ModelLowering &, Op);
-MPK_LOWERED_OPS(MPK_DECLARE)
-#undef MPK_DECLARE
+  static const Lowerings &all();
+
+  /// Null if the op has none.
+  const Lowering *find(mlir::Operation *op) const {
+    auto found = byOp.find(op->getName().getTypeID());
+    return found == byOp.end() ? nullptr : &found->second;
+  }
+
+  template <typename Op>
+  void add(void (*lower)(ModelLowering &, Op)) {
+    byOp[mlir::TypeID::get<Op>()] = [lower](ModelLowering &lowering, mlir::Operation *op) {
+      lower(lowering, mlir::cast<Op>(op));
+    };
+  }
+
+private:
+  llvm::DenseMap<mlir::TypeID, Lowering> byOp;
+};
+
+// Each file NAME.cpp of this folder defines addNAMELowerings. The build lists the files.
+#define MPK_FILE(Name) void add##Name##Lowerings(Lowerings &lowerings);
+#include "passes/task/ops.inc"
+#undef MPK_FILE
 
 /// Before any op is lowered, since linears that run at the same time share the workers.
 void tuneAllLinears(ModelLowering &lowering);

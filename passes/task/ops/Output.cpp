@@ -15,9 +15,7 @@ void selectHiddenStates(ModelLowering &lowering) {
   lowering.addOperator(std::move(op), {{0, width}});
 }
 
-} // namespace
-
-void lower(ModelLowering &lowering, graph::OutputOp /*output*/) {
+void lowerOutput(ModelLowering &lowering, graph::OutputOp /*output*/) {
   if (lowering.options.hiddenStates)
     return selectHiddenStates(lowering);
   if (lowering.program().buffers[lowering.bufferOf(lowering.logits)].kind != BufferKind::Output)
@@ -40,5 +38,9 @@ void lower(ModelLowering &lowering, graph::OutputOp /*output*/) {
                       {lowering.options.maxRows, 2});
   lowering.addOperator(std::move(choice), {{0, 1}});
 }
+
+} // namespace
+
+void addOutputLowerings(Lowerings &lowerings) { lowerings.add(lowerOutput); }
 
 } // namespace mpk

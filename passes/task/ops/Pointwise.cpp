@@ -16,9 +16,7 @@ std::vector<Range> splitByTrips(const ModelLowering &lowering, Value value) {
   return splitEvenly(width, std::min(lowering.options.workers, divideUp(width, kColumnsPerTrip)));
 }
 
-} // namespace
-
-void lower(ModelLowering &lowering, graph::EmbeddingOp embedding) {
+void lowerEmbedding(ModelLowering &lowering, graph::EmbeddingOp embedding) {
   Operator op =
       lowering.start("embedding", "embedding",
                      {{"table", embedding.getTable()}, {"positions", embedding.getPositions()}});
@@ -27,7 +25,7 @@ void lower(ModelLowering &lowering, graph::EmbeddingOp embedding) {
   lowering.addOperator(std::move(op), splitByTrips(lowering, embedding));
 }
 
-void lower(ModelLowering &lowering, graph::PositionsOp positions) {
+void lowerPositions(ModelLowering &lowering, graph::PositionsOp positions) {
   if (lowering.options.maxContext > lowering.modelContext)
     throw BadInput("--max-context is {}, and the model has only {} positions",
                    lowering.options.maxContext, lowering.modelContext);
@@ -36,12 +34,7 @@ void lower(ModelLowering &lowering, graph::PositionsOp positions) {
   lowering.addOperator(std::move(op), {{0, 1}});
 }
 
-void addPointwise(ModelLowering &lowering, Operator op, Value result) {
-  lowering.addResult(op, result);
-  lowering.addOperator(std::move(op), splitByTrips(lowering, result));
-}
-
-void lower(ModelLowering &lowering, graph::ActivationOp activation) {
+void lowerActivation(ModelLowering &lowering, graph::ActivationOp activation) {
   std::string function = stringifyActivation(activation.getFunction()).str();
   Operator op = lowering.start(function, "pointwise", {{"input", activation.getInput()}});
   op.parameters["activation"] = function;
@@ -49,16 +42,31 @@ void lower(ModelLowering &lowering, graph::ActivationOp activation) {
   addPointwise(lowering, std::move(op), activation);
 }
 
-void lower(ModelLowering &lowering, mlir::arith::AddFOp add) {
+void lowerAddF(ModelLowering &lowering, mlir::arith::AddFOp add) {
   Operator op =
       lowering.start("add", "pointwise", {{"input", add.getLhs()}, {"addend", add.getRhs()}});
   addPointwise(lowering, std::move(op), add);
 }
 
-void lower(ModelLowering &lowering, mlir::arith::MulFOp mul) {
+void lowerMulF(ModelLowering &lowering, mlir::arith::MulFOp mul) {
   Operator op =
       lowering.start("mul", "pointwise", {{"input", mul.getLhs()}, {"factor", mul.getRhs()}});
   addPointwise(lowering, std::move(op), mul);
+}
+
+} // namespace
+
+void addPointwise(ModelLowering &lowering, Operator op, Value result) {
+  lowering.addResult(op, result);
+  lowering.addOperator(std::move(op), splitByTrips(lowering, result));
+}
+
+void addPointwiseLowerings(Lowerings &lowerings) {
+  lowerings.add(lowerEmbedding);
+  lowerings.add(lowerPositions);
+  lowerings.add(lowerActivation);
+  lowerings.add(lowerAddF);
+  lowerings.add(lowerMulF);
 }
 
 } // namespace mpk

@@ -22,32 +22,7 @@ std::pair<Operator, std::vector<Range>> startExperts(ModelLowering &lowering,
   return {op, splitEvenly(width, choice.tasks)};
 }
 
-} // namespace
-
-void tuneAllLinears(ModelLowering &lowering) {
-  llvm::DenseMap<Value, int> depths;
-  std::map<int, std::vector<graph::LinearOp>> waves;
-  for (mlir::Operation *op : lowering.ops) {
-    int depth = 0;
-    for (Value operand : graph::valuesUsedBy(op))
-      if (mlir::isa<mlir::RankedTensorType>(operand.getType()) && graph::hasRows(operand))
-        depth = std::max(depth, depths[operand] + 1);
-    for (Value result : op->getResults())
-      depths[result] = depth;
-    if (auto linear = mlir::dyn_cast<graph::LinearOp>(op))
-      waves[depth].push_back(linear);
-  }
-  for (auto &[depth, linears] : waves) {
-    std::vector<LinearProblem> problems;
-    for (graph::LinearOp op : linears)
-      problems.push_back({lowering.formatOf(op.getWeightMutable()), graph::widthOf(op),
-                          bool(op.getGate()), bool(op.getNorm()), bool(op.getNormBias())});
-    for (auto [op, choice] : llvm::zip(linears, tuneLinears(problems, lowering.options)))
-      lowering.linearChoices[op] = choice;
-  }
-}
-
-void lower(ModelLowering &lowering, graph::LinearOp linear) {
+void lowerLinear(ModelLowering &lowering, graph::LinearOp linear) {
   bool isHead = (linear.getResult() == lowering.logits && !lowering.options.hiddenStates) ||
                 lowering.isShareOfLogits(linear);
   Operator op = lowering.start(isHead ? "head" : nameAfter(linear.getWeight()), "linear",
@@ -74,12 +49,12 @@ void lower(ModelLowering &lowering, graph::LinearOp linear) {
   lowering.addOperator(std::move(op), splitEvenly(graph::widthOf(linear), choice.tasks));
 }
 
-void lower(ModelLowering &lowering, graph::ExpertsOp experts) {
+void lowerExperts(ModelLowering &lowering, graph::ExpertsOp experts) {
   int64_t width = graph::widthOf(experts.getDown());
   auto [up, upTiles] =
       startExperts(lowering, experts, "experts_up", experts.getGateUpMutable(), width);
   up.operands.emplace_back("input", lowering.bufferOf(experts.getInput()));
-  up.parameters["activation"] = stringifyActivation(experts.getActivation()).str();
+  up.parameters["activation"] = stringifyActivation(experts.getFunction()).str();
   uint32_t hidden = lowering.addOperand(
       up, "output", BufferKind::Scratch, lowering.narrowestTypeFor(experts.getDownMutable()),
       {lowering.options.maxRows, experts.getTopKAttr().getInt() * ExpertsLayout::rankPitch(width)});
@@ -90,9 +65,39 @@ void lower(ModelLowering &lowering, graph::ExpertsOp experts) {
   down.operands.emplace_back("input", hidden);
   if (experts.getResidual())
     down.operands.emplace_back("residual", lowering.bufferOf(experts.getResidual()));
-  addFlag(down, "normalises", experts.getNormalises());
+  addFlag(down, "normalises", experts.getNormalize());
   lowering.addResult(down, experts);
   lowering.addOperator(std::move(down), downTiles);
+}
+
+} // namespace
+
+void tuneAllLinears(ModelLowering &lowering) {
+  llvm::DenseMap<Value, int> depths;
+  std::map<int, std::vector<graph::LinearOp>> waves;
+  for (mlir::Operation *op : lowering.ops) {
+    int depth = 0;
+    for (Value operand : graph::valuesUsedBy(op))
+      if (mlir::isa<mlir::RankedTensorType>(operand.getType()) && graph::hasRows(operand))
+        depth = std::max(depth, depths[operand] + 1);
+    for (Value result : op->getResults())
+      depths[result] = depth;
+    if (auto linear = mlir::dyn_cast<graph::LinearOp>(op))
+      waves[depth].push_back(linear);
+  }
+  for (auto &[depth, linears] : waves) {
+    std::vector<LinearProblem> problems;
+    for (graph::LinearOp op : linears)
+      problems.push_back({lowering.formatOf(op.getWeightMutable()), graph::widthOf(op),
+                          bool(op.getGate()), bool(op.getNorm()), bool(op.getNormBias())});
+    for (auto [op, choice] : llvm::zip(linears, tuneLinears(problems, lowering.options)))
+      lowering.linearChoices[op] = choice;
+  }
+}
+
+void addProductsLowerings(Lowerings &lowerings) {
+  lowerings.add(lowerLinear);
+  lowerings.add(lowerExperts);
 }
 
 } // namespace mpk

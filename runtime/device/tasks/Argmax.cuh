@@ -6,13 +6,12 @@
 #include "runtime/device/Candidate.cuh"
 #include "runtime/device/Elements.cuh"
 #include "runtime/device/TaskContext.cuh"
-#include "runtime/device/tasks/Operands.h"
 
 namespace mpk::device {
 
 /// Tile 0 is a range of parts, each of kPartWidth logits.
 template <typename Config>
-struct ArgmaxPartTask : ArgmaxOperands {
+struct ArgmaxPartTask {
   static constexpr U32 kSharedBytes = kWarps * sizeof(Candidate);
 
   static MPK_DEVICE bool run(const TaskContext &context) {
@@ -47,7 +46,8 @@ struct ArgmaxPartTask : ArgmaxOperands {
 
   static MPK_DEVICE void store(const TaskContext &context, U32 row, U32 part, Candidate best) {
     if (context.lane() == 0)
-      ptx::storePair(context.row(kOutput, row) + part * sizeof(Candidate), best.low(), best.high());
+      ptx::storePair(context.row(Config::kOutput, row) + part * sizeof(Candidate), best.low(),
+                     best.high());
     ptx::syncWarp();
   }
 
@@ -69,7 +69,7 @@ struct ArgmaxPartTask : ArgmaxOperands {
 
 /// A row of the output is the token and the bits of its logit.
 template <typename Config>
-struct ArgmaxTask : ArgmaxOperands {
+struct ArgmaxTask {
   static constexpr U32 kSharedBytes = 0;
 
   static MPK_DEVICE bool run(const TaskContext &context) {
@@ -81,11 +81,11 @@ struct ArgmaxTask : ArgmaxOperands {
 #pragma unroll
       for (U32 first = 0; first < Config::kParts; first += kWarpSize) {
         U32 part = smaller(first + context.lane(), Config::kParts - 1);
-        best.consider(Candidate::load(context.row(kInput, row) + part * sizeof(Candidate)));
+        best.consider(Candidate::load(context.row(Config::kInput, row) + part * sizeof(Candidate)));
       }
       best.considerWarp();
       if (context.lane() == 0)
-        ptx::storePair(context.row(kOutput, row), best.token(), best.logitBits());
+        ptx::storePair(context.row(Config::kOutput, row), best.token(), best.logitBits());
     }
     return true;
   }

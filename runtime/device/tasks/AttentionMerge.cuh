@@ -7,7 +7,7 @@ namespace mpk::device {
 
 /// Joins the splits of one KV head (tile 0), in order, for the rows of tile 1 that have several.
 template <typename Config>
-struct AttentionMergeTask : AttentionMergeOperands {
+struct AttentionMergeTask {
   static constexpr U32 kSharedBytes = 0;
   /// A warp takes an *item*: a dimension of one head for each lane.
   static constexpr U32 kItemsPerHead = divideUp(Config::kHeadSize, kWarpSize);
@@ -35,7 +35,7 @@ struct AttentionMergeTask : AttentionMergeOperands {
                                U32 splits) {
     using Layout = PartialLayout<Config>;
     U32 kvHead = context.task.tile[0].begin;
-    U64 partials = context.row(kPartials, row) + Layout::offset(kvHead, 0, headInGroup);
+    U64 partials = context.row(Config::kPartials, row) + Layout::offset(kvHead, 0, headInGroup);
     auto partial = [&](U32 split) { return partials + split * Layout::kSplitStride; };
     Vector<F32, 2> statistics{
         ptx::loadPair(partial(smaller(context.lane(), splits - 1)) + Layout::kStatisticsOffset)};
@@ -56,7 +56,7 @@ struct AttentionMergeTask : AttentionMergeOperands {
                         output);
     U32 head = kvHead * Config::kGroup + headInGroup;
     if (dimension < Config::kHeadSize)
-      storeElement<typename Config::Output>(context.row(kOutput, row),
+      storeElement<typename Config::Output>(context.row(Config::kOutput, row),
                                             head * Config::kHeadSize + dimension,
                                             output * ptx::reciprocal(sum));
     ptx::syncWarp();

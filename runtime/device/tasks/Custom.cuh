@@ -3,7 +3,6 @@
 
 #include "runtime/device/TaskContext.cuh"
 #include "runtime/device/tasks/CustomApi.cuh"
-#include "runtime/device/tasks/Operands.h"
 
 namespace mpk::device {
 
@@ -11,7 +10,7 @@ namespace mpk::device {
 /// row at a time and nothing of the step, so a row's bits cannot depend on the others. Once it is
 /// inlined, its argument dissolves into registers and constants.
 template <typename Config>
-struct CustomTask : CustomOperands {
+struct CustomTask {
   static constexpr U32 kSharedBytes = Config::kSharedBytes;
 
   static MPK_DEVICE bool run(const TaskContext &context) {
@@ -43,9 +42,9 @@ struct CustomTask : CustomOperands {
       return width != 0 ? reinterpret_cast<float *>(context.row(operand, row)) : nullptr;
     };
     Range granules = context.task.tile[0];
-    return {pointer(kOutput, Config::kWidth),
-            {pointer(kFirstInput, Config::kWidth0), pointer(kFirstInput + 1, Config::kWidth1),
-             pointer(kFirstInput + 2, Config::kWidth2), pointer(kFirstInput + 3, Config::kWidth3)},
+    return {pointer(Config::kOutput, Config::kWidth),
+            {pointer(Config::kInput0, Config::kWidth0), pointer(Config::kInput1, Config::kWidth1),
+             pointer(Config::kInput2, Config::kWidth2), pointer(Config::kInput3, Config::kWidth3)},
             kSharedBytes != 0 ? sharedMemory() : nullptr,
             Config::kWidth,
             {Config::kWidth0, Config::kWidth1, Config::kWidth2, Config::kWidth3},
@@ -66,7 +65,8 @@ struct CustomTask : CustomOperands {
   static MPK_DEVICE CustomWeight weight(const TaskContext &context, U32 index) {
     using Type = CustomWeight::Type;
     if constexpr (kPresent<Element>)
-      return {context.address(kFirstWeight + index), context.task.stride[kFirstWeight + index],
+      return {context.address(Config::kWeight0 + index),
+              context.task.stride[Config::kWeight0 + index],
               kSame<Element, F32>   ? Type::F32
               : kSame<Element, F16> ? Type::F16
                                     : Type::BF16};

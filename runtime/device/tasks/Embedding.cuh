@@ -3,7 +3,6 @@
 
 #include "runtime/device/Elements.cuh"
 #include "runtime/device/TaskContext.cuh"
-#include "runtime/device/tasks/Operands.h"
 
 namespace mpk::device {
 
@@ -11,7 +10,7 @@ namespace mpk::device {
 /// embeddings stand in for the first term. Where each GPU has kShare rows of the table, the GPUs
 /// give addends: one has the first term, and the first GPU the second.
 template <typename Config>
-struct EmbeddingTask : EmbeddingOperands {
+struct EmbeddingTask {
   static constexpr U32 kSharedBytes = 0;
 
   static MPK_DEVICE bool run(const TaskContext &context) {
@@ -30,10 +29,10 @@ struct EmbeddingTask : EmbeddingOperands {
         token = hasRow ? token : 0;
       }
       U64 source = caller.embeddings != 0 ? caller.embeddings + U64(token) * caller.embeddingStride
-                                          : context.row(kTable, token);
+                                          : context.row(Config::kTable, token);
       U32 stride = caller.embeddings != 0 ? Config::Table::kBytes : context.task.innerStride[0];
       float scale = caller.embeddings != 0 ? 1 : Config::kScale;
-      U64 destination = context.row(kOutput, row);
+      U64 destination = context.row(Config::kOutput, row);
       // A table row is cold, so its loads are all issued before the first store needs one.
       constexpr U32 kBatch = 4;
 #pragma unroll 1
@@ -50,7 +49,7 @@ struct EmbeddingTask : EmbeddingOperands {
           if constexpr (kPresent<typename Config::Positions>)
             if (isFirstGpu)
               values[i] += loadElement<typename Config::Positions>(
-                  context.row(kPositions, positionOfRow(context.step(), row)), column);
+                  context.row(Config::kPositions, positionOfRow(context.step(), row)), column);
         }
 #pragma unroll
         for (U32 i = 0; i < kBatch; ++i)

@@ -6,13 +6,12 @@
 
 #include "runtime/device/Elements.cuh"
 #include "runtime/device/TaskContext.cuh"
-#include "runtime/device/tasks/Operands.h"
 
 namespace mpk::device {
 
 /// The columns of tile 0 in each of a step's rows, dealt to the threads in turn.
 template <typename Config>
-class ExchangedTile : ExchangeOperands {
+class ExchangedTile {
 public:
   struct Element {
     U32 row;
@@ -29,7 +28,7 @@ public:
 
   /// An inbox's descriptor has the offset of its first slot in a workspace.
   MPK_DEVICE U64 slotRow(U64 workspace, U32 sender, U32 row) const {
-    return workspace + sender * context.launch.peers.slotBytes + context.row(kInbox, row);
+    return workspace + sender * context.launch.peers.slotBytes + context.row(Config::kInbox, row);
   }
 
   /// Waits for the inputs, then calls `visit(row, column, values)` with what each GPU sent of
@@ -53,7 +52,7 @@ public:
   }
 
   static MPK_DEVICE float residual(const TaskContext &context, U32 row, U32 column) {
-    return Config::kHasResidual ? loadElement<F32>(context.row(kResidual, row), column) : 0;
+    return Config::kHasResidual ? loadElement<F32>(context.row(Config::kResidual, row), column) : 0;
   }
 
 private:
@@ -62,7 +61,7 @@ private:
 };
 
 template <typename Config>
-struct SendTask : ExchangeOperands {
+struct SendTask {
   static constexpr U32 kSharedBytes = 0;
 
   static MPK_DEVICE bool run(const TaskContext &context) {
@@ -77,7 +76,7 @@ struct SendTask : ExchangeOperands {
 #pragma unroll
       for (U32 i = 0; i < kBatch; ++i) {
         auto [row, column] = tile[smaller(first + i * kThreads, tile.size() - 1)];
-        values[i] = loadElement<F32>(context.row(kInput, row), column);
+        values[i] = loadElement<F32>(context.row(Config::kInput, row), column);
       }
 #pragma unroll
       for (U32 i = 0; i < kBatch; ++i) {
@@ -96,7 +95,7 @@ struct SendTask : ExchangeOperands {
 /// output = the slots' sum in the order of their GPUs + bias + residual, so all GPUs get one
 /// result.
 template <typename Config>
-struct ReduceTask : ExchangeOperands {
+struct ReduceTask {
   static constexpr U32 kSharedBytes = 0;
 
   static MPK_DEVICE bool run(const TaskContext &context) {
@@ -107,8 +106,8 @@ struct ReduceTask : ExchangeOperands {
       for (U32 sender = 1; sender < kGpus; ++sender)
         sum += values[sender];
       if constexpr (kPresent<typename Config::Bias>)
-        sum += loadElement<typename Config::Bias>(context.address(kBias), column);
-      storeElement<F32>(context.row(kOutput, row), column,
+        sum += loadElement<typename Config::Bias>(context.address(Config::kBias), column);
+      storeElement<F32>(context.row(Config::kOutput, row), column,
                         sum + Tile::residual(context, row, column));
     });
   }
@@ -116,7 +115,7 @@ struct ReduceTask : ExchangeOperands {
 
 /// output = the slots side by side, cut to its width, + residual.
 template <typename Config>
-struct GatherTask : ExchangeOperands {
+struct GatherTask {
   static constexpr U32 kSharedBytes = 0;
 
   static MPK_DEVICE bool run(const TaskContext &context) {
@@ -129,7 +128,7 @@ struct GatherTask : ExchangeOperands {
 #pragma unroll
       for (U32 sender = 0; sender < kGpus; ++sender)
         if (U32 place = sender * Config::kShare + column; place < Config::kWidth)
-          storeElement<F32>(context.outputRow<Config>(kOutput, row), place, values[sender]);
+          storeElement<F32>(context.outputRow<Config>(Config::kOutput, row), place, values[sender]);
     });
   }
 };

@@ -6,7 +6,6 @@
 
 #include "runtime/device/Elements.cuh"
 #include "runtime/device/TaskContext.cuh"
-#include "runtime/device/tasks/Operands.h"
 
 #ifndef __CUDACC_RTC__
 // NVRTC has these built in.
@@ -34,7 +33,7 @@ MPK_DEVICE To bitsAs(From value) {
 /// Where a generic or a product task finds its operands. Bit n of `Config::kPorts` says that the
 /// launch has the address of operand n, and the descriptor only its number.
 template <typename Config>
-class Tensors : public FormulaOperands {
+class Tensors {
 public:
   explicit MPK_DEVICE Tensors(const TaskContext &context) : context(context) {
 #pragma unroll
@@ -55,7 +54,8 @@ public:
 
   template <typename T>
   MPK_DEVICE void store(U32 row, U32 column, T value) const {
-    U64 address = addresses[kOutput] + U64(row) * Config::kOutputPitch + U64(column) * sizeof(T);
+    U64 address =
+        addresses[Config::kOutput] + U64(row) * Config::kOutputPitch + U64(column) * sizeof(T);
     if constexpr (sizeof(T) == 8)
       ptx::storeDoubleWord(address, bitsAs<U64>(value));
     else if constexpr (sizeof(T) == 4)

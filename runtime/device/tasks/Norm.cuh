@@ -3,7 +3,6 @@
 
 #include "runtime/device/Elements.cuh"
 #include "runtime/device/TaskContext.cuh"
-#include "runtime/device/tasks/Operands.h"
 
 namespace mpk::device {
 
@@ -11,14 +10,14 @@ namespace mpk::device {
 /// group of kGroupWidth columns is normalised alone; tile 0 is a range of groups and tile 1 of
 /// rows.
 template <typename Config>
-struct NormTask : NormOperands {
+struct NormTask {
   /// The threads that share a group.
   static constexpr U32 kTeam = Config::kIsWide ? kThreads : kWarpSize;
   static constexpr U32 kSharedBytes = Config::kIsWide ? kWarps * sizeof(float) : 0;
 
   static MPK_DEVICE bool run(const TaskContext &context) {
     if (U32 offset = context.thread * 128; offset < Config::kGroupWidth * Config::Weight::kBytes)
-      ptx::prefetchToL2(context.address(kWeight) + offset);
+      ptx::prefetchToL2(context.address(Config::kWeight) + offset);
     ptx::syncWarp();
     if (!context.awaitInputs())
       return false;
@@ -71,7 +70,9 @@ private:
   }
 
   static MPK_DEVICE void normalise(const TaskContext &context, U32 row, U32 firstColumn) {
-    auto input = [&](U32 i) { return loadElement<F32>(context.row(kInput, row), firstColumn + i); };
+    auto input = [&](U32 i) {
+      return loadElement<F32>(context.row(Config::kInput, row), firstColumn + i);
+    };
     float mean = 0;
     if constexpr (kPresent<typename Config::Bias>)
       mean = sumOfGroup(context, input) * (1.0F / Config::kGroupWidth);
@@ -82,15 +83,16 @@ private:
     float scale = inverseRms(squares, Config::kGroupWidth, Config::kEpsilon);
     auto result = [&](U32 i) {
       float value = (input(i) - mean) * scale *
-                    loadElement<typename Config::Weight>(context.address(kWeight), i);
+                    loadElement<typename Config::Weight>(context.address(Config::kWeight), i);
       if constexpr (kPresent<typename Config::Bias>)
-        value += loadElement<typename Config::Bias>(context.address(kBias), i);
+        value += loadElement<typename Config::Bias>(context.address(Config::kBias), i);
       if constexpr (Config::kHasResidual)
-        value += loadElement<F32>(context.row(kResidual, row), firstColumn + i);
+        value += loadElement<F32>(context.row(Config::kResidual, row), firstColumn + i);
       return value;
     };
     forEachColumn(context, result, [&](U32 i, float value) {
-      storeElement<typename Config::Output>(context.row(kOutput, row), firstColumn + i, value);
+      storeElement<typename Config::Output>(context.row(Config::kOutput, row), firstColumn + i,
+                                            value);
     });
   }
 };

@@ -5,10 +5,6 @@
 
 namespace mpk::device {
 
-struct EmbeddingOperands {
-  enum : unsigned { kTable, kPositions, kOutput };
-};
-
 struct LinearOperands {
   enum : unsigned {
     kInput,
@@ -41,41 +37,6 @@ struct AttentionOperands {
     kPartials,
     kOutput
   };
-};
-
-struct AttentionMergeOperands {
-  enum : unsigned { kPartials, kOutput };
-};
-
-struct NormOperands {
-  enum : unsigned { kInput, kWeight, kBias, kResidual, kOutput };
-};
-
-struct PointwiseOperands {
-  enum : unsigned { kInput, kFactor, kAddend, kOutput };
-};
-
-struct ExchangeOperands {
-  enum : unsigned { kInput, kInbox, kBias, kResidual, kOutput };
-};
-
-struct CustomOperands {
-  /// Of inputs, and of weights.
-  static constexpr unsigned kMost = 4;
-  enum : unsigned { kOutput, kFirstInput, kFirstWeight = kFirstInput + kMost };
-};
-
-struct FormulaOperands {
-  static constexpr unsigned kMostInputs = 9;
-  enum : unsigned { kOutput, kFirstInput };
-};
-
-struct PositionsOperands {
-  enum : unsigned { kOutput };
-};
-
-struct ArgmaxOperands {
-  enum : unsigned { kInput, kOutput };
 };
 
 } // namespace mpk::device

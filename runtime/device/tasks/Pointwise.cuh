@@ -3,14 +3,13 @@
 
 #include "runtime/device/Elements.cuh"
 #include "runtime/device/TaskContext.cuh"
-#include "runtime/device/tasks/Operands.h"
 
 namespace mpk::device {
 
 /// output = activation(input) * factor + addend, for the columns of tile 0, where that fused into
 /// no other task.
 template <typename Config>
-struct PointwiseTask : PointwiseOperands {
+struct PointwiseTask {
   static constexpr U32 kSharedBytes = 0;
 
   static MPK_DEVICE bool run(const TaskContext &context) {
@@ -22,13 +21,13 @@ struct PointwiseTask : PointwiseOperands {
       U32 source = context.inputRow<Config>(row);
 #pragma unroll 2
       for (U32 column = columns.begin + context.lane(); column < columns.end; column += kWarpSize) {
-        float value =
-            Config::Activation::apply(loadElement<F32>(context.row(kInput, source), column));
+        float value = Config::Activation::apply(
+            loadElement<F32>(context.row(Config::kInput, source), column));
         if constexpr (Config::kHasFactor)
-          value *= loadElement<F32>(context.row(kFactor, source), column);
+          value *= loadElement<F32>(context.row(Config::kFactor, source), column);
         if constexpr (Config::kHasAddend)
-          value += loadElement<F32>(context.row(kAddend, source), column);
-        storeElement<F32>(context.outputRow<Config>(kOutput, row), column, value);
+          value += loadElement<F32>(context.row(Config::kAddend, source), column);
+        storeElement<F32>(context.outputRow<Config>(Config::kOutput, row), column, value);
       }
     }
     return true;

@@ -3,20 +3,20 @@
 
 #include "runtime/device/Elements.cuh"
 #include "runtime/device/TaskContext.cuh"
-#include "runtime/device/tasks/Operands.h"
 
 namespace mpk::device {
 
 /// output[row] = the row's position, which float32 holds exactly.
 template <typename Config>
-struct PositionsTask : PositionsOperands {
+struct PositionsTask {
   static constexpr U32 kSharedBytes = 0;
 
   static MPK_DEVICE bool run(const TaskContext &context) {
     if (!context.awaitInputs())
       return false;
     if (U32 row = context.thread; row < context.step().rowCount)
-      storeElement<F32>(context.row(kOutput, row), 0, float(positionOfRow(context.step(), row)));
+      storeElement<F32>(context.row(Config::kOutput, row), 0,
+                        float(positionOfRow(context.step(), row)));
     return true;
   }
 };

@@ -3,6 +3,7 @@ value `at` a JSON pointer, and without it the key is removed."""
 
 import json
 import subprocess
+import sys
 from pathlib import Path
 
 import onnx
@@ -26,7 +27,6 @@ GRAPHS.remove(ROOT / "models/graph.schema.json")
 
 # Each has a JSON pointer, the value to put there or None to remove the key, and mpkc's message.
 NETWORK_MISTAKES = [
-    ("/version", 1, 'version: a graph with "inputs" needs version 2'),
     ("/version", 3, "version: version 3 needs a newer mpkc"),
     ("/functions", [], "functions: unknown key"),
     ("/opset", 0, "opset: expected an integer from 1"),
@@ -105,7 +105,7 @@ EXPERTS_MISTAKES = [
     ("/nodes/3/router", None, 'nodes[3]: the key "router" is missing'),
     ("/nodes/3/top_k", 17, "nodes[3]: expected a top_k of at most 4, found 17"),
     ("/nodes/3/normalize", 1, "nodes[3].normalize: expected true or false"),
-    ("/nodes/3/function", "soft_cap", "nodes[3].function: expected silu, relu, gelu or gelu_tanh"),
+    ("/nodes/3/function", "soft_cap", "nodes[3]: expected silu, relu, gelu or gelu_tanh"),
 ]
 REORDERED_MISTAKES = [
     ("/weights/5/dtype", "f16", "weights[5].dtype: expected f32 for a quantised matrix"),
@@ -151,32 +151,6 @@ MISFITS = [
     (REORDERED, "/weights/5/rows", [0, 16, 8], "weights[5]: expected rows as [first, run, every]"),
     (REORDERED, "/weights/5/rows/0", 25, "weights[5]: expected rows among the matrix's 160, found"),
 ]
-NEEDS_2 = 'this needs "version": 2'
-VERSION_1_MISTAKES = [
-    ("/weights/1/formula", "1", f"weights[1]: {NEEDS_2}"),
-    ("/nodes/2", {"name": "n0", "op": "positions"}, f"nodes[2]: {NEEDS_2}"),
-    (
-        "/nodes/2",
-        {"name": "n0", "op": "formula", "width": 64, "formula": "1"},
-        f"nodes[2]: {NEEDS_2}",
-    ),
-    ("/nodes/6/frequencies", {"radians": [1] * 16}, f"nodes[6].frequencies.radians: {NEEDS_2}"),
-    ("/weights/2/stack", ["lm_head.weight"], f"weights[2]: {NEEDS_2}"),
-    ("/weights/2/quantized", {}, f"weights[2]: {NEEDS_2}"),
-    ("/weights/2/rows", [0, 1, 1], f"weights[2]: {NEEDS_2}"),
-    ("/nodes/1/scale", 2, f"nodes[1].scale: {NEEDS_2}"),
-    ("/nodes/1/positions", "lm_head.weight", f"nodes[1].positions: {NEEDS_2}"),
-    ("/nodes/2/unit_offset", True, f"nodes[2].unit_offset: {NEEDS_2}"),
-    ("/nodes/2", json.loads(LAYERS.read_text())["nodes"][2], f"nodes[2]: {NEEDS_2}"),
-    ("/nodes/3", json.loads(EXPERTS.read_text())["nodes"][3], f"nodes[3]: {NEEDS_2}"),
-    ("/nodes/6/frequencies/dimensions", 16, f"nodes[6].frequencies.dimensions: {NEEDS_2}"),
-    ("/nodes/6/frequencies/amplitude", 2, f"nodes[6].frequencies.amplitude: {NEEDS_2}"),
-    ("/nodes/6/frequencies/long_radians", [1], f"nodes[6].frequencies.long_radians: {NEEDS_2}"),
-    ("/nodes/8/window", 4, f"nodes[8].window: {NEEDS_2}"),
-    ("/nodes/8/soft_cap", 4, f"nodes[8].soft_cap: {NEEDS_2}"),
-    ("/nodes/13/function", "gelu", f"nodes[13].function: {NEEDS_2}"),
-    ("/nodes/13/function", "soft_cap", f"nodes[13].function: {NEEDS_2}"),
-]
 
 
 def emit_graph(build_dir, model, *options):
@@ -202,6 +176,21 @@ def expect_refusal(build_dir, tmp_path, graph, error, *options):
     result = emit_graph(build_dir, path, *options)
     assert (result.returncode, result.stdout) == (2, "")
     assert f"{path}: {error}" in result.stderr
+
+
+def test_schema_is_what_the_dialect_gives(tmp_path):
+    fresh = tmp_path / "schema.json"
+    subprocess.run([sys.executable, ROOT / "tools/graph_schema.py", "--output", fresh], check=True)
+    assert json.loads(fresh.read_text()) == SCHEMA, "run tools/graph_schema.py"
+
+
+@pytest.mark.parametrize("example", [DECODER, LAYERS, EXPERTS], ids=lambda graph: graph.stem)
+def test_every_version_is_read_alike(build_dir, tmp_path, example):
+    older = tmp_path / "graph.json"
+    older.write_text(json.dumps(example_with({"at": "/version", "put": 1}, example)))
+    written = json.loads(emit_graph(build_dir, older).stdout)
+    assert written["version"] == 2
+    assert written["nodes"] == json.loads(emit_graph(build_dir, example).stdout)["nodes"]
 
 
 def test_schema_is_valid():
@@ -237,12 +226,11 @@ def test_mpkc_refuses_the_mistake(build_dir, tmp_path, mistake):
             (LAYERS, LAYERS_MISTAKES),
             (EXPERTS, EXPERTS_MISTAKES),
             (REORDERED, REORDERED_MISTAKES),
-            (EXAMPLE, VERSION_1_MISTAKES),
         ]
         for mistake in mistakes
     ],
 )
-def test_both_refuse_a_misuse_of_version_2(build_dir, tmp_path, example, at, value, error):
+def test_both_refuse_a_misused_key(build_dir, tmp_path, example, at, value, error):
     graph = example_with({"at": at} if value is None else {"at": at, "put": value}, example)
     assert not Draft202012Validator(SCHEMA).is_valid(graph)
     options = ["--shape", "count=3"] if example == NETWORK else []

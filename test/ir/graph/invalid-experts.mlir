@@ -122,7 +122,7 @@ graph.model context 8 {
   %u = graph.weight "u" : tensor<16x8xf32>
   %d = graph.weight "d" : tensor<16x4xf32>
   %l = graph.linear %x, %w : (tensor<?x8xf32>, tensor<2x8xf32>) -> tensor<?x2xf32>
-  // expected-error @below {{expected a cap with soft_cap, and with no other function}}
+  // expected-error @below {{expected silu, relu, gelu or gelu_tanh, found soft_cap}}
   %y = graph.experts %x, %l, %u, %d top_k 1 activation soft_cap
       : (tensor<?x8xf32>, tensor<?x2xf32>, tensor<16x8xf32>, tensor<16x4xf32>) -> tensor<?x8xf32>
   graph.output %x : tensor<?x8xf32>

@@ -177,7 +177,7 @@ task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
   %x = task.buffer "x" scratch : memref<8x16xf32>
   %y = task.buffer "y" scratch : memref<8x16xf32>
   %w = task.buffer "w" weight : memref<16x16xbf16>
-  // expected-error @+1 {{expected an integer as the parameter 'slices'}}
+  // expected-error @+1 {{the parameter 'slices' is missing}}
   %op = task.operator "op" linear(input = %x, weight = %w, output = %y)
 }
 
@@ -380,6 +380,6 @@ task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
 task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
   %x = task.buffer "x" scratch : memref<8x16xf32>
   %y = task.buffer "y" scratch : memref<8x16xf32>
-  // expected-error @below {{expected a float as the parameter 'cap'}}
+  // expected-error @below {{the parameter 'cap' is missing}}
   %op = task.operator "op" pointwise(input = %x, output = %y) {activation = "soft_cap"}
 }

@@ -1,3 +1,4 @@
+#include "runtime/artifact/AbiHash.h"
 #include "runtime/artifact/Artifact.h"
 #include "runtime/artifact/Envelope.h"
 #include "runtime/device/Abi.h"
@@ -16,7 +17,7 @@ using nlohmann::json;
 using testing::HasSubstr;
 
 std::string refusalOfPayload(const std::string &payload) {
-  std::string file = Envelope{.abiVersion = device::kAbiVersion, .payload = payload}.seal();
+  std::string file = Envelope{.abi = abiHash(), .payload = payload}.seal();
   return test::refusal([&] { decodeArtifact(file, "a.mpk"); });
 }
 

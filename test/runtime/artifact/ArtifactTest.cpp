@@ -50,7 +50,7 @@ TEST(Artifact, AnyChangedOrMissingByteIsNoticed) {
 
 TEST(Artifact, AnotherAbiStillGivesItsGraphAndOptions) {
   Envelope envelope = Envelope::open(encodeArtifact(sample()), "a.mpk");
-  --envelope.abiVersion;
+  --envelope.abi;
   StoredArtifact stored = decodeArtifact(envelope.seal(), "a.mpk");
   EXPECT_FALSE(stored.runnable);
   EXPECT_EQ(stored.graph, "{}");

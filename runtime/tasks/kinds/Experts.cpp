@@ -1,6 +1,5 @@
 #include "runtime/tasks/Experts.h"
 
-#include "runtime/device/tasks/Operands.h"
 #include "runtime/support/Arithmetic.h"
 #include "runtime/tasks/Kinds.h"
 #include "runtime/tasks/Matrix.h"
@@ -13,11 +12,34 @@ namespace {
 constexpr int64_t kMostExperts = 512;
 constexpr int64_t kMostTopK = 16;
 
+struct ExpertsArguments : Arguments {
+  using Arguments::Arguments;
+  Operand input = required("input", kRealRows);
+  Operand weight = required("weight", kMatrix);
+  Operand router = required("router", kRows);
+  Operand residual = optional("residual", kRows);
+  Operand output = required("output", kRealRows);
+  ExpertsLayout layout{.experts = required("experts", between(1, kMostExperts)),
+                       .topK = required("top_k", between(1, kMostTopK)),
+                       .tiles = required("tiles", powerOfTwo(1, device::kWarps)),
+                       .slices = required("slices", powerOfTwo(1, device::kWarps))};
+  int64_t steps = required("steps", between(1, 8));
+  OptionalParameter<int64_t> normalises = optional("normalises", between(0, 1));
+  OptionalParameter<std::string_view> activation = optional("activation", kActivation);
+  OptionalParameter<float> cap = optional("cap", kReal);
+};
+
 /// A task declares every expert's weights, and what it writes does not depend on the routing, so
 /// one proof covers every routing.
-class Experts : public Operation, device::ExpertsOperands {
+class Experts : public OperationOf<ExpertsArguments> {
 public:
-  Experts(Subject subject, bool combines) : Operation(subject), combines(combines) {
+  Experts(Subject subject, bool combines) : OperationOf(subject), combines(combines) {
+    if (combines) {
+      refuse(activation);
+    } else {
+      refuse(residual);
+      refuse(normalises);
+    }
     if (layout.topK > layout.experts)
       throw BadInput("'top_k' must be at most {}, found {}", layout.experts, layout.topK);
     if (layout.tiles * layout.slices > device::kWarps)
@@ -69,9 +91,9 @@ public:
              {"Row", Specialisation::TypeName{format.rowType()}},
              {"Operand", typeOf(format.operand)},
              {"Output", typeOf(output)},
-             {"Activation", activation},
+             {"Activation", activationType},
              {"kCombines", combines},
-             {"kNormalises", normalises},
+             {"kNormalises", normalises.value_or(0) == 1},
              {"kHasResidual", bool(residual)},
              {"kExperts", layout.experts},
              {"kTopK", layout.topK},
@@ -89,22 +111,18 @@ private:
   int64_t rankPitch() const { return ExpertsLayout::rankPitch(combines ? format.depth : width); }
 
   bool combines;
-  Operand input = takeNarrowableRows(kInput, "input");
-  Operand weight = takeMatrix(kWeight, "weight");
-  Operand router = takeRows(kRouter, "router");
-  Operand residual = combines ? takeRows(kResidual, "residual", Need::Optional) : Operand();
-  Operand output = takeNarrowableRows(kOutput, "output");
   MatrixFormat format = MatrixFormat::of(*weight.buffer, program.options.precise).withoutF16();
-  ExpertsLayout layout{.experts = takeInteger("experts", 1, kMostExperts),
-                       .topK = takeInteger("top_k", 1, kMostTopK),
-                       .tiles = takePowerOfTwo("tiles", 1, device::kWarps),
-                       .slices = takePowerOfTwo("slices", 1, device::kWarps)};
   /// Of one expert's result.
   int64_t width = weight->rows() / matrices();
-  int64_t steps = takeInteger("steps", 1, 8);
-  bool normalises = combines && takeFlag("normalises");
-  Specialisation::TypeName activation =
-      combines ? Specialisation::TypeName{"Identity"} : takeActivation();
+  Specialisation::TypeName activationType = typeOfActivation(activation, cap);
+};
+
+struct ExpertsUp : Experts {
+  explicit ExpertsUp(Subject subject) : Experts(subject, false) {}
+};
+
+struct ExpertsDown : Experts {
+  explicit ExpertsDown(Subject subject) : Experts(subject, true) {}
 };
 
 } // namespace
@@ -124,12 +142,9 @@ int64_t activeBytes(const Operator &op, const Buffer &weight) {
   return op.operand("router") ? bytes / parameter("experts") * parameter("top_k") : bytes;
 }
 
-std::unique_ptr<Operation> makeExpertsUp(Operation::Subject subject) {
-  return std::make_unique<Experts>(subject, false);
-}
-
-std::unique_ptr<Operation> makeExpertsDown(Operation::Subject subject) {
-  return std::make_unique<Experts>(subject, true);
+void addExpertsKinds(TaskKinds &kinds) {
+  kinds.add<ExpertsUp>("experts_up");
+  kinds.add<ExpertsDown>("experts_down");
 }
 
 } // namespace mpk

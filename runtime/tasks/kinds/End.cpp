@@ -3,9 +3,11 @@
 namespace mpk {
 namespace {
 
-class End : public Operation {
+class End : public OperationOf<Arguments> {
 public:
-  explicit End(Subject subject) : Operation(subject) {}
+  static constexpr bool kSuitsNetworks = true;
+
+  using OperationOf::OperationOf;
 
   Tile extent() const override { return {{{0, 1}, {0, 1}}}; }
   std::vector<Access> accesses(const Tile & /*tile*/) const override { return {}; }
@@ -14,8 +16,6 @@ public:
 
 } // namespace
 
-std::unique_ptr<Operation> makeEnd(Operation::Subject subject) {
-  return std::make_unique<End>(subject);
-}
+void addEndKinds(TaskKinds &kinds) { kinds.add<End>("end"); }
 
 } // namespace mpk

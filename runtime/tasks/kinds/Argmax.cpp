@@ -1,4 +1,3 @@
-#include "runtime/device/tasks/Operands.h"
 #include "runtime/support/Arithmetic.h"
 #include "runtime/tasks/Kinds.h"
 
@@ -8,15 +7,23 @@ namespace {
 /// A candidate is a logit and its token.
 constexpr int64_t kCandidateWords = 2;
 
-class ArgmaxPart : public Operation, device::ArgmaxOperands {
+const OperandType kLogits{{BufferKind::Output}, OperandType::Elements::F32, true};
+const OperandType kCandidates{{BufferKind::Scratch}, OperandType::Elements::I32, true};
+const OperandType kChosen{{BufferKind::Output}, OperandType::Elements::I32, true};
+
+struct ArgmaxPartArguments : Arguments {
+  using Arguments::Arguments;
+  Operand input = required("input", kLogits);
+  Operand output = required("output", kCandidates);
+  int64_t partWidth = required("part_width", between(device::kThreads, 16 * device::kThreads));
+};
+
+class ArgmaxPart : public OperationOf<ArgmaxPartArguments> {
 public:
-  explicit ArgmaxPart(Subject subject) : Operation(subject) {
+  explicit ArgmaxPart(Subject subject) : OperationOf(subject) {
     if (partWidth % device::kThreads != 0)
       throw BadInput("'part_width' must be a multiple of {}, found {}", device::kThreads,
                      partWidth);
-    expectType(input, ElementType::F32);
-    expectType(output, ElementType::I32);
-    expectShape(input, {allRows().end, input->columns()});
     expectShape(output, {allRows().end, parts * kCandidateWords});
   }
 
@@ -38,17 +45,18 @@ public:
   }
 
 private:
-  Operand input = take(kInput, "input", Need::Required, {BufferKind::Output});
-  Operand output = take(kOutput, "output", Need::Required, {BufferKind::Scratch});
-  int64_t partWidth = takeInteger("part_width", device::kThreads, 16 * device::kThreads);
   int64_t parts = divideUp(input->columns(), partWidth);
 };
 
-class Argmax : public Operation, device::ArgmaxOperands {
+struct ArgmaxArguments : Arguments {
+  using Arguments::Arguments;
+  Operand input = required("input", kCandidates);
+  Operand output = required("output", kChosen);
+};
+
+class Argmax : public OperationOf<ArgmaxArguments> {
 public:
-  explicit Argmax(Subject subject) : Operation(subject) {
-    expectType(input, ElementType::I32);
-    expectType(output, ElementType::I32);
+  explicit Argmax(Subject subject) : OperationOf(subject) {
     expectShape(input, {allRows().end, parts * kCandidateWords});
     expectShape(output, {allRows().end, kCandidateWords});
   }
@@ -67,19 +75,14 @@ public:
   }
 
 private:
-  Operand input = take(kInput, "input", Need::Required, {BufferKind::Scratch});
-  Operand output = take(kOutput, "output", Need::Required, {BufferKind::Output});
   int64_t parts = divideUp(input->columns(), kCandidateWords);
 };
 
 } // namespace
 
-std::unique_ptr<Operation> makeArgmaxPart(Operation::Subject subject) {
-  return std::make_unique<ArgmaxPart>(subject);
-}
-
-std::unique_ptr<Operation> makeArgmax(Operation::Subject subject) {
-  return std::make_unique<Argmax>(subject);
+void addArgmaxKinds(TaskKinds &kinds) {
+  kinds.add<ArgmaxPart>("argmax_part");
+  kinds.add<Argmax>("argmax");
 }
 
 } // namespace mpk

@@ -1,6 +1,5 @@
 #include "runtime/tasks/Attention.h"
 
-#include "runtime/device/tasks/Operands.h"
 #include "runtime/support/Arithmetic.h"
 #include "runtime/tasks/Kinds.h"
 
@@ -12,24 +11,56 @@ namespace {
 constexpr int64_t kLargestHead = 256;
 
 /// The one operator of `kind` that has `buffer` as its partials.
-const Operator &partnerOf(const Program &program, uint32_t buffer, std::string_view kind) {
-  auto isPartner = [&](const Operator &other) {
-    return other.kind == kind && other.operand("partials") == buffer;
-  };
-  if (auto count = std::ranges::count_if(program.operators, isPartner); count != 1)
-    throw BadInput("its partials must belong to one {} operator, found {}", kind, count);
-  return *std::ranges::find_if(program.operators, isPartner);
+const Operator &partnerOf(Operation::Subject subject, uint32_t buffer, std::string_view kind) {
+  std::set<const Operator *> partners;
+  for (uint32_t user : subject.users[buffer])
+    if (const Operator &other = subject.program.operators[user];
+        other.kind == kind && other.operand("partials") == buffer)
+      partners.insert(&other);
+  if (partners.size() != 1)
+    throw BadInput("its partials must belong to one {} operator, found {}", kind, partners.size());
+  return **partners.begin();
 }
 
-class Attention : public Operation, device::AttentionOperands {
+const OperandType kRotaryTable{{BufferKind::Rotary}, OperandType::Elements::F32};
+const OperandType kCache{{BufferKind::Cache}, OperandType::Elements::Real};
+
+struct AttentionArguments : Arguments {
+  using Arguments::Arguments;
+  Operand query = required("query", kRows);
+  Operand key = required("key", kRows);
+  Operand value = required("value", kRows);
+  Operand queryNorm = optional("query_norm", kWeight);
+  Operand keyNorm = optional("key_norm", kWeight);
+  Operand rotary = optional("rotary", kRotaryTable);
+  Operand keyCache = required("key_cache", kCache);
+  Operand valueCache = required("value_cache", kCache);
+  Operand partials = optional("partials", kRows);
+  Operand output = required("output", kRealRows);
+  float scale = required("scale", kReal);
+  OptionalParameter<float> normEpsilon = optional("epsilon", kReal);
+  bool hasUnitOffset = flag("unit_offset");
+  int64_t window = optional("window", between(1, 1 << 24)).value_or(0);
+  OptionalParameter<float> cap = optional("cap", kReal);
+  int64_t tilePositions = required("tile", powerOfTwo(16, 256));
+  int64_t runPositions = required("run", between(16, 1 << 24));
+  int64_t splits = required("splits", between(1, kMaxSplits));
+  int64_t blockQueries = required("queries", powerOfTwo(8, 64));
+};
+
+class Attention : public OperationOf<AttentionArguments> {
 public:
-  explicit Attention(Subject subject) : Operation(subject) {
+  explicit Attention(Subject subject) : OperationOf(subject) {
+    if (splits == 1)
+      refuse(partials);
+    else if (!partials)
+      throw BadInput("the operand 'partials' is missing");
     if (layout.headSize % 2 != 0 || layout.headSize > kLargestHead)
       throw BadInput("the head size must be even and at most {}, found {}", kLargestHead,
                      layout.headSize);
     if (layout.runPositions % layout.tilePositions != 0)
       throw BadInput("'run' must be a multiple of 'tile', found {}", layout.runPositions);
-    checkCaches();
+    checkCaches(subject.users);
     for (const Operand &rows : {query, output})
       expectShape(rows, {allRows().end, heads * layout.group * layout.headSize});
     for (const Operand &rows : {key, value})
@@ -43,7 +74,7 @@ public:
       checkRotary();
     expectShape(partials, {allRows().end, heads * layout.splits * layout.partialWidth()});
     if (partials &&
-        partnerOf(program, partials.index, "attention_merge").operand("output") != output.index)
+        partnerOf(subject, partials.index, "attention_merge").operand("output") != output.index)
       throw BadInput("its merge must have the same output");
   }
 
@@ -97,7 +128,7 @@ public:
              {"KeyNorm", typeOfGain(keyNorm, hasUnitOffset)},
              {"Rotary", typeOf(rotary)},
              {"Output", typeOf(output)},
-             {"Cap", cap},
+             {"Cap", cap ? typeOfActivation("soft_cap", cap) : typeOfActivation({}, cap)},
              {"kHeadSize", layout.headSize},
              {"kTurnedDimensions", rotary ? 2 * rotary->turnedPairs() : layout.headSize},
              {"kShortPositions", rotary ? rotary->shortPositions : 0},
@@ -117,7 +148,6 @@ public:
 
 private:
   void checkRotary() const {
-    expectType(rotary, ElementType::F32);
     expectShape(rotary, {rotary->shortPositions + program.options.maxContext, layout.headSize});
     if (rotary->turnedPairs() < 1 || rotary->turnedPairs() > layout.headSize / 2)
       throw BadInput("'rotary' must have 1 to {} frequencies, found {}", layout.headSize / 2,
@@ -132,51 +162,40 @@ private:
   }
 
   /// Regions name a cache's positions by split, which holds only within one operator.
-  void checkCaches() const {
-    if (keyCache->type == ElementType::I32)
-      expectType(keyCache, ElementType::F32);
+  void checkCaches(const BufferUsers &users) const {
     for (const Operand &cache : {keyCache, valueCache}) {
       expectType(cache, keyCache->type);
       expectShape(cache, {heads, layout.headSize});
-      int64_t uses = 0;
-      for (const Operator &other : program.operators)
-        uses += std::ranges::count(other.operands, cache.index,
-                                   &std::pair<std::string, uint32_t>::second);
-      if (uses != 1)
+      if (size_t uses = users[cache.index].size(); uses != 1)
         throw BadInput("'{}' must be a cache of its own, found one with {} uses", cache.role, uses);
     }
   }
 
-  Operand query = takeRows(kQuery, "query");
-  Operand key = takeRows(kKey, "key");
-  Operand value = takeRows(kValue, "value");
-  Operand queryNorm = takeWeight(kQueryNorm, "query_norm", Need::Optional);
-  Operand keyNorm = takeWeight(kKeyNorm, "key_norm", Need::Optional);
-  Operand rotary = take(kRotary, "rotary", Need::Optional, {BufferKind::Rotary});
-  Operand keyCache = take(kKeyCache, "key_cache", Need::Required, {BufferKind::Cache});
-  Operand valueCache = take(kValueCache, "value_cache", Need::Required, {BufferKind::Cache});
-  Operand output = takeNarrowableRows(kOutput, "output");
   int64_t heads = keyCache->rows();
   AttentionLayout layout{.cache = keyCache->type,
                          .headSize = keyCache->columns(),
                          .group = divideUp(query->columns(), heads * keyCache->columns()),
-                         .tilePositions = takePowerOfTwo("tile", 16, 256),
-                         .runPositions = takeInteger("run", 16, 1 << 24),
-                         .splits = takeInteger("splits", 1, kMaxSplits),
-                         .blockQueries = takePowerOfTwo("queries", 8, 64)};
-  Operand partials = layout.splits > 1 ? takeRows(kPartials, "partials") : Operand();
-  float scale = takeReal("scale");
-  float epsilon = queryNorm || keyNorm ? takeReal("epsilon") : 0;
-  bool hasUnitOffset = takeFlag("unit_offset");
-  int64_t window = op.parameters.contains("window") ? takeInteger("window", 1, 1 << 24) : 0;
-  Specialisation::TypeName cap =
-      op.parameters.contains("cap") ? takeSoftCap() : Specialisation::TypeName{"Identity"};
+                         .tilePositions = tilePositions,
+                         .runPositions = runPositions,
+                         .splits = splits,
+                         .blockQueries = blockQueries};
+  float epsilon = neededIf(queryNorm || keyNorm, normEpsilon);
 };
 
 /// It has no parameters, so that it cannot disagree with the attention that it finishes.
-class AttentionMerge : public Operation, device::AttentionMergeOperands {
+struct AttentionMergeArguments : Arguments {
+  using Arguments::Arguments;
+  Operand partials = required("partials", kRows);
+  Operand output = required("output", kRealRows);
+};
+
+class AttentionMerge : public OperationOf<AttentionMergeArguments> {
 public:
-  explicit AttentionMerge(Subject subject) : Operation(subject) {}
+  explicit AttentionMerge(Subject subject) : OperationOf(subject) {
+    auto attention =
+        create({program, partnerOf(subject, partials.index, "attention"), subject.users});
+    layout = static_cast<const Attention &>(*attention).getLayout();
+  }
 
   Tile extent() const override {
     return {{{0, output->columns() / (layout.group * layout.headSize)}, allRows()}};
@@ -203,10 +222,7 @@ public:
   }
 
 private:
-  Operand partials = takeRows(kPartials, "partials");
-  Operand output = takeNarrowableRows(kOutput, "output");
-  AttentionLayout layout =
-      Attention({program, partnerOf(program, partials.index, "attention")}).getLayout();
+  AttentionLayout layout{};
 };
 
 } // namespace
@@ -224,12 +240,9 @@ int64_t seenPositions(const Operator &attention, int64_t length) {
                                               : std::min(length, std::get<int64_t>(window->second));
 }
 
-std::unique_ptr<Operation> makeAttention(Operation::Subject subject) {
-  return std::make_unique<Attention>(subject);
-}
-
-std::unique_ptr<Operation> makeAttentionMerge(Operation::Subject subject) {
-  return std::make_unique<AttentionMerge>(subject);
+void addAttentionKinds(TaskKinds &kinds) {
+  kinds.add<Attention>("attention");
+  kinds.add<AttentionMerge>("attention_merge");
 }
 
 } // namespace mpk

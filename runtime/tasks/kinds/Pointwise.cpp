@@ -1,12 +1,21 @@
-#include "runtime/device/tasks/Operands.h"
 #include "runtime/tasks/Kinds.h"
 
 namespace mpk {
 namespace {
 
-class Pointwise : public Operation, device::PointwiseOperands {
+struct PointwiseArguments : Arguments {
+  using Arguments::Arguments;
+  Operand input = required("input", kRows);
+  Operand factor = optional("factor", kRows);
+  Operand addend = optional("addend", kRows);
+  Operand output = required("output", kResultRows);
+  OptionalParameter<std::string_view> activation = optional("activation", kActivation);
+  OptionalParameter<float> cap = optional("cap", kReal);
+};
+
+class Pointwise : public OperationOf<PointwiseArguments> {
 public:
-  explicit Pointwise(Subject subject) : Operation(subject) {
+  explicit Pointwise(Subject subject) : OperationOf(subject) {
     for (const Operand &operand : {factor, addend, output})
       expectShape(operand, input->shape);
     expectType(output, ElementType::F32);
@@ -25,7 +34,7 @@ public:
   Specialisation specialise() const override {
     return {"Pointwise.cuh",
             "PointwiseTask",
-            {{"Activation", activation},
+            {{"Activation", activationType},
              {"kHasFactor", bool(factor)},
              {"kHasAddend", bool(addend)},
              {"kOnOutputRows", output->kind == BufferKind::Output},
@@ -33,17 +42,11 @@ public:
   }
 
 private:
-  Operand input = takeRows(kInput, "input");
-  Operand factor = takeRows(kFactor, "factor", Need::Optional);
-  Operand addend = takeRows(kAddend, "addend", Need::Optional);
-  Operand output = takeResult(kOutput);
-  Specialisation::TypeName activation = takeActivation();
+  Specialisation::TypeName activationType = typeOfActivation(activation, cap);
 };
 
 } // namespace
 
-std::unique_ptr<Operation> makePointwise(Operation::Subject subject) {
-  return std::make_unique<Pointwise>(subject);
-}
+void addPointwiseKinds(TaskKinds &kinds) { kinds.add<Pointwise>("pointwise"); }
 
 } // namespace mpk

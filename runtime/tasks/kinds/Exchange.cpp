@@ -1,7 +1,6 @@
 // In an access, an inbox stands for one slot: the writer's own on every GPU, or each of those on
 // the reader's GPU.
 
-#include "runtime/device/tasks/Operands.h"
 #include "runtime/tasks/Kinds.h"
 
 #include <algorithm>
@@ -9,21 +8,25 @@
 namespace mpk {
 namespace {
 
-class Exchange : public Operation, protected device::ExchangeOperands {
+const OperandType kInbox{{BufferKind::Inbox}, OperandType::Elements::F32, true};
+
+template <typename KindsArguments>
+class Exchange : public OperationOf<KindsArguments> {
 public:
-  explicit Exchange(Subject subject) : Operation(subject) {
-    expectType(inbox, ElementType::F32);
-    expectShape(inbox, {allRows().end, inbox->columns()});
-  }
+  using OperationOf<KindsArguments>::OperationOf;
 
-  Tile extent() const override { return {{{0, inbox->columns()}, {0, 1}}}; }
+  Tile extent() const override { return {{{0, this->inbox->columns()}, {0, 1}}}; }
   bool staysWithInput() const override { return true; }
-
-protected:
-  Operand inbox = take(kInbox, "inbox", Need::Required, {BufferKind::Inbox});
 };
 
-class Send : public Exchange {
+struct SendArguments : Arguments {
+  using Arguments::Arguments;
+  Operand input = required("input", kRows);
+  Operand inbox = required("inbox", kInbox);
+  bool isOnOutputRows = flag("on_output_rows");
+};
+
+class Send : public Exchange<SendArguments> {
 public:
   explicit Send(Subject subject) : Exchange(subject) { expectShape(input, inbox->shape); }
 
@@ -37,13 +40,17 @@ public:
   Specialisation specialise() const override {
     return {"Exchange.cuh", "SendTask", {{"kOnOutputRows", isOnOutputRows}}};
   }
-
-private:
-  Operand input = takeRows(kInput, "input");
-  bool isOnOutputRows = takeFlag("on_output_rows");
 };
 
-class Reduce : public Exchange {
+struct ReduceArguments : Arguments {
+  using Arguments::Arguments;
+  Operand inbox = required("inbox", kInbox);
+  Operand bias = optional("bias", kWeight);
+  Operand residual = optional("residual", kRows);
+  Operand output = required("output", kRows);
+};
+
+class Reduce : public Exchange<ReduceArguments> {
 public:
   explicit Reduce(Subject subject) : Exchange(subject) {
     expectShape(bias, {inbox->columns()});
@@ -65,17 +72,21 @@ public:
             "ReduceTask",
             {{"Bias", typeOf(bias)}, {"kHasResidual", bool(residual)}, {"kOnOutputRows", false}}};
   }
-
-private:
-  Operand bias = takeWeight(kBias, "bias", Need::Optional);
-  Operand residual = takeRows(kResidual, "residual", Need::Optional);
-  Operand output = takeRows(kOutput, "output");
 };
 
-class Gather : public Exchange {
+struct GatherArguments : Arguments {
+  using Arguments::Arguments;
+  Operand inbox = required("inbox", kInbox);
+  Operand residual = optional("residual", kRows);
+  Operand output = required("output", kResultRows);
+};
+
+class Gather : public Exchange<GatherArguments> {
 public:
   explicit Gather(Subject subject) : Exchange(subject) {
     expectType(output, ElementType::F32);
+    if (writesResults)
+      refuse(residual);
     expectShape(residual, output->shape);
     if (int64_t most = program.options.gpus * inbox->columns(); output->columns() > most)
       throw BadInput("'output' must have at most the {} columns of all slots, found {}", most,
@@ -106,23 +117,15 @@ public:
   }
 
 private:
-  Operand output = takeResult(kOutput);
   bool writesResults = output->kind == BufferKind::Output;
-  Operand residual = writesResults ? Operand() : takeRows(kResidual, "residual", Need::Optional);
 };
 
 } // namespace
 
-std::unique_ptr<Operation> makeSend(Operation::Subject subject) {
-  return std::make_unique<Send>(subject);
-}
-
-std::unique_ptr<Operation> makeReduce(Operation::Subject subject) {
-  return std::make_unique<Reduce>(subject);
-}
-
-std::unique_ptr<Operation> makeGather(Operation::Subject subject) {
-  return std::make_unique<Gather>(subject);
+void addExchangeKinds(TaskKinds &kinds) {
+  kinds.add<Send>("send");
+  kinds.add<Reduce>("reduce");
+  kinds.add<Gather>("gather");
 }
 
 } // namespace mpk

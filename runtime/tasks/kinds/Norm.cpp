@@ -1,12 +1,24 @@
-#include "runtime/device/tasks/Operands.h"
 #include "runtime/tasks/Kinds.h"
 
 namespace mpk {
 namespace {
 
-class Norm : public Operation, device::NormOperands {
+struct NormArguments : Arguments {
+  using Arguments::Arguments;
+  Operand input = required("input", kRows);
+  Operand weight = required("weight", kWeight);
+  Operand bias = optional("bias", kWeight);
+  Operand residual = optional("residual", kRows);
+  Operand output = required("output", kRealRows);
+  float epsilon = required("epsilon", kReal);
+  bool hasUnitOffset = flag("unit_offset");
+  /// The whole block takes each group, in place of a warp.
+  bool isWide = flag("wide");
+};
+
+class Norm : public OperationOf<NormArguments> {
 public:
-  explicit Norm(Subject subject) : Operation(subject) {
+  explicit Norm(Subject subject) : OperationOf(subject) {
     for (const Operand &vector : {weight, bias})
       expectShape(vector, {groupWidth});
     for (const Operand &rows : {residual, output})
@@ -42,22 +54,11 @@ public:
   }
 
 private:
-  Operand input = takeRows(kInput, "input");
-  Operand weight = takeWeight(kWeight, "weight");
-  Operand bias = takeWeight(kBias, "bias", Need::Optional);
-  Operand residual = takeRows(kResidual, "residual", Need::Optional);
-  Operand output = takeNarrowableRows(kOutput, "output");
-  bool hasUnitOffset = takeFlag("unit_offset");
-  /// The whole block takes each group, in place of a warp.
-  bool isWide = takeFlag("wide");
   int64_t groupWidth = weight->columns();
-  float epsilon = takeReal("epsilon");
 };
 
 } // namespace
 
-std::unique_ptr<Operation> makeNorm(Operation::Subject subject) {
-  return std::make_unique<Norm>(subject);
-}
+void addNormKinds(TaskKinds &kinds) { kinds.add<Norm>("norm"); }
 
 } // namespace mpk

@@ -1,12 +1,16 @@
-#include "runtime/device/tasks/Operands.h"
 #include "runtime/tasks/Kinds.h"
 
 namespace mpk {
 namespace {
 
-class Positions : public Operation, device::PositionsOperands {
+struct PositionsArguments : Arguments {
+  using Arguments::Arguments;
+  Operand output = required("output", kRows);
+};
+
+class Positions : public OperationOf<PositionsArguments> {
 public:
-  explicit Positions(Subject subject) : Operation(subject) {
+  explicit Positions(Subject subject) : OperationOf(subject) {
     expectShape(output, {allRows().end, 1});
   }
 
@@ -19,15 +23,10 @@ public:
   }
 
   Specialisation specialise() const override { return {"Positions.cuh", "PositionsTask", {}}; }
-
-private:
-  Operand output = takeRows(kOutput, "output");
 };
 
 } // namespace
 
-std::unique_ptr<Operation> makePositions(Operation::Subject subject) {
-  return std::make_unique<Positions>(subject);
-}
+void addPositionsKinds(TaskKinds &kinds) { kinds.add<Positions>("positions"); }
 
 } // namespace mpk

@@ -2,7 +2,6 @@
 
 #include "runtime/formula/Semantics.h"
 #include "runtime/support/Arithmetic.h"
-#include "runtime/tasks/FormulaCode.h"
 #include "runtime/tasks/FormulaOperation.h"
 #include "runtime/tasks/Kinds.h"
 
@@ -22,11 +21,27 @@ bool fitsTf32(Expr factor) {
   return factor.isConstant(0) || factor.isConstant(1);
 }
 
+struct ProductArguments : FormulaArguments {
+  using FormulaArguments::FormulaArguments;
+  int64_t rows = required("rows", between(1, kMaxVolume));
+  int64_t rowsInBlock = required("rows_in_block", between(1, 128));
+  ProductLayout layout = {.rowWarps = required("row_warps", powerOfTwo(1, 4)),
+                          .columnWarps = required("column_warps", powerOfTwo(1, 8)),
+                          .rowFragments = required("row_fragments", between(1, 2)),
+                          .columnFragments = required("column_fragments", between(1, 4)),
+                          .chunk = required("chunk", powerOfTwo(8, 512))};
+};
+
 /// Its formula's axes are a batch, a row within it, and a column. The output has the rows of one
 /// batch after another.
-class Product : public FormulaOperation {
+class Product : ProductArguments, public FormulaOperation {
 public:
-  explicit Product(Subject subject) : FormulaOperation(subject) {
+  using Description = ProductArguments;
+
+  explicit Product(Subject subject)
+      : ProductArguments(subject.program, subject.op), FormulaOperation(subject, *this) {
+    if (rowsInBlock > layout.blockRows())
+      throw BadInput("'rows_in_block' must be 1 to {}, found {}", layout.blockRows(), rowsInBlock);
     if (output->rows() % rows != 0 || !program.isNetwork)
       throw BadInput("it needs a network, and an output of whole batches of {} rows", rows);
     if (layout.slices() == 0)
@@ -34,7 +49,7 @@ public:
     if (layout.chunk % (8 * layout.slices()) != 0)
       throw BadInput("'chunk' must be a multiple of {}, found {}", 8 * layout.slices(),
                      layout.chunk);
-    takeFormula({output->rows() / rows, rows, output->columns()});
+    parse({output->rows() / rows, rows, output->columns()});
     Exprs sums = nodesOf(body, Op::Reduce);
     if (sums.size() != 1 || sums[0]->combiner != Op::Add || sums[0]->type != ElementType::F32 ||
         !sums[0][1].is(Op::Mul))
@@ -98,20 +113,14 @@ public:
                                                {"kRightAlongDepth", rightAlongDepth},
                                                {"kSplitsFactors", splitsFactors}});
     Expr total = pool.intern({.op = Op::Index, .type = ElementType::F32, .number = -1});
-    auto member = [&](std::string_view name, std::string_view parameters, Expr part) {
-      FormulaCode code(addressed(part), {{axes[0], "batch"},
-                                         {axes[1], "row"},
-                                         {axes[2], "column"},
-                                         {sum[0], "k"},
-                                         {total, "sum"}});
-      return fmt::format("  template <typename Tensors>\n"
-                         "  static MPK_DEVICE auto {}(const Tensors &tensors, U32 batch, {}) {{\n"
-                         "{}    return {};\n  }}\n",
-                         name, parameters, code.statements(0), code.result());
-    };
-    result.members =
-        member("left", "U32 row, U32 k", left) + member("right", "U32 column, U32 k", right) +
-        member("finish", "U32 row, U32 column, float sum", substitute(body, {{sum, total}}));
+    result.code = ProductFormula{.batch = axes[0],
+                                 .row = axes[1],
+                                 .column = axes[2],
+                                 .depth = sum[0],
+                                 .sum = total,
+                                 .left = addressed(left),
+                                 .right = addressed(right),
+                                 .finish = addressed(substitute(body, {{sum, total}}))};
     return result;
   }
 
@@ -123,11 +132,6 @@ private:
     return factor.dependsOn(index) ? formula::spreadOf(addressed(factor), index) : INT64_MAX;
   }
 
-  int64_t rows = takeInteger("rows", 1, kMaxVolume);
-  ProductLayout layout = {takePowerOfTwo("row_warps", 1, 4), takePowerOfTwo("column_warps", 1, 8),
-                          takeInteger("row_fragments", 1, 2), takeInteger("column_fragments", 1, 4),
-                          takePowerOfTwo("chunk", 8, 512)};
-  int64_t rowsInBlock = takeInteger("rows_in_block", 1, layout.blockRows());
   Expr sum;
   Expr left;
   Expr right;
@@ -138,8 +142,6 @@ private:
 
 } // namespace
 
-std::unique_ptr<Operation> makeProduct(Operation::Subject subject) {
-  return std::make_unique<Product>(subject);
-}
+void addProductKinds(TaskKinds &kinds) { kinds.add<Product>("product"); }
 
 } // namespace mpk

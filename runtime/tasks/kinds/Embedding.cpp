@@ -1,12 +1,19 @@
-#include "runtime/device/tasks/Operands.h"
 #include "runtime/tasks/Kinds.h"
 
 namespace mpk {
 namespace {
 
-class Embedding : public Operation, device::EmbeddingOperands {
+struct EmbeddingArguments : Arguments {
+  using Arguments::Arguments;
+  Operand table = required("table", kWeight);
+  Operand positions = optional("positions", kWeight);
+  Operand output = required("output", kRows);
+  float scale = optional("scale", kReal).value_or(1);
+};
+
+class Embedding : public OperationOf<EmbeddingArguments> {
 public:
-  explicit Embedding(Subject subject) : Operation(subject) {
+  explicit Embedding(Subject subject) : OperationOf(subject) {
     expectShape(table, {table->rows(), output->columns()});
     if (positions && positions->rows() < program.options.maxContext)
       throw BadInput("--max-context is {}, and the model has only {} positions",
@@ -42,7 +49,7 @@ public:
   }
 
   WeightLayout layoutOf(unsigned slot) const override {
-    return slot == kTable ? WeightLayout::Any : WeightLayout::DenseRows;
+    return slot == table.slot ? WeightLayout::Any : WeightLayout::DenseRows;
   }
 
   Specialisation specialise() const override {
@@ -53,18 +60,10 @@ public:
              {"kScale", scale},
              {"kShare", table->share ? table->rows() : 0}}};
   }
-
-private:
-  Operand table = takeWeight(kTable, "table");
-  Operand positions = takeWeight(kPositions, "positions", Need::Optional);
-  Operand output = takeRows(kOutput, "output");
-  float scale = op.parameters.contains("scale") ? takeReal("scale") : 1;
 };
 
 } // namespace
 
-std::unique_ptr<Operation> makeEmbedding(Operation::Subject subject) {
-  return std::make_unique<Embedding>(subject);
-}
+void addEmbeddingKinds(TaskKinds &kinds) { kinds.add<Embedding>("embedding"); }
 
 } // namespace mpk

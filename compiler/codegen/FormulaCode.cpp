@@ -1,4 +1,4 @@
-#include "runtime/tasks/FormulaCode.h"
+#include "compiler/codegen/FormulaCode.h"
 
 #include "runtime/formula/Semantics.h"
 

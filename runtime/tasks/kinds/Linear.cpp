@@ -1,6 +1,5 @@
 #include "runtime/tasks/Linear.h"
 
-#include "runtime/device/tasks/Operands.h"
 #include "runtime/support/Arithmetic.h"
 #include "runtime/tasks/Kinds.h"
 
@@ -13,9 +12,51 @@ constexpr int64_t kSpanDepth = 8 * device::kWarpSize;
 /// Keeps the scale finite where a row of zeros is scaled for f16.
 constexpr float kScalingEpsilon = 1e-30F;
 
-class Linear : public Operation, device::LinearOperands {
+const OperandType kOrder{{BufferKind::Weight}, OperandType::Elements::I32};
+
+struct LinearArguments : Arguments {
+  using Arguments::Arguments;
+  Operand input = required("input", kRealRows);
+  Operand weight = required("weight", kMatrix);
+  Operand bias = optional("bias", kWeight);
+  Operand norm = optional("norm", kWeight);
+  Operand gate = optional("gate", kMatrix);
+  Operand gateBias = optional("gate_bias", kWeight);
+  Operand residual = optional("residual", kRows);
+  Operand output = required("output", kResultRows);
+  Operand normBias = optional("norm_bias", kWeight);
+  Operand order = optional("order", kOrder);
+  OptionalParameter<float> normEpsilon = optional("epsilon", kReal);
+  OptionalParameter<int64_t> unitOffset = optional("unit_offset", between(0, 1));
+  OptionalParameter<std::string_view> activation = optional("activation", kActivation);
+  OptionalParameter<float> cap = optional("cap", kReal);
+  /// For a GPU's share of the results.
+  bool isOnOutputRows = flag("on_output_rows");
+  int64_t slices = required("slices", powerOfTwo(1, device::kWarps));
+  int64_t stepsAhead = required("steps_ahead", between(1, 8));
+  int64_t chunk = required("chunk", between(kSpanDepth, 1 << 16));
+  OptionalParameter<int64_t> wideRows =
+      optional("wide_rows", powerOfTwo(2 * device::kRowTile, device::kMaxRows));
+  OptionalParameter<int64_t> wideStepsAhead = optional("wide_steps_ahead", between(1, 8));
+  OptionalParameter<int64_t> wideChunk = optional("wide_chunk", between(kSpanDepth, 1 << 16));
+  OptionalParameter<int64_t> ringSlots = optional("ring_slots", between(2, kMaxRingSlots));
+  OptionalParameter<int64_t> ringInFlight =
+      optional("ring_in_flight", between(1, kMaxRingSlots - 1));
+  OptionalParameter<int64_t> ringSegment =
+      optional("ring_segment", powerOfTwo(MatrixFormat::kStepBytes, 4096));
+};
+
+class Linear : public OperationOf<LinearArguments> {
 public:
-  explicit Linear(Subject subject) : Operation(subject) {
+  explicit Linear(Subject subject) : OperationOf(subject) {
+    if (!gate)
+      refuse(gateBias);
+    if (!norm)
+      refuse(normBias);
+    if (normBias)
+      refuse(unitOffset);
+    if (writesResults)
+      expectType(output, ElementType::F32);
     for (const Operand &matrix : {weight, gate})
       expectShape(matrix, {output->columns(), input->columns()});
     for (const Operand &vector : {bias, gateBias})
@@ -27,8 +68,7 @@ public:
     if (gate && gate->packing != weight->packing)
       throw BadInput("'gate' must be packed as 'weight' is");
     // The loader makes such a vector a permutation, and checks no other.
-    if (order &&
-        (order->type != ElementType::I32 || !order->derivation || !order->derivation->format))
+    if (order && (!order->derivation || !order->derivation->format))
       throw BadInput("'order' must be that of a quantised matrix's columns");
   }
 
@@ -53,11 +93,11 @@ public:
   }
 
   WeightLayout layoutOf(unsigned slot) const override {
-    bool isMatrix = slot == kWeight || slot == kGate;
+    bool isMatrix = slot == weight.slot || slot == gate.slot;
     if (program.options.stridedWeights)
       return isMatrix ? WeightLayout::Any : WeightLayout::DenseRows;
-    return isMatrix || slot == kNorm || slot == kNormBias ? WeightLayout::AlignedRows
-                                                          : WeightLayout::DenseRows;
+    return isMatrix || slot == norm.slot || slot == normBias.slot ? WeightLayout::AlignedRows
+                                                                  : WeightLayout::DenseRows;
   }
 
   std::optional<RingLayout> ring() const override { return source; }
@@ -69,11 +109,11 @@ public:
              {"Row", Specialisation::TypeName{format.rowType()}},
              {"Operand", typeOf(format.operand)},
              {"Output", typeOf(output)},
-             {"NormWeight", typeOfGain(norm, hasUnitOffset)},
+             {"NormWeight", typeOfGain(norm, unitOffset.value_or(0) == 1)},
              {"NormBias", typeOf(normBias)},
              {"Bias", typeOf(bias)},
              {"GateBias", typeOf(gateBias)},
-             {"Activation", activation},
+             {"Activation", activationType},
              {"Ring", typeOf(source)},
              {"kHasGate", bool(gate)},
              {"kHasResidual", bool(residual)},
@@ -95,15 +135,18 @@ public:
   }
 
 private:
-  std::optional<RingLayout> takeRing() {
-    if (!op.parameters.contains("ring_slots"))
+  std::optional<RingLayout> checkedRing() const {
+    RingLayout ring{ringSlots.value_or(0), neededIf(ringSlots.has_value(), ringSegment),
+                    neededIf(ringSlots.has_value(), ringInFlight)};
+    if (!ringSlots)
       return std::nullopt;
     if (program.options.stridedWeights)
       throw BadInput("a ring cannot take strided weights");
-    int64_t slots = takeInteger("ring_slots", 2, kMaxRingSlots);
-    int64_t inFlight = takeInteger("ring_in_flight", 1, slots - 1);
-    return RingLayout{
-        slots, takePowerOfTwo("ring_segment", slices * MatrixFormat::kStepBytes, 4096), inFlight};
+    if (ring.inFlight >= ring.slots)
+      throw BadInput("'ring_in_flight' must be 1 to {}, found {}", ring.slots - 1, ring.inFlight);
+    if (int64_t least = slices * MatrixFormat::kStepBytes; ring.segmentBytes < least)
+      throw BadInput("'ring_segment' must be at least {}, found {}", least, ring.segmentBytes);
+    return ring;
   }
 
   void checkRounds(const LinearBodyLayout &body, const RingLayout &ring,
@@ -122,14 +165,15 @@ private:
                      needed, ring.slots);
   }
 
-  LinearBodyLayout takeBody(const std::string &prefix, int64_t rows) {
+  LinearBodyLayout checkedBody(const std::string &prefix, int64_t rows, int64_t steps,
+                               int64_t chunkDepth) const {
     LinearBodyLayout body{.format = format,
                           .isNormed = bool(norm),
                           .isCentred = bool(normBias),
                           .slices = slices,
-                          .stepsAhead = takeInteger(prefix + "steps_ahead", 1, 8),
+                          .stepsAhead = steps,
                           .rows = rows,
-                          .chunkDepth = takeInteger(prefix + "chunk", kSpanDepth, 1 << 16)};
+                          .chunkDepth = chunkDepth};
     if (source)
       checkRounds(body, *source, prefix);
     if (body.chunkDepth % body.chunkUnit() != 0)
@@ -138,30 +182,21 @@ private:
     return body;
   }
 
-  Operand input = takeNarrowableRows(kInput, "input");
-  Operand weight = takeMatrix(kWeight, "weight");
-  Operand bias = takeWeight(kBias, "bias", Need::Optional);
-  Operand norm = takeWeight(kNorm, "norm", Need::Optional);
-  Operand gate = takeMatrix(kGate, "gate", Need::Optional);
-  Operand gateBias = gate ? takeWeight(kGateBias, "gate_bias", Need::Optional) : Operand();
-  Operand residual = takeRows(kResidual, "residual", Need::Optional);
-  Operand output = takeResult(kOutput);
-  Operand normBias = norm ? takeWeight(kNormBias, "norm_bias", Need::Optional) : Operand();
-  Operand order = take(kOrder, "order", Need::Optional, {BufferKind::Weight});
+  LinearBodyLayout checkedWideBody() const {
+    bool hasWideBody = program.options.maxRows > device::kRowTile;
+    int64_t rows = neededIf(hasWideBody, wideRows);
+    int64_t steps = neededIf(hasWideBody, wideStepsAhead);
+    int64_t chunkDepth = neededIf(hasWideBody, wideChunk);
+    return hasWideBody ? checkedBody("wide_", rows, steps, chunkDepth) : narrow;
+  }
+
   bool writesResults = output->kind == BufferKind::Output;
-  /// For a GPU's share of the results.
-  bool isOnOutputRows = takeFlag("on_output_rows");
-  bool hasUnitOffset = !normBias && takeFlag("unit_offset");
   MatrixFormat format = MatrixFormat::of(*weight.buffer, program.options.precise);
-  Specialisation::TypeName activation = takeActivation();
-  float epsilon = norm ? takeReal("epsilon") : kScalingEpsilon;
-  int64_t slices = takePowerOfTwo("slices", 1, device::kWarps);
-  std::optional<RingLayout> source = takeRing();
-  LinearBodyLayout narrow = takeBody("", device::kRowTile);
-  LinearBodyLayout wide = program.options.maxRows > device::kRowTile
-                              ? takeBody("wide_", takePowerOfTwo("wide_rows", 2 * device::kRowTile,
-                                                                 device::kMaxRows))
-                              : narrow;
+  Specialisation::TypeName activationType = typeOfActivation(activation, cap);
+  float epsilon = neededIf(bool(norm), normEpsilon, kScalingEpsilon);
+  std::optional<RingLayout> source = checkedRing();
+  LinearBodyLayout narrow = checkedBody("", device::kRowTile, stepsAhead, chunk);
+  LinearBodyLayout wide = checkedWideBody();
 };
 
 } // namespace
@@ -179,8 +214,6 @@ int64_t LinearBodyLayout::sharedBytes() const {
   return (rows > device::kRowTile ? std::max(stage, sums) : stage + sums) + squares;
 }
 
-std::unique_ptr<Operation> makeLinear(Operation::Subject subject) {
-  return std::make_unique<Linear>(subject);
-}
+void addLinearKinds(TaskKinds &kinds) { kinds.add<Linear>("linear"); }
 
 } // namespace mpk
