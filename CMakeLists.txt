@@ -62,7 +62,7 @@ include(tools/Precompiled.cmake)
 
 # Top-level folders that each folder's libraries may link, besides their own.
 set(MPK_MAY_USE_runtime "")
-set(MPK_MAY_USE_ir "")
+set(MPK_MAY_USE_ir runtime)
 set(MPK_MAY_USE_passes ir runtime)
 set(MPK_MAY_USE_models ir runtime)
 set(MPK_MAY_USE_compiler ir passes models runtime)

@@ -196,7 +196,7 @@ void Compilation::checkSupport(const CompileOptions &options) const {
   mlir::OwningOpRef<mlir::ModuleOp> copy = state->module->clone();
   mlir::PassManager manager(&state->context);
   manager.addNestedPass<graph::ModelOp>(createFuse());
-  manager.addPass(createTile(options.resolved(modelContext())));
+  addTiling(manager, options.resolved(modelContext()));
   state->orThrow([&] { return manager.run(*copy); });
   state->orThrow([&] {
     return inspectProgram(*copy->getOps<task::ProgramOp>().begin(),
@@ -221,11 +221,11 @@ void Compilation::replaceProgram(const Program &program) {
   // MLIR asserts on shapes that this refuses.
   Operations checked(program);
   auto old = state->find<task::ProgramOp>();
-  auto locations = [&](const auto &items) { return std::vector(items.size(), old.getLoc()); };
+  auto origins = [&](const auto &items) { return std::vector(items.size(), Origin{old.getLoc()}); };
   mlir::OpBuilder builder(old);
-  createProgram(builder, old.getLoc(),
-                {program, locations(program.buffers), locations(program.operators),
-                 locations(program.tasks)});
+  writeProgram(
+      createProgram(builder, old.getLoc(), program.options, program.isNetwork),
+      {program, origins(program.buffers), origins(program.operators), origins(program.tasks)});
   old.erase();
   state->readProgram();
 }
@@ -244,7 +244,7 @@ Artifact Compilation::build() const {
     return {graphJson(), program(), compileKernel(source, program().options.target.arch)};
   } catch (const BadCustomTask &error) {
     LocatedProgram located = readProgram(state->find<task::ProgramOp>());
-    throw BadInput("{}: {}", state->placeOf(located.operatorLocations[error.operatorIndex]),
+    throw BadInput("{}: {}", state->placeOf(located.operatorOrigins[error.operatorIndex].location),
                    error.what());
   }
 }

@@ -52,7 +52,7 @@ function(mpk_tablegen target definition)
     set(output ${PROJECT_BINARY_DIR}/generated/${folder}/${stem}${part}.inc)
     add_custom_command(OUTPUT ${output} DEPENDS ${definition} DEPFILE ${output}.d
       COMMAND ${MPK_LLVM_TOOLS_DIR}/mlir-tblgen ${generator} ${includes} -I${PROJECT_SOURCE_DIR}
-              -d ${output}.d ${CMAKE_CURRENT_SOURCE_DIR}/${definition} -o ${output})
+              ${CMAKE_CURRENT_SOURCE_DIR}/${definition} -o ${output} -d ${output}.d)
     target_sources(${target} PRIVATE ${output})
   endwhile()
 endfunction()

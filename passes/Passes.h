@@ -15,14 +15,17 @@ struct CompileOptions;
 #define GEN_PASS_DECL
 #include "passes/Passes.h.inc"
 
-/// Takes its options from the pass pipeline's text.
-std::unique_ptr<mlir::Pass> createTile();
-std::unique_ptr<mlir::Pass> createTile(const CompileOptions &options);
+std::unique_ptr<mlir::Pass> createStartProgram();
+/// A pipeline's text overrules the options.
+std::unique_ptr<mlir::Pass> createStartProgram(const CompileOptions &options);
+
+/// From a module with a graph to one with that graph and its tasks beside it.
+void addTiling(mlir::OpPassManager &manager, const CompileOptions &options);
 
 /// From a module with a graph to one with the fused graph and a scheduled program beside it.
 void addLowering(mlir::OpPassManager &manager, const CompileOptions &options);
 
-/// Each pass, and `mpk-pipeline` for all of them.
+/// Each pass, and the pipelines `mpk-tile` and `mpk-pipeline`.
 void registerPasses();
 
 } // namespace mpk

@@ -3,32 +3,55 @@
 include "mlir/Pass/PassBase.td"
 
 def Fuse : Pass<"mpk-fuse", "::mpk::graph::ModelOp"> {
-  let summary = "Draw norms, rotary, activations, gates and residuals into the ops beside them";
+  let summary = "Fuse norms, rotary, activations, gates and residuals into the ops beside them";
   let description = [{
     They go into linear, attention, norm and experts ops. It starts from the unfused form, so the
     result does not depend on how far the graph was fused.
   }];
 }
 
-def Shard : Pass<"mpk-shard", "::mpk::graph::ModelOp"> {
-  let summary = "Make a fused graph one GPU's share";
+def StartProgram : Pass<"mpk-start-program", "::mlir::ModuleOp"> {
+  let summary = "Add a program that has the compile options and a copy of the graph";
   let description = [{
-    `mpk-tile` does so with a copy of its own, so this pass is only for looking at the result.
-    It takes the compile options, and `tensor-parallel` is 2 by default.
-  }];
-}
-
-def Tile : Pass<"mpk-tile", "::mlir::ModuleOp"> {
-  let summary = "Lower the graph to buffers, operators and one task per SM's tile";
-  let description = [{
-    It adds a `task.program` beside the graph, with no events, workers or offsets yet. It takes the
-    compile options, named as mpkc's flags are: `--mpk-tile='max-rows=8 precise'`.
+    The next four passes work on that copy. The graph itself stays whole, so that its artifact can be
+    compiled again with other options. The options are named as mpkc's flags are:
+    `--mpk-start-program='max-rows=8 precise'`.
   }];
   let dependentDialects = ["::mpk::task::TaskDialect"];
-  let constructor = "::mpk::createTile()";
+  let constructor = "::mpk::createStartProgram()";
 }
 
 class ProgramPass<string name> : Pass<name, "::mpk::task::ProgramOp">;
+
+def SelectOutputs : ProgramPass<"mpk-select-outputs"> {
+  let summary = "Remove from the program's graph what its outputs do not need";
+  let description = [{
+    With `hidden_states`, the graph then ends at the input of the output head.
+  }];
+}
+
+def Shard : Pass<"mpk-shard"> {
+  let summary = "Make a fused graph one GPU's share";
+  let description = [{
+    It shards a program's graph for that program's `tensor_parallel`. A graph outside a program is
+    sharded with the pass's own compile options and for 2 GPUs by default.
+  }];
+}
+
+def ChooseTiles : ProgramPass<"mpk-choose-tiles"> {
+  let summary = "Choose the tasks and the parameters of linear, experts and attention ops";
+  let description = [{
+    It turns the target and the tuning into a `task.choice` on each, which you can edit. Experts have
+    one for each half, `task.up_choice` and `task.choice`. An op that has a choice keeps it.
+  }];
+}
+
+def LowerGraph : ProgramPass<"mpk-lower-graph"> {
+  let summary = "Replace the program's graph with buffers, operators and one task for each tile";
+  let description = [{
+    It fuses formulas and cuts them into tiles too. There are no events, workers or offsets yet.
+  }];
+}
 
 def Connect : ProgramPass<"mpk-connect"> {
   let summary = "Derive events from the overlap of the tasks' regions";

@@ -1,7 +1,5 @@
 #include "passes/Passes.h"
 
-#include "runtime/program/CompileOptions.h"
-
 #include <mlir/Pass/PassRegistry.h>
 
 namespace mpk {
@@ -12,12 +10,20 @@ namespace generated {
 
 namespace {
 
-/// Each pass that takes the compile options goes through it.
-using Configure = llvm::function_ref<std::unique_ptr<mlir::Pass>(std::unique_ptr<mlir::Pass>)>;
+using Pass = std::unique_ptr<mlir::Pass>;
 
-void addPasses(mlir::OpPassManager &manager, const CompileOptions &options, Configure configured) {
+void addTilingFrom(mlir::OpPassManager &manager, Pass startProgram) {
+  manager.addPass(std::move(startProgram));
+  mlir::OpPassManager &program = manager.nest<task::ProgramOp>();
+  program.addPass(createSelectOutputs());
+  program.addPass(createShard());
+  program.addPass(createChooseTiles());
+  program.addPass(createLowerGraph());
+}
+
+void addLoweringFrom(mlir::OpPassManager &manager, Pass startProgram) {
   manager.addNestedPass<graph::ModelOp>(createFuse());
-  manager.addPass(configured(createTile(options)));
+  addTilingFrom(manager, std::move(startProgram));
   mlir::OpPassManager &program = manager.nest<task::ProgramOp>();
   program.addPass(createConnect());
   program.addPass(createPlace());
@@ -25,26 +31,41 @@ void addPasses(mlir::OpPassManager &manager, const CompileOptions &options, Conf
   program.addPass(createPlanMemory());
 }
 
+/// Its options are those of mpk-start-program.
+void registerPipeline(llvm::StringRef name, llvm::StringRef summary,
+                      void (*add)(mlir::OpPassManager &, Pass)) {
+  mlir::registerPassPipeline(
+      name, summary,
+      [add](mlir::OpPassManager &manager, llvm::StringRef options, auto onError) {
+        Pass startProgram = createStartProgram();
+        if (failed(startProgram->initializeOptions(options, onError)))
+          return mlir::failure();
+        add(manager, std::move(startProgram));
+        return mlir::success();
+      },
+      [](auto /*describeOptions*/) {});
+}
+
 } // namespace
 
+void addTiling(mlir::OpPassManager &manager, const CompileOptions &options) {
+  addTilingFrom(manager, createStartProgram(options));
+}
+
 void addLowering(mlir::OpPassManager &manager, const CompileOptions &options) {
-  addPasses(manager, options, [](std::unique_ptr<mlir::Pass> pass) { return pass; });
+  addLoweringFrom(manager, createStartProgram(options));
 }
 
 void registerPasses() {
   generated::registerPasses();
-  mlir::registerPassPipeline(
-      "mpk-pipeline", "From a graph to a verified program. It takes the compile options",
-      [](mlir::OpPassManager &manager, llvm::StringRef text, auto onError) {
-        bool isValid = true;
-        addPasses(manager, {}, [&](std::unique_ptr<mlir::Pass> pass) {
-          isValid = isValid && succeeded(pass->initializeOptions(text, onError));
-          return pass;
-        });
-        manager.addNestedPass<task::ProgramOp>(createVerify());
-        return mlir::success(isValid);
-      },
-      [](auto /*describeOptions*/) {});
+  registerPipeline("mpk-tile", "From a graph to tasks. It takes the compile options",
+                   addTilingFrom);
+  registerPipeline("mpk-pipeline",
+                   "From a graph to a verified program. It takes the compile options",
+                   [](mlir::OpPassManager &manager, Pass startProgram) {
+                     addLoweringFrom(manager, std::move(startProgram));
+                     manager.addNestedPass<task::ProgramOp>(createVerify());
+                   });
 }
 
 } // namespace mpk

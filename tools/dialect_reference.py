@@ -109,7 +109,8 @@ def pass_section(definitions: Definitions) -> Iterator[str]:
     yield "## Passes"
     yield (
         "`mpk-opt` runs each by its name. `--mpk-pipeline` runs them in this order, but for\n"
-        "`mpk-shard` and `mpk-print-regions`, and takes the options of `mpk-tile`."
+        "`mpk-print-regions`, and `--mpk-tile` runs those from `mpk-start-program` to\n"
+        "`mpk-lower-graph`. Both take the options of `mpk-start-program`."
     )
     for record in definitions.of_class("PassBase"):
         yield from entry(record["argument"], record)

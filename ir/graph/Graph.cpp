@@ -1,5 +1,9 @@
 #include "ir/graph/Graph.h"
 
+#include "ir/graph/Records.h"
+#include "runtime/quant/StoredFormat.h"
+#include "runtime/support/Json.h"
+
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/Linalg/IR/Linalg.h>
 #include <mlir/Dialect/Math/IR/Math.h>
@@ -12,10 +16,22 @@
 #define GET_OP_CLASSES
 #include "ir/graph/GraphOps.cpp.inc"
 
-void mpk::graph::GraphDialect::initialize() {
-  addAttributes<FrequenciesAttr, FunctionAttr, ReadsAttr>();
+namespace mpk::graph {
+
+FormatAttr FormatAttr::of(mlir::MLIRContext *context, const quant::StoredFormat &value) {
+  return get(context, fieldsOf(context, toText(value)));
+}
+
+quant::StoredFormat FormatAttr::read(mlir::DictionaryAttr fields) {
+  return quant::readStoredFormat(jsonOf(fields, "format"));
+}
+
+void GraphDialect::initialize() {
+  addAttributes<FormatAttr, FrequenciesAttr, FunctionAttr, ReadsAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "ir/graph/GraphOps.cpp.inc"
       >();
 }
+
+} // namespace mpk::graph

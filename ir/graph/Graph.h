@@ -8,6 +8,10 @@
 
 #include "ir/graph/Nodes.h"
 
+namespace mpk::quant {
+struct StoredFormat;
+} // namespace mpk::quant
+
 #include "ir/graph/GraphDialect.h.inc"
 #include "ir/graph/GraphEnums.h.inc"
 #define GET_ATTRDEF_CLASSES

@@ -35,7 +35,7 @@
 //   }
 
 include "ir/graph/Nodes.td"
-include "mlir/IR/AttrTypeBase.td"
+include "ir/graph/Records.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
@@ -115,6 +115,14 @@ def Graph_FunctionAttr : AttrDef<Graph_Dialect, "Function"> {
     "::mlir::StringAttr":$source);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
+}
+
+def Graph_FormatAttr : Record<Graph_Dialect, "Format", "format", "::mpk::quant::StoredFormat"> {
+  let summary = "How a checkpoint stores a quantised matrix";
+  let description = [{
+    Its keys are those of `quantized` in a JSON graph. An op writes only the dictionary, as in
+    `{scheme = "awq", code = "int4", rows = 64, depth = 128, group = 32}`.
+  }];
 }
 
 def Graph_Tokens : RankedTensorOf<[I32], [HasAnyRankOfPred<[1]>], "1D tensor">, Spelled<"Tokens">;
@@ -206,15 +214,15 @@ def Graph_WeightOp : Graph_Op<"weight", [Pure, ParentOneOf<["ModelOp", "NetworkO
 def Graph_DequantizeOp : Graph_ValueOp<"dequantize"> {
   let summary = "Rows of the matrix that a file's quantised tensors stand for";
   let description = [{
-    `format` is JSON: see runtime/quant/StoredFormat.h. With `rows` as [first, run, every], row i of
-    the result is row first + i / run * every + i % run of the matrix. It stays quantised on the
-    device, so only a product can use it.
+    With `rows` as [first, run, every], row i of the result is row first + i / run * every + i % run
+    of the matrix. It stays quantised on the device, so only a product can use it.
   }];
   let arguments = (ins StrAttr:$name, Variadic<AnyStaticShapeTensor>:$tensors, StrAttr:$format,
                        OptionalAttr<DenseI64ArrayAttr>:$rows);
   let results = (outs StaticShapeTensorOf<[F32]>:$result);
   let assemblyFormat = [{
-    $name `(` $tensors `)` $format (`rows` $rows^)? attr-dict `:` functional-type(operands, results)
+    $name `(` $tensors `)` $format (`rows` $rows^)? attr-dict `:`
+    functional-type(operands, results)
   }];
 }
 

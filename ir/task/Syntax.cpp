@@ -2,6 +2,10 @@
 
 #include "ir/task/Task.h"
 
+#include "ir/graph/Records.h"
+#include "runtime/program/Target.h"
+#include "runtime/quant/Packing.h"
+
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/IR/DialectImplementation.h>
 
@@ -82,12 +86,15 @@ void printWaits(OpAsmPrinter &printer, Operation * /*op*/, OperandRange events,
 
 #include "ir/task/TaskDialect.cpp.inc"
 #include "ir/task/TaskEnums.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "ir/task/TaskAttributes.cpp.inc"
 #define GET_TYPEDEF_CLASSES
 #include "ir/task/TaskTypes.cpp.inc"
 #define GET_OP_CLASSES
 #include "ir/task/TaskOps.cpp.inc"
 
 void mpk::task::TaskDialect::initialize() {
+  addAttributes<PackingAttr, TargetAttr>();
   addTypes<BufferType, EventType, OperatorType>();
   addOperations<
 #define GET_OP_LIST

@@ -2,6 +2,11 @@
 
 #include "ir/task/Task.h"
 
+#include "ir/graph/ElementTypes.h"
+#include "ir/graph/Records.h"
+#include "runtime/support/Error.h"
+#include "runtime/tasks/Signature.h"
+
 #include <llvm/ADT/StringSet.h>
 
 using namespace mlir;
@@ -23,12 +28,7 @@ LogicalResult verifyNamesDiffer(ProgramOp program) {
   return success();
 }
 
-bool isElement(Type type) {
-  if (auto integer = dyn_cast<IntegerType>(type))
-    return type.isSignlessInteger(1) ||
-           (!integer.isSigned() && llvm::is_contained({8U, 16U, 32U, 64U}, integer.getWidth()));
-  return type.isBF16() || type.isF16() || type.isF32() || type.isF64();
-}
+bool isElement(Type type) { return !type.isIndex() && graph::elementTypeOf(type); }
 
 bool areSources(ArrayAttr list) {
   for (size_t i = 0; i < list.size(); i += 2) {
@@ -41,10 +41,36 @@ bool areSources(ArrayAttr list) {
   return true;
 }
 
+LogicalResult verifySignature(OperatorOp op) {
+  std::vector<Buffer> buffers;
+  return verifyByReading(
+      [&] { return emitError(op.getLoc()) << "operator '" << op.getName() << "': "; },
+      [&] {
+        Operator value = op.getValue([&](Value operand) {
+          // One that is declared later has not been verified.
+          auto buffer = operand.getDefiningOp<BufferOp>();
+          if (!buffer || buffer->getBlock() != op->getBlock() || !buffer->isBeforeInBlock(op))
+            throw BadInput("expected buffers that are declared before it");
+          buffers.push_back(buffer.getValue());
+          return buffers.size() - 1;
+        });
+        signatureOf(value.kind).check(value, buffers);
+      });
+}
+
 } // namespace
 
+mlir::Operation *ProgramOp::getGraph() {
+  Block &body = *getBody();
+  return llvm::hasSingleElement(body) && isa<graph::ModelOp, graph::NetworkOp>(body.front())
+             ? &body.front()
+             : nullptr;
+}
+
 LogicalResult ProgramOp::verifyRegions() {
-  for (Operation &op : getOps())
+  if (getGraph())
+    return success();
+  for (mlir::Operation &op : getOps())
     if (!isa<BufferOp, OperatorOp, EventOp, RunOp>(op))
       return op.emitOpError("cannot be in a program, which holds buffers, operators, events and "
                             "tasks");
@@ -89,7 +115,7 @@ LogicalResult OperatorOp::verify() {
       return emitOpError("expected an i64, a float or a string for ")
              << parameter.getName() << ", found " << parameter.getValue();
   }
-  return success();
+  return verifySignature(*this);
 }
 
 LogicalResult RunOp::verify() {

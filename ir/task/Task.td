@@ -8,8 +8,9 @@
 //   IR cannot misstate them; `mpk-print-regions` shows them.
 // - The tasks of a worker run in the order written. The last task of all ends the step.
 // - An event is a counter. Each task adds one to those it signals, once per step.
-// - What an operator's operands and parameters must be is known to its kind, in runtime/tasks.
-//   Every pass checks that as it reads the program.
+// - An operator has the operands and parameters that its kind describes, in runtime/tasks/kinds.
+//   The verifier checks their names and types, and every pass how their shapes fit together.
+// - A pass keeps the attributes that it does not know, such as `my.note`, on every op that it keeps.
 //
 //   task.program target {...} workers 2 max_rows 8 max_context 64 page_size 16 {
 //     %w = task.buffer "w" weight : memref<32x64xbf16>
@@ -22,7 +23,7 @@
 //     task.run %next[0:32, 0:1] on 0 waits(%ready >= 2)
 //   }
 
-include "mlir/IR/AttrTypeBase.td"
+include "ir/graph/Records.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpAsmInterface.td"
 include "mlir/IR/OpBase.td"
@@ -31,6 +32,8 @@ def Task_Dialect : Dialect {
   let name = "task";
   let cppNamespace = "::mpk::task";
   let summary = "One step of a model, as tasks on SMs";
+  let dependentDialects = ["::mpk::graph::GraphDialect"];
+  let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
 }
 
@@ -51,6 +54,26 @@ def Task_BufferKind : I32EnumAttr<"BufferKind", "kind of buffer", [
     I32EnumAttrCase<"Constant", 6, "constant">,
     I32EnumAttrCase<"Inbox", 7, "inbox">]> {
   let cppNamespace = "::mpk::task";
+}
+
+def Task_TargetAttr : Record<Task_Dialect, "Target", "target", "::mpk::Target"> {
+  let summary = "The GPU that a program is for";
+  let description = [{
+    Its keys are `name`, `arch` (as in 90), `sm_count`, `shared_bytes`, `memory_bytes` and `gb_per_s`.
+  }];
+}
+
+def Task_PackingAttr : Record<Task_Dialect, "Packing", "packing", "::mpk::quant::Packing"> {
+  let summary = "How a quantised matrix lies on the device";
+  let description = [{
+    Its keys are `code`, `scale_depth`, the columns that share a scale, and `zeros`.
+  }];
+}
+
+def Task_Format : Attr<CPred<"::llvm::isa<::mpk::graph::FormatAttr>($_self)">, "`#graph.format`"> {
+  let storageType = "::mpk::graph::FormatAttr";
+  let returnType = storageType;
+  let convertFromStorage = "$_self";
 }
 
 def Task_Size : ConfinedAttr<I64Attr, [IntPositive]>;
@@ -77,7 +100,7 @@ def Task_ProgramOp
     `tuning` has the choices of a tuning file. A `network` has no rows, cache or tokens, and its
     products have float32 accuracy unless `matmul` is "tf32".
   }];
-  let arguments = (ins DictionaryAttr:$target, Task_Size:$workers, Task_Size:$max_rows,
+  let arguments = (ins Task_TargetAttr:$target, Task_Size:$workers, Task_Size:$max_rows,
                        Task_Size:$max_context, Task_Size:$page_size, UnitAttr:$precise,
                        OptionalAttr<Task_Size>:$max_batch, UnitAttr:$strided_weights,
                        UnitAttr:$hidden_states,
@@ -88,11 +111,15 @@ def Task_ProgramOp
   let regions = (region SizedRegion<1>:$step);
   let assemblyFormat = [{
     (`network` $network^)?
-    `target` $target `workers` $workers `max_rows` $max_rows `max_context` $max_context
-    `page_size` $page_size (`precise` $precise^)? (`matmul` $matmul^)? (`max_batch` $max_batch^)?
+    `target` custom<Record>($target) `workers` $workers `max_rows` $max_rows
+    `max_context` $max_context `page_size` $page_size (`precise` $precise^)? (`matmul` $matmul^)? (`max_batch` $max_batch^)?
     (`strided_weights` $strided_weights^)? (`hidden_states` $hidden_states^)?
     (`quantize` $quantize^)? (`tensor_parallel` $tensor_parallel^)? (`tiled_for` $tiled_for^)?
     (`idle_tasks_wait` $idle_tasks_wait^)? (`tuning` $tuning^)? attr-dict-with-keyword $step
+  }];
+  let extraClassDeclaration = [{
+    /// The copy of the graph that it holds until `mpk-lower-graph`, or null.
+    ::mlir::Operation *getGraph();
   }];
   let hasRegionVerifier = 1;
 }
@@ -114,18 +141,21 @@ def Task_BufferOp : Task_Declaration<"buffer"> {
                        OptionalAttr<FloatElementsAttr<32>>:$frequencies, TypeAttr:$layout,
                        OptionalAttr<DenseI64ArrayAttr>:$dimensions, OptionalAttr<StrAttr>:$port,
                        OptionalAttr<DenseI8ArrayAttr>:$contents, OptionalAttr<StrAttr>:$formula,
-                       OptionalAttr<ArrayAttr>:$sources, OptionalAttr<StrAttr>:$format,
-                       OptionalAttr<DenseI64ArrayAttr>:$selection, OptionalAttr<StrAttr>:$packing,
+                       OptionalAttr<ArrayAttr>:$sources, OptionalAttr<Task_Format>:$format,
+                       OptionalAttr<DenseI64ArrayAttr>:$selection,
+                       OptionalAttr<Task_PackingAttr>:$packing,
                        OptionalAttr<F32Attr>:$amplitude, OptionalAttr<Task_Size>:$short_positions,
                        OptionalAttr<DenseI64ArrayAttr>:$share);
   let results = (outs Task_BufferType:$result);
   let assemblyFormat = [{
     $name $kind (`at` $offset^)? (`frequencies` `(` $frequencies^ `)`)? (`port` $port^)?
     (`dimensions` $dimensions^)? (`contents` $contents^)? (`formula` $formula^)?
-    (`sources` $sources^)? (`format` $format^)? (`selection` $selection^)? (`packing` $packing^)?
+    (`sources` $sources^)? (`format` custom<Record>($format)^)? (`selection` $selection^)?
+    (`packing` custom<Record>($packing)^)?
     (`amplitude` $amplitude^)? (`short_positions` $short_positions^)? (`share` $share^)?
     attr-dict `:` $layout
   }];
+  let extraClassDeclaration = "::mpk::Buffer getValue();";
   let hasVerifier = 1;
 }
 
@@ -133,7 +163,7 @@ def Task_OperatorOp : Task_Declaration<"operator"> {
   let summary = "A kind of task, applied to buffers";
   let description = [{
     `roles` names each of `buffers`. `parameters` are integers, floats and strings. `kind` is one of
-    those in runtime/tasks/Kinds.h, and says which it needs of both.
+    those in runtime/tasks/kinds, and says which it needs of both.
   }];
   let arguments = (ins StrAttr:$name, StrAttr:$kind, Variadic<Task_BufferType>:$buffers,
                        StrArrayAttr:$roles, DictionaryAttr:$parameters);
@@ -141,6 +171,9 @@ def Task_OperatorOp : Task_Declaration<"operator"> {
   let assemblyFormat = [{
     $name custom<Application>($kind, $roles, $buffers, $parameters)
     attr-dict-with-keyword
+  }];
+  let extraClassDeclaration = [{
+    ::mpk::Operator getValue(::llvm::function_ref<uint32_t(::mlir::Value)> indexOfBuffer);
   }];
   let hasVerifier = 1;
 }

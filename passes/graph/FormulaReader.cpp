@@ -234,15 +234,6 @@ void checkRows(const FormulaReader &reader, Value result, Expr body, Expr row) {
 
 } // namespace
 
-std::optional<ElementType> elementTypeOf(Type type) {
-  if (type.isIndex())
-    return ElementType::I64;
-  for (const ElementTraits &traits : kElementTypes)
-    if (typeOf(type.getContext(), traits.type) == type)
-      return traits.type;
-  return std::nullopt;
-}
-
 Shape FormulaReader::shapeOf(Value value) const {
   Shape shape = tensorTypeOf(value).getShape();
   std::ranges::replace(shape, mlir::ShapedType::kDynamic, rows);

@@ -239,18 +239,6 @@ Value createLiteral(OpBuilder &builder, Location location, RankedTensorType type
 
 } // namespace
 
-Type typeOf(MLIRContext *context, ElementType type) {
-  Builder builder(context);
-  if (isHalf(type))
-    return type == ElementType::F16 ? builder.getF16Type() : builder.getBF16Type();
-  if (isReal(type))
-    return type == ElementType::F32 ? builder.getF32Type() : builder.getF64Type();
-  if (type == ElementType::Bool)
-    return builder.getI1Type();
-  return isUnsigned(type) ? builder.getIntegerType(8 * bytesOf(type), false)
-                          : builder.getIntegerType(8 * bytesOf(type));
-}
-
 Value createGeneric(OpBuilder &builder, const formula::TensorGraph &tensors, uint32_t tensor,
                     function_ref<Value(uint32_t)> valueOf, bool hasRows) {
   return GenericWriter(builder, tensors, tensor, valueOf).write(hasRows);

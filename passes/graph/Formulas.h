@@ -3,6 +3,7 @@
 #ifndef MPK_PASSES_GRAPH_FORMULAS_H
 #define MPK_PASSES_GRAPH_FORMULAS_H
 
+#include "ir/graph/ElementTypes.h"
 #include "ir/graph/Graph.h"
 #include "runtime/formula/TensorGraph.h"
 
@@ -12,10 +13,6 @@ namespace mpk::graph {
 
 /// A formula of a decoder is made for this many rows, where no compile option says.
 constexpr int64_t kFormulaRows = 64;
-
-mlir::Type typeOf(mlir::MLIRContext *context, ElementType type);
-/// Signless integers are signed, i1 is bool and index is i64.
-std::optional<ElementType> elementTypeOf(mlir::Type type);
 
 /// A `linalg.generic` for a tensor with a formula, whose operands `valueOf` gives. With `hasRows`,
 /// its first axis is a step's rows.

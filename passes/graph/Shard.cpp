@@ -4,8 +4,6 @@
 
 #include "passes/graph/Shard.h"
 
-#include "passes/Passes.h"
-#include "passes/WithCompileOptions.h"
 #include "passes/graph/Weights.h"
 #include "runtime/quant/Packing.h"
 #include "runtime/support/Arithmetic.h"
@@ -15,8 +13,7 @@
 
 using mlir::Value;
 
-namespace mpk {
-namespace graph {
+namespace mpk::graph {
 namespace {
 
 /// Where shares of a dense matrix start, if they cannot be equal. It keeps rows aligned.
@@ -233,26 +230,4 @@ void shard(ModelOp model, int64_t gpus, std::optional<quant::Code> rounding) {
   Sharder(model, gpus, rounding).run();
 }
 
-} // namespace graph
-
-#define GEN_PASS_DEF_SHARD
-#include "passes/Passes.h.inc"
-
-namespace {
-
-struct Shard : WithCompileOptions<impl::ShardBase<Shard>> {
-  Shard() : WithCompileOptions({.gpus = 2}) {}
-
-  void runOnOperation() override {
-    try {
-      CompileOptions options = compileOptions(/*isNetwork=*/false).resolved(1);
-      graph::shard(getOperation(), options.gpus, options.quantize);
-    } catch (const Error &error) {
-      emitError(getOperation().getLoc(), error.what());
-      signalPassFailure();
-    }
-  }
-};
-
-} // namespace
-} // namespace mpk
+} // namespace mpk::graph

@@ -4,24 +4,8 @@
 #include "passes/task/DecoderGenerics.h"
 #include "passes/task/ops/Ops.h"
 
-using mlir::Value;
-
 namespace mpk {
 namespace {
-
-/// The ops that the logits depend on, in order.
-std::vector<mlir::Operation *> liveOps(graph::ModelOp model) {
-  llvm::DenseSet<mlir::Operation *> needed = {model.getBody()->getTerminator()};
-  std::vector<mlir::Operation *> live;
-  for (mlir::Operation &op : llvm::reverse(*model.getBody())) {
-    if (!needed.contains(&op))
-      continue;
-    live.push_back(&op);
-    for (Value operand : graph::valuesUsedBy(&op))
-      needed.insert(operand.getDefiningOp());
-  }
-  return {live.rbegin(), live.rend()};
-}
 
 bool needsNoTask(mlir::Operation *op) {
   return graph::isWeight(op) || graph::isScaffolding(op) || mlir::isa<graph::TokensOp>(op);
@@ -41,11 +25,9 @@ const Lowerings &Lowerings::all() {
 }
 
 mlir::FailureOr<LocatedProgram> lowerGraph(graph::ModelOp model, const CompileOptions &options) {
-  std::vector<mlir::Operation *> ops = liveOps(model);
-  DecoderGenerics generics(ops, options.maxRows);
-  ModelLowering lowering(model, ops, options);
-  tuneAllLinears(lowering);
-  for (mlir::Operation *op : ops) {
+  ModelLowering lowering(model, options);
+  DecoderGenerics generics(lowering.ops, options.maxRows);
+  for (mlir::Operation *op : lowering.ops) {
     if (mlir::isa<graph::RotaryOp>(op))
       return emitError(op->getLoc(), "this rotary did not fuse into an attention; it must feed "
                                      "only that, with an equal one on both query and key");

@@ -3,10 +3,26 @@
 using mlir::dyn_cast, mlir::Value;
 
 namespace mpk {
+namespace {
 
-ModelLowering::ModelLowering(graph::ModelOp model, llvm::ArrayRef<mlir::Operation *> ops,
-                             const CompileOptions &options)
-    : options(options), ops(ops), logits(ops.back()->getOperand(0)),
+/// The ops that the logits depend on, in order.
+std::vector<mlir::Operation *> liveOps(graph::ModelOp model) {
+  llvm::DenseSet<mlir::Operation *> needed = {model.getBody()->getTerminator()};
+  std::vector<mlir::Operation *> live;
+  for (mlir::Operation &op : llvm::reverse(*model.getBody())) {
+    if (!needed.contains(&op))
+      continue;
+    live.push_back(&op);
+    for (Value operand : graph::valuesUsedBy(&op))
+      needed.insert(operand.getDefiningOp());
+  }
+  return {live.rbegin(), live.rend()};
+}
+
+} // namespace
+
+ModelLowering::ModelLowering(graph::ModelOp model, const CompileOptions &options)
+    : options(options), ops(liveOps(model)), logits(ops.back()->getOperand(0)),
       modelContext(model.getContextLengthAttr().getInt()), location(model.getLoc()),
       builder(options), weights(ops, options, builder, buffers) {}
 
@@ -29,6 +45,19 @@ ElementType ModelLowering::narrowestTypeFor(Value value) const {
            narrowestTypeFor(linear.getWeightMutable()) == ElementType::BF16;
   };
   return llvm::all_of(value.getUses(), rounds) ? ElementType::BF16 : ElementType::F32;
+}
+
+ElementType ModelLowering::cacheTypeFor(graph::AttentionOp attention) const {
+  Value key = attention.getKey();
+  if (auto gather = key.getDefiningOp<graph::AllGatherOp>())
+    key = gather.getInput();
+  auto projection = key.getDefiningOp<graph::LinearOp>();
+  return projection && !options.precise ? formatOf(projection.getWeightMutable()).operand
+                                        : ElementType::F32;
+}
+
+int64_t ModelLowering::windowOf(graph::AttentionOp attention) const {
+  return std::min<int64_t>(attention.getWindow().value_or(INT32_MAX), options.maxContext);
 }
 
 Operator ModelLowering::start(const std::string &name, const char *kind, Roles roles) {

@@ -2,7 +2,7 @@
 #define MPK_PASSES_TASK_MODELLOWERING_H
 
 #include "passes/task/DecoderWeights.h"
-#include "passes/task/LinearTuning.h"
+#include "runtime/tasks/Matrix.h"
 
 namespace mpk {
 
@@ -13,9 +13,8 @@ public:
   /// Each role with its value. One that is null is left out.
   using Roles = std::initializer_list<std::pair<const char *, mlir::Value>>;
 
-  /// Adds the buffers of the weights. `ops` are the live ones in order, and must outlive this.
-  ModelLowering(graph::ModelOp model, llvm::ArrayRef<mlir::Operation *> ops,
-                const CompileOptions &options);
+  /// Adds the buffers of the weights.
+  ModelLowering(graph::ModelOp model, const CompileOptions &options);
 
   const Program &program() const { return builder.result().program; }
   uint32_t bufferOf(mlir::Value value) const { return buffers.at(value); }
@@ -37,11 +36,16 @@ public:
   ElementType narrowestTypeFor(mlir::OpOperand &matrix) const;
   /// A value that every user would round to bf16 is stored so. In f16 it could overflow.
   ElementType narrowestTypeFor(mlir::Value value) const;
+  /// A cache is as exact as the product that made its keys.
+  ElementType cacheTypeFor(graph::AttentionOp attention) const;
+  /// The most positions that a row sees.
+  int64_t windowOf(graph::AttentionOp attention) const;
   /// Whether it is one GPU's columns of the logits.
   bool isShareOfLogits(mlir::Value value) const;
 
   const CompileOptions &options;
-  const llvm::ArrayRef<mlir::Operation *> ops;
+  /// Those that the logits depend on, in order.
+  const std::vector<mlir::Operation *> ops;
   const mlir::Value logits;
   const int64_t modelContext;
   /// That of the op being lowered.
@@ -50,7 +54,6 @@ public:
   llvm::DenseMap<mlir::Value, uint32_t> buffers;
   const DecoderWeights weights;
 
-  llvm::DenseMap<mlir::Operation *, LinearChoice> linearChoices;
   llvm::DenseMap<std::pair<mlir::Attribute, int64_t>, uint32_t> rotaryTables;
   int attentionCount = 0;
 

@@ -1,5 +1,6 @@
 #include "passes/task/OptionAttributes.h"
 
+#include "ir/task/Task.h"
 #include "runtime/program/OptionValues.h"
 
 using namespace mlir;
@@ -59,33 +60,11 @@ void read(const Option &option, Attribute attribute, Tuning &tuning) {
 }
 
 Attribute write(Builder &builder, const Target &target) {
-  auto integer = [&](StringRef key, int64_t value) {
-    return builder.getNamedAttr(key, write(builder, value));
-  };
-  return builder.getDictionaryAttr(
-      {builder.getNamedAttr("name", builder.getStringAttr(target.name)),
-       integer("arch", target.arch), integer("sm_count", target.smCount),
-       integer("shared_bytes", target.sharedBytes), integer("memory_bytes", target.memoryBytes),
-       integer("gb_per_s", target.gigabytesPerSecond)});
-}
-
-template <typename Attr>
-Attr targetEntry(DictionaryAttr target, StringRef key) {
-  auto entry = target.getAs<Attr>(key);
-  if (!entry)
-    throw BadInput("its target lacks '{}', or has it with another type", key.str());
-  return entry;
+  return task::TargetAttr::of(builder.getContext(), target);
 }
 
 void read(const Option &option, Attribute attribute, Target &target) {
-  auto entries = expect<DictionaryAttr>(option, attribute, "a dictionary");
-  auto integer = [&](StringRef key) { return integerIn(targetEntry<IntegerAttr>(entries, key)); };
-  target = {.name = targetEntry<StringAttr>(entries, "name").str(),
-            .arch = integer("arch"),
-            .smCount = integer("sm_count"),
-            .sharedBytes = integer("shared_bytes"),
-            .memoryBytes = integer("memory_bytes"),
-            .gigabytesPerSecond = integer("gb_per_s")};
+  target = expect<task::TargetAttr>(option, attribute, "a target").getValue();
 }
 
 } // namespace

@@ -79,10 +79,10 @@ void place(LocatedProgram &located, const Operations &operations) {
     return std::pair(waveOf(program.tasks[a]), a) < std::pair(waveOf(program.tasks[b]), b);
   });
   std::vector<Task> tasks;
-  std::vector<mlir::Location> locations;
+  std::vector<Origin> origins;
   for (uint32_t index : order) {
     tasks.push_back(std::move(program.tasks[index]));
-    locations.push_back(located.taskLocations[index]);
+    origins.push_back(located.taskOrigins[index]);
   }
 
   std::vector<int64_t> totals(program.options.workers);
@@ -95,7 +95,7 @@ void place(LocatedProgram &located, const Operations &operations) {
     first = last;
   }
   program.tasks = std::move(tasks);
-  located.taskLocations = std::move(locations);
+  located.taskOrigins = std::move(origins);
 }
 
 struct Place : impl::PlaceBase<Place> {

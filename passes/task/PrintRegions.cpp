@@ -9,7 +9,7 @@ namespace mpk {
 namespace {
 
 void printRegions(LocatedProgram &located, const Operations &operations) {
-  for (auto [task, location] : llvm::zip(located.program.tasks, located.taskLocations)) {
+  for (auto [task, origin] : llvm::zip(located.program.tasks, located.taskOrigins)) {
     std::string text;
     for (const Access &access : operations.accesses(task))
       text += fmt::format("{}{} {}[{}:{}, {}:{}]", text.empty() ? "" : ", ",
@@ -18,7 +18,7 @@ void printRegions(LocatedProgram &located, const Operations &operations) {
                           access.rows.end, access.columns.begin, access.columns.end);
     if (int64_t position = operations.activeFrom(task); position > 0)
       text += fmt::format(", from position {}", position);
-    emitRemark(location, text);
+    emitRemark(origin.location, text);
   }
 }
 

@@ -29,7 +29,7 @@ public:
   uint32_t addBuffer(mlir::Location location, Buffer buffer) {
     buffer.name = claim(bufferNames, buffer.name);
     located.program.buffers.push_back(std::move(buffer));
-    located.bufferLocations.push_back(location);
+    located.bufferOrigins.push_back({location});
     return located.program.buffers.size() - 1;
   }
 
@@ -47,11 +47,11 @@ public:
                    const std::vector<Range> &second = {{0, 1}}) {
     uint32_t source = located.program.operators.size();
     located.program.operators.push_back(std::move(op));
-    located.operatorLocations.push_back(location);
+    located.operatorOrigins.push_back({location});
     for (Range outer : first)
       for (Range inner : second) {
         located.program.tasks.push_back({source, {outer, inner}, std::nullopt, {}, {}});
-        located.taskLocations.push_back(location);
+        located.taskOrigins.push_back({location});
       }
   }
 

@@ -6,20 +6,42 @@
 
 namespace mpk {
 
+/// What an op has beside its meaning.
+struct Origin {
+  mlir::Location location;
+  /// Those that are not the dialect's own. It may be null.
+  mlir::DictionaryAttr attributes = {};
+};
+
 /// A task.program as plain data, which the runtime's task kinds and verifier can work on.
 struct LocatedProgram {
   Program program;
-  std::vector<mlir::Location> bufferLocations;
-  std::vector<mlir::Location> operatorLocations;
-  std::vector<mlir::Location> taskLocations;
+  std::vector<Origin> bufferOrigins;
+  std::vector<Origin> operatorOrigins;
+  std::vector<Origin> taskOrigins;
+  /// By name, since passes number events anew. A new event has none.
+  llvm::StringMap<Origin> eventOrigins = {};
 };
 
-/// Throws BadInput if the target is not described in full.
+/// Throws BadInput for a wrong option, or if it still holds its graph.
 LocatedProgram readProgram(task::ProgramOp op);
 
-/// Each buffer, operator and event is declared just before its first use, and ports first.
+/// With these options, and an empty body.
 task::ProgramOp createProgram(mlir::OpBuilder &builder, mlir::Location location,
-                              const LocatedProgram &located);
+                              const CompileOptions &options, bool isNetwork);
+
+/// Replaces its body. Each buffer, operator and event is declared just before its first use, and
+/// ports first.
+void writeProgram(task::ProgramOp op, const LocatedProgram &located);
+
+/// Runs `action`. What it throws becomes a diagnostic.
+mlir::LogicalResult reportErrors(mlir::Location location,
+                                 llvm::function_ref<mlir::LogicalResult()> action);
+
+/// Calls `action` with the graph that the program still holds, and with its options.
+mlir::LogicalResult withGraph(
+    task::ProgramOp op,
+    llvm::function_ref<mlir::LogicalResult(mlir::Operation *, const CompileOptions &)> action);
 
 /// Reads and checks the program, and calls `action`. What either throws becomes a diagnostic.
 mlir::LogicalResult

@@ -1,6 +1,5 @@
 #include "passes/task/ProgramIr.h"
 
-#include "passes/graph/Formulas.h"
 #include "passes/task/OptionAttributes.h"
 
 using namespace mlir;
@@ -8,73 +7,7 @@ using namespace mlir;
 namespace mpk {
 namespace {
 
-ElementType elementTypeOf(ShapedType type) {
-  return graph::elementTypeOf(type.getElementType()).value();
-}
-
-std::optional<Derivation> readDerivation(task::BufferOp op) {
-  if (!op.getSources())
-    return std::nullopt;
-  Derivation derivation{op.getFormula().value_or("").str(), {}};
-  if (op.getFormat())
-    derivation.format = quant::readStoredFormat(JsonValue::parse(*op.getFormat(), "format"));
-  derivation.selection = op.getSelection().value_or(ArrayRef<int64_t>());
-  ArrayAttr sources = op.getSourcesAttr();
-  for (size_t i = 0; i < sources.size(); i += 2) {
-    auto type = cast<ShapedType>(cast<TypeAttr>(sources[i + 1]).getValue());
-    derivation.sources.push_back(
-        {cast<StringAttr>(sources[i]).str(), elementTypeOf(type), type.getShape()});
-  }
-  return derivation;
-}
-
-Buffer readBuffer(task::BufferOp op) {
-  auto layout = cast<MemRefType>(op.getLayout());
-  std::vector<float> frequencies;
-  if (op.getFrequencies())
-    llvm::append_range(frequencies, op.getFrequencies()->getValues<float>());
-  ArrayRef<int8_t> contents = op.getContents().value_or(ArrayRef<int8_t>());
-  return {.name = op.getName().str(),
-          .kind = static_cast<BufferKind>(op.getKind()),
-          .type = elementTypeOf(layout),
-          .shape = layout.getShape(),
-          .offset = op.getOffset(),
-          .frequencies = std::move(frequencies),
-          .dimensions =
-              op.getDimensions() ? std::optional(op.getDimensions()->vec()) : std::nullopt,
-          .port = op.getPort().value_or("").str(),
-          .contents = {contents.begin(), contents.end()},
-          .derivation = readDerivation(op),
-          .packing =
-              op.getPacking()
-                  ? std::optional(quant::readPacking(JsonValue::parse(*op.getPacking(), "packing")))
-                  : std::nullopt,
-          .amplitude = op.getAmplitude() ? op.getAmplitude()->convertToFloat() : 1,
-          .shortPositions = static_cast<int64_t>(op.getShortPositions().value_or(0)),
-          .share = op.getShare() ? std::optional(Share::ofList(*op.getShare())) : std::nullopt};
-}
-
-Parameter readParameter(Attribute value) {
-  if (auto integer = dyn_cast<IntegerAttr>(value))
-    return integer.getInt();
-  if (auto real = dyn_cast<FloatAttr>(value))
-    return real.getValueAsDouble();
-  return cast<StringAttr>(value).str();
-}
-
 using Indices = DenseMap<Value, uint32_t>;
-
-Operator readOperator(task::OperatorOp op, const Indices &indices) {
-  Operator result;
-  result.name = op.getName();
-  result.kind = op.getKind();
-  for (auto [role, buffer] :
-       llvm::zip(op.getRoles().getAsValueRange<StringAttr>(), op.getBuffers()))
-    result.operands.emplace_back(role, indices.at(buffer));
-  for (NamedAttribute parameter : op.getParameters())
-    result.parameters[parameter.getName().str()] = readParameter(parameter.getValue());
-  return result;
-}
 
 Task readTask(task::RunOp op, const Indices &indices) {
   Task task;
@@ -92,6 +25,8 @@ Task readTask(task::RunOp op, const Indices &indices) {
 } // namespace
 
 LocatedProgram readProgram(task::ProgramOp op) {
+  if (op.getGraph())
+    throw BadInput("it still holds its graph; mpk-lower-graph makes tasks of that");
   LocatedProgram located;
   Program &program = located.program;
   program.options = optionsOf(op);
@@ -100,25 +35,48 @@ LocatedProgram readProgram(task::ProgramOp op) {
   program.isNetwork = op.getNetwork();
   Indices indices;
   for (mlir::Operation &child : op.getOps()) {
+    Origin origin{child.getLoc(), child.getDiscardableAttrDictionary()};
     if (auto buffer = dyn_cast<task::BufferOp>(child)) {
       indices[buffer] = program.buffers.size();
-      program.buffers.push_back(readBuffer(buffer));
-      located.bufferLocations.push_back(child.getLoc());
+      program.buffers.push_back(buffer.getValue());
+      located.bufferOrigins.push_back(origin);
     } else if (auto source = dyn_cast<task::OperatorOp>(child)) {
       indices[source] = program.operators.size();
-      program.operators.push_back(readOperator(source, indices));
-      located.operatorLocations.push_back(child.getLoc());
+      program.operators.push_back(
+          source.getValue([&](Value buffer) { return indices.at(buffer); }));
+      located.operatorOrigins.push_back(origin);
     } else if (auto event = dyn_cast<task::EventOp>(child)) {
       indices[event] = program.events.size();
       if (event.getSystem())
         program.systemEvents.insert(program.events.size());
+      located.eventOrigins.try_emplace(event.getName(), origin);
       program.events.push_back(event.getName().str());
     } else {
       program.tasks.push_back(readTask(cast<task::RunOp>(child), indices));
-      located.taskLocations.push_back(child.getLoc());
+      located.taskOrigins.push_back(origin);
     }
   }
   return located;
+}
+
+LogicalResult reportErrors(Location location, function_ref<LogicalResult()> action) {
+  try {
+    return action();
+  } catch (const Error &error) {
+    return emitError(location, error.what());
+  }
+}
+
+LogicalResult
+withGraph(task::ProgramOp op,
+          function_ref<LogicalResult(mlir::Operation *, const CompileOptions &)> action) {
+  return reportErrors(op.getLoc(), [&] {
+    if (!op.getGraph())
+      throw BadInput("the program holds no graph, since it has been lowered already");
+    CompileOptions options = optionsOf(op);
+    options.check();
+    return action(op.getGraph(), options);
+  });
 }
 
 LogicalResult inspectProgram(task::ProgramOp op,
@@ -129,7 +87,7 @@ LogicalResult inspectProgram(task::ProgramOp op,
     action(located, Operations(located.program));
     return success();
   } catch (const BadOperator &error) {
-    return emitError(located.operatorLocations[error.index], error.what());
+    return emitError(located.operatorOrigins[error.index].location, error.what());
   } catch (const Error &error) {
     return emitError(op.getLoc(), "program: ") << error.what();
   }

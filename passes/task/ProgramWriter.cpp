@@ -1,6 +1,6 @@
 #include "passes/task/ProgramIr.h"
 
-#include "passes/graph/Formulas.h"
+#include "ir/graph/ElementTypes.h"
 #include "passes/task/OptionAttributes.h"
 
 using namespace mlir;
@@ -24,8 +24,8 @@ public:
   void write() {
     for (uint32_t port : program.ports())
       declareBuffer(port);
-    for (auto [task, location] : llvm::zip_equal(program.tasks, located.taskLocations))
-      writeTask(task, location);
+    for (auto [task, origin] : llvm::zip_equal(program.tasks, located.taskOrigins))
+      writeTask(task, origin);
     for (uint32_t i = 0; i < operators.size(); ++i)
       declareOperator(i);
     for (uint32_t i = 0; i < buffers.size(); ++i)
@@ -33,6 +33,14 @@ public:
   }
 
 private:
+  template <typename Op, typename... Arguments>
+  Op create(const Origin &origin, Arguments &&...arguments) {
+    auto op = Op::create(builder, origin.location, std::forward<Arguments>(arguments)...);
+    if (origin.attributes)
+      op->setDiscardableAttrs(origin.attributes);
+    return op;
+  }
+
   /// Not a dense array, whose floats are printed to seven digits only.
   DenseElementsAttr frequenciesOf(const Buffer &buffer) {
     if (buffer.kind != BufferKind::Rotary)
@@ -50,21 +58,20 @@ private:
                       buffer.contents.size());
     const Derivation stored;
     const Derivation &from = buffer.derivation ? *buffer.derivation : stored;
-    auto text = [&](const auto &held) {
-      return held ? builder.getStringAttr(toText(*held)) : nullptr;
-    };
-    return buffers[index] = task::BufferOp::create(
-               builder, located.bufferLocations[index], builder.getType<task::BufferType>(),
-               buffer.name, static_cast<task::BufferKind>(buffer.kind),
-               optionalInteger(builder, buffer.offset), frequenciesOf(buffer),
+    MLIRContext *context = builder.getContext();
+    return buffers[index] = create<task::BufferOp>(
+               located.bufferOrigins[index], builder.getType<task::BufferType>(), buffer.name,
+               static_cast<task::BufferKind>(buffer.kind), optionalInteger(builder, buffer.offset),
+               frequenciesOf(buffer),
                MemRefType::get(buffer.shape, graph::typeOf(builder.getContext(), buffer.type)),
                buffer.dimensions ? builder.getDenseI64ArrayAttr(*buffer.dimensions) : nullptr,
                buffer.isPort() ? builder.getStringAttr(buffer.port) : nullptr,
                contents.empty() ? nullptr : builder.getDenseI8ArrayAttr(contents),
                from.formula.empty() ? nullptr : builder.getStringAttr(from.formula),
-               buffer.derivation ? sourcesOf(from) : nullptr, text(from.format),
+               buffer.derivation ? sourcesOf(from) : nullptr,
+               from.format ? graph::FormatAttr::of(context, *from.format) : nullptr,
                from.selection.empty() ? nullptr : builder.getDenseI64ArrayAttr(from.selection),
-               text(buffer.packing),
+               buffer.packing ? task::PackingAttr::of(context, *buffer.packing) : nullptr,
                buffer.amplitude == 1 ? nullptr : builder.getF32FloatAttr(buffer.amplitude),
                buffer.shortPositions == 0 ? nullptr
                                           : builder.getI64IntegerAttr(buffer.shortPositions),
@@ -101,21 +108,24 @@ private:
     NamedAttrList parameters;
     for (const auto &[name, value] : op.parameters)
       parameters.append(name, attributeOf(value));
-    return operators[index] = task::OperatorOp::create(
-               builder, located.operatorLocations[index], builder.getType<task::OperatorType>(),
-               op.name, op.kind, operands, builder.getStrArrayAttr(roles),
+    return operators[index] = create<task::OperatorOp>(
+               located.operatorOrigins[index], builder.getType<task::OperatorType>(), op.name,
+               op.kind, operands, builder.getStrArrayAttr(roles),
                parameters.getDictionary(builder.getContext()));
   }
 
   Value declareEvent(uint32_t index, Location location) {
-    if (!events[index])
-      events[index] =
-          task::EventOp::create(builder, location, builder.getType<task::EventType>(),
-                                program.events[index], program.systemEvents.contains(index));
+    if (events[index])
+      return events[index];
+    const std::string &name = program.events[index];
+    auto known = located.eventOrigins.find(name);
+    events[index] = create<task::EventOp>(
+        known == located.eventOrigins.end() ? Origin{location} : known->second,
+        builder.getType<task::EventType>(), name, program.systemEvents.contains(index));
     return events[index];
   }
 
-  void writeTask(const Task &task, Location location) {
+  void writeTask(const Task &task, const Origin &origin) {
     Value source = declareOperator(task.source);
     SmallVector<int32_t, 4> tile;
     for (Range range : task.tile)
@@ -123,14 +133,14 @@ private:
     SmallVector<Value> waits;
     SmallVector<int32_t> counts;
     for (Schedule::Wait wait : task.waits) {
-      waits.push_back(declareEvent(wait.event, location));
+      waits.push_back(declareEvent(wait.event, origin.location));
       counts.push_back(static_cast<int32_t>(wait.count));
     }
     SmallVector<Value> signals;
     for (uint32_t event : task.signals)
-      signals.push_back(declareEvent(event, location));
-    task::RunOp::create(builder, location, source, tile, optionalInteger(builder, task.worker),
-                        waits, counts, signals);
+      signals.push_back(declareEvent(event, origin.location));
+    create<task::RunOp>(origin, source, tile, optionalInteger(builder, task.worker), waits, counts,
+                        signals);
   }
 
   OpBuilder builder;
@@ -143,24 +153,28 @@ private:
 
 } // namespace
 
-task::ProgramOp createProgram(OpBuilder &builder, Location location,
-                              const LocatedProgram &located) {
-  const Program &program = located.program;
+task::ProgramOp createProgram(OpBuilder &builder, Location location, const CompileOptions &options,
+                              bool isNetwork) {
   auto op = task::ProgramOp::create(builder, location, TypeRange(), ValueRange(),
-                                    attributesOf(builder, program.options).getAttrs());
-  op.setTiledForAttr(optionalInteger(builder, program.tiledFor));
-  op.setIdleTasksWait(program.idleTasksWait);
-  op.setNetwork(program.isNetwork);
-  BodyWriter(op.getStep().emplaceBlock(), builder.getContext(), located).write();
+                                    attributesOf(builder, options).getAttrs());
+  op.setNetwork(isNetwork);
+  op.getStep().emplaceBlock();
   return op;
+}
+
+void writeProgram(task::ProgramOp op, const LocatedProgram &located) {
+  Builder builder(op);
+  op.setTiledForAttr(optionalInteger(builder, located.program.tiledFor));
+  op.setIdleTasksWait(located.program.idleTasksWait);
+  op.getBody()->clear();
+  BodyWriter(*op.getBody(), op.getContext(), located).write();
 }
 
 LogicalResult rewriteProgram(task::ProgramOp op,
                              function_ref<void(LocatedProgram &, const Operations &)> rewrite) {
   return inspectProgram(op, [&](LocatedProgram &located, const Operations &operations) {
     rewrite(located, operations);
-    op.getBody()->clear();
-    BodyWriter(*op.getBody(), op.getContext(), located).write();
+    writeProgram(op, located);
   });
 }
 

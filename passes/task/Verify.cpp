@@ -24,11 +24,11 @@ struct Verify : impl::VerifyBase<Verify> {
   void report(const Finding &finding, const LocatedProgram &located) {
     mlir::InFlightDiagnostic error =
         emitError(finding.notes.empty() ? getOperation().getLoc()
-                                        : located.taskLocations[finding.notes.front().task]);
+                                        : located.taskOrigins[finding.notes.front().task].location);
     error << toString(finding.verdict) << ": " << finding.message;
     std::vector<std::string> names = located.program.taskNames();
     for (const Finding::Note &note : finding.notes)
-      error.attachNote(located.taskLocations[note.task])
+      error.attachNote(located.taskOrigins[note.task].location)
           << fmt::format("'{}' {}", names[note.task], note.message);
     signalPassFailure();
   }

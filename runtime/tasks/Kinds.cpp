@@ -31,4 +31,6 @@ void TaskKinds::add(const char *name, TaskKind kind) {
   byName.emplace(name, std::move(kind));
 }
 
+const Signature &signatureOf(const std::string &kind) { return TaskKinds::all()[kind].signature; }
+
 } // namespace mpk

@@ -57,6 +57,9 @@ struct Signature {
   void check(const Operator &op, std::span<const Buffer> buffers) const;
 };
 
+/// Throws BadInput if there is no such kind.
+const Signature &signatureOf(const std::string &kind);
+
 } // namespace mpk
 
 #endif

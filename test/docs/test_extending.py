@@ -9,7 +9,7 @@ import pytest
 from walkthrough import ROOT, Variant, changed_files
 
 # These expand the lists of ops and of kinds.
-READERS = ["ir/graph/Graph.cpp", "passes/task/Lowering.cpp", "runtime/tasks/Operation.cpp"]
+READERS = ["ir/graph/Graph.cpp", "passes/task/Lowering.cpp", "runtime/tasks/Kinds.cpp"]
 LLAMA = ROOT / "test/data/checkpoints/llama"
 
 
@@ -62,6 +62,11 @@ def test_the_onnx_operator_runs(mpkc, tmp_path):
     model = write_json(tmp_path / "graph.json", graph)
     mpkc("run", model, *inputs, "--output-dir", tmp_path, "--device=virtual", "--workers=2")
     assert np.load(tmp_path / "y.npy").tolist() == [[9, 1, 5], [6, 4, 2], [3, 7, 8], [0, 10, 11]]
+
+
+def test_the_op_and_its_task_take_four_files():
+    page = (ROOT / "docs/extending.md").read_text()
+    assert len(changed_files(page[page.index("## A task kind") :])) == 4
 
 
 def test_the_op_and_its_task_run_from_an_artifact(mpkc, tmp_path):

@@ -79,15 +79,17 @@ class Variant:
         self.run("cmake", *variables, "-P", script)
         return output, self.commands[self.build / "compiler/codegen/DeviceHeaders.cpp"]
 
+    def list_new_files(self):
+        """As mpk_add_folder does. A new source anywhere else would need a line of CMake."""
+        for path in map(Path, self.files):
+            if path.suffix == ".cpp" and not (ROOT / path).exists():
+                listed = (self.build / f"listings/{path.parent}.inc").read_text()
+                (self.folder / f"{path.parent}.inc").write_text(f"{listed}MPK_FILE({path.stem})\n")
+
     def command_of(self, path):
-        """A new file takes the flags of one beside it, and must be in a changed CMakeLists.txt."""
+        """A new file takes the flags of one beside it."""
         if ROOT / path in self.commands:
             return self.commands[ROOT / path]
-        assert any(
-            str(Path(path).relative_to(folder))
-            in re.split(r"[\s()]", self.files.get(f"{folder}/CMakeLists.txt", ""))
-            for folder in Path(path).parents
-        ), f"no CMakeLists.txt lists {path}"
         return next(v for k, v in self.commands.items() if k.parent == (ROOT / path).parent)
 
     def compile(self, source, command):
@@ -105,6 +107,7 @@ class Variant:
             (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / path).write_text(text)
         self.generate_ops()
+        self.list_new_files()
         units = [(self.folder / p, self.command_of(p)) for p in self.files if p.endswith(".cpp")]
         units += [(ROOT / path, self.command_of(path)) for path in readers]
         units.append(self.embed_device_headers())

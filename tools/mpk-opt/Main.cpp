@@ -10,6 +10,7 @@
 #include <mlir/Pass/PassInstrumentation.h>
 #include <mlir/Support/FileUtilities.h>
 #include <mlir/Tools/mlir-opt/MlirOptMain.h>
+#include <mlir/Transforms/Passes.h>
 
 namespace mpk {
 namespace {
@@ -29,7 +30,7 @@ struct RequireSubjects : mlir::PassInstrumentation {
     const char *lack = nullptr;
     // A network passes through mpk-fuse unchanged, as it does in the compiler.
     if (llvm::StringRef(passes).contains("graph.model(") && !holds<graph::ModelOp>(op) &&
-        (!holds<graph::NetworkOp>(op) || llvm::StringRef(passes).contains("mpk-shard")))
+        !holds<graph::NetworkOp>(op))
       lack = "graph.model; `mpkc compile --emit graph-ir` writes a decoder's";
     else if (llvm::StringRef(passes).contains("task.program(") && !holds<task::ProgramOp>(op))
       lack = "task.program; --mpk-tile or --mpk-pipeline makes one from a graph";
@@ -81,6 +82,7 @@ int main(int argc, char **argv) try {
   mlir::DialectRegistry registry;
   registry.insert<mlir::arith::ArithDialect, mlir::linalg::LinalgDialect, mlir::math::MathDialect,
                   mlir::tensor::TensorDialect, mpk::graph::GraphDialect, mpk::task::TaskDialect>();
+  mlir::registerTransformsPasses();
   mpk::registerPasses();
   auto [input, output] = mlir::registerAndParseCLIOptions(
       argc, argv, "Runs mpkc's passes on graph and task IR\n", registry);

@@ -1,4 +1,5 @@
-#include "passes/task/AttentionTuning.h"
+#include "runtime/tasks/Attention.h"
+#include "passes/task/Choices.h"
 #include "passes/task/Rotary.h"
 #include "passes/task/ops/Ops.h"
 #include "runtime/support/Arithmetic.h"
@@ -7,16 +8,6 @@ using mlir::Value;
 
 namespace mpk {
 namespace {
-
-/// The cache is as exact as the product that made its keys.
-ElementType cacheTypeFor(const ModelLowering &lowering, Value key) {
-  if (auto gather = key.getDefiningOp<graph::AllGatherOp>())
-    key = gather.getInput();
-  auto projection = key.getDefiningOp<graph::LinearOp>();
-  return projection && !lowering.options.precise
-             ? lowering.formatOf(projection.getWeightMutable()).operand
-             : ElementType::F32;
-}
 
 uint32_t rotaryTable(ModelLowering &lowering, graph::FrequenciesAttr frequencies,
                      int64_t headSize) {
@@ -40,22 +31,25 @@ std::vector<Range> splitMergedRows(const ModelLowering &lowering, int64_t mostPa
 void lowerAttention(ModelLowering &lowering, graph::AttentionOp attention) {
   int64_t headSize = attention.getHeadSize();
   int64_t heads = graph::widthOf(attention.getKey()) / headSize;
-  int64_t window =
-      std::min<int64_t>(attention.getWindow().value_or(INT32_MAX), lowering.options.maxContext);
-  AttentionLayout layout =
-      tuneAttention(cacheTypeFor(lowering, attention.getKey()), headSize, heads,
-                    graph::widthOf(attention) / headSize / heads, window, lowering.options);
+  int64_t window = lowering.windowOf(attention);
+  LinearChoice choice = choiceOf(attention, kChoice);
+  AttentionLayout layout{};
+  layout.headSize = headSize;
+  layout.group = graph::widthOf(attention) / headSize / heads;
+  layout.splits = choice.tasks / heads;
+  if (choice.tasks % heads != 0 || layout.splits > kMaxSplits)
+    throw BadInput(
+        "an attention must have 1 to {} tasks for each of its {} KV heads, found {} in all",
+        kMaxSplits, heads, choice.tasks);
   Operator op = lowering.start(fmt::format("attention.{}", lowering.attentionCount++), "attention",
                                {{"query", attention.getQuery()},
                                 {"key", attention.getKey()},
                                 {"value", attention.getValue()},
                                 {"query_norm", attention.getQueryNorm()},
                                 {"key_norm", attention.getKeyNorm()}});
-  op.parameters = {{"scale", attention.getScale().convertToDouble()},
-                   {"tile", layout.tilePositions},
-                   {"run", layout.runPositions},
-                   {"splits", layout.splits},
-                   {"queries", layout.blockQueries}};
+  op.parameters = choice.parameters;
+  op.parameters["splits"] = layout.splits;
+  addReal(op, "scale", attention.getScaleAttr());
   addReal(op, "epsilon", attention.getEpsilonAttr());
   addFlag(op, "unit_offset", attention.getUnitOffset());
   addReal(op, "cap", attention.getSoftCapAttr());
@@ -64,7 +58,8 @@ void lowerAttention(ModelLowering &lowering, graph::AttentionOp attention) {
   if (attention.getRotary())
     op.operands.emplace_back("rotary", rotaryTable(lowering, *attention.getRotary(), headSize));
   for (const char *role : {"key_cache", "value_cache"})
-    lowering.addOperand(op, role, BufferKind::Cache, layout.cache, {heads, headSize});
+    lowering.addOperand(op, role, BufferKind::Cache, lowering.cacheTypeFor(attention),
+                        {heads, headSize});
   if (layout.splits > 1)
     lowering.addOperand(op, "partials", BufferKind::Scratch, ElementType::F32,
                         {lowering.options.maxRows, heads * layout.splits * layout.partialWidth()});

@@ -34,9 +34,6 @@ private:
 #include "passes/task/ops.inc"
 #undef MPK_FILE
 
-/// Before any op is lowered, since linears that run at the same time share the workers.
-void tuneAllLinears(ModelLowering &lowering);
-
 /// Adds a started operator of the kind `pointwise`, with its result and its tasks.
 void addPointwise(ModelLowering &lowering, Operator op, mlir::Value result);
 

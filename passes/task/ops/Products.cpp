@@ -1,6 +1,6 @@
 // Linear and experts ops.
 
-#include "passes/task/ExpertsTuning.h"
+#include "passes/task/Choices.h"
 #include "passes/task/ops/Ops.h"
 #include "runtime/tasks/Experts.h"
 
@@ -15,9 +15,8 @@ std::pair<Operator, std::vector<Range>> startExperts(ModelLowering &lowering,
                                                      mlir::OpOperand &matrix, int64_t width) {
   Operator op = lowering.start(nameAfter(matrix.get()), kind, {{"router", experts.getRouter()}});
   op.operands.emplace_back("weight", lowering.weights.matrixOf(matrix));
-  LinearChoice choice = tuneExperts(
-      {lowering.formatOf(matrix).withoutF16(), width, &matrix == &experts.getGateUpMutable()},
-      graph::widthOf(experts.getRouter()), experts.getTopKAttr().getInt(), lowering.options);
+  LinearChoice choice =
+      choiceOf(experts, &matrix == &experts.getGateUpMutable() ? kUpChoice : kChoice);
   op.parameters = choice.parameters;
   return {op, splitEvenly(width, choice.tasks)};
 }
@@ -37,7 +36,7 @@ void lowerLinear(ModelLowering &lowering, graph::LinearOp linear) {
     op.operands.emplace_back("gate", lowering.weights.matrixOf(gate));
   if (std::optional<uint32_t> order = lowering.weights.orderOf(linear.getWeight()))
     op.operands.emplace_back("order", *order);
-  const LinearChoice &choice = lowering.linearChoices.at(linear);
+  LinearChoice choice = choiceOf(linear, kChoice);
   op.parameters = choice.parameters;
   addReal(op, "epsilon", linear.getEpsilonAttr());
   addFlag(op, "unit_offset", linear.getUnitOffset());
@@ -71,29 +70,6 @@ void lowerExperts(ModelLowering &lowering, graph::ExpertsOp experts) {
 }
 
 } // namespace
-
-void tuneAllLinears(ModelLowering &lowering) {
-  llvm::DenseMap<Value, int> depths;
-  std::map<int, std::vector<graph::LinearOp>> waves;
-  for (mlir::Operation *op : lowering.ops) {
-    int depth = 0;
-    for (Value operand : graph::valuesUsedBy(op))
-      if (mlir::isa<mlir::RankedTensorType>(operand.getType()) && graph::hasRows(operand))
-        depth = std::max(depth, depths[operand] + 1);
-    for (Value result : op->getResults())
-      depths[result] = depth;
-    if (auto linear = mlir::dyn_cast<graph::LinearOp>(op))
-      waves[depth].push_back(linear);
-  }
-  for (auto &[depth, linears] : waves) {
-    std::vector<LinearProblem> problems;
-    for (graph::LinearOp op : linears)
-      problems.push_back({lowering.formatOf(op.getWeightMutable()), graph::widthOf(op),
-                          bool(op.getGate()), bool(op.getNorm()), bool(op.getNormBias())});
-    for (auto [op, choice] : llvm::zip(linears, tuneLinears(problems, lowering.options)))
-      lowering.linearChoices[op] = choice;
-  }
-}
 
 void addProductsLowerings(Lowerings &lowerings) {
   lowerings.add(lowerLinear);

@@ -1,13 +1,6 @@
 // What the kinds of task refuse. Every pass checks this as it reads a program.
 // RUN: mpk-opt %s --mpk-connect --split-input-file --verify-diagnostics
 
-// expected-error @+1 {{its target lacks 'arch'}}
-task.program target {name = "t"} workers 2 max_rows 8 max_context 64 page_size 16 {
-  %e = task.event "e"
-}
-
-// -----
-
 #gpu = {name = "t", arch = 90, sm_count = 4, shared_bytes = 101376, memory_bytes = 1, gb_per_s = 0}
 // expected-error @+1 {{--workers is 5, but each needs an SM of its own; t takes 1 to 4}}
 task.program target #gpu workers 5 max_rows 8 max_context 64 page_size 16 {

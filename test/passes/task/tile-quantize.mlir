@@ -7,7 +7,7 @@
 // The embedding and the router read their weights as they are stored.
 // CHECK: embedding(table = %table,
 // CHECK: task.buffer "r" weight : memref<4x32xbf16>
-// CHECK: task.buffer "u.int4" weight sources ["u", tensor<256x32xbf16>] packing "{{.*}}int4
+// CHECK: task.buffer "u.int4" weight sources ["u", tensor<256x32xbf16>] packing {code = "int4"
 // CHECK: experts_up({{.*}}weight = %u.int4,
 // CHECK: experts_down({{.*}}weight = %d.int4,
 // A tied head has a rounded copy.

@@ -1,0 +1,34 @@
+#include "passes/task/Choices.h"
+
+#include "ir/graph/Records.h"
+
+#include <mlir/IR/Builders.h>
+
+namespace mpk {
+
+void setChoice(mlir::Operation *op, llvm::StringRef name, const LinearChoice &choice) {
+  if (op->hasAttr(name))
+    return;
+  mlir::Builder builder(op);
+  mlir::NamedAttrList fields;
+  fields.append("tasks", builder.getI64IntegerAttr(choice.tasks));
+  for (const auto &[key, value] : choice.parameters)
+    fields.append(key, builder.getI64IntegerAttr(std::get<int64_t>(value)));
+  op->setAttr(name, builder.getDictionaryAttr(fields));
+}
+
+LinearChoice choiceOf(mlir::Operation *op, llvm::StringRef name) {
+  constexpr int64_t kMostTasks = 1 << 20;
+  auto fields = op->getAttrOfType<mlir::DictionaryAttr>(name);
+  if (!fields)
+    throw BadInput("a {} has no {}; mpk-choose-tiles gives it one",
+                   op->getName().getStringRef().str(), name.str());
+  JsonValue json = jsonOf(fields, name);
+  LinearChoice choice{json.at("tasks").integer(1, kMostTasks), {}};
+  for (const auto &[key, value] : json.members())
+    if (key != "tasks")
+      choice.parameters[key] = value.integer();
+  return choice;
+}
+
+} // namespace mpk

@@ -1,0 +1,85 @@
+#include "passes/Passes.h"
+#include "passes/task/AttentionTuning.h"
+#include "passes/task/Choices.h"
+#include "passes/task/ExpertsTuning.h"
+#include "passes/task/ModelLowering.h"
+
+namespace mpk {
+
+#define GEN_PASS_DEF_CHOOSETILES
+#include "passes/Passes.h.inc"
+
+namespace {
+
+using mlir::Value;
+
+/// Linears that run at the same time share the workers.
+void chooseForLinears(const ModelLowering &lowering) {
+  llvm::DenseMap<Value, int> depths;
+  std::map<int, std::vector<graph::LinearOp>> waves;
+  for (mlir::Operation *op : lowering.ops) {
+    int depth = 0;
+    for (Value operand : graph::valuesUsedBy(op))
+      if (mlir::isa<mlir::RankedTensorType>(operand.getType()) && graph::hasRows(operand))
+        depth = std::max(depth, depths[operand] + 1);
+    for (Value result : op->getResults())
+      depths[result] = depth;
+    if (auto linear = mlir::dyn_cast<graph::LinearOp>(op))
+      waves[depth].push_back(linear);
+  }
+  for (auto &[depth, linears] : waves) {
+    std::vector<LinearProblem> problems;
+    for (graph::LinearOp op : linears)
+      problems.push_back({lowering.formatOf(op.getWeightMutable()), graph::widthOf(op),
+                          bool(op.getGate()), bool(op.getNorm()), bool(op.getNormBias())});
+    for (auto [op, choice] : llvm::zip(linears, tuneLinears(problems, lowering.options)))
+      setChoice(op, kChoice, choice);
+  }
+}
+
+void chooseForExperts(const ModelLowering &lowering, graph::ExpertsOp experts) {
+  auto choose = [&](mlir::OpOperand &matrix, int64_t width) {
+    return tuneExperts(
+        {lowering.formatOf(matrix).withoutF16(), width, &matrix == &experts.getGateUpMutable()},
+        graph::widthOf(experts.getRouter()), experts.getTopKAttr().getInt(), lowering.options);
+  };
+  setChoice(experts, kUpChoice,
+            choose(experts.getGateUpMutable(), graph::widthOf(experts.getDown())));
+  setChoice(experts, kChoice, choose(experts.getDownMutable(), graph::widthOf(experts)));
+}
+
+void chooseForAttention(const ModelLowering &lowering, graph::AttentionOp attention) {
+  int64_t headSize = attention.getHeadSize();
+  int64_t heads = graph::widthOf(attention.getKey()) / headSize;
+  AttentionLayout layout = tuneAttention(lowering.cacheTypeFor(attention), headSize, heads,
+                                         graph::widthOf(attention) / headSize / heads,
+                                         lowering.windowOf(attention), lowering.options);
+  setChoice(attention, kChoice,
+            {heads * layout.splits,
+             {{"tile", layout.tilePositions},
+              {"run", layout.runPositions},
+              {"queries", layout.blockQueries}}});
+}
+
+struct ChooseTiles : impl::ChooseTilesBase<ChooseTiles> {
+  void runOnOperation() override {
+    auto choose = [](mlir::Operation *graph, const CompileOptions &options) {
+      auto model = mlir::dyn_cast<graph::ModelOp>(graph);
+      if (!model)
+        return mlir::success();
+      ModelLowering lowering(model, options);
+      chooseForLinears(lowering);
+      for (mlir::Operation *op : lowering.ops)
+        if (auto experts = mlir::dyn_cast<graph::ExpertsOp>(op))
+          chooseForExperts(lowering, experts);
+        else if (auto attention = mlir::dyn_cast<graph::AttentionOp>(op))
+          chooseForAttention(lowering, attention);
+      return mlir::success();
+    };
+    if (failed(withGraph(getOperation(), choose)))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace mpk
