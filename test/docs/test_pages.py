@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -80,6 +81,19 @@ def test_wrong_links_and_paths_are_found(tmp_path, sources):
     )
     assert list(broken_links(page)) == ["#other", "gone.md"]
     assert list(missing_paths(page, sources)) == ["tools/gone", "docs/*.gone", "Gone.cpp"]
+
+
+def test_the_lit_tests_of_the_manual_pass(build_dir, tmp_path):
+    cases = re.findall(r"^```mlir\n(.*?)^```", (ROOT / "docs/passes.md").read_text(), re.M | re.S)
+    assert len(cases) == 2
+    tools = Path(shutil.which("llvm-tblgen-22")).resolve().parent
+    environment = os.environ | {"PATH": f"{build_dir / 'bin'}:{tools}:{os.environ['PATH']}"}
+    for case in cases:
+        (tmp_path / "case.mlir").write_text(case)
+        command = re.search(r"RUN: (.*)", case)[1].replace("%s", "case.mlir")
+        subprocess.run(
+            ["bash", "-o", "pipefail", "-c", command], cwd=tmp_path, env=environment, check=True
+        )
 
 
 def test_the_dialect_reference_is_current(tmp_path):
