@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes docs/dialects.md from the TableGen files of the dialects and the passes."""
+"""Writes docs/reference/dialects.md from the TableGen files of the dialects and the passes."""
 
 import argparse
 import re
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tablegen import ROOT, Record, Records
 
-PAGE = ROOT / "docs/dialects.md"
+PAGE = ROOT / "docs/reference/dialects.md"
 DIALECTS = ("ir/graph/Graph.td", "ir/task/Task.td")
 PASSES = "passes/Passes.td"
 
@@ -18,7 +18,7 @@ INTRODUCTION = """\
 # Dialects and passes
 
 `tools/dialect_reference.py` generates this page from the `.td` files. The IR may change in any
-release; the [JSON graph](json-graph.md) is the lasting form. `test/ir` has samples of the syntax.
+release; the [JSON graph](../json-graph.md) is the lasting form. `test/ir` shows the syntax.
 
 A signature is `(operands) {attributes} -> result`. `?` marks what may be absent, and `...` a list.
 """

@@ -11,7 +11,7 @@ import pytest
 from walkthrough import new_files
 
 ROOT = Path(__file__).parents[2]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 FOLDERS = "compiler|docs|ir|models|passes|runtime|test|tools"
 PATH = re.compile(rf"(?<![\w/.$-])(?:{FOLDERS})/[\w./*-]*")
 # A hub id that is misspelt on purpose, and a file of the build folder.
@@ -100,6 +100,6 @@ def test_the_dialect_reference_is_current(tmp_path):
     fresh = tmp_path / "dialects.md"
     script = ROOT / "tools/dialect_reference.py"
     subprocess.run([sys.executable, script, "--output", fresh], check=True)
-    assert (ROOT / "docs/dialects.md").read_text() == fresh.read_text(), (
-        "docs/dialects.md is stale; run tools/dialect_reference.py"
+    assert (ROOT / "docs/reference/dialects.md").read_text() == fresh.read_text(), (
+        "docs/reference/dialects.md is stale; run tools/dialect_reference.py"
     )

@@ -50,9 +50,9 @@ foreach(library IN LISTS libraries)
 endforeach()
 
 # With what the pages link to, where they expect it.
-file(GLOB manual RELATIVE ${PROJECT_SOURCE_DIR} LICENSE *.md docs/*.md */api/include/mpk/*
-     models/*.json models/custom/* test/data/stored/symbols.txt tools/examples/*.[ch]
-     tools/examples/*.py)
+file(GLOB manual RELATIVE ${PROJECT_SOURCE_DIR} LICENSE *.md docs/*.md docs/reference/*.md
+     */api/include/mpk/* models/*.json models/custom/* test/data/stored/symbols.txt
+     tools/examples/*.[ch] tools/examples/*.py)
 foreach(file IN LISTS manual)
   get_filename_component(folder ${file} DIRECTORY)
   install(FILES ${file} DESTINATION ${CMAKE_INSTALL_DOCDIR}/${folder} COMPONENT manual)

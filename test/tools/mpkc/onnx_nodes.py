@@ -19,7 +19,7 @@ from onnx import TensorProto, numpy_helper
 from onnx_support import ROOT, attempt, mentions, mismatch
 
 DATA = Path("/usr/share/libonnx-testdata/data/node")
-TABLE = ROOT / "docs/onnx-operators.md"
+TABLE = ROOT / "docs/reference/onnx-operators.md"
 RTOL, ATOL = 1e-3, 1e-7
 SECONDS = 300
 PASSED, REFUSED, WRONG, CRASHED, UNNAMED = "passed", "refused", "wrong", "crashed", "unnamed"
