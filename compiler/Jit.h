@@ -45,8 +45,6 @@ public:
       Surroundings surroundings);
 
   const WeightStore &weights() const { return store.value(); }
-  /// The definition itself, if it is JSON.
-  const std::optional<JsonValue> &json() const { return document; }
   bool isArtifact() const { return storedOptions.has_value(); }
 
   /// Throws BadInput unless the model is supported with these options. It schedules nothing.

@@ -53,7 +53,8 @@ std::optional<int64_t> contextBeside(const fs::path &model) {
   return std::nullopt;
 }
 
-ModelPaths ModelPaths::at(const fs::path &path, const std::string &name, bool needsWeights) {
+ModelPaths ModelPaths::at(const fs::path &path, bool needsWeights) {
+  std::string name = path.string();
   ModelPaths paths{path, std::nullopt};
   if (fs::is_directory(path) && !WeightStore::existsIn(path) && isListed(path / "model.onnx")) {
     paths.definition /= "model.onnx";
@@ -81,6 +82,11 @@ ModelPaths ModelPaths::at(const fs::path &path, const std::string &name, bool ne
   if (onnx::looksLikeOnnx(paths.definition, file.bytes()))
     paths.weights = paths.definition;
   return paths;
+}
+
+void ModelPaths::refuseLackOfWeights() const {
+  throw BadInput("{}: it holds no weights; name their folder or file with --weights",
+                 definition.string());
 }
 
 } // namespace mpk

@@ -27,9 +27,9 @@ struct ModelPaths {
   /// The definition is the config of a folder that was named.
   bool isCheckpoint = false;
 
-  /// From a file or a checkpoint's folder, which messages call `name`.
-  static ModelPaths at(const std::filesystem::path &path, const std::string &name,
-                       bool needsWeights);
+  /// From a file or a checkpoint's folder.
+  static ModelPaths at(const std::filesystem::path &path, bool needsWeights);
+  [[noreturn]] void refuseLackOfWeights() const;
 };
 
 } // namespace mpk

@@ -1,5 +1,8 @@
 add_subdirectory(tokenizer)
 add_subdirectory(hub)
+add_subdirectory(arrays)
+add_subdirectory(vocabulary)
+add_subdirectory(measure)
 add_subdirectory(probe)
 add_subdirectory(mpk-opt)
 add_subdirectory(mpkc)

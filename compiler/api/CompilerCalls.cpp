@@ -1,5 +1,5 @@
-#include "compiler/Jit.h"
 #include "compiler/SameModel.h"
+#include "compiler/api/Source.h"
 #include "mpk/compiler.h"
 #include "runtime/api/Calls.h"
 #include "runtime/api/Handles.h"
@@ -46,6 +46,18 @@ Bindings bindingsIn(const mpk_compile_options &options) {
     if (!bindings.constants.emplace(given.name, std::move(array)).second)
       throw BadInput("two constants are named '{}'", given.name);
   }
+  for (const mpk_tensor &given : listOf(options.inputs, options.input_count, "inputs")) {
+    std::string name = &required(given.name, "an input's name");
+    if (given.rank < 0 || given.rank > MPK_MAX_RANK)
+      throw BadInput("'{}' has rank {}; expected 0 to {}", name, given.rank, MPK_MAX_RANK);
+    Shape shape(given.shape, given.shape + given.rank);
+    if (std::ranges::any_of(shape, [](int64_t extent) { return extent < 0; }))
+      throw BadInput("'{}' has a negative extent", name);
+    if (bindings.constants.contains(name))
+      throw BadInput("'{}' is given as both --input and --constant", name);
+    if (!bindings.shapes.emplace(name, std::move(shape)).second)
+      throw BadInput("two inputs are named '{}'", name);
+  }
   return bindings;
 }
 
@@ -79,26 +91,50 @@ CompileRequest requestIn(const mpk_compile_options &options) {
     throw BadInput("form is {}, which is no mpk_form", options.form);
   request.form = static_cast<ModelForm>(options.form);
   request.bindings = bindingsIn(options);
+  request.schedule = unlessNull(options.schedule_path);
+  request.printsIr = options.print_ir != 0;
   return request;
 }
 
-Jit open(const mpk_compile_options *tagged) {
+Jit::Surroundings surroundingsOf(const mpk_compile_options &options) {
+  std::optional<Target> ofDevice;
+  if (options.device)
+    ofDevice = options.device->state->copier.gpu().target;
+  Jit::Surroundings surroundings{
+      [ofDevice] { return ofDevice ? *ofDevice : presentTarget(); },
+      DiskCache::open(unlessNull(options.cache_dir), unlessZero(options.cache_bytes))};
+  mpk_observer observer = options.observer;
+  if (observer.remark)
+    surroundings.remark = [observer](std::string_view text) {
+      observer.remark(observer.context, std::string(text).c_str());
+    };
+  if (observer.progress)
+    surroundings.during = [observer](const char *step) {
+      observer.progress(observer.context, step);
+      return std::shared_ptr<void>(
+          nullptr, [observer](void *) { observer.progress(observer.context, nullptr); });
+    };
+  return surroundings;
+}
+
+mpk_source open(const mpk_compile_options *tagged) {
   mpk_compile_options options = optionsOf(&required(tagged, "options"), "mpk_compile_options",
                                           offsetof(mpk_compile_options, matmul));
   if (!options.path == !options.source)
     throw BadInput("the options need a path or a source, and not both");
-  Jit::Surroundings surroundings{
-      [device = options.device] {
-        return device ? device->state->copier.gpu().target : presentTarget();
-      },
-      DiskCache::open(unlessNull(options.cache_dir), unlessZero(options.cache_bytes))};
-  if (options.source)
-    return {{"the source", std::nullopt},
-            {static_cast<const char *>(options.source), options.source_size},
-            requestIn(options),
-            surroundings};
-  ModelPaths paths = ModelPaths::at(options.path, options.path, /*needsWeights=*/false);
-  return {paths, MappedFile(paths.definition).bytes(), requestIn(options), surroundings};
+  ModelPaths paths = options.path ? ModelPaths::at(options.path, options.needs_weights != 0)
+                                  : ModelPaths{"the source", std::nullopt};
+  if (options.weights_path)
+    paths.weights = options.weights_path;
+  if (options.needs_weights && !paths.weights)
+    paths.refuseLackOfWeights();
+  std::optional<MappedFile> file;
+  std::string_view bytes =
+      options.path
+          ? file.emplace(paths.definition).bytes()
+          : std::string_view(static_cast<const char *>(options.source), options.source_size);
+  Jit::Surroundings surroundings = surroundingsOf(options);
+  return {paths, Jit(paths, bytes, requestIn(options), surroundings), surroundings.remark};
 }
 
 } // namespace
@@ -108,12 +144,19 @@ extern "C" {
 mpk_status mpk_compile(const mpk_compile_options *options, mpk_module **module) {
   return guarded([&] {
     required(module, "module");
-    *module = new mpk_module{std::make_shared<Module>(open(options).artifact())};
+    *module = new mpk_module{std::make_shared<Module>(open(options).jit.artifact())};
   });
 }
 
 mpk_status mpk_compile_check(const mpk_compile_options *options) {
-  return guarded([&] { open(options).check(); });
+  return guarded([&] { open(options).jit.check(); });
+}
+
+mpk_status mpk_source_open(const mpk_compile_options *options, mpk_source **source) {
+  return guarded([&] {
+    required(source, "source");
+    *source = new mpk_source(open(options));
+  });
 }
 
 } // extern "C"

@@ -1,6 +1,7 @@
 mpk_library(MpkRuntimeApi
-  SOURCES Borrowing.cpp Calls.cpp DeviceCalls.cpp EngineCalls.cpp ModelCalls.cpp ModuleCalls.cpp
-          NetworkLaunch.cpp OfferedWeights.cpp PeerCalls.cpp StepCalls.cpp Steps.cpp Tensor.cpp
+  SOURCES Borrowing.cpp Calls.cpp DeviceCalls.cpp DeviceChoice.cpp EngineCalls.cpp
+          ModelCalls.cpp ModuleCalls.cpp NetworkLaunch.cpp OfferedWeights.cpp PeerCalls.cpp
+          ScoreCalls.cpp Statistics.cpp StepCalls.cpp Steps.cpp Tensor.cpp
   LINKS MpkHost)
 target_include_directories(MpkRuntimeApi PUBLIC include)
 # GCC hides a C function that is defined in a namespace, whatever its declaration outside says.

@@ -29,6 +29,9 @@ std::string withMemberNames(std::string message) {
   for (const Option &option : allOptions())
     replace(option.flag(), option.name);
   constexpr std::pair<std::string_view, std::string_view> kOthers[] = {
+      {"--device", "device"},
+      {"--interleaving", "interleaving"},
+      {"--sanitize", "sanitize"},
       {"--max-tokens", "max_tokens"},
       {"--prefill-chunk", "prefill_chunk"},
       {"--temperature", "temperature"},

@@ -1,4 +1,5 @@
 #include "runtime/api/Calls.h"
+#include "runtime/api/DeviceChoice.h"
 #include "runtime/api/Handles.h"
 
 #include <algorithm>
@@ -15,16 +16,26 @@ std::optional<int64_t> virtualNumberOf(std::string_view name) {
   return std::nullopt;
 }
 
+mpk_device_options deviceOptionsOf(const mpk_device_options *given) {
+  return optionsOf(given, "mpk_device_options", offsetof(mpk_device_options, interleaving));
+}
+
+DeviceChoice choiceOf(const mpk_device_options &options, std::string_view name) {
+  return DeviceChoice::of(name, options.sanitize != 0,
+                          options.interleaving ? std::optional(*options.interleaving)
+                                               : std::nullopt);
+}
+
 Gpu findGpu(const mpk_device_options &options) {
   std::string_view name = options.name ? options.name : "cuda";
   if (std::optional<int64_t> number = virtualNumberOf(name)) {
     if (options.context)
       throw BadInput("the virtual GPU takes no context");
     return Gpu::makeVirtual(options.target ? findTarget(options.target) : builtInTargets().front(),
-                            options.sanitize ? std::optional(vgpu::Checking{1}) : std::nullopt)
+                            choiceOf(options, "virtual").checking)
         .sibling(*number);
   }
-  if (options.target || options.sanitize)
+  if (options.target || options.sanitize || options.interleaving)
     throw BadInput("'target' and 'sanitize' are for the virtual GPU, and the device is '{}'", name);
   std::optional<std::vector<Gpu>> gpus = Gpu::named(name);
   if (!gpus || name.find(',') != std::string_view::npos)
@@ -72,13 +83,45 @@ extern "C" {
 mpk_status mpk_device_open(const mpk_device_options *options, mpk_device **device) {
   return guarded([&] {
     required(device, "device");
-    mpk_device_options given = optionsOf(options, "mpk_device_options");
+    mpk_device_options given = deviceOptionsOf(options);
     *device = new mpk_device{
         std::make_shared<OpenDevice>(findGpu(given), static_cast<CUcontext>(given.context))};
   });
 }
 
+mpk_status mpk_device_choose(const mpk_device_options *options, const mpk_module *module,
+                             mpk_device **devices, size_t count) {
+  return guarded([&] {
+    mpk_device_options given = deviceOptionsOf(options);
+    if (given.context || given.target)
+      throw BadInput("'context' and 'target' are for mpk_device_open");
+    DeviceChoice choice = choiceOf(given, given.name ? given.name : "auto");
+    if (!module)
+      return;
+    const Program &program = module->state->artifact.program;
+    if (std::ssize(listOf(devices, count, "devices")) != program.options.gpus)
+      throw BadInput("there is room for {} devices, and tensor_parallel is {}", count,
+                     program.options.gpus);
+    std::vector<std::unique_ptr<mpk_device>> opened;
+    for (const Gpu &gpu : choice.pick(program)) {
+      opened.push_back(std::make_unique<mpk_device>(std::make_shared<OpenDevice>(gpu)));
+      opened.back()->state->fallbackReason = choice.fallbackReason;
+    }
+    std::ranges::transform(opened, devices, [](auto &device) { return device.release(); });
+  });
+}
+
 void mpk_device_destroy(mpk_device *device) { destroy(device); }
+
+mpk_status mpk_device_get_info(const mpk_device *device, mpk_device_info *info) {
+  return guarded([&] {
+    const OpenDevice &opened = *required(device, "device").state;
+    fillInfo(info,
+             {0, opened.copier.gpu().label.c_str(), opened.fallbackReason.c_str(),
+              opened.copier.freeBytes()},
+             "mpk_device_info");
+  });
+}
 
 mpk_status mpk_device_allocate(mpk_device *device, size_t bytes, void **data) {
   return guarded([&] {

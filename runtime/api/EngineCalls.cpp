@@ -32,7 +32,9 @@ std::shared_ptr<BoundModel> lease(const std::shared_ptr<BoundModel> &model) {
           }};
 }
 
-EngineOptions engineOptionsOf(const mpk_engine_options &given) {
+EngineOptions engineOptionsOf(const mpk_engine_options *options) {
+  mpk_engine_options given =
+      optionsOf(options, "mpk_engine_options", offsetof(mpk_engine_options, slice_ms));
   using std::chrono::milliseconds;
   constexpr milliseconds kDefault(100);
   constexpr auto kLongest = duration_cast<milliseconds>(std::chrono::nanoseconds::max());
@@ -49,13 +51,20 @@ std::vector<int32_t> copyOf(const int32_t *tokens, size_t count, std::string_vie
   return {list.begin(), list.end()};
 }
 
+device::Sampling samplingOf(const mpk_sampling &given) {
+  return {given.temperature, given.top_p, given.top_k, given.seed};
+}
+
+/// Without its logits.
+Request requestOf(const mpk_request &given) {
+  return {.prompt = copyOf(given.prompt, given.prompt_length, "prompt"),
+          .maxTokens = given.max_tokens,
+          .stopTokens = copyOf(given.stop_tokens, given.stop_token_count, "stop_tokens"),
+          .sampling = samplingOf(given.sampling)};
+}
+
 Request requestOf(const mpk_request &given, const BoundModel &model) {
-  const mpk_sampling &sampling = given.sampling;
-  Request request{
-      .prompt = copyOf(given.prompt, given.prompt_length, "prompt"),
-      .maxTokens = given.max_tokens,
-      .stopTokens = copyOf(given.stop_tokens, given.stop_token_count, "stop_tokens"),
-      .sampling = {sampling.temperature, sampling.top_p, sampling.top_k, sampling.seed}};
+  Request request = requestOf(given);
   if (given.logits) {
     request.check(model.program());
     int64_t width = model.program().resultWidth();
@@ -77,8 +86,7 @@ mpk_status mpk_engine_create(mpk_model *model, const mpk_engine_options *options
   return guarded([&] {
     const std::shared_ptr<BoundModel> &bound = required(model, "model").state;
     required(engine, "engine");
-    EngineOptions given = engineOptionsOf(
-        optionsOf(options, "mpk_engine_options", offsetof(mpk_engine_options, slice_ms)));
+    EngineOptions given = engineOptionsOf(options);
     std::shared_ptr<BoundModel> leader = lease(bound);
     Group group = leader->group();
     // Ranks that a refused step has stopped would otherwise fail the first requests.
@@ -89,6 +97,23 @@ mpk_status mpk_engine_create(mpk_model *model, const mpk_engine_options *options
 }
 
 void mpk_engine_destroy(mpk_engine *engine) { destroy(engine); }
+
+mpk_status mpk_sampling_check(const mpk_sampling *sampling) {
+  return guarded([&] { checkSampling(samplingOf(required(sampling, "sampling"))); });
+}
+
+mpk_status mpk_module_check_engine(const mpk_module *module, const mpk_engine_options *options) {
+  return guarded([&] {
+    engineOptionsOf(options).resolved(required(module, "module").state->decoder().options);
+  });
+}
+
+mpk_status mpk_module_check_request(const mpk_module *module, const mpk_request *request) {
+  return guarded([&] {
+    requestOf(optionsOf(&required(request, "request"), "mpk_request"))
+        .check(required(module, "module").state->decoder());
+  });
+}
 
 mpk_status mpk_engine_submit(mpk_engine *engine, const mpk_request *request, int64_t *id) {
   return guarded([&] {

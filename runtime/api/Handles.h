@@ -16,6 +16,8 @@ struct OpenDevice {
   DeviceCount counted;
   /// The caller's, or null.
   CUcontext context;
+  /// Why it stands in for a real GPU, if mpk_device_choose made it so.
+  std::string fallbackReason;
   /// Its stream serves the caller's copies alone.
   Device copier;
   std::mutex mutex;
@@ -29,7 +31,15 @@ struct Module {
   Module(const Module &) = delete;
   Module &operator=(const Module &) = delete;
 
+  /// Throws BadInput for a network.
+  const Program &decoder() const;
+  /// Throws BadInput for one of mpk_source_schedule.
+  void requireCode() const;
+
   Artifact artifact;
+  /// The texts of mpk_module_info.
+  std::string statistics;
+  std::string notFiniteCauses;
   /// By mpk_tensor_role. Their names point into the artifact.
   std::array<std::vector<mpk_tensor>, 4> tensors;
   /// Once a model has been made of it.

@@ -125,9 +125,9 @@ mpk_status mpk_model_create(mpk_device *device, const mpk_module *module,
                             const mpk_model_options *options, mpk_model **model) {
   return guarded([&] {
     required(model, "model");
-    *model = new mpk_model{std::make_shared<BoundModel>(required(device, "device").state,
-                                                        required(module, "module").state,
-                                                        optionsOf(options, "mpk_model_options"))};
+    required(module, "module").state->requireCode();
+    *model = new mpk_model{std::make_shared<BoundModel>(
+        required(device, "device").state, module->state, optionsOf(options, "mpk_model_options"))};
   });
 }
 

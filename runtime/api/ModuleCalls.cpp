@@ -1,10 +1,13 @@
 #include "runtime/api/Borrowing.h"
 #include "runtime/api/Calls.h"
 #include "runtime/api/Handles.h"
+#include "runtime/api/Statistics.h"
 #include "runtime/api/Tensor.h"
 #include "runtime/artifact/ArtifactFile.h"
+#include "runtime/host/Faults.h"
 #include "runtime/host/Footprint.h"
 #include "runtime/host/Workspace.h"
+#include "runtime/support/Arithmetic.h"
 #include "runtime/support/Files.h"
 
 #include <set>
@@ -25,7 +28,10 @@ mpk_tensor describe(const char *name, ElementType type, const std::vector<int64_
 
 Module::Module(Artifact compiled) : artifact(std::move(compiled)) {
   const Program &program = artifact.program;
-  Operations checked(program);
+  // It also checks the operators, on which the rest relies.
+  statistics = statisticsOf(program, artifact.kernel.ptx.empty() ? nullptr : &artifact.kernel)
+                   .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  notFiniteCauses = causesOfNotFinite(program);
   if (!program.isNetwork) {
     tensors[MPK_INPUTS] = {describe("tokens", ElementType::I32, {Tensor::kAny})};
     tensors[MPK_OUTPUTS] = {describe(program.choosesTokens() ? "logits" : "hidden_states",
@@ -49,6 +55,17 @@ Module::Module(Artifact compiled) : artifact(std::move(compiled)) {
   }
 }
 
+const Program &Module::decoder() const {
+  if (artifact.program.isNetwork)
+    throw BadInput("the module is a network, which has neither tokens nor a cache");
+  return artifact.program;
+}
+
+void Module::requireCode() const {
+  if (artifact.kernel.ptx.empty())
+    throw BadInput("the module is only scheduled; mpk_source_compile gives one with a kernel");
+}
+
 extern "C" {
 
 mpk_status mpk_module_load(const void *bytes, size_t size, mpk_module **module) {
@@ -65,8 +82,13 @@ mpk_status mpk_module_load(const void *bytes, size_t size, mpk_module **module) 
 mpk_status mpk_module_save(const mpk_module *module, const char *path) {
   return guarded([&] {
     checkArtifactOutput(&required(path, "path"));
-    writeFile(path, encodeArtifact(required(module, "module").state->artifact));
+    required(module, "module").state->requireCode();
+    writeFile(path, encodeArtifact(module->state->artifact));
   });
+}
+
+mpk_status mpk_module_check_save(const char *path) {
+  return guarded([&] { checkArtifactOutput(&required(path, "path")); });
 }
 
 void mpk_module_destroy(mpk_module *module) { delete module; }
@@ -86,8 +108,11 @@ mpk_status mpk_module_get_info(const mpk_module *module, mpk_module_info *info) 
               .cache_bytes_per_position = program.bytesOfKind(BufferKind::Cache),
               .short_context = program.shortContext(),
               .tensor_parallel = program.options.gpus,
-              .peer_workspace_bytes = WorkspaceLayout(program).bytes},
-             "mpk_module_info");
+              .peer_workspace_bytes = WorkspaceLayout(program).bytes,
+              .max_batch = program.options.maxBatch,
+              .statistics_json = module->state->statistics.c_str(),
+              .not_finite_causes = module->state->notFiniteCauses.c_str()},
+             "mpk_module_info", offsetof(mpk_module_info, max_batch));
   });
 }
 
@@ -100,6 +125,20 @@ mpk_status mpk_module_get_tensors(const mpk_module *module, int32_t role,
       throw BadInput("the role is {}, which is no mpk_tensor_role", role);
     required(count, "count") = compiled.tensors[role].size();
     *tensors = compiled.tensors[role].data();
+  });
+}
+
+mpk_status mpk_module_fit_cache(const mpk_module *module, mpk_device *device, int64_t wanted,
+                                int64_t *positions) {
+  return guarded([&] {
+    const Program &program = required(module, "module").state->decoder();
+    required(positions, "positions");
+    if (wanted < 1 || wanted > INT32_MAX)
+      throw BadInput("{} positions are wanted; expected 1 to {}", wanted, INT32_MAX);
+    int64_t pageSize = program.options.pageSize;
+    *positions = pageSize * affordablePages(required(device, "device").state->copier, program,
+                                            program.bytesOfKind(BufferKind::Weight),
+                                            divideUp(wanted, pageSize));
   });
 }
 

@@ -25,15 +25,18 @@ std::string describe(const device::Fault &fault, const Program &program,
       program.options.gpus > 1 ? "; another rank may have stalled, or not been launched" : "");
 }
 
-std::string describeNotFinite(const Program &program, std::string_view which) {
+std::string_view causesOfNotFinite(const Program &program) {
   bool narrows = !program.options.precise &&
                  std::ranges::count(program.buffers, ElementType::F16, &Buffer::type) != 0;
-  return fmt::format(
-      "the {} {} are NaN or infinite; {}",
-      program.options.hiddenStates ? "hidden states" : "logits", which,
-      narrows ? "either a query, key, value or activation overflowed float16, which --precise "
-                "avoids, or a weight is not finite"
-              : "check the weights, and run `mpkc doctor` if they are sound");
+  return narrows ? "either a query, key, value or activation overflowed float16, which --precise "
+                   "avoids, or a weight is not finite"
+                 : "check the weights, and run `mpkc doctor` if they are sound";
+}
+
+std::string describeNotFinite(const Program &program, std::string_view which) {
+  return fmt::format("the {} {} are NaN or infinite; {}",
+                     program.options.hiddenStates ? "hidden states" : "logits", which,
+                     causesOfNotFinite(program));
 }
 
 std::string describe(const device::Refusal &refusal, const Program &program, int64_t positions,

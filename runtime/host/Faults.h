@@ -17,7 +17,9 @@ std::string describe(const device::Fault &fault, const Program &program,
 std::string describe(const device::Refusal &refusal, const Program &program, int64_t positions,
                      int64_t pages);
 
-/// With the causes that this program allows. `which` follows "the logits".
+/// Those that this program allows, in words for a user.
+std::string_view causesOfNotFinite(const Program &program);
+/// With those causes. `which` follows "the logits".
 std::string describeNotFinite(const Program &program, std::string_view which);
 
 } // namespace mpk

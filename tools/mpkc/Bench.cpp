@@ -1,14 +1,14 @@
 #include "tools/mpkc/Bench.h"
 
 #include "compiler/codegen/KernelCompiler.h"
+#include "runtime/api/Statistics.h"
 #include "runtime/host/Constants.h"
 #include "runtime/host/CriticalPath.h"
 #include "runtime/host/NetworkBenchmark.h"
 #include "runtime/support/Sizes.h"
+#include "tools/measure/TraceFile.h"
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/Progress.h"
-#include "tools/mpkc/Statistics.h"
-#include "tools/mpkc/TraceFile.h"
 
 #include <algorithm>
 #include <numeric>
@@ -170,14 +170,12 @@ std::string labelled(std::string_view label, std::string_view value) {
 }
 
 BenchSetup::BenchSetup(const Arguments &arguments)
-    : devices(DeviceChoice::of(arguments)),
-      model(ModelFiles::locate(arguments.model), arguments.model,
-            [this] { return devices.defaultTarget(); }) {
-  const Program &program = model.program();
+    : devices(deviceChoiceOf(arguments)), model(arguments.model, {.device = arguments.device}) {
+  const Program &program = model->program();
   workload = workloadOf(arguments, program);
   if (weights())
     checkWeights(program, *weights());
-  gpus = devices.pickWithClock(program, arguments.model);
+  gpus = pickWithClock(devices, program, arguments.model);
   gpu = gpus.front();
 }
 
@@ -193,7 +191,7 @@ void BenchSetup::sanitize(const Artifact &artifact) const {
     return;
   const CompileOptions &options = artifact.program.options;
   Progress progress("checking a step");
-  Devices checked(devices.makeVirtual(options.target).withSiblings(options.gpus));
+  Devices checked(makeVirtual(devices, options.target).withSiblings(options.gpus));
   if (artifact.program.isNetwork)
     NetworkBenchmark(*checked.ranks().front(), artifact, weights()).run();
   else
@@ -202,13 +200,13 @@ void BenchSetup::sanitize(const Artifact &artifact) const {
 
 int bench(const Arguments &arguments) {
   BenchSetup setup(arguments);
-  if (setup.model.program().isNetwork)
+  if (setup.model->program().isNetwork)
     return benchNetwork(setup, arguments);
-  if (arguments.addsPrefill && setup.workload.context == setup.model.program().options.maxContext)
+  if (arguments.addsPrefill && setup.workload.context == setup.model->program().options.maxContext)
     throw BadInput("--prefill needs room for a new token; lower --context");
   if (arguments.addsBaseline && setup.gpus.size() > 1)
     throw BadInput("--baseline is for one GPU, since its kernels wait for nothing");
-  const Artifact &artifact = setup.model.artifact();
+  const Artifact &artifact = setup.model->artifact();
   std::optional<Artifact> tracing;
   if (arguments.trace)
     tracing = withTracing(artifact);

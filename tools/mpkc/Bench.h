@@ -2,6 +2,7 @@
 #define MPK_TOOLS_MPKC_BENCH_H
 
 #include "runtime/host/Benchmark.h"
+#include "tools/measure/TraceFile.h"
 #include "tools/mpkc/Devices.h"
 #include "tools/mpkc/Model.h"
 
@@ -33,7 +34,7 @@ struct BenchSetup {
   explicit BenchSetup(const Arguments &arguments);
 
   /// Null where random ones must do.
-  const WeightStore *weights() const { return model.files().weights ? &model.weights() : nullptr; }
+  const WeightStore *weights() const { return model.weights(); }
   /// The card's own if it is known, else that of a target that was named for it, else 0.
   int64_t readRate(const Arguments &arguments) const;
   /// With `--sanitize`, runs the workload's step in checked mode. Throws Failure at a finding.

@@ -1,18 +1,18 @@
 #include "compiler/codegen/KernelCompiler.h"
+#include "runtime/api/Statistics.h"
 #include "runtime/host/NetworkBenchmark.h"
 #include "runtime/support/Sizes.h"
+#include "tools/measure/TraceFile.h"
 #include "tools/mpkc/Bench.h"
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/Progress.h"
-#include "tools/mpkc/Statistics.h"
-#include "tools/mpkc/TraceFile.h"
 
 namespace mpk::cli {
 
 int benchNetwork(BenchSetup &setup, const Arguments &arguments) {
   if (arguments.addsBaseline || arguments.addsPrefill)
     throw BadInput("--baseline and --prefill are for decoders, and this is a network");
-  const Artifact &artifact = setup.model.artifact();
+  const Artifact &artifact = setup.model->artifact();
   setup.sanitize(artifact);
   std::optional<Progress> progress("timing a launch");
   Device device(setup.gpu);

@@ -2,12 +2,27 @@ find_package(CLI11 REQUIRED)
 
 mpk_library(MpkSearch SOURCES Search.cpp LINKS MpkProgram)
 mpk_library(MpkSelfTest SOURCES SelfTest.cpp LINKS MpkHost)
+
+# `run` and `compile` are clients of the C API. Their include root has tools/ and runtime/support,
+# which knows only files, JSON and errors, and their libraries pass on no other. So any other header
+# of mpkc fails to compile here, even if it comes through a header of tools/.
+set(root ${PROJECT_BINARY_DIR}/include/client)
+file(MAKE_DIRECTORY ${root}/runtime)
+foreach(folder tools runtime/support)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${root}/${folder} SYMBOLIC)
+endforeach()
+add_library(MpkcClient STATIC
+  Compile.cpp Console.cpp Decoder.cpp Options.cpp Progress.cpp Ranks.cpp Requests.cpp Run.cpp
+  RunTensors.cpp Score.cpp Source.cpp Transcript.cpp)
+target_include_directories(MpkcClient PRIVATE ${root} ${PROJECT_SOURCE_DIR}/compiler/api/include
+                           ${PROJECT_SOURCE_DIR}/runtime/api/include)
+target_link_libraries(MpkcClient PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json
+                      INTERFACE MpkArrays MpkCompilerApi MpkHub MpkMeasure MpkVocabulary)
+mpk_use_precompiled_header(MpkcClient MpkCommonHeaders)
+
 mpk_library(MpkcMain
-  SOURCES Bench.cpp BenchNetwork.cpp Compile.cpp Console.cpp Devices.cpp Doctor.cpp Inspect.cpp
-          Loading.cpp Main.cpp Model.cpp ModelFiles.cpp Options.cpp Progress.cpp
-          Requests.cpp Run.cpp RunTensors.cpp Score.cpp
-          Statistics.cpp TraceFile.cpp Transcript.cpp Tune.cpp Verify.cpp Vocabulary.cpp
-  LINKS CLI11::CLI11 MpkCompilerApi MpkHub MpkProbe MpkSearch MpkSelfTest MpkTokenizer)
+  SOURCES Bench.cpp BenchNetwork.cpp Devices.cpp Doctor.cpp Inspect.cpp Main.cpp Tune.cpp Verify.cpp
+  LINKS CLI11::CLI11 MpkcClient MpkProbe MpkSearch MpkSelfTest)
 include(page/Page.cmake)
 target_compile_definitions(MpkcMain PRIVATE MPK_VERSION="${PROJECT_VERSION}")
 mpk_program(mpkc MpkcMain)

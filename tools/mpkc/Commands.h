@@ -1,7 +1,10 @@
 #ifndef MPK_TOOLS_MPKC_COMMANDS_H
 #define MPK_TOOLS_MPKC_COMMANDS_H
 
-#include "compiler/Jit.h"
+#include "tools/arrays/HostArray.h"
+
+#include <map>
+#include <optional>
 
 namespace mpk::cli {
 
@@ -14,8 +17,8 @@ struct ModelArguments {
   /// The values of the compile options, by name.
   std::map<std::string, std::string> options;
   std::optional<std::string> schedule;
-  ModelForm form = ModelForm::Either;
-  Bindings bindings;
+  std::map<std::string, int64_t> dimensions;
+  std::map<std::string, HostArray> constants;
   bool printsIr = false;
 
   std::optional<std::string> target() const {
@@ -40,7 +43,7 @@ struct Arguments {
 
   std::string device = "auto";
   bool sanitizes = false;
-  std::optional<int64_t> interleaving;
+  std::optional<uint64_t> interleaving;
   std::optional<std::string> prompt;
   std::optional<std::string> ids;
   std::optional<std::string> requests;

@@ -1,13 +1,9 @@
-#include "runtime/artifact/ArtifactFile.h"
-#include "runtime/host/Device.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/FileLedger.h"
 #include "runtime/support/Files.h"
 #include "runtime/support/Spelling.h"
-#include "runtime/tasks/ScheduleWriter.h"
 #include "tools/mpkc/Console.h"
-#include "tools/mpkc/Devices.h"
-#include "tools/mpkc/Model.h"
-#include "tools/mpkc/Statistics.h"
+#include "tools/mpkc/Source.h"
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -21,23 +17,18 @@ struct Form {
   std::string_view name;
   Stage stage;
   bool isBinary;
-  std::string (*emit)(Model &);
+  mpk_output output;
 };
 
 constexpr Form kForms[] = {
-    {"artifact", Stage::Kernel, true,
-     [](Model &model) { return encodeArtifact(model.artifact()); }},
-    {"graph-json", Stage::Graph, false,
-     [](Model &model) { return model.marked(model.imported().graphJson()); }},
-    {"schedule-json", Stage::Program, false,
-     [](Model &model) { return writeScheduleJson(model.program()); }},
-    {"graph-ir", Stage::Graph, false,
-     [](Model &model) { return model.marked(model.imported().graphIr()); }},
-    {"task-ir", Stage::Program, false,
-     [](Model &model) { return model.marked(model.lowered().taskIr()); }},
-    {"cuda", Stage::Program, false, [](Model &model) { return model.lowered().cuda(); }},
-    {"ptx", Stage::Kernel, false, [](Model &model) { return model.artifact().kernel.ptx; }},
-    {"cubin", Stage::Kernel, true, [](Model &model) { return model.artifact().kernel.cubin; }},
+    {"artifact", Stage::Kernel, true, MPK_ARTIFACT},
+    {"graph-json", Stage::Graph, false, MPK_GRAPH_JSON},
+    {"schedule-json", Stage::Program, false, MPK_SCHEDULE_JSON},
+    {"graph-ir", Stage::Graph, false, MPK_GRAPH_IR},
+    {"task-ir", Stage::Program, false, MPK_TASK_IR},
+    {"cuda", Stage::Program, false, MPK_CUDA},
+    {"ptx", Stage::Kernel, false, MPK_PTX},
+    {"cubin", Stage::Kernel, true, MPK_CUBIN},
 };
 
 const Form &findForm(const std::string &name) {
@@ -51,6 +42,12 @@ const Form &findForm(const std::string &name) {
                  fmt::join(names, ", "));
 }
 
+std::string statisticsOf(const mpkc::Source &source, Stage stage) {
+  if (stage == Stage::Graph)
+    return "{}";
+  return (stage == Stage::Kernel ? source.compile() : source.schedule()).info().statistics_json;
+}
+
 } // namespace
 
 int compile(const Arguments &arguments) {
@@ -62,25 +59,19 @@ int compile(const Arguments &arguments) {
     throw BadInput("the {} is binary, and standard output is a terminal; give -o a file",
                    form.name);
 
-  Model model(ModelFiles::locate(arguments.model), arguments.model, presentTarget);
-  if (!toStandardOutput && form.name == "artifact")
-    checkArtifactOutput(arguments.output);
+  mpkc::Source source = openSource(arguments.model);
+  if (!toStandardOutput && form.output == MPK_ARTIFACT)
+    mpkc::check(mpk_module_check_save(arguments.output.c_str()));
   else if (!toStandardOutput)
     reserveOutput(arguments.output);
-  std::string bytes = form.emit(model);
-  nlohmann::ordered_json statistics = nlohmann::ordered_json::object();
-  if (form.stage != Stage::Graph) {
-    warnIfOversize(model.program());
-    statistics = statisticsOf(model.program(),
-                              form.stage == Stage::Kernel ? &model.artifact().kernel : nullptr);
-  }
+  std::string_view bytes = source.emit(form.output);
+  std::string statistics = arguments.json ? statisticsOf(source, form.stage) + "\n" : "";
 
   if (toStandardOutput)
     print(bytes);
   else
     writeFile(arguments.output, bytes);
-  if (arguments.json)
-    printJsonLine(statistics);
+  print(statistics);
   return 0;
 }
 

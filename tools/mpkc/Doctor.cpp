@@ -57,7 +57,7 @@ public:
   explicit Doctor(const Arguments &arguments) : arguments(arguments) {}
 
   int examine() {
-    DeviceChoice choice = DeviceChoice::of(arguments);
+    DeviceChoice choice = deviceChoiceOf(arguments);
     report("mpkc", MPK_VERSION);
     canCompile = tryToReport("nvrtc", describeNvrtc);
     std::optional<fs::path> client = findHubClient(executableFolder());
@@ -67,7 +67,7 @@ public:
         report(gpu.label, describe(gpu));
 
     if (choice.gpus.empty())
-      choice.gpus.push_back(choice.makeVirtual(builtInTargets().front()));
+      choice.gpus.push_back(makeVirtual(choice, builtInTargets().front()));
     bool passed = true;
     for (const Gpu &gpu : choice.gpus)
       for (const auto &[folder, precise] : cases())
@@ -197,7 +197,7 @@ Gpu gpuToProbe(const Arguments &arguments) {
   if (arguments.sanitizes)
     throw BadInput("--probe takes times, and --sanitize has none; give one or the other");
   std::optional<std::string> target = arguments.model.target();
-  DeviceChoice choice = DeviceChoice::of(arguments);
+  DeviceChoice choice = deviceChoiceOf(arguments);
   if (choice.gpus.empty())
     return Gpu::makeTimed(target ? findTarget(*target) : builtInTargets().front());
   if (target)

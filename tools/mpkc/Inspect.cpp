@@ -1,4 +1,5 @@
 #include "runtime/api/Handles.h"
+#include "runtime/api/Statistics.h"
 #include "runtime/api/Tensor.h"
 #include "runtime/host/NetworkBenchmark.h"
 #include "runtime/support/Files.h"
@@ -6,7 +7,6 @@
 #include "runtime/tasks/Proof.h"
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/InspectPage.h"
-#include "tools/mpkc/Statistics.h"
 
 #include <algorithm>
 #include <cmath>
@@ -157,10 +157,11 @@ std::string forPeople(const Json &facts, const Program &program) {
 
 /// Proves what an artifact only claims, before anything is said of it.
 const Artifact &provedArtifact(Model &model) {
-  const Artifact &artifact = model.artifact();
-  if (model.isArtifact())
+  const Artifact &artifact = model->artifact();
+  if (model->isArtifact())
     proveRunnable(artifact.program);
-  warnIfOversize(artifact.program);
+  if (std::optional<std::string> warning = warningOfOversize(artifact.program))
+    say(*warning);
   return artifact;
 }
 
@@ -197,9 +198,9 @@ int inspect(const Arguments &arguments) {
   }
   if (arguments.sanitizes || arguments.interleaving)
     throw BadInput("--sanitize and --interleaving need a step to run, and --device is 'none'");
-  Model model(ModelFiles::locate(arguments.model), arguments.model, presentTarget);
+  Model model(arguments.model);
   return report(model, arguments, [&] {
-    const Program &program = model.artifact().program;
+    const Program &program = model->artifact().program;
     return untimedStep(program, workloadOf(arguments, program), "--device was none");
   });
 }

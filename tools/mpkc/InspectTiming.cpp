@@ -48,7 +48,7 @@ InspectedStep untimedStep(const Program &program, Workload workload, std::string
 }
 
 InspectedStep timedStep(BenchSetup &setup, const Arguments &arguments) {
-  const Artifact &artifact = setup.model.artifact();
+  const Artifact &artifact = setup.model->artifact();
   const Program &program = artifact.program;
   if (std::optional<std::string> obstacle = obstacleTo(setup, program)) {
     say(fmt::format("warning: the page has no times, since {}", *obstacle));

@@ -1,20 +1,25 @@
 #ifndef MPK_TOOLS_MPKC_MODEL_H
 #define MPK_TOOLS_MPKC_MODEL_H
 
-#include "compiler/Jit.h"
-#include "tools/mpkc/ModelFiles.h"
+#include "compiler/api/Source.h"
+#include "tools/mpkc/Source.h"
 
 namespace mpk::cli {
 
-/// MODEL, with the user's compile cache, and remarks on standard error.
-class Model : public Jit {
+/// MODEL, for the commands that look inside the compiler.
+class Model {
 public:
-  Model(ModelFiles files, const ModelArguments &arguments, std::function<Target()> defaultTarget);
+  explicit Model(const ModelArguments &arguments, const SourceNeeds &needs = {})
+      : source(openSource(arguments, needs)) {}
 
-  const ModelFiles &files() const { return where; }
+  Jit *operator->() const { return &source.get()->jit; }
+  /// Null if it has none.
+  const WeightStore *weights() const {
+    return source.get()->paths.weights ? &source.get()->jit.weights() : nullptr;
+  }
 
 private:
-  ModelFiles where;
+  mpkc::Source source;
 };
 
 } // namespace mpk::cli

@@ -18,13 +18,15 @@ CLI::Option *addText(CLI::App &command, const std::string &name, const std::stri
 }
 
 /// CLI11's own conversion would read 010 as eight.
-void addCount(CLI::App &command, const std::string &name, std::optional<int64_t> &value,
+template <typename Count>
+void addCount(CLI::App &command, const std::string &name, std::optional<Count> &value,
               const std::string &help, int64_t least = 1) {
   auto store = [&value, name, least](const std::string &text) {
-    value = parseCount(text);
-    if (value.value_or(-1) < least)
+    int64_t count = parseCount(text).value_or(-1);
+    if (count < least)
       throw BadInput("{} is '{}'; expected a whole number from {}", name.substr(name.find("--")),
                      text, least);
+    value = count;
   };
   command.add_option_function<std::string>(name, store, help)->type_name("N");
 }
@@ -82,11 +84,11 @@ void addBindingOptions(CLI::App &command, ModelArguments &model) {
              if (!extent)
                throw BadInput("--shape gives {} as '{}'; expected a whole number from 0", name,
                               text);
-             return model.bindings.dimensions.emplace(name, *extent).second;
+             return model.dimensions.emplace(name, *extent).second;
            });
   addPairs(command, "--constant", "NAME=FILE.npy", "Fix an input of a network as it is compiled",
            [&](const std::string &name, const std::string &file) {
-             return model.bindings.constants.emplace(name, readArray(file)).second;
+             return model.constants.emplace(name, HostArray::load(file)).second;
            });
 }
 

@@ -59,7 +59,7 @@ JsonValue parseLine(const std::string &line, const std::string &place) {
   }
 }
 
-device::Sampling withDefaults(const GivenSampling &given) {
+mpk_sampling withDefaults(const GivenSampling &given) {
   return {given.temperature.value_or(0), given.topP.value_or(1), given.topK.value_or(0),
           given.seed};
 }
@@ -71,14 +71,38 @@ bool lacksTemperature(const GivenSampling &given) {
   return !given.temperature && (limitsTopK(given) || (given.topP > 0 && given.topP < 1));
 }
 
+/// Puts `place` before the reason for a refusal.
+void at(const std::string &place, const std::function<void()> &check) {
+  try {
+    check();
+  } catch (const BadInput &error) {
+    throw BadInput("{}{}", place, error.what());
+  } catch (const mpkc::Error &error) {
+    if (error.status() != MPK_BAD_INPUT)
+      throw;
+    throw BadInput("{}{}", place, error.withFlags());
+  }
+}
+
 } // namespace
+
+mpk_request Request::describe(const mpk_tensor *logits) const {
+  return {.size = sizeof(mpk_request),
+          .prompt = prompt.data(),
+          .prompt_length = prompt.size(),
+          .max_tokens = maxTokens,
+          .stop_tokens = stopTokens.data(),
+          .stop_token_count = stopTokens.size(),
+          .sampling = sampling,
+          .logits = logits};
+}
 
 Requests::Requests(const Arguments &arguments) {
   const GivenSampling &sampling = arguments.givenSampling;
-  checkSampling(withDefaults(sampling));
   Request defaults{.prompt = {},
                    .maxTokens = arguments.maxTokens.value_or(kDefaultMaxTokens),
                    .sampling = withDefaults(sampling)};
+  mpkc::check(mpk_sampling_check(&defaults.sampling));
   if (!arguments.requests) {
     if (!arguments.prompt && !arguments.ids)
       throw BadInput("run needs --prompt TEXT, --ids 1,2,3 or --requests FILE.jsonl to generate, "
@@ -151,49 +175,45 @@ bool Requests::hasText() const {
   return std::ranges::any_of(entries, [](const Entry &entry) { return entry.text.has_value(); });
 }
 
-std::vector<Request> Requests::resolve(const std::optional<Tokenizer> &tokenizer,
+std::vector<Request> Requests::resolve(const Decoder &decoder,
                                        const std::vector<int32_t> &stopTokens,
-                                       const Program &program,
                                        std::optional<int64_t> positions) const {
   std::vector<Request> requests;
   for (const Entry &entry : entries) {
     Request &request = requests.emplace_back(entry.request);
     request.stopTokens = stopTokens;
     // To the API, zero is the default. Here it keeps the likeliest token alone.
-    request.sampling.topP = std::max(request.sampling.topP, std::numeric_limits<float>::min());
-    try {
+    request.sampling.top_p = std::max(request.sampling.top_p, std::numeric_limits<float>::min());
+    at(entry.place, [&] {
       if (entry.text)
-        request.prompt = tokenizer.value().encode(*entry.text);
-      request.check(program);
+        request.prompt = decoder.tokenizer.value().encode(*entry.text);
+      decoder.scheduled.checkRequest(request.describe());
       if (positions && request.positions() > *positions)
         throw BadInput("a prompt of {} tokens and {} new ones do not fit the KV cache, which holds "
                        "{}; raise --kv-memory",
                        request.prompt.size(), request.maxTokens, *positions);
-    } catch (const BadInput &error) {
-      throw BadInput("{}{}", entry.place, error.what());
-    }
+    });
   }
   return requests;
 }
 
-std::vector<std::vector<int32_t>> Requests::resolveTexts(const std::optional<Tokenizer> &tokenizer,
-                                                         const Program &program) const {
-  if (!program.choosesTokens())
+std::vector<std::vector<int32_t>> Requests::resolveTexts(const Decoder &decoder) const {
+  if (std::string_view(decoder.result.name) != "logits")
     throw BadInput("the model was compiled for hidden states, so it has no logits to score with");
   std::vector<std::vector<int32_t>> texts;
   for (const Entry &entry : entries)
-    try {
+    at(entry.place, [&] {
       const std::vector<int32_t> &tokens = texts.emplace_back(
-          entry.text ? tokenizer.value().encode(*entry.text) : entry.request.prompt);
-      if (tokens.size() < 2 || std::ssize(tokens) > program.options.maxContext)
+          entry.text ? decoder.tokenizer.value().encode(*entry.text) : entry.request.prompt);
+      if (tokens.size() < 2 || std::ssize(tokens) > decoder.info.max_context)
         throw BadInput("--score needs 2 to {} tokens, the model's context; found {}",
-                       program.options.maxContext, tokens.size());
-      checkTokenIds(program, tokens);
-      if (int32_t last = std::ranges::max(tokens); last >= program.resultWidth())
-        throw BadInput("token id {} has no logit; the model has {}", last, program.resultWidth());
-    } catch (const BadInput &error) {
-      throw BadInput("{}{}", entry.place, error.what());
-    }
+                       decoder.info.max_context, tokens.size());
+      // The greatest id must be one that a prompt may have, and must have a logit.
+      int32_t greatest = std::ranges::max(tokens);
+      decoder.scheduled.checkRequest(Request{{greatest}, 1}.describe());
+      if (int64_t width = decoder.result.shape[1]; greatest >= width)
+        throw BadInput("token id {} has no logit; the model has {}", greatest, width);
+    });
   return texts;
 }
 

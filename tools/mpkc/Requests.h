@@ -1,11 +1,21 @@
 #ifndef MPK_TOOLS_MPKC_REQUESTS_H
 #define MPK_TOOLS_MPKC_REQUESTS_H
 
-#include "runtime/host/Request.h"
-#include "tools/mpkc/Commands.h"
-#include "tools/tokenizer/Tokenizer.h"
+#include "tools/mpkc/Decoder.h"
 
 namespace mpk::cli {
+
+/// It owns what an mpk_request points to.
+struct Request {
+  std::vector<int32_t> prompt;
+  int64_t maxTokens = 0;
+  std::vector<int32_t> stopTokens = {};
+  mpk_sampling sampling = {};
+
+  /// The last token is chosen but never fed back, so it needs no slot.
+  int64_t positions() const { return std::ssize(prompt) + maxTokens - 1; }
+  mpk_request describe(const mpk_tensor *logits = nullptr) const;
+};
 
 /// What `run` is asked to generate: from `--prompt`, `--ids`, or each line of `--requests`.
 class Requests {
@@ -18,13 +28,11 @@ public:
 
   /// Throws BadInput, with the place, for one that needs over `positions` or does not suit the
   /// model.
-  std::vector<Request> resolve(const std::optional<Tokenizer> &tokenizer,
-                               const std::vector<int32_t> &stopTokens, const Program &program,
+  std::vector<Request> resolve(const Decoder &decoder, const std::vector<int32_t> &stopTokens,
                                std::optional<int64_t> positions) const;
 
   /// The same for `--score`: the tokens of each, with nothing to follow.
-  std::vector<std::vector<int32_t>> resolveTexts(const std::optional<Tokenizer> &tokenizer,
-                                                 const Program &program) const;
+  std::vector<std::vector<int32_t>> resolveTexts(const Decoder &decoder) const;
 
 private:
   struct Entry {

@@ -1,45 +1,29 @@
-#include "runtime/host/Constants.h"
-#include "runtime/host/Engine.h"
 #include "tools/mpkc/Console.h"
-#include "tools/mpkc/Devices.h"
 #include "tools/mpkc/Progress.h"
+#include "tools/mpkc/Ranks.h"
 #include "tools/mpkc/Requests.h"
-#include "tools/mpkc/Vocabulary.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
+#include <fmt/core.h>
 #include <nlohmann/json.hpp>
 #include <numeric>
 
 namespace mpk::cli {
 namespace {
 
-double logProbability(std::span<const float> logits, int32_t token) {
-  double top = *std::ranges::max_element(logits);
-  double total = 0;
-  for (float logit : logits)
-    total += std::exp(logit - top);
-  return logits[token] - top - std::log(total);
-}
-
-/// One for each token after the first. A step at a time, so that few logits are held.
-std::vector<double> logProbabilities(const Group &group, std::span<const int32_t> tokens,
+/// One for each token after the first.
+std::vector<double> logProbabilities(const mpkc::Model &model, std::span<const int32_t> tokens,
                                      size_t chunk) {
-  size_t width = group.leader().program().resultWidth();
-  std::vector<double> values;
+  std::vector<double> values(tokens.size() - 1);
   std::atomic<size_t> done = 0;
   Progress progress("scoring",
                     [&] { return fmt::format("{} of {} tokens", done.load(), tokens.size()); });
-  while (values.size() + 1 < tokens.size()) {
-    size_t first = done = values.size();
-    size_t rows = std::min(chunk, tokens.size() - 1 - first);
-    std::vector<float> logits = group.score(tokens.subspan(first, rows), int64_t(first), rows);
-    for (size_t row = 0; row < rows; ++row) {
-      values.push_back(
-          logProbability(std::span(logits).subspan(row * width, width), tokens[first + row + 1]));
-      if (!std::isfinite(values.back()))
-        throw Failure("{}", describeNotFinite(group.leader().program(), int64_t(first + row)));
-    }
+  for (size_t first = 0; first < values.size(); first += chunk) {
+    done = first;
+    mpkc::check(mpk_model_score(model.get(), tokens.data(), tokens.size(), first,
+                                std::min(chunk, values.size() - first), &values[first]));
   }
   return values;
 }
@@ -57,30 +41,19 @@ void printTable(std::span<const int32_t> tokens, std::span<const double> values,
 
 int score(const Arguments &arguments) {
   Requests asked(arguments);
-  DeviceChoice devices = DeviceChoice::of(arguments);
-  ModelArguments asDecoder = arguments.model;
-  asDecoder.form = ModelForm::Decoder;
-  Model source(
-      ModelFiles::locate(asDecoder,
-                         {.weights = true, .tokenizer = asked.hasText() && !arguments.tokenizer}),
-      asDecoder, [&] { return devices.defaultTarget(); });
-  std::optional<Tokenizer> tokenizer = findTokenizer(arguments, source, asked.hasText());
-  const Program &program = source.program();
-  std::vector<std::vector<int32_t>> texts = asked.resolveTexts(tokenizer, program);
-  int64_t chunk = EngineOptions{.prefillChunk = arguments.prefillChunk.value_or(0)}
-                      .resolved(program.options)
-                      .prefillChunk;
-  checkWeights(program, source.weights());
+  checkDeviceOptions(arguments);
+  Decoder decoder(arguments, asked.hasText(), /*needsStopTokens=*/false);
+  std::vector<std::vector<int32_t>> texts = asked.resolveTexts(decoder);
+  mpk_engine_options limits{};
+  limits.prefill_chunk = arguments.prefillChunk.value_or(decoder.info.max_rows);
+  decoder.scheduled.checkEngine(limits);
+  decoder.source.checkWeights();
 
-  std::vector<Gpu> gpus = devices.pick(program);
+  std::vector<mpkc::Device> devices = openDevices(arguments, decoder.scheduled);
   int64_t longest = std::ssize(std::ranges::max(texts, {}, &std::vector<int32_t>::size));
-  std::optional<Progress> loading("loading weights");
-  Group group(Devices(gpus), source.artifact(), &source.weights(), {.positions = longest});
-  loading.reset();
+  std::vector<mpkc::Model> ranks = loadRanks(decoder.source, devices, longest, /*traces=*/false);
   for (const std::vector<int32_t> &tokens : texts) {
-    for (Instance *instance : group.ranks())
-      instance->limitSequence(std::ssize(tokens));
-    std::vector<double> values = logProbabilities(group, tokens, chunk);
+    std::vector<double> values = logProbabilities(ranks.front(), tokens, limits.prefill_chunk);
     double total = std::accumulate(values.begin(), values.end(), 0.0);
     double perplexity = std::exp(-total / double(values.size()));
     if (arguments.json) {
@@ -88,10 +61,10 @@ int score(const Arguments &arguments) {
                      {"logprobs", values},
                      {"total_logprob", total},
                      {"perplexity", perplexity},
-                     {"device", labelOf(gpus)}});
+                     {"device", labelOf(devices)}});
       continue;
     }
-    printTable(tokens, values, tokenizer);
+    printTable(tokens, values, decoder.tokenizer);
     print(fmt::format("perplexity {:.6g} over {} tokens, with a log-probability of {:.6g}\n",
                       perplexity, values.size(), total));
   }

@@ -1,9 +1,7 @@
 #ifndef MPK_TOOLS_MPKC_TRANSCRIPT_H
 #define MPK_TOOLS_MPKC_TRANSCRIPT_H
 
-#include "mpk/runtime.h"
-#include "runtime/host/Request.h"
-#include "tools/tokenizer/Tokenizer.h"
+#include "tools/mpkc/Requests.h"
 
 namespace mpk::cli {
 

@@ -56,15 +56,15 @@ struct Candidate {
 class Tuner {
 public:
   explicit Tuner(const Arguments &arguments)
-      : arguments(arguments), setup(arguments), options(setup.model.program().options),
-        graph(JsonValue::parse(setup.model.imported().graphJson(), arguments.model.model)),
+      : arguments(arguments), setup(arguments), options(setup.model->program().options),
+        graph(JsonValue::parse(setup.model->imported().graphJson(), arguments.model.model)),
         search(options.tuning, setup.gpu.isTimed ? 0 : kMeasuredMargin), devices(setup.gpus) {
-    if (setup.model.program().isNetwork)
+    if (setup.model->program().isNetwork)
       throw BadInput("{}: it is a network, and only a decoder's tasks have choices to tune",
                      arguments.model.model);
     // It is not reserved, since a search reads it to resume.
     checkOutput(arguments.output);
-    std::string startKernel = kernelOf(setup.model.lowered());
+    std::string startKernel = kernelOf(setup.model->lowered());
     if (startKernel != kernelOf(lowered(options.tuning)))
       throw BadInput("{}: its schedule is not this compiler's own, and tune would lose it; tune "
                      "its --emit graph-json instead",

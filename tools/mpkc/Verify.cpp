@@ -1,10 +1,10 @@
+#include "compiler/Jit.h"
 #include "runtime/host/Device.h"
 #include "runtime/support/Files.h"
 #include "runtime/tasks/Proof.h"
 #include "runtime/verify/ScheduleJson.h"
+#include "tools/mpkc/Commands.h"
 #include "tools/mpkc/Console.h"
-#include "tools/mpkc/Devices.h"
-#include "tools/mpkc/Model.h"
 
 #include <nlohmann/json.hpp>
 
@@ -17,7 +17,7 @@ Finding judge(const std::string &file) {
     std::string_view bytes = mapped.bytes();
     if (formOf(file, bytes) == FileForm::Json)
       return verifySchedule(readSchedule(JsonValue::parse(bytes, file)));
-    Model model({{file, std::nullopt}}, {}, presentTarget);
+    Jit model({file, std::nullopt}, bytes, {}, {presentTarget, DiskCache::open(), say});
     if (!model.isArtifact() && !model.imported().isLowered())
       throw BadInput("{}: it has no task.program; `mpkc compile --emit task-ir` makes one", file);
     return verifyProgram(model.program(), Operations(model.program()));

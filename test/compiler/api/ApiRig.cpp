@@ -40,7 +40,7 @@ bool Checkpoint::matches(std::span<const float> logits) const {
 }
 
 mpkc::Device virtualGpu(bool isChecked) {
-  return mpkc::Device({0, "virtual", nullptr, nullptr, isChecked});
+  return mpkc::Device({0, "virtual", nullptr, nullptr, isChecked, nullptr});
 }
 
 void Batch::add(std::span<const int32_t> ids, int64_t position, std::span<const int32_t> pages) {

@@ -198,7 +198,7 @@ TEST_F(BadCall, ALaterReleasesOptionsAreTakenOnlyIfTheyAskNothingNew) {
   struct {
     mpk_device_options known;
     int64_t added;
-  } later = {{sizeof later, "virtual", nullptr, nullptr, 0}, 0};
+  } later = {{sizeof later, "virtual", nullptr, nullptr, 0, nullptr}, 0};
   mpk_device *device = nullptr;
   EXPECT_EQ(mpk_device_open(&later.known, &device), MPK_OK);
   mpk_device_destroy(device);

@@ -91,7 +91,7 @@ TEST_F(CudaPath, AStepIsExactlyOneLaunchOnTheGivenStream) {
 }
 
 TEST_F(CudaPath, OneRecordedLaunchIsReplayedForAWholeGeneration) {
-  mpkc::Device device({0, nullptr, context, nullptr, 0});
+  mpkc::Device device({0, nullptr, context, nullptr, 0, nullptr});
   mpkc::Model model = bind(device);
   CUgraph graph = nullptr;
   CUgraphExec runnable = nullptr;
@@ -118,7 +118,7 @@ TEST_F(CudaPath, OneRecordedLaunchIsReplayedForAWholeGeneration) {
 }
 
 TEST_F(CudaPath, AStepWorksUnderAnotherContextAndLeavesThatCurrent) {
-  mpkc::Device device({0, "cuda:0", nullptr, nullptr, 0});
+  mpkc::Device device({0, "cuda:0", nullptr, nullptr, 0, nullptr});
   mpkc::Model model = bind(device);
   model.step(step);
   model.wait();
@@ -231,11 +231,14 @@ TEST_F(CudaPath, WrongDevicesAreRefused) {
   auto refusalOf = [](const mpk_device_options &options) {
     return badInput([&] { mpkc::Device device(options); });
   };
-  EXPECT_EQ(refusalOf({0, "cuda:0", context, nullptr, 0}),
+  EXPECT_EQ(refusalOf({0, "cuda:0", context, nullptr, 0, nullptr}),
             "the context is on cuda:1, and the device is 'cuda:0'");
-  EXPECT_THAT(refusalOf({0, "cuda:2", nullptr, nullptr, 0}), testing::HasSubstr("last GPU"));
-  EXPECT_THAT(refusalOf({0, "gpu", nullptr, nullptr, 0}), testing::HasSubstr("expected cuda"));
-  EXPECT_THAT(refusalOf({0, nullptr, nullptr, nullptr, 1}), testing::HasSubstr("virtual GPU"));
+  EXPECT_THAT(refusalOf({0, "cuda:2", nullptr, nullptr, 0, nullptr}),
+              testing::HasSubstr("last GPU"));
+  EXPECT_THAT(refusalOf({0, "gpu", nullptr, nullptr, 0, nullptr}),
+              testing::HasSubstr("expected cuda"));
+  EXPECT_THAT(refusalOf({0, nullptr, nullptr, nullptr, 1, nullptr}),
+              testing::HasSubstr("virtual GPU"));
 }
 
 } // namespace

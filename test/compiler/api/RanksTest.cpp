@@ -49,8 +49,8 @@ protected:
       options.cache_positions = 64;
       options.rank = std::ssize(models);
       options.timeout_ms = 2000;
-      models.emplace_back(mpkc::Device({0, name.c_str(), nullptr, nullptr, isChecked}), compiled,
-                          options);
+      models.emplace_back(mpkc::Device({0, name.c_str(), nullptr, nullptr, isChecked, nullptr}),
+                          compiled, options);
     }
     return models;
   }
@@ -226,8 +226,8 @@ TEST_F(Ranks, WrongCompanyIsRefusedBeforeAnyLaunch) {
 
 TEST_F(Ranks, AWorkspaceMustBeWithinReachOfAtomics) {
   std::vector<mpkc::Model> ranks = bind(module, {"cuda:0"});
-  mpkc::Device own({0, "cuda:0", nullptr, nullptr, 0});
-  mpkc::Device other({0, "cuda:2", nullptr, nullptr, 0});
+  mpkc::Device own({0, "cuda:0", nullptr, nullptr, 0, nullptr});
+  mpkc::Device other({0, "cuda:2", nullptr, nullptr, 0, nullptr});
   auto bytes = static_cast<size_t>(module.info().peer_workspace_bytes);
   std::vector<void *> workspaces = {own.allocate(bytes), other.allocate(bytes)};
   EXPECT_THAT(badInput([&] { ranks[0].connect(workspaces); }), HasSubstr("workspaces[1] is not"));

@@ -1,6 +1,8 @@
 """libmpk.so itself, and the C examples."""
 
+import json
 import re
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -54,3 +56,23 @@ def test_the_examples_generate_as_transformers_does(
     assert len(streams[1]) == 8
     assert streams[2] == expected["tokens"][:8]
     assert result.stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("header", "is_found"),
+    [("tools/hub/Hub.h", True), ("runtime/host/Engine.h", False), ("tools/mpkc/Model.h", False)],
+)
+def test_run_is_built_without_the_internal_headers(build_dir, header, is_found):
+    entries = json.loads((build_dir / "compile_commands.json").read_text())
+    (command,) = (entry["command"] for entry in entries if entry["file"].endswith("mpkc/Run.cpp"))
+    words = shlex.split(command)
+    result = subprocess.run(
+        [*words[: words.index("-o")], "-M", "-xc++", "-"],
+        input=f'#include "{header}"',
+        cwd=build_dir,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert (result.returncode == 0) == is_found, result.stderr
+    assert ("file not found" in result.stderr) != is_found

@@ -61,6 +61,16 @@ typedef enum mpk_form {
   MPK_NETWORK = 2
 } mpk_form;
 
+/* Both are optional. They are called by the thread that compiles, for as long as its source lasts.
+ */
+typedef struct mpk_observer {
+  /* What a user may want to know, though nothing has failed. Options are named by their flags. */
+  void (*remark)(void *context, const char *text);
+  /* A long step begins, or with null, the latest that is still open ends. */
+  void (*progress)(void *context, const char *step);
+  void *context;
+} mpk_observer;
+
 /* An artifact keeps its own options where these are zero, and is compiled again from its graph if
  * they differ or it is from another release. */
 typedef struct mpk_compile_options {
@@ -120,6 +130,20 @@ typedef struct mpk_compile_options {
   /* Any options by name. One that a member above sets may not be among them. */
   const mpk_option *named;
   size_t named_count;
+
+  /* The weights that will be bound, if they are not those of `path`. They decide the weights'
+   * types, and are refused if they are another model's. */
+  const char *weights_path;
+  /* Refuse a model that then has no weights. */
+  int32_t needs_weights;
+  /* Print the IR to standard error after each pass. */
+  int32_t print_ir;
+  /* An edited MPK_SCHEDULE_JSON, which is used only if it is safe. */
+  const char *schedule_path;
+  /* The names and shapes of a network's inputs, which fix its symbolic dimensions. */
+  const mpk_tensor *inputs;
+  size_t input_count;
+  mpk_observer observer;
 } mpk_compile_options;
 
 /* Needs NVRTC, unless it is given an artifact that already has these options. It needs no GPU. */
@@ -127,6 +151,50 @@ MPK_API mpk_status mpk_compile(const mpk_compile_options *options, mpk_module **
 
 /* Whether the model is supported with these options. It neither schedules nor generates code. */
 MPK_API mpk_status mpk_compile_check(const mpk_compile_options *options);
+
+/* Sources: mpk_compile in stages. Each call does only the work that it needs and that no earlier
+ * one has done. One source may not be used from several threads at once. */
+
+typedef struct mpk_source mpk_source;
+
+/* Reads the model. */
+MPK_API mpk_status mpk_source_open(const mpk_compile_options *options, mpk_source **source);
+MPK_API void mpk_source_destroy(mpk_source *source);
+
+/* Its texts are valid for as long as the source. */
+typedef struct mpk_source_info {
+  size_t size;
+  /* The file that defines the model, such as a checkpoint's config.json. */
+  const char *definition_path;
+  /* For mpk_model_options. Null if it has no weights. */
+  const char *weights_path;
+} mpk_source_info;
+
+/* Set `info->size` first. */
+MPK_API mpk_status mpk_source_get_info(const mpk_source *source, mpk_source_info *info);
+
+/* The forms of `mpkc compile --emit`. The last three need NVRTC. */
+typedef enum mpk_output {
+  MPK_GRAPH_JSON = 0,
+  MPK_GRAPH_IR = 1,
+  MPK_SCHEDULE_JSON = 2,
+  MPK_TASK_IR = 3,
+  MPK_CUDA = 4,
+  MPK_PTX = 5,
+  MPK_CUBIN = 6,
+  MPK_ARTIFACT = 7
+} mpk_output;
+
+/* One mpk_output, which is valid until the source's next one. For all but the graph, it remarks on
+ * a model that is too large for its target. */
+MPK_API mpk_status mpk_source_emit(mpk_source *source, int32_t output, const char **bytes,
+                                   size_t *size);
+/* A module without a kernel, which takes the seconds of code generation. It answers every question,
+ * but can be neither saved nor bound. */
+MPK_API mpk_status mpk_source_schedule(mpk_source *source, mpk_module **module);
+/* Whether the source's weights have every tensor that the module needs, in its type and shape. */
+MPK_API mpk_status mpk_source_check_weights(mpk_source *source);
+MPK_API mpk_status mpk_source_compile(mpk_source *source, mpk_module **module);
 
 /* NOLINTEND(readability-identifier-naming,modernize-*,performance-enum-size) */
 

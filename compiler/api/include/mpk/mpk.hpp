@@ -8,6 +8,7 @@
 
 #include <memory>
 #include <stdexcept>
+#include <string_view>
 #include <vector>
 
 namespace mpkc {
@@ -81,6 +82,11 @@ public:
   explicit Device(const mpk_device_options &options = {})
       : Handle(madeWith(options, mpk_device_open)) {}
 
+  mpk_device_info info() const {
+    auto info = detail::sized<mpk_device_info>({});
+    check(mpk_device_get_info(get(), &info));
+    return info;
+  }
   void *allocate(size_t bytes) const {
     void *data = nullptr;
     check(mpk_device_allocate(get(), bytes, &data));
@@ -117,6 +123,55 @@ public:
     size_t count = 0;
     check(mpk_module_get_tensors(get(), role, &first, &count));
     return {first, first + count};
+  }
+
+  std::vector<Device> chooseDevices(mpk_device_options options = {}) const {
+    options = detail::sized(options);
+    std::vector<mpk_device *> handles(info().tensor_parallel);
+    check(mpk_device_choose(&options, get(), handles.data(), handles.size()));
+    return std::vector<Device>(handles.begin(), handles.end());
+  }
+  int64_t fitCache(const Device &device, int64_t wanted) const {
+    int64_t positions = 0;
+    check(mpk_module_fit_cache(get(), device.get(), wanted, &positions));
+    return positions;
+  }
+  void checkEngine(mpk_engine_options options) const {
+    options = detail::sized(options);
+    check(mpk_module_check_engine(get(), &options));
+  }
+  void checkRequest(mpk_request request) const {
+    request = detail::sized(request);
+    check(mpk_module_check_request(get(), &request));
+  }
+};
+
+class Source : public detail::Handle<mpk_source, mpk_source_destroy> {
+public:
+  using Handle::Handle;
+  explicit Source(const mpk_compile_options &options)
+      : Handle(madeWith(options, mpk_source_open)) {}
+
+  mpk_source_info info() const {
+    auto info = detail::sized<mpk_source_info>({});
+    check(mpk_source_get_info(get(), &info));
+    return info;
+  }
+  std::string_view emit(mpk_output output) const {
+    const char *bytes = nullptr;
+    size_t size = 0;
+    check(mpk_source_emit(get(), output, &bytes, &size));
+    return {bytes, size};
+  }
+  void checkWeights() const { check(mpk_source_check_weights(get())); }
+  Module schedule() const { return moduleOf(mpk_source_schedule); }
+  Module compile() const { return moduleOf(mpk_source_compile); }
+
+private:
+  Module moduleOf(mpk_status (*make)(mpk_source *, mpk_module **)) const {
+    mpk_module *module = nullptr;
+    check(make(get(), &module));
+    return Module(module);
   }
 };
 

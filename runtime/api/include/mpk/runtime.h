@@ -83,10 +83,25 @@ typedef struct mpk_device_options {
   const char *target;
   /* The virtual GPU checks every access for races. */
   int32_t sanitize;
+  /* Optional, with `sanitize`: the seed of the order in which warps run. Default: 1. */
+  const uint64_t *interleaving;
 } mpk_device_options;
 
 MPK_API mpk_status mpk_device_open(const mpk_device_options *options, mpk_device **device);
 MPK_API void mpk_device_destroy(mpk_device *device);
+
+/* Its texts are valid for as long as the device. */
+typedef struct mpk_device_info {
+  size_t size;
+  /* "cuda:N", "virtual" or "virtual:N". */
+  const char *name;
+  /* Why mpk_device_choose found no real GPU for "auto", or else empty. */
+  const char *fallback_reason;
+  int64_t free_bytes;
+} mpk_device_info;
+
+/* Set `info->size` first. */
+MPK_API mpk_status mpk_device_get_info(const mpk_device *device, mpk_device_info *info);
 
 /* Memory for programs that have no allocator of their own. It lasts until it is freed or the device
  * is destroyed. The copies have landed when they return, and do not wait for other streams. On a
@@ -105,6 +120,8 @@ MPK_API mpk_status mpk_module_load(const void *bytes, size_t size, mpk_module **
 /* Writes an .mpk file. After a failure, an existing file is whole. It refuses to replace part of a
  * model, or a file other than an artifact that mpkc has read in this process. */
 MPK_API mpk_status mpk_module_save(const mpk_module *module, const char *path);
+/* Whether mpk_module_save may write there, so that nothing is compiled in vain. */
+MPK_API mpk_status mpk_module_check_save(const char *path);
 MPK_API void mpk_module_destroy(mpk_module *module);
 
 typedef struct mpk_module_info {
@@ -125,6 +142,12 @@ typedef struct mpk_module_info {
   int64_t tensor_parallel;
   /* The part of workspace_bytes that the other GPUs must reach: see mpk_model_connect. */
   int64_t peer_workspace_bytes;
+  /* The option of that name. */
+  int64_t max_batch;
+  /* What `mpkc compile --json` prints. This and the next are valid for as long as the module. */
+  const char *statistics_json;
+  /* What may make this module's results NaN or infinite, in words for a user. */
+  const char *not_finite_causes;
 } mpk_module_info;
 
 /* Set `info->size` first. */
@@ -143,6 +166,18 @@ typedef enum mpk_tensor_role {
  * of -1 is the caller's to choose. */
 MPK_API mpk_status mpk_module_get_tensors(const mpk_module *module, int32_t role,
                                           const mpk_tensor **tensors, size_t *count);
+
+/* Opens a device for each of the module's tensor_parallel ranks, which `count` must equal. Here the
+ * name may also be a list, "cuda:N,M", or "auto", the default. "cuda" takes the first GPUs that fit
+ * the module, and "auto" falls back on virtual ones, which are like the module's target. It takes
+ * no `context` and no `target`. With a null module, it only checks the options. */
+MPK_API mpk_status mpk_device_choose(const mpk_device_options *options, const mpk_module *module,
+                                     mpk_device **devices, size_t count);
+
+/* How many of the `wanted` positions of a cache fit in the device's free memory beside a copy of
+ * the weights. Both are counted in whole pages. */
+MPK_API mpk_status mpk_module_fit_cache(const mpk_module *module, mpk_device *device,
+                                        int64_t wanted, int64_t *positions);
 
 /* Models: a module bound to weights and a KV cache on a device. */
 
@@ -199,6 +234,13 @@ MPK_API mpk_status mpk_model_join(mpk_model *const *models, size_t count);
  * it has peers to wait for. */
 MPK_API mpk_status mpk_model_run(mpk_model *model, const mpk_tensor *tensors, size_t count,
                                  void *stream);
+
+/* The log-probabilities of the `count` tokens after position `first` of a text, from one step,
+ * which it waits for. `count` is at most max_rows. A text's calls must go in order from position 0,
+ * since the model's own cache holds what came before. Both lists are in host memory. It drives all
+ * ranks of joined models. If it fails, `logprobs` may have been written in part. */
+MPK_API mpk_status mpk_model_score(mpk_model *model, const int32_t *tokens, size_t length,
+                                   size_t first, size_t count, double *logprobs);
 
 /* Temperature, then top-k, then top-p. Of equal logits, the lower token ranks first. */
 typedef struct mpk_sampling {
@@ -301,6 +343,13 @@ typedef struct mpk_request {
    * token has come. One SM copies each row, which slows the step for all. */
   const mpk_tensor *logits;
 } mpk_request;
+
+/* These three say what mpk_engine_create and mpk_engine_submit would refuse whatever the size of
+ * the cache, before any weights are loaded. They do not look at `logits`. */
+MPK_API mpk_status mpk_sampling_check(const mpk_sampling *sampling);
+MPK_API mpk_status mpk_module_check_engine(const mpk_module *module,
+                                           const mpk_engine_options *options);
+MPK_API mpk_status mpk_module_check_request(const mpk_module *module, const mpk_request *request);
 
 /* Never waits: a request for which there is no room yet is queued. One that can never fit is
  * refused. Ids count up from 0. */

@@ -1,4 +1,4 @@
-#include "tools/mpkc/TraceFile.h"
+#include "tools/measure/TraceFile.h"
 
 #include "runtime/host/CriticalPath.h"
 #include "runtime/support/Files.h"
@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <fmt/format.h>
 
-namespace mpk::cli {
+namespace mpk {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -158,4 +158,4 @@ std::string describeCriticalPath(const Json &summary) {
   return text + row("all", summary);
 }
 
-} // namespace mpk::cli
+} // namespace mpk

@@ -1,17 +1,18 @@
-#ifndef MPK_TOOLS_MPKC_STATISTICS_H
-#define MPK_TOOLS_MPKC_STATISTICS_H
+#ifndef MPK_RUNTIME_API_STATISTICS_H
+#define MPK_RUNTIME_API_STATISTICS_H
 
 #include "runtime/artifact/Artifact.h"
 
 #include <nlohmann/json.hpp>
 
-namespace mpk::cli {
+namespace mpk {
 
 /// What `compile` and `inspect` report. `kernel` is null before code generation.
 nlohmann::ordered_json statisticsOf(const Program &program, const Kernel *kernel);
 
-void warnIfOversize(const Program &program);
+/// For a program that is too large for its target.
+std::optional<std::string> warningOfOversize(const Program &program);
 
-} // namespace mpk::cli
+} // namespace mpk
 
 #endif

@@ -1,13 +1,13 @@
-#include "tools/mpkc/Vocabulary.h"
+#include "tools/vocabulary/Vocabulary.h"
 
+#include "compiler/ModelFiles.h"
 #include "runtime/artifact/StatedSettings.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Files.h"
-#include "tools/mpkc/Console.h"
 
 namespace fs = std::filesystem;
 
-namespace mpk::cli {
+namespace mpk {
 namespace {
 
 std::optional<std::vector<int32_t>> stopTokensIn(const JsonValue &config) {
@@ -24,15 +24,21 @@ std::optional<std::vector<int32_t>> stopTokensIn(const JsonValue &config) {
   return tokens;
 }
 
+fs::path folderOf(const fs::path &path) {
+  if (fs::is_directory(path))
+    return path;
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
+
 } // namespace
 
-std::optional<Tokenizer> findTokenizer(const Arguments &arguments, const Model &model,
-                                       bool isNeeded) {
-  if (arguments.tokenizer) {
-    fs::path path = *arguments.tokenizer;
+std::optional<Tokenizer> findTokenizer(const VocabularyFiles &files, bool isNeeded,
+                                       const std::function<void(std::string_view)> &remark) {
+  if (files.tokenizer) {
+    fs::path path = *files.tokenizer;
     return Tokenizer::load(fs::is_directory(path) ? path / "tokenizer.json" : path);
   }
-  std::vector<fs::path> folders = foldersAround(*model.files().weights);
+  std::vector<fs::path> folders = foldersAround(files.weights);
   fs::path path = folders.front() / "tokenizer.json";
   if (!isListed(path))
     path = folders.back() / "tokenizer.json";
@@ -49,22 +55,23 @@ std::optional<Tokenizer> findTokenizer(const Arguments &arguments, const Model &
   } catch (const BadInput &error) {
     if (isNeeded)
       throw;
-    say(fmt::format("printing ids, not text: {}", error.what()));
+    remark(fmt::format("printing ids, not text: {}", error.what()));
     return std::nullopt;
   }
 }
 
-std::vector<int32_t> findStopTokens(const Arguments &arguments, const Model &model) {
-  std::vector<fs::path> folders = foldersAround(*model.files().weights);
-  if (arguments.tokenizer)
-    folders.push_back(folderOf(*arguments.tokenizer));
+std::vector<int32_t> findStopTokens(const VocabularyFiles &files) {
+  std::vector<fs::path> folders = foldersAround(files.weights);
+  if (files.tokenizer)
+    folders.push_back(folderOf(*files.tokenizer));
   for (const char *name : {"generation_config.json", "genai_config.json", "config.json"})
     for (const fs::path &folder : folders)
       if (isListed(folder / name))
         if (auto tokens = stopTokensIn(loadStatedSettings(folder / name)))
           return *tokens;
-  return model.json() ? stopTokensIn(*model.json()).value_or(std::vector<int32_t>())
-                      : std::vector<int32_t>();
+  if (formOf(files.definition, MappedFile(files.definition).bytes()) != FileForm::Json)
+    return {};
+  return stopTokensIn(JsonValue::load(files.definition)).value_or(std::vector<int32_t>());
 }
 
-} // namespace mpk::cli
+} // namespace mpk

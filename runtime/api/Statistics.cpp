@@ -1,10 +1,9 @@
-#include "tools/mpkc/Statistics.h"
+#include "runtime/api/Statistics.h"
 
 #include "runtime/host/Footprint.h"
 #include "runtime/tasks/Operations.h"
-#include "tools/mpkc/Console.h"
 
-namespace mpk::cli {
+namespace mpk {
 
 nlohmann::ordered_json statisticsOf(const Program &program, const Kernel *kernel) {
   Operations operations(program);
@@ -24,9 +23,9 @@ nlohmann::ordered_json statisticsOf(const Program &program, const Kernel *kernel
   return statistics;
 }
 
-void warnIfOversize(const Program &program) {
-  if (std::optional<std::string> oversize = describeOversize(program))
-    say("warning: this model cannot be loaded: " + *oversize);
+std::optional<std::string> warningOfOversize(const Program &program) {
+  std::optional<std::string> oversize = describeOversize(program);
+  return oversize ? "warning: this model cannot be loaded: " + *oversize : oversize;
 }
 
-} // namespace mpk::cli
+} // namespace mpk

@@ -1,0 +1,62 @@
+#include "runtime/api/Calls.h"
+#include "runtime/api/Handles.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace mpk::api {
+namespace {
+
+double logProbability(std::span<const float> logits, int32_t token) {
+  double top = *std::ranges::max_element(logits);
+  double total = 0;
+  for (float logit : logits)
+    total += std::exp(logit - top);
+  return logits[token] - top - std::log(total);
+}
+
+void checkText(const Group &group, std::span<const int32_t> text, size_t first, size_t count) {
+  const Program &program = group.leader().program();
+  if (!program.choosesTokens())
+    throw BadInput("the model was compiled for hidden states, so it has no logits to score with");
+  if (std::ssize(text) > group.smallest().positions())
+    throw BadInput("there are {} tokens, and the cache holds {}", text.size(),
+                   group.smallest().positions());
+  if (first >= text.size() || count == 0 || count >= text.size() - first)
+    throw BadInput("{} tokens after position {} cannot be scored in a text of {}", count, first,
+                   text.size());
+  for (int32_t token : text.subspan(first + 1, count))
+    if (token < 0 || token >= program.resultWidth())
+      throw BadInput("token id {} has no logit; the model has {}", token, program.resultWidth());
+}
+
+} // namespace
+
+extern "C" mpk_status mpk_model_score(mpk_model *model, const int32_t *tokens, size_t length,
+                                      size_t first, size_t count, double *logprobs) {
+  return guarded([&] {
+    BoundModel &bound = *required(model, "model").state;
+    bound.requireDecoder();
+    for (const BoundModel *rank : bound.ranks()) {
+      rank->requireFree();
+      if (!rank->ownsCache)
+        throw BadInput("scoring needs a cache that the model owns");
+    }
+    Group group = bound.group();
+    std::span<const int32_t> text = listOf(tokens, length, "tokens");
+    checkText(group, text, first, count);
+    required(logprobs, "logprobs");
+    for (Instance *instance : group.ranks())
+      instance->limitSequence(std::ssize(text));
+    std::vector<float> logits = group.score(text.subspan(first, count), int64_t(first), count);
+    size_t width = bound.program().resultWidth();
+    for (size_t row = 0; row < count; ++row) {
+      logprobs[row] =
+          logProbability(std::span(logits).subspan(row * width, width), text[first + row + 1]);
+      if (!std::isfinite(logprobs[row]))
+        throw Failure("{}", describeNotFinite(bound.program(), int64_t(first + row)));
+    }
+  });
+}
+
+} // namespace mpk::api

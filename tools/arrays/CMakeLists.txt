@@ -1,0 +1,1 @@
+mpk_library(MpkArrays SOURCES HostArray.cpp LINKS MpkRuntimeApi)

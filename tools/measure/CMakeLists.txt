@@ -1,0 +1,1 @@
+mpk_library(MpkMeasure SOURCES TraceFile.cpp Tracing.cpp LINKS MpkCompilerApi)

@@ -1,0 +1,1 @@
+mpk_library(MpkVocabulary SOURCES Vocabulary.cpp LINKS MpkCompiler MpkTokenizer)
