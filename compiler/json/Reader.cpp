@@ -81,8 +81,8 @@ private:
   Value readNode(const JsonValue &node) {
     JsonValue op = node.at("op");
     std::vector<std::string_view> known;
-    for (mlir::RegisteredOperationName name :
-         builder.getContext()->getRegisteredOperationsByDialect("graph")) {
+    // Not getRegisteredOperationsByDialect, which finds no op of this dialect in MLIR 22.
+    for (mlir::RegisteredOperationName name : builder.getContext()->getRegisteredOperations()) {
       if (!name.hasInterface<graph::NodeOpInterface>())
         continue;
       if (name.stripDialect() == op.string())
