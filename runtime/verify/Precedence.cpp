@@ -7,7 +7,8 @@ namespace {
 
 constexpr uint32_t kCovered = UINT32_MAX;
 constexpr size_t kStampsPerBatch = 16 << 20;
-constexpr size_t kLeastChainsPerBatch = 16;
+/// Each batch sweeps all accesses. The queues of any real GPU fit in one, so time stays linear.
+constexpr size_t kLeastChainsPerBatch = 192;
 
 } // namespace
 
