@@ -50,7 +50,7 @@ foreach(library IN LISTS libraries)
 endforeach()
 
 # With what the pages link to, where they expect it.
-file(GLOB manual RELATIVE ${PROJECT_SOURCE_DIR} LICENSE *.md docs/*.md docs/reference/*.md
+file(GLOB manual RELATIVE ${PROJECT_SOURCE_DIR} LICENSE *.md docs/*.md docs/*.svg docs/reference/*.md
      */api/include/mpk/* models/*.json models/custom/* test/data/stored/symbols.txt
      tools/examples/*.[ch] tools/examples/*.py)
 foreach(file IN LISTS manual)
