@@ -6,6 +6,7 @@
 #include "compiler/json/JsonGraph.h"
 #include "compiler/json/JsonNetwork.h"
 #include "models/Models.h"
+#include "models/Names.h"
 #include "passes/Passes.h"
 #include "passes/graph/Formulas.h"
 #include "passes/graph/Shard.h"
@@ -241,7 +242,8 @@ std::string Compilation::cuda() const { return state->provenSource().text; }
 Artifact Compilation::build() const {
   CudaSource source = state->provenSource();
   try {
-    return {graphJson(), program(), compileKernel(source, program().options.target.arch)};
+    return {graphJson(), program(), compileKernel(source, program().options.target.arch),
+            checkpointManifest()};
   } catch (const BadCustomTask &error) {
     LocatedProgram located = readProgram(state->find<task::ProgramOp>());
     throw BadInput("{}: {}", state->placeOf(located.operatorOrigins[error.operatorIndex].location),

@@ -2,6 +2,7 @@
 
 #include "compiler/SameModel.h"
 #include "compiler/codegen/KernelCompiler.h"
+#include "models/Names.h"
 #include "runtime/device/Abi.h"
 #include "runtime/support/Error.h"
 #include "runtime/tasks/ScheduleWriter.h"
@@ -23,8 +24,10 @@ Jit::Jit(const ModelPaths &paths, std::string_view bytes, CompileRequest options
          Surroundings surroundings)
     : origin(paths.definition.string()), given(std::move(options)),
       surroundings(std::move(surroundings)) {
-  if (paths.weights)
+  if (paths.weights) {
     store = WeightStore::open(*paths.weights);
+    store->useAliases(checkpointManifest().aliases);
+  }
   if (given.schedule) {
     schedule.emplace(JsonValue::load(*given.schedule));
     given.workers = schedule->tiledFor(given.workers);
@@ -78,7 +81,8 @@ ForeignWeights Jit::foreignWeights(const std::string &graph, Provenance known) c
   std::optional<CompileOptions> fixed = storedOptions;
   if (compilation && compilation->isLowered())
     fixed = compilation->program().options;
-  return {graph, std::move(known), !given.hiddenStates && !(fixed && fixed->hiddenStates),
+  return {graph, checkpointManifest(), std::move(known),
+          !given.hiddenStates && !(fixed && fixed->hiddenStates),
           given.maxContext.value_or(fixed ? fixed->maxContext : compilation->modelContext())};
 }
 
@@ -302,8 +306,9 @@ const Artifact &Jit::artifact() {
   built->provenance = provenance;
   if (mark == WrittenMark::Edited || (mark == WrittenMark::Absent && document)) {
     JsonValue graph = JsonValue::parse(built->graph, origin);
-    built->provenance.resemblesCheckpoint = (!document || document->raw() != graph.raw()) &&
-                                            (built->program.isNetwork || isLikeCheckpoint(graph));
+    built->provenance.resemblesCheckpoint =
+        (!document || document->raw() != graph.raw()) &&
+        (built->program.isNetwork || isLikeCheckpoint(graph, checkpointManifest()));
   }
   return *built;
 }

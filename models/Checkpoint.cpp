@@ -1,6 +1,6 @@
 #include "models/Checkpoint.h"
 
-#include "runtime/formats/Leftovers.h"
+#include "models/Names.h"
 #include "runtime/formats/StoredValues.h"
 #include "runtime/support/Error.h"
 
@@ -93,7 +93,8 @@ void Checkpoint::refuseUnusedTensors() const {
   if (!store)
     return;
   for (const auto &[name, tensor] : store->tensors())
-    if (!weights.contains(name) && !unneeded.contains(name) && !isLeftover(name))
+    if (!weights.contains(name) && !unneeded.contains(name) &&
+        !checkpointManifest().isLeftover(name))
       throw BadInput("{}: the tensor {} is not supported: the model that the config describes "
                      "would ignore it; use the config that belongs to these weights",
                      tensor.file.string(), quoteJson(name));

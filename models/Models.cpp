@@ -43,6 +43,9 @@ void checkArchitectures(const Config &config, const Family &family) {
 }
 
 } // namespace
+
+std::span<const Family> families() { return kFamilies; }
+
 } // namespace mpk::models
 
 mlir::OwningOpRef<mlir::ModuleOp> mpk::importCheckpoint(mlir::MLIRContext &context,

@@ -19,6 +19,10 @@ inline constexpr Family kGpt2 = {
       "hidden_size": "n_embd", "num_hidden_layers": "n_layer", "num_attention_heads": "n_head",
       "max_position_embeddings": "n_positions"
     })",
+    // The published files lack the root, and hold a causal mask.
+    .manifest = R"({
+      "aliases": {"transformer.": ""}, "first_layers": [".h.0."], "leftovers": [".attn.bias"]
+    })",
     .describe =
         [](const Config &config) {
           Attention attention{.heads = readPlainHeads(config),

@@ -16,6 +16,7 @@ inline constexpr Family kGptNeoX = {
       "rotary_emb_base": 10000, "rotary_pct": 0.25, "partial_rotary_factor": null,
       "use_parallel_residual": true
     })",
+    .manifest = R"({"aliases": {"embed_out.": "lm_head."}, "leftovers": [".attention.bias"]})",
     .describe =
         [](const Config &config) {
           config.refuseUnlessSame("rope_theta", "rotary_emb_base");

@@ -16,6 +16,7 @@ inline constexpr Family kMixtral = {
       "num_local_experts": 8, "num_experts_per_tok": 2
     })",
     .aliases = R"({"num_experts": "num_local_experts"})",
+    .manifest = R"({"aliases": {".block_sparse_moe.": ".mlp."}})",
     .describe =
         [](const Config &config) {
           Attention attention = readAttention(config);

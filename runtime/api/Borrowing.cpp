@@ -10,27 +10,18 @@ namespace {
 
 using ByName = std::map<std::string_view, const mpk_tensor *>;
 
-/// Weights that serving engines keep as one, rows after rows.
-struct Fusion {
-  std::string_view whole;
-  std::vector<std::string_view> parts;
-};
-
-const std::vector<Fusion> &fusions() {
-  static const std::vector<Fusion> all = {{".qkv_proj.", {".q_proj.", ".k_proj.", ".v_proj."}},
-                                          {".gate_up_proj.", {".gate_proj.", ".up_proj."}}};
-  return all;
-}
+using Fusion = decltype(Manifest::fusions)::value_type;
 
 std::optional<Tensor> findInFused(const Program &program, const Buffer &weight, const ByName &given,
                                   const Fusion &fusion, std::string_view part) {
+  const auto &[wholePart, parts] = fusion;
   size_t at = weight.name.rfind(part);
   if (at == std::string::npos)
     return std::nullopt;
   auto renamed = [&](std::string_view other) {
     return std::string(weight.name).replace(at, part.size(), other);
   };
-  auto found = given.find(renamed(fusion.whole));
+  auto found = given.find(renamed(wholePart));
   if (found == given.end())
     return std::nullopt;
 
@@ -38,7 +29,7 @@ std::optional<Tensor> findInFused(const Program &program, const Buffer &weight, 
   std::vector<int64_t> shape = weight.shape;
   shape[0] = 0;
   int64_t first = 0;
-  for (std::string_view other : fusion.parts) {
+  for (std::string_view other : parts) {
     auto sibling = std::ranges::find(program.buffers, renamed(other), &Buffer::name);
     if (sibling == program.buffers.end())
       whole.refuse(
@@ -58,7 +49,8 @@ std::optional<int64_t> expertsIn(const Program &program, uint32_t buffer) {
   return std::nullopt;
 }
 
-std::optional<Tensor> findWeight(const Program &program, uint32_t index, const ByName &given) {
+std::optional<Tensor> findWeight(const Program &program, const Manifest &manifest, uint32_t index,
+                                 const ByName &given) {
   const Buffer &weight = program.buffers[index];
   std::optional<LentForm> form = lentFormOf(program, index);
   if (!form)
@@ -79,31 +71,31 @@ std::optional<Tensor> findWeight(const Program &program, uint32_t index, const B
   }
   if (weight.dimensions || weight.derivation)
     return std::nullopt;
-  for (const Fusion &fusion : fusions())
-    for (std::string_view part : fusion.parts)
+  for (const Fusion &fusion : manifest.fusions)
+    for (std::string_view part : fusion.second)
       if (std::optional<Tensor> rows = findInFused(program, weight, given, fusion, part))
         return rows;
   return std::nullopt;
 }
 
 /// Itself, and what it could be a part of.
-std::vector<std::string> holdersOf(const std::string &name) {
+std::vector<std::string> holdersOf(const Manifest &manifest, const std::string &name) {
   std::vector<std::string> names = {name};
-  for (const Fusion &fusion : fusions())
-    for (std::string_view part : fusion.parts)
+  for (const Fusion &fusion : manifest.fusions)
+    for (std::string_view part : fusion.second)
       if (size_t at = name.rfind(part); at != std::string::npos)
-        names.push_back(std::string(name).replace(at, part.size(), fusion.whole));
+        names.push_back(std::string(name).replace(at, part.size(), fusion.first));
   return names;
 }
 
 /// To pass such a tensor over would hide that updates of it have no effect. A tied table is
 /// borrowed all the same, though the head is rounded from the stored one.
-void refuseLentSources(const Program &program, uint32_t index, const ByName &given,
-                       const std::set<std::string> &borrowed) {
+void refuseLentSources(const Program &program, const Manifest &manifest, uint32_t index,
+                       const ByName &given, const std::set<std::string> &borrowed) {
   const Buffer &weight = program.buffers[index];
   std::optional<LentForm> form = lentFormOf(program, index);
   for (const Derivation::Source &source : weight.derivation->sources)
-    for (const std::string &name : holdersOf(source.name)) {
+    for (const std::string &name : holdersOf(manifest, source.name)) {
       if (!given.contains(name) || borrowed.contains(name))
         continue;
       if (!form)
@@ -160,14 +152,32 @@ std::optional<LentForm> lentFormOf(const Program &program, uint32_t buffer) {
   return LentForm{&weight.name, weight.shape};
 }
 
-std::set<std::string> fusedNamesOf(const Program &program) {
+std::set<std::string> fusedNamesOf(const Artifact &artifact) {
   std::set<std::string> names;
-  for (const Buffer &buffer : program.buffers)
+  for (const Buffer &buffer : artifact.program.buffers)
     if (buffer.kind == BufferKind::Weight)
-      for (const std::string &holder : holdersOf(buffer.name))
+      for (const std::string &holder : holdersOf(artifact.manifest, buffer.name))
         if (holder != buffer.name)
           names.insert(holder);
   return names;
+}
+
+WeightNames::WeightNames(const Artifact &artifact)
+    : aliases(artifact.manifest.aliases), names(fusedNamesOf(artifact)) {
+  const Program &program = artifact.program;
+  for (uint32_t index = 0; index < program.buffers.size(); ++index)
+    if (program.buffers[index].kind == BufferKind::Weight)
+      if (std::optional<LentForm> form = lentFormOf(program, index))
+        names.insert({*form->name, program.buffers[index].name});
+  for (const std::string &name : names)
+    byCommonName.emplace(commonName(aliases, name), name);
+}
+
+const std::string *WeightNames::find(const std::string &name) const {
+  if (auto same = names.find(name); same != names.end())
+    return &*same;
+  auto other = byCommonName.find(commonName(aliases, name));
+  return other == byCommonName.end() ? nullptr : &other->second;
 }
 
 void Borrowing::add(uint32_t buffer, const Tensor &tensor, std::array<int64_t, 2> innerStride) {
@@ -190,8 +200,9 @@ void Borrowing::addWeights(std::span<const mpk_tensor> weights) {
   std::set<std::string> borrowed;
   for (uint32_t index = 0; index < program.buffers.size(); ++index) {
     const Buffer &buffer = program.buffers[index];
-    std::optional<Tensor> tensor =
-        buffer.kind == BufferKind::Weight ? findWeight(program, index, given) : std::nullopt;
+    std::optional<Tensor> tensor = buffer.kind == BufferKind::Weight
+                                       ? findWeight(program, manifest, index, given)
+                                       : std::nullopt;
     if (!tensor)
       continue;
     borrowed.insert(tensor->givenName());
@@ -211,7 +222,7 @@ void Borrowing::addWeights(std::span<const mpk_tensor> weights) {
   }
   for (uint32_t index = 0; index < program.buffers.size(); ++index)
     if (program.buffers[index].derivation && !placements.contains(index))
-      refuseLentSources(program, index, given, borrowed);
+      refuseLentSources(program, manifest, index, given, borrowed);
 }
 
 int64_t Borrowing::addCaches(std::span<const mpk_tensor> caches) {

@@ -4,6 +4,7 @@
 #ifndef MPK_RUNTIME_API_HANDLES_H
 #define MPK_RUNTIME_API_HANDLES_H
 
+#include "runtime/api/Borrowing.h"
 #include "runtime/api/Calls.h"
 #include "runtime/host/Engine.h"
 
@@ -42,6 +43,7 @@ struct Module {
   std::string notFiniteCauses;
   /// By mpk_tensor_role. Their names point into the artifact.
   std::array<std::vector<mpk_tensor>, 4> tensors;
+  WeightNames weightNames;
   /// Once a model has been made of it.
   mutable std::atomic<bool> isProved = false;
 };

@@ -39,7 +39,7 @@ Instance instanceOf(const Device &device, const Module &module, const mpk_model_
   const Program &program = artifact.program;
   if (options.timeout_ms < 0 || options.timeout_ms > INT32_MAX)
     throw BadInput("timeout_ms is {}; expected 1 to {}", options.timeout_ms, INT32_MAX);
-  Borrowing borrowing(device, program, windows);
+  Borrowing borrowing(device, artifact, windows);
   std::span<const mpk_tensor> given = listOf(options.weights, options.weight_count, "weights");
   borrowing.addWeights(given);
   int64_t copiedBytes = 0;
@@ -52,8 +52,10 @@ Instance instanceOf(const Device &device, const Module &module, const mpk_model_
     copiedBytes += buffer.bytes();
   }
   std::optional<WeightStore> store;
-  if (options.weights_path)
+  if (options.weights_path) {
     store = WeightStore::open(options.weights_path);
+    store->useAliases(artifact.manifest.aliases);
+  }
   refuseForeignWeights(device, artifact, given, store ? &*store : nullptr);
 
   if (options.cache_count != 0 && options.cache_positions != 0)

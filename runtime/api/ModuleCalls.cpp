@@ -39,6 +39,7 @@ Module::Module(Artifact compiled) : artifact(std::move(compiled)) {
   }
   if (program.choosesTokens())
     tensors[MPK_OUTPUTS].push_back(describe("token", ElementType::I32, {Tensor::kAny}));
+  weightNames = WeightNames(artifact);
   std::set<std::string_view> listed;
   for (uint32_t index = 0; index < program.buffers.size(); ++index) {
     const Buffer &buffer = program.buffers[index];
@@ -139,6 +140,14 @@ mpk_status mpk_module_fit_cache(const mpk_module *module, mpk_device *device, in
     *positions = pageSize * affordablePages(required(device, "device").state->copier, program,
                                             program.bytesOfKind(BufferKind::Weight),
                                             divideUp(wanted, pageSize));
+  });
+}
+
+mpk_status mpk_module_find_weight(const mpk_module *module, const char *name, const char **found) {
+  return guarded([&] {
+    const std::string *own =
+        required(module, "module").state->weightNames.find(&required(name, "name"));
+    required(found, "found") = own ? own->c_str() : nullptr;
   });
 }
 

@@ -35,13 +35,13 @@ GraphJudge graphJudge = nullptr;
 
 void refuseForeignWeights(const Device &device, const Artifact &artifact,
                           std::span<const mpk_tensor> given, const WeightStore *stored) {
-  ForeignWeights foreign(artifact.graph, artifact.provenance,
+  ForeignWeights foreign(artifact.graph, artifact.manifest, artifact.provenance,
                          !artifact.program.options.hiddenStates,
                          artifact.program.options.maxContext);
   if (stored)
     foreign.refuseIn(*stored, graphJudge);
 
-  std::set<std::string> fused = fusedNamesOf(artifact.program);
+  std::set<std::string> fused = fusedNamesOf(artifact);
   std::list<std::string> copies;
   OfferedTensors offered;
   for (const mpk_tensor &weight : given) {

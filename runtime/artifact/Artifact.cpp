@@ -223,6 +223,7 @@ Artifact decodeRunnable(const json &payload, const StoredArtifact &stored) {
   Artifact artifact;
   artifact.graph = stored.graph;
   artifact.provenance = stored.provenance;
+  artifact.manifest.add(parseText(payload.at("manifest"), "manifest"));
   Program &program = artifact.program = decodeOutline(payload, stored.options);
   program.idleTasksWait = payload.value("idle_tasks_wait", false);
   program.isNetwork = payload.at("network");
@@ -265,6 +266,7 @@ std::string encodeArtifact(const Artifact &artifact) {
                   {"registers", kernel.resources.registers},
                   {"spill_bytes", kernel.resources.spillBytes},
                   {"stack_bytes", kernel.resources.stackBytes}};
+  payload["manifest"] = artifact.manifest.toJson();
   payload["tiled_for"] = nullable(program.tiledFor);
   payload["idle_tasks_wait"] = program.idleTasksWait;
   payload["network"] = program.isNetwork;

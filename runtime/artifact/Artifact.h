@@ -1,6 +1,7 @@
 #ifndef MPK_RUNTIME_ARTIFACT_ARTIFACT_H
 #define MPK_RUNTIME_ARTIFACT_ARTIFACT_H
 
+#include "runtime/formats/Manifest.h"
 #include "runtime/program/Program.h"
 
 namespace mpk {
@@ -47,6 +48,7 @@ struct Artifact {
   std::string graph;
   Program program;
   Kernel kernel;
+  Manifest manifest = {};
   Provenance provenance = {};
 };
 

@@ -1,7 +1,6 @@
 #include "runtime/artifact/ForeignWeights.h"
 
 #include "runtime/artifact/StatedSettings.h"
-#include "runtime/formats/Leftovers.h"
 #include "runtime/formats/OnnxDigest.h"
 #include "runtime/formats/Scalar.h"
 #include "runtime/formats/StoredValues.h"
@@ -15,19 +14,12 @@
 namespace mpk {
 namespace {
 
-constexpr std::string_view kHead = "lm_head";
-
 std::string firstPartOf(const std::string &name) { return name.substr(0, name.find('.')); }
 std::string moduleOf(const std::string &name) { return name.substr(0, name.rfind('.')); }
 
-/// One for the names that a tensor has in files and in transformers' memory.
-std::string commonName(std::string name) {
-  constexpr std::pair<std::string_view, std::string_view> kRenamed[] = {
-      {"transformer.", ""}, {"embed_out.", "lm_head."}, {".block_sparse_moe.", ".mlp."}};
-  for (auto [stored, common] : kRenamed)
-    if (size_t at = name.find(stored); at == 0 || (at != std::string::npos && stored[0] == '.'))
-      name.replace(at, stored.size(), common);
-  return name;
+bool hasAnyPart(const std::string &name, const std::vector<std::string> &parts) {
+  return std::ranges::any_of(
+      parts, [&](const std::string &part) { return name.find(part) != std::string::npos; });
 }
 
 std::vector<JsonValue> listOf(const JsonValue &entry, std::string_view key) {
@@ -44,12 +36,13 @@ OfferedTensors offeredIn(const WeightStore &weights) {
 
 /// What a model's weights are called, by their common names.
 struct Names {
-  Names(const JsonValue &graph, const Provenance &provenance) {
+  Names(const JsonValue &graph, const Manifest &manifest, const Provenance &provenance)
+      : manifest(manifest) {
     for (const JsonValue &weight : listOf(graph, "weights")) {
       add(weight.at("name").string());
       if (weight.find("quantized"))
         for (const JsonValue &stored : listOf(weight, "weights"))
-          quantisedModules.insert(commonName(moduleOf(stored.string())));
+          quantisedModules.insert(common(moduleOf(stored.string())));
     }
     for (const auto &[name, digest] : provenance.onnxTensors)
       add(name);
@@ -62,19 +55,23 @@ struct Names {
     });
   }
 
-  void add(const std::string &name) {
-    roots.insert(firstPartOf(*all.insert(commonName(name)).first));
+  std::string common(const std::string &name) const { return commonName(manifest.aliases, name); }
+
+  bool isOfTiedHead(const std::string &name) const {
+    return !manifest.heads.empty() && firstPartOf(common(name)) == manifest.heads.front();
   }
+
+  void add(const std::string &name) { roots.insert(firstPartOf(*all.insert(common(name)).first)); }
 
   /// transformers passes over what lies outside the model, such as a value head from training.
   bool couldChangeResult(const std::string &name, bool usesHead) const {
-    constexpr std::string_view kHeads[] = {kHead, "score", "classifier", "qa_outputs"};
     std::string root = firstPartOf(name);
-    if (!table.empty() && std::ranges::count(kHeads, root) != 0)
+    if (!table.empty() && std::ranges::count(manifest.heads, root) != 0)
       return usesHead;
-    return roots.contains(root) || name.find(".lora_") != std::string::npos;
+    return roots.contains(root) || hasAnyPart(name, manifest.adapters);
   }
 
+  const Manifest &manifest;
   std::set<std::string> all;
   std::set<std::string> roots;
   std::set<std::string> quantisedModules;
@@ -83,14 +80,15 @@ struct Names {
   bool isTied = false;
 };
 
-bool isCopyOfTable(const OfferedTensor &tensor, const std::string &table,
-                   const OfferedTensors &offered, const WeightStore *rest) {
-  auto given = std::ranges::find_if(
-      offered, [&](const auto &entry) { return commonName(entry.first) == commonName(table); });
+bool isCopyOfTable(const OfferedTensor &tensor, const Names &names, const OfferedTensors &offered,
+                   const WeightStore *rest) {
+  auto given = std::ranges::find_if(offered, [&](const auto &entry) {
+    return names.common(entry.first) == names.common(names.table);
+  });
   if (given != offered.end())
     return tensor.address == given->second.address ||
            haveEqualValues(tensor.values(), given->second.values());
-  const StoredTensor *stored = rest ? rest->bind(table) : nullptr;
+  const StoredTensor *stored = rest ? rest->bind(names.table) : nullptr;
   return stored && haveEqualValues(tensor.values(), *stored);
 }
 
@@ -111,22 +109,21 @@ bool hasLiteral(const std::string &text, Scalar value, ElementType type) {
 
 } // namespace
 
-bool isLikeCheckpoint(const JsonValue &graph) {
+bool isLikeCheckpoint(const JsonValue &graph, const Manifest &manifest) {
   std::set<std::string> ops;
   for (const JsonValue &node : listOf(graph, "nodes"))
     ops.insert(node.at("op").string());
-  auto isOfLayer = [](const JsonValue &weight) {
-    std::string name = "." + weight.at("name").string();
-    return name.find(".layers.0.") != std::string::npos || name.find(".h.0.") != std::string::npos;
+  auto isOfLayer = [&](const JsonValue &weight) {
+    return hasAnyPart("." + weight.at("name").string(), manifest.firstLayers);
   };
   return ops.contains("attention") && !ops.contains("formula") && !ops.contains("custom") &&
          std::ranges::any_of(listOf(graph, "weights"), isOfLayer);
 }
 
-ForeignWeights::ForeignWeights(std::string_view graph, Provenance provenance, bool usesHead,
-                               int64_t context)
-    : graph(JsonValue::parse(graph, "the model's graph")), provenance(std::move(provenance)),
-      usesHead(usesHead), context(context) {}
+ForeignWeights::ForeignWeights(std::string_view graph, Manifest manifest, Provenance provenance,
+                               bool usesHead, int64_t context)
+    : graph(JsonValue::parse(graph, "the model's graph")), manifest(std::move(manifest)),
+      provenance(std::move(provenance)), usesHead(usesHead), context(context) {}
 
 void ForeignWeights::refuseIn(const WeightStore &weights, GraphJudge judge) const {
   if (provenance.isUsersGraph)
@@ -135,12 +132,12 @@ void ForeignWeights::refuseIn(const WeightStore &weights, GraphJudge judge) cons
   if (weights.onnxModel())
     return refuseOtherOnnx(weights, judge);
   refuseAmong(offeredIn(weights), nullptr);
-  if (provenance.isOnnx() || !isLikeCheckpoint(graph) || !isListed(weights.configFile()))
+  if (provenance.isOnnx() || !isLikeCheckpoint(graph, manifest) || !isListed(weights.configFile()))
     return;
   JsonValue config = loadStatedSettings(weights.configFile());
   if (!config.isObject() || !config.find("model_type"))
     return;
-  refuseOtherSettings(graph, config, context);
+  refuseOtherSettings(manifest, graph, config, context);
   if (judge)
     judge(graph, weights, context);
 }
@@ -185,13 +182,13 @@ void ForeignWeights::refuseOtherConstants(const OfferedTensors &offered) const {
 
 /// Without digests, the graph's own numbers are all that is left of a layer's scalar parameters.
 void ForeignWeights::refuseOtherScalars(const OfferedTensors &offered) const {
-  Names names(graph, provenance);
+  Names names(graph, manifest, provenance);
   auto layerOf = [](const std::string &name) { return name.substr(0, name.rfind('.') + 1); };
   std::set<std::string> layers;
   for (const std::string &name : names.all)
     layers.insert(layerOf(name));
   for (const auto &[given, tensor] : offered) {
-    std::string name = commonName(given);
+    std::string name = names.common(given);
     if (names.all.contains(name) || !layers.contains(layerOf(name)) ||
         !(name.ends_with("bias") || name.ends_with("weight")))
       continue;
@@ -211,21 +208,22 @@ void ForeignWeights::refuseAmong(const OfferedTensors &offered, const WeightStor
     return;
   if (!provenance.isOnnx() && graph.find("inputs"))
     return refuseOtherScalars(offered);
-  if (!provenance.isOnnx() && !isLikeCheckpoint(graph))
+  if (!provenance.isOnnx() && !isLikeCheckpoint(graph, manifest))
     return;
   refuseOtherConstants(offered);
-  Names names(graph, provenance);
+  Names names(graph, manifest, provenance);
   for (const auto &[given, tensor] : offered) {
-    std::string name = commonName(given);
-    if (names.all.contains(name) || isLeftover(name) || !names.couldChangeResult(name, usesHead))
+    std::string name = names.common(given);
+    if (names.all.contains(name) || manifest.isLeftover(name) ||
+        !names.couldChangeResult(name, usesHead))
       continue;
     // Binding judges the order of columns. Some GPTQ writers give every module a bias of zeros.
     if ((name.ends_with(".g_idx") && names.quantisedModules.contains(moduleOf(name))) ||
         (name.ends_with(".bias") && isAllZeros(tensor.values())))
       continue;
     bool mayBeTied = names.isTied && name.ends_with(".weight") &&
-                     (firstPartOf(name) == kHead || firstPartOf(names.table) == kHead);
-    if (mayBeTied && isCopyOfTable(tensor, names.table, offered, rest))
+                     (names.isOfTiedHead(name) || names.isOfTiedHead(names.table));
+    if (mayBeTied && isCopyOfTable(tensor, names, offered, rest))
       continue;
     throw BadInput(
         "{}: the model would ignore the tensor {}{}, so these are the weights of another "

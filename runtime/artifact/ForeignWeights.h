@@ -30,12 +30,13 @@ using OfferedTensors = std::map<std::string, OfferedTensor>;
 using GraphJudge = bool (*)(const JsonValue &graph, const WeightStore &weights, int64_t context);
 
 /// Whether a JSON graph has the ops and the names that a checkpoint's config gives.
-bool isLikeCheckpoint(const JsonValue &graph);
+bool isLikeCheckpoint(const JsonValue &graph, const Manifest &manifest);
 
 class ForeignWeights {
 public:
   /// `graph` is the JSON graph. Without `usesHead`, as for hidden states, any head will do.
-  ForeignWeights(std::string_view graph, Provenance provenance, bool usesHead, int64_t context);
+  ForeignWeights(std::string_view graph, Manifest manifest, Provenance provenance, bool usesHead,
+                 int64_t context);
 
   /// `judge` may be null.
   void refuseIn(const WeightStore &weights, GraphJudge judge) const;
@@ -49,6 +50,7 @@ private:
   void refuseOtherScalars(const OfferedTensors &offered) const;
 
   JsonValue graph;
+  Manifest manifest;
   Provenance provenance;
   bool usesHead;
   int64_t context;

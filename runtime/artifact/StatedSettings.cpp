@@ -12,28 +12,6 @@ using nlohmann::json;
 namespace mpk {
 namespace {
 
-struct Setting {
-  /// A JSON pointer into a node.
-  const char *inGraph;
-  /// Its spellings. A family reads one and passes over the rest, so one that agrees is enough.
-  std::vector<std::string> inConfig;
-};
-
-const std::vector<Setting> &settings() {
-  static const std::vector<Setting> all = {
-      {"/epsilon", {"/rms_norm_eps", "/layer_norm_eps", "/layer_norm_epsilon"}},
-      {"/frequencies/theta",
-       {"/rope_parameters/rope_theta", "/rope_parameters/full_attention/rope_theta",
-        "/rope_scaling/rope_theta", "/rope_theta", "/rotary_emb_base"}},
-      {"/frequencies/factor", {"/rope_parameters/factor", "/rope_scaling/factor"}},
-      {"/function", {"/hidden_activation", "/activation_function", "/hidden_act"}},
-      {"/window", {"/sliding_window"}},
-      {"/soft_cap", {"/attn_logit_softcapping"}},
-      {"/cap", {"/final_logit_softcapping"}},
-      {"/top_k", {"/num_experts_per_tok"}}};
-  return all;
-}
-
 /// A graph has reals as float32, and a config has many names for each GELU.
 json comparable(const json &value) {
   if (!value.is_string())
@@ -68,21 +46,26 @@ JsonValue loadStatedSettings(const std::filesystem::path &config) {
   return JsonValue::parse(text, config.string());
 }
 
-void refuseOtherSettings(const JsonValue &graph, const JsonValue &config, int64_t context) {
-  for (const Setting &setting : settings()) {
+void refuseOtherSettings(const Manifest &manifest, const JsonValue &graph, const JsonValue &config,
+                         int64_t context) {
+  const json &nodes = graph.at("nodes").raw();
+  for (const Manifest::Setting &setting : manifest.settings) {
+    auto foldsIt = [&](const json &node) { return !valueAt(node, setting.unless).is_null(); };
+    if (!setting.unless.empty() && std::ranges::any_of(nodes, foldsIt))
+      continue;
     // Windows that cover the context are alike.
     auto effective = [&](const json &value) {
-      bool isWindow = setting.inGraph == std::string_view("/window") && value.is_number();
+      bool isWindow = setting.node == "/window" && value.is_number();
       return comparable(isWindow ? std::min(value, json(context)) : value);
     };
     std::set<json> compiled;
     json example;
-    for (const json &node : graph.at("nodes").raw())
-      if (json value = valueAt(node, setting.inGraph); !value.is_null()) {
+    for (const json &node : nodes)
+      if (json value = valueAt(node, setting.node); !value.is_null()) {
         compiled.insert(effective(value));
         example = example.is_null() ? value : example;
       }
-    std::vector<std::string> stated = setting.inConfig;
+    std::vector<std::string> stated = setting.config;
     std::erase_if(stated, [&](const auto &key) { return valueAt(config.raw(), key).is_null(); });
     auto agrees = [&](const std::string &key) {
       return compiled.contains(effective(valueAt(config.raw(), key)));

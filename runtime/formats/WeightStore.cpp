@@ -119,10 +119,18 @@ const StoredTensor *WeightStore::find(const std::string &name) const {
   return found == byName.end() ? nullptr : &found->second;
 }
 
+void WeightStore::useAliases(Aliases given) {
+  aliases = std::move(given);
+  byCommonName.clear();
+  for (const auto &[name, tensor] : byName)
+    byCommonName.emplace(commonName(aliases, name), name);
+}
+
 const StoredTensor *WeightStore::bind(const std::string &name) const {
-  constexpr std::string_view kRoot = "transformer.";
-  const StoredTensor *tensor = find(name);
-  return !tensor && name.starts_with(kRoot) ? find(name.substr(kRoot.size())) : tensor;
+  if (const StoredTensor *tensor = find(name))
+    return tensor;
+  auto other = byCommonName.find(commonName(aliases, name));
+  return other == byCommonName.end() ? nullptr : find(other->second);
 }
 
 void WeightStore::require(const std::string &name, ElementType type, const Shape &shape) const {

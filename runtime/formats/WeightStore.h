@@ -2,6 +2,7 @@
 #define MPK_RUNTIME_FORMATS_WEIGHTSTORE_H
 
 #include "runtime/formats/ElementType.h"
+#include "runtime/formats/Manifest.h"
 
 #include <filesystem>
 #include <map>
@@ -49,8 +50,9 @@ public:
   const onnx::Model *onnxModel() const { return model.get(); }
   const std::map<std::string, StoredTensor> &tensors() const { return byName; }
   const StoredTensor *find(const std::string &name) const;
-  /// For a model that was compiled without these weights. The published GPT-2 is stored without the
-  /// root of its names, which its config does not tell.
+  /// Lets bind() find the tensors by their other names.
+  void useAliases(Aliases given);
+  /// For a model that was compiled without these weights, and so may have other names for them.
   const StoredTensor *bind(const std::string &name) const;
   /// Throws BadInput unless that gives such a tensor.
   void require(const std::string &name, ElementType type, const std::vector<int64_t> &shape) const;
@@ -66,6 +68,9 @@ private:
   /// What holds the tensors' bytes.
   std::vector<std::shared_ptr<const void>> storage;
   std::map<std::string, StoredTensor> byName;
+  Aliases aliases;
+  /// To the stored name.
+  std::map<std::string, std::string> byCommonName;
 };
 
 } // namespace mpk

@@ -1,6 +1,6 @@
 #include "models/Quantization.h"
 
-#include "runtime/formats/Leftovers.h"
+#include "models/Names.h"
 #include "test/support/TestSupport.h"
 
 #include <gmock/gmock.h>
@@ -108,7 +108,7 @@ void expectEveryTensorExplained(const fs::path &folder) {
       known.insert(part.name);
     }
     bool isRealBias = name.ends_with(".bias") && config.at("model_type").string() == "qwen2";
-    EXPECT_NE(known.contains(name) || isLeftover(name), isRealBias);
+    EXPECT_NE(known.contains(name) || checkpointManifest().isLeftover(name), isRealBias);
   }
   EXPECT_GT(quantized, 0);
 }

@@ -146,6 +146,19 @@ TEST(Weights, ThoseThatAreNotGivenComeFromThePath) {
   EXPECT_TRUE(checkpoint.matches(logitsWith(checkpoint, checkpoint.compile(), options)));
 }
 
+TEST(Weights, AreFoundByTheirOtherNames) {
+  mpkc::Module module = Checkpoint("llama").compile();
+  auto find = [&](const char *name) -> std::string {
+    const char *found = "unset";
+    EXPECT_EQ(mpk_module_find_weight(module.get(), name, &found), MPK_OK);
+    return found ? found : "none";
+  };
+  for (const char *own : {"lm_head.weight", "model.layers.1.self_attn.qkv_proj.weight"})
+    EXPECT_EQ(find(own), own);
+  EXPECT_EQ(find("embed_out.weight"), "lm_head.weight");
+  EXPECT_EQ(find("model.layers.2.self_attn.qkv_proj.weight"), "none");
+}
+
 TEST(Weights, AreRefusedByName) {
   Checkpoint checkpoint("llama");
   mpkc::Module module = checkpoint.compile();

@@ -1,1 +1,1 @@
-mpk_test(FormatsTest SOURCES NpyTest.cpp WeightStoreTest.cpp LINKS MpkFormats)
+mpk_test(FormatsTest SOURCES ManifestTest.cpp NpyTest.cpp WeightStoreTest.cpp LINKS MpkFormats)

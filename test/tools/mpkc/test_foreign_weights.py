@@ -67,7 +67,7 @@ def test_a_tensor_that_would_be_ignored(mpkc, any_artifact, checkpoint, name):
         ({"rope_parameters": {"rope_type": "linear", "factor": 2.0}}, '"factor":2'),
         ({"hidden_act": "relu"}, '"relu"'),
         ({"model_type": "mistral", "sliding_window": 4}, "window 4"),
-        ({"model_type": "granite"}, "granite"),
+        ({"model_type": "mamba"}, "mamba"),
         ({"num_hidden_layers": 1}, "another model"),
     ],
 )
@@ -101,6 +101,29 @@ def test_what_has_no_effect_is_passed_over(artifact, checkpoint, expected, token
     edit(checkpoint, rope_parameters=None, rope_theta=1e4, hidden_act="swish")
     edit(checkpoint, max_position_embeddings=77, architectures=["FSDPLlamaForCausalLM"])
     assert tokens_of(artifact, "--weights", checkpoint) == expected["tokens"][:2]
+
+
+def test_a_config_alone_binds_the_other_names_of_its_tensors(mpkc, tmp_path):
+    """The published GPT-2 lacks the root of its names, which its config does not tell."""
+    bare, graph = DATA / "checkpoints/gpt2-bare-v4", tmp_path / "graph.json"
+    mpkc("compile", bare / "config.json", "--emit", "graph-json", "-o", graph)
+    assert '"transformer.wte.weight"' in graph.read_text()
+    mpkc("compile", graph, "--workers", 2, "--max-rows", 8, "--precise", "-o", tmp_path / "m.mpk")
+    case = json.loads((bare / "expected.json").read_text())
+    run = ["run", tmp_path / "m.mpk", "--ids", ",".join(map(str, case["prompt"])), "-n", 2]
+    assert mpkc.json(*run, "--weights", bare)["tokens"] == case["tokens"][:2]
+    deeper = Path(shutil.copytree(bare, tmp_path / "deeper"))
+    add(deeper, {"h.2.ln_1.weight": np.ones(54, np.float32)})
+    assert "h.2.ln_1.weight" in mpkc.refusal(*run, "--weights", deeper)
+
+
+def test_a_base_that_only_scaled_layers_have_is_no_sign_of_another_model(mpkc, tmp_path):
+    own = Path(shutil.copytree(DATA / "checkpoints/olmo3-yarn-v4", tmp_path / "own"))
+    edit(own, rope_parameters={"sliding_attention": {"rope_theta": 100.0}})
+    copy = shutil.copytree(own, tmp_path / "copy")
+    mpkc("compile", own, "--weights", copy, "--emit", "graph-json", "-o", "-")
+    edit(copy, rope_theta=7.0)
+    assert "frequencies" in mpkc.refusal("inspect", own, "--weights", copy)
 
 
 def test_a_head_of_its_own(mpkc, checkpoint, llama, tmp_path):

@@ -6,7 +6,7 @@ from typing import Any
 from mpkc import _device, _module, _patches
 from mpkc._device import Device
 from mpkc._errors import BadInput
-from mpkc._model import Model, name_in_memory
+from mpkc._model import Model
 from mpkc._module import Module
 from mpkc._pristine import Pristine
 
@@ -50,7 +50,7 @@ def _split_by_use(weights: dict[str, Any], heads: int) -> tuple[dict[str, Any], 
 
 
 def _require_all_used(module: Module, names: set[str]) -> None:
-    if unused := names - {name_in_memory(spec.name) for spec in module.weights}:
+    if unused := [name for name in names if module._handle.find_weight(name) is None]:
         raise BadInput(
             f"the megakernel would not use the parameter {min(unused)}; merge adapters into "
             "the weights first"

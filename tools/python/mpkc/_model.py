@@ -33,27 +33,18 @@ class StepTensors(TypedDict, total=False):
 _STEP_RESULTS = ("logits", "tokens", "hidden_states")
 
 
-def name_in_memory(name: str) -> str:
-    """What transformers calls a stored tensor once it has loaded it."""
-    return name.replace(".block_sparse_moe.", ".mlp.").replace("embed_out.", "lm_head.")
-
-
 def _split_by_use(
     module: Module, weights: Mapping[str, Tensor]
 ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
     """Those that are lent, by the module's names, and the others, which are not kept alive."""
-    # The library takes these apart, or says why it cannot.
-    fused = ("qkv_proj.", "gate_up_proj.", "query_key_value.")
-    used = {name: each for name, each in weights.items() if any(part in name for part in fused)}
-    others = {name: each for name, each in weights.items() if name not in used}
-    for spec in module.weights:
-        in_memory = name_in_memory(spec.name)
-        # The published GPT-2 is stored without the root of its names.
-        for name in (spec.name, in_memory, f"transformer.{in_memory}"):
-            if name in weights:
-                used[spec.name] = weights[name]
-                others.pop(name, None)
-                break
+    used: dict[str, Tensor] = {}
+    others: dict[str, Tensor] = {}
+    for name, tensor in weights.items():
+        own = module._handle.find_weight(name)
+        if own is not None and (own == name or own not in weights):
+            used[own] = tensor
+        else:
+            others[name] = tensor
     return used, others
 
 

@@ -97,6 +97,12 @@ struct Module : Handle<mpk_module, mpk_module_destroy> {
             {"peer_workspace_bytes", info.peer_workspace_bytes}};
   }
 
+  std::optional<std::string> findWeight(const std::string &name) const {
+    const char *found = nullptr;
+    check(mpk_module_find_weight(handle, name.c_str(), &found));
+    return found ? std::optional(found) : std::nullopt;
+  }
+
   std::vector<Spec> tensors(mpk_tensor_role role) const {
     const mpk_tensor *first = nullptr;
     size_t count = 0;

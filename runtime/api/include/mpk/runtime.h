@@ -179,16 +179,21 @@ MPK_API mpk_status mpk_device_choose(const mpk_device_options *options, const mp
 MPK_API mpk_status mpk_module_fit_cache(const mpk_module *module, mpk_device *device,
                                         int64_t wanted, int64_t *positions);
 
+/* The name under which a model borrows the tensor that a framework calls `name`, or NULL if it has
+ * no use for that tensor. It is valid for as long as the module. */
+MPK_API mpk_status mpk_module_find_weight(const mpk_module *module, const char *name,
+                                          const char **found);
+
 /* Models: a module bound to weights and a KV cache on a device. */
 
 typedef struct mpk_model mpk_model;
 
 typedef struct mpk_model_options {
   size_t size;
-  /* Borrowed in place, by name. X.qkv_proj.* serves for X.q_proj.*, X.k_proj.* and X.v_proj.*, and
-   * X.gate_up_proj.* likewise. A tensor that it must repack or rearrange is refused, and so is one
-   * of another model, such as a further layer's. Other names that it does not use are passed over.
-   * A bias or a head that it does not use is read during this call. */
+  /* Borrowed in place, by name. Projections may be fused into one tensor, as docs/embedding.md
+   * describes. A tensor that it must repack or rearrange is refused, and so is one of another
+   * model, such as a further layer's. Other names that it does not use are passed over. A bias or a
+   * head that it does not use is read during this call. */
   const mpk_tensor *weights;
   size_t weight_count;
   /* A checkpoint folder, a safetensors file or an ONNX file, from which all other weights are
