@@ -3,49 +3,59 @@
 #include "models/ModulePattern.h"
 
 #include <fmt/format.h>
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
+#include <oniguruma.h>
 
 namespace mpk::models {
 namespace {
 
 constexpr size_t kMaxLength = 2000;
-constexpr uint32_t kMaxSteps = 100'000;
+constexpr unsigned kMaxSteps = 100'000;
+constexpr unsigned kMaxStackEntries = 4096;
 
-PCRE2_SPTR units(const std::string &text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
+const OnigUChar *bytesOf(const std::string &text) {
+  return reinterpret_cast<const OnigUChar *>(text.data());
+}
+
+/// Oniguruma's own idea of Python lacks the possessive repeats of 3.11, and has callouts.
+OnigSyntaxType pythonSyntax() {
+  OnigEncoding encoding = ONIG_ENCODING_ASCII;
+  onig_initialize(&encoding, 1);
+  OnigSyntaxType syntax = *ONIG_SYNTAX_PYTHON;
+  syntax.op2 |= ONIG_SYN_OP2_PLUS_POSSESSIVE_REPEAT | ONIG_SYN_OP2_PLUS_POSSESSIVE_INTERVAL;
+  syntax.op2 &= ~ONIG_SYN_OP2_ASTERISK_CALLOUT_NAME;
+  return syntax;
+}
 
 } // namespace
 
 Pattern readRegex(const std::string &text, const JsonValue &place) {
   if (text.size() > kMaxLength)
     place.refuse(fmt::format("expected a pattern of at most {} characters", kMaxLength));
-  int error = 0;
-  PCRE2_SIZE offset = 0;
-  std::shared_ptr<pcre2_code> code(pcre2_compile(units(text), text.size(),
-                                                 PCRE2_ANCHORED | PCRE2_NEVER_UTF, &error, &offset,
-                                                 nullptr),
-                                   pcre2_code_free);
-  if (!code)
+  static OnigSyntaxType syntax = pythonSyntax();
+  OnigRegex regex = nullptr;
+  // Python has no calls of groups, which could take exponential time without backtracking.
+  if (text.find("(?P>") != text.npos ||
+      onig_new(&regex, bytesOf(text), bytesOf(text) + text.size(), ONIG_OPTION_NONE,
+               ONIG_ENCODING_ASCII, &syntax, nullptr) != ONIG_NORMAL)
     place.refuse(fmt::format("cannot read the regular expression {}; expected Python's syntax",
                              quoteJson(text)));
-  std::shared_ptr<pcre2_match_context> limits(pcre2_match_context_create(nullptr),
-                                              pcre2_match_context_free);
-  if (!limits)
-    throw std::bad_alloc();
-  pcre2_set_match_limit(limits.get(), kMaxSteps);
-  return [code, limits, place](const std::string &module) {
-    std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> data(
-        pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-    if (!data)
-      throw std::bad_alloc();
-    int status =
-        pcre2_match(code.get(), units(module), module.size(), 0, 0, data.get(), limits.get());
-    if (status < 0 && status != PCRE2_ERROR_NOMATCH)
-      place.refuse(
-          fmt::format("the regular expression takes more than {} steps for {}; simplify it",
-                      kMaxSteps, module));
-    return status >= 0;
-  };
+  return
+      [code = std::shared_ptr<OnigRegexType>(regex, onig_free), place](const std::string &module) {
+        std::unique_ptr<OnigMatchParam, decltype(&onig_free_match_param)> limits(
+            onig_new_match_param(), onig_free_match_param);
+        if (!limits)
+          throw std::bad_alloc();
+        onig_set_retry_limit_in_match_of_match_param(limits.get(), kMaxSteps);
+        onig_set_match_stack_limit_size_of_match_param(limits.get(), kMaxStackEntries);
+        const OnigUChar *name = bytesOf(module);
+        int status = onig_match_with_param(code.get(), name, name + module.size(), name, nullptr,
+                                           ONIG_OPTION_NONE, limits.get());
+        if (status < 0 && status != ONIG_MISMATCH)
+          place.refuse(fmt::format(
+              "the regular expression takes more than {} steps for {}; simplify it",
+              status == ONIGERR_MATCH_STACK_LIMIT_OVER ? kMaxStackEntries : kMaxSteps, module));
+        return status >= 0;
+      };
 }
 
 } // namespace mpk::models

@@ -1,5 +1,6 @@
 #include "models/Quantization.h"
 
+#include "models/ModulePattern.h"
 #include "models/Names.h"
 #include "test/support/TestSupport.h"
 
@@ -248,6 +249,22 @@ TEST(QuantizationTest, RefusesSettingsByTheirKeys) {
                       HasSubstr("export the model to ONNX")));
   EXPECT_THAT(refusal([&] { parse(compressed(real, R"(, "ignore": ["re:("])")); }),
               HasSubstr("ignore[0]: cannot read the regular expression"));
+}
+
+// The expected answers are those of Python's re.match.
+TEST(QuantizationTest, ReadsRegularExpressionsAsPythonDoes) {
+  JsonValue place = JsonValue::parse("{}", "config.json");
+  auto matches = [&](const char *pattern) {
+    return readRegex(pattern, place)("model.layers.12.mlp.gate");
+  };
+  for (const char *pattern : {R"(.*mlp\.gate$)", "(?i)MODEL", "m{,2}o", "(?P<a>l|m).*(?P=a)",
+                              R"(\w++\.)", "[m[]", R"(.*(?<!up_)gate\Z)"})
+    EXPECT_TRUE(matches(pattern)) << pattern;
+  for (const char *pattern : {"layers", ".*+e", R"(\w{1,9}+l)", "(?i:M)O"})
+    EXPECT_FALSE(matches(pattern)) << pattern;
+  for (const char *pattern : {"*mlp", "(?P<a>m)(?P>a)", "(*FAIL)"})
+    EXPECT_THAT(refusal([&] { matches(pattern); }), HasSubstr("Python's syntax")) << pattern;
+  EXPECT_THAT(refusal([&] { matches(R"((.*.*)*\d\d\d)"); }), HasSubstr("more than 100000 steps"));
 }
 
 TEST(QuantizationTest, RefusesTensorsThatBelongToAnotherConfig) {

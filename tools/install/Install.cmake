@@ -58,7 +58,7 @@ foreach(file IN LISTS manual)
   install(FILES ${file} DESTINATION ${CMAKE_INSTALL_DOCDIR}/${folder} COMPONENT manual)
 endforeach()
 # The terms of what is linked in or copied, as the system's packages give them.
-foreach(package libcli11-dev libfmt-dev libmlir-22-dev libonig-dev libpcre2-dev libprotozero-dev
+foreach(package libcli11-dev libfmt-dev libmlir-22-dev libonig-dev libprotozero-dev
                 libutf8proc-dev libxxhash-dev libzstd-dev nlohmann-json3-dev)
   if(EXISTS /usr/share/doc/${package}/copyright)
     install(FILES /usr/share/doc/${package}/copyright RENAME ${package}.txt

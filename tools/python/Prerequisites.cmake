@@ -33,7 +33,6 @@ mpk_require(libmlir-22-dev file MLIRConfig.cmake ${MLIR_DIR} /usr/lib/llvm-22/li
 mpk_require(libcli11-dev file CLI/CLI.hpp ${includes})
 mpk_require(libfmt-dev file fmt/format.h ${includes})
 mpk_require(libonig-dev file oniguruma.h ${includes})
-mpk_require(libpcre2-dev file pcre2.h ${includes})
 mpk_require(libprotozero-dev file protozero/pbf_reader.hpp ${includes})
 mpk_require(libutf8proc-dev file utf8proc.h ${includes})
 mpk_require(libxxhash-dev file xxhash.h ${includes})
