@@ -31,7 +31,7 @@ std::string defineKind(size_t kind, const TaskInstance &instance, int64_t shared
 int64_t mostSlotBytes(const Program &program, const std::optional<RingLayout> &ring) {
   bool hasScales = std::ranges::any_of(
       program.buffers, [](const Buffer &buffer) { return buffer.packing.has_value(); });
-  return ring ? ring->segmentBytes + (hasScales ? device::kRingPaddingBytes : 0) : 0;
+  return !ring ? 0 : hasScales ? ring->pitch() : ring->segmentBytes;
 }
 
 /// Parameters that are indexed at run time would otherwise be copied to a stack.
@@ -50,9 +50,9 @@ namespace mpk::device {{
   static_assert(Ring::kSharedBytes == {ring_bytes});
   static constexpr U32 kMostSlotBytes = {slot_bytes};
 
-  static MPK_DEVICE RingUse ringUse(U32 kind) {{
-    RingUse use = {{}};
-{uses}    return use;
+  static MPK_DEVICE TileStream stream(const TaskDescriptor &task, const Step &step) {{
+    TileStream tiles = {{}};
+{streams}    return tiles;
   }}
 
   static MPK_DEVICE bool run(const TaskContext &context) {{
@@ -78,7 +78,7 @@ CudaSource generateCuda(const Program &program, const Operations &operations) {
   std::set<std::string> headers;
   std::string kinds;
   std::string cases;
-  std::string uses;
+  std::string streams;
   for (uint32_t index = 0; index < program.operators.size(); ++index) {
     Specialisation specialisation = operations[index].specialise();
     const auto *function = std::get_if<CustomFunction>(&specialisation.code);
@@ -94,7 +94,8 @@ CudaSource generateCuda(const Program &program, const Operations &operations) {
     kinds += defineKind(kind, instance, operations[index].sharedBytes());
     cases += fmt::format("    case {0}:\n      return Kind{0}::run(context);\n", kind);
     if (operations[index].ring())
-      uses += fmt::format("    if (kind == {0})\n      use = Kind{0}::ringUse();\n", kind);
+      streams += fmt::format(
+          "    if (task.kind == {0})\n      tiles = Kind{0}::stream(task, step);\n", kind);
     if (function)
       source.customKinds.push_back({kind, *function, index});
   }
@@ -108,7 +109,7 @@ CudaSource generateCuda(const Program &program, const Operations &operations) {
   appendCustomFunctions(source.text, source.customKinds);
   source.text += fmt::format(
       kSkeleton, fmt::arg("includes", includes), fmt::arg("kinds", kinds), fmt::arg("cases", cases),
-      fmt::arg("uses", uses), fmt::arg("ring", ringTypeName(ring)),
+      fmt::arg("streams", streams), fmt::arg("ring", ringTypeName(ring)),
       fmt::arg("ring_bytes", ring ? ring->sharedBytes() : 0),
       fmt::arg("slot_bytes", mostSlotBytes(program, ring)),
       fmt::arg("is_network", program.isNetwork), fmt::arg("parameters", parametersOf(program)),

@@ -21,10 +21,11 @@ AttentionLayout tuneAttention(ElementType cache, int64_t headSize, int64_t kvHea
   int64_t budget = taskSharedBudget(options);
   int64_t tileBytes = tuning.find("attention_tile_kib").value_or(kTileKib) << 10;
   int64_t positionBytes = 2 * powerOfTwoAbove(headSize) * bytesOf(cache);
-  AttentionLayout layout{.cache = cache,
-                         .headSize = headSize,
-                         .group = group,
-                         .tilePositions = std::clamp<int64_t>(tileBytes / positionBytes, 16, 256),
+  AttentionLayout layout{.cacheBytes = uint32_t(bytesOf(cache)),
+                         .headSize = uint32_t(headSize),
+                         .group = uint32_t(group),
+                         .tilePositions =
+                             uint32_t(std::clamp<int64_t>(tileBytes / positionBytes, 16, 256)),
                          .runPositions = 0,
                          .splits = 0,
                          .blockQueries = 8};

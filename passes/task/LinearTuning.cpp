@@ -46,13 +46,13 @@ std::vector<int64_t> shareWorkers(std::span<const LinearProblem> wave, int64_t w
 
 /// The most rows, then the deepest run-ahead, then the fewest chunks that fit. If nothing does,
 /// the smallest, which the program's check then refuses.
-LinearBodyLayout fitBody(LinearBodyLayout body, int64_t fewestRows, int64_t fewestSteps,
-                         int64_t budget) {
+LinearLayout fitBody(LinearLayout body, int64_t fewestRows, int64_t fewestSteps, int64_t budget) {
   for (int64_t mostSteps = body.stepsAhead;; body.rows /= 2) {
     for (body.stepsAhead = mostSteps;; body.stepsAhead -= fewestSteps) {
-      int64_t units = divideUp(body.format.depth, body.chunkUnit());
-      for (int64_t chunks = 1; chunks <= units; ++chunks) {
-        body.chunkDepth = divideUp(units, chunks) * body.chunkUnit();
+      int64_t unit = chunkUnitOf(body);
+      int64_t units = divideUp(body.depth, unit);
+      for (int64_t chunks = divideUp(units, kMaxChunkDepth / unit); chunks <= units; ++chunks) {
+        body.chunkDepth = divideUp(units, chunks) * unit;
         if (body.sharedBytes() <= budget)
           return body;
       }
@@ -64,38 +64,36 @@ LinearBodyLayout fitBody(LinearBodyLayout body, int64_t fewestRows, int64_t fewe
   }
 }
 
-/// Whether there is room for the activations of a round of so many steps, at any row count. A step
-/// of a packed matrix is up to four times as many columns.
-bool canStage(LinearBodyLayout body, int64_t steps, const CompileOptions &options) {
-  body.rows = 2 * int64_t(device::kRowTile);
+/// Whether there is room for the activations of an iteration of so many k-steps, at any row count.
+/// A k-step of a packed matrix is up to four times as many columns.
+bool canStage(LinearLayout body, const MatrixFormat &format, int64_t steps,
+              const CompileOptions &options) {
+  body.rows = 2 * device::kRowTile;
   body.stepsAhead = steps;
-  body.chunkDepth = body.chunkUnit();
-  return !body.format.packing || body.sharedBytes() <= taskSharedBudget(options);
+  body.chunkDepth = chunkUnitOf(body);
+  return !format.packing || body.sharedBytes() <= taskSharedBudget(options);
 }
 
-/// A round is whole slots, and must fit the ring beside the slots in flight. Changes nothing if the
-/// ring does not suit.
-bool fitRoundsToRing(LinearBodyLayout &fitted, const RingLayout &ring, int64_t wantedSteps,
-                     const CompileOptions &options) {
-  if (fitted.format.slotSteps(ring.segmentBytes) == 0)
+/// An iteration is whole slots, and must fit the ring beside the slots in flight. Changes nothing
+/// if the ring does not suit.
+bool fitIterationsToRing(LinearLayout &fitted, const MatrixFormat &format, const RingLayout &ring,
+                         int64_t wantedSteps, const CompileOptions &options) {
+  int64_t slotSteps = format.stepsInSlot(ring);
+  if (slotSteps == 0)
     return false;
-  LinearBodyLayout body = fitted;
   int64_t freeSlots = ring.slots - ring.inFlight;
-  body.slices = std::max(body.slices, device::kWarps / powerOfTwoBelow(freeSlots));
-  // Scales take registers too, so a round has fewer steps.
-  if (body.format.packing && body.format.packing->scaleDepth != 0) {
+  int64_t slices = std::max<int64_t>(fitted.slices, device::kWarps / powerOfTwoBelow(freeSlots));
+  // Scales take registers too, so an iteration has fewer k-steps.
+  if (format.layout().scaleBytes != 0) {
     wantedSteps = std::min(wantedSteps, kPackedStepsAhead);
-    body.slices = std::max(
-        body.slices, std::min<int64_t>(body.format.slotSteps(ring.segmentBytes) / kPackedStepsAhead,
-                                       device::kWarps));
+    slices = std::max(slices, std::min<int64_t>(slotSteps / kPackedStepsAhead, device::kWarps));
   }
-  while (body.stepsInSlot(ring.segmentBytes) == 0)
-    body.slices /= 2;
-  int64_t stepsInSlot = body.stepsInSlot(ring.segmentBytes);
-  int64_t mostSlots = powerOfTwoBelow(freeSlots * body.slices / device::kWarps);
-  body.stepsAhead =
-      stepsInSlot * std::max<int64_t>(std::min(wantedSteps / stepsInSlot, mostSlots), 1);
-  if (mostSlots == 0 || !canStage(body, stepsInSlot, options))
+  LinearLayout body = fitted;
+  body.slices = std::min(slices, slotSteps);
+  int64_t ownSteps = slotSteps / body.slices;
+  int64_t mostSlots = powerOfTwoBelow(freeSlots / body.passTiles());
+  body.stepsAhead = ownSteps * std::max<int64_t>(std::min(wantedSteps / ownSteps, mostSlots), 1);
+  if (mostSlots == 0 || !canStage(body, format, ownSteps, options))
     return false;
   fitted = body;
   return true;
@@ -103,31 +101,23 @@ bool fitRoundsToRing(LinearBodyLayout &fitted, const RingLayout &ring, int64_t w
 
 std::map<std::string, Parameter> parametersFor(const LinearProblem &problem, int64_t slices,
                                                const CompileOptions &options) {
+  const MatrixFormat &format = problem.format;
   std::optional<int64_t> stepsAhead = options.tuning.find("steps_ahead");
-  LinearBodyLayout body{.format = problem.format,
-                        .isNormed = problem.isNormed,
-                        .isCentred = problem.isCentred,
-                        .slices = slices,
-                        .stepsAhead = stepsAhead.value_or(
-                            problem.format.packing ? kPackedStepsAhead : kDirectStepsAhead),
-                        .rows = device::kRowTile,
-                        .chunkDepth = 0};
-  std::map<std::string, Parameter> parameters;
+  LinearLayout body = linearLayoutFor(format, problem.isNormed, problem.isCentred);
+  body.slices = slices;
+  body.stepsAhead = stepsAhead.value_or(format.packing ? kPackedStepsAhead : kDirectStepsAhead);
   std::optional<RingLayout> ring = tuneRing(options);
-  if (ring && !fitRoundsToRing(body, *ring, stepsAhead.value_or(kRingStepsAhead), options))
+  if (ring &&
+      !fitIterationsToRing(body, format, *ring, stepsAhead.value_or(kRingStepsAhead), options))
     ring.reset();
-  while (!ring && body.slices > 1 && !canStage(body, 1, options))
+  while (!ring && body.slices > 1 && !canStage(body, format, 1, options))
     body.slices /= 2;
-  if (ring) {
-    parameters = {{"ring_slots", ring->slots},
-                  {"ring_segment", ring->segmentBytes},
-                  {"ring_in_flight", ring->inFlight}};
-  }
+  std::map<std::string, Parameter> parameters = parametersOf(ring);
   parameters["slices"] = body.slices;
 
-  int64_t fewestSteps = ring ? body.stepsInSlot(ring->segmentBytes) : 1;
+  int64_t fewestSteps = ring ? format.stepsInSlot(*ring) / body.slices : 1;
   auto addBody = [&](const std::string &prefix, int64_t fewestRows) {
-    LinearBodyLayout fitted = fitBody(body, fewestRows, fewestSteps, taskSharedBudget(options));
+    LinearLayout fitted = fitBody(body, fewestRows, fewestSteps, taskSharedBudget(options));
     parameters[prefix + "chunk"] = fitted.chunkDepth;
     parameters[prefix + "steps_ahead"] = fitted.stepsAhead;
     return fitted;
@@ -135,7 +125,7 @@ std::map<std::string, Parameter> parametersFor(const LinearProblem &problem, int
   addBody("", body.rows);
   if (options.maxRows > device::kRowTile) {
     body.rows = powerOfTwoAbove(options.maxRows);
-    body.stepsAhead = ring ? fewestSteps : std::min(body.stepsAhead, kMostWideStepsAhead);
+    body.stepsAhead = ring ? fewestSteps : std::min<int64_t>(body.stepsAhead, kMostWideStepsAhead);
     parameters["wide_rows"] = addBody("wide_", 2 * int64_t(device::kRowTile)).rows;
   }
   return parameters;
@@ -149,7 +139,8 @@ std::vector<LinearChoice> tuneLinears(std::span<const LinearProblem> wave,
   // One count for the wave, so that operators which differ only in width are one kind of task.
   int64_t tiles = 1;
   for (size_t i = 0; i < wave.size(); ++i)
-    tiles = std::max(tiles, divideUp(divideUp(wave[i].width, tasks[i]), wave[i].isGated ? 8 : 16));
+    tiles = std::max(
+        tiles, divideUp(divideUp(wave[i].width, tasks[i]), device::tileColumns(wave[i].isGated)));
   int64_t slices = std::max(options.tuning.find("fewest_slices").value_or(kFewestSlices),
                             device::kWarps / powerOfTwoAbove(tiles));
 

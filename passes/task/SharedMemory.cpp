@@ -1,6 +1,7 @@
 #include "passes/task/SharedMemory.h"
 
 #include "runtime/support/Arithmetic.h"
+#include "runtime/tasks/Linear.h"
 #include "runtime/tasks/Operations.h"
 
 #include <algorithm>
@@ -10,7 +11,7 @@ namespace {
 
 constexpr int64_t kRingKib = 144;
 constexpr int64_t kSegmentBytes = 1024;
-/// Enough to keep memory busy. Any more only makes each hand-over wait longer.
+/// Enough to keep memory busy. Any more only makes each synchronisation wait longer.
 constexpr int64_t kInFlightNanoseconds = 1300;
 constexpr int64_t kFewestInFlightBytes = 32 << 10;
 
@@ -18,12 +19,16 @@ constexpr int64_t kFewestInFlightBytes = 32 << 10;
 constexpr int64_t kMostTaskBytes = 128 << 10;
 
 /// Enough for the smallest layout of any task.
-int64_t fewestTaskBytes(const CompileOptions &options, int64_t segmentBytes) {
+int64_t fewestTaskBytes(const CompileOptions &options, const RingLayout &ring) {
   constexpr int64_t kAttentionBytes = 44 << 10;
   constexpr int64_t kSumsAndScalesBytes = 24 << 10;
-  int64_t stagedRows = 2 * int64_t(device::kRowTile) * (options.precise ? 3 : 1);
-  int64_t stagedPitch = segmentBytes + 64;
-  return std::max(kAttentionBytes, stagedRows * stagedPitch + kSumsAndScalesBytes);
+  // The linear task stages at least a slot's columns, for its fewest wide rows.
+  LinearLayout linear = {};
+  linear.rows = 2 * device::kRowTile;
+  linear.operandBytes = bytesOf(ElementType::BF16);
+  linear.chunkDepth = ring.segmentBytes / linear.operandBytes;
+  int64_t terms = options.precise ? 3 : 1;
+  return std::max(kAttentionBytes, terms * linear.termBytes() + kSumsAndScalesBytes);
 }
 
 /// Only a large ring that bulk copies fill has been seen to pay on a card.
@@ -47,16 +52,19 @@ std::optional<RingLayout> tuneRing(const CompileOptions &options) {
     return std::nullopt;
   const Tuning &tuning = options.tuning;
   RingLayout ring{.slots = 0,
-                  .segmentBytes = tuning.find("ring_segment").value_or(kSegmentBytes),
+                  .segmentBytes = uint32_t(tuning.find("ring_segment").value_or(kSegmentBytes)),
                   .inFlight = 0};
-  int64_t bytes =
-      std::min(tuning.find("ring_kib").value_or(defaultRingKib(options.target)) << 10,
-               taskSharedLimit(options.target) - fewestTaskBytes(options, ring.segmentBytes));
-  ring.slots = std::min((bytes - ring.sharedBytes()) / ring.slotBytes(), kMaxRingSlots);
-
-  ring.inFlight =
-      std::min(divideUp(inFlightBytes(options), 16 * ring.segmentBytes), ring.slots - 2);
-  return ring.inFlight > 0 ? std::optional(ring) : std::nullopt;
+  int64_t bytes = std::min(tuning.find("ring_kib").value_or(defaultRingKib(options.target)) << 10,
+                           taskSharedLimit(options.target) - fewestTaskBytes(options, ring));
+  int64_t slots =
+      std::min<int64_t>((bytes - ring.sharedBytes()) / ring.slotBytes(), device::kMaxRingSlots);
+  int64_t inFlight =
+      std::min(divideUp(inFlightBytes(options), device::kTileRows * ring.segmentBytes), slots - 2);
+  if (inFlight <= 0)
+    return std::nullopt;
+  ring.slots = slots;
+  ring.inFlight = inFlight;
+  return ring;
 }
 
 int64_t taskSharedBudget(const CompileOptions &options) {

@@ -96,17 +96,6 @@ MPK_DEVICE void storeElement(U64 base, U32 index, float value) {
     ptx::storeWord(address, encode<T>(value));
 }
 
-/// Returns the value as it was stored.
-template <typename T>
-MPK_DEVICE float storeShared(char *base, U32 index, float value) {
-  U32 bits = encode<T>(value);
-  if constexpr (T::kBytes == 2)
-    reinterpret_cast<unsigned short *>(base)[index] = static_cast<unsigned short>(bits);
-  else
-    reinterpret_cast<U32 *>(base)[index] = bits;
-  return T::unpack(bits, 0);
-}
-
 /// Consecutive elements of a row, as they lie in memory.
 template <typename T, U32 Count>
 struct Vector {
@@ -194,38 +183,6 @@ struct Vector {
 
 template <U32 Count>
 struct Vector<Absent, Count> {};
-
-/// A float32 fragment as two TF32 terms, which keep 22 of its 24 bits.
-template <U32 Count>
-struct Tf32Terms {
-  Words<Count> high;
-  Words<Count> low;
-
-  explicit MPK_DEVICE Tf32Terms(const Words<Count> &fragment) {
-    float values[Count];
-#pragma unroll
-    for (U32 i = 0; i < Count; ++i)
-      values[i] = ptx::asFloat(fragment.word[i]);
-    high = Vector<F32, Count>::takeTerm(values).bits;
-    low = Vector<F32, Count>::takeTerm(values).bits;
-  }
-};
-
-/// sum += a b, for fragments as they are stored. `Precise` keeps float32 accuracy.
-template <typename T, bool Precise>
-MPK_DEVICE void multiplyFragments(float (&sum)[4], const Words<4> &a, const Words<2> &b) {
-  if constexpr (T::kBytes == 2) {
-    T::mma(sum, a, b);
-  } else {
-    Tf32Terms<4> left(a);
-    Tf32Terms<2> right(b);
-    if constexpr (Precise) {
-      T::mma(sum, left.low, right.high);
-      T::mma(sum, left.high, right.low);
-    }
-    T::mma(sum, left.high, right.high);
-  }
-}
 
 } // namespace mpk::device
 

@@ -2,18 +2,16 @@
 #define MPK_RUNTIME_DEVICE_LOADER_CUH
 
 #include "runtime/device/Events.cuh"
-#include "runtime/device/Math.cuh"
 #include "runtime/device/Ring.cuh"
-#include "runtime/device/tasks/Operands.h"
 
 namespace mpk::device {
 
-/// A warp that fills its rows of each slot of the ring. It walks the worker's queue by itself and
-/// waits for no event, since nothing writes a weight.
+/// A warp that fills its rows of each slot of the ring. It walks the worker's queue by itself, and
+/// follows the TileStream of each task. It waits for no event, since nothing writes a weight.
 template <typename Tasks>
 class Loader {
   using Ring = typename Tasks::Ring;
-  static constexpr U32 kRows = 16 / kLoaderWarps;
+  static constexpr U32 kRows = kTileRows / kLoaderWarps;
 
 public:
   MPK_DEVICE Loader(const LaunchParams &launch, Ring ring, U32 thread)
@@ -25,11 +23,12 @@ public:
     // A lane for each descriptor, so that one round trip serves many tasks.
 #pragma unroll 1
     for (U32 first = queue.begin; first < queue.end; first += kWarpSize) {
-      Matrix own = describe(step, smaller(first + lane, queue.end - 1));
+      Entry own = describe(step, smaller(first + lane, queue.end - 1));
+      ptx::syncWarp();
 #pragma unroll 1
-      for (U32 pending = ptx::ballot(first + lane < queue.end && own.runs != 0); pending != 0;
-           pending &= pending - 1)
-        if (!load(own.ofLane(ptx::lowestBit(pending))))
+      for (U32 pending = ptx::ballot(first + lane < queue.end && own.order.repeats != 0);
+           pending != 0; pending &= pending - 1)
+        if (!load(entryOfLane(own, ptx::lowestBit(pending))))
           return;
     }
   }
@@ -42,89 +41,141 @@ public:
   }
 
 private:
-  /// One task's weights.
-  struct Matrix {
-    /// Of the first row of the upper and the lower half of the first tile.
-    U64 address[2];
-    U32 stride[2];
-    U32 columns;
-    U32 rowBytes;
-    U32 slotBytes;
-    U32 tiles;
-    U32 tileColumns;
-    U32 runs;
+  /// What the loader needs of one entry of the queue.
+  struct Entry {
+    /// The half in which this warp's rows are.
+    TileHalf half;
+    TileOrder order;
     U32 task;
+  };
 
-    MPK_DEVICE Matrix ofLane(U32 source) const {
-      auto of = [&](U32 value) { return ptx::valueOfLane(value, source); };
-      auto wideOf = [&](U64 value) { return U64(of(value >> 32)) << 32 | of(value); };
-      return {{wideOf(address[0]), wideOf(address[1])},
-              {of(stride[0]), of(stride[1])},
-              of(columns),
-              of(rowBytes),
-              of(slotBytes),
-              of(tiles),
-              of(tileColumns),
-              of(runs),
-              of(task)};
+  /// Walks the selected matrices in rising order.
+  struct Cursor {
+    U32 nextWord = 0;
+    U32 bits = 0;
+
+    MPK_DEVICE U32 next(const U32 *selection) {
+      while (bits == 0)
+        bits = selection[nextWord++];
+      U32 matrix = (nextWord - 1) * 32 + ptx::lowestBit(bits);
+      bits &= bits - 1;
+      return matrix;
     }
   };
 
-  MPK_DEVICE Matrix describe(const Step &step, U32 place) const {
-    U64 task = launch.descriptors + U64(place) * sizeof(TaskDescriptor);
-    Words<4> head = ptx::loadQuad(task);
-    Words<2> tile = ptx::loadPair(MPK_MEMBER_ADDRESS(task, TaskDescriptor, tile));
-    auto locate = [&](U32 operand, U32 &stride) {
-      Words<2> base = ptx::loadPair(MPK_MEMBER_ADDRESS(task, TaskDescriptor, address[operand]));
-      stride = ptx::loadWord(MPK_MEMBER_ADDRESS(task, TaskDescriptor, stride[operand]));
-      return (U64(base.word[1]) << 32 | base.word[0]) + U64(tile.word[0]) * stride;
-    };
-    U32 weightStride = 0;
-    U32 gateStride = 0;
-    U64 weight = locate(LinearOperands::kWeight, weightStride);
-    U64 gate = locate(LinearOperands::kGate, gateStride);
-
-    RingUse use = Tasks::ringUse(head.word[0]);
-    U32 rows = use.isOnOutputRows ? step.outputCount : step.rowCount;
-    return {{use.isGated ? gate : weight, use.isGated ? weight : weight + 8 * U64(weightStride)},
-            {use.isGated ? gateStride : weightStride, weightStride},
-            tile.word[1] - tile.word[0],
-            use.rowBytes,
-            use.slotBytes,
-            use.tiles,
-            use.isGated ? 8U : 16U,
-            use.rowBytes != 0 ? divideUp(rows, use.rowsPerRun) : 0,
-            head.word[2]};
+  /// A stream may depend on all of a descriptor but its events.
+  MPK_DEVICE Entry describe(const Step &step, U32 place) const {
+    constexpr U32 kQuads =
+        (sizeof(TaskDescriptor) - sizeof(TaskDescriptor::waits) - sizeof(TaskDescriptor::signals)) /
+        16;
+    union {
+      Words<4> quads[kQuads];
+      TaskDescriptor task;
+    } copy;
+#pragma unroll
+    for (U32 i = 0; i < kQuads; ++i)
+      copy.quads[i] = ptx::loadQuad(launch.descriptors + U64(place) * sizeof(copy) + 16 * i);
+    TileStream stream = Tasks::stream(copy.task, step);
+    if (step.lastPosition < copy.task.activeFrom)
+      stream.order.repeats = 0;
+    TileHalf half = stream.upper;
+    if (firstRow >= kTileRows / 2)
+      half = stream.lower;
+    return {half, stream.order, copy.task.id};
   }
 
-  MPK_DEVICE bool load(const Matrix &matrix) {
-    ptx::label(matrix.task);
-    U32 passColumns = matrix.tiles * matrix.tileColumns;
+  static MPK_DEVICE Entry entryOfLane(const Entry &own, U32 source) {
+    auto of = [&](U32 value) { return ptx::valueOfLane(value, source); };
+    const TileHalf &half = own.half;
+    const TileOrder &order = own.order;
+    return {
+        {U64(of(half.address >> 32)) << 32 | of(half.address), of(half.stride), of(half.firstRow)},
+        {of(order.repeats),
+         {of(order.columns.begin), of(order.columns.end)},
+         of(order.passColumns),
+         of(order.tileColumns),
+         of(order.rowBytes),
+         of(order.segmentBytes),
+         of(order.matrixRows),
+         of(order.matricesAtOnce),
+         of(order.reusesSelection)},
+        of(own.task)};
+  }
+
+  // These two have TileOrder's loops. They return false if the ring is abandoned.
+
+  MPK_DEVICE bool load(const Entry &entry) {
+    const TileOrder &order = entry.order;
+    ptx::label(entry.task);
+    U32 matrices = 1;
+    if (order.matrixRows != 0) {
+      if (!order.reusesSelection && !awaitSelection())
+        return false;
+      matrices = ring.countSelected(lane);
+    }
 #pragma unroll 1
-    for (U32 run = 0; run < matrix.runs; ++run)
+    for (U32 repeat = 0; repeat < order.repeats; ++repeat)
 #pragma unroll 1
-      for (U32 pass = 0; pass < matrix.columns; pass += passColumns)
+      for (U32 first = order.columns.begin; first < order.columns.end; first += order.passColumns) {
+        Range pass{first, smaller(first + order.passColumns, order.columns.end)};
+        Cursor cursor;
 #pragma unroll 1
-        for (U32 offset = 0; offset < matrix.rowBytes; offset += matrix.slotBytes)
+        for (U32 done = 0; done < matrices; done += order.matricesAtOnce)
+          if (!loadBatch(entry, pass, cursor, smaller(order.matricesAtOnce, matrices - done)))
+            return false;
+      }
+    return true;
+  }
+
+  MPK_DEVICE bool loadBatch(const Entry &entry, Range pass, Cursor &cursor, U32 matrices) {
+    const TileOrder &order = entry.order;
+    // Tests for empty loops would lengthen the way from one slot to the next.
+    __builtin_assume(matrices != 0);
+    __builtin_assume(pass.begin < pass.end);
+    Cursor start = cursor;
 #pragma unroll 1
-          for (U32 column = pass; column < smaller(pass + passColumns, matrix.columns);
-               column += matrix.tileColumns) {
-            if (!awaitRoom())
-              return false;
-            fill(matrix, column, offset);
-            position = Ring::shortlyAfter(position, 1);
-          }
+    for (U32 offset = 0; offset < order.rowBytes; offset += order.segmentBytes) {
+      cursor = start;
+#pragma unroll 1
+      for (U32 i = 0; i < matrices; ++i) {
+        U32 matrixRow =
+            order.matrixRows == 0 ? 0 : cursor.next(ring.control().selection) * order.matrixRows;
+#pragma unroll 1
+        for (U32 column = pass.begin; column < pass.end; column += order.tileColumns) {
+          if (!awaitRoom())
+            return false;
+          fill(entry, matrixRow, column, offset);
+          position = Ring::shortlyAfter(position, 1);
+        }
+      }
+    }
+    return true;
+  }
+
+  MPK_DEVICE bool isAbandoned() const {
+    bool seen = lane == 0 && ptx::loadSharedAcquireBlock(&ring.control().abandoned) != 0;
+    ptx::syncWarp();
+    return !ptx::allLanes(!seen);
+  }
+
+  /// The task publishes once its inputs have come, or its bounded wait for them fails and it
+  /// abandons the ring. After it has published, it stays until every loader has filled its slots,
+  /// so all loaders come to the same answer.
+  MPK_DEVICE bool awaitSelection() {
+    // All lanes have done with the last one.
+    ptx::syncWarp();
+    if (lane == 0)
+      ptx::arrive(&ring.control().selectionWanted);
+    ptx::syncWarp();
+    while (!ptx::allLanes(ptx::hasPhaseEnded(&ring.control().selectionPublished, selectionParity)))
+      if (isAbandoned())
+        return false;
+    selectionParity ^= 1;
     return true;
   }
 
   MPK_DEVICE bool hasRoom() const {
     return ptx::allLanes(ptx::hasPhaseEnded(ring.emptied(position), Ring::lap(position) ^ 1));
-  }
-
-  MPK_DEVICE bool isAbandoned() const {
-    bool seen = lane == 0 && ptx::loadSharedAcquireBlock(ring.abandoned()) != 0;
-    ptx::syncWarp();
-    return !ptx::allLanes(!seen);
   }
 
   /// All loaders give up at the same slot: the first that the tasks never emptied. One that left
@@ -140,33 +191,32 @@ private:
     return true;
   }
 
-  MPK_DEVICE void fill(const Matrix &matrix, U32 column, U32 offset) const {
-    U32 bytes = smaller(matrix.slotBytes, matrix.rowBytes - offset);
-    auto isWanted = [&](U32 row) {
-      return column + (row & (matrix.tileColumns - 1)) < matrix.columns;
-    };
+  /// Rows past the task's last column are left out.
+  MPK_DEVICE void fill(const Entry &entry, U32 matrixRow, U32 column, U32 offset) const {
+    const TileHalf &half = entry.half;
+    const TileOrder &order = entry.order;
+    U32 bytes = smaller(order.segmentBytes, order.rowBytes - offset);
+    U32 ownColumn = column + (firstRow & (order.tileColumns - 1));
+    U32 rows = smaller(ownColumn + kRows, larger(order.columns.end, ownColumn)) - ownColumn;
     auto source = [&](U32 row) {
-      return (row < 8 ? matrix.address[0] : matrix.address[1]) + offset +
-             U64(column + row % 8) * (row < 8 ? matrix.stride[0] : matrix.stride[1]);
+      return half.address + offset +
+             U64(half.firstRow + firstRow % 8 + row + matrixRow + column) * half.stride;
     };
     char *slot = ring.slot(position);
     if constexpr (ptx::kHasBulkCopies) {
-      bool copies = lane < kRows && isWanted(firstRow + lane);
-      U32 rows = ptx::countBits(ptx::ballot(copies));
       if (lane == 0)
         ptx::arriveExpectingBytes(ring.filled(position), rows * bytes);
       ptx::syncWarp();
-      if (copies)
-        ptx::copyBulk(slot + (firstRow + lane) * Ring::kPitch, source(firstRow + lane), bytes,
+      if (lane < rows)
+        ptx::copyBulk(slot + (firstRow + lane) * Ring::kPitch, source(lane), bytes,
                       ring.filled(position), ptx::evictFirstPolicy());
     } else {
 #pragma unroll
       for (U32 row = 0; row < kRows; ++row)
 #pragma unroll
         for (U32 first = 0; first < Tasks::kMostSlotBytes; first += 16 * kWarpSize)
-          if (U32 byte = first + 16 * lane; isWanted(firstRow + row) && byte < bytes)
-            ptx::copyAsync(slot + (firstRow + row) * Ring::kPitch + byte,
-                           source(firstRow + row) + byte);
+          if (U32 byte = first + 16 * lane; row < rows && byte < bytes)
+            ptx::copyAsync(slot + (firstRow + row) * Ring::kPitch + byte, source(row) + byte);
       ptx::arriveAfterCopies(ring.filled(position));
     }
     ptx::syncWarp();
@@ -180,6 +230,7 @@ private:
   U32 position = 0;
   /// The slots before `position` that this warp has not seen filled.
   U32 inFlight = 0;
+  U32 selectionParity = 0;
 };
 
 } // namespace mpk::device

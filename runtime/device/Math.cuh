@@ -1,6 +1,7 @@
 #ifndef MPK_RUNTIME_DEVICE_MATH_CUH
 #define MPK_RUNTIME_DEVICE_MATH_CUH
 
+#include "runtime/device/Arithmetic.h"
 #include "runtime/device/Ptx.cuh"
 
 #ifndef __CUDACC_RTC__
@@ -11,11 +12,6 @@ __attribute__((device)) float erff(float);
 namespace mpk::device {
 
 constexpr float kLog2E = 1.44269504088896341F;
-
-MPK_DEVICE constexpr U32 smaller(U32 a, U32 b) { return a < b ? a : b; }
-MPK_DEVICE constexpr U32 larger(U32 a, U32 b) { return a > b ? a : b; }
-MPK_DEVICE constexpr U32 divideUp(U32 a, U32 b) { return (a + b - 1) / b; }
-MPK_DEVICE constexpr U32 roundUp(U32 a, U32 b) { return divideUp(a, b) * b; }
 
 MPK_DEVICE bool isFinite(U32 floatBits) { return (~floatBits & 0x7f800000) != 0; }
 

@@ -18,6 +18,12 @@ MPK_DEVICE U32 positionOfRow(const Step &step, U32 row) {
   return segment.firstPosition + row - segment.firstRow;
 }
 
+/// A task that writes an output works only on the rows that the step asks for.
+template <typename Config>
+MPK_DEVICE U32 rowCountOf(const Step &step) {
+  return Config::kOnOutputRows ? step.outputCount : step.rowCount;
+}
+
 /// What a task sees. A task is a type with `static bool run(const TaskContext &)`, which every
 /// thread of the block calls. It starts the loads that depend on no other task, calls
 /// awaitInputs() exactly once, and returns false at once if that does.
@@ -25,7 +31,8 @@ struct TaskContext {
   const LaunchParams &launch;
   WorkerState &worker;
   const TaskDescriptor &task;
-  /// Dynamic shared memory. Nothing in it outlives the task.
+  /// Dynamic shared memory. Nothing in it outlives the task, but for a routing that the next
+  /// reuses.
   char *shared;
   U32 thread;
 
@@ -57,10 +64,9 @@ struct TaskContext {
     return Config::kWritesResults ? resultRow(index) : row(operand, index);
   }
 
-  /// A task that writes an output works only on the rows that the step asks for.
   template <typename Config>
   MPK_DEVICE U32 rowCount() const {
-    return Config::kOnOutputRows ? step().outputCount : step().rowCount;
+    return rowCountOf<Config>(step());
   }
 
   /// Where a task finds the inputs for its row `index`.

@@ -89,7 +89,7 @@ private:
   MPK_DEVICE void abandon() const {
     if constexpr (Ring::kExists) {
       if (ptx::threadIndex() == 0)
-        ptx::storeSharedReleaseBlock(Ring{shared}.abandoned(), 1);
+        ptx::storeSharedReleaseBlock(&Ring{shared}.control().abandoned, 1);
       ptx::syncAllWarpsAny(true);
     }
   }

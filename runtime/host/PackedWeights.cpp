@@ -1,7 +1,7 @@
 #include "runtime/host/PackedWeights.h"
 
 #include "runtime/formats/Scalar.h"
-#include "runtime/quant/Rounding.h"
+#include "runtime/quant/StoredMatrix.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Files.h"
 
@@ -55,13 +55,14 @@ public:
   void add(const quant::Row &row, int64_t group) {
     if (!cut.keeps(next++))
       return;
+    const quant::Codec &codec = quant::codecOf(weight.packing->code);
     packed.resize(packed.size() + weight.rowBytes());
     char *destination = &packed[packed.size() - weight.rowBytes()];
     if (!weight.hasShareOfColumns())
-      return weight.packing->pack(row, group, destination);
+      return codec.pack(*weight.packing, row, group, destination);
     int64_t unit = weight.packing->scaleDepth != 0 ? weight.packing->scaleDepth : weight.columns();
     cutColumns(row, group, unit);
-    weight.packing->pack(part, unit, destination);
+    codec.pack(*weight.packing, part, unit, destination);
   }
 
   void flush() {
@@ -107,7 +108,7 @@ void roundAndPack(const Buffer &whole, const WeightStore &store, int64_t rowsAtO
         continue;
       }
       widen(dense, whole.type, values);
-      if (!quant::roundRow(values, packing.code, group, row))
+      if (!quant::codecOf(packing.code).round(values, group, row))
         throw BadInput("{}: '{}' cannot be made, since a weight is NaN or infinite",
                        store.origin().string(), whole.name);
       packer.add(row, group);

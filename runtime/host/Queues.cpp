@@ -1,5 +1,6 @@
 #include "runtime/host/Queues.h"
 
+#include "runtime/tasks/Experts.h"
 #include "runtime/tasks/Teams.h"
 
 #include <algorithm>
@@ -109,6 +110,7 @@ Queues linkQueues(const Artifact &artifact, const Operations &operations,
 
   EventLinker linker(program, gpu);
   std::vector<std::optional<uint32_t>> teams = Teams(program, operations).claiming();
+  std::vector<bool> reusesRouting = findReusedRoutings(program, operations);
   auto events = static_cast<uint32_t>(program.events.size());
   Queues queues{.descriptors = {}, .starts = {0}, .counterCount = events};
   std::vector<std::vector<TaskDescriptor>> byWorker(program.options.workers);
@@ -119,6 +121,8 @@ Queues linkQueues(const Artifact &artifact, const Operations &operations,
     work.claimCounter = teams[id] ? events + *teams[id] : device::kNoCounter;
     if (teams[id])
       queues.counterCount = std::max(queues.counterCount, work.claimCounter + 1);
+    if (reusesRouting[id])
+      device::setReusesRouting(work, true);
     work.activeFrom = operations.activeFrom(task);
     for (int axis : {0, 1})
       work.tile[axis] = {static_cast<uint32_t>(task.tile[axis].begin),

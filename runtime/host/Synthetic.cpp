@@ -1,5 +1,7 @@
 #include "runtime/host/Synthetic.h"
 
+#include "runtime/quant/Codec.h"
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -49,16 +51,13 @@ std::vector<std::byte> uniformValues(ElementType type, int64_t bytes, float midd
   return values;
 }
 
-/// Every word does for a scale of either sign, and for codes, so it does not matter where rows
-/// start.
+/// Every word does anywhere, so it does not matter where rows start.
 std::vector<std::byte> packedValues(quant::Code code, int64_t bytes, float bound, uint64_t seed) {
-  constexpr uint32_t kExponent = 0x7f800000;
-  float greatest = code == quant::Code::Fp8 ? 448 : float(1 << quant::bitsOf(code));
-  uint32_t exponent = std::bit_cast<uint32_t>(bound / greatest) & kExponent;
+  const quant::Codec &codec = quant::codecOf(code);
   std::mt19937_64 random(seed);
   std::vector<std::byte> values(std::min(bytes, kPeriodBytes));
   for (size_t at = 0; at < values.size(); at += sizeof(uint32_t)) {
-    uint32_t word = (static_cast<uint32_t>(random()) & ~kExponent) | exponent;
+    uint32_t word = codec.randomWord(static_cast<uint32_t>(random()), bound);
     std::memcpy(&values[at], &word, sizeof word);
   }
   return values;

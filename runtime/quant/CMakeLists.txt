@@ -1,2 +1,3 @@
-mpk_library(MpkQuant SOURCES Packing.cpp Rounding.cpp StoredFormat.cpp StoredMatrix.cpp
-            LINKS MpkFormats)
+mpk_library(MpkQuant
+  SOURCES Codec.cpp Packing.cpp ScaledCodecs.cpp Schemes.cpp StoredFormat.cpp StoredMatrix.cpp
+  LINKS MpkFormats)

@@ -1,6 +1,6 @@
 #include "runtime/quant/StoredFormat.h"
 
-#include "runtime/support/Arithmetic.h"
+#include "runtime/quant/Schemes.h"
 #include "runtime/support/Error.h"
 
 #include <algorithm>
@@ -11,39 +11,29 @@ namespace {
 
 using Scheme = StoredFormat::Scheme;
 
-// In the order of their enumerators.
-constexpr std::string_view kCodeNames[] = {"int4", "int8", "fp8"};
-constexpr std::string_view kSchemeNames[] = {"gptq", "gptq_v2", "awq", "fp8", "matmul_nbits"};
-
 /// Keeps a column's number in 32 bits, and every product of sizes in 64.
 constexpr int64_t kMaxSize = 1 << 30;
 
-std::string_view nameOf(Scheme scheme) { return kSchemeNames[static_cast<int>(scheme)]; }
-
-template <typename Enum>
-Enum readName(const JsonValue &value, std::span<const std::string_view> names) {
-  auto found = std::ranges::find(names, value.string());
+Scheme readScheme(const JsonValue &name) {
+  std::vector<std::string_view> names;
+  for (const SchemeRules *rules : allSchemes())
+    names.push_back(rules->name());
+  auto found = std::ranges::find(names, name.string());
   if (found == names.end())
-    value.refuse(
-        fmt::format("expected one of {}, found {}", fmt::join(names, ", "), value.excerpt()));
-  return static_cast<Enum>(found - names.begin());
+    name.refuse(
+        fmt::format("expected one of {}, found {}", fmt::join(names, ", "), name.excerpt()));
+  return static_cast<Scheme>(found - names.begin());
 }
 
-Shape withoutOnes(Shape shape) {
-  std::erase(shape, 1);
-  return shape;
+std::string codesStoredBy(Scheme scheme) {
+  std::vector<std::string_view> names;
+  for (const Codec *codec : allCodecs())
+    if (codec->isStoredBy(scheme))
+      names.push_back(codec->name());
+  return fmt::format("{}", fmt::join(names, " or "));
 }
 
 } // namespace
-
-std::string_view toString(Code code) { return kCodeNames[static_cast<int>(code)]; }
-
-std::optional<Code> parseCode(std::string_view name) {
-  for (Code code : {Code::Int4, Code::Int8, Code::Fp8})
-    if (toString(code) == name)
-      return code;
-  return std::nullopt;
-}
 
 void StoredFormat::check() const {
   for (auto [key, size] :
@@ -55,44 +45,23 @@ void StoredFormat::check() const {
                    "row of {}",
                    group, kGroupUnit, depth);
 
-  bool isFp8 = scheme == Scheme::Fp8;
-  if (isFp8 != (code == Code::Fp8) || (scheme == Scheme::Awq && code != Code::Int4))
-    throw BadInput("the scheme {} has no {} codes; expected {}", nameOf(scheme), toString(code),
-                   isFp8                   ? "fp8"
-                   : scheme == Scheme::Awq ? "int4"
-                                           : "int4 or int8");
-  if (isFp8 && hasZeros)
-    throw BadInput("the scheme fp8 has no zero points; expected zeros to be false");
-  if (!isFp8 && groupRows != 1)
+  const SchemeRules &rules = rulesOf(scheme);
+  if (!codecOf(code).isStoredBy(scheme))
+    throw BadInput("the scheme {} has no {} codes; expected {}", rules.name(), toString(code),
+                   codesStoredBy(scheme));
+  if (!rules.groupsRows() && groupRows != 1)
     throw BadInput("the scheme {} has scales for each row; expected group_rows to be 1, found {}",
-                   nameOf(scheme), groupRows);
-  if (isReordered && scheme != Scheme::Gptq && scheme != Scheme::GptqV2)
-    throw BadInput("the scheme {} cannot be reordered; only gptq and gptq_v2 can", nameOf(scheme));
-  if (scheme == Scheme::MatMulNBits && group * bitsOf(code) % 8 != 0)
-    throw BadInput("a group of {} {} codes is no whole number of bytes; expected an even group",
-                   group, toString(code));
+                   rules.name(), groupRows);
+  if (isReordered && !rules.reorders())
+    throw BadInput("the scheme {} cannot be reordered; only gptq and gptq_v2 can", rules.name());
+  rules.check(*this);
 }
 
 std::vector<StoredFormat::Tensor> StoredFormat::usualTensors(ElementType scaleType) const {
-  using enum ElementType;
-  int64_t bits = bitsOf(code);
-  int64_t groups = groupCount();
-  std::vector<Tensor> tensors;
-  if (scheme == Scheme::Fp8) {
-    tensors = {{U8, {rows, depth}}, {scaleType, {divideUp(rows, groupRows), groups}}};
-  } else if (scheme == Scheme::MatMulNBits) {
-    tensors = {{U8, {rows, groups, group * bits / 8}},
-               {scaleType, {rows, groups}},
-               {U8, {rows, divideUp(groups * bits, 8)}}};
-  } else {
-    int64_t rowWords = divideUp(rows * bits, 32);
-    Shape codes =
-        scheme == Scheme::Awq ? Shape{depth, rowWords} : Shape{divideUp(depth * bits, 32), rows};
-    tensors = {{I32, codes}, {scaleType, {groups, rows}}, {I32, {groups, rowWords}}};
-  }
+  std::vector<Tensor> tensors = rulesOf(scheme).tensors(*this, scaleType);
   tensors.resize(2 + hasZeros);
   if (isReordered)
-    tensors.push_back({I32, {depth}});
+    tensors.push_back({ElementType::I32, {depth}});
   return tensors;
 }
 
@@ -103,12 +72,7 @@ std::optional<std::string> StoredFormat::faultOf(size_t index, const Tensor &ten
     return fmt::format("has type {}; expected {}", toString(tensor.type),
                        isScales ? "bf16, f16 or f32" : toString(usual.type));
 
-  bool isFlattened =
-      scheme == Scheme::MatMulNBits && index > 0 && tensor.shape == Shape{volumeOf(usual.shape)};
-  // Writers disagree on the rank of one scale for a tensor, or for each row.
-  bool isSqueezed =
-      scheme == Scheme::Fp8 && isScales && withoutOnes(tensor.shape) == withoutOnes(usual.shape);
-  if (tensor.shape == usual.shape || isFlattened || isSqueezed)
+  if (tensor.shape == usual.shape || rulesOf(scheme).isOtherShape(index, tensor.shape, usual.shape))
     return std::nullopt;
   return fmt::format("has shape [{}]; expected [{}]", fmt::join(tensor.shape, ", "),
                      fmt::join(usual.shape, ", "));
@@ -132,8 +96,9 @@ void StoredFormat::checkTensors(std::span<const Tensor> tensors) const {
 std::string toText(const StoredFormat &format) {
   return fmt::format(R"({{"scheme": "{}", "code": "{}", "rows": {}, "depth": {}, "group": {}, )"
                      R"("group_rows": {}, "zeros": {}, "reordered": {}}})",
-                     nameOf(format.scheme), toString(format.code), format.rows, format.depth,
-                     format.group, format.groupRows, format.hasZeros, format.isReordered);
+                     rulesOf(format.scheme).name(), toString(format.code), format.rows,
+                     format.depth, format.group, format.groupRows, format.hasZeros,
+                     format.isReordered);
 }
 
 StoredFormat readStoredFormat(const JsonValue &json) {
@@ -141,8 +106,8 @@ StoredFormat readStoredFormat(const JsonValue &json) {
       {"scheme", "code", "rows", "depth", "group", "group_rows", "zeros", "reordered"});
   auto size = [&](std::string_view key) { return json.at(key).integer(1, kMaxSize); };
   auto flag = [&](std::string_view key) { return json.find(key) && json.at(key).boolean(); };
-  StoredFormat format{.scheme = readName<Scheme>(json.at("scheme"), kSchemeNames),
-                      .code = readName<Code>(json.at("code"), kCodeNames),
+  StoredFormat format{.scheme = readScheme(json.at("scheme")),
+                      .code = readCode(json.at("code")),
                       .rows = size("rows"),
                       .depth = size("depth"),
                       .group = size("group"),

@@ -9,12 +9,12 @@
 
 namespace mpk::quant {
 
-/// What one element of a quantised matrix is. Integers are unsigned, and fp8 is E4M3.
+/// The Codec of a quantised matrix. Integers are unsigned, and fp8 is E4M3.
 enum class Code { Int4, Int8, Fp8 };
 
 std::string_view toString(Code code);
 std::optional<Code> parseCode(std::string_view name);
-constexpr int64_t bitsOf(Code code) { return code == Code::Int4 ? 4 : 8; }
+int64_t bitsOf(Code code);
 
 /// The tasks scale this many columns at once, so a group is a multiple of it, or a whole row.
 constexpr int64_t kGroupUnit = 32;

@@ -2,18 +2,9 @@
 #define MPK_RUNTIME_QUANT_STOREDMATRIX_H
 
 #include "runtime/formats/WeightStore.h"
-#include "runtime/quant/StoredFormat.h"
+#include "runtime/quant/Codec.h"
 
 namespace mpk::quant {
-
-/// One row of a quantised matrix, whatever it came from.
-struct Row {
-  /// One for each column.
-  std::vector<uint8_t> codes;
-  /// One of each for each group.
-  std::vector<float> scales;
-  std::vector<uint8_t> zeros;
-};
 
 /// Whether GPTQ's `g_idx` leaves every column in the group of its place.
 bool hasContiguousGroups(const StoredTensor &groups, const StoredFormat &format);

@@ -1,25 +1,19 @@
 #ifndef MPK_RUNTIME_TASKS_EXPERTS_H
 #define MPK_RUNTIME_TASKS_EXPERTS_H
 
-#include "runtime/program/Program.h"
+#include "runtime/device/tasks/ExpertsLayout.h"
+#include "runtime/tasks/Operations.h"
 
 namespace mpk {
 
-/// One half of a mixture of experts, as ExpertsShape lays it out and in its words. Generated code
-/// asserts that the two agree.
-struct ExpertsLayout {
-  int64_t experts;
-  int64_t topK;
-  int64_t tiles;
-  int64_t slices;
-
-  int64_t sharedBytes(int64_t maxRows) const;
-  /// From one rank's hidden columns to the next's.
-  static int64_t rankPitch(int64_t hiddenWidth);
-};
+using device::ExpertsLayout;
 
 /// The least of `weight`'s bytes that `op` reads in a step: of experts, those of one row.
 int64_t activeBytes(const Operator &op, const Buffer &weight);
+
+/// For each task, whether the one before it in its worker's queue is sure to leave the routing that
+/// it needs in shared memory. Its weights can then be loaded before its inputs have come.
+std::vector<bool> findReusedRoutings(const Program &program, const Operations &operations);
 
 } // namespace mpk
 

@@ -1,29 +1,20 @@
 #ifndef MPK_RUNTIME_TASKS_LINEAR_H
 #define MPK_RUNTIME_TASKS_LINEAR_H
 
+#include "runtime/device/tasks/LinearLayout.h"
 #include "runtime/tasks/Matrix.h"
 
 namespace mpk {
 
-/// One body of the linear task, as LinearShape.cuh lays it out and in that file's words. Generated
-/// code asserts that the two agree.
-struct LinearBodyLayout {
-  MatrixFormat format;
-  bool isNormed;
-  bool isCentred;
-  int64_t slices;
-  int64_t stepsAhead;
-  int64_t rows;
-  int64_t chunkDepth;
+using device::LinearLayout;
 
-  /// Of one warp, in a slot of the ring.
-  int64_t stepsInSlot(int64_t segmentBytes) const {
-    return format.slotSteps(segmentBytes) / slices;
-  }
-  /// A chunk is a multiple of this.
-  int64_t chunkUnit() const;
-  int64_t sharedBytes() const;
-};
+constexpr int64_t kMaxChunkDepth = 1 << 16;
+
+/// For kRowTile rows, with one slice, one k-step ahead, and no chunk yet.
+LinearLayout linearLayoutFor(const MatrixFormat &format, bool isNormed, bool isCentred);
+
+/// A chunk is a multiple of this.
+uint32_t chunkUnitOf(const LinearLayout &layout);
 
 } // namespace mpk
 

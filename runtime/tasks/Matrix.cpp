@@ -1,5 +1,7 @@
 #include "runtime/tasks/Matrix.h"
 
+#include "runtime/quant/Codec.h"
+
 #include <fmt/format.h>
 
 namespace mpk {
@@ -22,27 +24,21 @@ MatrixFormat MatrixFormat::withoutF16() const {
   return widened;
 }
 
-int64_t MatrixFormat::stepDepth() const {
-  return packing ? packing->layout().stepDepth() : kStepBytes / bytesOf(operand);
+device::RowLayout MatrixFormat::layout() const {
+  return packing ? quant::codecOf(packing->code).layout(*packing)
+                 : device::denseRowLayout(bytesOf(weight), bytesOf(operand));
 }
 
-int64_t MatrixFormat::slotSteps(int64_t segmentBytes) const {
-  int64_t steps = segmentBytes / kStepBytes;
-  if (!packing)
-    return weight == operand && rowBytes() % kStepBytes == 0 ? steps : 0;
-  // Scales take the padding of a slot's rows, and if that is too little, some of their steps.
-  int64_t blocks = steps / device::PackedLayout::kBlockSteps;
-  while (blocks * packing->layout().blockBytes() > segmentBytes + device::kRingPaddingBytes)
-    blocks /= 2;
-  return blocks * device::PackedLayout::kBlockSteps;
+int64_t MatrixFormat::stepsInSlot(const device::RingLayout &ring) const {
+  // Only a packed row is padded to whole k-steps.
+  bool suits = packing || (weight == operand && depth % stepDepth() == 0);
+  return suits ? ring.stepsInSlot(layout()) : 0;
 }
 
 std::string MatrixFormat::rowType() const {
-  if (!packing)
-    return fmt::format("DenseRow<{}, {}, {}>", deviceTypeOf(weight), deviceTypeOf(operand), depth);
-  constexpr std::string_view kCodes[] = {"Int4", "Int8", "Fp8"};
-  return fmt::format("PackedRow<{}, {}, {}, {}>", kCodes[static_cast<int>(packing->code)],
-                     packing->scaleDepth, packing->hasZeros, depth);
+  if (packing)
+    return quant::codecOf(packing->code).rowType(*packing, depth);
+  return fmt::format("DenseRow<{}, {}, {}>", deviceTypeOf(weight), deviceTypeOf(operand), depth);
 }
 
 std::string deviceTypeOf(ElementType type) {

@@ -1,14 +1,13 @@
 #ifndef MPK_RUNTIME_TASKS_MATRIX_H
 #define MPK_RUNTIME_TASKS_MATRIX_H
 
+#include "runtime/device/RingLayout.h"
 #include "runtime/program/Program.h"
 
 namespace mpk {
 
-/// How a task multiplies by a matrix, as WeightRows.cuh does it and in that file's words.
+/// How a task multiplies by a matrix, which is either as it is stored or packed by a quant::Codec.
 struct MatrixFormat {
-  static constexpr int64_t kStepBytes = 64;
-
   ElementType weight;
   std::optional<quant::Packing> packing;
   int64_t depth;
@@ -22,12 +21,14 @@ struct MatrixFormat {
   /// For a task that cannot scale its activations, which could then overflow f16.
   MatrixFormat withoutF16() const;
 
-  int64_t stepDepth() const;
-  int64_t parts() const { return stepDepth() * bytesOf(operand) / kStepBytes; }
+  device::RowLayout layout() const;
+  int64_t stepDepth() const { return layout().stepDepth; }
+  /// The WeightFragments of a k-step.
+  int64_t fragments() const { return stepDepth() * bytesOf(operand) / device::kQuadBytes; }
   int64_t rowBytes() const { return packing ? packing->rowBytes(depth) : depth * bytesOf(weight); }
-  /// The steps of a row in one slot of a ring, or 0 if that cannot hold them as `mma` takes them.
-  int64_t slotSteps(int64_t segmentBytes) const;
-  /// Its type in WeightRows.cuh.
+  /// The k-steps of a row in one slot, or 0 if the ring cannot hold them as `mma` takes them.
+  int64_t stepsInSlot(const device::RingLayout &ring) const;
+  /// Its type in runtime/device/codecs.
   std::string rowType() const;
 };
 

@@ -1,33 +1,34 @@
 #ifndef MPK_RUNTIME_TASKS_RING_H
 #define MPK_RUNTIME_TASKS_RING_H
 
-#include "runtime/device/Abi.h"
-
-#include <cstdint>
-#include <fmt/format.h>
-#include <optional>
+#include "runtime/device/RingLayout.h"
+#include "runtime/tasks/Arguments.h"
+#include "runtime/tasks/Matrix.h"
 
 namespace mpk {
 
-constexpr int64_t kMaxRingSlots = 24;
+/// A kernel has at most one.
+using device::RingLayout;
 
-/// The ring of weights, as Ring.cuh lays it out and in that file's words. A kernel has at most one.
-struct RingLayout {
-  int64_t slots;
-  int64_t segmentBytes;
-  int64_t inFlight;
+/// The base of the description of a kind that can take its weights from the ring. Its device type
+/// then declares a TileStream.
+struct RingArguments : Arguments {
+  using Arguments::Arguments;
+  OptionalParameter<int64_t> ringSlots = optional("ring_slots", between(2, device::kMaxRingSlots));
+  OptionalParameter<int64_t> ringInFlight =
+      optional("ring_in_flight", between(1, device::kMaxRingSlots - 1));
+  OptionalParameter<int64_t> ringSegment =
+      optional("ring_segment", powerOfTwo(device::kQuadBytes, 4096));
 
-  bool operator==(const RingLayout &) const = default;
-
-  int64_t slotBytes() const { return 16 * (segmentBytes + device::kRingPaddingBytes); }
-  int64_t sharedBytes() const { return device::kRingControlBytes + slots * slotBytes(); }
+  /// Throws BadInput unless the three agree, and a slot can hold a k-step for each of `slices`.
+  std::optional<RingLayout> checkedRing(const Program &program, const Operator &op,
+                                        const MatrixFormat &format, int64_t slices) const;
 };
 
-inline std::string ringTypeName(const std::optional<RingLayout> &ring) {
-  return ring ? fmt::format("device::Ring<{}, {}, {}>", ring->slots, ring->segmentBytes,
-                            ring->inFlight)
-              : "NoRing";
-}
+/// Those that RingArguments reads.
+std::map<std::string, Parameter> parametersOf(const std::optional<RingLayout> &ring);
+
+std::string ringTypeName(const std::optional<RingLayout> &ring);
 
 } // namespace mpk
 

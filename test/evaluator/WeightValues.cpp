@@ -1,7 +1,6 @@
 #include "test/evaluator/WeightValues.h"
 
-#include "runtime/quant/Packing.h"
-#include "runtime/quant/Rounding.h"
+#include "runtime/quant/StoredMatrix.h"
 #include "runtime/support/Error.h"
 
 #include <cmath>
@@ -50,7 +49,7 @@ Row WeightValues::row(Value weight, int64_t index, std::optional<quant::Code> ro
   int64_t group = quant::Packing::ofRounded(*rounding).scaleDepth;
   group = group != 0 ? group : std::ssize(values);
   quant::Row rounded;
-  quant::roundRow(std::vector<float>(values.begin(), values.end()), *rounding, group, rounded);
+  quant::codecOf(*rounding).round(std::vector<float>(values.begin(), values.end()), group, rounded);
   return dequantise(rounded, *rounding, group);
 }
 

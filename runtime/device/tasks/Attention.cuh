@@ -69,13 +69,11 @@ public:
   }
 
 private:
-  /// Bytes along the summed dimension that one `mma` takes.
-  static constexpr U32 kMmaBytes = 32;
   static constexpr U32 kPositionTiles = Shape::kTile / 16;
   static constexpr U32 kHeadTiles = Shape::kPaddedHead / 16;
   /// Outputs of 16 dimensions by 8 queries that one warp keeps.
   static constexpr U32 kOutputTiles = divideUp(kHeadTiles * Shape::kQueries / 8, kWarps);
-  using Outputs = float[kOutputTiles][4];
+  using Outputs = Accumulator[kOutputTiles];
 
   MPK_DEVICE AttentionInputs<Shape> inputs() const { return {context.afresh(), block}; }
 
@@ -86,15 +84,9 @@ private:
   }
 
   /// Lanes past the last query repeat it, into sums that are never stored.
-  MPK_DEVICE U32 clamp(U32 query) const { return smaller(query, block.count - 1); }
-  MPK_DEVICE U32 operandQuery(U32 firstQuery) const {
-    return clamp(firstQuery + context.lane() % 8);
+  MPK_DEVICE FragmentB<Cache> loadQueries(SharedTile<Cache> tile, U32 first, U32 column) const {
+    return FragmentB<Cache>::load(tile.from(0, column), first, block.count - 1, context.lane());
   }
-  MPK_DEVICE U32 operandOffset() const { return context.lane() / 8 % 2 * 16; }
-
-  /// Where element i of a lane's sums lies in its tile of 16 by 8.
-  MPK_DEVICE U32 sumRow(U32 i) const { return context.lane() / 4 + i / 2 * 8; }
-  MPK_DEVICE U32 sumColumn(U32 i) const { return context.lane() % 4 * 2 + i % 2; }
 
   /// In powers of two.
   static MPK_DEVICE float scoreOf(float product) {
@@ -110,30 +102,27 @@ private:
   }
 
   MPK_DEVICE void score(U32 positions) const {
-    const char *keys = Shape::staged(context, CachePart::Keys);
+    auto keys = Shape::staged(context, CachePart::Keys);
 #pragma unroll 1
     for (U32 item = context.warp(); item / kPositionTiles * 8 < block.count; item += kWarps) {
       U32 firstQuery = item / kPositionTiles * 8;
       U32 firstKey = item % kPositionTiles * 16;
       if (firstKey >= positions)
         continue;
-      const char *key =
-          keys + (firstKey + context.lane() % 16) * Shape::kHeadPitch + context.lane() / 16 * 16;
-      const char *query = Shape::query(context, operandQuery(firstQuery)) + operandOffset();
       // Two sums halve the chain of dependent products.
-      float sum[2][4] = {};
+      Accumulator sums[2] = {};
 #pragma unroll 4
-      for (U32 first = 0; first < Shape::kHeadBytes; first += 2 * kMmaBytes)
+      for (U32 first = 0; first < Shape::kPaddedHead; first += 2 * kMmaDepth<Cache>)
 #pragma unroll
         for (U32 which = 0; which < 2; ++which)
-          if (U32 offset = first + which * kMmaBytes; offset < Shape::kHeadBytes)
-            multiplyFragments<Cache, Config::kPrecise>(sum[which],
-                                                       ptx::loadFourMatrices(key + offset),
-                                                       ptx::loadTwoMatrices(query + offset));
-#pragma unroll
-      for (U32 i = 0; i < 4; ++i)
-        storeShared<F32>(Shape::scores(context, firstQuery + sumColumn(i)), firstKey + sumRow(i),
-                         scoreOf(sum[0][i] + sum[1][i]));
+          if (U32 dimension = first + which * kMmaDepth<Cache>; dimension < Shape::kPaddedHead)
+            mmaUnrounded<Config::kPrecise>(
+                sums[which], FragmentA<Cache>::load(keys.from(firstKey, dimension), context.lane()),
+                loadQueries(Shape::queries(context), firstQuery, dimension));
+      sums[0].add(sums[1]);
+      sums[0].forEach(context.lane(), [&](U32 key, U32 query, float product) {
+        Shape::scores(context).from(firstQuery, firstKey)(query, key) = scoreOf(product);
+      });
     }
   }
 
@@ -143,8 +132,7 @@ private:
     constexpr U32 kPerLane = divideUp(Shape::kTile, kWarpSize);
 #pragma unroll 1
     for (U32 query = context.warp(); query < block.count; query += kWarps) {
-      char *row = Shape::scores(context, query);
-      typename Shape::Softmax state = Shape::softmax(context, query);
+      Softmax state = Shape::softmax(context, query);
       float scores[kPerLane];
       bool seen[kPerLane];
       float maximum = state.maximum;
@@ -152,7 +140,7 @@ private:
       for (U32 i = 0; i < kPerLane; ++i) {
         U32 index = i * kWarpSize + context.lane();
         seen[i] = index < Shape::kTile && sees(query, firstPosition + index);
-        scores[i] = seen[i] ? reinterpret_cast<float *>(row)[index] : kNoScore;
+        scores[i] = seen[i] ? Shape::scores(context)(query, index) : kNoScore;
         maximum = ptx::max(maximum, scores[i]);
       }
       ptx::syncWarp();
@@ -163,29 +151,14 @@ private:
       for (U32 i = 0; i < kPerLane; ++i) {
         U32 index = i * kWarpSize + context.lane();
         if (index < Shape::kTile)
-          sum += storeShared<Cache>(row, index, seen[i] ? ptx::exp2(scores[i] - maximum) : 0);
+          sum += Shape::weights(context).store(query, index,
+                                               seen[i] ? ptx::exp2(scores[i] - maximum) : 0);
       }
       sum = warpSum(sum);
       float decay = maximum == state.maximum ? 1 : ptx::exp2(state.maximum - maximum);
       if (context.lane() == 0)
         Shape::softmax(context, query) = {maximum, ptx::fma(state.sum, decay, sum), decay};
       ptx::syncWarp();
-    }
-  }
-
-  /// The transposed values of one `mma`: 16 dimensions by kMmaBytes of positions.
-  MPK_DEVICE Words<4> valueFragment(const char *corner) const {
-    U32 lane = context.lane();
-    if constexpr (Cache::kBytes == 2) {
-      return ptx::loadFourMatricesTransposed(
-          corner + (lane / 16 * 8 + lane % 8) * Shape::kHeadPitch + operandOffset());
-    } else {
-      Words<4> fragment;
-#pragma unroll
-      for (U32 i = 0; i < 4; ++i)
-        fragment.word[i] = reinterpret_cast<const U32 *>(
-            corner + (lane % 4 + i / 2 * 4) * Shape::kHeadPitch)[lane / 4 + i % 2 * 8];
-      return fragment;
     }
   }
 
@@ -202,27 +175,26 @@ private:
   }
 
   MPK_DEVICE void accumulate(Outputs &outputs, U32 positions) const {
-    const char *values = Shape::staged(context, CachePart::Values);
-    forEachOutputTile(outputs, [&](float (&sum)[4], U32 firstQuery, U32 firstDimension) {
-#pragma unroll
-      for (U32 i = 0; i < 4; ++i)
-        sum[i] *= Shape::softmax(context, clamp(firstQuery + sumColumn(i))).decay;
-      const char *weights = Shape::scores(context, operandQuery(firstQuery)) + operandOffset();
+    auto values = Shape::staged(context, CachePart::Values);
+    forEachOutputTile(outputs, [&](Accumulator &sum, U32 firstQuery, U32 firstDimension) {
+      sum.forEach(context.lane(), [&](U32 /*dimension*/, U32 query, float &output) {
+        output *= Shape::softmax(context, smaller(firstQuery + query, block.count - 1)).decay;
+      });
 #pragma unroll 4
-      for (U32 position = 0; position < positions; position += kMmaBytes / Cache::kBytes)
-        multiplyFragments<Cache, Config::kPrecise>(
+      for (U32 position = 0; position < positions; position += kMmaDepth<Cache>)
+        mmaUnrounded<Config::kPrecise>(
             sum,
-            valueFragment(values + position * Shape::kHeadPitch + firstDimension * Cache::kBytes),
-            ptx::loadTwoMatrices(weights + position * Cache::kBytes));
+            FragmentA<Cache>::loadTransposed(values.from(position, firstDimension), context.lane()),
+            loadQueries(Shape::weights(context), firstQuery, position));
     });
   }
 
   MPK_DEVICE void finish(Outputs &outputs) const {
-    forEachOutputTile(outputs, [&](const float (&sum)[4], U32 firstQuery, U32 firstDimension) {
-#pragma unroll
-      for (U32 i = 0; i < 2; ++i)
-        if (firstQuery + sumColumn(i) < block.count)
-          store(firstQuery + sumColumn(i), firstDimension + sumRow(i), sum[i], sum[i + 2]);
+    forEachOutputTile(outputs, [&](Accumulator &sum, U32 firstQuery, U32 firstDimension) {
+      sum.forEachColumn(context.lane(), [&](U32 dimension, U32 query, float upper, float lower) {
+        if (firstQuery + query < block.count)
+          store(firstQuery + query, firstDimension + dimension, upper, lower);
+      });
     });
     ptx::syncWarp();
   }
@@ -267,7 +239,7 @@ private:
 template <typename Config>
 struct AttentionTask {
   using Shape = AttentionShape<Config>;
-  static constexpr U32 kSharedBytes = Shape::kSharedBytes;
+  static constexpr U32 kSharedBytes = Shape::layout().sharedBytes();
 
   static MPK_DEVICE bool run(const TaskContext &context) {
     U32 kvHead = context.task.tile[0].begin;

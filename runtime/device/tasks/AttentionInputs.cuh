@@ -43,6 +43,7 @@ public:
   /// and past the end as far as an `mma` reaches, are zeroed, so NaNs in unused slots cannot leak.
   MPK_DEVICE void requestCached(CachePart part, U32 tile, const Pages &pages) const {
     constexpr U32 kRealBytes = Config::kHeadSize * Cache::kBytes;
+    constexpr U32 kPaddedBytes = Shape::kPaddedHead * Cache::kBytes;
     forEachCopied<kPositionsPerLane>([&](U32 group, U32 i, U32 index) {
       U32 position = Shape::tilePosition(block.split, tile) + index;
       bool isCached = isNeeded(position, position);
@@ -50,11 +51,11 @@ public:
           (position < block.endPosition || position >= roundUp(block.endPosition, 16)))
         return;
       U64 slot = slotOf(part, pages.page[group][i % kPagesPerGroup], position);
-      char *staged = Shape::staged(context, part) + index * Shape::kHeadPitch;
+      char *staged = Shape::staged(context, part).address(index);
 #pragma unroll
-      for (U32 first = 0; first < Shape::kHeadBytes; first += 128) {
+      for (U32 first = 0; first < kPaddedBytes; first += 128) {
         U32 offset = first + context.lane() % 8 * 16;
-        if (offset >= Shape::kHeadBytes)
+        if (offset >= kPaddedBytes)
           break;
         U32 bytes = isCached && offset < kRealBytes ? smaller(16, kRealBytes - offset) : 0;
         ptx::copyAsync(staged + offset, slot + (offset < kRealBytes ? offset : 0), bytes);
@@ -91,7 +92,7 @@ public:
                                                    context.address(kKeyNorm), position);
       else
         head = loadHead<F32>(context.row(kValue, row), block.kvHead);
-      stage(head, Shape::staged(context, Part) + (position - tilePosition) * Shape::kHeadPitch);
+      stage(head, Shape::staged(context, Part), position - tilePosition);
       U64 slot = slotOf(Part, page, position);
       forEachElement([&](U32 i, U32 half, U32 dimension) {
         storeElement<Cache>(slot, dimension, head.pair[i][half]);
@@ -109,7 +110,7 @@ public:
           block.segment.firstPosition + offset);
       if (context.lane() == 0)
         Shape::softmax(context, index) = {kNoScore, 0, 0};
-      stage(query, Shape::query(context, index));
+      stage(query, Shape::queries(context), index);
     }
   }
 
@@ -227,12 +228,11 @@ private:
     return head;
   }
 
-  MPK_DEVICE void stage(const Head &head, char *destination) const {
+  MPK_DEVICE void stage(const Head &head, SharedTile<Cache> tile, U32 row) const {
     if (Config::kHeadSize + context.lane() < Shape::kPaddedHead)
-      storeShared<Cache>(destination, Config::kHeadSize + context.lane(), 0);
-    forEachElement([&](U32 i, U32 half, U32 dimension) {
-      storeShared<Cache>(destination, dimension, head.pair[i][half]);
-    });
+      tile.store(row, Config::kHeadSize + context.lane(), 0);
+    forEachElement(
+        [&](U32 i, U32 half, U32 dimension) { tile.store(row, dimension, head.pair[i][half]); });
   }
 
   TaskContext context;

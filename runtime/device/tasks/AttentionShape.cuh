@@ -1,8 +1,9 @@
 #ifndef MPK_RUNTIME_DEVICE_TASKS_ATTENTIONSHAPE_CUH
 #define MPK_RUNTIME_DEVICE_TASKS_ATTENTIONSHAPE_CUH
 
-#include "runtime/device/Elements.cuh"
+#include "runtime/device/Fragments.cuh"
 #include "runtime/device/TaskContext.cuh"
+#include "runtime/device/tasks/AttentionLayout.h"
 #include "runtime/device/tasks/Operands.h"
 
 namespace mpk::device {
@@ -11,10 +12,10 @@ namespace mpk::device {
 constexpr float kNoScore = -3.0e38F;
 
 /// Where the splits of attention leave their results for the merge. A row of partials is
-/// [KV head][split][query head], and each is the unnormalised output, its maximum and its sum.
+/// [KV head][split][query head].
 template <typename Config>
 struct PartialLayout {
-  static constexpr U32 kBytes = (Config::kHeadSize + 2) * sizeof(float);
+  static constexpr U32 kBytes = AttentionLayout::partialFloats(Config::kHeadSize) * sizeof(float);
   static constexpr U32 kSplitStride = Config::kGroup * kBytes;
   static constexpr U32 kStatisticsOffset = Config::kHeadSize * sizeof(float);
 
@@ -45,43 +46,29 @@ struct QueryBlock {
   U32 cachedEnd;
 };
 
-/// How attention divides positions and shared memory.
-///
-/// Positions are dealt to the splits in turn, a *run* at a time, and a split takes its runs a
-/// *tile* at a time. Both are fixed ranges of absolute positions, so a query's bits depend neither
-/// on the step's other rows nor on how its sequence was cut into steps.
+/// Positions and shared memory, in the words of AttentionLayout.
 template <typename TaskConfig>
 struct AttentionShape {
   using Config = TaskConfig;
   using Cache = typename Config::Cache;
 
+  static MPK_DEVICE constexpr AttentionLayout layout() {
+    return {.cacheBytes = Cache::kBytes,
+            .headSize = Config::kHeadSize,
+            .group = Config::kGroup,
+            .tilePositions = Config::kTilePositions,
+            .runPositions = Config::kRunPositions,
+            .splits = Config::kSplits,
+            .blockQueries = Config::kBlockQueries};
+  }
+
+  static constexpr U32 kPaddedHead = layout().paddedHead();
   static constexpr U32 kTile = Config::kTilePositions;
   static constexpr U32 kTilesPerRun = Config::kRunPositions / kTile;
   static constexpr U32 kQueries = Config::kBlockQueries;
   static_assert(Config::kWindow == 0 ||
                     (Config::kSplits - 1) * Config::kRunPositions < Config::kWindow,
                 "a full window has positions in every split, as claims and the merge assume");
-
-  /// Head vectors are padded with zeros to whole `mma` tiles in shared memory only.
-  static constexpr U32 kPaddedHead = roundUp(Config::kHeadSize, 16);
-  static constexpr U32 kHeadBytes = kPaddedHead * Cache::kBytes;
-  /// An odd number of 16-byte units, so that `ldmatrix` meets no bank conflict.
-  static constexpr U32 kHeadPitch = kHeadBytes + 16;
-  static constexpr U32 kScorePitch = kTile * sizeof(float) + 16;
-
-  static constexpr U32 kValuesOffset = kTile * kHeadPitch;
-  static constexpr U32 kQueriesOffset = 2 * kValuesOffset;
-  static constexpr U32 kScoresOffset = kQueriesOffset + kQueries * kHeadPitch;
-  static constexpr U32 kSoftmaxOffset = kScoresOffset + kQueries * kScorePitch;
-
-  /// The running softmax of one query, in powers of two.
-  struct Softmax {
-    float maximum;
-    float sum;
-    /// What the latest tile makes earlier outputs worth.
-    float decay;
-  };
-  static constexpr U32 kSharedBytes = kSoftmaxOffset + kQueries * sizeof(Softmax);
 
   static MPK_DEVICE U32 tilePosition(U32 split, U32 tile) {
     return (tile / kTilesPerRun * Config::kSplits + split) * Config::kRunPositions +
@@ -104,18 +91,22 @@ struct AttentionShape {
            (split == owner ? tile % kTilesPerRun : 0);
   }
 
-  static MPK_DEVICE char *staged(const TaskContext &context, CachePart part) {
-    return context.shared + (part == CachePart::Values ? kValuesOffset : 0);
+  static MPK_DEVICE SharedTile<Cache> staged(const TaskContext &context, CachePart part) {
+    return {context.shared + (part == CachePart::Values ? layout().valuesOffset() : 0),
+            layout().headPitch()};
   }
-  static MPK_DEVICE char *query(const TaskContext &context, U32 index) {
-    return context.shared + kQueriesOffset + index * kHeadPitch;
+  static MPK_DEVICE SharedTile<Cache> queries(const TaskContext &context) {
+    return {context.shared + layout().queriesOffset(), layout().headPitch()};
   }
-  /// A query's scores for one tile, which become its weights in place.
-  static MPK_DEVICE char *scores(const TaskContext &context, U32 index) {
-    return context.shared + kScoresOffset + index * kScorePitch;
+  static MPK_DEVICE SharedTile<F32> scores(const TaskContext &context) {
+    return {context.shared + layout().scoresOffset(), layout().scorePitch()};
+  }
+  /// Each query's take the place of its scores.
+  static MPK_DEVICE SharedTile<Cache> weights(const TaskContext &context) {
+    return {scores(context).base, layout().scorePitch()};
   }
   static MPK_DEVICE Softmax &softmax(const TaskContext &context, U32 index) {
-    return reinterpret_cast<Softmax *>(context.shared + kSoftmaxOffset)[index];
+    return reinterpret_cast<Softmax *>(context.shared + layout().softmaxOffset())[index];
   }
 };
 

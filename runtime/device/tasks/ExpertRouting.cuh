@@ -3,71 +3,99 @@
 
 #include "runtime/device/Elements.cuh"
 #include "runtime/device/TaskContext.cuh"
+#include "runtime/device/tasks/ExpertsLayout.h"
 #include "runtime/device/tasks/Operands.h"
 
 namespace mpk::device {
 
 /// Which experts each row has chosen. Every task works that out for itself, in shared memory, which
-/// is quicker than to wait for another. A *choice* is one rank of one row, numbered row by row.
-template <typename Config>
+/// is quicker than to wait for another, unless the task before it has left the answer there. With a
+/// ring, the experts in use are its selection.
+template <typename Shape>
 class Routing : ExpertsOperands {
+  using Config = typename Shape::Config;
+  using Ring = typename Config::Ring;
   static constexpr U32 kTopK = Config::kTopK;
+  /// A lane has one expert of each word of the bits in use.
+  static constexpr U32 kWords = Shape::layout().usedWords();
 
 public:
-  static constexpr U32 kChoices = Config::kMaxRows * kTopK;
-  /// Experts come in *sets* of one for each lane.
-  static constexpr U32 kSets = divideUp(Config::kExperts, kWarpSize);
+  explicit MPK_DEVICE Routing(const TaskContext &context) : context(context) {}
 
-  struct alignas(16) State {
-    float weight[kChoices];
-    /// A bit for each expert that some row has chosen.
-    U32 used[kSets];
-    unsigned short expert[kChoices];
-    unsigned short members[kWarps][kMaxRows];
-  };
+  // These three come in this order, with a block barrier between each two.
 
-  explicit MPK_DEVICE Routing(const TaskContext &context)
-      : context(context), state(*reinterpret_cast<State *>(context.shared)) {}
-
-  /// A barrier must follow.
   MPK_DEVICE void clear() const {
-    if (context.thread < kSets)
-      state.used[context.thread] = 0;
-    ptx::syncWarp();
+    if constexpr (Ring::kExists) {
+      if (context.warp() == 0)
+        Ring::below(context.shared).clearSelection(context.lane());
+    } else {
+      if (context.thread < kWords)
+        used()[context.thread] = 0;
+      ptx::syncWarp();
+    }
   }
 
-  /// A barrier must follow.
   MPK_DEVICE void choose() const {
 #pragma unroll 1
     for (U32 row = context.warp(); row < context.step().rowCount; row += kWarps)
       chooseFor(row);
   }
 
-  MPK_DEVICE U32 usedOfSet(U32 set) const { return state.used[set]; }
-  MPK_DEVICE float weightOf(U32 choice) const { return state.weight[choice]; }
-  MPK_DEVICE U32 expertOf(U32 choice) const { return state.expert[choice]; }
+  MPK_DEVICE void publish() const {
+    if constexpr (Ring::kExists) {
+      if (context.thread == 0)
+        Ring::below(context.shared).publishSelection();
+      ptx::syncWarp();
+    }
+  }
 
-  /// Lists the choices of an expert as this warp's members, and counts them.
-  MPK_DEVICE U32 listMembers(U32 expert) const {
-    U32 choices = context.step().rowCount * kTopK;
+  /// After choose(), turns the chosen experts' logits into their weights, by a softmax over them or
+  /// over all. A barrier must follow.
+  MPK_DEVICE void weigh() const {
+#pragma unroll 1
+    for (U32 row = context.warp(); row < context.step().rowCount; row += kWarps)
+      weighRow(row);
+  }
+
+  MPK_DEVICE float &weightOf(U32 assignment) const { return at<float>(0)[assignment]; }
+  MPK_DEVICE unsigned short &expertOf(U32 assignment) const {
+    return at<unsigned short>(Shape::layout().expertsOffset())[assignment];
+  }
+
+  /// The one that has `place` others in use below it, or else kExperts.
+  MPK_DEVICE U32 usedExpert(U32 place) const {
+    int found = 0;
+#pragma unroll
+    for (U32 word = 0; word < kWords; ++word) {
+      U32 bits = used()[word];
+      if ((bits >> context.lane() & 1) != 0 && countBelowLane(bits) == place)
+        found = int(Config::kExperts - ownExpert(word));
+      place -= ptx::countBits(bits);
+    }
+    return Config::kExperts - ptx::greatestOfLanes(found);
+  }
+
+  /// Makes an expert's assignments this warp's list, and counts them.
+  MPK_DEVICE U32 listAssignments(U32 expert) const {
+    U32 assignments = context.step().rowCount * kTopK;
     U32 count = 0;
     ptx::syncWarp();
 #pragma unroll 1
-    for (U32 first = 0; first < choices; first += kWarpSize) {
-      U32 choice = first + context.lane();
-      bool isMember = choice < choices && state.expert[choice] == expert;
-      U32 lanes = ptx::ballot(isMember);
-      if (isMember)
-        state
-            .members[context.warp()][count + ptx::countBits(lanes & ((1U << context.lane()) - 1))] =
-            static_cast<unsigned short>(choice);
+    for (U32 first = 0; first < assignments; first += kWarpSize) {
+      U32 assignment = first + context.lane();
+      bool belongs = assignment < assignments && expertOf(assignment) == expert;
+      U32 lanes = ptx::ballot(belongs);
+      if (belongs)
+        listed(count + countBelowLane(lanes)) = static_cast<unsigned short>(assignment);
       count += ptx::countBits(lanes);
     }
     ptx::syncWarp();
     return count;
   }
 
-  MPK_DEVICE U32 member(U32 index) const { return state.members[context.warp()][index]; }
+  MPK_DEVICE unsigned short &listed(U32 index) const {
+    return at<unsigned short>(Shape::layout().listsOffset())[context.warp() * kMaxRows + index];
+  }
 
 private:
   /// Below the key of any logit, NaNs too, so that the choices are distinct experts whatever the
@@ -78,17 +106,16 @@ private:
 
   /// Lane r ends up with the expert of rank r. The lowest wins a tie.
   MPK_DEVICE void chooseFor(U32 row) const {
-    float logits[kSets];
-    int keys[kSets];
+    float logits[kWords];
+    int keys[kWords];
 #pragma unroll
-    for (U32 set = 0; set < kSets; ++set)
-      logits[set] = loadElement<F32>(context.row(kRouter, row),
-                                     smaller(ownExpert(set), Config::kExperts - 1));
+    for (U32 word = 0; word < kWords; ++word)
+      logits[word] = loadLogit(row, word);
 #pragma unroll
-    for (U32 set = 0; set < kSets; ++set)
-      keys[set] = ownExpert(set) < Config::kExperts
-                      ? greater(int(flipOrder(ptx::asBits(logits[set]))), kOutOfTheRunning + 1)
-                      : kOutOfTheRunning;
+    for (U32 word = 0; word < kWords; ++word)
+      keys[word] = ownExpert(word) < Config::kExperts
+                       ? greater(int(flipOrder(ptx::asBits(logits[word]))), kOutOfTheRunning + 1)
+                       : kOutOfTheRunning;
 
     U32 chosen = 0;
     float logit = 0;
@@ -97,45 +124,68 @@ private:
       int key = keys[0];
       U32 candidate = ownExpert(0);
 #pragma unroll
-      for (U32 set = 1; set < kSets; ++set) {
-        candidate = keys[set] > key ? ownExpert(set) : candidate;
-        key = greater(key, keys[set]);
+      for (U32 word = 1; word < kWords; ++word) {
+        candidate = keys[word] > key ? ownExpert(word) : candidate;
+        key = greater(key, keys[word]);
       }
       int best = ptx::greatestOfLanes(key);
       U32 expert = ~ptx::greatestOfLanes(key == best ? ~int(candidate) : kOutOfTheRunning);
 #pragma unroll
-      for (U32 set = 0; set < kSets; ++set)
-        keys[set] = ownExpert(set) == expert ? kOutOfTheRunning : keys[set];
+      for (U32 word = 0; word < kWords; ++word)
+        keys[word] = ownExpert(word) == expert ? kOutOfTheRunning : keys[word];
       chosen = context.lane() == rank ? expert : chosen;
       logit = context.lane() == rank ? ptx::asFloat(flipOrder(best)) : logit;
     }
 
-    float weight = Config::kCombines ? weigh(logit, logits) : 0;
     if (context.lane() < kTopK) {
-      state.expert[row * kTopK + context.lane()] = static_cast<unsigned short>(chosen);
-      state.weight[row * kTopK + context.lane()] = weight;
-      ptx::setSharedBitsRelaxedBlock(&state.used[chosen / kWarpSize], 1U << chosen % kWarpSize);
+      expertOf(row * kTopK + context.lane()) = static_cast<unsigned short>(chosen);
+      weightOf(row * kTopK + context.lane()) = logit;
+      ptx::setSharedBitsRelaxedBlock(&used()[chosen / kWarpSize], 1U << chosen % kWarpSize);
     }
     ptx::syncWarp();
   }
 
-  /// A softmax over the chosen, or over all.
-  MPK_DEVICE float weigh(float logit, const float (&logits)[kSets]) const {
+  MPK_DEVICE void weighRow(U32 row) const {
+    bool hasRank = context.lane() < kTopK;
+    float logit = hasRank ? weightOf(row * kTopK + context.lane()) : 0;
     float top = ptx::asFloat(ptx::valueOfLane(ptx::asBits(logit), 0));
     auto share = [&](bool counts, float x) { return counts ? ptx::exp2((x - top) * kLog2E) : 0; };
-    float own = share(context.lane() < kTopK, logit);
+    float own = share(hasRank, logit);
     float total = Config::kNormalises ? own : 0;
     if constexpr (!Config::kNormalises)
 #pragma unroll
-      for (U32 set = 0; set < kSets; ++set)
-        total += share(ownExpert(set) < Config::kExperts, logits[set]);
-    return own * ptx::reciprocal(warpSum(total));
+      for (U32 word = 0; word < kWords; ++word)
+        total += share(ownExpert(word) < Config::kExperts, loadLogit(row, word));
+    float weight = own * ptx::reciprocal(warpSum(total));
+    if (hasRank)
+      weightOf(row * kTopK + context.lane()) = weight;
+    ptx::syncWarp();
   }
 
-  MPK_DEVICE U32 ownExpert(U32 set) const { return set * kWarpSize + context.lane(); }
+  MPK_DEVICE float loadLogit(U32 row, U32 word) const {
+    return loadElement<F32>(context.row(kRouter, row),
+                            smaller(ownExpert(word), Config::kExperts - 1));
+  }
+
+  MPK_DEVICE U32 ownExpert(U32 word) const { return word * kWarpSize + context.lane(); }
+
+  MPK_DEVICE U32 countBelowLane(U32 bits) const {
+    return ptx::countBits(bits & ((1U << context.lane()) - 1));
+  }
+
+  template <typename T>
+  MPK_DEVICE T *at(U32 offset) const {
+    return reinterpret_cast<T *>(context.shared + offset);
+  }
+
+  MPK_DEVICE U32 *used() const {
+    if constexpr (Ring::kExists)
+      return Ring::below(context.shared).control().selection;
+    else
+      return at<U32>(Shape::layout().usedOffset());
+  }
 
   TaskContext context;
-  State &state;
 };
 
 } // namespace mpk::device

@@ -1,37 +1,105 @@
+// With x = norm(input), for the columns of tile 0:
+//   output = activation(x weight^T + bias) + residual, or with a gate,
+//   output = activation(x gate^T + gateBias) * (x weight^T + bias) + residual.
+//
+// Weights are `mma`'s A operand and activations its B operand, so that decode wastes little of it.
+// LinearLayout.h defines the words used here.
+
 #ifndef MPK_RUNTIME_DEVICE_TASKS_LINEAR_CUH
 #define MPK_RUNTIME_DEVICE_TASKS_LINEAR_CUH
 
-#include "runtime/device/tasks/LinearDirectWeights.cuh"
-#include "runtime/device/tasks/LinearOutputs.cuh"
-#include "runtime/device/tasks/LinearRingWeights.cuh"
+#include "runtime/device/tasks/LinearActivations.cuh"
+#include "runtime/device/tasks/LinearWeights.cuh"
 
 namespace mpk::device {
 
-/// One body of the linear task. LinearShape defines the words used here.
-template <typename Shape>
-class LinearBody : LinearOperands {
-  using Config = typename Shape::Config;
+/// Sizes, the work of each warp, and shared memory.
+template <typename TaskConfig>
+struct LinearShape {
+  using Config = TaskConfig;
   using Operand = typename Config::Operand;
-  using Inputs = InputStage<Shape>;
-  using Outputs = PassOutputs<Shape>;
+  using Tile = WeightTile<Config, Config::kHasGate>;
+
+  static constexpr bool kIsNormed = kPresent<typename Config::NormWeight>;
+
+  static MPK_DEVICE constexpr LinearLayout layout() {
+    return {.rows = Config::kRows,
+            .depth = Config::kDepth,
+            .stepDepth = Tile::kDepth,
+            .operandBytes = Operand::kBytes,
+            .terms = Config::kTerms,
+            .slices = Config::kSlices,
+            .stepsAhead = Config::kStepsAhead,
+            .chunkDepth = Config::kChunkDepth,
+            .isScaled = kIsNormed || kSame<Operand, F16>,
+            .isCentred = kPresent<typename Config::NormBias>};
+  }
+
+  static constexpr bool kIsWide = layout().isWide();
+  static constexpr U32 kPassTiles = layout().passTiles();
+  static constexpr U32 kPassColumns = kPassTiles * Tile::kColumns;
+  static constexpr U32 kIterationDepth = layout().iterationDepth();
+  /// From one of a warp's k-steps to its next.
+  static constexpr U32 kStepStride = Config::kSlices * Tile::kDepth;
+  /// Whether the last iteration has k-steps past the end of a row.
+  static constexpr bool kHasTail = Config::kDepth % kIterationDepth != 0;
+  static_assert(Config::kChunkDepth % LinearLayout::kSpanDepth == 0 &&
+                Config::kChunkDepth % kIterationDepth == 0);
+
+  static MPK_DEVICE U32 tileOf(const TaskContext &context) {
+    return context.warp() / Config::kSlices;
+  }
+  static MPK_DEVICE U32 sliceOf(const TaskContext &context) {
+    return context.warp() % Config::kSlices;
+  }
+  static MPK_DEVICE U32 tileColumn(const TaskContext &context, U32 passColumn) {
+    return passColumn + tileOf(context) * Tile::kColumns;
+  }
+  static MPK_DEVICE U32 sliceDepth(const TaskContext &context) {
+    return sliceOf(context) * Tile::kDepth;
+  }
+
+  static MPK_DEVICE SharedTile<Operand> activations(const TaskContext &context, U32 term,
+                                                    U32 columns) {
+    return {context.shared + term * layout().termBytes(), layout().activationPitch(columns)};
+  }
+  static MPK_DEVICE SharedTile<F32> sums(const TaskContext &context, U32 slice) {
+    return SharedTile<F32>{context.shared + layout().sumsOffset(), layout().sumsPitch()}.from(
+        slice * Config::kRows, 0);
+  }
+  static MPK_DEVICE SharedTile<F32> statistics(const TaskContext &context) {
+    return {context.shared + layout().statisticsOffset(), layout().statisticsPitch()};
+  }
+};
+
+/// One run over the task's weights, for up to Config::kRows rows.
+template <typename Config>
+class LinearBody : LinearOperands {
+  using Shape = LinearShape<Config>;
+  using Tile = typename Shape::Tile;
+  using Row = typename Config::Row;
+  using Activations = LinearActivations<Shape>;
   using Weights =
       typename Either<Config::Ring::kExists, RingWeights<Shape>, DirectWeights<Shape>>::Type;
 
+  static constexpr U32 kRowTiles = Config::kRows / kRowTile;
+  using Sums = Accumulator[kRowTiles];
+
 public:
+  /// Starts loading weights.
   MPK_DEVICE LinearBody(const TaskContext &context, RowBlock rows)
-      : context(context), rows(rows), inputs(context, rows), weights(context) {}
+      : context(context), rows(rows), activations(context, rows), weights(context) {}
 
   MPK_DEVICE bool run() {
     Range columns = context.task.tile[0];
-    Inputs::prefetchNormWeight(context);
-
+    activations.prefetchNormWeight();
     if (rows.first != 0)
       ptx::syncBlock();
     else if (!context.awaitInputs())
       return false;
 
-    if constexpr (Inputs::kScalesFirst)
-      inputs.measure();
+    if constexpr (Activations::kScalesFirst)
+      activations.measure();
 #pragma unroll 1
     for (U32 column = columns.begin; column < columns.end; column += Shape::kPassColumns)
       runPass(column, column == columns.begin);
@@ -39,20 +107,32 @@ public:
   }
 
 private:
+  /// What the epilogue needs for one output. It is loaded early, to keep a round trip off the
+  /// task's end.
+  struct EpilogueInputs {
+    float bias;
+    float gateBias;
+    float residual;
+    /// What the sums are multiplied by first, if each weight row has one scale.
+    float scale;
+    float gateScale;
+  };
+
   MPK_DEVICE void runPass(U32 passColumn, bool isFirst) {
-    // The wide body has no registers to hold these through the product.
-    typename Outputs::Addends addends;
-    if constexpr (!Shape::kWide)
-      addends = Outputs(context, rows, passColumn).loadAddends(context.thread);
-    float sums[Shape::kRowTiles][4] = {};
-    bool hasTile =
-        passColumn + Shape::tileOf(context) * Shape::kTileColumns < context.task.tile[0].end;
+    // A wide body has no registers to hold these through the main loop.
+    EpilogueInputs inputs;
+    if constexpr (!Shape::kIsWide)
+      inputs = loadEpilogueInputs(context, passColumn, context.thread);
+
+    // Stage each chunk of the activations, and multiply by it.
+    Sums sums = {};
+    bool hasTile = Shape::tileColumn(context, passColumn) < context.task.tile[0].end;
 #pragma unroll 1
-    for (U32 depth = 0; depth < Config::kDepth; depth += inputs.chunkDepth()) {
-      if (isFirst || !inputs.isResident()) {
+    for (U32 depth = 0; depth < Config::kDepth; depth += activations.chunkDepth()) {
+      if (isFirst || !activations.areResident()) {
         if (!isFirst || depth != 0)
           ptx::syncBlock();
-        Inputs(context.afresh(), rows).fill(depth);
+        Activations(context.afresh(), rows).stage(depth);
         ptx::syncBlock();
       }
       if (isFirst && depth == 0)
@@ -61,108 +141,193 @@ private:
         multiplyChunk(sums, passColumn, depth);
     }
 
+    // The slices' sums meet in shared memory.
     TaskContext late = context.afresh();
-    Outputs outputs(late, rows, passColumn);
-    if constexpr (Shape::kWide)
-      addends = outputs.loadAddends(late.thread);
-    if (Inputs::kScalesLast && isFirst)
-      Inputs(late, rows).findScales();
-    if (Shape::kWide || !isFirst)
+    if constexpr (Shape::kIsWide)
+      inputs = loadEpilogueInputs(late, passColumn, late.thread);
+    if (Activations::kScalesLast && isFirst)
+      Activations(late, rows).findScales();
+    if (Shape::kIsWide || !isFirst)
       ptx::syncBlock();
     if (hasTile)
-      outputs.shareSums(sums);
+      shareSums(late, sums);
     ptx::syncBlock();
     late.mark(Mark::Streamed);
-    outputs.store(addends);
+
+    // Each thread finishes whole outputs.
+#pragma unroll 1
+    for (U32 output = late.thread; output < rows.count * Shape::kPassColumns; output += kThreads) {
+      EpilogueInputs next = loadEpilogueInputs(late, passColumn, output + kThreads);
+      finish(late, passColumn, output, inputs);
+      inputs = next;
+    }
+    ptx::syncWarp();
   }
 
-  MPK_DEVICE void multiplyChunk(float (&sums)[Shape::kRowTiles][4], U32 passColumn,
-                                U32 firstDepth) {
-    U32 endDepth = smaller(firstDepth + inputs.chunkDepth(), Config::kDepth);
-    U32 sliceDepth = Shape::sliceOf(context) * Shape::kStepDepth;
-    const char *operands = inputs.operands() + sliceDepth * Operand::kBytes;
+  /// The main loop.
+  MPK_DEVICE void multiplyChunk(Sums &sums, U32 passColumn, U32 firstDepth) {
+    U32 endDepth = smaller(firstDepth + activations.chunkDepth(), Config::kDepth);
+    U32 sliceDepth = Shape::sliceDepth(context);
+    // Lanes past the last row repeat it, into sums that are never stored.
+    U32 row = quadOf(context.lane());
+    auto staged = Shape::activations(context, 0, activations.chunkDepth())
+                      .from(Shape::kIsWide ? row : smaller(row, rows.count - 1),
+                            Tile::activationDepthOf(context.lane()) + sliceDepth);
 #pragma unroll 1
-    for (U32 depth = firstDepth; depth < endDepth; depth += Shape::kRoundDepth) {
-      weights.beginRound(context, passColumn, depth);
+    for (U32 depth = firstDepth; depth < endDepth; depth += Shape::kIterationDepth) {
+      weights.beginIteration(passColumn, depth);
 #pragma unroll
-      for (U32 step = 0; step < Shape::kStepsAhead; ++step) {
-        weights.beginStep(context, passColumn, depth, step);
-        U32 stepDepth = depth + sliceDepth + step * Shape::kCycleDepth;
-        if (Config::kDepth % Shape::kRoundDepth == 0 || stepDepth < Config::kDepth)
-          multiplyStep(sums, step, operands + step * Shape::kCycleDepth * Operand::kBytes);
-        weights.endStep(step);
+      for (U32 step = 0; step < Config::kStepsAhead; ++step) {
+        const Tile &tile = weights.take(passColumn, depth, step);
+        if (!Shape::kHasTail || depth + sliceDepth + step * Shape::kStepStride < Config::kDepth)
+          multiplyStep(sums, tile, staged.from(0, step * Shape::kStepStride));
+        weights.refill(step);
       }
-      weights.endRound(context, passColumn, depth);
-      operands += Shape::kRoundDepth * Operand::kBytes;
+      weights.endIteration(passColumn, depth);
+      staged = staged.from(0, Shape::kIterationDepth);
     }
   }
 
-  MPK_DEVICE void multiplyStep(float (&sums)[Shape::kRowTiles][4], U32 step, const char *operands) {
-    auto multiply = [&](const TilePart<Config> &part, U32 index) {
+  MPK_DEVICE void multiplyStep(Sums &sums, const Tile &tile,
+                               SharedTile<typename Config::Operand> staged) const {
+    using Fragments = typename Tile::Fragments;
+    // Direct loads keep the next k-steps' weights in registers too.
+    constexpr U32 kUnrolled = Shape::kIsWide ? 1 : Config::Ring::kExists ? Tile::kFragments : 2;
+    tile.template decode<kUnrolled>(context.lane(), [&](const Fragments &fragments, U32 index) {
 #pragma unroll
-      for (U32 rowTile = 0; rowTile < Shape::kRowTiles; ++rowTile) {
-        if (rowTile != 0 && rowTile * kRowTile >= rows.count)
+      for (U32 i = 0; i < kRowTiles; ++i) {
+        if (i != 0 && i * kRowTile >= rows.count)
           break;
-        const char *staged =
-            operands + index * 64 + rowTile * kRowTile * Shape::stagedPitch(Shape::kChunkDepth);
-        part.multiply(sums[rowTile], [&](U32 term) {
-          return *reinterpret_cast<const Words<4> *>(staged + term * Shape::kTermBytes);
+        const char *first = staged.address(i * kRowTile, index * Fragments::kDepth);
+        fragments.multiply(sums[i], [&](U32 term) {
+          return *reinterpret_cast<const typename Fragments::Activations *>(
+              first + term * Shape::layout().termBytes());
         });
       }
+    });
+  }
+
+  MPK_DEVICE void shareSums(const TaskContext &late, Sums &sums) const {
+    auto shared = Shape::sums(late, Shape::sliceOf(late)).from(0, Shape::tileOf(late) * kTileRows);
+#pragma unroll
+    for (U32 i = 0; i < kRowTiles; ++i)
+      sums[i].forEach(late.lane(), [&](U32 weightRow, U32 row, float sum) {
+        if (Shape::kIsWide || row < rows.count)
+          shared.from(i * kRowTile, 0)(row, weightRow) = sum;
+      });
+  }
+
+  /// A pass's outputs are numbered row by row.
+  MPK_DEVICE EpilogueInputs loadEpilogueInputs(const TaskContext &now, U32 passColumn,
+                                               U32 output) const {
+    U32 row = output / Shape::kPassColumns;
+    U32 column = passColumn + output % Shape::kPassColumns;
+    EpilogueInputs inputs = {};
+    if (row < rows.count && column < now.task.tile[0].end) {
+      if constexpr (kPresent<typename Config::Bias>)
+        inputs.bias = loadElement<typename Config::Bias>(now.address(kBias), column);
+      if constexpr (kPresent<typename Config::GateBias>)
+        inputs.gateBias = loadElement<typename Config::GateBias>(now.address(kGateBias), column);
+      if constexpr (Config::kHasResidual)
+        inputs.residual =
+            loadElement<F32>(now.row(kResidual, now.inputRow<Config>(rows.first + row)), column);
+      if constexpr (Row::kHasRowScale) {
+        inputs.scale = Row::rowScale(now.row(kWeight, column));
+        if constexpr (Config::kHasGate)
+          inputs.gateScale = Row::rowScale(now.row(kGate, column));
+      }
+    }
+    return inputs;
+  }
+
+  MPK_DEVICE void finish(const TaskContext &late, U32 passColumn, U32 output,
+                         const EpilogueInputs &inputs) const {
+    U32 row = output / Shape::kPassColumns;
+    U32 column = output % Shape::kPassColumns;
+    if (passColumn + column >= late.task.tile[0].end)
+      return;
+    auto total = [&](bool isUp, float rowScale) {
+      float sum = Shape::sums(late, 0)(row, Tile::rowOf(column, isUp));
+#pragma unroll
+      for (U32 slice = 1; slice < Config::kSlices; ++slice)
+        sum += Shape::sums(late, slice)(row, Tile::rowOf(column, isUp));
+      if constexpr (Row::kHasRowScale)
+        sum *= rowScale;
+      return Activations(late, rows).rescale(sum, row);
     };
-    // Direct loads keep the next steps' weights in registers too.
-    constexpr U32 kUnrolled = Shape::kWide ? 1 : Config::Ring::kExists ? Config::Row::kParts : 2;
-    TilePart<Config>::template forEach<kUnrolled>(weights.rowsOf(step), context.lane(), multiply);
+    float value;
+    if constexpr (Config::kHasGate)
+      value = Config::Activation::apply(total(false, inputs.gateScale) + inputs.gateBias) *
+              (total(true, inputs.scale) + inputs.bias);
+    else
+      value = Config::Activation::apply(total(false, inputs.scale) + inputs.bias);
+    storeElement<typename Config::Output>(late.outputRow<Config>(kOutput, rows.first + row),
+                                          passColumn + column, value + inputs.residual);
   }
 
   const TaskContext &context;
   RowBlock rows;
-  Inputs inputs;
+  Activations activations;
   Weights weights;
 };
 
-/// With x = norm(input), for the columns of tile 0:
-///   output = activation(x weight^T + bias) + residual, or with a gate,
-///   output = activation(x gate^T + gateBias) * (x weight^T + bias) + residual.
+/// The whole task, for steps of up to Config::kMaxRows rows. Split or float32 activations may not
+/// fit in shared memory for all of those at once, and then it runs over its weights again.
 template <typename Config>
-struct LinearTask {
-  using Narrow = LinearShape<Config, false>;
-  using Wide = LinearShape<Config, true>;
-  static constexpr bool kHasWideBody = Config::kMaxRows > kRowTile;
-  static constexpr U32 kSharedBytes =
-      larger(Narrow::kSharedBytes, kHasWideBody ? Wide::kSharedBytes : 0);
+struct Linear : LinearOperands {
+  using Shape = LinearShape<Config>;
+  static constexpr U32 kSharedBytes = Shape::layout().sharedBytes();
 
-  static MPK_DEVICE constexpr RingUse ringUse() {
-    return {Config::Row::kStreamBytes,
-            Config::Row::bytesOfSteps(Config::kSlotSteps),
-            Narrow::kTiles,
-            Wide::kRows,
-            Config::kHasGate,
-            Config::kOnOutputRows};
+  static MPK_DEVICE TileStream stream(const TaskDescriptor &task, const Step &step) {
+    auto tiles = TileStream::of<typename Config::Ring, typename Shape::Tile, Config::kDepth>(
+        task, Config::kHasGate ? kGate : kWeight, kWeight, Config::kHasGate ? 0 : 8,
+        Shape::kPassTiles);
+    tiles.order.repeats = divideUp(rowCountOf<Config>(step), Config::kRows);
+    return tiles;
   }
 
   static MPK_DEVICE bool run(const TaskContext &context) {
     U32 rows = context.rowCount<Config>();
     if (Config::kOnOutputRows && rows == 0)
       return context.awaitInputs();
-    if constexpr (kHasWideBody) {
-      if (rows > kRowTile)
-        return runWide(context, rows);
-    }
-    return LinearBody<Narrow>(context, {0, rows}).run();
-  }
-
-  /// Split or float32 operands may not fit all rows in shared memory at once.
-  static MPK_DEVICE bool runWide(const TaskContext &context, U32 rows) {
-    if constexpr (Config::kMaxRows <= Wide::kRows) {
-      return LinearBody<Wide>(context, {0, rows}).run();
+    if constexpr (Config::kMaxRows <= Config::kRows) {
+      return LinearBody<Config>(context, {0, rows}).run();
     } else {
 #pragma unroll 1
-      for (U32 first = 0; first < rows; first += Wide::kRows)
-        if (!LinearBody<Wide>(context, {first, smaller(Wide::kRows, rows - first)}).run())
+      for (U32 first = 0; first < rows; first += Config::kRows)
+        if (!LinearBody<Config>(context, {first, smaller(Config::kRows, rows - first)}).run())
           return false;
       return true;
     }
+  }
+};
+
+/// Chooses between two Configs by the step's rows.
+template <typename Config>
+struct LinearTask {
+  struct Narrow : Config {
+    static constexpr U32 kMaxRows = kRowTile;
+    static constexpr U32 kRows = kRowTile;
+  };
+  struct Wide : Config {
+    static constexpr U32 kRows = Config::kWideRows;
+    static constexpr U32 kStepsAhead = Config::kWideStepsAhead;
+    static constexpr U32 kChunkDepth = Config::kWideChunkDepth;
+  };
+  static constexpr U32 kSharedBytes =
+      larger(Linear<Narrow>::kSharedBytes, Linear<Wide>::kSharedBytes);
+
+  /// Both take their tiles in the same order.
+  static MPK_DEVICE TileStream stream(const TaskDescriptor &task, const Step &step) {
+    return Linear<Wide>::stream(task, step);
+  }
+
+  static MPK_DEVICE bool run(const TaskContext &context) {
+    if constexpr (Config::kMaxRows > kRowTile) {
+      if (context.rowCount<Config>() > kRowTile)
+        return Linear<Wide>::run(context);
+    }
+    return Linear<Narrow>::run(context);
   }
 };
 

@@ -91,6 +91,7 @@ class ProductTask {
   static constexpr U32 kSumsPitch = kBlockColumns | 8;
 
   using Terms = ProductTerms<Config>;
+  using Operand = typename Terms::Operand;
   static constexpr U32 kSteps = Config::kChunk / (8 * Terms::kDepths);
   static_assert(kSteps * 8 * Terms::kDepths == Config::kChunk, "a chunk is whole steps");
   static_assert(kSteps < kSlices || kSteps % kSlices == 0, "slices take equal shares, or none");
@@ -128,23 +129,25 @@ private:
     Range columns;
   };
 
-  using Sums = float[kColumnFragments][kRowFragments][4];
+  using Sums = Accumulator[kColumnFragments][kRowFragments];
 
-  /// Where a lane's elements of its warp's first fragments are.
-  struct Lane {
+  /// Where a warp's first fragments are.
+  struct Place {
     U32 slice;
     U32 row;
-    U32 firstColumn;
-    U32 group;
-    U32 inGroup;
+    U32 column;
+    U32 lane;
 
-    explicit MPK_DEVICE Lane(const TaskContext &context)
+    explicit MPK_DEVICE Place(const TaskContext &context)
         : slice(context.warp() % kSlices),
-          row(context.warp() / kSlices / Config::kColumnWarps * kRowFragments * 16 +
-              context.lane() / 4),
-          firstColumn(context.warp() / kSlices % Config::kColumnWarps * kColumnFragments * 8),
-          group(context.lane() / 4), inGroup(context.lane() % 4) {}
+          row(context.warp() / kSlices / Config::kColumnWarps * kRowFragments * 16),
+          column(context.warp() / kSlices % Config::kColumnWarps * kColumnFragments * 8),
+          lane(context.lane()) {}
   };
+
+  static MPK_DEVICE SharedTile<F32> sumsOf(const TaskContext &context, U32 slice) {
+    return SharedTile<F32>{context.shared, kSumsPitch * sizeof(float)}.from(slice * kBlockRows, 0);
+  }
 
   static MPK_DEVICE void meet() {
     ptx::syncWarp();
@@ -157,7 +160,7 @@ private:
     auto *shared = reinterpret_cast<U32 *>(context.shared);
     Left left(shared, context.thread);
     Right right(shared + Left::kWords, context.thread);
-    Lane lane(context);
+    Place place(context);
     Sums sums = {};
     // One chunk is on its way while the one before is multiplied.
 #pragma unroll 1
@@ -171,8 +174,8 @@ private:
             [&](U32 column, U32 k) { return Config::right(tensors, block.batch, column, k); });
         ptx::syncWarp();
       }
-      if (depth != 0 && (kSteps >= kSlices || lane.slice < kSteps))
-        multiplyChunk(sums, left, right, lane);
+      if (depth != 0 && (kSteps >= kSlices || place.slice < kSteps))
+        multiplyChunk(sums, left, right, place);
       meet();
       if (depth < Config::kDepth) {
         left.share();
@@ -180,64 +183,60 @@ private:
         meet();
       }
     }
-    shareSums(reinterpret_cast<float *>(shared), sums, lane);
+    shareSums(context, sums, place);
     meet();
   }
 
   static MPK_DEVICE void multiplyChunk(Sums &sums, const Left &left, const Right &right,
-                                       Lane lane) {
+                                       Place place) {
     constexpr U32 kUnrolled = 2 / Terms::kDepths;
 #pragma unroll kUnrolled
     for (U32 step = 0; step < divideUp(kSteps, kSlices); ++step) {
-      U32 k = (step * kSlices + lane.slice) * 8 + lane.inGroup;
-      Words<4> a[kRowFragments][Terms::kTerms];
+      U32 k = (step * kSlices + place.slice) * 8;
+      FragmentA<Operand> a[kRowFragments][Terms::kTerms];
 #pragma unroll
-      for (U32 down = 0; down < kRowFragments; ++down) {
-        U32 row = lane.row + down * 16;
+      for (U32 down = 0; down < kRowFragments; ++down)
 #pragma unroll
         for (U32 term = 0; term < Terms::kTerms; ++term)
-          a[down][term] = {{left.at(term, row, k), left.at(term, row + 8, k),
-                            left.at(term, row, k + 4), left.at(term, row + 8, k + 4)}};
-      }
+          a[down][term] = FragmentA<Operand>::gather(place.lane, [&](U32 row, U32 word) {
+            return left.at(term, place.row + row + down * 16, k + word);
+          });
 #pragma unroll
       for (U32 across = 0; across < kColumnFragments; ++across) {
-        U32 column = lane.firstColumn + across * 8 + lane.group;
-        Words<2> b[Terms::kTerms];
+        FragmentB<Operand> b[Terms::kTerms];
 #pragma unroll
         for (U32 term = 0; term < Terms::kTerms; ++term)
-          b[term] = {{right.at(term, column, k), right.at(term, column, k + 4)}};
+          b[term] = FragmentB<Operand>::gather(place.lane, [&](U32 column, U32 word) {
+            return right.at(term, place.column + column + across * 8, k + word);
+          });
         Terms::accumulate(sums[across], a, b);
       }
     }
   }
 
-  static MPK_DEVICE void shareSums(float *shared, const Sums &sums, Lane lane) {
-    shared +=
-        (lane.slice * kBlockRows + lane.row) * kSumsPitch + lane.firstColumn + lane.inGroup * 2;
+  static MPK_DEVICE void shareSums(const TaskContext &context, Sums &sums, Place place) {
+    SharedTile<F32> shared = sumsOf(context, place.slice).from(place.row, place.column);
 #pragma unroll
     for (U32 down = 0; down < kRowFragments; ++down)
 #pragma unroll
       for (U32 across = 0; across < kColumnFragments; ++across)
-#pragma unroll
-        for (U32 i = 0; i < 4; ++i)
-          shared[(down * 16 + i / 2 * 8) * kSumsPitch + across * 8 + i % 2] = sums[across][down][i];
+        sums[across][down].store(shared.from(down * 16, across * 8), place.lane);
   }
 
   /// The next block meets before it writes to shared memory.
   static MPK_DEVICE void finish(const TaskContext &context, Block block) {
     Tensors<Config> tensors(context);
-    const auto *shared = reinterpret_cast<const float *>(context.shared);
 #pragma unroll 1
     for (U32 index = context.thread; index < kBlockRows * kBlockColumns; index += kThreads) {
       U32 row = block.rows.begin + index / kBlockColumns;
       U32 column = block.columns.begin + index % kBlockColumns;
       if (row >= block.rows.end || column >= block.columns.end)
         continue;
-      const float *part = shared + index / kBlockColumns * kSumsPitch + index % kBlockColumns;
-      float sum = *part;
+      SharedTile<F32> parts = sumsOf(context, 0).from(index / kBlockColumns, index % kBlockColumns);
+      float sum = parts(0, 0);
 #pragma unroll
       for (U32 slice = 1; slice < kSlices; ++slice)
-        sum += part[slice * kBlockRows * kSumsPitch];
+        sum += parts(slice * kBlockRows, 0);
       tensors.store(block.batch * Config::kRows + row, column,
                     Config::finish(tensors, block.batch, row, column, sum));
     }

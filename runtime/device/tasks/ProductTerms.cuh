@@ -5,12 +5,13 @@
 #ifndef MPK_RUNTIME_DEVICE_TASKS_PRODUCTTERMS_CUH
 #define MPK_RUNTIME_DEVICE_TASKS_PRODUCTTERMS_CUH
 
-#include "runtime/device/Elements.cuh"
+#include "runtime/device/Fragments.cuh"
 
 namespace mpk::device {
 
 /// Each factor keeps 11 of its 24 bits.
 struct RoundedToTf32 {
+  using Operand = F32;
   static constexpr U32 kDepths = 1;
   static constexpr U32 kTerms = 1;
 
@@ -24,11 +25,12 @@ struct RoundedToTf32 {
 
   /// For one column of fragments.
   template <U32 Rows>
-  static MPK_DEVICE void accumulate(float (&sums)[Rows][4], const Words<4> (&a)[Rows][kTerms],
-                                    const Words<2> (&b)[kTerms]) {
+  static MPK_DEVICE void accumulate(Accumulator (&sums)[Rows],
+                                    const FragmentA<Operand> (&a)[Rows][kTerms],
+                                    const FragmentB<Operand> (&b)[kTerms]) {
 #pragma unroll
     for (U32 row = 0; row < Rows; ++row)
-      F32::mma(sums[row], a[row][0], b[0]);
+      mma(sums[row], a[row][0], b[0]);
   }
 };
 
@@ -36,6 +38,7 @@ struct RoundedToTf32 {
 /// float32's own rounding, and are zero wherever the factors' product is a float32. Two TF32 terms
 /// would take as long, and lose a bit of each factor.
 struct SplitIntoBf16 {
+  using Operand = BF16;
   static constexpr U32 kDepths = 2;
   static constexpr U32 kTerms = 3;
 
@@ -49,14 +52,15 @@ struct SplitIntoBf16 {
   /// Tensor cores round their sums towards zero, which over a long depth adds up. So each step
   /// starts from zero, with the least terms, and joins `sum` by an ordinary addition.
   template <U32 Rows>
-  static MPK_DEVICE void accumulate(float (&sums)[Rows][4], const Words<4> (&a)[Rows][kTerms],
-                                    const Words<2> (&b)[kTerms]) {
+  static MPK_DEVICE void accumulate(Accumulator (&sums)[Rows],
+                                    const FragmentA<Operand> (&a)[Rows][kTerms],
+                                    const FragmentB<Operand> (&b)[kTerms]) {
     constexpr float kLeast = -0x1.fffffep127F;
-    float step[Rows][4] = {};
+    Accumulator step[Rows] = {};
     auto add = [&](U32 left, U32 right) {
 #pragma unroll
       for (U32 row = 0; row < Rows; ++row)
-        BF16::mma(step[row], a[row][left], b[right]);
+        mma(step[row], a[row][left], b[right]);
     };
     add(2, 0);
     add(0, 2);
@@ -66,11 +70,11 @@ struct SplitIntoBf16 {
     // An infinity's lower terms are NaN. This drops it, and leaves the result to the high terms.
 #pragma unroll
     for (U32 i = 0; i < 4 * Rows; ++i)
-      step[i / 4][i % 4] = ptx::max(step[i / 4][i % 4], kLeast);
+      step[i / 4].value[i % 4] = ptx::max(step[i / 4].value[i % 4], kLeast);
     add(0, 0);
 #pragma unroll
-    for (U32 i = 0; i < 4 * Rows; ++i)
-      sums[i / 4][i % 4] += step[i / 4][i % 4];
+    for (U32 row = 0; row < Rows; ++row)
+      sums[row].add(step[row]);
   }
 };
 

@@ -172,13 +172,13 @@ private:
   }
 
   int64_t heads = keyCache->rows();
-  AttentionLayout layout{.cache = keyCache->type,
-                         .headSize = keyCache->columns(),
-                         .group = divideUp(query->columns(), heads * keyCache->columns()),
-                         .tilePositions = tilePositions,
-                         .runPositions = runPositions,
-                         .splits = splits,
-                         .blockQueries = blockQueries};
+  AttentionLayout layout{.cacheBytes = uint32_t(bytesOf(keyCache->type)),
+                         .headSize = uint32_t(keyCache->columns()),
+                         .group = uint32_t(divideUp(query->columns(), heads * keyCache->columns())),
+                         .tilePositions = uint32_t(tilePositions),
+                         .runPositions = uint32_t(runPositions),
+                         .splits = uint32_t(splits),
+                         .blockQueries = uint32_t(blockQueries)};
   float epsilon = neededIf(queryNorm || keyNorm, normEpsilon);
 };
 
@@ -226,13 +226,6 @@ private:
 };
 
 } // namespace
-
-int64_t AttentionLayout::sharedBytes() const {
-  int64_t headPitch = roundUp(headSize, 16) * bytesOf(cache) + 16;
-  int64_t scorePitch = tilePositions * 4 + 16;
-  constexpr int64_t kSoftmaxBytes = 12;
-  return 2 * tilePositions * headPitch + blockQueries * (headPitch + scorePitch + kSoftmaxBytes);
-}
 
 int64_t seenPositions(const Operator &attention, int64_t length) {
   auto window = attention.parameters.find("window");

@@ -9,20 +9,19 @@
 namespace mpk {
 namespace {
 
-constexpr int64_t kMostExperts = 512;
 constexpr int64_t kMostTopK = 16;
 
-struct ExpertsArguments : Arguments {
-  using Arguments::Arguments;
+struct ExpertsArguments : RingArguments {
+  using RingArguments::RingArguments;
   Operand input = required("input", kRealRows);
   Operand weight = required("weight", kMatrix);
   Operand router = required("router", kRows);
   Operand residual = optional("residual", kRows);
   Operand output = required("output", kRealRows);
-  ExpertsLayout layout{.experts = required("experts", between(1, kMostExperts)),
-                       .topK = required("top_k", between(1, kMostTopK)),
-                       .tiles = required("tiles", powerOfTwo(1, device::kWarps)),
-                       .slices = required("slices", powerOfTwo(1, device::kWarps))};
+  int64_t experts = required("experts", between(1, device::kMaxStackedMatrices));
+  int64_t topK = required("top_k", between(1, kMostTopK));
+  int64_t tiles = required("tiles", powerOfTwo(1, device::kWarps));
+  int64_t slices = required("slices", powerOfTwo(1, device::kWarps));
   int64_t steps = required("steps", between(1, 8));
   OptionalParameter<int64_t> normalises = optional("normalises", between(0, 1));
   OptionalParameter<std::string_view> activation = optional("activation", kActivation);
@@ -40,22 +39,23 @@ public:
       refuse(residual);
       refuse(normalises);
     }
-    if (layout.topK > layout.experts)
-      throw BadInput("'top_k' must be at most {}, found {}", layout.experts, layout.topK);
-    if (layout.tiles * layout.slices > device::kWarps)
+    if (topK > experts)
+      throw BadInput("'top_k' must be at most {}, found {}", experts, topK);
+    if (tiles * slices > device::kWarps)
       throw BadInput("'tiles' times 'slices' must be at most {}", device::kWarps);
-    if (int64_t most = divideUp(format.depth, format.stepDepth()); layout.slices > most)
-      throw BadInput("'slices' must be at most {}, the steps of a row, found {}", most,
-                     layout.slices);
+    if (int64_t most = divideUp(format.depth, format.stepDepth()); slices > most)
+      throw BadInput("'slices' must be at most {}, the steps of a row, found {}", most, slices);
     expectShape(weight, {std::max<int64_t>(width, 1) * matrices(), format.depth});
-    expectShape(combines ? input : output, {allRows().end, layout.topK * rankPitch()});
+    expectShape(combines ? input : output, {allRows().end, topK * rankPitch()});
     expectShape(combines ? output : input, {allRows().end, combines ? width : format.depth});
-    expectShape(router, {allRows().end, layout.experts});
+    expectShape(router, {allRows().end, experts});
     expectShape(residual, output->shape);
     if (format.operand != ElementType::BF16 || format.terms != 1 || input->type == ElementType::F16)
       expectType(input, ElementType::F32);
     if (combines)
       expectType(output, ElementType::F32);
+    if (source)
+      checkSlots(*source);
   }
 
   Tile extent() const override { return {{{0, width}, {0, 1}}}; }
@@ -69,7 +69,7 @@ public:
       list.write(output, allRows(), tile[0]);
     else
       list.read(input);
-    for (int64_t first = 0; first < layout.topK * rankPitch(); first += rankPitch())
+    for (int64_t first = 0; first < topK * rankPitch(); first += rankPitch())
       if (combines)
         list.read(input, allRows(), {first, first + format.depth});
       else
@@ -81,7 +81,16 @@ public:
     return activeBytes(op, *weight.buffer) / width * tile[0].size();
   }
 
-  int64_t sharedBytes() const override { return layout.sharedBytes(program.options.maxRows); }
+  int64_t sharedBytes() const override {
+    return ExpertsLayout{.experts = uint32_t(experts),
+                         .topK = uint32_t(topK),
+                         .rows = uint32_t(allRows().end),
+                         .passTiles = uint32_t(tiles),
+                         .slices = uint32_t(slices)}
+        .sharedBytes();
+  }
+
+  std::optional<RingLayout> ring() const override { return source; }
   WeightLayout layoutOf(unsigned /*slot*/) const override { return WeightLayout::AlignedRows; }
 
   Specialisation specialise() const override {
@@ -92,26 +101,36 @@ public:
              {"Operand", typeOf(format.operand)},
              {"Output", typeOf(output)},
              {"Activation", activationType},
+             {"Ring", typeOf(source)},
              {"kCombines", combines},
              {"kNormalises", normalises.value_or(0) == 1},
              {"kHasResidual", bool(residual)},
-             {"kExperts", layout.experts},
-             {"kTopK", layout.topK},
+             {"kExperts", experts},
+             {"kTopK", topK},
              {"kWidth", width},
              {"kDepth", format.depth},
              {"kTerms", format.terms},
              {"kMaxRows", program.options.maxRows},
-             {"kTiles", layout.tiles},
-             {"kSlices", layout.slices},
+             {"kTiles", tiles},
+             {"kSlices", slices},
              {"kSteps", steps}}};
   }
 
 private:
-  int64_t matrices() const { return layout.experts * (combines ? 1 : 2); }
+  void checkSlots(const RingLayout &ring) const {
+    if (int64_t inSlot = format.stepsInSlot(ring) / slices; inSlot % steps != 0)
+      throw BadInput("'steps' must divide {}, the steps in a slot, found {}", inSlot, steps);
+    if (tiles > ring.slots)
+      throw BadInput("'tiles' must be at most {}, the slots of the ring, found {}", ring.slots,
+                     tiles);
+  }
+
+  int64_t matrices() const { return experts * (combines ? 1 : 2); }
   int64_t rankPitch() const { return ExpertsLayout::rankPitch(combines ? format.depth : width); }
 
   bool combines;
   MatrixFormat format = MatrixFormat::of(*weight.buffer, program.options.precise).withoutF16();
+  std::optional<RingLayout> source = checkedRing(program, op, format, slices);
   /// Of one expert's result.
   int64_t width = weight->rows() / matrices();
   Specialisation::TypeName activationType = typeOfActivation(activation, cap);
@@ -127,19 +146,43 @@ struct ExpertsDown : Experts {
 
 } // namespace
 
-int64_t ExpertsLayout::sharedBytes(int64_t maxRows) const {
-  int64_t choices = maxRows * topK;
-  int64_t routing = 6 * choices + 4 * divideUp(experts, device::kWarpSize) +
-                    2 * int64_t(device::kWarps) * device::kMaxRows;
-  return roundUp(routing, 16) + tiles * slices * choices * 16 * 4;
-}
-
-int64_t ExpertsLayout::rankPitch(int64_t hiddenWidth) { return roundUp(hiddenWidth, 8); }
-
 int64_t activeBytes(const Operator &op, const Buffer &weight) {
   int64_t bytes = weight.rows() * weight.rowBytes();
   auto parameter = [&](const char *name) { return std::get<int64_t>(op.parameters.at(name)); };
   return op.operand("router") ? bytes / parameter("experts") * parameter("top_k") : bytes;
+}
+
+std::vector<bool> findReusedRoutings(const Program &program, const Operations &operations) {
+  // An edited schedule may write a router's logits again between two tasks that read them.
+  std::map<uint32_t, int64_t> written;
+  for (const Operator &op : program.operators)
+    if (std::optional<uint32_t> router = op.operand("router"))
+      written[*router] = 0;
+  auto isRouter = [&](const auto &operand) { return written.contains(operand.second); };
+  for (const Task &task : program.tasks)
+    if (std::ranges::any_of(program.operators[task.source].operands, isRouter))
+      for (const Access &access : operations.accesses(task))
+        if (access.writes && written.contains(access.buffer))
+          written[access.buffer] += access.rows.size() * access.columns.size();
+
+  // The half that combines turns the logits into weights in place, so it leaves nothing to reuse.
+  auto follows = [&](uint32_t second, uint32_t first) {
+    const Operator &before = program.operators[first];
+    const Operator &op = program.operators[second];
+    std::optional<uint32_t> router = op.operand("router");
+    return router && before.kind == "experts_up" && before.operand("router") == router &&
+           before.parameters.at("top_k") == op.parameters.at("top_k") &&
+           operations[first].ring() == operations[second].ring() &&
+           written[*router] == program.buffers[*router].rows() * program.buffers[*router].columns();
+  };
+  std::vector<bool> reuses;
+  std::map<uint32_t, uint32_t> latest;
+  for (const Task &task : program.tasks) {
+    auto [before, isFirst] = latest.try_emplace(*task.worker, task.source);
+    reuses.push_back(!isFirst && follows(task.source, before->second));
+    before->second = task.source;
+  }
+  return reuses;
 }
 
 void addExpertsKinds(TaskKinds &kinds) {

@@ -1,6 +1,5 @@
 #include "runtime/tasks/Linear.h"
 
-#include "runtime/support/Arithmetic.h"
 #include "runtime/tasks/Kinds.h"
 
 #include <numeric>
@@ -8,14 +7,13 @@
 namespace mpk {
 namespace {
 
-constexpr int64_t kSpanDepth = 8 * device::kWarpSize;
 /// Keeps the scale finite where a row of zeros is scaled for f16.
 constexpr float kScalingEpsilon = 1e-30F;
 
 const OperandType kOrder{{BufferKind::Weight}, OperandType::Elements::I32};
 
-struct LinearArguments : Arguments {
-  using Arguments::Arguments;
+struct LinearArguments : RingArguments {
+  using RingArguments::RingArguments;
   Operand input = required("input", kRealRows);
   Operand weight = required("weight", kMatrix);
   Operand bias = optional("bias", kWeight);
@@ -34,16 +32,12 @@ struct LinearArguments : Arguments {
   bool isOnOutputRows = flag("on_output_rows");
   int64_t slices = required("slices", powerOfTwo(1, device::kWarps));
   int64_t stepsAhead = required("steps_ahead", between(1, 8));
-  int64_t chunk = required("chunk", between(kSpanDepth, 1 << 16));
+  int64_t chunk = required("chunk", between(LinearLayout::kSpanDepth, kMaxChunkDepth));
   OptionalParameter<int64_t> wideRows =
       optional("wide_rows", powerOfTwo(2 * device::kRowTile, device::kMaxRows));
   OptionalParameter<int64_t> wideStepsAhead = optional("wide_steps_ahead", between(1, 8));
-  OptionalParameter<int64_t> wideChunk = optional("wide_chunk", between(kSpanDepth, 1 << 16));
-  OptionalParameter<int64_t> ringSlots = optional("ring_slots", between(2, kMaxRingSlots));
-  OptionalParameter<int64_t> ringInFlight =
-      optional("ring_in_flight", between(1, kMaxRingSlots - 1));
-  OptionalParameter<int64_t> ringSegment =
-      optional("ring_segment", powerOfTwo(MatrixFormat::kStepBytes, 4096));
+  OptionalParameter<int64_t> wideChunk =
+      optional("wide_chunk", between(LinearLayout::kSpanDepth, kMaxChunkDepth));
 };
 
 class Linear : public OperationOf<LinearArguments> {
@@ -126,7 +120,6 @@ public:
              {"kTerms", format.terms},
              {"kMaxRows", program.options.maxRows},
              {"kSlices", slices},
-             {"kSlotSteps", source ? format.slotSteps(source->segmentBytes) : 0},
              {"kStepsAhead", narrow.stepsAhead},
              {"kChunkDepth", narrow.chunkDepth},
              {"kWideRows", wide.rows},
@@ -135,54 +128,35 @@ public:
   }
 
 private:
-  std::optional<RingLayout> checkedRing() const {
-    RingLayout ring{ringSlots.value_or(0), neededIf(ringSlots.has_value(), ringSegment),
-                    neededIf(ringSlots.has_value(), ringInFlight)};
-    if (!ringSlots)
-      return std::nullopt;
-    if (program.options.stridedWeights)
-      throw BadInput("a ring cannot take strided weights");
-    if (ring.inFlight >= ring.slots)
-      throw BadInput("'ring_in_flight' must be 1 to {}, found {}", ring.slots - 1, ring.inFlight);
-    if (int64_t least = slices * MatrixFormat::kStepBytes; ring.segmentBytes < least)
-      throw BadInput("'ring_segment' must be at least {}, found {}", least, ring.segmentBytes);
-    return ring;
-  }
-
-  void checkRounds(const LinearBodyLayout &body, const RingLayout &ring,
-                   const std::string &prefix) const {
-    int64_t steps = body.stepsInSlot(ring.segmentBytes);
-    if (steps == 0)
-      throw BadInput("a ring takes only weights whose rows are whole steps of {} bytes, which need "
-                     "no widening, and of which a slot holds a step for each slice",
-                     MatrixFormat::kStepBytes);
+  void checkIterations(const LinearLayout &body, const RingLayout &ring,
+                       const std::string &prefix) const {
+    int64_t steps = format.stepsInSlot(ring) / slices;
     if (body.stepsAhead % steps != 0)
       throw BadInput("'{}steps_ahead' must be a multiple of {}, the steps in a slot, found {}",
                      prefix, steps, body.stepsAhead);
-    if (int64_t needed = body.stepsAhead / steps * device::kWarps / slices + ring.inFlight;
+    if (int64_t needed = body.stepsAhead / steps * body.passTiles() + ring.inFlight;
         needed > ring.slots)
-      throw BadInput("'ring_slots' must be at least {}, for a round and those in flight, found {}",
-                     needed, ring.slots);
+      throw BadInput(
+          "'ring_slots' must be at least {}, for an iteration and those in flight, found {}",
+          needed, ring.slots);
   }
 
-  LinearBodyLayout checkedBody(const std::string &prefix, int64_t rows, int64_t steps,
-                               int64_t chunkDepth) const {
-    LinearBodyLayout body{.format = format,
-                          .isNormed = bool(norm),
-                          .isCentred = bool(normBias),
-                          .slices = slices,
-                          .stepsAhead = steps,
-                          .rows = rows,
-                          .chunkDepth = chunkDepth};
+  LinearLayout checkedBody(const std::string &prefix, int64_t rows, int64_t steps,
+                           int64_t chunkDepth) const {
+    LinearLayout body = linearLayoutFor(format, bool(norm), bool(normBias));
+    body.rows = rows;
+    body.slices = slices;
+    body.stepsAhead = steps;
+    body.chunkDepth = chunkDepth;
     if (source)
-      checkRounds(body, *source, prefix);
-    if (body.chunkDepth % body.chunkUnit() != 0)
-      throw BadInput("'{}chunk' must be a multiple of {}, found {}", prefix, body.chunkUnit(),
+      checkIterations(body, *source, prefix);
+    if (body.chunkDepth % chunkUnitOf(body) != 0)
+      throw BadInput("'{}chunk' must be a multiple of {}, found {}", prefix, chunkUnitOf(body),
                      body.chunkDepth);
     return body;
   }
 
-  LinearBodyLayout checkedWideBody() const {
+  LinearLayout checkedWideBody() const {
     bool hasWideBody = program.options.maxRows > device::kRowTile;
     int64_t rows = neededIf(hasWideBody, wideRows);
     int64_t steps = neededIf(hasWideBody, wideStepsAhead);
@@ -194,24 +168,28 @@ private:
   MatrixFormat format = MatrixFormat::of(*weight.buffer, program.options.precise);
   Specialisation::TypeName activationType = typeOfActivation(activation, cap);
   float epsilon = neededIf(bool(norm), normEpsilon, kScalingEpsilon);
-  std::optional<RingLayout> source = checkedRing();
-  LinearBodyLayout narrow = checkedBody("", device::kRowTile, stepsAhead, chunk);
-  LinearBodyLayout wide = checkedWideBody();
+  std::optional<RingLayout> source = checkedRing(program, op, format, slices);
+  LinearLayout narrow = checkedBody("", device::kRowTile, stepsAhead, chunk);
+  LinearLayout wide = checkedWideBody();
 };
 
 } // namespace
 
-int64_t LinearBodyLayout::chunkUnit() const {
-  return std::lcm(kSpanDepth, stepsAhead * slices * format.stepDepth());
+LinearLayout linearLayoutFor(const MatrixFormat &format, bool isNormed, bool isCentred) {
+  return {.rows = device::kRowTile,
+          .depth = uint32_t(format.depth),
+          .stepDepth = format.layout().stepDepth,
+          .operandBytes = uint32_t(bytesOf(format.operand)),
+          .terms = uint32_t(format.terms),
+          .slices = 1,
+          .stepsAhead = 1,
+          .chunkDepth = 0,
+          .isScaled = isNormed || format.operand == ElementType::F16,
+          .isCentred = isCentred};
 }
 
-int64_t LinearBodyLayout::sharedBytes() const {
-  int64_t stage = format.terms * rows * (chunkDepth * bytesOf(format.operand) + 64);
-  int64_t sums = slices * rows * (device::kWarps / slices * 16 + 4) * 4;
-  int64_t squares = isNormed || format.operand == ElementType::F16
-                        ? rows * (divideUp(format.depth, kSpanDepth) + 1 + isCentred) * 4
-                        : 0;
-  return (rows > device::kRowTile ? std::max(stage, sums) : stage + sums) + squares;
+uint32_t chunkUnitOf(const LinearLayout &layout) {
+  return std::lcm(LinearLayout::kSpanDepth, layout.iterationDepth());
 }
 
 void addLinearKinds(TaskKinds &kinds) { kinds.add<Linear>("linear"); }

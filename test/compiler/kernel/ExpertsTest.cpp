@@ -1,3 +1,4 @@
+#include "runtime/tasks/Experts.h"
 #include "runtime/host/Benchmark.h"
 #include "test/compiler/kernel/Evaluated.h"
 
@@ -15,6 +16,8 @@ struct Mixture {
   int experts;
   int topK;
   CompileOptions options;
+  /// Of the two halves.
+  int throughRing = 0;
 };
 
 std::string configOf(const Mixture &given) {
@@ -34,25 +37,71 @@ const Mixture kMixtures[] = {
     {"bfloat16", 1100, 90, 2, 2, {.target = findTarget("l4"), .workers = 2}},
     {"float16", 37, 530, 6, 1, {.workers = 3, .maxRows = 20, .precise = true}},
     {"bfloat16", 300, 1100, 3, 3, {.workers = 5, .quantize = quant::Code::Int4}},
-    {"float32", 200, 65, 9, 5, {.workers = 4, .precise = true, .quantize = quant::Code::Int8}},
+    {"float32", 200, 65, 9, 5, {.workers = 4, .precise = true, .quantize = quant::Code::Int8}, 2},
+    // More experts are in use than the ring has slots, and a tile's second slot has one k-step.
+    // Some workers have no first half, and so select for the second.
+    {"bfloat16", 544, 32, 40, 8,
+     with(test::Loads::Ring, {.workers = 19, .maxRows = 12, .precise = true}), 2},
 };
 
 const Mixture kOthers[] = {
     {"float32", 24, 8, 512, 16, {.workers = 132, .precise = true}},
     {"float16", 256, 64, 4, 4, {.workers = 1, .maxRows = 8}},
-    {"bfloat16", 512, 256, 1, 1, {.workers = 16, .quantize = quant::Code::Fp8}},
+    {"bfloat16", 512, 256, 1, 1, {.workers = 16, .quantize = quant::Code::Fp8}, 2},
     {"bfloat16", 260, 140, 8, 2, {.workers = 3, .precise = true, .quantize = quant::Code::Int4}},
+    {"bfloat16", 1056, 96, 2, 2,
+     with(test::Loads::Ring, {.target = findTarget("a100"), .workers = 2}), 2},
 };
+
+Program programOf(const Mixture &mixture) {
+  return test::lowered(JsonValue::parse(configOf(mixture), "config"), nullptr, mixture.options)
+      .program();
+}
 
 using Experts = testing::TestWithParam<Mixture>;
 
 TEST_P(Experts, MatchTheEvaluatorWithTheSameBitsAtEveryRowCount) {
   const CompileOptions &options = GetParam().options;
+  EXPECT_EQ(std::ranges::count_if(programOf(GetParam()).operators,
+                                  [](const Operator &op) {
+                                    return op.operand("router") &&
+                                           op.parameters.contains("ring_slots");
+                                  }),
+            GetParam().throughRing);
   test::expectRight(configOf(GetParam()), options, options.maxRows + 9, options.precise ? 2 : 8);
 }
 
 INSTANTIATE_TEST_SUITE_P(Some, Experts, testing::ValuesIn(kMixtures));
 INSTANTIATE_TEST_SUITE_P(Full, Experts, testing::ValuesIn(kOthers));
+
+TEST(Routing, IsReusedOnlyStraightAfterTheSameLogitsWereRanked) {
+  const Program sound = programOf({"bfloat16", 64, 32, 4, 2, {.workers = 3}});
+  auto countReuses = [](const Program &program) {
+    return std::ranges::count(findReusedRoutings(program, Operations(program)), true);
+  };
+  auto firstOf = [&](std::string_view kind) {
+    return std::ranges::find(sound.tasks, kind, [&](const Task &task) {
+      return std::string_view(sound.operators[task.source].kind);
+    });
+  };
+  EXPECT_EQ(countReuses(sound), 3);
+
+  // Another task overwrites one worker's shared memory between the halves.
+  Program edited = sound;
+  Task between = sound.tasks.front();
+  between.worker = firstOf("experts_down")->worker;
+  edited.tasks.insert(edited.tasks.begin() + (firstOf("experts_down") - sound.tasks.begin()),
+                      between);
+  EXPECT_EQ(countReuses(edited), 2);
+
+  // The logits are written twice.
+  edited = sound;
+  auto router = sound.operators[firstOf("experts_up")->source].operand("router");
+  edited.tasks.push_back(*std::ranges::find(sound.tasks, router, [&](const Task &task) {
+    return sound.operators[task.source].operand("output");
+  }));
+  EXPECT_EQ(countReuses(edited), 0);
+}
 
 TEST(Routing, ReadsEachChosenExpertOnceAndSpreadsItOverAllWorkers) {
   Mixture mixture{"bfloat16", 1024, 256, 32, 2, with(test::Loads::Direct, {.workers = 8})};

@@ -197,7 +197,7 @@ TEST_P(RingMutants, AreCaught) {
                                         {"Worker.cuh beginStep: drop bar.red", false},
                                         {"Worker.cuh runSteps: drop bar.red", false}};
   if (GetParam() >= 90)
-    caught["LinearRingWeights.cuh release: drop fence"] = false;
+    caught["Ring.cuh release: drop fence"] = false;
   for (const test::Mutant &mutant : test::findMutants(artifact.kernel.ptx))
     if (auto site = caught.find(mutant.site); site != caught.end() && !site->second)
       site->second = !reportOf(mutant, artifact).empty();
@@ -246,6 +246,98 @@ TEST_P(RingMutants, ALoaderThatLagsLeavesWithTheOthersAfterAFault) {
               testing::Contains(AllOf(HasSubstr("deadlock"), HasSubstr("Ring.cuh"))));
 }
 
+/// Only its experts suit the ring. A tile of the first half is two slots. Four experts run at once
+/// on the ring's four slots, and then three. The second mixture makes a new selection.
+const test::Rig &expertsRig(int64_t arch) {
+  static const test::ScratchFolder folder;
+  static std::map<int64_t, test::Rig> rigs;
+  JsonValue graph = JsonValue::parse(R"({
+    "format": "mpk.graph", "version": 2, "context_length": 16,
+    "weights": [
+      {"name": "table", "dtype": "bf16", "shape": [1032, 1032]},
+      {"name": "router", "dtype": "bf16", "shape": [7, 1032]},
+      {"name": "gate_up", "dtype": "bf16", "shape": [224, 1032]},
+      {"name": "down", "dtype": "bf16", "shape": [7224, 16]}],
+    "nodes": [
+      {"name": "ids", "op": "tokens"},
+      {"name": "x", "op": "embedding", "tokens": "ids", "table": "table"},
+      {"name": "r", "op": "linear", "input": "x", "weight": "router"},
+      {"name": "y", "op": "experts", "input": "x", "router": "r", "gate_up": "gate_up",
+       "down": "down", "top_k": 7, "function": "silu"},
+      {"name": "s", "op": "linear", "input": "y", "weight": "router"},
+      {"name": "z", "op": "experts", "input": "y", "router": "s", "gate_up": "gate_up",
+       "down": "down", "top_k": 7, "function": "silu"}],
+    "outputs": {"logits": "z"}})",
+                                     "graph");
+  if (rigs.empty())
+    writeWeights(graph, folder);
+  CompileOptions options = with(
+      Loads::Ring,
+      {.target = {"small", arch, 2, 122880, 1 << 30}, .maxRows = 4, .quantize = quant::Code::Int8});
+  return rigs.try_emplace(arch, graph, folder.path(), options, std::nullopt).first->second;
+}
+
+/// Of one step, in which an event may lack a signal.
+std::string reportOfExperts(const Artifact &artifact, uint64_t seed,
+                            std::optional<uint32_t> lost = std::nullopt) {
+  const Target &target = artifact.program.options.target;
+  Device device(Gpu::makeVirtual(target, vgpu::Checking{seed}));
+  try {
+    Instance instance(device, artifact, expertsRig(target.arch).weights,
+                      {.positions = 3, .waitLimit = std::chrono::milliseconds(lost ? 1 : 1000)});
+    if (lost)
+      instance.loseSignal(*lost);
+    Group(instance).score(std::vector{1, 2, 3}, 0, 3);
+  } catch (const Failure &error) {
+    return error.what();
+  }
+  return "";
+}
+
+TEST_P(RingMutants, AreCaughtWhereExpertsSelectTheirWeights) {
+  const Artifact &artifact = expertsRig(GetParam()).artifact;
+  ASSERT_EQ(test::loadsOf(artifact.program), Loads::Ring);
+  for (uint64_t seed = 0; seed < 2; ++seed)
+    EXPECT_EQ(reportOfExperts(artifact, seed), "");
+
+  // The first wait of awaitRefilled is not among these. It matters only if a copy lands long after
+  // a later one, and here each lands as soon as a loader waits for it.
+  std::map<std::string, bool> caught = {{"Loader.cuh awaitSelection: skip mbarrier wait", false},
+                                        {"Experts.cuh run: drop bar.sync", false},
+                                        {"Experts.cuh run #2: drop bar.sync", false},
+                                        {"Experts.cuh run #3: drop bar.sync", false}};
+  // A loader's arrival for bulk copies already orders its reading of the last selection.
+  caught[GetParam() >= 90 ? "Ring.cuh release: drop fence"
+                          : "Ring.cuh clearSelection: skip mbarrier wait"] = false;
+  for (const test::Mutant &mutant : test::findMutants(artifact.kernel.ptx)) {
+    auto site = caught.find(mutant.site);
+    if (site == caught.end())
+      continue;
+    Artifact mutated = artifact;
+    mutated.kernel.ptx = mutant.applyTo(artifact.kernel.ptx);
+    for (uint64_t seed = 0; seed < 2 && !site->second; ++seed)
+      site->second = reportOfExperts(mutated, seed).find("interleaving") != std::string::npos;
+  }
+  EXPECT_THAT(caught, testing::Each(testing::Pair(testing::_, true)));
+}
+
+/// Before a first half, loaders wait for a selection that never comes. Before a second, they have
+/// filled the ring for a task that never runs.
+TEST_P(RingMutants, LoadersLeaveWhenExpertsMissTheirInputs) {
+  const Artifact &artifact = expertsRig(GetParam()).artifact;
+  const Program &program = artifact.program;
+  for (const char *kind : {"experts_up", "experts_down"}) {
+    auto task = std::ranges::find_if(program.tasks, [&](const Task &each) {
+      return program.operators[each.source].kind == kind && !each.waits.empty();
+    });
+    ASSERT_NE(task, program.tasks.end());
+    for (uint64_t seed = 0; seed < 2; ++seed)
+      EXPECT_THAT(reportOfExperts(artifact, seed, task->waits.front().event),
+                  HasSubstr("waited over"))
+          << kind;
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Both, RingMutants, testing::Values(80, 90));
 
 TEST(Reports, ARaceNamesBothTasksTheBufferAndTheSourceLines) {
@@ -255,7 +347,7 @@ TEST(Reports, ARaceNamesBothTasksTheBufferAndTheSourceLines) {
   EXPECT_THAT(report, AllOf(HasSubstr("race: a read of"),
                             testing::ContainsRegex("'embedding.output', row [0-9]+, column 0"),
                             HasSubstr("task 'embedding#0'"), HasSubstr("Embedding.cuh:"),
-                            HasSubstr("made by task '"), HasSubstr("LinearInputs.cuh:"),
+                            HasSubstr("made by task '"), HasSubstr("LinearActivations.cuh:"),
                             HasSubstr("interleaving 0")));
 }
 

@@ -102,7 +102,7 @@ task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
   %x = task.buffer "x" scratch : memref<8x64xf32>
   %w = task.buffer "w" weight : memref<16x64xbf16>
   %y = task.buffer "y" scratch : memref<8x16xf32>
-  // expected-error @+1 {{'ring_slots' must be at least 6, for a round and those in flight, found 4}}
+  // expected-error @+1 {{'ring_slots' must be at least 6, for an iteration and those in flight, found 4}}
   %op = task.operator "op" linear(input = %x, weight = %w, output = %y) {slices = 4, steps_ahead = 4, chunk = 1024,
       ring_slots = 4, ring_segment = 1024, ring_in_flight = 2}
 }

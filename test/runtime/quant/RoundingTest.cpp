@@ -1,4 +1,4 @@
-#include "runtime/quant/Rounding.h"
+#include "runtime/quant/Codec.h"
 
 #include <cmath>
 #include <gmock/gmock.h>
@@ -23,7 +23,7 @@ TEST(Rounding, GivesTheNearestCodeAndReachesTheExtremes) {
     SCOPED_TRACE(toString(code));
     constexpr size_t kGroup = 128;
     Row row;
-    ASSERT_TRUE(roundRow(values, code, kGroup, row));
+    ASSERT_TRUE(codecOf(code).round(values, kGroup, row));
     ASSERT_EQ(row.scales.size(), 3);
     std::vector<double> levels;
     for (size_t i = 0; i < values.size(); ++i) {
@@ -44,11 +44,11 @@ TEST(Rounding, GivesTheNearestCodeAndReachesTheExtremes) {
 TEST(Rounding, KeepsZerosAndRefusesWhatIsNotFinite) {
   Row row;
   for (Code code : {Code::Int4, Code::Int8, Code::Fp8}) {
-    ASSERT_TRUE(roundRow(std::vector<float>(5), code, 128, row));
+    ASSERT_TRUE(codecOf(code).round(std::vector<float>(5), 128, row));
     EXPECT_THAT(row.codes, testing::Each(row.zeros[0]));
     EXPECT_TRUE(std::isfinite(row.scales[0]));
     for (float bad : {NAN, -NAN, INFINITY, -INFINITY})
-      EXPECT_FALSE(roundRow(std::vector{1.0F, bad}, code, 128, row));
+      EXPECT_FALSE(codecOf(code).round(std::vector{1.0F, bad}, 128, row));
   }
 }
 

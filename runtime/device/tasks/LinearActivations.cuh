@@ -1,59 +1,70 @@
-#ifndef MPK_RUNTIME_DEVICE_TASKS_LINEARINPUTS_CUH
-#define MPK_RUNTIME_DEVICE_TASKS_LINEARINPUTS_CUH
+#ifndef MPK_RUNTIME_DEVICE_TASKS_LINEARACTIVATIONS_CUH
+#define MPK_RUNTIME_DEVICE_TASKS_LINEARACTIVATIONS_CUH
 
-#include "runtime/device/tasks/LinearShape.cuh"
+#include "runtime/device/Fragments.cuh"
+#include "runtime/device/TaskContext.cuh"
+#include "runtime/device/tasks/LinearLayout.h"
+#include "runtime/device/tasks/Operands.h"
 
 namespace mpk::device {
 
-/// The linear task's activations in shared memory, as `mma`'s B operand, with the fused norm.
+/// The rows that one run over the weights serves.
+struct RowBlock {
+  U32 first;
+  U32 count;
+};
+
+/// Stages the linear task's activations in shared memory, with the fused norm.
 ///
 /// The norm's weight is applied here and 1/rms after the product, so that one sweep does both.
 /// Only a layer norm, and f16, which could overflow, are measured first and divided by their rms
 /// here. Without a norm, that is undone after the product.
 template <typename Shape>
-class InputStage : LinearOperands {
+class LinearActivations : LinearOperands {
   using Config = typename Shape::Config;
   using Operand = typename Config::Operand;
   using Input = Vector<typename Config::Input, 8>;
 
+  static constexpr bool kIsCentred = Shape::layout().isCentred;
+  static constexpr U32 kSpanDepth = LinearLayout::kSpanDepth;
+  static constexpr U32 kSpans = Shape::layout().spans();
+
 public:
-  static constexpr bool kScalesFirst = kSame<Operand, F16> || Shape::kCentred;
-  static constexpr bool kScalesLast = Shape::kNormed && !kScalesFirst;
-  static constexpr bool kUndoesScale = kScalesFirst && !Shape::kNormed;
+  static constexpr bool kScalesFirst = kSame<Operand, F16> || kIsCentred;
+  static constexpr bool kScalesLast = Shape::kIsNormed && !kScalesFirst;
 
-  MPK_DEVICE InputStage(const TaskContext &context, RowBlock rows) : context(context), rows(rows) {}
+  MPK_DEVICE LinearActivations(const TaskContext &context, RowBlock rows)
+      : context(context), rows(rows) {}
 
-  static MPK_DEVICE void prefetchNormWeight(const TaskContext &context) {
+  MPK_DEVICE void prefetchNormWeight() const {
     constexpr U32 kLineBytes = 128;
-    if constexpr (Shape::kNormed) {
+    if constexpr (Shape::kIsNormed) {
       if (context.thread * kLineBytes < Config::kDepth * Config::NormWeight::kBytes)
         ptx::prefetchToL2(context.address(kNorm) + context.thread * kLineBytes);
       ptx::syncWarp();
     }
   }
 
-  MPK_DEVICE bool isResident() const { return rows.count <= Shape::kResidentRows; }
-  MPK_DEVICE U32 chunkDepth() const { return spansPerChunk() * Shape::kSpanDepth; }
-
-  /// This lane's operands for the first row tile, at the start of the chunk. Lanes past the last
-  /// row repeat it, into sums that are never stored.
-  MPK_DEVICE const char *operands() const {
-    U32 row = Shape::kWide ? context.lane() / 4 : smaller(context.lane() / 4, rows.count - 1);
-    return context.shared + row * Shape::stagedPitch(chunkDepth()) + context.lane() % 4 * 16;
+  /// With few enough rows, all of K is staged once for all passes.
+  MPK_DEVICE bool areResident() const {
+    constexpr U32 kMostRows =
+        Shape::layout().termBytes() / Shape::layout().activationPitch(kSpans * kSpanDepth);
+    return !Shape::kIsWide && rows.count <= kMostRows;
   }
+  MPK_DEVICE U32 chunkDepth() const { return spansPerChunk() * kSpanDepth; }
 
   /// Stages the chunk that starts at `firstDepth`. Barriers must come before and after.
-  MPK_DEVICE void fill(U32 firstDepth) const {
-    U32 stagedRows = Shape::kWide ? roundUp(rows.count, kRowTile) : rows.count;
+  MPK_DEVICE void stage(U32 firstDepth) const {
+    U32 stagedRows = Shape::kIsWide ? roundUp(rows.count, kRowTile) : rows.count;
     U32 items = stagedRows * spansPerChunk();
 #pragma unroll 1
     for (U32 item = context.warp(); item < items; item += kBatch * kWarps)
-      fillBatch<kBatch>(item, items, firstDepth);
+      stageBatch<kBatch>(item, items, firstDepth);
   }
 
   /// Finds each row's mean and scale before anything is staged.
   MPK_DEVICE void measure() const {
-    if constexpr (Shape::kCentred) {
+    if constexpr (kIsCentred) {
       forEachSpan([&](const Input &input, U32 row, U32 span) {
         record(row, span, [&](U32 i, float total) { return total + input[i]; });
       });
@@ -74,7 +85,12 @@ public:
     ptx::syncWarp();
   }
 
-  MPK_DEVICE float &scale(U32 row) const { return recorded(row, Shape::kSpans); }
+  /// Gives a row's product the factor that staging left out.
+  MPK_DEVICE float rescale(float sum, U32 row) const {
+    if constexpr (kScalesFirst && !Shape::kIsNormed)
+      return sum * ptx::reciprocal(scale(row));
+    return kScalesLast ? sum * scale(row) : sum;
+  }
 
 private:
   struct Norm {
@@ -82,26 +98,26 @@ private:
     Vector<typename Config::NormBias, 8> bias;
   };
 
-  static constexpr U32 kChunkSpans = Shape::kChunkDepth / Shape::kSpanDepth;
+  static constexpr U32 kChunkSpans = Config::kChunkDepth / kSpanDepth;
   /// Spans in flight per warp.
   static constexpr U32 kBatch =
-      smaller(Config::kIsReordered || Shape::kCentred ? 1 : 8 / Config::Input::kBytes,
-              divideUp(Shape::kRows *Shape::kSpans, kWarps));
+      smaller(Config::kIsReordered || kIsCentred ? 1 : 8 / Config::Input::kBytes,
+              divideUp(Config::kRows *kSpans, kWarps));
 
-  MPK_DEVICE U32 spansPerChunk() const { return isResident() ? Shape::kSpans : kChunkSpans; }
-  MPK_DEVICE U32 depthOf(U32 span) const { return span * Shape::kSpanDepth + context.lane() * 8; }
+  MPK_DEVICE U32 spansPerChunk() const { return areResident() ? kSpans : kChunkSpans; }
+  MPK_DEVICE U32 depthOf(U32 span) const { return span * kSpanDepth + context.lane() * 8; }
 
   MPK_DEVICE float &recorded(U32 row, U32 span) const {
-    return reinterpret_cast<float *>(context.shared +
-                                     Shape::kNormOffset)[span * Shape::kRows + row];
+    return Shape::statistics(context)(span, row);
   }
-  MPK_DEVICE float &mean(U32 row) const { return recorded(row, Shape::kSpans + 1); }
+  MPK_DEVICE float &scale(U32 row) const { return recorded(row, kSpans); }
+  MPK_DEVICE float &mean(U32 row) const { return recorded(row, kSpans + 1); }
 
   /// For the row of this thread's number.
   MPK_DEVICE float totalOfSpans() const {
     float total = 0;
 #pragma unroll
-    for (U32 span = 0; span < Shape::kSpans; ++span)
+    for (U32 span = 0; span < kSpans; ++span)
       total += recorded(context.thread, span);
     return total;
   }
@@ -110,15 +126,14 @@ private:
   template <typename Visit>
   MPK_DEVICE void forEachSpan(Visit visit) const {
 #pragma unroll 1
-    for (U32 item = context.warp(); item < rows.count * Shape::kSpans; item += kWarps)
-      visit(loadInput(item / Shape::kSpans, item % Shape::kSpans), item / Shape::kSpans,
-            item % Shape::kSpans);
+    for (U32 item = context.warp(); item < rows.count * kSpans; item += kWarps)
+      visit(loadInput(item / kSpans, item % kSpans), item / kSpans, item % kSpans);
     ptx::syncBlock();
   }
 
   template <typename T>
   MPK_DEVICE Vector<T, 8> loadInOrder(U64 row, U32 span) const {
-    if constexpr (Config::kDepth % Shape::kChunkDepth == 0)
+    if constexpr (Config::kDepth % Config::kChunkDepth == 0)
       return Vector<T, 8>::load(row + depthOf(span) * T::kBytes);
     else
       return Vector<T, 8>::template loadWithin<Config::kDepth>(row, depthOf(span));
@@ -152,23 +167,21 @@ private:
 
   /// An item is one span of one row. The recursion puts all of a batch's loads before its stores.
   template <U32 Count>
-  MPK_DEVICE void fillBatch(U32 item, U32 items, U32 firstDepth) const {
-    U32 stagedRow = isResident() ? item / Shape::kSpans : item / kChunkSpans;
-    U32 row = Shape::kWide ? smaller(stagedRow, rows.count - 1) : stagedRow;
+  MPK_DEVICE void stageBatch(U32 item, U32 items, U32 firstDepth) const {
+    U32 stagedRow = areResident() ? item / kSpans : item / kChunkSpans;
+    U32 row = Shape::kIsWide ? smaller(stagedRow, rows.count - 1) : stagedRow;
     U32 spanInChunk = item - stagedRow * spansPerChunk();
-    U32 span = firstDepth / Shape::kSpanDepth + spanInChunk;
+    U32 span = firstDepth / kSpanDepth + spanInChunk;
     Input input = loadInput(row, span);
     Norm norm{loadVector<typename Config::NormWeight>(kNorm, span),
               loadVector<typename Config::NormBias>(kNormBias, span)};
 
     if constexpr (Count > 1)
       if (item + kWarps < items)
-        fillBatch<Count - 1>(item + kWarps, items, firstDepth);
+        stageBatch<Count - 1>(item + kWarps, items, firstDepth);
 
-    store(input, norm, row,
-          context.shared + stagedRow * Shape::stagedPitch(chunkDepth()) +
-              depthOf(spanInChunk) * Operand::kBytes);
-    if (kScalesLast && (Shape::kSpans % kChunkSpans == 0 || span < Shape::kSpans))
+    store(input, norm, row, stagedRow, depthOf(spanInChunk));
+    if (kScalesLast && (kSpans % kChunkSpans == 0 || span < kSpans))
       recordSquares(input, stagedRow, span);
   }
 
@@ -188,34 +201,37 @@ private:
   MPK_DEVICE void recordSquares(const Input &input, U32 row, U32 span) const {
     record(row, span, [&](U32 i, float total) {
       float value = input[i];
-      if constexpr (Shape::kCentred)
+      if constexpr (kIsCentred)
         value = depthOf(span) + i < Config::kDepth ? value - mean(row) : 0;
       return ptx::fma(value, value, total);
     });
   }
 
-  MPK_DEVICE void store(const Input &input, const Norm &norm, U32 row, char *destination) const {
+  MPK_DEVICE void store(const Input &input, const Norm &norm, U32 row, U32 stagedRow,
+                        U32 column) const {
     using Staged = Vector<Operand, 8>;
-    if constexpr (!Shape::kNormed && kSame<Operand, BF16> && kSame<Input, Staged>) {
-      *reinterpret_cast<Staged *>(destination) = input;
+    auto destination = [&](U32 term) -> Staged & {
+      return Shape::activations(context, term, chunkDepth()).template vector<8>(stagedRow, column);
+    };
+    if constexpr (!Shape::kIsNormed && kSame<Operand, BF16> && kSame<Input, Staged>) {
+      destination(0) = input;
     } else {
       float values[8];
 #pragma unroll
       for (U32 i = 0; i < 8; ++i) {
         values[i] = input[i];
-        if constexpr (Shape::kCentred)
+        if constexpr (kIsCentred)
           values[i] -= mean(row);
         if constexpr (kScalesFirst)
           values[i] *= scale(row);
-        if constexpr (Shape::kNormed)
+        if constexpr (Shape::kIsNormed)
           values[i] *= norm.weight[i];
-        if constexpr (Shape::kCentred)
+        if constexpr (kIsCentred)
           values[i] += norm.bias[i];
       }
 #pragma unroll
       for (U32 term = 0; term < Config::kTerms; ++term)
-        *reinterpret_cast<Staged *>(destination + term * Shape::kTermBytes) =
-            Staged::takeTerm(values);
+        destination(term) = Staged::takeTerm(values);
     }
   }
 

@@ -1,0 +1,88 @@
+// The row type of weights as they are stored. Every codec's row type has these public members.
+
+#ifndef MPK_RUNTIME_DEVICE_CODECS_DENSEROW_CUH
+#define MPK_RUNTIME_DEVICE_CODECS_DENSEROW_CUH
+
+#include "runtime/device/Fragments.cuh"
+#include "runtime/device/codecs/RowLayout.h"
+
+namespace mpk::device {
+
+/// One lane's 16 bytes of operands from one weight row, and what their sum must be multiplied by.
+struct Decoded {
+  Words<4> operands;
+  float scale;
+};
+
+/// One lane's share of one k-step of a weight row, from memory to `mma`'s operands.
+template <typename Weight, typename Operand, U32 Depth>
+struct DenseRow {
+  static MPK_DEVICE constexpr RowLayout layout() {
+    return denseRowLayout(Weight::kBytes, Operand::kBytes);
+  }
+
+  /// Whether the matrix may be the caller's, with strides of its own. Then there is gather().
+  static constexpr bool kCanBorrow = true;
+  /// Whether a row's whole sum must be multiplied by rowScale().
+  static constexpr bool kHasRowScale = false;
+  /// Whether Decoded::scale counts.
+  static constexpr bool kHasGroupScales = false;
+  /// Weights of 16 bits are exact as operands.
+  static constexpr bool kNeedsRounding = kSame<Weight, F32>;
+  /// How far the address that request() takes moves for each column.
+  static constexpr U32 kColumnBytes = Weight::kBytes;
+  static constexpr U32 kLaneDepth = layout().stepDepth / 4;
+
+  /// Starts loading the columns from `depth` on. Without `wanted` it keeps stale values.
+  template <bool MayBePastEnd>
+  MPK_DEVICE void request(bool wanted, U64 address, U32 depth) {
+    constexpr U32 kTail = Depth % kLaneDepth;
+    if constexpr (Depth % layout().stepDepth != 0)
+      loaded = {};
+    ptx::streamIf(wanted && (!MayBePastEnd || depth + kLaneDepth <= Depth), loaded.bits, address);
+    if constexpr (kTail != 0) {
+      if (wanted && depth + kTail == Depth)
+        loaded = Loaded::template loadTail<kTail>(address);
+      ptx::syncWarp();
+    }
+  }
+
+  /// The same, for columns that lie `stride` bytes apart.
+  MPK_DEVICE void gather(bool wanted, U64 address, U32 stride, U32 depth) {
+    loaded = Loaded::gather(address, stride, wanted ? int(Depth - depth) : 0);
+    ptx::syncWarp();
+  }
+
+  /// From a slot of the ring, whose k-steps `step` counts.
+  MPK_DEVICE void read(const char *row, U32 step, U32 lane) {
+    loaded = *reinterpret_cast<const Loaded *>(row + layout().dataOf(step) +
+                                               inQuad(lane) * U32(sizeof(Loaded)));
+  }
+
+  /// Keeps a loop's conversions inside it, since their results would take too many registers.
+  MPK_DEVICE void renew() {
+    if constexpr (kNeedsRounding || !kSame<Weight, Operand>)
+      ptx::disguise(loaded.bits);
+  }
+
+  /// It is called for each 16 bytes of operands that the lane's columns make, in order.
+  MPK_DEVICE Decoded decode(U32 /*index*/, U32 /*lane*/) const {
+    Decoded result = {};
+#pragma unroll
+    for (U32 i = 0; i < 4; ++i) {
+      if constexpr (kSame<Weight, Operand>)
+        result.operands.word[i] = loaded.bits.word[i];
+      else
+        result.operands.word[i] = ptx::asBits(loaded[i]);
+    }
+    return result;
+  }
+
+private:
+  using Loaded = Vector<Weight, kLaneDepth>;
+  Loaded loaded;
+};
+
+} // namespace mpk::device
+
+#endif
