@@ -2,7 +2,6 @@
 
 #include "runtime/host/Constants.h"
 #include "runtime/host/Footprint.h"
-#include "runtime/host/Synthetic.h"
 #include "runtime/host/Workspace.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Sizes.h"
@@ -14,9 +13,15 @@ namespace mpk {
 BoundBuffers::BoundBuffers(const Device &device, const Program &program, const WeightStore *weights,
                            const InstanceOptions &options)
     : host(device), program(program), options(options), placed(layOut()) {
-  for (uint32_t index = 0; weights && index < program.buffers.size(); ++index)
-    if (program.buffers[index].kind == BufferKind::Weight && !options.borrowed.contains(index))
-      checkWeight(program.buffers[index], *weights);
+  for (uint32_t index = 0; index < program.buffers.size(); ++index) {
+    const Buffer &buffer = program.buffers[index];
+    if (buffer.kind != BufferKind::Weight || options.borrowed.contains(index))
+      continue;
+    if (weights)
+      checkWeight(buffer, *weights);
+    else if (!options.makeWeight)
+      throw BadInput("the model needs '{}', and has no weights", buffer.name);
+  }
   checkMemory();
   allocate(weights);
 }
@@ -72,7 +77,7 @@ void BoundBuffers::allocate(const WeightStore *weights) {
       continue;
     if (buffer.kind == BufferKind::Weight)
       owned[index] = weights ? uploadWeight(host, buffer, *weights, options.gpu)
-                             : makeRandomWeight(host, buffer);
+                             : options.makeWeight(host, buffer);
     else if (buffer.kind == BufferKind::Rotary)
       owned[index] = uploadRotaryTable(host, buffer, options.positions);
     else if (buffer.kind == BufferKind::Constant)
@@ -131,12 +136,6 @@ void BoundBuffers::fillCache(const std::string &bufferName, std::string_view val
     owned[index].write(options.pages[first / pageSize] * std::ssize(page), page.data(),
                        std::ssize(page));
   }
-}
-
-void BoundBuffers::fillCachesAtRandom() {
-  for (size_t index = 0; index < owned.size(); ++index)
-    if (const Buffer &buffer = program.buffers[index]; buffer.kind == BufferKind::Cache)
-      fillCacheAtRandom(host, buffer, owned[index], placed[index].bytes);
 }
 
 } // namespace mpk

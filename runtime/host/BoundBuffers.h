@@ -11,7 +11,7 @@ namespace mpk {
 /// A program's buffers on one device: borrowed, loaded or fresh.
 class BoundBuffers {
 public:
-  /// Without `weights`, they are random. The rest must outlive it, and `options` be resolved.
+  /// All but `weights`, which may be null, must outlive it, and `options` must be resolved.
   /// Throws BadInput if the weights do not suit the program, and Failure if there is no room.
   BoundBuffers(const Device &device, const Program &program, const WeightStore *weights,
                const InstanceOptions &options);
@@ -27,7 +27,6 @@ public:
 
   /// Fills the start of a cache buffer from `values`: [position][head][dimension] of its own type.
   void fillCache(const std::string &bufferName, std::string_view values);
-  void fillCachesAtRandom();
 
 private:
   /// Without addresses, except of what is borrowed.

@@ -72,8 +72,7 @@ EngineOptions EngineOptions::resolved(const CompileOptions &compiled) const {
                      compiled.maxRows);
     return value == 0 ? compiled.maxRows : value;
   };
-  return {resolve("--max-batch", maxBatch), resolve("--prefill-chunk", prefillChunk), slice,
-          stopwatch};
+  return {resolve("--max-batch", maxBatch), resolve("--prefill-chunk", prefillChunk), slice, timer};
 }
 
 Engine::Engine(Group ranks, const EngineOptions &given)
@@ -148,7 +147,7 @@ void Engine::launch() const {
   bool hasWatchdog = std::ranges::any_of(
       group.ranks(), [](const Instance *rank) { return rank->device().gpu().hasWatchdog; });
   std::chrono::nanoseconds slice =
-      hasWatchdog && !options.stopwatch ? std::min(options.slice, kWatchdogSlice) : options.slice;
+      hasWatchdog && !options.timer ? std::min(options.slice, kWatchdogSlice) : options.slice;
   device::Serving serving = {.board = mailroom.boardAddress(),
                              .state = memory.state.address(),
                              .sliceNanoseconds = static_cast<uint64_t>(slice.count()),
@@ -156,8 +155,8 @@ void Engine::launch() const {
                              .tableEntries = static_cast<uint32_t>(shape.tableEntries),
                              .maxRows = static_cast<uint32_t>(instance.program().options.maxRows),
                              .chunkRows = static_cast<uint32_t>(options.prefillChunk)};
-  if (options.stopwatch)
-    options.stopwatch->start();
+  if (options.timer)
+    options.timer->start();
   for (Instance *rank : group.ranks()) {
     device::LaunchParams parameters = rank->launchParams();
     parameters.source = device::StepSource::Engine;
@@ -170,8 +169,8 @@ void Engine::launch() const {
       parameters.step = parameters.peers.own + offsetof(device::PeerControl, step);
     rank->launch(parameters, rank->device().stream());
   }
-  if (options.stopwatch)
-    options.stopwatch->stop();
+  if (options.timer)
+    options.timer->stop();
 }
 
 bool Engine::isBusy() const {

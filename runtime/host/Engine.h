@@ -2,7 +2,6 @@
 #define MPK_RUNTIME_HOST_ENGINE_H
 
 #include "runtime/host/OpenRequests.h"
-#include "runtime/host/Stopwatch.h"
 #include "runtime/host/Turn.h"
 
 #include <condition_variable>
@@ -10,6 +9,14 @@
 #include <thread>
 
 namespace mpk {
+
+/// It is told just before and just after a launch is put on the streams.
+class LaunchTimer {
+public:
+  virtual ~LaunchTimer() = default;
+  virtual void start() const = 0;
+  virtual void stop() const = 0;
+};
 
 struct EngineOptions {
   /// Requests that run at once, and a prompt's rows in a step. Zero is the most rows in a step.
@@ -20,7 +27,7 @@ struct EngineOptions {
   /// shorter.
   std::chrono::nanoseconds slice = std::chrono::nanoseconds::max();
   /// It times each launch, which a watchdog then does not shorten.
-  const Stopwatch *stopwatch = nullptr;
+  const LaunchTimer *timer = nullptr;
 
   /// The same with no zeros. Throws BadInput if a value is out of range.
   EngineOptions resolved(const CompileOptions &compiled) const;

@@ -28,7 +28,7 @@ public:
   Group(Instance &alone); // NOLINT(*-explicit-*): one GPU is the usual case.
   /// They must outlive this. Throws BadInput unless they belong together.
   explicit Group(std::vector<Instance *> ranks);
-  /// Without `weights`, they are random. The instances are connected.
+  /// Without `weights`, `options` must make them. The instances are connected.
   Group(const Devices &devices, const Artifact &artifact, const WeightStore *weights,
         InstanceOptions options);
 

@@ -243,11 +243,4 @@ void Instance::reset(uint32_t finishedSteps) const {
   control.write(0, &fresh, sizeof fresh);
 }
 
-void Instance::loseSignal(uint32_t event) const {
-  uint32_t count = 0;
-  counters.read(event * device::kCounterBytes, &count, sizeof count);
-  --count;
-  counters.write(event * device::kCounterBytes, &count, sizeof count);
-}
-
 } // namespace mpk

@@ -19,12 +19,15 @@ public:
   Instance(const Device &device, const Artifact &artifact, const WeightStore &weights,
            const InstanceOptions &given)
       : Instance(device, artifact, &weights, given) {}
-  /// Without `weights`, they are random.
+  /// Without `weights`, `given` must borrow or make them.
   Instance(const Device &device, const Artifact &artifact, const WeightStore *weights,
            const InstanceOptions &given);
 
   const Device &device() const { return host; }
   const Program &program() const { return artifact.program; }
+  const std::vector<Placement> &placements() const { return buffers.placements(); }
+  const Queues &linkedQueues() const { return queues; }
+  const LoadedKernel &loadedKernel() const { return kernel; }
   int64_t gpu() const { return options.gpu; }
   int64_t launches() const { return launchCount; }
   /// How long a sequence may grow.
@@ -35,7 +38,6 @@ public:
   void fillCache(const std::string &bufferName, std::string_view values) {
     buffers.fillCache(bufferName, values);
   }
-  void fillCachesAtRandom() { buffers.fillCachesAtRandom(); }
 
   /// The latest step of a kernel that traces, queue by queue.
   std::vector<TracedTask> readTrace() const;
@@ -80,12 +82,8 @@ public:
   device::Refusal takeRefusal() const;
   /// Counters are set as if `finishedSteps` had run.
   void reset(uint32_t finishedSteps = 0) const;
-  /// Injects a fault: until the next reset, the event stays one signal short.
-  void loseSignal(uint32_t event) const;
 
 private:
-  friend class Baseline;
-
   int64_t pagesPerSequence() const;
   void watch(const device::LaunchParams &parameters) const;
   /// With its tokens and outputs, and no segments yet.

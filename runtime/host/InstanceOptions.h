@@ -1,7 +1,7 @@
 #ifndef MPK_RUNTIME_HOST_INSTANCEOPTIONS_H
 #define MPK_RUNTIME_HOST_INSTANCEOPTIONS_H
 
-#include "runtime/host/Device.h"
+#include "runtime/host/Memory.h"
 #include "runtime/host/Placement.h"
 
 #include <chrono>
@@ -25,6 +25,8 @@ struct InstanceOptions {
   int64_t gpu = 0;
   /// Another instance has verified this very artifact.
   bool isProved = false;
+  /// Gives each weight that is not borrowed, where there is no store of them.
+  DeviceMemory (*makeWeight)(const Device &, const Buffer &) = nullptr;
 
   /// The same with its pages listed, and a wait limit that suits `card`. Throws BadInput if a value
   /// is out of range.

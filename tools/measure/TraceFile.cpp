@@ -1,7 +1,7 @@
 #include "tools/measure/TraceFile.h"
 
-#include "runtime/host/CriticalPath.h"
 #include "runtime/support/Files.h"
+#include "tools/measure/CriticalPath.h"
 
 #include <algorithm>
 #include <fmt/format.h>

@@ -1,7 +1,7 @@
 #ifndef MPK_TOOLS_MPKC_BENCH_H
 #define MPK_TOOLS_MPKC_BENCH_H
 
-#include "runtime/host/Benchmark.h"
+#include "tools/measure/Benchmark.h"
 #include "tools/measure/TraceFile.h"
 #include "tools/mpkc/Devices.h"
 #include "tools/mpkc/Model.h"

@@ -1,7 +1,7 @@
 #include "compiler/codegen/KernelCompiler.h"
 #include "runtime/api/Statistics.h"
-#include "runtime/host/NetworkBenchmark.h"
 #include "runtime/support/Sizes.h"
+#include "tools/measure/NetworkBenchmark.h"
 #include "tools/measure/TraceFile.h"
 #include "tools/mpkc/Bench.h"
 #include "tools/mpkc/Console.h"

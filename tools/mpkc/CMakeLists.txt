@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 
 mpk_library(MpkSearch SOURCES Search.cpp LINKS MpkProgram)
-mpk_library(MpkSelfTest SOURCES SelfTest.cpp LINKS MpkHost)
+mpk_library(MpkSelfTest SOURCES SelfTest.cpp LINKS MpkMeasure)
 
 # `run` and `compile` are clients of the C API. Their include root has tools/ and runtime/support,
 # which knows only files, JSON and errors, and their libraries pass on no other. So any other header
@@ -17,7 +17,7 @@ add_library(MpkcClient STATIC
 target_include_directories(MpkcClient PRIVATE ${root} ${PROJECT_SOURCE_DIR}/compiler/api/include
                            ${PROJECT_SOURCE_DIR}/runtime/api/include)
 target_link_libraries(MpkcClient PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json
-                      INTERFACE MpkArrays MpkCompilerApi MpkHub MpkMeasure MpkVocabulary)
+                      INTERFACE MpkArrays MpkCompilerApi MpkHub MpkTracing MpkVocabulary)
 mpk_use_precompiled_header(MpkcClient MpkCommonHeaders)
 
 mpk_library(MpkcMain

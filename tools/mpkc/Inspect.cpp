@@ -1,10 +1,10 @@
 #include "runtime/api/Handles.h"
 #include "runtime/api/Statistics.h"
 #include "runtime/api/Tensor.h"
-#include "runtime/host/NetworkBenchmark.h"
 #include "runtime/support/Files.h"
 #include "runtime/support/Sizes.h"
 #include "runtime/tasks/Proof.h"
+#include "tools/measure/NetworkBenchmark.h"
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/InspectPage.h"
 

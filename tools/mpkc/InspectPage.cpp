@@ -2,8 +2,8 @@
 
 #include "tools/mpkc/InspectPage.h"
 
-#include "runtime/host/CriticalPath.h"
 #include "runtime/host/Footprint.h"
+#include "tools/measure/CriticalPath.h"
 #include "tools/mpkc/InspectLayers.h"
 
 #include <nlohmann/json.hpp>

@@ -2,9 +2,9 @@
 
 #include "compiler/codegen/KernelCompiler.h"
 #include "runtime/host/Footprint.h"
-#include "runtime/host/NetworkBenchmark.h"
 #include "runtime/program/TargetTiming.h"
 #include "runtime/support/Sizes.h"
+#include "tools/measure/NetworkBenchmark.h"
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/Progress.h"
 

@@ -1,7 +1,7 @@
 #include "tools/mpkc/SelfTest.h"
 
-#include "runtime/host/CapturedGraph.h"
 #include "runtime/host/Generate.h"
+#include "tools/measure/CapturedGraph.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,9 +1,10 @@
 // What `mpkc bench` is built from, and the counts that need no timing model.
 
-#include "runtime/host/Benchmark.h"
-#include "runtime/host/CriticalPath.h"
+#include "tools/measure/Benchmark.h"
 #include "test/compiler/kernel/Rig.h"
 #include "test/support/TestSupport.h"
+#include "tools/measure/CriticalPath.h"
+#include "tools/measure/Synthetic.h"
 
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
@@ -62,7 +63,7 @@ TEST(Baseline, GivesTheSameBitsAndLeavesOutIdleOperators) {
     std::vector<std::vector<float>> logits;
     for (bool isPersistent : {true, false}) {
       Instance instance = rig().instance({.positions = position + 1, .sequences = batch});
-      instance.fillCachesAtRandom();
+      fillCachesAtRandom(instance);
       instance.writeBatchStep(std::vector<int32_t>(batch, 7), position);
       std::optional<Baseline> baseline;
       if (isPersistent) {

@@ -1,6 +1,7 @@
 #include "runtime/tasks/Experts.h"
-#include "runtime/host/Benchmark.h"
 #include "test/compiler/kernel/Evaluated.h"
+#include "tools/measure/Benchmark.h"
+#include "tools/measure/Synthetic.h"
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
@@ -112,7 +113,8 @@ TEST(Routing, ReadsEachChosenExpertOnceAndSpreadsItOverAllWorkers) {
   // Equal tokens at one position choose the same experts.
   auto countsOf = [&](int64_t rows) {
     Device device(Gpu::makeTimed(artifact.program.options.target));
-    Instance instance(device, artifact, nullptr, {.positions = 1, .sequences = rows});
+    Instance instance(device, artifact, nullptr,
+                      {.positions = 1, .sequences = rows, .makeWeight = makeRandomWeight});
     instance.writeBatchStep(std::vector<int32_t>(rows, 5), 0);
     instance.launch();
     Group(instance).finish();

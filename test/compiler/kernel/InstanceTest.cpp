@@ -4,6 +4,7 @@
 #include "runtime/tasks/Proof.h"
 #include "test/compiler/kernel/Rig.h"
 #include "test/support/TestSupport.h"
+#include "tools/measure/FaultInjection.h"
 
 #include <gmock/gmock.h>
 #include <numeric>
@@ -128,7 +129,7 @@ TEST_P(NeverHang, AnyLostSignalEndsInAnErrorThatStaysUntilReset) {
   auto step = [&] { return Group(instance).score(std::vector{2}, kPosition, 1); };
   std::vector<float> expected = step();
   for (uint32_t event = 0; event < program.events.size(); ++event) {
-    instance.loseSignal(event);
+    loseSignal(instance, event);
     EXPECT_THAT(step,
                 ThrowsMessage<Failure>(testing::ContainsRegex("^task '.*#.*' waited .* for ")));
     EXPECT_THROW(step(), Failure);
@@ -140,7 +141,7 @@ TEST_P(NeverHang, AnyLostSignalEndsInAnErrorThatStaysUntilReset) {
 TEST_P(NeverHang, TheFirstWaitToFailIsNamed) {
   const Program &program = rig().artifact.program;
   Instance instance = rig().instance({.positions = 1, .waitLimit = std::chrono::milliseconds(1)});
-  instance.loseSignal(0);
+  loseSignal(instance, 0);
   EXPECT_THAT([&] { Group(instance).score(std::vector{1}, 0, 1); },
               ThrowsMessage<Failure>(HasSubstr("event '" + program.events[0] + "', and 1 of")));
 }
@@ -174,7 +175,7 @@ TEST_P(NeverHang, AnEngineEndsItsRequestsAfterAFaultAndTakesNewOnes) {
   Engine engine(instance, {});
   engine.submit(request());
   engine.submit(request());
-  instance.loseSignal(0);
+  loseSignal(instance, 0);
   EXPECT_THAT([&] { engine.drain(); }, ThrowsMessage<Failure>(HasSubstr("waited over")));
   EXPECT_EQ(std::ranges::count(engine.drain(), EventKind::EngineFailed, &RequestEvent::kind), 2);
 

@@ -1,10 +1,11 @@
 // Faults that other persistent kernels have had, each at the sizes that showed it there.
 
 #include "models/Models.h"
-#include "runtime/host/Benchmark.h"
 #include "test/compiler/kernel/Evaluated.h"
 #include "test/evaluator/RandomGraph.h"
 #include "test/support/TestSupport.h"
+#include "tools/measure/Benchmark.h"
+#include "tools/measure/Synthetic.h"
 
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
@@ -161,7 +162,8 @@ TEST(Prefill, Of2048TokensReadsTheWeightsOnceAChunk) {
   // As instructions ask for them, so that no cache can hide a second reading.
   auto bytesOf = [&](int64_t length, int64_t chunk) {
     Device device(Gpu::makeTimed(artifact.program.options.target));
-    Instance instance(device, artifact, nullptr, {.positions = length});
+    Instance instance(device, artifact, nullptr,
+                      {.positions = length, .makeWeight = makeRandomWeight});
     generate(instance, {.prompt = std::vector<int32_t>(length, 1), .maxTokens = 1},
              {.prefillChunk = chunk});
     return static_cast<double>(vgpu::takeCounts(device.gpu().handle).requestedBytes);

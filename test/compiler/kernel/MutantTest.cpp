@@ -7,6 +7,7 @@
 #include "test/evaluator/Evaluator.h"
 #include "test/evaluator/RandomGraph.h"
 #include "test/support/TestSupport.h"
+#include "tools/measure/FaultInjection.h"
 
 #include <gmock/gmock.h>
 #include <regex>
@@ -72,7 +73,7 @@ std::string reportOf(const Artifact &artifact, uint64_t seed = 0) {
     for (const char *cache : {"attention.0.key_cache", "attention.0.value_cache"})
       instance.fillCache(cache, std::string(kCached * 256 * 2, '\0'));
     Group(instance).score(std::vector(kRows, 4), kCached, kRows);
-    instance.loseSignal(0);
+    loseSignal(instance, 0);
     hasLostSignal = true;
     Group(instance).score(std::vector{5}, 0, 1);
     return "the lost signal went unnoticed";
@@ -227,7 +228,7 @@ TEST_P(RingMutants, ALoaderThatLagsLeavesWithTheOthersAfterAFault) {
       Device device(Gpu::makeVirtual(artifact.program.options.target, vgpu::Checking{seed}));
       Instance instance(device, artifact, rig().weights,
                         {.positions = 1, .waitLimit = std::chrono::milliseconds(1)});
-      instance.loseSignal(0);
+      loseSignal(instance, 0);
       try {
         Group(instance).score(std::vector{1}, 0, 1);
         reports.emplace_back("nothing");
@@ -286,7 +287,7 @@ std::string reportOfExperts(const Artifact &artifact, uint64_t seed,
     Instance instance(device, artifact, expertsRig(target.arch).weights,
                       {.positions = 3, .waitLimit = std::chrono::milliseconds(lost ? 1 : 1000)});
     if (lost)
-      instance.loseSignal(*lost);
+      loseSignal(instance, *lost);
     Group(instance).score(std::vector{1, 2, 3}, 0, 3);
   } catch (const Failure &error) {
     return error.what();
@@ -354,7 +355,7 @@ TEST(Reports, ARaceNamesBothTasksTheBufferAndTheSourceLines) {
 TEST(Reports, ADeadlockNamesTasksAndEvents) {
   Device device(Gpu::makeVirtual(rig().artifact.program.options.target, vgpu::Checking()));
   Instance instance(device, rig().artifact, rig().weights, {.positions = 1});
-  instance.loseSignal(0);
+  loseSignal(instance, 0);
   EXPECT_THAT(
       [&] { Group(instance).score(std::vector{1}, 0, 1); },
       testing::ThrowsMessage<Failure>(AllOf(

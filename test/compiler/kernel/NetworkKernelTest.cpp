@@ -6,6 +6,7 @@
 #include "test/compiler/kernel/Rig.h"
 #include "test/evaluator/NetworkEvaluator.h"
 #include "test/evaluator/RandomNetwork.h"
+#include "tools/measure/Synthetic.h"
 
 #include <gtest/gtest.h>
 
@@ -39,7 +40,7 @@ void expectRight(uint64_t seed) {
   CompileOptions options = randomOptions(seed);
   Artifact artifact = test::lowered(json, nullptr, options).build();
   Device device(Gpu::makeVirtual(options.target, vgpu::Checking{seed}));
-  Instance instance(device, artifact, nullptr, {.positions = 1});
+  Instance instance(device, artifact, nullptr, {.positions = 1, .makeWeight = makeRandomWeight});
 
   std::mt19937_64 random(seed);
   test::NamedTensors inputs;

@@ -2,6 +2,8 @@
 
 #include "test/compiler/kernel/Rig.h"
 #include "test/support/TestSupport.h"
+#include "tools/measure/Stopwatch.h"
+#include "tools/measure/Synthetic.h"
 
 #include <gmock/gmock.h>
 
@@ -119,7 +121,8 @@ TEST(Engine, APromptLongerThanTheRingOfTokensArrivesWhole) {
   std::mt19937_64 random(request.prompt.size());
   std::ranges::generate(request.prompt, [&] { return random() % 16; });
   Device device(Gpu::makeVirtual(artifact.program.options.target));
-  Group group(device, artifact, nullptr, {.positions = request.positions()});
+  Group group(device, artifact, nullptr,
+              {.positions = request.positions(), .makeWeight = makeRandomWeight});
   std::vector<float> scored = group.score(request.prompt, 0, device::kMaxRows);
   EXPECT_EQ(generate(group, request).logits.values, std::vector(scored.end() - 16, scored.end()));
 }

@@ -4,6 +4,7 @@
 #include "test/compiler/kernel/Evaluated.h"
 #include "test/evaluator/RandomGraph.h"
 #include "test/support/TestSupport.h"
+#include "tools/measure/FaultInjection.h"
 
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
@@ -192,7 +193,7 @@ TEST_F(TwoGpus, AStalledRankEndsBothAndTheyRecover) {
   uint32_t event = program.events.size() - 1;
   while (program.systemEvents.contains(event))
     --event;
-  group.ranks()[1]->loseSignal(event);
+  loseSignal(*group.ranks()[1], event);
   EXPECT_THAT(
       [&] { generate(group, request); },
       ThrowsMessage<Failure>(testing::AllOf(HasSubstr("on rank"), HasSubstr("waited over"))));

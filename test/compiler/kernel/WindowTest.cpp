@@ -1,6 +1,6 @@
-#include "runtime/host/Benchmark.h"
 #include "test/compiler/kernel/Evaluated.h"
 #include "test/support/Pairwise.h"
+#include "tools/measure/Benchmark.h"
 
 #include <fmt/format.h>
 #include <gtest/gtest.h>

@@ -29,6 +29,13 @@ def test_its_symbols_are_pinned(build_dir):
     assert exported(build_dir / "lib/libmpk.so.0") == set(pinned)
 
 
+def test_the_runtime_holds_no_measuring_code(build_dir):
+    listing = subprocess.check_output(["nm", "-C", build_dir / "lib/libmpk_runtime.so"], text=True)
+    assert "mpk::Instance::" in listing
+    measuring = r"mpk::\w*(?:Benchmark|Baseline|criticalPath|Stopwatch|Random|loseSignal)\w*"
+    assert not re.findall(measuring, listing)
+
+
 def test_it_needs_neither_cuda_nor_llvm_to_load(build_dir):
     needed = subprocess.check_output(["ldd", build_dir / "lib/libmpk.so"], text=True)
     assert "libc.so" in needed

@@ -1,4 +1,4 @@
-#include "runtime/host/Synthetic.h"
+#include "tools/measure/Synthetic.h"
 
 #include "runtime/quant/Codec.h"
 
@@ -64,12 +64,14 @@ std::vector<std::byte> packedValues(quant::Code code, int64_t bytes, float bound
 }
 
 /// The device doubles what it has, so little crosses the bus.
-void repeat(const Device &device, const DeviceMemory &memory, int64_t bytes,
+void repeat(const Device &device, uint64_t address, int64_t bytes,
             const std::vector<std::byte> &period) {
-  memory.write(0, period.data(), std::ssize(period));
+  if (bytes == 0)
+    return;
+  device.write(address, period.data(), period.size());
   for (int64_t done = std::ssize(period); done < bytes; done *= 2)
-    device.call("copying on the GPU", &Driver::memcpyDtoDAsync, memory.address() + done,
-                memory.address(), std::min(done, bytes - done), device.stream());
+    device.call("copying on the GPU", &Driver::memcpyDtoDAsync, address + done, address,
+                std::min(done, bytes - done), device.stream());
   device.synchronise();
 }
 
@@ -89,14 +91,18 @@ DeviceMemory makeRandomWeight(const Device &device, const Buffer &weight) {
   if (isLarge && device.gpu().isVirtual())
     vgpu::fillWithPattern(device.gpu().handle, memory.address(), bytes, period);
   else
-    repeat(device, memory, bytes, period);
+    repeat(device, memory.address(), bytes, period);
   return memory;
 }
 
-void fillCacheAtRandom(const Device &device, const Buffer &cache, const DeviceMemory &memory,
-                       int64_t bytes) {
-  repeat(device, memory, bytes,
-         uniformValues(cache.type, bytes, 0, kCacheBound, seedOf(cache.name)));
+void fillCachesAtRandom(const Instance &instance) {
+  for (size_t index = 0; index < instance.placements().size(); ++index) {
+    const Buffer &cache = instance.program().buffers[index];
+    const Placement &place = instance.placements()[index];
+    if (cache.kind == BufferKind::Cache)
+      repeat(instance.device(), place.address, place.bytes,
+             uniformValues(cache.type, place.bytes, 0, kCacheBound, seedOf(cache.name)));
+  }
 }
 
 } // namespace mpk

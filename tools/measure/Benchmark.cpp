@@ -1,8 +1,9 @@
-#include "runtime/host/Benchmark.h"
+#include "tools/measure/Benchmark.h"
 
 #include "runtime/host/Faults.h"
 #include "runtime/tasks/Attention.h"
 #include "runtime/tasks/Experts.h"
+#include "tools/measure/Synthetic.h"
 
 #include <algorithm>
 #include <cmath>
@@ -90,10 +91,11 @@ Benchmark::Benchmark(const Devices &devices, const Artifact &artifact, const Wei
       loop(workload, artifact.program, isModelled),
       group(devices, artifact, weights,
             {.positions = std::max(workload.context, loop.start + 1 + loop.timedSteps),
-             .sequences = workload.batch}),
+             .sequences = workload.batch,
+             .makeWeight = makeRandomWeight}),
       stopwatch(instance.device()) {
   for (Instance *rank : group.ranks())
-    rank->fillCachesAtRandom();
+    fillCachesAtRandom(*rank);
 }
 
 void Benchmark::writeStep() {
@@ -114,7 +116,7 @@ std::vector<float> Benchmark::prefill(int64_t rows) {
 }
 
 double Benchmark::timeRequests(const Request &request, int64_t count) {
-  Engine engine(group, {.maxBatch = count, .stopwatch = &stopwatch});
+  Engine engine(group, {.maxBatch = count, .timer = &stopwatch});
   for (int64_t sequence = 0; sequence < count; ++sequence)
     engine.submit(request);
   if (std::ranges::count(engine.drain(), EventKind::LogitsNotFinite, &RequestEvent::kind) != 0)
@@ -158,7 +160,7 @@ Benchmark::BaselineTime Benchmark::timeBaseline(const std::vector<float> &logits
   writeStep();
   Baseline baseline(instance);
   // Timing has written to the cache.
-  instance.fillCachesAtRandom();
+  fillCachesAtRandom(instance);
   double microseconds = typical([&] { return timeQueued([&] { baseline.launch(); }); });
   if (instance.readLogits(workload.batch) != logits)
     throw Failure("one kernel for each operator gives other logits than the persistent kernel");

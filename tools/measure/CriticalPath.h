@@ -1,5 +1,5 @@
-#ifndef MPK_RUNTIME_HOST_CRITICALPATH_H
-#define MPK_RUNTIME_HOST_CRITICALPATH_H
+#ifndef MPK_TOOLS_MEASURE_CRITICALPATH_H
+#define MPK_TOOLS_MEASURE_CRITICALPATH_H
 
 #include "runtime/host/Trace.h"
 #include "runtime/tasks/Operations.h"

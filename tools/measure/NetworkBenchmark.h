@@ -1,8 +1,8 @@
-#ifndef MPK_RUNTIME_HOST_NETWORKBENCHMARK_H
-#define MPK_RUNTIME_HOST_NETWORKBENCHMARK_H
+#ifndef MPK_TOOLS_MEASURE_NETWORKBENCHMARK_H
+#define MPK_TOOLS_MEASURE_NETWORKBENCHMARK_H
 
 #include "runtime/host/Instance.h"
-#include "runtime/host/Stopwatch.h"
+#include "tools/measure/Stopwatch.h"
 
 namespace mpk {
 

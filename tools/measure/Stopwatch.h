@@ -1,19 +1,19 @@
-#ifndef MPK_RUNTIME_HOST_STOPWATCH_H
-#define MPK_RUNTIME_HOST_STOPWATCH_H
+#ifndef MPK_TOOLS_MEASURE_STOPWATCH_H
+#define MPK_TOOLS_MEASURE_STOPWATCH_H
 
-#include "runtime/host/Device.h"
+#include "runtime/host/Engine.h"
 
 #include <functional>
 
 namespace mpk {
 
 /// The time between two places in a device's stream, by the device's own clock.
-class Stopwatch {
+class Stopwatch : public LaunchTimer {
 public:
   explicit Stopwatch(const Device &device);
 
-  void start() const { record(begin.get()); }
-  void stop() const { record(end.get()); }
+  void start() const override { record(begin.get()); }
+  void stop() const override { record(end.get()); }
   /// Waits for the stream to reach the stop.
   double microseconds() const;
   /// The time of one of several launches that are queued together, so that the host's delay is left

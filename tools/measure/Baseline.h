@@ -1,8 +1,8 @@
-#ifndef MPK_RUNTIME_HOST_BASELINE_H
-#define MPK_RUNTIME_HOST_BASELINE_H
+#ifndef MPK_TOOLS_MEASURE_BASELINE_H
+#define MPK_TOOLS_MEASURE_BASELINE_H
 
-#include "runtime/host/CapturedGraph.h"
 #include "runtime/host/Instance.h"
+#include "tools/measure/CapturedGraph.h"
 
 namespace mpk {
 

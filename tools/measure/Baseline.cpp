@@ -1,4 +1,4 @@
-#include "runtime/host/Baseline.h"
+#include "tools/measure/Baseline.h"
 
 namespace mpk {
 namespace {
@@ -34,8 +34,8 @@ Queues splitByOperator(const Program &program, const Queues &whole, int64_t last
 Baseline::Baseline(const Instance &instance) {
   const Device &device = instance.device();
   int64_t workers = instance.program().options.workers;
-  Queues split =
-      splitByOperator(instance.program(), instance.queues, instance.readStep().lastPosition);
+  Queues split = splitByOperator(instance.program(), instance.linkedQueues(),
+                                 instance.readStep().lastPosition);
   descriptors = DeviceMemory::holding(device, split.descriptors);
   queueStarts = DeviceMemory::holding(device, split.starts);
   kernelCount = (std::ssize(split.starts) - 1) / workers;
@@ -49,7 +49,7 @@ Baseline::Baseline(const Instance &instance) {
   graph.emplace(device, [&] {
     for (int64_t kernel = 0; kernel < kernelCount; ++kernel) {
       parameters.queueStarts = queueStarts.address() + kernel * workers * sizeof(uint32_t);
-      instance.kernel.launchUncooperatively(parameters);
+      instance.loadedKernel().launchUncooperatively(parameters);
     }
   });
 }

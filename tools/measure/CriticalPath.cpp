@@ -1,4 +1,4 @@
-#include "runtime/host/CriticalPath.h"
+#include "tools/measure/CriticalPath.h"
 
 #include <algorithm>
 #include <deque>

@@ -1,8 +1,7 @@
-#ifndef MPK_RUNTIME_HOST_SYNTHETIC_H
-#define MPK_RUNTIME_HOST_SYNTHETIC_H
+#ifndef MPK_TOOLS_MEASURE_SYNTHETIC_H
+#define MPK_TOOLS_MEASURE_SYNTHETIC_H
 
-#include "runtime/host/Memory.h"
-#include "runtime/program/Program.h"
+#include "runtime/host/Instance.h"
 
 namespace mpk {
 
@@ -12,8 +11,8 @@ namespace mpk {
 /// A large one takes none of the host's memory on the virtual GPU.
 DeviceMemory makeRandomWeight(const Device &device, const Buffer &weight);
 
-void fillCacheAtRandom(const Device &device, const Buffer &cache, const DeviceMemory &memory,
-                       int64_t bytes);
+/// The instance must own its caches.
+void fillCachesAtRandom(const Instance &instance);
 
 } // namespace mpk
 

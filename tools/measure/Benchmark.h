@@ -1,8 +1,9 @@
-#ifndef MPK_RUNTIME_HOST_BENCHMARK_H
-#define MPK_RUNTIME_HOST_BENCHMARK_H
+#ifndef MPK_TOOLS_MEASURE_BENCHMARK_H
+#define MPK_TOOLS_MEASURE_BENCHMARK_H
 
-#include "runtime/host/Baseline.h"
 #include "runtime/host/Engine.h"
+#include "tools/measure/Baseline.h"
+#include "tools/measure/Stopwatch.h"
 
 #include <functional>
 

@@ -1,4 +1,4 @@
-#include "runtime/host/Stopwatch.h"
+#include "tools/measure/Stopwatch.h"
 
 #include <algorithm>
 #include <chrono>

@@ -1,7 +1,7 @@
-#include "runtime/host/NetworkBenchmark.h"
+#include "tools/measure/NetworkBenchmark.h"
 
 #include "runtime/host/Group.h"
-#include "runtime/host/Synthetic.h"
+#include "tools/measure/Synthetic.h"
 
 namespace mpk {
 
@@ -16,7 +16,8 @@ int64_t networkFloorBytes(const Program &program) {
 
 NetworkBenchmark::NetworkBenchmark(const Device &device, const Artifact &artifact,
                                    const WeightStore *weights)
-    : instance(device, artifact, weights, {.positions = 1}), stopwatch(device) {
+    : instance(device, artifact, weights, {.positions = 1, .makeWeight = makeRandomWeight}),
+      stopwatch(device) {
   for (uint32_t port : instance.ports()) {
     const Buffer &buffer = artifact.program.buffers[port];
     ports.push_back(buffer.kind == BufferKind::Input ? makeRandomWeight(device, buffer)
