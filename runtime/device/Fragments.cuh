@@ -66,16 +66,16 @@ struct FragmentA {
       return {ptx::loadFourMatricesTransposed(
           tile.address(lane / 16 * 8 + lane % 8, lane / 8 % 2 * 8))};
     else
-      return gather(lane, [&](U32 row, U32 word) { return ptx::asBits(tile(word, row)); });
+      return gather([&](U32 row, U32 word) {
+        return ptx::asBits(tile.from(inQuad(lane), quadOf(lane))(word, row));
+      });
   }
 
-  /// `wordAt(row, word)` gives one of the eight words of a row.
+  /// `wordAt(row, word)` gives one of the eight words of a row, counted from the lane's first. That
+  /// is word inQuad() of row quadOf().
   template <typename WordAt>
-  static MPK_DEVICE FragmentA gather(U32 lane, WordAt wordAt) {
-    U32 row = quadOf(lane);
-    U32 word = inQuad(lane);
-    return {{{wordAt(row, word), wordAt(row + 8, word), wordAt(row, word + 4),
-              wordAt(row + 8, word + 4)}}};
+  static MPK_DEVICE FragmentA gather(WordAt wordAt) {
+    return {{{wordAt(0, 0), wordAt(8, 0), wordAt(0, 4), wordAt(8, 4)}}};
   }
 
   /// One of two fragments, of which the lane has loaded 16 consecutive bytes of each of its rows.
@@ -98,9 +98,10 @@ struct FragmentB {
         tile.address(smaller(first + lane % 8, last), lane / 8 % 2 * (kMmaDepth<T> / 2)))};
   }
 
+  /// As FragmentA::gather(), for the lane's one row.
   template <typename WordAt>
-  static MPK_DEVICE FragmentB gather(U32 lane, WordAt wordAt) {
-    return {{{wordAt(quadOf(lane), inQuad(lane)), wordAt(quadOf(lane), inQuad(lane) + 4)}}};
+  static MPK_DEVICE FragmentB gather(WordAt wordAt) {
+    return {{{wordAt(0), wordAt(4)}}};
   }
 
   static MPK_DEVICE FragmentB ofVector(const Words<4> &row, U32 which) {
@@ -132,11 +133,12 @@ struct Accumulator {
       visit(row(lane, i), column(lane, i), value[i], value[i + 2]);
   }
 
+  /// The tile's rows must start at multiples of 8 bytes.
   MPK_DEVICE void store(SharedTile<F32> tile, U32 lane) const {
     SharedTile<F32> own = tile.from(row(lane, 0), column(lane, 0));
 #pragma unroll
-    for (U32 i = 0; i < 4; ++i)
-      own(row(0, i), column(0, i)) = value[i];
+    for (U32 i = 0; i < 4; i += 2)
+      own.vector<2>(row(0, i), 0).bits = {{ptx::asBits(value[i]), ptx::asBits(value[i + 1])}};
   }
 
   MPK_DEVICE void add(const Accumulator &other) {

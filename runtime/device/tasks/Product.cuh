@@ -192,23 +192,24 @@ private:
     constexpr U32 kUnrolled = 2 / Terms::kDepths;
 #pragma unroll kUnrolled
     for (U32 step = 0; step < divideUp(kSteps, kSlices); ++step) {
-      U32 k = (step * kSlices + place.slice) * 8;
+      U32 k = (step * kSlices + place.slice) * 8 + inQuad(place.lane);
       FragmentA<Operand> a[kRowFragments][Terms::kTerms];
 #pragma unroll
-      for (U32 down = 0; down < kRowFragments; ++down)
+      for (U32 down = 0; down < kRowFragments; ++down) {
+        U32 first = place.row + quadOf(place.lane) + down * 16;
 #pragma unroll
         for (U32 term = 0; term < Terms::kTerms; ++term)
-          a[down][term] = FragmentA<Operand>::gather(place.lane, [&](U32 row, U32 word) {
-            return left.at(term, place.row + row + down * 16, k + word);
-          });
+          a[down][term] = FragmentA<Operand>::gather(
+              [&](U32 row, U32 word) { return left.at(term, first + row, k + word); });
+      }
 #pragma unroll
       for (U32 across = 0; across < kColumnFragments; ++across) {
+        U32 column = place.column + across * 8 + quadOf(place.lane);
         FragmentB<Operand> b[Terms::kTerms];
 #pragma unroll
         for (U32 term = 0; term < Terms::kTerms; ++term)
-          b[term] = FragmentB<Operand>::gather(place.lane, [&](U32 column, U32 word) {
-            return right.at(term, place.column + column + across * 8, k + word);
-          });
+          b[term] = FragmentB<Operand>::gather(
+              [&](U32 word) { return right.at(term, column, k + word); });
         Terms::accumulate(sums[across], a, b);
       }
     }
