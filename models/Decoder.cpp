@@ -5,13 +5,18 @@ using mlir::Value;
 namespace mpk::models {
 namespace {
 
+Value scaled(graph::GraphBuilder &builder, Value x, std::optional<float> factor) {
+  return factor.value_or(1) == 1 ? x : builder.activation(x, graph::Activation::Scale, {}, factor);
+}
+
 Value buildLayer(const Layer &layer, const Scope &scope, Value input) {
   auto norm = [&](std::string_view name, Value x) {
     return name.empty() ? x : (scope / name).norm(x, graph::widthOf(x));
   };
   auto branch = [&](std::string_view before, const auto &block, std::string_view after, Value x) {
     x = norm(before, x);
-    return norm(after, std::visit([&](const auto &held) { return held.build(scope, x); }, block));
+    x = std::visit([&](const auto &held) { return held.build(scope, x); }, block);
+    return scaled(scope.builder, norm(after, x), layer.branchScale);
   };
   const Layer::Norms &norms = layer.norms;
   Value sum =
@@ -52,7 +57,7 @@ void Decoder::build(graph::GraphBuilder &builder, Checkpoint &checkpoint,
     x = buildLayer(layer, root / names.layers / std::to_string(index), x);
   x = (root / names.finalNorm).norm(x, hidden);
   builder.setName(names.head);
-  x = builder.linear(x, head);
+  x = scaled(builder, builder.linear(x, head), logitScale);
   if (logitCap)
     x = builder.activation(x, graph::Activation::SoftCap, logitCap);
   builder.output(x);

@@ -28,6 +28,8 @@ struct Layer {
   Norms norms = {};
   /// The feed-forward block reads the layer's input, as the mixer does.
   bool isParallel = false;
+  /// Multiplies what each branch adds.
+  std::optional<float> branchScale = {};
 };
 
 /// An embedding, layers, a norm and a head. What is left out is as in Llama.
@@ -50,6 +52,7 @@ struct Decoder {
   bool isTransposed = false;
   std::optional<float> embeddingScale = {};
   std::vector<Layer> layers = {};
+  std::optional<float> logitScale = {};
   std::optional<float> logitCap = {};
 
   /// Fills the builder's model.

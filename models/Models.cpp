@@ -5,6 +5,7 @@
 #include "models/families/Gemma3.h"
 #include "models/families/Gpt2.h"
 #include "models/families/GptNeoX.h"
+#include "models/families/Granite.h"
 #include "models/families/Llama.h"
 #include "models/families/Mistral.h"
 #include "models/families/Mixtral.h"
@@ -20,8 +21,8 @@
 namespace mpk::models {
 namespace {
 
-constexpr Family kFamilies[] = {kGemma2, kGemma3, kGpt2,  kGptNeoX, kLlama,    kMistral, kMixtral,
-                                kOlmo3,  kPhi3,   kQwen2, kQwen3,   kQwen3Moe, kSmolLm3};
+constexpr Family kFamilies[] = {kGemma2,  kGemma3, kGpt2, kGptNeoX, kGranite, kLlama,    kMistral,
+                                kMixtral, kOlmo3,  kPhi3, kQwen2,   kQwen3,   kQwen3Moe, kSmolLm3};
 
 Family findFamily(const JsonValue &modelType) {
   std::vector<std::string_view> known;

@@ -54,8 +54,8 @@ graph::FrequenciesAttr readFrequencies(graph::GraphBuilder &builder, const JsonV
 Attribute readActivation(Builder &builder, const JsonValue &name) {
   std::optional<graph::Activation> function = graph::symbolizeActivation(name.string());
   if (!function)
-    name.refuse(
-        fmt::format("expected silu, relu, gelu, gelu_tanh or soft_cap, found {}", name.excerpt()));
+    name.refuse(fmt::format("expected silu, relu, gelu, gelu_tanh, soft_cap or scale, found {}",
+                            name.excerpt()));
   return graph::ActivationAttr::get(builder.getContext(), *function);
 }
 

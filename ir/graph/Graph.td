@@ -55,8 +55,9 @@ def Graph_Activation : I32EnumAttr<"Activation", "activation function", [
     I32EnumAttrCase<"Relu", 1, "relu">,
     I32EnumAttrCase<"GeluTanh", 2, "gelu_tanh">,
     I32EnumAttrCase<"Gelu", 3, "gelu">,
-    I32EnumAttrCase<"SoftCap", 4, "soft_cap">]>,
-    Spelled<"Activation", [{ {"enum": ["silu", "relu", "gelu", "gelu_tanh", "soft_cap"]} }]> {
+    I32EnumAttrCase<"SoftCap", 4, "soft_cap">,
+    I32EnumAttrCase<"Scale", 5, "scale">]>,
+    Spelled<"Activation", [{ {"enum": ["silu", "relu", "gelu", "gelu_tanh", "soft_cap", "scale"]} }]> {
   let cppNamespace = "::mpk::graph";
 }
 
@@ -286,13 +287,20 @@ def Graph_LayerNormOp : Graph_NodeOp<"layer_norm", [AllTypesMatch<["input", "res
 def Graph_ActivationOp : Graph_NodeOp<"activation", [SameOperandsAndResultType]> {
   let summary = "A function of each element";
   let description = [{
-    `soft_cap` is `cap * tanh(x / cap)`. No other function has a `cap`.
+    `soft_cap` is `cap * tanh(x / cap)`, and `scale` is `factor * x`. No other function has a `cap`
+    or a `factor`.
   }];
-  let arguments = (ins Graph_Rows:$input, Graph_Activation:$function, OptionalAttr<Graph_Positive>:$cap);
+  let arguments = (ins Graph_Rows:$input, Graph_Activation:$function,
+                       OptionalAttr<Graph_Positive>:$cap, OptionalAttr<Graph_Positive>:$factor);
   let results = (outs Graph_Rows:$result);
-  let assemblyFormat = "$function $input (`cap` $cap^)? attr-dict `:` type($input)";
-  let schemaRules = [{ {"if": {"properties": {"function": {"const": "soft_cap"}}},
-                        "then": {"required": ["cap"]}, "else": {"properties": {"cap": false}}} }];
+  let assemblyFormat = [{
+    $function $input (`cap` $cap^)? (`factor` $factor^)? attr-dict `:` type($input)
+  }];
+  let schemaRules = [{ {"allOf": [
+    {"if": {"properties": {"function": {"const": "soft_cap"}}},
+     "then": {"required": ["cap"]}, "else": {"properties": {"cap": false}}},
+    {"if": {"properties": {"function": {"const": "scale"}}},
+     "then": {"required": ["factor"]}, "else": {"properties": {"factor": false}}} ]} }];
   let hasVerifier = 1;
 }
 
@@ -310,16 +318,18 @@ def Graph_LinearOp : Graph_NodeOp<"linear", [AttrSizedOperandSegments]> {
     Optional<Graph_Weight>:$norm, Optional<Graph_Matrix>:$gate, Optional<Graph_Weight>:$gate_bias,
     Optional<Graph_Rows>:$residual, Optional<Graph_Weight>:$norm_bias,
     OptionalAttr<Graph_Positive>:$epsilon, UnitAttr:$unit_offset,
-    OptionalAttr<Graph_Activation>:$activation, OptionalAttr<Graph_Positive>:$cap);
+    OptionalAttr<Graph_Activation>:$activation, OptionalAttr<Graph_Positive>:$cap,
+    OptionalAttr<Graph_Positive>:$factor);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = [{
     $input `,` $weight (`bias` `(` $bias^ `)`)? (`norm` `(` $norm^ `)`)? (`epsilon` $epsilon^)?
     (`unit_offset` $unit_offset^)? (`gate` `(` $gate^ `)`)? (`gate_bias` `(` $gate_bias^ `)`)?
-    (`activation` $activation^)? (`cap` $cap^)? (`residual` `(` $residual^ `)`)?
-    (`norm_bias` `(` $norm_bias^ `)`)? attr-dict `:` functional-type(operands, results)
+    (`activation` $activation^)? (`cap` $cap^)? (`factor` $factor^)?
+    (`residual` `(` $residual^ `)`)? (`norm_bias` `(` $norm_bias^ `)`)? attr-dict `:`
+    functional-type(operands, results)
   }];
   let fused = ["norm", "gate", "gate_bias", "residual", "norm_bias", "epsilon", "unit_offset",
-               "activation", "cap"];
+               "activation", "cap", "factor"];
   let resultType = "rowsOf(builder, tensorTypeOf(operands[1]).getDimSize(0))";
   let hasVerifier = 1;
 }

@@ -112,8 +112,9 @@ Value GraphBuilder::layerNorm(Value input, Value weight, Value bias, float epsil
   return LayerNormOp::create(*this, input.getType(), input, weight, bias, single(epsilon));
 }
 
-Value GraphBuilder::activation(Value input, Activation function, std::optional<float> cap) {
-  return ActivationOp::create(*this, input.getType(), input, function, single(cap));
+Value GraphBuilder::activation(Value input, Activation function, std::optional<float> cap,
+                               std::optional<float> factor) {
+  return ActivationOp::create(*this, input.getType(), input, function, single(cap), single(factor));
 }
 
 Value GraphBuilder::linear(Value input, Value weight, Value bias) {
@@ -121,7 +122,7 @@ Value GraphBuilder::linear(Value input, Value weight, Value bias) {
                           bias,
                           /*norm=*/{}, /*gate=*/{}, /*gate_bias=*/{}, /*residual=*/{},
                           /*norm_bias=*/{}, /*epsilon=*/{}, /*unit_offset=*/false,
-                          /*activation=*/{}, /*cap=*/{});
+                          /*activation=*/{}, /*cap=*/{}, /*factor=*/{});
 }
 
 Value GraphBuilder::experts(Value input, Value router, Value gateUp, Value down, int64_t topK,

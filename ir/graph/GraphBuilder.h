@@ -69,7 +69,8 @@ public:
   mlir::Value rmsNorm(mlir::Value input, mlir::Value weight, float epsilon,
                       bool hasUnitOffset = false);
   mlir::Value layerNorm(mlir::Value input, mlir::Value weight, mlir::Value bias, float epsilon);
-  mlir::Value activation(mlir::Value input, Activation function, std::optional<float> cap = {});
+  mlir::Value activation(mlir::Value input, Activation function, std::optional<float> cap = {},
+                         std::optional<float> factor = {});
   mlir::Value linear(mlir::Value input, mlir::Value weight, mlir::Value bias = {});
   mlir::Value experts(mlir::Value input, mlir::Value router, mlir::Value gateUp, mlir::Value down,
                       int64_t topK, bool normalises, Activation function);

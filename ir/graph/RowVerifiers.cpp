@@ -7,9 +7,12 @@ using namespace mlir;
 namespace mpk::graph {
 namespace {
 
-LogicalResult verifyCap(Operation *op, std::optional<Activation> function, FloatAttr cap) {
-  if ((function == Activation::SoftCap) != bool(cap))
-    return op->emitOpError("expected a cap with soft_cap, and with no other function");
+template <typename Op>
+LogicalResult verifyActivation(Op op, std::optional<Activation> function) {
+  if ((function == Activation::SoftCap) != bool(op.getCapAttr()))
+    return op.emitOpError("expected a cap with soft_cap, and with no other function");
+  if ((function == Activation::Scale) != bool(op.getFactorAttr()))
+    return op.emitOpError("expected a factor with scale, and with no other function");
   return success();
 }
 
@@ -48,7 +51,7 @@ LogicalResult LayerNormOp::verify() {
                  failed(expectShape(*this, "a bias", getBias(), {widthOf(getInput())})));
 }
 
-LogicalResult ActivationOp::verify() { return verifyCap(*this, getFunction(), getCapAttr()); }
+LogicalResult ActivationOp::verify() { return verifyActivation(*this, getFunction()); }
 
 LogicalResult ExpertsOp::verify() {
   int64_t experts = widthOf(getRouter());
@@ -57,8 +60,9 @@ LogicalResult ExpertsOp::verify() {
     return emitOpError("expected at most ") << kMaxExperts << " experts, found " << experts;
   if (int64_t most = std::min(experts, kMaxTopK); std::cmp_greater(getTopK(), most))
     return emitOpError("expected a top_k of at most ") << most << ", found " << getTopK();
-  if (getFunction() == Activation::SoftCap)
-    return emitOpError("expected silu, relu, gelu or gelu_tanh, found soft_cap");
+  if (getFunction() == Activation::SoftCap || getFunction() == Activation::Scale)
+    return emitOpError("expected silu, relu, gelu or gelu_tanh, found ")
+           << stringifyActivation(getFunction());
   if (failed(expectRank(*this, "a down", getDown(), 2)))
     return failure();
   int64_t hidden = widthOf(getDown());
@@ -84,7 +88,7 @@ LogicalResult LinearOp::verify() {
                  failed(expectShape(*this, "a bias", getBias(), {outputs})) ||
                  failed(expectShape(*this, "a norm", getNorm(), {inputs})) ||
                  failed(expectShape(*this, "a norm_bias", getNormBias(), {inputs})) ||
-                 failed(verifyCap(*this, getActivation(), getCapAttr())) ||
+                 failed(verifyActivation(*this, getActivation())) ||
                  failed(expectShape(*this, "a gate_bias", getGateBias(), {outputs})) ||
                  failed(expectWidth(*this, "a residual", getResidual(), outputs)) ||
                  failed(expectWidth(*this, "a result", getResult(), outputs)) ||

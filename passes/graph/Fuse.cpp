@@ -94,6 +94,7 @@ LogicalResult fuseActivation(ActivationOp op, PatternRewriter &rewriter) {
   absorb(rewriter, linear, op, [&] {
     linear.setActivation(op.getFunction());
     linear.setCapAttr(op.getCapAttr());
+    linear.setFactorAttr(op.getFactorAttr());
   });
   return success();
 }
@@ -133,6 +134,7 @@ LogicalResult fuseGate(arith::MulFOp product, PatternRewriter &rewriter) {
       up.getGateBiasMutable().assign(gate.getBias());
     up.setActivation(gate.getActivation());
     up.setCapAttr(gate.getCapAttr());
+    up.setFactorAttr(gate.getFactorAttr());
   });
   return success();
 }

@@ -111,7 +111,9 @@ private:
 
   static bool canCutInputs(LinearOp linear) {
     DequantizeOp stored = quantisedSourceOf(linear.getWeight());
-    return !linear.getNorm() && !linear.getGate() && !linear.getActivation() &&
+    // Each GPU can scale its own part of the sum, but a bias is added only after them all.
+    bool isAdditive = !linear.getActivation() || (linear.getFactorAttr() && !linear.getBias());
+    return !linear.getNorm() && !linear.getGate() && isAdditive &&
            !(stored && storedFormatOf(stored).isReordered) && !isRouter(linear) &&
            llvm::none_of(linear->getUsers(), llvm::IsaPred<OutputOp>);
   }

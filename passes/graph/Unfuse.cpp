@@ -38,7 +38,8 @@ Value expand(GraphBuilder &builder, LinearOp op) {
   Value input = normalize(builder, op, op.getInput(), op.getNorm(), op.getNormBias());
   auto activate = [&](Value value) {
     return op.getActivation()
-               ? builder.activation(value, *op.getActivation(), numberOf(op.getCapAttr()))
+               ? builder.activation(value, *op.getActivation(), numberOf(op.getCapAttr()),
+                                    numberOf(op.getFactorAttr()))
                : value;
   };
   Value result = builder.linear(input, op.getWeight(), op.getBias());

@@ -12,8 +12,10 @@ namespace {
 void dropHead(graph::ModelOp model) {
   graph::unfuse(model);
   mlir::Operation *output = model.getBody()->getTerminator();
-  auto cap = output->getOperand(0).getDefiningOp<graph::ActivationOp>();
-  mlir::Value logits = cap && cap.getCap() ? cap.getInput() : output->getOperand(0);
+  mlir::Value logits = output->getOperand(0);
+  if (auto last = logits.getDefiningOp<graph::ActivationOp>();
+      last && (last.getCap() || last.getFactor()))
+    logits = last.getInput();
   auto head = logits.getDefiningOp<graph::LinearOp>();
   if (!head)
     throw BadInput("hidden states are the input of the output head, and this graph does not end "

@@ -78,6 +78,11 @@ struct SoftCap {
   }
 };
 
+template <U32 FactorBits>
+struct Scale {
+  static MPK_DEVICE float apply(float x) { return ptx::asFloat(FactorBits) * x; }
+};
+
 } // namespace mpk::device
 
 #endif

@@ -57,7 +57,8 @@ protected:
 
   static constexpr RealParameter kReal{};
   static inline const TextParameter kText;
-  static inline const TextParameter kActivation{{"silu", "relu", "gelu", "gelu_tanh", "soft_cap"}};
+  static inline const TextParameter kActivation{
+      {"silu", "relu", "gelu", "gelu_tanh", "soft_cap", "scale"}};
   static IntegerParameter between(int64_t least, int64_t most) { return {least, most}; }
   static IntegerParameter powerOfTwo(int64_t least, int64_t most) { return {least, most, true}; }
 

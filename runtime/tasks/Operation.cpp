@@ -62,6 +62,15 @@ Specialisation::TypeName Operation::typeOfActivation(std::optional<std::string_v
   return {activation ? types.at(*activation) : "Identity"};
 }
 
+Specialisation::TypeName Operation::typeOfActivation(std::optional<std::string_view> activation,
+                                                     const OptionalParameter<float> &cap,
+                                                     const OptionalParameter<float> &scale) const {
+  refuse(activation == "scale" ? cap : scale);
+  if (activation == "scale")
+    return {fmt::format("Scale<{:#x}>", std::bit_cast<uint32_t>(scale.needed()))};
+  return typeOfActivation(activation, cap);
+}
+
 void Operation::expectShape(const Operand &operand, const std::vector<int64_t> &shape) {
   if (operand && operand->shape != shape)
     throw BadInput("'{}' must be {}, found {}", operand.role, fmt::join(shape, "x"),

@@ -91,6 +91,10 @@ protected:
 
   Specialisation::TypeName typeOfActivation(std::optional<std::string_view> activation,
                                             const OptionalParameter<float> &cap) const;
+  /// For a kind whose activation may be `scale`.
+  Specialisation::TypeName typeOfActivation(std::optional<std::string_view> activation,
+                                            const OptionalParameter<float> &cap,
+                                            const OptionalParameter<float> &scale) const;
   static void expectShape(const Operand &operand, const std::vector<int64_t> &shape);
   static void expectType(const Operand &operand, ElementType type);
   static Specialisation::TypeName typeOf(ElementType type);

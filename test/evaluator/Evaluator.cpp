@@ -29,7 +29,7 @@ double capped(double x, FloatAttr cap) {
   return cap ? cap.getValueAsDouble() * std::tanh(x / cap.getValueAsDouble()) : x;
 }
 
-double activate(double x, Activation function, FloatAttr cap) {
+double activate(double x, Activation function, FloatAttr cap, FloatAttr factor) {
   switch (function) {
   case Activation::Silu:
     return x / (1 + std::exp(-x));
@@ -41,15 +41,18 @@ double activate(double x, Activation function, FloatAttr cap) {
     return x / 2 * std::erfc(-x / std::numbers::sqrt2);
   case Activation::SoftCap:
     return capped(x, cap);
+  case Activation::Scale:
+    return factor.getValueAsDouble() * x;
   }
   llvm_unreachable("every function has a case");
 }
 
-Rows activate(Rows rows, std::optional<Activation> function, FloatAttr cap = {}) {
+Rows activate(Rows rows, std::optional<Activation> function, FloatAttr cap = {},
+              FloatAttr factor = {}) {
   if (function)
     for (Row &row : rows)
       for (double &x : row)
-        x = activate(x, *function, cap);
+        x = activate(x, *function, cap, factor);
   return rows;
 }
 
@@ -191,11 +194,11 @@ private:
     };
     Rows result = affine(op.getWeight(), op.getBias());
     if (op.getGate())
-      result = combine(
-          activate(affine(op.getGate(), op.getGateBias()), op.getActivation(), op.getCapAttr()),
-          result, std::multiplies());
+      result = combine(activate(affine(op.getGate(), op.getGateBias()), op.getActivation(),
+                                op.getCapAttr(), op.getFactorAttr()),
+                       result, std::multiplies());
     else
-      result = activate(result, op.getActivation(), op.getCapAttr());
+      result = activate(result, op.getActivation(), op.getCapAttr(), op.getFactorAttr());
     return withResidual(result, op.getResidual());
   }
 
@@ -259,7 +262,7 @@ private:
     if (auto op = dyn_cast<LayerNormOp>(any))
       return normalize(op, op.getInput(), op.getWeight(), op.getBias());
     if (auto op = dyn_cast<ActivationOp>(any))
-      return activate(rows(op.getInput()), op.getFunction(), op.getCapAttr());
+      return activate(rows(op.getInput()), op.getFunction(), op.getCapAttr(), op.getFactorAttr());
     if (auto op = dyn_cast<ExpertsOp>(any))
       return experts(op);
     if (auto op = dyn_cast<LinearOp>(any))

@@ -22,7 +22,7 @@ protected:
 
 TEST_F(Configs, AbsentKeysHaveTransformersDefaults) {
   auto configs = nlohmann::json::parse(readFile(sourcePath("test/data/checkpoints/defaults.json")));
-  EXPECT_GE(configs.size(), 13u);
+  EXPECT_GE(configs.size(), 14u);
   for (const nlohmann::json &config : configs) {
     nlohmann::json bare = {{"model_type", config["model_type"]}};
     EXPECT_TRUE(print(importText(bare.dump())) == print(importText(config.dump()))) << bare;

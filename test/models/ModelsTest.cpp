@@ -52,7 +52,7 @@ protected:
 };
 
 TEST_F(Models, MatchTransformers) {
-  EXPECT_GE(expectAllTransformersLogits(sourcePath("test/data/checkpoints")), 26);
+  EXPECT_GE(expectAllTransformersLogits(sourcePath("test/data/checkpoints")), 27);
 }
 
 TEST_F(Models, MatchTransformersWhenQuantised) {

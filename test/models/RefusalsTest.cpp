@@ -88,6 +88,7 @@ TEST_F(Refusals, Mistakes) {
        "no_rope_layers: expected 0 or 1 for each of 2 layers, found 0"},
       {R"("model_type": "smollm3", "no_rope_layers": [1, 2])",
        "no_rope_layers[1]: expected an integer from 0 to 1"},
+      {R"("model_type": "granite", "logits_scaling": 0)", "logits_scaling: expected a positive"},
       {R"("model_type": "mistral", "sliding_window": 0)",
        "sliding_window: expected an integer from 1"},
       {R"("model_type": "gemma2", "final_logit_softcapping": 0)",

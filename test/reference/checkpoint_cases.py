@@ -312,5 +312,17 @@ CASES = {
         },
         overlooked={"no_rope_layer_interval": 4, "use_sliding_window": False},
     ),
+    "granite-odd": Case(
+        "granite", hidden=47, intermediate=57, vocabulary=131,
+        heads=4, kv_heads=2, head_size=20, prompt_length=10,
+        options={
+            "embedding_multiplier": 0.4, "attention_multiplier": 0.35,
+            "residual_multiplier": 0.6, "logits_scaling": 3.0, "attention_bias": True,
+        },
+        overlooked={
+            "embedding_multiplier": 1.0, "attention_multiplier": 20**-0.5,
+            "residual_multiplier": 1.0, "logits_scaling": 1.0,
+        },
+    ),
 }
 # fmt: on

@@ -39,6 +39,7 @@ void lowerActivation(ModelLowering &lowering, graph::ActivationOp activation) {
   Operator op = lowering.start(function, "pointwise", {{"input", activation.getInput()}});
   op.parameters["activation"] = function;
   addReal(op, "cap", activation.getCapAttr());
+  addReal(op, "scale", activation.getFactorAttr());
   addPointwise(lowering, std::move(op), activation);
 }
 

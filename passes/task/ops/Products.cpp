@@ -44,6 +44,7 @@ void lowerLinear(ModelLowering &lowering, graph::LinearOp linear) {
   if (linear.getActivation())
     op.parameters["activation"] = stringifyActivation(*linear.getActivation()).str();
   addReal(op, "cap", linear.getCapAttr());
+  addReal(op, "scale", linear.getFactorAttr());
   lowering.addResult(op, linear, lowering.narrowestTypeFor(linear));
   lowering.addOperator(std::move(op), splitEvenly(graph::widthOf(linear), choice.tasks));
 }

@@ -26,6 +26,7 @@ struct ExpertsArguments : RingArguments {
   OptionalParameter<int64_t> normalises = optional("normalises", between(0, 1));
   OptionalParameter<std::string_view> activation = optional("activation", kActivation);
   OptionalParameter<float> cap = optional("cap", kReal);
+  OptionalParameter<float> scale = optional("scale", kReal);
 };
 
 /// A task declares every expert's weights, and what it writes does not depend on the routing, so
@@ -133,7 +134,7 @@ private:
   std::optional<RingLayout> source = checkedRing(program, op, format, slices);
   /// Of one expert's result.
   int64_t width = weight->rows() / matrices();
-  Specialisation::TypeName activationType = typeOfActivation(activation, cap);
+  Specialisation::TypeName activationType = typeOfActivation(activation, cap, scale);
 };
 
 struct ExpertsUp : Experts {

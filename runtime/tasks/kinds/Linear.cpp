@@ -28,6 +28,7 @@ struct LinearArguments : RingArguments {
   OptionalParameter<int64_t> unitOffset = optional("unit_offset", between(0, 1));
   OptionalParameter<std::string_view> activation = optional("activation", kActivation);
   OptionalParameter<float> cap = optional("cap", kReal);
+  OptionalParameter<float> scale = optional("scale", kReal);
   /// For a GPU's share of the results.
   bool isOnOutputRows = flag("on_output_rows");
   int64_t slices = required("slices", powerOfTwo(1, device::kWarps));
@@ -166,7 +167,7 @@ private:
 
   bool writesResults = output->kind == BufferKind::Output;
   MatrixFormat format = MatrixFormat::of(*weight.buffer, program.options.precise);
-  Specialisation::TypeName activationType = typeOfActivation(activation, cap);
+  Specialisation::TypeName activationType = typeOfActivation(activation, cap, scale);
   float epsilon = neededIf(bool(norm), normEpsilon, kScalingEpsilon);
   std::optional<RingLayout> source = checkedRing(program, op, format, slices);
   LinearLayout narrow = checkedBody("", device::kRowTile, stepsAhead, chunk);

@@ -11,6 +11,7 @@ struct PointwiseArguments : Arguments {
   Operand output = required("output", kResultRows);
   OptionalParameter<std::string_view> activation = optional("activation", kActivation);
   OptionalParameter<float> cap = optional("cap", kReal);
+  OptionalParameter<float> scale = optional("scale", kReal);
 };
 
 class Pointwise : public OperationOf<PointwiseArguments> {
@@ -42,7 +43,7 @@ public:
   }
 
 private:
-  Specialisation::TypeName activationType = typeOfActivation(activation, cap);
+  Specialisation::TypeName activationType = typeOfActivation(activation, cap, scale);
 };
 
 } // namespace

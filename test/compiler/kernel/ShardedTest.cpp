@@ -51,7 +51,7 @@ TEST_P(Sharded, GeneratesAsTransformersDoes) {
 INSTANTIATE_TEST_SUITE_P(
     Some, Sharded,
     testing::Values(Case{"checkpoints/qwen3-odd", 2}, Case{"checkpoints/gpt2-bare-v4", 8},
-                    Case{"checkpoints/gpt-neox-parallel-v4", 3},
+                    Case{"checkpoints/gpt-neox-parallel-v4", 3}, Case{"checkpoints/granite-odd", 2},
                     Case{"checkpoints/mixtral-5-v4", 4}, Case{"checkpoints/qwen3-moe-37-v4", 8},
                     Case{"quantized/awq-qwen3-moe", 2}, Case{"quantized/gptq-act-order-qwen2", 4}));
 

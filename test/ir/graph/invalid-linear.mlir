@@ -369,3 +369,14 @@ graph.model context 8 {
       : (tensor<?x8xf32>, tensor<8x8xf32>, tensor<8xf32>, tensor<4xf32>) -> tensor<?x8xf32>
   graph.output %x : tensor<?x8xf32>
 }
+
+// -----
+
+graph.model context 8 {
+  %t = graph.tokens : tensor<?xi32>
+  %table = graph.weight "table" : tensor<5x8xf32>
+  %x = graph.embedding %t, %table : (tensor<?xi32>, tensor<5x8xf32>) -> tensor<?x8xf32>
+  // expected-error @below {{expected a factor with scale, and with no other function}}
+  %y = graph.activation scale %x : tensor<?x8xf32>
+  graph.output %x : tensor<?x8xf32>
+}

@@ -76,3 +76,16 @@ graph.model context 8 {
   %y = graph.activation soft_cap %l cap 3.0 : !rows
   graph.output %y : !rows
 }
+
+// A scale brings its factor, and the residual is added after it.
+// CHECK-LABEL: graph.model
+// CHECK: graph.linear {{.*}} activation scale factor 2.5{{.*}} residual(
+graph.model context 8 {
+  %t = graph.tokens : tensor<?xi32>
+  %w = graph.weight "w" : !matrix
+  %x = graph.embedding %t, %w : (tensor<?xi32>, !matrix) -> !rows
+  %l = graph.linear %x, %w : (!rows, !matrix) -> !rows
+  %s = graph.activation scale %l factor 2.5 : !rows
+  %y = arith.addf %x, %s : !rows
+  graph.output %y : !rows
+}

@@ -96,7 +96,7 @@ task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
 task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
   %x = task.buffer "x" scratch : memref<8x16xf32>
   %y = task.buffer "y" scratch : memref<8x16xf32>
-  // expected-error @+1 {{'activation' must be silu, relu, gelu, gelu_tanh or soft_cap, found 'tanh'}}
+  // expected-error @+1 {{'activation' must be silu, relu, gelu, gelu_tanh, soft_cap or scale, found 'tanh'}}
   %op = task.operator "op" pointwise(input = %x, output = %y) {activation = "tanh"}
 }
 

@@ -70,6 +70,7 @@ def assert_same_generation(live, reference, prompt, count):
                 *("gemma2-odd-v4", "gemma3-odd-v4", "gpt-neox-serial", "mistral-window-v4"),
                 *("mixtral-5-v4", "phi3-longrope-long", "phi3-longrope-short-v4"),
                 *("qwen3-moe-37-v4", "qwen3-moe-stacked", "olmo3-yarn-v4", "smollm3-window"),
+                "granite-odd",
             )
         ),
     ],
@@ -155,11 +156,12 @@ def test_longrope_changes_its_factors_where_transformers_does(length, count):
     assert_same_generation(mpkc.accelerate(phi3(), **SMALL), phi3(), list(range(length)), count)
 
 
-def test_hidden_states_come_before_a_soft_capped_head():
-    reference, ids = load("gemma2-odd-v4"), [2, 7, 1, 8, 2, 8, 1]
-    folder = CHECKPOINTS / "gemma2-odd-v4"
+@pytest.mark.parametrize("name", ["gemma2-odd-v4", "granite-odd"])
+def test_hidden_states_come_before_a_capped_or_scaled_head(name):
+    reference, ids = load(name), [2, 7, 1, 8, 2, 8, 1]
+    folder = CHECKPOINTS / name
     module = mpkc.compile(folder, device="virtual", hidden_states=True, **SMALL)
-    found = torch.zeros(1, 45)
+    found = torch.zeros(1, reference.config.hidden_size)
     step(mpkc.Model(module, folder, device="virtual"), ids, 7, [0], hidden_states=found)
     assert_precise(found[0], reference.model(torch.tensor([ids])).last_hidden_state[0, -1])
 
