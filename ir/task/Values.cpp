@@ -84,14 +84,14 @@ Buffer BufferOp::getValue() {
           .type = elementTypeOf(layout),
           .shape = layout.getShape(),
           .offset = getOffset(),
-          .frequencies = std::move(frequencies),
+          .rotary = {.frequencies = std::move(frequencies),
+                     .amplitude = getAmplitude() ? getAmplitude()->convertToFloat() : 1,
+                     .shortPositions = static_cast<int64_t>(getShortPositions().value_or(0))},
           .dimensions = getDimensions() ? std::optional(getDimensions()->vec()) : std::nullopt,
           .port = getPort().value_or("").str(),
           .contents = {contents.begin(), contents.end()},
           .derivation = readDerivation(*this),
           .packing = getPacking() ? std::optional(getPacking()->getValue()) : std::nullopt,
-          .amplitude = getAmplitude() ? getAmplitude()->convertToFloat() : 1,
-          .shortPositions = static_cast<int64_t>(getShortPositions().value_or(0)),
           .share = getShare() ? std::optional(Share::ofList(*getShare())) : std::nullopt};
 }
 

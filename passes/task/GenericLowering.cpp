@@ -98,7 +98,6 @@ Buffer denseBuffer(const Tensor &tensor, BufferKind kind) {
           .type = tensor.type,
           .shape = {volume / columns, columns},
           .offset = std::nullopt,
-          .frequencies = {},
           .dimensions = tensor.shape,
           .contents = tensor.contents};
 }

@@ -46,8 +46,8 @@ private:
     if (buffer.kind != BufferKind::Rotary)
       return {};
     return DenseElementsAttr::get(
-        RankedTensorType::get(std::ssize(buffer.frequencies), builder.getF32Type()),
-        ArrayRef(buffer.frequencies));
+        RankedTensorType::get(std::ssize(buffer.rotary.frequencies), builder.getF32Type()),
+        ArrayRef(buffer.rotary.frequencies));
   }
 
   Value declareBuffer(uint32_t index) {
@@ -72,9 +72,11 @@ private:
                from.format ? graph::FormatAttr::of(context, *from.format) : nullptr,
                from.selection.empty() ? nullptr : builder.getDenseI64ArrayAttr(from.selection),
                buffer.packing ? task::PackingAttr::of(context, *buffer.packing) : nullptr,
-               buffer.amplitude == 1 ? nullptr : builder.getF32FloatAttr(buffer.amplitude),
-               buffer.shortPositions == 0 ? nullptr
-                                          : builder.getI64IntegerAttr(buffer.shortPositions),
+               buffer.rotary.amplitude == 1 ? nullptr
+                                            : builder.getF32FloatAttr(buffer.rotary.amplitude),
+               buffer.rotary.shortPositions == 0
+                   ? nullptr
+                   : builder.getI64IntegerAttr(buffer.rotary.shortPositions),
                buffer.share ? builder.getDenseI64ArrayAttr(buffer.share->toList()) : nullptr);
   }
 

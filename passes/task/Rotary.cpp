@@ -39,18 +39,19 @@ std::vector<float> frequenciesOf(graph::FrequenciesAttr description, int64_t hea
 } // namespace
 
 Buffer rotaryTableOf(graph::FrequenciesAttr description, int64_t headSize, int64_t maxContext) {
-  Buffer table{
-      "rotary",         BufferKind::Rotary,
-      ElementType::F32, {maxContext, headSize},
-      std::nullopt,     frequenciesOf(description, graph::turnedDimensions(description, headSize))};
+  RotaryTable table{frequenciesOf(description, graph::turnedDimensions(description, headSize))};
   if (description.getAmplitude())
     table.amplitude = single(description.getAmplitude());
   if (description.getLongRadians() && maxContext > description.getOriginalContext().getInt()) {
     table.shortPositions = description.getOriginalContext().getInt();
-    table.shape.front() += table.shortPositions;
     llvm::append_range(table.frequencies, singles(description.getLongRadians()));
   }
-  return table;
+  return {.name = "rotary",
+          .kind = BufferKind::Rotary,
+          .type = ElementType::F32,
+          .shape = {table.rowsFor(maxContext), headSize},
+          .offset = std::nullopt,
+          .rotary = table};
 }
 
 } // namespace mpk

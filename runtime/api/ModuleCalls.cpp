@@ -97,6 +97,7 @@ void mpk_module_destroy(mpk_module *module) { delete module; }
 mpk_status mpk_module_get_info(const mpk_module *module, mpk_module_info *info) {
   return guarded([&] {
     const Program &program = required(module, "module").state->artifact.program;
+    std::set<int64_t> limits = program.variantLimits();
     fillInfo(info,
              {.size = 0,
               .workers = program.options.workers,
@@ -107,7 +108,7 @@ mpk_status mpk_module_get_info(const mpk_module *module, mpk_module_info *info) 
               .weight_bytes = program.bytesOfKind(BufferKind::Weight),
               .workspace_bytes = workspaceBytes(program),
               .cache_bytes_per_position = program.bytesOfKind(BufferKind::Cache),
-              .short_context = program.shortContext(),
+              .short_context = limits.empty() ? 0 : *limits.begin(),
               .tensor_parallel = program.options.gpus,
               .peer_workspace_bytes = WorkspaceLayout(program).bytes,
               .max_batch = program.options.maxBatch,

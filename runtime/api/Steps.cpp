@@ -61,7 +61,7 @@ CallerLaunch::CallerLaunch(const BoundModel &model, std::span<const mpk_tensor> 
   if (caller.rows > caller.positionLimit)
     throw BadInput("there are {} tokens, and the cache holds {}", caller.rows,
                    caller.positionLimit);
-  // The sequence ends here, which decides longrope's factors as in transformers' forward.
+  // The sequence ends here, which chooses the rotary variant as in transformers' forward.
   caller.positionLimit = caller.rows;
 
   uint64_t lists = model.fixedLists.address();

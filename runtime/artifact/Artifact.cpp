@@ -93,11 +93,12 @@ std::optional<Derivation> decodeDerivation(const json &entry) {
 
 json encode(const Buffer &buffer) {
   return json::array({buffer.name, buffer.kind, buffer.type, buffer.shape, nullable(buffer.offset),
-                      buffer.frequencies, nullable(buffer.dimensions), buffer.port,
+                      buffer.rotary.frequencies, nullable(buffer.dimensions), buffer.port,
                       json::binary({buffer.contents.begin(), buffer.contents.end()}),
                       buffer.derivation ? encode(*buffer.derivation) : json(),
-                      buffer.packing ? json(toText(*buffer.packing)) : json(), buffer.amplitude,
-                      buffer.shortPositions, buffer.share ? json(buffer.share->toList()) : json()});
+                      buffer.packing ? json(toText(*buffer.packing)) : json(),
+                      buffer.rotary.amplitude, buffer.rotary.shortPositions,
+                      buffer.share ? json(buffer.share->toList()) : json()});
 }
 
 /// These entries keep their places in every release.
@@ -114,15 +115,15 @@ Buffer decodeBufferOutline(const json &entry) {
 }
 
 void completeBuffer(Buffer &buffer, const json &entry) {
-  entry.at(5).get_to(buffer.frequencies);
+  entry.at(5).get_to(buffer.rotary.frequencies);
   buffer.port = entry.at(7);
   const auto &contents = entry.at(8).get_binary();
   buffer.contents.assign(contents.begin(), contents.end());
   buffer.derivation = decodeDerivation(entry.at(9));
   if (!entry.at(10).is_null())
     buffer.packing = quant::readPacking(parseText(entry.at(10), "packing"));
-  buffer.amplitude = entry.at(11);
-  buffer.shortPositions = integerOf(entry.at(12));
+  buffer.rotary.amplitude = entry.at(11);
+  buffer.rotary.shortPositions = integerOf(entry.at(12));
   if (!entry.at(13).is_null())
     buffer.share = Share::ofList(integersOf(entry.at(13)));
 }

@@ -2,7 +2,7 @@
 # and of the queues, and the form of the stored tables.
 set(patterns device/*.h device/*.cuh tasks/*.h tasks/*.cpp quant/*.h quant/*.cpp program/Program.cpp
              program/Program.h host/Queues.cpp host/Constants.cpp artifact/Artifact.cpp
-             formats/Manifest.cpp)
+             formats/Manifest.cpp program/RotaryTable.*)
 list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/runtime/)
 file(GLOB_RECURSE abi_sources CONFIGURE_DEPENDS ${patterns})
 set(abi_hash ${CMAKE_CURRENT_BINARY_DIR}/AbiHash.cpp)

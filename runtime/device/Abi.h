@@ -52,7 +52,7 @@ struct alignas(16) Step {
   /// The rows that go through the output head.
   U32 outputRow[kMaxRows];
   Segment segment[kMaxRows];
-  /// For each segment, the length of sequence by which longrope chooses its factors.
+  /// For each segment, the length of sequence that chooses the variant of a rotary table.
   U32 reach[kMaxRows];
 };
 

@@ -36,7 +36,7 @@ std::vector<Placement> BoundBuffers::layOut() const {
           Placement::ofCache(buffer, program.options.pageSize, std::ssize(options.pages)));
     else
       laidOut.push_back(Placement::ofMatrix(buffer, buffer.kind == BufferKind::Rotary
-                                                        ? buffer.shortPositions + options.positions
+                                                        ? buffer.rotary.rowsFor(options.positions)
                                                         : buffer.rows()));
   }
   return laidOut;

@@ -4,7 +4,6 @@
 #include "runtime/quant/StoredMatrix.h"
 #include "runtime/support/Error.h"
 
-#include <cmath>
 #include <fmt/format.h>
 
 namespace mpk {
@@ -108,23 +107,9 @@ DeviceMemory uploadWeight(const Device &device, const Buffer &buffer, const Weig
 }
 
 DeviceMemory uploadRotaryTable(const Device &device, const Buffer &buffer, int64_t positions) {
-  int64_t pairs = buffer.turnedPairs();
-  int64_t half = buffer.columns() / 2;
-  int64_t pitch = buffer.pitch() / int64_t(sizeof(float));
-  std::vector<float> table((buffer.shortPositions + positions) * pitch);
-  for (int64_t row = 0; row < buffer.shortPositions + positions; ++row) {
-    bool isLater = buffer.shortPositions != 0 && row >= buffer.shortPositions;
-    auto position = static_cast<float>(isLater ? row - buffer.shortPositions : row);
-    float *entries = &table[row * pitch];
-    for (int64_t pair = 0; pair < pairs; ++pair) {
-      // Rounded to float32, as in training.
-      double angle = position * buffer.frequencies[isLater ? pairs + pair : pair];
-      entries[pair] = static_cast<float>(std::cos(angle)) * buffer.amplitude;
-      entries[pairs + pair] = static_cast<float>(std::sin(angle)) * buffer.amplitude;
-    }
-    std::fill_n(entries + 2 * pairs, half - pairs, 1.0F);
-  }
-  return DeviceMemory::holding(device, table);
+  return DeviceMemory::holding(
+      device,
+      buffer.rotary.entries(positions, buffer.columns(), buffer.pitch() / int64_t(sizeof(float))));
 }
 
 } // namespace mpk

@@ -16,8 +16,7 @@ void checkWeights(const Program &program, const WeightStore &weights);
 DeviceMemory uploadWeight(const Device &device, const Buffer &buffer, const WeightStore &weights,
                           int64_t gpu);
 
-/// A row for each of the first `positions`: the cosines of its angles, then their sines. The
-/// dimensions that do not turn follow in the same way.
+/// For sequences of up to so many positions.
 DeviceMemory uploadRotaryTable(const Device &device, const Buffer &buffer, int64_t positions);
 
 } // namespace mpk

@@ -24,15 +24,6 @@ auto withoutLock(std::unique_lock<std::mutex> &lock, Work work) {
   return work();
 }
 
-/// The scheduler takes a sequence in again at one length only.
-void requireOneShortContext(const Program &program) {
-  for (const Buffer &table : program.buffers)
-    if (table.shortPositions != 0 && table.shortPositions != program.shortContext())
-      throw BadInput("longrope changes its factors after {} positions in one layer and after {} in "
-                     "another; an engine needs one length for all",
-                     program.shortContext(), table.shortPositions);
-}
-
 EngineShape shapeOf(const Group &group) {
   const Program &program = group.leader().program();
   // It has all the slots that any engine can have, so that the next one need not allocate.
@@ -48,7 +39,7 @@ RequestScheduler::Options schedulingOf(const Group &group, const EngineOptions &
   return {.slots = options.maxBatch,
           .pageSize = program.options.pageSize,
           .prefillChunk = options.prefillChunk,
-          .shortContext = program.shortContext(),
+          .restartLengths = program.variantLimits(),
           // The first requests get the pages of the instance's own sequences.
           .groups = {{group.smallest().pages()}}};
 }
@@ -79,7 +70,6 @@ Engine::Engine(Group ranks, const EngineOptions &given)
     : group(std::move(ranks)), options(given.resolved(instance.program().options)),
       shape(shapeOf(group)), memory(*instance.engineMemory(shape).leading),
       pollInterval(instance.device().gpu().isVirtual() ? kVirtualPollInterval : kPollInterval) {
-  requireOneShortContext(instance.program());
   requests.emplace(mailroom, schedulingOf(group, options), events);
   resetBatcher();
   thread = std::jthread([this](const std::stop_token &stop) { serveKernel(stop); });

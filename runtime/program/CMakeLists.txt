@@ -1,3 +1,4 @@
 mpk_library(MpkProgram
-  SOURCES CompileOptions.cpp OptionTable.cpp Program.cpp Target.cpp TargetTiming.cpp Tuning.cpp
+  SOURCES CompileOptions.cpp OptionTable.cpp Program.cpp RotaryTable.cpp Target.cpp
+          TargetTiming.cpp Tuning.cpp
   LINKS MpkQuant)

@@ -123,11 +123,12 @@ const Operator &Program::candidatesOperator() const {
   return *std::ranges::find(operators, "argmax_part", &Operator::kind);
 }
 
-int64_t Program::shortContext() const {
+std::set<int64_t> Program::variantLimits() const {
+  std::set<int64_t> limits;
   for (const Buffer &buffer : buffers)
-    if (buffer.shortPositions != 0)
-      return buffer.shortPositions;
-  return 0;
+    if (buffer.rotary.shortPositions != 0)
+      limits.insert(buffer.rotary.shortPositions);
+  return limits;
 }
 
 int64_t Program::tokenLimit() const {

@@ -4,6 +4,7 @@
 #include "runtime/formats/ElementType.h"
 #include "runtime/formats/Shape.h"
 #include "runtime/program/CompileOptions.h"
+#include "runtime/program/RotaryTable.h"
 #include "runtime/quant/Packing.h"
 #include "runtime/verify/Schedule.h"
 
@@ -84,8 +85,8 @@ struct Buffer {
   std::vector<int64_t> shape;
   /// Where a scratch buffer lies in the arena. Inboxes have offsets beyond it.
   std::optional<int64_t> offset;
-  /// For a rotary table, the radians a position by which each pair turns.
-  std::vector<float> frequencies;
+  /// Empty unless it is one.
+  RotaryTable rotary = {};
   /// The tensor that it holds densely, if it is one, and of which `shape` is only a view.
   std::optional<Shape> dimensions = std::nullopt;
   /// The name of a network's input or output.
@@ -95,11 +96,6 @@ struct Buffer {
   std::optional<Derivation> derivation = std::nullopt;
   /// For a matrix that is quantised on the device. Its type is then that of what it is made from.
   std::optional<quant::Packing> packing = std::nullopt;
-  /// What a rotary table multiplies by, where it turns.
-  float amplitude = 1;
-  /// A rotary table may start with so many rows for sequences that grow no longer. The first half
-  /// of its frequencies is then theirs.
-  int64_t shortPositions = 0;
   std::optional<Share> share = std::nullopt;
 
   /// The weight that it is a share of, or else itself.
@@ -121,7 +117,6 @@ struct Buffer {
   Range bytesOfColumns(Range range) const {
     return packing ? Range{0, rowBytes()} : range * bytesOf(type);
   }
-  int64_t turnedPairs() const { return std::ssize(frequencies) / (shortPositions != 0 ? 2 : 1); }
   /// Rows are padded so that tasks can load 16 bytes at a time. Outputs and tensors are dense.
   int64_t pitch() const;
   int64_t bytes() const { return rows() * pitch(); }
@@ -178,8 +173,8 @@ struct Program {
   bool choosesTokens() const { return !isNetwork && !options.hiddenStates; }
   /// The rows of the smallest embedding table.
   int64_t tokenLimit() const;
-  /// The positions within which longrope uses its short factors, or 0.
-  int64_t shortContext() const;
+  /// The lengths beyond which a sequence takes another variant of some rotary table.
+  std::set<int64_t> variantLimits() const;
 
   // How a step gives its results. These throw BadInput if there is none, or several.
   /// Logits, or hidden states.

@@ -101,8 +101,9 @@ bool RequestScheduler::tryToStart(int64_t id, Sequence &sequence) {
   if (vacant == running.end())
     return false;
   RequestSlot slot{.request = id, .position = sequence.cached, .end = sequence.positions};
-  if (sequence.length <= options.shortContext)
-    slot.end = std::min(slot.end, options.shortContext);
+  if (auto next = options.restartLengths.lower_bound(sequence.length);
+      next != options.restartLengths.end())
+    slot.end = std::min(slot.end, *next);
   for (size_t group = 0; group < groupPools.size(); ++group) {
     const PagePool &pool = groupPools[group];
     int64_t first = firstSeenPage(group, slot.position);

@@ -5,6 +5,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 
 namespace mpk {
 
@@ -53,8 +54,8 @@ public:
     int64_t pageSize;
     /// The rows that a prompt may take in a step.
     int64_t prefillChunk;
-    /// A sequence that outgrows so many positions starts again, for longrope. Or 0.
-    int64_t shortContext;
+    /// A sequence that outgrows one of these starts again, because its cache is then stale.
+    std::set<int64_t> restartLengths;
     std::vector<CacheGroup> groups;
   };
 

@@ -36,7 +36,8 @@ void checkContents(const Buffer &buffer, bool isNetwork) {
   require(!buffer.isEmpty() || buffer.isPort(),
           "is empty, which only an input or an output can be");
   require(!buffer.derivation || buffer.kind == Weight, "is derived, which only a weight can be");
-  require(buffer.shortPositions >= 0 && (buffer.shortPositions == 0 || buffer.kind == Rotary),
+  require(buffer.rotary.shortPositions >= 0 &&
+              (buffer.rotary.shortPositions == 0 || buffer.kind == Rotary),
           "can have short positions only as a rotary table");
   require(!buffer.packing || (buffer.derivation && buffer.shape.size() == 2 && !buffer.dimensions),
           "is packed, which only a derived matrix can be");

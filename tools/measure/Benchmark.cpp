@@ -78,11 +78,13 @@ Benchmark::Loop::Loop(Workload workload, const Program &program, bool isModelled
   int64_t room = std::max<int64_t>(options.maxContext - 2, 0);
   timedSteps = std::min(room, isModelled ? 1 : kLoopSteps);
   start = std::clamp<int64_t>(workload.position() - 1, 0, room - timedSteps);
-  // Outgrowing longrope's short context would put a whole prompt among the timed steps.
-  if (int64_t turn = program.shortContext(); start < turn && start + timedSteps >= turn) {
-    timedSteps = std::min(timedSteps, turn - 1);
-    start = turn - 1 - timedSteps;
-  }
+  // Outgrowing a rotary variant would put a whole prompt among the timed steps.
+  std::set<int64_t> limits = program.variantLimits();
+  for (auto limit = limits.rbegin(); limit != limits.rend(); ++limit)
+    if (start < *limit && start + timedSteps >= *limit) {
+      timedSteps = std::min(timedSteps, *limit - 1);
+      start = *limit - 1 - timedSteps;
+    }
 }
 
 Benchmark::Benchmark(const Devices &devices, const Artifact &artifact, const WeightStore *weights,

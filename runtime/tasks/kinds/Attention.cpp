@@ -130,8 +130,8 @@ public:
              {"Output", typeOf(output)},
              {"Cap", cap ? typeOfActivation("soft_cap", cap) : typeOfActivation({}, cap)},
              {"kHeadSize", layout.headSize},
-             {"kTurnedDimensions", rotary ? 2 * rotary->turnedPairs() : layout.headSize},
-             {"kShortPositions", rotary ? rotary->shortPositions : 0},
+             {"kTurnedDimensions", rotary ? 2 * rotary->rotary.pairs() : layout.headSize},
+             {"kShortPositions", rotary ? rotary->rotary.shortPositions : 0},
              {"kWindow", window},
              {"kGroup", layout.group},
              {"kSplits", layout.splits},
@@ -148,10 +148,10 @@ public:
 
 private:
   void checkRotary() const {
-    expectShape(rotary, {rotary->shortPositions + program.options.maxContext, layout.headSize});
-    if (rotary->turnedPairs() < 1 || rotary->turnedPairs() > layout.headSize / 2)
+    expectShape(rotary, {rotary->rotary.rowsFor(program.options.maxContext), layout.headSize});
+    if (rotary->rotary.pairs() < 1 || rotary->rotary.pairs() > layout.headSize / 2)
       throw BadInput("'rotary' must have 1 to {} frequencies, found {}", layout.headSize / 2,
-                     rotary->turnedPairs());
+                     rotary->rotary.pairs());
   }
 
   /// Those of a split that lie before `end`.

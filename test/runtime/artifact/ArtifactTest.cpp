@@ -13,7 +13,7 @@ Artifact sample() {
   Artifact artifact{"{}", {}, {{3}, "ptx", std::string("\0\xff", 2), {128, 4, 8}}};
   Program &program = artifact.program;
   program.options = CompileOptions{.maxRows = 8, .precise = true}.resolved(64);
-  program.buffers = {{"r", BufferKind::Rotary, ElementType::F32, {64, 2}, std::nullopt, {0.1F}},
+  program.buffers = {{"r", BufferKind::Rotary, ElementType::F32, {64, 2}, std::nullopt, {{0.1F}}},
                      {"x", BufferKind::Scratch, ElementType::BF16, {8, 3}, 256, {}}};
   program.operators = {
       {"op", "kind", {{"input", 1}}, {{"whole", int64_t(2)}, {"real", 2.0}, {"text", "2"}}}};
@@ -32,7 +32,7 @@ TEST(Artifact, RoundTrips) {
   EXPECT_EQ(encodeArtifact(read), bytes);
   EXPECT_EQ(read.program.options, sample().program.options);
   EXPECT_EQ(read.program.operators[0].parameters, sample().program.operators[0].parameters);
-  EXPECT_EQ(read.program.buffers[0].frequencies[0], 0.1F);
+  EXPECT_EQ(read.program.buffers[0].rotary.frequencies[0], 0.1F);
   EXPECT_EQ(read.program.tasks[0].tile[1].begin, 3);
   EXPECT_EQ(read.kernel.cubin, sample().kernel.cubin);
 }

@@ -131,10 +131,9 @@ private:
           FAIL() << "position " << position << " of request " << id << " is lost";
     }
     run.position += rows;
-    // The length that it started with chose its rotary factors.
-    if (run.promptLength <= options.shortContext) {
-      ASSERT_LE(run.position, options.shortContext);
-    }
+    // The length that it started with chose its rotary variants.
+    for (int64_t limit : options.restartLengths)
+      ASSERT_TRUE(run.promptLength > limit || run.position <= limit);
     if (run.position >= run.promptLength && run.position >= open.at(id).lastPosition)
       run.status = Ended;
   }
@@ -206,8 +205,10 @@ RequestScheduler::Options randomOptions(std::mt19937_64 &random) {
   RequestScheduler::Options options{.slots = upTo(6),
                                     .pageSize = upTo(2) == 1 ? upTo(5) : 16,
                                     .prefillChunk = upTo(20),
-                                    .shortContext = upTo(3) == 1 ? upTo(kLongest) : 0,
+                                    .restartLengths = {},
                                     .groups = {}};
+  while (upTo(3) == 1)
+    options.restartLengths.insert(upTo(kLongest));
   for (int64_t groups = upTo(3); groups > 0; --groups) {
     int64_t window = upTo(2) == 1 ? 0 : upTo(60);
     int64_t least = window == 0 ? divideUp(kLongest, options.pageSize)
@@ -251,7 +252,7 @@ TEST(RequestScheduler, WithEnoughPagesNoTokenWaitsForAHostThatIsSeveralStepsLate
   for (uint64_t seed = 0; seed < 50; ++seed) {
     std::mt19937_64 random(seed);
     RequestScheduler::Options options = randomOptions(random);
-    options.shortContext = 0;
+    options.restartLengths.clear();
     for (RequestScheduler::CacheGroup &group : options.groups)
       group = groupOf(options.slots * divideUp(kLongest, options.pageSize), group.window);
     Simulation simulation(options);
@@ -269,7 +270,7 @@ TEST(RequestScheduler, WithEnoughPagesNoTokenWaitsForAHostThatIsSeveralStepsLate
 }
 
 TEST(RequestScheduler, RequestsThatMayFillTheCacheRunTogetherUntilThePoolIsDry) {
-  RequestScheduler scheduler({4, 16, 64, 0, {groupOf(12)}});
+  RequestScheduler scheduler({4, 16, 64, {}, {groupOf(12)}});
   for (int64_t id = 0; id < 3; ++id)
     scheduler.add(id, 10, 192);
   scheduler.plan();
@@ -302,7 +303,7 @@ TEST(RequestScheduler, RequestsThatMayFillTheCacheRunTogetherUntilThePoolIsDry) 
 }
 
 TEST(RequestScheduler, AGroupWithAWindowHoldsNoMorePagesAsTheSequenceGrows) {
-  RequestScheduler scheduler({1, 16, 64, 0, {groupOf(100), groupOf(100, 64)}});
+  RequestScheduler scheduler({1, 16, 64, {}, {groupOf(100), groupOf(100, 64)}});
   scheduler.add(0, 1, 1600);
   for (int64_t position = 1; position < 1500; ++position) {
     scheduler.plan();

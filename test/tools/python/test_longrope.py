@@ -85,12 +85,12 @@ def test_a_benchmark_times_no_prompt_where_the_factors_change():
 
 
 @pytest.mark.full
-def test_an_engine_refuses_layers_that_change_at_different_lengths():
+def test_layers_may_change_at_different_lengths():
     nodes = [
         {"name": "ids", "op": "tokens"},
         {"name": "x0", "op": "embedding", "tokens": "ids", "table": "table"},
     ]
-    for layer, length in enumerate((8, 12)):
+    for layer, length in enumerate((5, 3)):
         x, turned = f"x{layer}", f"turned{layer}"
         speeds = {"radians": [1] * 8, "long_radians": [0.5] * 8, "original_context": length}
         attention = {"query": turned, "key": turned, "value": x, "head_size": 16}
@@ -106,6 +106,15 @@ def test_an_engine_refuses_layers_that_change_at_different_lengths():
         "nodes": nodes,
         "outputs": {"logits": "x2"},
     }
-    model = mpkc.Model(mpkc.compile(graph, device="virtual", **SMALL), {"table": torch.eye(16)})
-    with pytest.raises(mpkc.BadInput, match="after 8 positions in one layer and after 12"):
-        mpkc.Engine(model)
+    table = torch.randn(16, 16, generator=torch.Generator().manual_seed(0))
+    model = mpkc.Model(mpkc.compile(graph, device="virtual", **SMALL), {"table": table})
+    assert model.module.short_context == 3
+    ids, found = [1, 2], torch.zeros(7, 16)
+    with mpkc.Engine(model) as engine:
+        ids += list(engine.submit(ids, 7, logits=found))
+    # The graph level has no cache, so the whole sequence has the variants of its length.
+    for length, row in enumerate(found, start=2):
+        wanted = torch.zeros(length, 16)
+        model.run({"tokens": torch.tensor(ids[:length], dtype=torch.int32)}, {"logits": wanted})
+        model.synchronize()
+        assert_precise(row, wanted[-1])

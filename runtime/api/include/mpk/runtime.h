@@ -136,7 +136,7 @@ typedef struct mpk_module_info {
   /* What a model takes beside its weights, its cache and a rotary table for its positions. */
   int64_t workspace_bytes;
   int64_t cache_bytes_per_position;
-  /* With longrope, a sequence of more positions than this uses the long factors. Else 0. */
+  /* A sequence of more positions than this uses other rotary frequencies, or 0 if none does. */
   int64_t short_context;
   /* The GPUs that run it together. All sizes here, and all tensors' shapes, are those of one. */
   int64_t tensor_parallel;
@@ -265,7 +265,8 @@ typedef struct mpk_step {
   size_t size;
   /* [rows] */
   const mpk_tensor *token_ids;
-  /* In place of token_ids: [rows, hidden size], of the embedding table's type. */
+  /* In place of token_ids: [rows, hidden size], of the embedding table's type. They are taken as
+   * they are, so multiply them by any scale that the model gives its table. */
   const mpk_tensor *embeddings;
   /* [sequences + 1]: sequence i has the rows from entry i to entry i + 1. Later rows are padding.
    */
