@@ -129,6 +129,7 @@ def Task_BufferOp : Task_Declaration<"buffer"> {
   let description = [{
     A `weight` is bound by its name. A `rotary` table has a row of cosines and sines per position,
     made from `frequencies`. The shape of a `cache` is that of one position: heads by head size.
+    The caches of one `group`, by default 0, share a block table.
     `scratch` buffers share one arena, `at` an offset, and hold nothing when a step starts. So does
     an `inbox`, of which every GPU has a slot for each GPU. Of a weight, each may have its `share`.
 
@@ -145,10 +146,11 @@ def Task_BufferOp : Task_Declaration<"buffer"> {
                        OptionalAttr<DenseI64ArrayAttr>:$selection,
                        OptionalAttr<Task_PackingAttr>:$packing,
                        OptionalAttr<F32Attr>:$amplitude, OptionalAttr<Task_Size>:$short_positions,
-                       OptionalAttr<DenseI64ArrayAttr>:$share);
+                       OptionalAttr<DenseI64ArrayAttr>:$share, OptionalAttr<Task_Index>:$group);
   let results = (outs Task_BufferType:$result);
   let assemblyFormat = [{
-    $name $kind (`at` $offset^)? (`frequencies` `(` $frequencies^ `)`)? (`port` $port^)?
+    $name $kind (`group` $group^)? (`at` $offset^)?
+    (`frequencies` `(` $frequencies^ `)`)? (`port` $port^)?
     (`dimensions` $dimensions^)? (`contents` $contents^)? (`formula` $formula^)?
     (`sources` $sources^)? (`format` custom<Record>($format)^)? (`selection` $selection^)?
     (`packing` custom<Record>($packing)^)?

@@ -92,7 +92,8 @@ Buffer BufferOp::getValue() {
           .contents = {contents.begin(), contents.end()},
           .derivation = readDerivation(*this),
           .packing = getPacking() ? std::optional(getPacking()->getValue()) : std::nullopt,
-          .share = getShare() ? std::optional(Share::ofList(*getShare())) : std::nullopt};
+          .share = getShare() ? std::optional(Share::ofList(*getShare())) : std::nullopt,
+          .cacheGroup = static_cast<int64_t>(getGroup().value_or(0))};
 }
 
 Operator OperatorOp::getValue(function_ref<uint32_t(Value)> indexOfBuffer) {

@@ -55,6 +55,8 @@ public:
   const DecoderWeights weights;
 
   llvm::DenseMap<std::pair<mlir::Attribute, int64_t>, uint32_t> rotaryTables;
+  /// The distinct windows of attention, in order of their first layers.
+  std::vector<int64_t> windows;
   int attentionCount = 0;
 
 private:

@@ -77,7 +77,8 @@ private:
                buffer.rotary.shortPositions == 0
                    ? nullptr
                    : builder.getI64IntegerAttr(buffer.rotary.shortPositions),
-               buffer.share ? builder.getDenseI64ArrayAttr(buffer.share->toList()) : nullptr);
+               buffer.share ? builder.getDenseI64ArrayAttr(buffer.share->toList()) : nullptr,
+               buffer.cacheGroup == 0 ? nullptr : builder.getI64IntegerAttr(buffer.cacheGroup));
   }
 
   ArrayAttr sourcesOf(const Derivation &derivation) {

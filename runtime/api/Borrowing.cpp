@@ -1,6 +1,7 @@
 #include "runtime/api/Borrowing.h"
 
 #include "runtime/host/PackedWeights.h"
+#include "runtime/tasks/Attention.h"
 #include <algorithm>
 #include <fmt/format.h>
 #include <set>
@@ -225,19 +226,21 @@ void Borrowing::addWeights(std::span<const mpk_tensor> weights) {
       refuseLentSources(program, manifest, index, given, borrowed);
 }
 
-int64_t Borrowing::addCaches(std::span<const mpk_tensor> caches) {
+std::vector<int64_t> Borrowing::addCaches(std::span<const mpk_tensor> caches) {
   if (auto count = std::ranges::count(program.buffers, BufferKind::Cache, &Buffer::kind);
       count != std::ssize(caches))
     throw BadInput("there are {} caches; expected {}: keys, then values, for each layer",
                    caches.size(), count);
+  std::vector<int64_t> groupPages(cacheWindowsOf(program).size(), Tensor::kAny);
   std::vector<Tensor> earlier;
   for (uint32_t index = 0; index < program.buffers.size(); ++index) {
     const Buffer &buffer = program.buffers[index];
     if (buffer.kind != BufferKind::Cache)
       continue;
     Tensor cache(caches[earlier.size()], fmt::format("caches[{}]", earlier.size()));
-    cache.expect(buffer.type, {earlier.empty() ? Tensor::kAny : earlier[0].extent(0),
-                               program.options.pageSize, buffer.rows(), buffer.columns()});
+    int64_t &pages = groupPages[buffer.cacheGroup];
+    cache.expect(buffer.type, {pages, program.options.pageSize, buffer.rows(), buffer.columns()});
+    pages = cache.extent(0);
     cache.expectDenseRows();
     cache.expectDistinct();
     if (!cache.isAligned())
@@ -252,7 +255,7 @@ int64_t Borrowing::addCaches(std::span<const mpk_tensor> caches) {
         keys && placements[*keys].innerStride != placements[*op.operand("value_cache")].innerStride)
       throw BadInput(
           "the keys and values of '{}' have different strides between positions or heads", op.name);
-  return earlier.front().extent(0);
+  return groupPages;
 }
 
 } // namespace mpk::api

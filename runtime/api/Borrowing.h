@@ -43,8 +43,8 @@ public:
 
   /// Those that are not given are left out.
   void addWeights(std::span<const mpk_tensor> weights);
-  /// Returns the number of pages.
-  int64_t addCaches(std::span<const mpk_tensor> caches);
+  /// Returns the pages of each cache group.
+  std::vector<int64_t> addCaches(std::span<const mpk_tensor> caches);
 
   /// By buffer.
   std::map<uint32_t, Placement> placements;

@@ -44,6 +44,8 @@ struct Module {
   /// By mpk_tensor_role. Their names point into the artifact.
   std::array<std::vector<mpk_tensor>, 4> tensors;
   WeightNames weightNames;
+  /// In the order of MPK_CACHES.
+  std::vector<mpk_cache_info> caches;
   /// Once a model has been made of it.
   mutable std::atomic<bool> isProved = false;
 };

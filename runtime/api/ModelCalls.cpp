@@ -5,6 +5,8 @@
 #include "runtime/host/Footprint.h"
 #include "runtime/support/Arithmetic.h"
 
+#include <algorithm>
+
 namespace mpk::api {
 namespace {
 
@@ -60,9 +62,12 @@ Instance instanceOf(const Device &device, const Module &module, const mpk_model_
 
   if (options.cache_count != 0 && options.cache_positions != 0)
     throw BadInput("cache_positions is for a cache that the model owns, and caches are given");
-  int64_t pages = options.cache_count != 0
-                      ? borrowing.addCaches(listOf(options.caches, options.cache_count, "caches"))
-                      : ownedPages(device, program, copiedBytes, options.cache_positions);
+  std::vector<int64_t> groupPages;
+  if (options.cache_count != 0)
+    groupPages = borrowing.addCaches(listOf(options.caches, options.cache_count, "caches"));
+  int64_t pages = groupPages.empty()
+                      ? ownedPages(device, program, copiedBytes, options.cache_positions)
+                      : std::ranges::max(groupPages);
   return {device,
           artifact,
           store ? &*store : nullptr,
@@ -70,6 +75,7 @@ Instance instanceOf(const Device &device, const Module &module, const mpk_model_
            .waitLimit = options.timeout_ms != 0 ? std::chrono::milliseconds(options.timeout_ms)
                                                 : InstanceOptions().waitLimit,
            .cachePages = pages,
+           .groupPages = std::move(groupPages),
            .borrowed = std::move(borrowing.placements),
            .gpu = options.rank,
            .isProved = module.isProved}};

@@ -9,6 +9,7 @@
 #include "runtime/host/Workspace.h"
 #include "runtime/support/Arithmetic.h"
 #include "runtime/support/Files.h"
+#include "runtime/tasks/Attention.h"
 
 #include <set>
 
@@ -40,6 +41,7 @@ Module::Module(Artifact compiled) : artifact(std::move(compiled)) {
   if (program.choosesTokens())
     tensors[MPK_OUTPUTS].push_back(describe("token", ElementType::I32, {Tensor::kAny}));
   weightNames = WeightNames(artifact);
+  std::vector<int64_t> windows = cacheWindowsOf(program);
   std::set<std::string_view> listed;
   for (uint32_t index = 0; index < program.buffers.size(); ++index) {
     const Buffer &buffer = program.buffers[index];
@@ -49,10 +51,12 @@ Module::Module(Artifact compiled) : artifact(std::move(compiled)) {
     if (buffer.kind == BufferKind::Weight)
       if (auto form = lentFormOf(program, index); form && listed.insert(*form->name).second)
         tensors[MPK_WEIGHTS].push_back(describe(form->name->c_str(), buffer.type, form->shape));
-    if (buffer.kind == BufferKind::Cache)
+    if (buffer.kind == BufferKind::Cache) {
+      caches.push_back({0, buffer.cacheGroup, windows[buffer.cacheGroup]});
       tensors[MPK_CACHES].push_back(
           describe(buffer.name.c_str(), buffer.type,
                    {Tensor::kAny, program.options.pageSize, buffer.rows(), buffer.columns()}));
+    }
   }
 }
 
@@ -149,6 +153,15 @@ mpk_status mpk_module_find_weight(const mpk_module *module, const char *name, co
     const std::string *own =
         required(module, "module").state->weightNames.find(&required(name, "name"));
     required(found, "found") = own ? own->c_str() : nullptr;
+  });
+}
+
+mpk_status mpk_module_get_cache_info(const mpk_module *module, size_t index, mpk_cache_info *info) {
+  return guarded([&] {
+    const std::vector<mpk_cache_info> &caches = required(module, "module").state->caches;
+    if (index >= caches.size())
+      throw BadInput("there is no cache {}; the module has {}", index, caches.size());
+    fillInfo(info, caches[index], "mpk_cache_info");
   });
 }
 

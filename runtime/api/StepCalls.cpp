@@ -57,7 +57,7 @@ void checkOwnLaunches(const BoundModel &model) {
   if (refusal.code == device::RefusalCode::None)
     return;
   std::string reason =
-      describe(refusal, model.program(), instance.positions(), std::ssize(instance.pages()));
+      describe(refusal, model.program(), instance.positions(), instance.cacheGroups());
   if (refusal.code == device::RefusalCode::NotFinite)
     throw Failure("{}", reason);
   if (refusal.code == device::RefusalCode::Index)
@@ -65,7 +65,9 @@ void checkOwnLaunches(const BoundModel &model) {
   throw BadInput("a step was refused: {}", reason);
 }
 
-mpk_step stepOf(const mpk_step *step) { return optionsOf(&required(step, "step"), "mpk_step"); }
+mpk_step stepOf(const mpk_step *step) {
+  return optionsOf(&required(step, "step"), "mpk_step", offsetof(mpk_step, block_tables));
+}
 
 } // namespace
 

@@ -30,7 +30,7 @@ CallerLaunch::CallerLaunch(const BoundModel &model, const mpk_step &step) : Call
   caller.positions = integers(step.positions, "positions", caller.rows, caller.rows);
   caller.slots = integers(step.slot_mapping, "slot_mapping", caller.rows, caller.rows);
   takeSequences(step);
-  takeBlockTable(step);
+  takeBlockTables(step);
   takeOutputRows(step.output_rows);
   takeResults(step.logits, step.tokens, "tokens", step.hidden_states);
   if (step.sampling)
@@ -118,11 +118,35 @@ void CallerLaunch::takeSequences(const mpk_step &step) {
                                 caller.sequences + 1, caller.sequences + 1);
 }
 
-void CallerLaunch::takeBlockTable(const mpk_step &step) {
-  Tensor table(required(step.block_table, "block_table"), "block_table");
+void CallerLaunch::takeBlockTables(const mpk_step &step) {
   caller.tableStarts =
       integers(step.block_table_starts, "block_table_starts", caller.sequences, INT32_MAX);
-  if (step.block_table_starts) {
+  std::span groups(launch.cacheGroups, launch.cacheGroupCount);
+  if (step.block_table_count == 0) {
+    uint64_t address =
+        takeBlockTable(Tensor(required(step.block_table, "block_table"), "block_table"));
+    for (device::CacheGroup &group : groups)
+      group.blockTable = address;
+    return;
+  }
+  if (step.block_table)
+    throw BadInput("a step needs block_table or block_tables, and not both");
+  if (step.block_table_count != groups.size())
+    throw BadInput("the step has {} block_tables; expected {}, one for each cache group",
+                   step.block_table_count, groups.size());
+  std::span given = listOf(step.block_tables, step.block_table_count, "block_tables");
+  for (size_t index = 0; index < groups.size(); ++index) {
+    Tensor table(given[index], fmt::format("block_tables[{}]", index));
+    std::pair before(caller.tableWidth, caller.tableEntries);
+    groups[index].blockTable = takeBlockTable(table);
+    // A sequence's pages start at the same entry in all.
+    if (index != 0 && before != std::pair(caller.tableWidth, caller.tableEntries))
+      table.refuse("must have the shape and strides of the first");
+  }
+}
+
+uint64_t CallerLaunch::takeBlockTable(const Tensor &table) {
+  if (caller.tableStarts.address != 0) {
     table.expect(ElementType::I32, {Tensor::kAny});
     caller.tableWidth = table.extent(0);
   } else {
@@ -134,7 +158,7 @@ void CallerLaunch::takeBlockTable(const mpk_step &step) {
   if (table.bytes() / table.elementBytes() > INT32_MAX)
     table.refuse("spans more than 2^31 entries");
   caller.tableEntries = table.bytes() / table.elementBytes();
-  launch.cacheGroups[0].blockTable = addressOf(table);
+  return addressOf(table);
 }
 
 void CallerLaunch::takeOutputRows(const mpk_tensor *given) {

@@ -27,7 +27,9 @@ private:
   void takeTokens(const mpk_tensor &given, const char *name);
   void takeEmbeddings(const mpk_tensor &given);
   void takeSequences(const mpk_step &step);
-  void takeBlockTable(const mpk_step &step);
+  void takeBlockTables(const mpk_step &step);
+  /// Returns its address.
+  uint64_t takeBlockTable(const Tensor &table);
   void takeOutputRows(const mpk_tensor *given);
   void takeSampling(const mpk_sampling &given);
   void takeResults(const mpk_tensor *logits, const mpk_tensor *tokens, const char *tokensName,

@@ -98,7 +98,7 @@ json encode(const Buffer &buffer) {
                       buffer.derivation ? encode(*buffer.derivation) : json(),
                       buffer.packing ? json(toText(*buffer.packing)) : json(),
                       buffer.rotary.amplitude, buffer.rotary.shortPositions,
-                      buffer.share ? json(buffer.share->toList()) : json()});
+                      buffer.share ? json(buffer.share->toList()) : json(), buffer.cacheGroup});
 }
 
 /// These entries keep their places in every release.
@@ -126,6 +126,7 @@ void completeBuffer(Buffer &buffer, const json &entry) {
   buffer.rotary.shortPositions = integerOf(entry.at(12));
   if (!entry.at(13).is_null())
     buffer.share = Share::ofList(integersOf(entry.at(13)));
+  buffer.cacheGroup = integerOf(entry.at(14));
 }
 
 json encode(const Operator &op) {

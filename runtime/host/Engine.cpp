@@ -28,10 +28,23 @@ EngineShape shapeOf(const Group &group) {
   const Program &program = group.leader().program();
   // It has all the slots that any engine can have, so that the next one need not allocate.
   return {.slots = program.options.maxRows,
-          .cacheGroups = group.leader().launchParams().cacheGroupCount,
+          .cacheGroups = std::ssize(group.leader().cacheGroups()),
           .tableEntries = divideUp(group.smallest().positions(), program.options.pageSize),
           .pageSize = program.options.pageSize,
           .vocabulary = program.resultWidth()};
+}
+
+/// With the pages that every rank has. The first requests get those of the instance's own
+/// sequences.
+std::vector<RequestScheduler::CacheGroup> cacheGroupsOf(const Group &group) {
+  std::vector<RequestScheduler::CacheGroup> cacheGroups;
+  for (size_t index = 0; index < group.leader().cacheGroups().size(); ++index) {
+    std::vector<uint32_t> pages = group.smallest().pages();
+    for (const Instance *rank : group.ranks())
+      std::erase_if(pages, [&](uint32_t page) { return page >= rank->cacheGroups()[index].pages; });
+    cacheGroups.push_back({std::move(pages), group.leader().cacheGroups()[index].window});
+  }
+  return cacheGroups;
 }
 
 RequestScheduler::Options schedulingOf(const Group &group, const EngineOptions &options) {
@@ -40,8 +53,7 @@ RequestScheduler::Options schedulingOf(const Group &group, const EngineOptions &
           .pageSize = program.options.pageSize,
           .prefillChunk = options.prefillChunk,
           .restartLengths = program.variantLimits(),
-          // The first requests get the pages of the instance's own sequences.
-          .groups = {{group.smallest().pages()}}};
+          .groups = cacheGroupsOf(group)};
 }
 
 /// While one worker waits for the host, all others wait for it, and they must not give up first.

@@ -40,7 +40,7 @@ std::string describeNotFinite(const Program &program, std::string_view which) {
 }
 
 std::string describe(const device::Refusal &refusal, const Program &program, int64_t positions,
-                     int64_t pages) {
+                     std::span<const device::CacheGroup> cacheGroups) {
   using enum device::RefusalCode;
   auto [code, index, value] = refusal;
   switch (code) {
@@ -59,9 +59,13 @@ std::string describe(const device::Refusal &refusal, const Program &program, int
                        program.tokenLimit() - 1);
   case TableTooShort:
     return fmt::format("the block table has no entry for position {} of sequence {}", value, index);
-  case Page:
-    return fmt::format("the block table gives page {} to sequence {}; the cache has pages 0 to {}",
-                       value, index, pages - 1);
+  case Page: {
+    uint32_t group = index / device::kMaxRows;
+    return fmt::format(
+        "the block table{} gives page {} to sequence {}; the cache has pages 0 to {}",
+        cacheGroups.size() > 1 ? fmt::format(" of cache group {}", group) : "", value,
+        index % device::kMaxRows, cacheGroups[group].pages - 1);
+  }
   case Slot:
     return fmt::format("slot_mapping[{}] is {}, which is not where the block table puts that row",
                        index, value);

@@ -13,9 +13,9 @@ namespace mpk {
 std::string describe(const device::Fault &fault, const Program &program,
                      std::chrono::nanoseconds waitLimit);
 
-/// `positions` and `pages` are the most that a step may use.
+/// `positions` are the most that a step may use.
 std::string describe(const device::Refusal &refusal, const Program &program, int64_t positions,
-                     int64_t pages);
+                     std::span<const device::CacheGroup> cacheGroups);
 
 /// Those that this program allows, in words for a user.
 std::string_view causesOfNotFinite(const Program &program);

@@ -4,6 +4,7 @@
 #include "runtime/host/RegionMonitor.h"
 #include "runtime/host/Workspace.h"
 #include "runtime/support/Arithmetic.h"
+#include "runtime/tasks/Attention.h"
 #include "runtime/tasks/Proof.h"
 
 #include <algorithm>
@@ -58,14 +59,29 @@ Instance::Instance(const Device &device, const Artifact &artifact, const WeightS
   common.counters = counters.address();
   common.control = control.address();
   common.step = currentStep.address();
-  common.cacheGroups[0] = {blockTable.address(), static_cast<uint32_t>(options.pages.size()), 0};
-  common.cacheGroupCount = 1;
+  describeCacheGroups();
   common.pageSize = program().options.pageSize;
   common.closingWorker = *program().tasks.back().worker;
   common.rankCount = queues.rankCount;
   common.waitLimitNanoseconds = options.waitLimit.count();
   common.trace = times.address();
   common.results = buffers.results();
+}
+
+void Instance::describeCacheGroups() {
+  int64_t most = std::ssize(options.pages);
+  for (int64_t window : cacheWindowsOf(program())) {
+    uint32_t group = common.cacheGroupCount++;
+    int64_t pages = options.groupPages.empty() ? most : options.groupPages[group];
+    // A window may start with the last position of a page.
+    int64_t least =
+        window == 0 ? most : std::min(most, divideUp(window - 1, program().options.pageSize) + 1);
+    if (pages < least)
+      throw BadInput("cache group {} has {} pages; expected at least {}, {}", group, pages, least,
+                     least == most ? "as another group has" : "which its window can span");
+    common.cacheGroups[group] = {blockTable.address(), static_cast<uint32_t>(pages),
+                                 static_cast<uint32_t>(window)};
+  }
 }
 
 int64_t Instance::pagesPerSequence() const {
@@ -160,6 +176,13 @@ void Instance::watch(const device::LaunchParams &parameters) const {
                                                          : parameters.serving.slots) > 1;
   Binding binding{buffers.placements(), queues, counters.address(), control.address(), mayClaim, {},
                   parameters.peers};
+  int64_t entries = isHosts ? std::ssize(options.pages)
+                    : parameters.source == Caller
+                        ? parameters.caller.tableEntries
+                        : parameters.serving.slots * int64_t(parameters.serving.tableEntries);
+  for (const device::CacheGroup &group :
+       std::span(parameters.cacheGroups, parameters.cacheGroupCount))
+    binding.blockTables.push_back({group.blockTable, entries * int64_t(sizeof(uint32_t))});
   if (isHosts && !wroteBatch)
     binding.pages = std::span(options.pages).first(pagesPerSequence());
   if (parameters.source == Caller) {

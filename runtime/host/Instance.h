@@ -34,6 +34,10 @@ public:
   int64_t positions() const { return options.positions; }
   /// All pages of the cache, in the order of the instance's own block table.
   const std::vector<uint32_t> &pages() const { return options.pages; }
+  /// A group with a window may have only the lowest of those pages.
+  std::span<const device::CacheGroup> cacheGroups() const {
+    return {common.cacheGroups, common.cacheGroupCount};
+  }
 
   void fillCache(const std::string &bufferName, std::string_view values) {
     buffers.fillCache(bufferName, values);
@@ -84,6 +88,7 @@ public:
   void reset(uint32_t finishedSteps = 0) const;
 
 private:
+  void describeCacheGroups();
   int64_t pagesPerSequence() const;
   void watch(const device::LaunchParams &parameters) const;
   /// With its tokens and outputs, and no segments yet.

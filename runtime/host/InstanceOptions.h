@@ -19,6 +19,8 @@ struct InstanceOptions {
   std::chrono::nanoseconds waitLimit = std::chrono::seconds(10);
   /// The pages of the cache, if it has more than the sequences need.
   int64_t cachePages = 0;
+  /// For borrowed caches: the pages of each cache group, of which `cachePages` is the most.
+  std::vector<int64_t> groupPages = {};
   /// Weights and caches that stay the caller's, by buffer. Their layouts have been checked.
   std::map<uint32_t, Placement> borrowed = {};
   /// Which of the program's GPUs this is.

@@ -40,8 +40,8 @@ std::array<int64_t, Count> indicesOf(int64_t &offset, std::array<int64_t, Count>
 
 RegionMonitor::RegionMonitor(const Program &program, const Operations &operations, Binding binding)
     : program(program), operations(operations), placements(std::move(binding.placements)),
-      peers(binding.peers), workspace(program), counters(binding.counters),
-      counterCount(binding.queues.counterCount),
+      blockTables(std::move(binding.blockTables)), peers(binding.peers), workspace(program),
+      counters(binding.counters), counterCount(binding.queues.counterCount),
       faultRecord(binding.control + offsetof(device::Control, fault)),
       claimCounters(program.tasks.size(), device::kNoCounter) {
   if (!program.isNetwork)
@@ -127,9 +127,19 @@ std::optional<uint32_t> RegionMonitor::counterAt(uint64_t address) const {
 bool RegionMonitor::permitsRuntimeAccess(uint32_t task, uint64_t address, bool writes) const {
   std::optional<uint32_t> counter = counterAt(address);
   if (!counter)
-    return !writes || address - faultRecord < sizeof(device::Fault) + sizeof(device::Refusal);
+    return writes ? address - faultRecord < sizeof(device::Fault) + sizeof(device::Refusal)
+                  : !isOthersBlockTable(task, address);
   return (*counter == claimCounters[task] || usesEvent(task, *counter, writes)) &&
          (address - counters) % device::kCounterBytes == 0;
+}
+
+bool RegionMonitor::isOthersBlockTable(uint32_t task, uint64_t address) const {
+  auto hasIt = [&](const Placement &table) { return table.holds(address); };
+  return std::ranges::any_of(blockTables, hasIt) &&
+         std::ranges::none_of(accessesByTask.at(task), [&](const Access &access) {
+           const Buffer &buffer = program.buffers[access.buffer];
+           return buffer.kind == BufferKind::Cache && hasIt(blockTables[buffer.cacheGroup]);
+         });
 }
 
 bool RegionMonitor::usesEvent(uint32_t task, uint32_t event, bool signals) const {
@@ -227,6 +237,9 @@ std::string RegionMonitor::nameOfAddress(uint64_t address, uint32_t label) const
   if (std::optional<uint32_t> counter = counterAt(address))
     return *counter < program.events.size() ? fmt::format("event '{}'", program.events[*counter])
                                             : "a team's claims";
+  for (size_t group = 0; group < blockTables.size(); ++group)
+    if (blockTables[group].holds(address))
+      return fmt::format("the block table of cache group {}", group);
   // Scratch buffers share bytes, so the task's own operands are tried first.
   std::vector<uint32_t> candidates;
   if (label != device::kOutsideTasks)

@@ -20,11 +20,14 @@ struct Binding {
   /// The pages of the launch's one sequence. Empty if only the kernel knows them.
   std::span<const uint32_t> pages;
   device::Peers peers = {};
+  /// One for each cache group. Several may be the same.
+  std::vector<Placement> blockTables = {};
 };
 
 /// Ties the proof to the code, in the virtual GPU's checked mode: a task may touch only the regions
 /// that the verifier was told of, and before its wait only constants and its own part of a cache.
 /// Of the runtime's own memory it may use its own counters, read the tables, and record a fault.
+/// Of the block tables it may read only that of its own cache group.
 /// It may write its own GPU's slot of an inbox on any GPU, and read only its own GPU's inboxes.
 /// The program and its operations must outlive the launch.
 class RegionMonitor : public vgpu::Monitor {
@@ -67,11 +70,13 @@ private:
   bool isInSomeBuffer(uint64_t address) const;
   std::optional<uint32_t> counterAt(uint64_t address) const;
   bool permitsRuntimeAccess(uint32_t task, uint64_t address, bool writes) const;
+  bool isOthersBlockTable(uint32_t task, uint64_t address) const;
   bool permitsBetweenSteps(uint64_t address, bool writes) const;
 
   const Program &program;
   const Operations &operations;
   std::vector<Placement> placements;
+  std::vector<Placement> blockTables;
   device::Peers peers;
   WorkspaceLayout workspace;
   uint64_t counters;
@@ -85,7 +90,7 @@ private:
   std::map<int64_t, int64_t> placeOfPage;
   std::vector<std::vector<Access>> accessesByTask;
   std::vector<uint32_t> claimCounters;
-  /// What the sampler and the scheduler read, and then what they may also write.
+  /// What the sampler and the batcher read, and then what they may also write.
   std::vector<uint32_t> readBetweenSteps;
   std::optional<uint32_t> chosen;
 };

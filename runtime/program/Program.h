@@ -97,6 +97,8 @@ struct Buffer {
   /// For a matrix that is quantised on the device. Its type is then that of what it is made from.
   std::optional<quant::Packing> packing = std::nullopt;
   std::optional<Share> share = std::nullopt;
+  /// The caches of one group share a block table.
+  int64_t cacheGroup = 0;
 
   /// The weight that it is a share of, or else itself.
   Buffer whole() const;

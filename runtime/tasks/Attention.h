@@ -13,6 +13,10 @@ using device::AttentionLayout;
 /// Those that the last row of a sequence of this length attends to.
 int64_t seenPositions(const Operator &attention, int64_t length);
 
+/// For each cache group, of which there is at least one: the most positions that a row reads of its
+/// caches, or 0 for all. It follows from the operators, so no program can understate it.
+std::vector<int64_t> cacheWindowsOf(const Program &program);
+
 } // namespace mpk
 
 #endif

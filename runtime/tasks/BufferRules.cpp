@@ -1,5 +1,6 @@
 #include "runtime/tasks/BufferRules.h"
 
+#include "runtime/device/Abi.h"
 #include "runtime/support/Error.h"
 
 namespace mpk {
@@ -39,6 +40,10 @@ void checkContents(const Buffer &buffer, bool isNetwork) {
   require(buffer.rotary.shortPositions >= 0 &&
               (buffer.rotary.shortPositions == 0 || buffer.kind == Rotary),
           "can have short positions only as a rotary table");
+  require(buffer.cacheGroup == 0 || buffer.kind == Cache, "has a group, which only a cache can");
+  if (buffer.cacheGroup < 0 || buffer.cacheGroup >= device::kMaxCacheGroups)
+    throw BadInput("buffer '{}' is in group {}; expected 0 to {}", buffer.name, buffer.cacheGroup,
+                   device::kMaxCacheGroups - 1);
   require(!buffer.packing || (buffer.derivation && buffer.shape.size() == 2 && !buffer.dimensions),
           "is packed, which only a derived matrix can be");
 }
@@ -124,6 +129,18 @@ void checkExtents(const Buffer &buffer) {
                    *buffer.offset, kLargestOffset);
 }
 
+/// A caller gives a block table for each group, so none may be empty.
+void checkCacheGroups(const Program &program) {
+  std::map<int64_t, const Buffer *> firstOfGroup;
+  for (const Buffer &buffer : program.buffers)
+    if (buffer.kind == BufferKind::Cache)
+      firstOfGroup.try_emplace(buffer.cacheGroup, &buffer);
+  for (auto [group, cache] : firstOfGroup)
+    if (group != 0 && !firstOfGroup.contains(group - 1))
+      throw BadInput("buffer '{}' is in group {}, but no cache is in group {}", cache->name, group,
+                     group - 1);
+}
+
 } // namespace
 
 void checkBuffers(const Program &program) {
@@ -135,6 +152,7 @@ void checkBuffers(const Program &program) {
     if (buffer.derivation)
       checkDerivation(buffer.whole());
   }
+  checkCacheGroups(program);
 }
 
 } // namespace mpk

@@ -18,6 +18,15 @@ uint32_t rotaryTable(ModelLowering &lowering, graph::FrequenciesAttr frequencies
   return table->second;
 }
 
+/// Layers with the same window form a group. If there are too many, the last has all the rest.
+int64_t cacheGroupFor(ModelLowering &lowering, int64_t window) {
+  std::vector<int64_t> &windows = lowering.windows;
+  int64_t index = std::ranges::find(windows, window) - windows.begin();
+  if (index == std::ssize(windows))
+    windows.push_back(window);
+  return std::min<int64_t>(index, device::kMaxCacheGroups - 1);
+}
+
 /// A small batch of decode has only the first rows, so those are cut finer than the rest.
 std::vector<Range> splitMergedRows(const ModelLowering &lowering, int64_t mostParts) {
   int64_t first = std::min<int64_t>(lowering.options.maxRows, device::kRowTile);
@@ -57,9 +66,11 @@ void lowerAttention(ModelLowering &lowering, graph::AttentionOp attention) {
     op.parameters["window"] = window;
   if (attention.getRotary())
     op.operands.emplace_back("rotary", rotaryTable(lowering, *attention.getRotary(), headSize));
-  for (const char *role : {"key_cache", "value_cache"})
-    lowering.addOperand(op, role, BufferKind::Cache, lowering.cacheTypeFor(attention),
-                        {heads, headSize});
+  for (const char *role : {"key_cache", "value_cache"}) {
+    uint32_t buffer = lowering.addOperand(op, role, BufferKind::Cache,
+                                          lowering.cacheTypeFor(attention), {heads, headSize});
+    lowering.builder.buffer(buffer).cacheGroup = cacheGroupFor(lowering, window);
+  }
   if (layout.splits > 1)
     lowering.addOperand(op, "partials", BufferKind::Scratch, ElementType::F32,
                         {lowering.options.maxRows, heads * layout.splits * layout.partialWidth()});

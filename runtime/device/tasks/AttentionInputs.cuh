@@ -167,7 +167,7 @@ private:
   }
 
   MPK_DEVICE U32 pageOf(U32 position) const {
-    return ptx::loadWord(context.launch.cacheGroups[0].blockTable +
+    return ptx::loadWord(context.launch.cacheGroups[Config::kCacheGroup].blockTable +
                          U64(block.segment.pages + position / Config::kPageSize) * sizeof(U32));
   }
 

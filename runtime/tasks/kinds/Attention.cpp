@@ -133,6 +133,7 @@ public:
              {"kTurnedDimensions", rotary ? 2 * rotary->rotary.pairs() : layout.headSize},
              {"kShortPositions", rotary ? rotary->rotary.shortPositions : 0},
              {"kWindow", window},
+             {"kCacheGroup", keyCache->cacheGroup},
              {"kGroup", layout.group},
              {"kSplits", layout.splits},
              {"kTilePositions", layout.tilePositions},
@@ -169,6 +170,9 @@ private:
       if (size_t uses = users[cache.index].size(); uses != 1)
         throw BadInput("'{}' must be a cache of its own, found one with {} uses", cache.role, uses);
     }
+    if (valueCache->cacheGroup != keyCache->cacheGroup)
+      throw BadInput("'value_cache' must be in group {}, as 'key_cache' is, found {}",
+                     keyCache->cacheGroup, valueCache->cacheGroup);
   }
 
   int64_t heads = keyCache->rows();
@@ -231,6 +235,20 @@ int64_t seenPositions(const Operator &attention, int64_t length) {
   auto window = attention.parameters.find("window");
   return window == attention.parameters.end() ? length
                                               : std::min(length, std::get<int64_t>(window->second));
+}
+
+std::vector<int64_t> cacheWindowsOf(const Program &program) {
+  size_t groups = 1;
+  for (const Buffer &buffer : program.buffers)
+    groups = std::max<size_t>(groups, buffer.cacheGroup + 1);
+  std::vector<int64_t> windows(groups);
+  for (const Operator &op : program.operators)
+    for (const auto &[role, index] : op.operands)
+      if (const Buffer &buffer = program.buffers[index]; buffer.kind == BufferKind::Cache)
+        windows[buffer.cacheGroup] =
+            std::max(windows[buffer.cacheGroup], seenPositions(op, INT64_MAX));
+  std::ranges::replace(windows, INT64_MAX, 0);
+  return windows;
 }
 
 void addAttentionKinds(TaskKinds &kinds) {

@@ -3,8 +3,8 @@ mpk_build_quickly(MpkApiRig)
 
 mpk_test(EngineTest HAS_FULL SOURCES EngineTest.cpp SamplingTest.cpp LINKS MpkApiRig)
 mpk_test(JitTest SOURCES JitTest.cpp NetworkTest.cpp SourceTest.cpp LINKS MpkApiRig)
-mpk_test(StepTest SOURCES BadCallTest.cpp CudaPathTest.cpp StepTest.cpp WeightsTest.cpp
-         LINKS MpkApiRig)
+mpk_test(StepTest SOURCES BadCallTest.cpp CacheGroupTest.cpp CudaPathTest.cpp StepTest.cpp
+         WeightsTest.cpp LINKS MpkApiRig)
 mpk_test(RanksTest SOURCES RanksTest.cpp LINKS MpkApiRig)
 foreach(name RanksTest StepTest)
   add_dependencies(${name} MpkFakeCuda)

@@ -1,10 +1,12 @@
 // The engine with too few pages, against each request alone.
 
+#include "runtime/tasks/Attention.h"
 #include "test/compiler/kernel/Rig.h"
 #include "test/support/TestSupport.h"
 #include "tools/measure/Stopwatch.h"
 #include "tools/measure/Synthetic.h"
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 namespace mpk {
@@ -84,10 +86,10 @@ TEST_P(Paging, ARequestThatIsPutAsideGetsTheSameBitsInTheSameLaunch) {
 INSTANTIATE_TEST_SUITE_P(Some, Paging,
                          testing::Values(Case{"llama", 1, Mode::Checked},
                                          Case{"llama", 1, Mode::Timed},
-                                         Case{"llama", 2, Mode::Plain},
+                                         Case{"gemma3-odd-v4", 2, Mode::Plain},
                                          Case{"phi3-longrope-short-v4", 1, Mode::Plain}));
 INSTANTIATE_TEST_SUITE_P(Full, Paging,
-                         testing::Values(Case{"llama", 2, Mode::Checked},
+                         testing::Values(Case{"gemma3-odd-v4", 2, Mode::Checked},
                                          Case{"llama", 2, Mode::Timed}));
 
 const Case kPlain = {"llama", 1, Mode::Plain};
@@ -104,19 +106,69 @@ TEST(Engine, ARequestTakesPagesAsItGrowsThoughNobodyPolls) {
   EXPECT_EQ(engine.info().launches, 1);
 }
 
-TEST(Engine, APromptLongerThanTheRingOfTokensArrivesWhole) {
-  // A window keeps the work small, and the last token still depends on the ring's second round.
-  JsonValue graph = JsonValue::parse(R"({
+/// Nothing but a layer of attention for each window.
+Artifact withWindows(const std::vector<int> &windows) {
+  std::string layers;
+  for (size_t layer = 0; layer < windows.size(); ++layer)
+    layers += fmt::format(R"(, {{"name": "x{1}", "op": "attention", "query": "x{0}", "key": "x{0}",
+                                 "value": "x{0}", "head_size": 16, "window": {2}}})",
+                          layer, layer + 1, windows[layer]);
+  std::string graph = fmt::format(R"({{
     "format": "mpk.graph", "version": 2, "context_length": 16384,
-    "weights": [{"name": "table", "dtype": "f32", "shape": [16, 16]}],
-    "nodes": [
-      {"name": "ids", "op": "tokens"},
-      {"name": "x", "op": "embedding", "tokens": "ids", "table": "table"},
-      {"name": "a", "op": "attention", "query": "x", "key": "x", "value": "x", "head_size": 16,
-       "window": 100}],
-    "outputs": {"logits": "a"}})",
-                                     "graph");
-  Artifact artifact = test::lowered(graph, nullptr, {.workers = 1}).build();
+    "weights": [{{"name": "table", "dtype": "f32", "shape": [16, 16]}}],
+    "nodes": [{{"name": "ids", "op": "tokens"}},
+              {{"name": "x0", "op": "embedding", "tokens": "ids", "table": "table"}}{}],
+    "outputs": {{"logits": "x{}"}}}})",
+                                  layers, windows.size());
+  return test::lowered(JsonValue::parse(graph, "graph"), nullptr, {.workers = 1}).build();
+}
+
+TEST(Engine, RequestsWithAWindowGivePagesBackAndSoNeverRunDry) {
+  Artifact artifact = withWindows({100});
+  Device device(Gpu::makeVirtual(artifact.program.options.target));
+  Group group(device, artifact, nullptr, {.positions = 400, .makeWeight = makeRandomWeight});
+  Engine engine(group, {});
+  for (int32_t token : {1, 2})
+    engine.submit({.prompt = {token}, .maxTokens = 400});
+  std::vector<RequestEvent> events = engine.drain();
+  EXPECT_EQ(engine.info().timesPutAside, 0);
+  EXPECT_GT(std::ranges::count(std::span(events).first(400), 1, &RequestEvent::request), 100);
+}
+
+const Artifact &withFiveWindows() {
+  static const Artifact artifact = withWindows({3, 20, 3, 40, 35, 5});
+  return artifact;
+}
+
+TEST(Engine, WindowsBeyondTheLastCacheGroupShareItAndTheWidestCounts) {
+  const Artifact &artifact = withFiveWindows();
+  EXPECT_THAT(cacheWindowsOf(artifact.program), testing::ElementsAre(3, 20, 40, 35));
+  Device device(Gpu::makeVirtual(artifact.program.options.target));
+  Group group(device, artifact, nullptr, {.positions = 200, .makeWeight = makeRandomWeight});
+  Request request{.prompt = {1, 2, 3}, .maxTokens = 120, .sampling = {5, 0, 0, 1}};
+  GenerationResult generated = generate(group, request);
+  std::vector<int32_t> sequence = request.prompt;
+  sequence.insert(sequence.end(), generated.tokens.begin(), generated.tokens.end() - 1);
+  std::vector<float> scored = group.score(sequence, 0, device::kMaxRows);
+  EXPECT_TRUE(std::ranges::equal(generated.logits.values,
+                                 std::span(scored).last(generated.logits.values.size())));
+}
+
+TEST(Engine, TheSanitizerCatchesATaskThatReadsAnotherGroupsBlockTable) {
+  Artifact mutant = withFiveWindows();
+  for (Buffer &buffer : mutant.program.buffers)
+    if (buffer.kind == BufferKind::Cache)
+      buffer.cacheGroup ^= 1;
+  // A finding ends its context, so this GPU has a seed of its own.
+  Device device(Gpu::makeVirtual(mutant.program.options.target, vgpu::Checking{91}));
+  Group group(device, mutant, nullptr, {.positions = 4, .makeWeight = makeRandomWeight});
+  EXPECT_THAT([&] { generate(group, {.prompt = {1}, .maxTokens = 1}); },
+              testing::ThrowsMessage<Failure>(testing::HasSubstr("block table of cache group 0")));
+}
+
+TEST(Engine, APromptLongerThanTheRingOfTokensArrivesWhole) {
+  // The last window has tokens from both rounds of the ring.
+  Artifact artifact = withWindows({100});
   Request request{.prompt = std::vector<int32_t>(device::kTokenRingLength + 50), .maxTokens = 1};
   std::mt19937_64 random(request.prompt.size());
   std::ranges::generate(request.prompt, [&] { return random() % 16; });

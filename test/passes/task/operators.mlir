@@ -376,3 +376,51 @@ task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
   // expected-error @below {{the parameter 'cap' is missing}}
   %op = task.operator "op" pointwise(input = %x, output = %y) {activation = "soft_cap"}
 }
+
+// -----
+
+#gpu = {name = "t", arch = 90, sm_count = 4, shared_bytes = 101376, memory_bytes = 1, gb_per_s = 0}
+task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
+  %x = task.buffer "x" scratch : memref<8x16xf32>
+  %y = task.buffer "y" scratch : memref<8x16xf32>
+  %k = task.buffer "k" cache group 1 : memref<1x16xbf16>
+  %v = task.buffer "v" cache : memref<1x16xbf16>
+  // expected-error @+1 {{'value_cache' must be in group 1, as 'key_cache' is, found 0}}
+  %op = task.operator "op" attention(query = %x, key = %x, value = %x, key_cache = %k, value_cache = %v, output = %y) {scale = 1.0, tile = 16, run = 32, splits = 1, queries = 8}
+}
+
+// -----
+
+#gpu = {name = "t", arch = 90, sm_count = 4, shared_bytes = 101376, memory_bytes = 1, gb_per_s = 0}
+// expected-error @+1 {{buffer 'k' is in group 4; expected 0 to 3}}
+task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
+  %x = task.buffer "x" scratch : memref<8x16xf32>
+  %y = task.buffer "y" scratch : memref<8x16xf32>
+  %k = task.buffer "k" cache group 4 : memref<1x16xbf16>
+  %v = task.buffer "v" cache group 4 : memref<1x16xbf16>
+  %op = task.operator "op" attention(query = %x, key = %x, value = %x, key_cache = %k, value_cache = %v, output = %y) {scale = 1.0, tile = 16, run = 32, splits = 1, queries = 8}
+}
+
+// -----
+
+#gpu = {name = "t", arch = 90, sm_count = 4, shared_bytes = 101376, memory_bytes = 1, gb_per_s = 0}
+// expected-error @+1 {{buffer 'x' has a group, which only a cache can}}
+task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
+  %x = task.buffer "x" scratch group 1 : memref<8x16xf32>
+  %y = task.buffer "y" scratch : memref<8x16xf32>
+  %k = task.buffer "k" cache : memref<1x16xbf16>
+  %v = task.buffer "v" cache : memref<1x16xbf16>
+  %op = task.operator "op" attention(query = %x, key = %x, value = %x, key_cache = %k, value_cache = %v, output = %y) {scale = 1.0, tile = 16, run = 32, splits = 1, queries = 8}
+}
+
+// -----
+
+#gpu = {name = "t", arch = 90, sm_count = 4, shared_bytes = 101376, memory_bytes = 1, gb_per_s = 0}
+// expected-error @+1 {{buffer 'k' is in group 1, but no cache is in group 0}}
+task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
+  %x = task.buffer "x" scratch : memref<8x16xf32>
+  %y = task.buffer "y" scratch : memref<8x16xf32>
+  %k = task.buffer "k" cache group 1 : memref<1x16xbf16>
+  %v = task.buffer "v" cache group 1 : memref<1x16xbf16>
+  %op = task.operator "op" attention(query = %x, key = %x, value = %x, key_cache = %k, value_cache = %v, output = %y) {scale = 1.0, tile = 16, run = 32, splits = 1, queries = 8}
+}

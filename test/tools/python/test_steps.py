@@ -7,7 +7,7 @@ import mpkc
 import numpy as np
 import pytest
 import torch
-from tiny import LLAMA, PROMPT, SMALL, assert_precise, load_weights
+from tiny import CHECKPOINTS, LLAMA, PROMPT, SMALL, assert_precise, expected, load_weights
 
 IDS = PROMPT[:5]
 
@@ -82,6 +82,33 @@ def test_steps_fill_and_read_a_borrowed_cache(module, weights, reference):
     assert torch.equal(tokens, logits.argmax(1))
     assert_precise(caches[3][1, :6], longer.cache.layers[1].values[0].transpose(0, 1))
     assert caches[3][0].isnan().all()
+
+
+def test_each_cache_group_takes_a_block_table_and_a_window_reuses_its_pages():
+    folder = CHECKPOINTS / "gemma3-odd-v4"
+    prompt, _, wanted = expected(folder)
+    module = mpkc.compile(folder, device="virtual", page_size=4, **SMALL)
+    assert module.cache_groups == ((9, (0, 1, 2, 3, 6, 7)), (None, (4, 5)))
+    caches = [
+        torch.full((3 if index in module.cache_groups[0].caches else 7, *spec.shape[1:]), torch.nan)
+        for index, spec in enumerate(module.caches)
+    ]
+    model = mpkc.Model(module, folder, caches=caches)
+    entries, logits = ints(range(7)), torch.zeros(1, module.vocabulary)
+    for position, token in enumerate(prompt):
+        step = {
+            "token_ids": ints(token),
+            "query_starts": ints(0, 1),
+            "sequence_lengths": ints(position + 1),
+            "logits": logits,
+        }
+        model.step(**step, block_tables=[entries % 3, entries])
+    model.synchronize()
+    assert_precise(logits[0], wanted[0])
+    with pytest.raises(mpkc.BadInput, match="has 1 block_tables; expected 2"):
+        model.step(**step, block_tables=[entries])
+    with pytest.raises(TypeError, match="block_tables has type Tensor"):
+        model.step(**step, block_tables=entries)
 
 
 def test_embeddings_in_and_hidden_states_out(weights, reference):

@@ -6,7 +6,7 @@ from mpkc._device import Device
 from mpkc._engine import Engine, EngineInfo, Request
 from mpkc._errors import BadInput, Error, Failure
 from mpkc._model import Model
-from mpkc._module import Module, TensorSpec, check, compile
+from mpkc._module import CacheGroup, Module, TensorSpec, check, compile
 from mpkc._sampling import Sampling
 from mpkc._transformers import accelerate
 
@@ -14,6 +14,7 @@ __version__: str = _native.VERSION
 
 __all__ = [
     "BadInput",
+    "CacheGroup",
     "Chat",
     "Device",
     "Engine",

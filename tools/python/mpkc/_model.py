@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 from mpkc import _arguments, _device, _hub, _native
@@ -21,6 +21,7 @@ class StepTensors(TypedDict, total=False):
     sequence_lengths: Tensor | None
     positions: Tensor | None
     block_table: Tensor | None
+    block_tables: Sequence[Tensor] | None
     block_table_starts: Tensor | None
     slot_mapping: Tensor | None
     output_rows: Tensor | None
@@ -218,6 +219,11 @@ class Model:
 
     def _borrow_step(self, tensors: Mapping[str, Any], stream: int) -> list[_native.Tensor]:
         _arguments.require_known(tensors, StepTensors.__optional_keys__)
+        tensors = dict(tensors)
+        if (tables := tensors.pop("block_tables", None)) is not None:
+            if not isinstance(tables, Sequence):
+                raise _arguments.wrong_type("block_tables", tables, "a list of tensors")
+            tensors |= {f"block_tables[{group}]": table for group, table in enumerate(tables)}
         return [
             _device.borrow(self._device, name, tensor, stream, is_written=name in _STEP_RESULTS)
             for name, tensor in tensors.items()

@@ -25,6 +25,16 @@ class TensorSpec(NamedTuple):
     shape: tuple[int, ...]
 
 
+class CacheGroup(NamedTuple):
+    """Layers that share a block table. `caches` are indices into `Module.caches`.
+
+    A row reads at most `window` positions of them, its own included, or all if that is None.
+    """
+
+    window: int | None
+    caches: tuple[int, ...]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Module:
     """A compiled model, with no weights, addresses or cache size. `compile` makes one."""
@@ -45,6 +55,7 @@ class Module:
     outputs: tuple[TensorSpec, ...]
     weights: tuple[TensorSpec, ...]
     caches: tuple[TensorSpec, ...]
+    cache_groups: tuple[CacheGroup, ...]
 
     def save(self, path: PathLike) -> None:
         """Writes an .mpk file, which `compile` reads back."""
@@ -116,6 +127,15 @@ def _prepare(
     return compilation
 
 
+def _cache_groups(handle: _native.Module, count: int) -> tuple[CacheGroup, ...]:
+    members: dict[tuple[int, int], list[int]] = {}
+    for index in range(count):
+        members.setdefault(handle.cache_info(index), []).append(index)
+    return tuple(
+        CacheGroup(window or None, tuple(caches)) for (_, window), caches in sorted(members.items())
+    )
+
+
 def compile(
     model: PathLike | Mapping[str, Any],
     *,
@@ -137,7 +157,7 @@ def compile(
         for role in _native.Role
     }
     fields: dict[str, Any] = handle.info() | specs
-    return Module(handle, **fields)
+    return Module(handle, **fields, cache_groups=_cache_groups(handle, len(specs["caches"])))
 
 
 def check(

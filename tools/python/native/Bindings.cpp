@@ -71,6 +71,7 @@ void bindCompiler(nb::module_ &scope) {
       .def(nb::init<Compilation &>(), "compilation"_a)
       .def("save", &Module::save, "path"_a, Unlocked())
       .def("info", &Module::info)
+      .def("cache_info", &Module::cacheInfo, "index"_a)
       .def("find_weight", &Module::findWeight, "name"_a)
       .def("tensors", &Module::tensors, "role"_a);
 }

@@ -21,6 +21,11 @@ struct Step {
     step.sequence_lengths = find("sequence_lengths");
     step.positions = find("positions");
     step.block_table = find("block_table");
+    while (const mpk_tensor *table =
+               find(("block_tables[" + std::to_string(blockTables.size()) + "]").c_str()))
+      blockTables.push_back(*table);
+    step.block_tables = blockTables.data();
+    step.block_table_count = blockTables.size();
     step.block_table_starts = find("block_table_starts");
     step.slot_mapping = find("slot_mapping");
     step.output_rows = find("output_rows");
@@ -52,6 +57,7 @@ struct Step {
   }
 
   std::vector<mpk_tensor> views;
+  std::vector<mpk_tensor> blockTables;
   mpk_step step = sized<mpk_step>();
 };
 

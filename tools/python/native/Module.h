@@ -103,6 +103,13 @@ struct Module : Handle<mpk_module, mpk_module_destroy> {
     return found ? std::optional(found) : std::nullopt;
   }
 
+  /// Its group, and that group's window.
+  std::pair<int64_t, int64_t> cacheInfo(size_t index) const {
+    auto info = sized<mpk_cache_info>();
+    check(mpk_module_get_cache_info(handle, index, &info));
+    return {info.group, info.window};
+  }
+
   std::vector<Spec> tensors(mpk_tensor_role role) const {
     const mpk_tensor *first = nullptr;
     size_t count = 0;

@@ -118,6 +118,11 @@ public:
     check(mpk_module_get_info(get(), &info));
     return info;
   }
+  mpk_cache_info cacheInfo(size_t index) const {
+    auto info = detail::sized<mpk_cache_info>({});
+    check(mpk_module_get_cache_info(get(), index, &info));
+    return info;
+  }
   std::vector<mpk_tensor> tensors(mpk_tensor_role role) const {
     const mpk_tensor *first = nullptr;
     size_t count = 0;

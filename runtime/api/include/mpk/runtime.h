@@ -184,6 +184,19 @@ MPK_API mpk_status mpk_module_fit_cache(const mpk_module *module, mpk_device *de
 MPK_API mpk_status mpk_module_find_weight(const mpk_module *module, const char *name,
                                           const char **found);
 
+/* Layers with the same window form a cache group, which has its own pages and block table. */
+typedef struct mpk_cache_info {
+  size_t size;
+  /* Groups count up from 0, in the order of their first layers. There are at most four. */
+  int64_t group;
+  /* A row reads at most so many positions of the group's caches, its own included. 0 is all. */
+  int64_t window;
+} mpk_cache_info;
+
+/* For entry `index` of MPK_CACHES. Set `info->size` first. */
+MPK_API mpk_status mpk_module_get_cache_info(const mpk_module *module, size_t index,
+                                             mpk_cache_info *info);
+
 /* Models: a module bound to weights and a KV cache on a device. */
 
 typedef struct mpk_model mpk_model;
@@ -199,7 +212,8 @@ typedef struct mpk_model_options {
   /* A checkpoint folder, a safetensors file or an ONNX file, from which all other weights are
    * copied or derived. */
   const char *weights_path;
-  /* Borrowed, in the order and the logical shape of MPK_CACHES, with any strides but the last. */
+  /* Borrowed, in the order and the logical shape of MPK_CACHES, with any strides but the last.
+   * A cache group with a window may have fewer pages than the others. */
   const mpk_tensor *caches;
   size_t cache_count;
   /* Without `caches`, the positions of a cache that the model owns. Default: max_context, or what
@@ -275,7 +289,7 @@ typedef struct mpk_step {
   const mpk_tensor *sequence_lengths;
   /* [rows], optional: by default, a sequence's rows are its last positions. */
   const mpk_tensor *positions;
-  /* int32 [sequences, pages], or [pages] with block_table_starts. */
+  /* int32 [sequences, pages], or [pages] with block_table_starts. It serves all cache groups. */
   const mpk_tensor *block_table;
   /* [sequences] or longer, optional: where each sequence's pages start in the block table. */
   const mpk_tensor *block_table_starts;
@@ -294,6 +308,11 @@ typedef struct mpk_step {
   const mpk_tensor *tokens;
   /* float32 [outputs, hidden size], after the final norm. */
   const mpk_tensor *hidden_states;
+
+  /* In place of block_table: an array of one for each cache group, all with the same shape and
+   * strides. slot_mapping then follows the first. */
+  const mpk_tensor *block_tables;
+  size_t block_table_count;
 } mpk_step;
 
 /* Whether mpk_model_step would take these types and shapes. It calls no driver function. */
@@ -339,7 +358,7 @@ typedef struct mpk_request {
   /* Host memory, as are the stop tokens. */
   const int32_t *prompt;
   size_t prompt_length;
-  /* At least 1. Pages for the prompt and all of these are set aside when the request starts. */
+  /* At least 1. A request takes pages as it grows, so a large value makes nobody wait. */
   int64_t max_tokens;
   const int32_t *stop_tokens;
   size_t stop_token_count;
@@ -360,7 +379,8 @@ MPK_API mpk_status mpk_module_check_request(const mpk_module *module, const mpk_
 /* Never waits: a request for which there is no room yet is queued. One that can never fit is
  * refused. Ids count up from 0. */
 MPK_API mpk_status mpk_engine_submit(mpk_engine *engine, const mpk_request *request, int64_t *id);
-/* Its last event still comes. Cancelling a request that has ended does nothing. */
+/* Its last event still comes, at once if it was waiting. Cancelling a request that has ended does
+ * nothing. */
 MPK_API mpk_status mpk_engine_cancel(mpk_engine *engine, int64_t id);
 
 typedef enum mpk_event_kind {
@@ -392,6 +412,7 @@ typedef struct mpk_engine_info {
   size_t size;
   /* Those whose last event has not been taken. */
   int64_t open_requests;
+  /* Of the cache group with the most pages. Among equals, of the one with the fewest free. */
   int64_t pages;
   int64_t free_pages;
   int64_t launches;
