@@ -146,7 +146,7 @@ Value JsonWeights::readQuantized(const JsonValue &declaration, RankedTensorType 
     rows = builder.getDenseI64ArrayAttr(llvm::map_to_vector(
         given->elements(), [](const JsonValue &number) { return number.integer(0); }));
   auto op = graph::DequantizeOp::create(builder, type, declaration.at("name").string(), tensors,
-                                        toText(format), rows);
+                                        graph::FormatAttr::of(builder.getContext(), format), rows);
   checkWithinMatrix(declaration, op, format);
   return op;
 }

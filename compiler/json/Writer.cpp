@@ -96,8 +96,7 @@ private:
       std::optional<ArrayRef<int64_t>> rows = matrix.getRows();
       fields.insert(fields.end(),
                     {{"weights", nameList(matrix.getTensors())},
-                     {"quantized", toText(quant::readStoredFormat(
-                                       JsonValue::parse(matrix.getFormat(), wanted)))},
+                     {"quantized", toText(matrix.getFormat().getValue())},
                      {"rows", rows ? fmt::format("[{}]", fmt::join(*rows, ", ")) : ""}});
     }
     names[weight] = fields.front().second;

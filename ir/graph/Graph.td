@@ -218,11 +218,11 @@ def Graph_DequantizeOp : Graph_ValueOp<"dequantize"> {
     With `rows` as [first, run, every], row i of the result is row first + i / run * every + i % run
     of the matrix. It stays quantised on the device, so only a product can use it.
   }];
-  let arguments = (ins StrAttr:$name, Variadic<AnyStaticShapeTensor>:$tensors, StrAttr:$format,
+  let arguments = (ins StrAttr:$name, Variadic<AnyStaticShapeTensor>:$tensors, Graph_FormatAttr:$format,
                        OptionalAttr<DenseI64ArrayAttr>:$rows);
   let results = (outs StaticShapeTensorOf<[F32]>:$result);
   let assemblyFormat = [{
-    $name `(` $tensors `)` $format (`rows` $rows^)? attr-dict `:`
+    $name `(` $tensors `)` custom<Record>($format) (`rows` $rows^)? attr-dict `:`
     functional-type(operands, results)
   }];
 }

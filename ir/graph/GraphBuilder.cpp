@@ -1,5 +1,7 @@
 #include "ir/graph/GraphBuilder.h"
 
+#include "ir/graph/Records.h"
+
 #include <cmath>
 #include <mlir/Dialect/Linalg/IR/Linalg.h>
 #include <mlir/IR/Verifier.h>
@@ -71,7 +73,8 @@ Value GraphBuilder::dequantize(StringRef name, ValueRange tensors, StringRef for
                                RowSelection rows, int64_t depth) {
   bool isFromStart = rows.first == 0 && rows.every == rows.run;
   return DequantizeOp::create(
-      *this, RankedTensorType::get({rows.count, depth}, getF32Type()), name, tensors, format,
+      *this, RankedTensorType::get({rows.count, depth}, getF32Type()), name, tensors,
+      FormatAttr::get(getContext(), fieldsOf(getContext(), format)),
       isFromStart ? nullptr : getDenseI64ArrayAttr({rows.first, rows.run, rows.every}));
 }
 

@@ -21,14 +21,14 @@ int64_t readAtMost(const Config &config, std::string_view key, int64_t most) {
 void requireOneFormat(const Config &config, llvm::ArrayRef<Value> experts) {
   auto formatOf = [](Value matrix) {
     auto stored = matrix.getDefiningOp<graph::DequantizeOp>();
-    return stored ? stored.getFormat() : "";
+    return stored ? stored.getFormat() : nullptr;
   };
-  llvm::StringRef first = formatOf(experts.front());
+  graph::FormatAttr first = formatOf(experts.front());
   if (!llvm::all_of(experts, [&](Value expert) { return formatOf(expert) == first; }))
     refuseUnsupported(config.at("quantization_config"),
                       "a layer's experts differ in their format, as by `dynamic` or `ignore`; "
                       "expected one for all");
-  if (!first.empty() && quant::readStoredFormat(JsonValue::parse(first, "format")).isReordered)
+  if (first && first.getValue().isReordered)
     refuseUnsupported(config.at("quantization_config"),
                       "experts cannot have desc_act with groups; expected a checkpoint without it, "
                       "with a group_size of -1, or in AWQ");

@@ -1,7 +1,6 @@
 #include "passes/Passes.h"
 #include "passes/graph/Fusion.h"
 #include "passes/graph/Weights.h"
-#include "runtime/support/Error.h"
 
 #include <mlir/IR/PatternMatch.h>
 #include <mlir/Pass/Pass.h>
@@ -111,13 +110,8 @@ bool canShareTiles(Value gate, Value up) {
   auto second = up.getDefiningOp<DequantizeOp>();
   if (!first || !second)
     return !first && !second && gate.getType() == up.getType();
-  try {
-    return first.getType() == second.getType() && first.getFormat() == second.getFormat() &&
-           !storedFormatOf(first).isReordered;
-  } catch (const BadInput &) {
-    // The lowering reports it.
-    return false;
-  }
+  return first.getType() == second.getType() && first.getFormat() == second.getFormat() &&
+         !first.getFormat().getValue().isReordered;
 }
 
 LogicalResult fuseGate(arith::MulFOp product, PatternRewriter &rewriter) {

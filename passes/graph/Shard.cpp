@@ -66,7 +66,7 @@ private:
   /// Whether its columns have scales in groups, so that a share must start at a group's edge.
   bool isGrouped(Value matrix) const {
     if (DequantizeOp stored = quantisedSourceOf(matrix))
-      return quant::Packing::of(storedFormatOf(stored)).scaleDepth != 0;
+      return quant::Packing::of(stored.getFormat().getValue()).scaleDepth != 0;
     return rounding && quant::Packing::ofRounded(*rounding).scaleDepth != 0;
   }
 
@@ -114,7 +114,7 @@ private:
     // Each GPU can scale its own part of the sum, but a bias is added only after them all.
     bool isAdditive = !linear.getActivation() || (linear.getFactorAttr() && !linear.getBias());
     return !linear.getNorm() && !linear.getGate() && isAdditive &&
-           !(stored && storedFormatOf(stored).isReordered) && !isRouter(linear) &&
+           !(stored && stored.getFormat().getValue().isReordered) && !isRouter(linear) &&
            llvm::none_of(linear->getUsers(), llvm::IsaPred<OutputOp>);
   }
 

@@ -5,7 +5,6 @@
 
 #include "ir/graph/Graph.h"
 #include "runtime/quant/StoredFormat.h"
-#include "runtime/support/Json.h"
 
 namespace mpk::graph {
 
@@ -19,11 +18,6 @@ inline bool isWeight(mlir::Operation *op) {
 inline DequantizeOp quantisedSourceOf(mlir::Value matrix) {
   auto stack = matrix.getDefiningOp<StackOp>();
   return (stack ? stack.getPieces().front() : matrix).getDefiningOp<DequantizeOp>();
-}
-
-/// Throws BadInput, since the op's verifier does not read it.
-inline quant::StoredFormat storedFormatOf(DequantizeOp op) {
-  return quant::readStoredFormat(JsonValue::parse(op.getFormat(), op.getName().str()));
 }
 
 /// Whether its result chooses experts.

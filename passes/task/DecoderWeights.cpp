@@ -60,7 +60,7 @@ Buffer bufferOf(mlir::Operation *weight) {
                                                  : mlir::ValueRange(weight->getResults())) {
     auto quantised = piece.getDefiningOp<graph::DequantizeOp>();
     if (quantised && !from.format) {
-      from.format = graph::storedFormatOf(quantised);
+      from.format = quantised.getFormat().getValue();
       from.selection = quantised.getRows().value_or(llvm::ArrayRef<int64_t>());
       buffer.packing = quant::Packing::of(*from.format);
     }

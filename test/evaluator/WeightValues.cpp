@@ -84,7 +84,7 @@ Row WeightValues::denseRow(Value weight, int64_t index) const {
 }
 
 Row WeightValues::quantisedRow(DequantizeOp op, int64_t index) const {
-  quant::StoredFormat format = quant::readStoredFormat(JsonValue::parse(op.getFormat(), "format"));
+  quant::StoredFormat format = op.getFormat().getValue();
   std::vector<const StoredTensor *> tensors;
   for (Value tensor : op.getTensors())
     tensors.push_back(&tensorOf(tensor));

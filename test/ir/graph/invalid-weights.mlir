@@ -5,7 +5,7 @@ graph.model context 8 {
   %e = tensor.empty() : tensor<4x8xf32>
   %c = linalg.copy ins(%w : tensor<4x8xf32>) outs(%e : tensor<4x8xf32>) -> tensor<4x8xf32>
   // expected-error @below {{expected stored weights as its tensors}}
-  %q = graph.dequantize "q"(%c) "f" : (tensor<4x8xf32>) -> tensor<4x8xf32>
+  %q = graph.dequantize "q"(%c) {scheme = "fp8", code = "fp8", rows = 4, depth = 8, group = 8} : (tensor<4x8xf32>) -> tensor<4x8xf32>
   %p = graph.positions : tensor<?x1xf32>
   graph.output %p : tensor<?x1xf32>
 }
@@ -15,7 +15,7 @@ graph.model context 8 {
 graph.model context 8 {
   %w = graph.weight "w" : tensor<4x8xf32>
   // expected-error @below {{expected rows as [first, run, every] with run at most every, found [0, 1]}}
-  %q = graph.dequantize "q"(%w) "f" rows [0, 1] : (tensor<4x8xf32>) -> tensor<4x8xf32>
+  %q = graph.dequantize "q"(%w) {scheme = "fp8", code = "fp8", rows = 4, depth = 8, group = 8} rows [0, 1] : (tensor<4x8xf32>) -> tensor<4x8xf32>
   %p = graph.positions : tensor<?x1xf32>
   graph.output %p : tensor<?x1xf32>
 }
@@ -25,7 +25,7 @@ graph.model context 8 {
 graph.model context 8 {
   %w = graph.weight "w" : tensor<4x8xf32>
   // expected-error @below {{expected rows as [first, run, every] with run at most every, found [0, 2, 1]}}
-  %q = graph.dequantize "q"(%w) "f" rows [0, 2, 1] : (tensor<4x8xf32>) -> tensor<4x8xf32>
+  %q = graph.dequantize "q"(%w) {scheme = "fp8", code = "fp8", rows = 4, depth = 8, group = 8} rows [0, 2, 1] : (tensor<4x8xf32>) -> tensor<4x8xf32>
   %p = graph.positions : tensor<?x1xf32>
   graph.output %p : tensor<?x1xf32>
 }
@@ -35,7 +35,7 @@ graph.model context 8 {
 graph.model context 8 {
   %w = graph.weight "w" : tensor<4x8xf32>
   // expected-error @below {{expected a matrix with dimensions from 1 to 16777216}}
-  %q = graph.dequantize "q"(%w) "f" : (tensor<4x8xf32>) -> tensor<8xf32>
+  %q = graph.dequantize "q"(%w) {scheme = "fp8", code = "fp8", rows = 4, depth = 8, group = 8} : (tensor<4x8xf32>) -> tensor<8xf32>
   %p = graph.positions : tensor<?x1xf32>
   graph.output %p : tensor<?x1xf32>
 }
@@ -46,7 +46,7 @@ graph.model context 8 {
   %w = graph.weight "w" : tensor<4x8xf32>
   %t = graph.tokens : tensor<?xi32>
   // expected-error @below {{cannot be used by graph.embedding}}
-  %q = graph.dequantize "q"(%w) "f" : (tensor<4x8xf32>) -> tensor<4x8xf32>
+  %q = graph.dequantize "q"(%w) {scheme = "fp8", code = "fp8", rows = 4, depth = 8, group = 8} : (tensor<4x8xf32>) -> tensor<4x8xf32>
   %y = graph.embedding %t, %q : (tensor<?xi32>, tensor<4x8xf32>) -> tensor<?x8xf32>
   %p = graph.positions : tensor<?x1xf32>
   graph.output %p : tensor<?x1xf32>
@@ -89,8 +89,8 @@ graph.model context 8 {
 
 graph.model context 8 {
   %w = graph.weight "w" : tensor<4x8xf32>
-  %q = graph.dequantize "q"(%w) "f" : (tensor<4x8xf32>) -> tensor<4x8xf32>
-  %r = graph.dequantize "r"(%w) "g" : (tensor<4x8xf32>) -> tensor<4x8xf32>
+  %q = graph.dequantize "q"(%w) {scheme = "fp8", code = "fp8", rows = 4, depth = 8, group = 8} : (tensor<4x8xf32>) -> tensor<4x8xf32>
+  %r = graph.dequantize "r"(%w) {scheme = "fp8", code = "fp8", rows = 8, depth = 8, group = 8} : (tensor<4x8xf32>) -> tensor<4x8xf32>
   // expected-error @below {{expected pieces of one type: stored matrices, or whole quantised ones of one format}}
   %s = graph.stack "s"(%q, %r) : (tensor<4x8xf32>, tensor<4x8xf32>) -> tensor<8x8xf32>
   %p = graph.positions : tensor<?x1xf32>
@@ -101,7 +101,7 @@ graph.model context 8 {
 
 graph.model context 8 {
   %w = graph.weight "w" : tensor<4x8xf32>
-  %q = graph.dequantize "q"(%w) "f" rows [1, 4, 4] : (tensor<4x8xf32>) -> tensor<4x8xf32>
+  %q = graph.dequantize "q"(%w) {scheme = "fp8", code = "fp8", rows = 4, depth = 8, group = 8} rows [1, 4, 4] : (tensor<4x8xf32>) -> tensor<4x8xf32>
   // expected-error @below {{expected pieces of one type: stored matrices, or whole quantised ones of one format}}
   %s = graph.stack "s"(%q) : (tensor<4x8xf32>) -> tensor<4x8xf32>
   %p = graph.positions : tensor<?x1xf32>

@@ -185,10 +185,10 @@ graph.model context 8 {
   %c = graph.weight "c" : tensor<1x8xi32>
   %s = graph.weight "s" : tensor<1x8xf16>
   %p = graph.dequantize "p"(%c, %s)
-      "{\"scheme\": \"gptq\", \"code\": \"int4\", \"rows\": 8, \"depth\": 8, \"group\": 8}"
+      {scheme = "gptq", code = "int4", rows = 8, depth = 8, group = 8}
       : (tensor<1x8xi32>, tensor<1x8xf16>) -> tensor<8x8xf32>
   %q = graph.dequantize "q"(%c, %s)
-      "{\"scheme\": \"gptq\", \"code\": \"int4\", \"rows\": 8, \"depth\": 8, \"group\": 8}"
+      {scheme = "gptq", code = "int4", rows = 8, depth = 8, group = 8}
       : (tensor<1x8xi32>, tensor<1x8xf16>) -> tensor<8x8xf32>
   %x = graph.embedding %t, %w : (tensor<?xi32>, !matrix) -> !rows
   %l = graph.linear %x, %p : (!rows, tensor<8x8xf32>) -> !rows
@@ -209,10 +209,10 @@ graph.model context 8 {
   %s = graph.weight "s" : tensor<1x8xf16>
   %o = graph.weight "o" : tensor<8xi32>
   %p = graph.dequantize "p"(%c, %s, %o)
-      "{\"scheme\": \"gptq\", \"code\": \"int4\", \"rows\": 8, \"depth\": 8, \"group\": 8, \"reordered\": true}"
+      {scheme = "gptq", code = "int4", rows = 8, depth = 8, group = 8, reordered = true}
       : (tensor<1x8xi32>, tensor<1x8xf16>, tensor<8xi32>) -> tensor<8x8xf32>
   %q = graph.dequantize "q"(%c, %s, %o)
-      "{\"scheme\": \"gptq\", \"code\": \"int4\", \"rows\": 8, \"depth\": 8, \"group\": 8, \"reordered\": true}"
+      {scheme = "gptq", code = "int4", rows = 8, depth = 8, group = 8, reordered = true}
       : (tensor<1x8xi32>, tensor<1x8xf16>, tensor<8xi32>) -> tensor<8x8xf32>
   %x = graph.embedding %t, %w : (tensor<?xi32>, !matrix) -> !rows
   %l = graph.linear %x, %p : (!rows, tensor<8x8xf32>) -> !rows
@@ -232,10 +232,10 @@ graph.model context 8 {
   %c = graph.weight "c" : tensor<1x8xi32>
   %s = graph.weight "s" : tensor<1x8xf16>
   %p = graph.dequantize "p"(%c, %s)
-      "{\"scheme\": \"gptq\", \"code\": \"int4\", \"rows\": 8, \"depth\": 8, \"group\": 8}"
+      {scheme = "gptq", code = "int4", rows = 8, depth = 8, group = 8}
       : (tensor<1x8xi32>, tensor<1x8xf16>) -> tensor<8x8xf32>
   %q = graph.dequantize "q"(%c, %s)
-      "{\"scheme\": \"gptq_v2\", \"code\": \"int4\", \"rows\": 8, \"depth\": 8, \"group\": 8}"
+      {scheme = "gptq_v2", code = "int4", rows = 8, depth = 8, group = 8}
       : (tensor<1x8xi32>, tensor<1x8xf16>) -> tensor<8x8xf32>
   %x = graph.embedding %t, %w : (tensor<?xi32>, !matrix) -> !rows
   %l = graph.linear %x, %p : (!rows, tensor<8x8xf32>) -> !rows
@@ -255,7 +255,7 @@ graph.model context 8 {
   %c = graph.weight "c" : tensor<1x8xi32>
   %s = graph.weight "s" : tensor<1x8xf16>
   %p = graph.dequantize "p"(%c, %s)
-      "{\"scheme\": \"gptq\", \"code\": \"int4\", \"rows\": 8, \"depth\": 8, \"group\": 8}"
+      {scheme = "gptq", code = "int4", rows = 8, depth = 8, group = 8}
       : (tensor<1x8xi32>, tensor<1x8xf16>) -> tensor<8x8xf32>
   %q = graph.weight "q" : tensor<8x8xf32>
   %x = graph.embedding %t, %w : (tensor<?xi32>, !matrix) -> !rows

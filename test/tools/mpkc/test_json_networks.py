@@ -376,6 +376,6 @@ def test_a_llama_spelled_in_formulas_matches_transformers(generate, emit, llama,
     assert np.linalg.norm(logits - reference) / np.linalg.norm(reference) < 1e-4
 
 
-def test_the_oldest_version_that_suffices_is_written(save, emit):
+def test_the_newest_version_is_written(save, emit):
     graph = json.loads((ROOT / "models/tiny-decoder.json").read_text())
-    assert json.loads(emit(save(**graph | {"version": 2})).read_text())["version"] == 1
+    assert json.loads(emit(save(**graph | {"version": 1})).read_text())["version"] == 2
