@@ -7,6 +7,8 @@
 #include "runtime/api/Tensor.h"
 #include "runtime/support/Files.h"
 
+#include <algorithm>
+
 namespace mpk::api {
 namespace {
 

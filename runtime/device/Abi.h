@@ -8,19 +8,12 @@ namespace mpk::device {
 using U32 = unsigned;
 using U64 = unsigned long long;
 
-/// Raise it with any change to this file or steps/Requests.h, or to what a task reads and writes:
-/// an artifact of another version is compiled again from its graph.
-constexpr U32 kAbiVersion = 7;
-
 constexpr U32 kWarpSize = 32;
 constexpr U32 kWarps = 16;
 /// The threads that run tasks.
 constexpr U32 kThreads = kWarps * kWarpSize;
 /// The further warps of a kernel with a ring. One alone issues a bulk copy only every 45 ns.
 constexpr U32 kLoaderWarps = 4;
-constexpr U32 kRingControlBytes = 512;
-/// After each row of a slot. Two rows that are read together then fall in different banks.
-constexpr U32 kRingPaddingBytes = 64;
 constexpr U32 kMaxRows = 64;
 /// The rows of one `mma`. Steps with no more than this take the narrow body of a task.
 constexpr U32 kRowTile = 8;

@@ -1,5 +1,6 @@
 #include "runtime/host/Instance.h"
 
+#include "runtime/artifact/AbiHash.h"
 #include "runtime/host/Faults.h"
 #include "runtime/host/RegionMonitor.h"
 #include "runtime/host/Workspace.h"
@@ -20,7 +21,7 @@ uint32_t fingerprintOf(const Artifact &artifact) {
   options.maxBatch = 1;
   uint64_t hash = std::hash<std::string>()(artifact.graph + toJson(options).dump());
   auto add = [&](int64_t value) { hash = (hash ^ hash >> 29 ^ value) * 0x9e3779b97f4a7c15; };
-  add(device::kAbiVersion);
+  add(abiHash());
   for (const Buffer &buffer : artifact.program.buffers)
     add(buffer.offset.value_or(-1));
   for (const Task &task : artifact.program.tasks) {

@@ -8,6 +8,8 @@
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/Progress.h"
 
+#include <fmt/format.h>
+
 namespace mpk::cli {
 namespace {
 

@@ -79,12 +79,15 @@ mpkc::Source openSource(const ModelArguments &arguments, const SourceNeeds &need
   locator.refuseUnusedOptions();
 
   std::vector<mpk_option> named;
+  named.reserve(arguments.options.size());
   for (const auto &[name, value] : arguments.options)
     named.push_back({name.c_str(), value.c_str()});
   std::vector<mpk_dimension> dimensions;
+  dimensions.reserve(arguments.dimensions.size());
   for (const auto &[name, extent] : arguments.dimensions)
     dimensions.push_back({name.c_str(), extent});
   std::vector<mpk_tensor> constants;
+  constants.reserve(arguments.constants.size());
   for (const auto &[name, array] : arguments.constants)
     constants.push_back(array.describe(name, const_cast<char *>(array.bytes.data())));
   std::optional<mpkc::Device> device = firstListed(needs.device);

@@ -9,7 +9,7 @@ namespace mpk::device {
 /// Online softmax for one block of queries. Queries are `mma`'s 8-wide operand, so decode wastes
 /// little of it, and no sum is shared between warps, so it does not matter which warp takes what.
 template <typename Shape>
-class AttentionBody : AttentionOperands {
+class AttentionBody {
   using Config = typename Shape::Config;
   using Cache = typename Config::Cache;
 
@@ -206,8 +206,8 @@ private:
     const auto &state = Shape::softmax(context, query);
     if (!skipsMerge<Config>(context.step(), positionOf(query))) {
       using Layout = PartialLayout<Config>;
-      U64 partial =
-          context.row(kPartials, row) + Layout::offset(block.kvHead, block.split, headInGroup);
+      U64 partial = context.row(Config::kPartials, row) +
+                    Layout::offset(block.kvHead, block.split, headInGroup);
       storePair<F32>(partial, dimension, first, second);
       if (dimension == 0)
         ptx::storePair(partial + Layout::kStatisticsOffset, ptx::asBits(state.maximum),
@@ -216,7 +216,8 @@ private:
       using Output = typename Config::Output;
       U32 head = block.kvHead * Config::kGroup + headInGroup;
       float scale = ptx::reciprocal(state.sum);
-      storePair<Output>(context.row(kOutput, row) + head * Config::kHeadSize * Output::kBytes,
+      storePair<Output>(context.row(Config::kOutput, row) +
+                            head * Config::kHeadSize * Output::kBytes,
                         dimension, first * scale, second * scale);
     }
   }

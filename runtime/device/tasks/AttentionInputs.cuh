@@ -9,7 +9,7 @@ namespace mpk::device {
 /// new ones through norm and rotary and on into the cache. Only one task of a step touches a
 /// position, so the append needs no other SM.
 template <typename Shape>
-class AttentionInputs : AttentionOperands {
+class AttentionInputs {
   using Config = typename Shape::Config;
   using Cache = typename Config::Cache;
 
@@ -68,8 +68,8 @@ public:
   MPK_DEVICE void prefetchConstants() const {
     if (context.warp() != kCopyWarps)
       return;
-    prefetchHead<typename Config::QueryNorm>(context.address(kQueryNorm));
-    prefetchHead<typename Config::KeyNorm>(context.address(kKeyNorm));
+    prefetchHead<typename Config::QueryNorm>(context.address(Config::kQueryNorm));
+    prefetchHead<typename Config::KeyNorm>(context.address(Config::kKeyNorm));
     prefetchHead<typename Config::Rotary>(anglesOf(block.endPosition - 1));
     ptx::syncWarp();
   }
@@ -88,10 +88,10 @@ public:
       U32 page = pageOf(position);
       Head head;
       if constexpr (Part == CachePart::Keys)
-        head = transform<typename Config::KeyNorm>(context.row(kKey, row), block.kvHead,
-                                                   context.address(kKeyNorm), position);
+        head = transform<typename Config::KeyNorm>(context.row(Config::kKey, row), block.kvHead,
+                                                   context.address(Config::kKeyNorm), position);
       else
-        head = loadHead<F32>(context.row(kValue, row), block.kvHead);
+        head = loadHead<F32>(context.row(Config::kValue, row), block.kvHead);
       stage(head, Shape::staged(context, Part), position - tilePosition);
       U64 slot = slotOf(Part, page, position);
       forEachElement([&](U32 i, U32 half, U32 dimension) {
@@ -106,8 +106,8 @@ public:
       U32 offset = (block.first + index) / Config::kGroup;
       U32 head = block.kvHead * Config::kGroup + (block.first + index) % Config::kGroup;
       Head query = transform<typename Config::QueryNorm>(
-          context.row(kQuery, block.segment.firstRow + offset), head, context.address(kQueryNorm),
-          block.segment.firstPosition + offset);
+          context.row(Config::kQuery, block.segment.firstRow + offset), head,
+          context.address(Config::kQueryNorm), block.segment.firstPosition + offset);
       if (context.lane() == 0)
         Shape::softmax(context, index) = {kNoScore, 0, 0};
       stage(query, Shape::queries(context), index);
@@ -163,7 +163,7 @@ private:
     const Step &step = context.step();
     bool isLong = Config::kShortPositions != 0 &&
                   step.reach[&block.segment - step.segment] > Config::kShortPositions;
-    return context.row(kRotary, position + (isLong ? Config::kShortPositions : 0));
+    return context.row(Config::kRotary, position + (isLong ? Config::kShortPositions : 0));
   }
 
   MPK_DEVICE U32 pageOf(U32 position) const {
@@ -172,7 +172,7 @@ private:
   }
 
   MPK_DEVICE U64 slotOf(CachePart part, U32 page, U32 position) const {
-    return context.row(part == CachePart::Keys ? kKeyCache : kValueCache, page) +
+    return context.row(part == CachePart::Keys ? Config::kKeyCache : Config::kValueCache, page) +
            U64(position % Config::kPageSize) * context.task.innerStride[0] +
            U64(block.kvHead) * context.task.innerStride[1];
   }

@@ -4,7 +4,6 @@
 #include "runtime/device/Fragments.cuh"
 #include "runtime/device/TaskContext.cuh"
 #include "runtime/device/tasks/AttentionLayout.h"
-#include "runtime/device/tasks/Operands.h"
 
 namespace mpk::device {
 

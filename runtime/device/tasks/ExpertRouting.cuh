@@ -4,7 +4,6 @@
 #include "runtime/device/Elements.cuh"
 #include "runtime/device/TaskContext.cuh"
 #include "runtime/device/tasks/ExpertsLayout.h"
-#include "runtime/device/tasks/Operands.h"
 
 namespace mpk::device {
 
@@ -12,7 +11,7 @@ namespace mpk::device {
 /// is quicker than to wait for another, unless the task before it has left the answer there. With a
 /// ring, the experts in use are its selection.
 template <typename Shape>
-class Routing : ExpertsOperands {
+class Routing {
   using Config = typename Shape::Config;
   using Ring = typename Config::Ring;
   static constexpr U32 kTopK = Config::kTopK;
@@ -163,7 +162,7 @@ private:
   }
 
   MPK_DEVICE float loadLogit(U32 row, U32 word) const {
-    return loadElement<F32>(context.row(kRouter, row),
+    return loadElement<F32>(context.row(Config::kRouter, row),
                             smaller(ownExpert(word), Config::kExperts - 1));
   }
 

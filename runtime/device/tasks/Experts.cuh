@@ -60,9 +60,9 @@ struct ExpertsShape {
   }
 
   static MPK_DEVICE U64 weightRow(const TaskContext &context, U32 expert, U32 column, bool isUp) {
-    return context.row(ExpertsOperands::kWeight,
-                       expert * kExpertRows + (!Config::kCombines && isUp ? Config::kWidth : 0) +
-                           column);
+    return context.row(Config::kWeight, expert * kExpertRows +
+                                            (!Config::kCombines && isUp ? Config::kWidth : 0) +
+                                            column);
   }
 
   /// A row for each assignment.
@@ -76,7 +76,7 @@ struct ExpertsShape {
 /// that they share one reading of its weights. Those rows differ from warp to warp, so they are not
 /// staged: each iteration loads them. Between iterations their sums wait in shared memory.
 template <typename Shape>
-class ExpertProduct : ExpertsOperands {
+class ExpertProduct {
   using Config = typename Shape::Config;
   using Tile = typename Shape::Tile;
   using Fragments = typename Tile::Fragments;
@@ -151,7 +151,7 @@ private:
   MPK_DEVICE U64 inputRow(U32 first) const {
     U32 assignment = routing.listed(smaller(first + quadOf(context.lane()), count - 1));
     U32 rank = Config::kCombines ? assignment % Config::kTopK : 0;
-    return context.row(kInput, assignment / Config::kTopK) +
+    return context.row(Config::kInput, assignment / Config::kTopK) +
            rank * Shape::kRankPitch * Config::Input::kBytes;
   }
 
@@ -189,15 +189,16 @@ private:
 };
 
 template <typename Config>
-struct ExpertsTask : ExpertsOperands {
+struct ExpertsTask {
   using Shape = ExpertsShape<Config>;
   using Tile = typename Shape::Tile;
   using Ring = typename Config::Ring;
   static constexpr U32 kSharedBytes = Shape::layout().sharedBytes();
 
   static MPK_DEVICE TileStream stream(const TaskDescriptor &task, const Step & /*step*/) {
-    auto tiles = TileStream::of<Ring, Tile, Config::kDepth>(
-        task, kWeight, kWeight, Config::kCombines ? 8 : Config::kWidth, Config::kTiles);
+    auto tiles = TileStream::of<Ring, Tile, Config::kDepth>(task, Config::kWeight, Config::kWeight,
+                                                            Config::kCombines ? 8 : Config::kWidth,
+                                                            Config::kTiles);
     tiles.order.matrixRows = Shape::kExpertRows;
     tiles.order.matricesAtOnce = Shape::expertsAtOnce();
     tiles.order.reusesSelection = reusesRouting(task);
@@ -282,7 +283,7 @@ private:
     U32 column = passColumn + output % Shape::kPassColumns;
     float residual = 0;
     if (Config::kHasResidual && row < context.step().rowCount && column < context.task.tile[0].end)
-      residual = loadElement<F32>(context.row(kResidual, row), column);
+      residual = loadElement<F32>(context.row(Config::kResidual, row), column);
     ptx::syncWarp();
     return residual;
   }
@@ -324,7 +325,7 @@ private:
   static MPK_DEVICE void gate(const TaskContext &context, U32 assignment, U32 passColumn,
                               U32 column) {
     storeElement<typename Config::Output>(
-        context.row(kOutput, assignment / Config::kTopK),
+        context.row(Config::kOutput, assignment / Config::kTopK),
         assignment % Config::kTopK * Shape::kRankPitch + passColumn + column,
         Config::Activation::apply(total(context, assignment, passColumn, column, false)) *
             total(context, assignment, passColumn, column, true));
@@ -339,7 +340,7 @@ private:
       sum = ptx::fma(total(context, assignment, passColumn, column, false),
                      Routing<Shape>(context).weightOf(assignment), sum);
     }
-    storeElement<F32>(context.row(kOutput, row), passColumn + column, sum + residual);
+    storeElement<F32>(context.row(Config::kOutput, row), passColumn + column, sum + residual);
   }
 };
 

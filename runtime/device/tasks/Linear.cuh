@@ -74,7 +74,7 @@ struct LinearShape {
 
 /// One run over the task's weights, for up to Config::kRows rows.
 template <typename Config>
-class LinearBody : LinearOperands {
+class LinearBody {
   using Shape = LinearShape<Config>;
   using Tile = typename Shape::Tile;
   using Row = typename Config::Row;
@@ -225,16 +225,17 @@ private:
     EpilogueInputs inputs = {};
     if (row < rows.count && column < now.task.tile[0].end) {
       if constexpr (kPresent<typename Config::Bias>)
-        inputs.bias = loadElement<typename Config::Bias>(now.address(kBias), column);
+        inputs.bias = loadElement<typename Config::Bias>(now.address(Config::kBias), column);
       if constexpr (kPresent<typename Config::GateBias>)
-        inputs.gateBias = loadElement<typename Config::GateBias>(now.address(kGateBias), column);
+        inputs.gateBias =
+            loadElement<typename Config::GateBias>(now.address(Config::kGateBias), column);
       if constexpr (Config::kHasResidual)
-        inputs.residual =
-            loadElement<F32>(now.row(kResidual, now.inputRow<Config>(rows.first + row)), column);
+        inputs.residual = loadElement<F32>(
+            now.row(Config::kResidual, now.inputRow<Config>(rows.first + row)), column);
       if constexpr (Row::kHasRowScale) {
-        inputs.scale = Row::rowScale(now.row(kWeight, column));
+        inputs.scale = Row::rowScale(now.row(Config::kWeight, column));
         if constexpr (Config::kHasGate)
-          inputs.gateScale = Row::rowScale(now.row(kGate, column));
+          inputs.gateScale = Row::rowScale(now.row(Config::kGate, column));
       }
     }
     return inputs;
@@ -261,7 +262,7 @@ private:
               (total(true, inputs.scale) + inputs.bias);
     else
       value = Config::Activation::apply(total(false, inputs.scale) + inputs.bias);
-    storeElement<typename Config::Output>(late.outputRow<Config>(kOutput, rows.first + row),
+    storeElement<typename Config::Output>(late.outputRow<Config>(Config::kOutput, rows.first + row),
                                           passColumn + column, value + inputs.residual);
   }
 
@@ -274,14 +275,14 @@ private:
 /// The whole task, for steps of up to Config::kMaxRows rows. Split or float32 activations may not
 /// fit in shared memory for all of those at once, and then it runs over its weights again.
 template <typename Config>
-struct Linear : LinearOperands {
+struct Linear {
   using Shape = LinearShape<Config>;
   static constexpr U32 kSharedBytes = Shape::layout().sharedBytes();
 
   static MPK_DEVICE TileStream stream(const TaskDescriptor &task, const Step &step) {
     auto tiles = TileStream::of<typename Config::Ring, typename Shape::Tile, Config::kDepth>(
-        task, Config::kHasGate ? kGate : kWeight, kWeight, Config::kHasGate ? 0 : 8,
-        Shape::kPassTiles);
+        task, Config::kHasGate ? Config::kGate : Config::kWeight, Config::kWeight,
+        Config::kHasGate ? 0 : 8, Shape::kPassTiles);
     tiles.order.repeats = divideUp(rowCountOf<Config>(step), Config::kRows);
     return tiles;
   }

@@ -4,7 +4,6 @@
 #include "runtime/device/Fragments.cuh"
 #include "runtime/device/TaskContext.cuh"
 #include "runtime/device/tasks/LinearLayout.h"
-#include "runtime/device/tasks/Operands.h"
 
 namespace mpk::device {
 
@@ -20,7 +19,7 @@ struct RowBlock {
 /// Only a layer norm, and f16, which could overflow, are measured first and divided by their rms
 /// here. Without a norm, that is undone after the product.
 template <typename Shape>
-class LinearActivations : LinearOperands {
+class LinearActivations {
   using Config = typename Shape::Config;
   using Operand = typename Config::Operand;
   using Input = Vector<typename Config::Input, 8>;
@@ -40,7 +39,7 @@ public:
     constexpr U32 kLineBytes = 128;
     if constexpr (Shape::kIsNormed) {
       if (context.thread * kLineBytes < Config::kDepth * Config::NormWeight::kBytes)
-        ptx::prefetchToL2(context.address(kNorm) + context.thread * kLineBytes);
+        ptx::prefetchToL2(context.address(Config::kNorm) + context.thread * kLineBytes);
       ptx::syncWarp();
     }
   }
@@ -143,7 +142,7 @@ private:
   template <typename T>
   MPK_DEVICE Vector<T, 8> loadSpan(U64 row, U32 span) const {
     if constexpr (Config::kIsReordered)
-      return Vector<T, 8>::pick(row, loadInOrder<F32>(context.address(kOrder), span).bits,
+      return Vector<T, 8>::pick(row, loadInOrder<F32>(context.address(Config::kOrder), span).bits,
                                 int(Config::kDepth - depthOf(span)));
     else
       return loadInOrder<T>(row, span);
@@ -161,7 +160,7 @@ private:
   }
 
   MPK_DEVICE Input loadInput(U32 row, U32 span) const {
-    U64 source = context.row(kInput, context.inputRow<Config>(rows.first + row));
+    U64 source = context.row(Config::kInput, context.inputRow<Config>(rows.first + row));
     return loadSpan<typename Config::Input>(source, span);
   }
 
@@ -173,8 +172,8 @@ private:
     U32 spanInChunk = item - stagedRow * spansPerChunk();
     U32 span = firstDepth / kSpanDepth + spanInChunk;
     Input input = loadInput(row, span);
-    Norm norm{loadVector<typename Config::NormWeight>(kNorm, span),
-              loadVector<typename Config::NormBias>(kNormBias, span)};
+    Norm norm{loadVector<typename Config::NormWeight>(Config::kNorm, span),
+              loadVector<typename Config::NormBias>(Config::kNormBias, span)};
 
     if constexpr (Count > 1)
       if (item + kWarps < items)

@@ -6,14 +6,13 @@
 
 #include "runtime/device/Ring.cuh"
 #include "runtime/device/TaskContext.cuh"
-#include "runtime/device/tasks/Operands.h"
 #include "runtime/device/tasks/WeightTile.cuh"
 
 namespace mpk::device {
 
 /// From memory straight into registers, an iteration ahead of their use.
 template <typename Shape>
-class DirectWeights : LinearOperands {
+class DirectWeights {
   using Config = typename Shape::Config;
   using Tile = typename Shape::Tile;
   using Row = typename Config::Row;
@@ -67,7 +66,8 @@ private:
       bool isGate = Config::kHasGate && half == 0;
       if constexpr (kIsStrided)
         columnStride[half] = now.task.innerStride[isGate];
-      address[half] = now.row(isGate ? kGate : kWeight, row) + bytesOf(half, nextDepth);
+      address[half] =
+          now.row(isGate ? Config::kGate : Config::kWeight, row) + bytesOf(half, nextDepth);
     }
   }
 
