@@ -49,8 +49,6 @@ ElementType ModelLowering::narrowestTypeFor(Value value) const {
 
 ElementType ModelLowering::cacheTypeFor(graph::AttentionOp attention) const {
   Value key = attention.getKey();
-  if (auto norm = key.getDefiningOp<graph::RmsNormOp>(); norm && !norm.getResidual())
-    key = norm.getInput();
   if (auto gather = key.getDefiningOp<graph::AllGatherOp>())
     key = gather.getInput();
   auto projection = key.getDefiningOp<graph::LinearOp>();
