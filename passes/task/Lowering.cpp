@@ -1,6 +1,7 @@
 #include "passes/task/Lowering.h"
 
 #include "passes/graph/Weights.h"
+#include "passes/task/Choices.h"
 #include "passes/task/DecoderGenerics.h"
 #include "passes/task/ops/Ops.h"
 
@@ -25,6 +26,8 @@ const Lowerings &Lowerings::all() {
 }
 
 mlir::FailureOr<LocatedProgram> lowerGraph(graph::ModelOp model, const CompileOptions &options) {
+  if (options.hiddenStates && !model->hasAttr(kHeadless))
+    throw BadInput("the graph still has its output head; mpk-select-outputs removes that");
   ModelLowering lowering(model, options);
   DecoderGenerics generics(lowering.ops, options.maxRows);
   for (mlir::Operation *op : lowering.ops) {

@@ -1,5 +1,6 @@
 #include "passes/Passes.h"
 #include "passes/graph/Fusion.h"
+#include "passes/task/Choices.h"
 #include "passes/task/ProgramIr.h"
 
 namespace mpk {
@@ -22,12 +23,14 @@ void dropHead(graph::ModelOp model) {
                    "with a linear");
   output->setOperand(0, head.getInput());
   graph::fuse(model);
+  model->setAttr(kHeadless, mlir::UnitAttr::get(model.getContext()));
 }
 
 struct SelectOutputs : impl::SelectOutputsBase<SelectOutputs> {
   void runOnOperation() override {
     auto select = [](mlir::Operation *graph, const CompileOptions &options) {
-      if (auto model = mlir::dyn_cast<graph::ModelOp>(graph); model && options.hiddenStates)
+      if (auto model = mlir::dyn_cast<graph::ModelOp>(graph);
+          model && options.hiddenStates && !model->hasAttr(kHeadless))
         dropHead(model);
       return mlir::success();
     };

@@ -4,8 +4,6 @@
 #include "passes/task/ops/Ops.h"
 #include "runtime/support/Arithmetic.h"
 
-using mlir::Value;
-
 namespace mpk {
 namespace {
 

@@ -4,8 +4,6 @@
 #include "passes/task/ops/Ops.h"
 #include "runtime/tasks/Experts.h"
 
-using mlir::Value;
-
 namespace mpk {
 namespace {
 
@@ -18,6 +16,8 @@ std::pair<Operator, std::vector<Range>> startExperts(ModelLowering &lowering,
   LinearChoice choice =
       choiceOf(experts, &matrix == &experts.getGateUpMutable() ? kUpChoice : kChoice);
   op.parameters = choice.parameters;
+  op.parameters["experts"] = graph::widthOf(experts.getRouter());
+  op.parameters["top_k"] = experts.getTopKAttr().getInt();
   return {op, splitEvenly(width, choice.tasks)};
 }
 

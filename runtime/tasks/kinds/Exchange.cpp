@@ -28,7 +28,16 @@ struct SendArguments : Arguments {
 
 class Send : public Exchange<SendArguments> {
 public:
-  explicit Send(Subject subject) : Exchange(subject) { expectShape(input, inbox->shape); }
+  explicit Send(Subject subject) : Exchange(subject) {
+    expectShape(input, inbox->shape);
+    for (uint32_t user : subject.users[inbox.index]) {
+      const Operator &other = program.operators[user];
+      std::optional<uint32_t> result = other.operand("output");
+      if (result && isOnOutputRows != (program.buffers[*result].kind == BufferKind::Output))
+        throw BadInput("it needs 'on_output_rows' if '{}' writes an output, and only then",
+                       other.name);
+    }
+  }
 
   std::vector<Access> accesses(const Tile &tile) const override {
     AccessList list;

@@ -52,6 +52,12 @@ public:
       refuse(unitOffset);
     if (writesResults)
       expectType(output, ElementType::F32);
+    // The regions claim all rows, and any other reader would find some unwritten.
+    for (uint32_t user : subject.users[output.index])
+      if (const Operator &other = program.operators[user];
+          isOnOutputRows && !writesResults && &other != &op && other.kind != "send")
+        throw BadInput("'on_output_rows' is for a result that is only sent, and '{}' uses it too",
+                       other.name);
     for (const Operand &matrix : {weight, gate})
       expectShape(matrix, {output->columns(), input->columns()});
     for (const Operand &vector : {bias, gateBias})

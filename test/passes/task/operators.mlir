@@ -424,3 +424,16 @@ task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
   %v = task.buffer "v" cache group 1 : memref<1x16xbf16>
   %op = task.operator "op" attention(query = %x, key = %x, value = %x, key_cache = %k, value_cache = %v, output = %y) {scale = 1.0, tile = 16, run = 32, splits = 1, queries = 8}
 }
+
+// -----
+
+#gpu = {name = "t", arch = 90, sm_count = 4, shared_bytes = 101376, memory_bytes = 1, gb_per_s = 0}
+task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
+  %w = task.buffer "w" weight : memref<16x16xbf16>
+  %x = task.buffer "x" scratch : memref<8x16xf32>
+  %y = task.buffer "y" scratch : memref<8x16xf32>
+  // expected-error @below {{'on_output_rows' is for a result that is only sent, and 'next' uses it}}
+  %op = task.operator "op" linear(input = %x, weight = %w, output = %y)
+      {slices = 1, steps_ahead = 1, chunk = 256, on_output_rows = 1}
+  %next = task.operator "next" pointwise(input = %y, output = %x)
+}

@@ -23,8 +23,14 @@
 // RUN: sed 's/slices = [0-9]*/slices = 3/' %t.chosen | not mpk-opt --mpk-lower-graph 2>&1 \
 // RUN:   | FileCheck %s --check-prefix=WRONG
 // WRONG: 'slices' must be a power of two, found 3
+// RUN: sed 's/tasks = 4/unit_offset = 1, &/' %t.chosen | not mpk-opt --mpk-lower-graph 2>&1 \
+// RUN:   | FileCheck %s --check-prefix=MEANING
+// MEANING: task.choice: unit_offset: unknown key
 
-// RUN: mpk-opt %s --mpk-start-program=hidden-states --mpk-select-outputs \
+// RUN: not mpk-opt %s --mpk-start-program=hidden-states --mpk-choose-tiles --mpk-lower-graph 2>&1 \
+// RUN:   | FileCheck %s --check-prefix=HEAD
+// HEAD: the graph still has its output head
+// RUN: mpk-opt %s --mpk-start-program=hidden-states --mpk-select-outputs --mpk-select-outputs \
 // RUN:   | FileCheck %s --check-prefix=HIDDEN
 // HIDDEN: task.program
 // HIDDEN: %[[X:.*]] = graph.embedding
@@ -35,6 +41,12 @@
 // SHARDED-NOT: graph.share
 // SHARDED: task.program
 // SHARDED: graph.share
+
+// Only the rows that a step asks for go through the head and its exchange.
+// RUN: mpk-opt %s --mpk-tile='workers=4 tensor-parallel=2' -o %t.sharded
+// RUN: sed '/ send(/s/{on_output_rows.*//' %t.sharded | not mpk-opt --mpk-connect 2>&1 \
+// RUN:   | FileCheck %s --check-prefix=SEND
+// SEND: it needs 'on_output_rows' if 'head.gather' writes an output
 
 // RUN: not mpk-opt %t.started --mpk-lower-graph 2>&1 | FileCheck %s --check-prefix=UNCHOSEN
 // UNCHOSEN: a graph.linear has no task.choice; mpk-choose-tiles gives it one
