@@ -154,6 +154,13 @@ def measure_compiling(mpkc: Path, folder: Path) -> None:
     cost = measure(mpkc, "compile", large, "--tensor-parallel", 8, *options)
     report("Llama-3.1-70B for 8 GPUs", cost)
 
+    for layers in (100, 1000):
+        deep = write_variant("qwen3-0.6b", {"num_hidden_layers": layers}, folder / "deep.json")
+        cost = measure(
+            mpkc, "compile", deep, "--emit", "cuda", "--target", "h100", "-o", folder / "deep.cu"
+        )
+        report(f"{layers} layers, up to CUDA", cost)
+
 
 def measure_decoding(mpkc: Path, folder: Path) -> None:
     artifact = folder / "model.mpk"

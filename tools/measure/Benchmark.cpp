@@ -80,10 +80,10 @@ Benchmark::Loop::Loop(Workload workload, const Program &program, bool isModelled
   start = std::clamp<int64_t>(workload.position() - 1, 0, room - timedSteps);
   // Outgrowing a rotary variant would put a whole prompt among the timed steps.
   std::set<int64_t> limits = program.variantLimits();
-  for (auto limit = limits.rbegin(); limit != limits.rend(); ++limit)
-    if (start < *limit && start + timedSteps >= *limit) {
-      timedSteps = std::min(timedSteps, *limit - 1);
-      start = *limit - 1 - timedSteps;
+  for (int64_t limit : std::vector(limits.rbegin(), limits.rend()))
+    if (start < limit && start + timedSteps >= limit) {
+      timedSteps = std::min(timedSteps, limit - 1);
+      start = limit - 1 - timedSteps;
     }
 }
 
