@@ -216,10 +216,11 @@ int bench(const Arguments &arguments) {
     say(fmt::format("modelling five steps that each read {}, at some 10 s for each GiB",
                     formatBytes(bytes)));
   setup.sanitize(artifact);
-  Devices devices(setup.gpus);
-  Json facts = measure(setup, devices, artifact, arguments);
+  Json facts = measure(setup, Devices(setup.gpus), artifact, arguments);
   if (tracing) {
     Progress progress("tracing a step");
+    // A new context, so that a modelled trace does not depend on what was timed before it.
+    Devices devices(setup.gpus);
     facts["critical_path"] =
         writeTrace(*arguments.trace, artifact.program,
                    Benchmark(devices, *tracing, setup.weights(), setup.workload).trace(),

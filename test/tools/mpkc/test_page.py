@@ -133,7 +133,6 @@ def test_the_data_agrees_with_inspect_and_bench(mpkc, artifact, decoder, tmp_pat
     (trace,) = data["traces"]
     for index, activity in enumerate(data["activities"]):
         time = sum(length for _, kind, _, length in phases(trace["path"]) if kind == index)
-        # The GPU that bench traces has run other steps first, which moves its clock and addresses.
         assert time / 1e3 == pytest.approx(bench["critical_path"][f"{activity}_us"], rel=0.01)
     assert {task for task, *_ in phases(trace["phases"])} == set(range(bench["tasks"]))
 
