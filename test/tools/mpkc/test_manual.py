@@ -20,7 +20,7 @@ SLOW = "build/bin/mpkc bench"
 @pytest.fixture
 def shell(mpkc, build_dir, tmp_path):
     """Runs a script in what looks like a clone."""
-    for name in ["compiler", "models", "runtime", "test", "tools"]:
+    for name in ["passes", "models", "runtime", "test", "tools"]:
         (tmp_path / name).symlink_to(ROOT / name)
     (tmp_path / "build").symlink_to(build_dir)
     path = f"{build_dir}/bin:{mpkc.environment['PATH']}"
@@ -67,7 +67,7 @@ def test_the_tutorial(shell, tmp_path):
     assert np.load(tmp_path / "build-tutorial/out/labels.npy").shape == (12,)
 
 
-@pytest.mark.parametrize("page", ["compiler", "custom-tasks", "embedding"])
+@pytest.mark.parametrize("page", ["passes", "custom-tasks", "embedding"])
 def test_a_guide(shell, page):
     assert shell(script_of(f"docs/{page}.md")).strip()
 

@@ -131,8 +131,11 @@ def test_pages_before_the_window_are_not_read(mixtral, mixtral_module):
         cache[1:3] = torch.nan
     step(model, ids[13:], 17, [0, 2, 3, 4, 1], logits=logits)
     assert_precise(logits[0], mixtral(torch.tensor([ids])).logits[0, -1])
+    without_page = torch.zeros_like(logits)
+    step(model, ids[13:], 17, [-1, 2, 3, 4, 1], logits=without_page)
+    assert torch.equal(without_page, logits)
     with pytest.raises(mpkc.BadInput, match="page"):
-        step(model, ids[13:], 17, [-1, 2, 3, 4, 1], logits=logits)
+        step(model, ids[13:], 17, [0, 2, -1, 4, 1], logits=logits)
 
 
 def phi3():
