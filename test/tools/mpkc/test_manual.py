@@ -20,7 +20,7 @@ SLOW = "build/bin/mpkc bench"
 @pytest.fixture
 def shell(mpkc, build_dir, tmp_path):
     """Runs a script in what looks like a clone."""
-    for name in ["passes", "models", "runtime", "test", "tools"]:
+    for name in ["compiler", "models", "runtime", "test", "tools"]:
         (tmp_path / name).symlink_to(ROOT / name)
     (tmp_path / "build").symlink_to(build_dir)
     path = f"{build_dir}/bin:{mpkc.environment['PATH']}"
