@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from walkthrough import new_files
+from walkthrough import blocks, new_files
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
@@ -84,7 +84,7 @@ def test_wrong_links_and_paths_are_found(tmp_path, sources):
 
 
 def test_the_lit_tests_of_the_manual_pass(build_dir, tmp_path):
-    cases = re.findall(r"^```mlir\n(.*?)^```", (ROOT / "docs/passes.md").read_text(), re.M | re.S)
+    cases = blocks((ROOT / "docs/compiler.md").read_text(), "mlir")
     assert len(cases) == 2
     tools = Path(shutil.which("llvm-tblgen-22")).resolve().parent
     environment = os.environ | {"PATH": f"{build_dir / 'bin'}:{tools}:{os.environ['PATH']}"}
