@@ -1,6 +1,6 @@
 #include "compiler/BuildId.h"
 
-#include "runtime/support/Arithmetic.h"
+#include "support/Arithmetic.h"
 
 #include <algorithm>
 #include <cstring>

@@ -76,7 +76,7 @@ struct Compilation::State {
   void readProgram() {
     orThrow([&] {
       return inspectProgram(find<task::ProgramOp>(),
-                            [&](LocatedProgram &located, const Operations &) {
+                            [&](LocatedProgram &located, const CheckedProgram &) {
                               program = std::move(located.program);
                             });
     });
@@ -84,7 +84,7 @@ struct Compilation::State {
 
   CudaSource provenSource() const {
     try {
-      return generateCuda(*program, proveRunnable(*program));
+      return generateCuda(proveRunnable(*program));
     } catch (const BadInput &error) {
       throw BadInput("{}: {}", origin, error.what());
     } catch (const Failure &error) {
@@ -201,7 +201,7 @@ void Compilation::checkSupport(const CompileOptions &options) const {
   state->orThrow([&] { return manager.run(*copy); });
   state->orThrow([&] {
     return inspectProgram(*copy->getOps<task::ProgramOp>().begin(),
-                          [](LocatedProgram &, const Operations &) {});
+                          [](LocatedProgram &, const CheckedProgram &) {});
   });
 }
 
@@ -220,13 +220,14 @@ void Compilation::lower(const CompileOptions &options, bool printsIr) {
 
 void Compilation::replaceProgram(const Program &program) {
   // MLIR asserts on shapes that this refuses.
-  Operations checked(program);
+  CheckedProgram checked(program);
   auto old = state->find<task::ProgramOp>();
   auto origins = [&](const auto &items) { return std::vector(items.size(), Origin{old.getLoc()}); };
+  LocatedProgram located{program, origins(program.buffers), {}};
+  for (const Plan &plan : program.plans)
+    located.planOrigins.push_back({{old.getLoc()}, origins(plan.operators), origins(plan.tasks)});
   mlir::OpBuilder builder(old);
-  writeProgram(
-      createProgram(builder, old.getLoc(), program.options, program.isNetwork),
-      {program, origins(program.buffers), origins(program.operators), origins(program.tasks)});
+  writeProgram(createProgram(builder, old.getLoc(), program.options, program.isNetwork), located);
   old.erase();
   state->readProgram();
 }
@@ -235,7 +236,7 @@ std::string Compilation::taskIr() const { return print(*state->module); }
 
 const Program &Compilation::program() const { return state->program.value(); }
 
-Finding Compilation::verify() const { return verifyProgram(program(), Operations(program())); }
+Finding Compilation::verify() const { return verifyProgram(CheckedProgram(program())); }
 
 std::string Compilation::cuda() const { return state->provenSource().text; }
 
@@ -246,8 +247,8 @@ Artifact Compilation::build() const {
             checkpointManifest()};
   } catch (const BadCustomTask &error) {
     LocatedProgram located = readProgram(state->find<task::ProgramOp>());
-    throw BadInput("{}: {}", state->placeOf(located.operatorOrigins[error.operatorIndex].location),
-                   error.what());
+    const Origin &origin = located.planOrigins[error.planIndex].operators[error.operatorIndex];
+    throw BadInput("{}: {}", state->placeOf(origin.location), error.what());
   }
 }
 

@@ -3,9 +3,9 @@
 #include "compiler/BuildId.h"
 #include "compiler/codegen/NvrtcLibrary.h"
 #include "compiler/codegen/NvvmLibraries.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/Files.h"
-#include "runtime/support/Sizes.h"
+#include "support/Error.h"
+#include "support/Files.h"
+#include "support/Sizes.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

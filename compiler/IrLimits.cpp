@@ -1,6 +1,6 @@
 #include "compiler/IrLimits.h"
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 namespace mpk {
 namespace {

@@ -3,9 +3,8 @@
 #include "compiler/SameModel.h"
 #include "compiler/codegen/KernelCompiler.h"
 #include "models/Names.h"
-#include "runtime/device/Abi.h"
-#include "runtime/support/Error.h"
 #include "runtime/tasks/ScheduleWriter.h"
+#include "support/Error.h"
 
 #include <nlohmann/json.hpp>
 
@@ -169,8 +168,7 @@ void Jit::openArtifact(std::string_view bytes) {
       schedule && program)
     stored.options.workers = program->tiledFor.value_or(stored.options.workers);
   // The code is the same for any batch.
-  stored.options.maxBatch = given.maxBatch.value_or(
-      std::min(stored.options.maxBatch, given.maxRows.value_or(device::kMaxRows)));
+  stored.options.maxBatch = given.maxBatch.value_or(stored.options.maxBatch);
   if (stored.runnable)
     stored.runnable->program.options.maxBatch = stored.options.maxBatch;
   storedOptions = stored.options;

@@ -4,8 +4,8 @@
 #include "compiler/json/GraphDifference.h"
 #include "runtime/artifact/StatedSettings.h"
 #include "runtime/formats/Onnx.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/Files.h"
+#include "support/Error.h"
+#include "support/Files.h"
 
 #include <nlohmann/json.hpp>
 

@@ -2,7 +2,7 @@
 
 #include "models/Names.h"
 #include "runtime/formats/StoredValues.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <fmt/format.h>
 

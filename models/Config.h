@@ -1,7 +1,7 @@
 #ifndef MPK_MODELS_CONFIG_H
 #define MPK_MODELS_CONFIG_H
 
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 
 namespace mpk::models {
 

@@ -2,7 +2,7 @@
 #define MPK_MODELS_MODELS_H
 
 #include "runtime/formats/WeightStore.h"
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 
 #include <mlir/IR/BuiltinOps.h>
 

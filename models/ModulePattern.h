@@ -1,7 +1,7 @@
 #ifndef MPK_MODELS_MODULEPATTERN_H
 #define MPK_MODELS_MODULEPATTERN_H
 
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 
 #include <functional>
 

@@ -3,7 +3,7 @@
 #include "models/Recipe.h"
 #include "runtime/formats/StoredValues.h"
 #include "runtime/quant/StoredMatrix.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <algorithm>
 #include <fmt/format.h>

@@ -39,15 +39,18 @@ def Shard : Pass<"mpk-shard"> {
 }
 
 def ChooseTiles : ProgramPass<"mpk-choose-tiles"> {
-  let summary = "Choose the tasks and the parameters of linear, experts and attention ops";
+  let summary = "Choose the plans, and the tasks and parameters of linear, experts and attention ops";
   let description = [{
     It turns the target and the tuning into a `task.choice` on each, which you can edit. Experts have
     one for each half, `task.up_choice` and `task.choice`. An op that has a choice keeps it.
+
+    With more than 8 rows it adds a plan for 8, in the graph's `task.plans`. A linear op has a
+    `task.choice.8` for that plan. Its results have the same bits in both if their `slices` agree.
   }];
 }
 
 def LowerGraph : ProgramPass<"mpk-lower-graph"> {
-  let summary = "Replace the program's graph with buffers, operators and one task for each tile";
+  let summary = "Replace the program's graph with buffers, and with operators and tasks for each plan";
   let description = [{
     It fuses formulas and cuts them into tiles too. There are no events, workers or offsets yet.
   }];
@@ -79,12 +82,12 @@ def PlanMemory : ProgramPass<"mpk-plan-memory"> {
   let summary = "Give scratch buffers offsets, sharing bytes where the schedule orders all uses";
   let description = [{
     It never adds a wait. Attention's partials share only with their like, so that splits can be
-    claimed, and inboxes only with another exchange between them.
+    stolen, and inboxes only with another exchange between them.
   }];
 }
 
 def Verify : ProgramPass<"mpk-verify"> {
-  let summary = "Prove the schedule free of deadlocks and races";
+  let summary = "Prove each plan free of deadlocks and races";
   let description = [{
     It runs the verifier of runtime/verify, as `mpkc` does before it generates code and before it
     launches.

@@ -1,4 +1,3 @@
-add_subdirectory(support)
 add_subdirectory(formats)
 add_subdirectory(formula)
 add_subdirectory(quant)

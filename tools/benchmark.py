@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Takes the figures of docs/benchmarks.md that need no GPU."""
+"""Takes the figures of docs/performance.md that need no GPU."""
 
 import argparse
 import json

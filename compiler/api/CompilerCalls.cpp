@@ -5,7 +5,7 @@
 #include "runtime/api/Handles.h"
 #include "runtime/api/OfferedWeights.h"
 #include "runtime/api/Tensor.h"
-#include "runtime/support/Files.h"
+#include "support/Files.h"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "compiler/codegen/CudaLibrary.h"
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <algorithm>
 #include <dlfcn.h>

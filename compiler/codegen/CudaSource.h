@@ -2,20 +2,20 @@
 #define MPK_COMPILER_CODEGEN_CUDASOURCE_H
 
 #include "compiler/codegen/CustomSource.h"
-#include "runtime/tasks/Operations.h"
+#include "runtime/tasks/CheckedProgram.h"
 
 namespace mpk {
 
 struct CudaSource {
   std::string text;
-  /// For each operator, the case of the kernel's switch that runs it.
-  std::vector<uint32_t> kinds;
+  /// As Kernel has them.
+  std::vector<std::vector<uint32_t>> kinds;
   std::vector<CustomKind> customKinds;
 };
 
 /// One instance of a task template for each distinct kind, and the switch between them. Apart
 /// from custom functions, only numbers and the device library's own names appear in it.
-CudaSource generateCuda(const Program &program, const Operations &operations);
+CudaSource generateCuda(const CheckedProgram &checked);
 
 } // namespace mpk
 

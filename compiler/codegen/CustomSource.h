@@ -4,14 +4,16 @@
 #ifndef MPK_COMPILER_CODEGEN_CUSTOMSOURCE_H
 #define MPK_COMPILER_CODEGEN_CUSTOMSOURCE_H
 
-#include "runtime/tasks/Operation.h"
+#include "runtime/tasks/CheckedOperator.h"
 
 namespace mpk {
 
 struct CustomKind {
   size_t kind = 0;
   CustomFunction function;
-  uint32_t firstOperator = 0;
+  /// One operator that runs it.
+  uint32_t planIndex = 0;
+  uint32_t operatorIndex = 0;
 };
 
 /// What CUDA C++ calls the copy.

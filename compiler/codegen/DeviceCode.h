@@ -1,7 +1,7 @@
 #ifndef MPK_COMPILER_CODEGEN_DEVICECODE_H
 #define MPK_COMPILER_CODEGEN_DEVICECODE_H
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <string>
 

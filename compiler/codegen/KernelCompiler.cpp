@@ -83,7 +83,7 @@ std::vector<std::string> warningsOf(const Kernel &kernel) {
 }
 
 Artifact withTracing(Artifact artifact) {
-  CudaSource source = generateCuda(artifact.program, Operations(artifact.program));
+  CudaSource source = generateCuda(CheckedProgram(artifact.program));
   source.text.insert(0, "#define MPK_TRACES\n");
   artifact.kernel = compileKernel(source, artifact.program.options.target.arch);
   artifact.kernel.traces = true;

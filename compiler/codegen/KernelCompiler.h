@@ -10,9 +10,10 @@ namespace mpk {
 class BadCustomTask : public BadInput {
 public:
   BadCustomTask(const CustomKind &custom, std::string_view reason)
-      : BadInput("function '{}': {}", custom.function.name, reason),
-        operatorIndex(custom.firstOperator) {}
+      : BadInput("function '{}': {}", custom.function.name, reason), planIndex(custom.planIndex),
+        operatorIndex(custom.operatorIndex) {}
 
+  uint32_t planIndex;
   uint32_t operatorIndex;
 };
 

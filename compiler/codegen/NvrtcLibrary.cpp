@@ -2,7 +2,7 @@
 
 #include "compiler/codegen/CudaLibrary.h"
 #include "runtime/driver/Driver.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <algorithm>
 #include <dlfcn.h>

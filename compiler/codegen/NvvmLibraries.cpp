@@ -2,8 +2,8 @@
 
 #include "compiler/codegen/CudaLibrary.h"
 #include "compiler/codegen/NvrtcLibrary.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/Files.h"
+#include "support/Error.h"
+#include "support/Files.h"
 
 namespace mpk {
 namespace {

@@ -1,7 +1,7 @@
 #ifndef MPK_COMPILER_JSON_GRAPHDIFFERENCE_H
 #define MPK_COMPILER_JSON_GRAPHDIFFERENCE_H
 
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 
 namespace mpk {
 

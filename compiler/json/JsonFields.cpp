@@ -1,7 +1,7 @@
 #include "compiler/json/JsonFields.h"
 
 #include "compiler/json/JsonGraph.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <fmt/format.h>
 

@@ -5,7 +5,7 @@
 
 #include "runtime/formats/WeightStore.h"
 #include "runtime/formula/TensorGraph.h"
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 
 namespace mpk {
 

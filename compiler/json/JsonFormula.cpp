@@ -3,7 +3,7 @@
 #include "passes/graph/Formulas.h"
 #include "runtime/formula/Text.h"
 #include "runtime/formula/Walk.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 namespace mpk {
 

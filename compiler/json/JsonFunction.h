@@ -4,7 +4,7 @@
 #define MPK_COMPILER_JSON_JSONFUNCTION_H
 
 #include "ir/graph/GraphBuilder.h"
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 
 namespace mpk {
 

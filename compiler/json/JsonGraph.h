@@ -3,7 +3,7 @@
 
 #include "ir/graph/Graph.h"
 #include "runtime/formats/WeightStore.h"
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 
 #include <mlir/IR/BuiltinOps.h>
 

@@ -2,7 +2,7 @@
 #define MPK_COMPILER_JSON_JSONNAMES_H
 
 #include "ir/graph/GraphBuilder.h"
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 
 #include <fmt/format.h>
 #include <map>

@@ -4,7 +4,7 @@
 #define MPK_COMPILER_JSON_JSONNETWORK_H
 
 #include "compiler/onnx/Import.h"
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 
 namespace mpk {
 

@@ -3,7 +3,7 @@
 #include "compiler/json/JsonFormula.h"
 #include "passes/graph/Formulas.h"
 #include "runtime/quant/StoredFormat.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 using mlir::RankedTensorType, mlir::Value;
 

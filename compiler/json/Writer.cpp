@@ -6,7 +6,7 @@
 #include "passes/graph/Formulas.h"
 #include "passes/graph/Fusion.h"
 #include "runtime/quant/StoredFormat.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/SetVector.h>

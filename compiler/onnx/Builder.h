@@ -8,7 +8,7 @@
 #include "runtime/formula/TensorGraph.h"
 #include "runtime/formula/Terms.h"
 #include "runtime/quant/StoredFormat.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <set>
 

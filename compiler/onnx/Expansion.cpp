@@ -1,7 +1,7 @@
 #include "compiler/onnx/Expansion.h"
 
 #include "compiler/onnx/Nodes.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <algorithm>
 

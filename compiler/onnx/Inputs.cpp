@@ -1,7 +1,7 @@
 #include "compiler/onnx/Inputs.h"
 
 #include "runtime/formula/Text.h"
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 
 #include <algorithm>
 #include <fmt/format.h>

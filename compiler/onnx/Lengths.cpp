@@ -4,7 +4,7 @@
 #include "runtime/formula/Linear.h"
 #include "runtime/formula/Terms.h"
 #include "runtime/formula/Walk.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <algorithm>
 #include <fmt/format.h>

@@ -2,7 +2,7 @@
 #include "compiler/onnx/Import.h"
 #include "compiler/onnx/Nodes.h"
 #include "compiler/onnx/Operators.h"
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 
 #include <fmt/format.h>
 

@@ -2,7 +2,7 @@
 
 #include "ir/graph/Records.h"
 #include "runtime/quant/StoredFormat.h"
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/Linalg/IR/Linalg.h>

@@ -1,7 +1,7 @@
 #include "ir/graph/Records.h"
 
-#include "runtime/support/Error.h"
-#include "runtime/support/Json.h"
+#include "support/Error.h"
+#include "support/Json.h"
 
 #include <mlir/IR/Builders.h>
 #include <nlohmann/json.hpp>

@@ -4,8 +4,8 @@
 
 #include "ir/graph/ElementTypes.h"
 #include "ir/graph/Records.h"
-#include "runtime/support/Error.h"
 #include "runtime/tasks/Signature.h"
+#include "support/Error.h"
 
 #include <llvm/ADT/StringSet.h>
 
@@ -15,9 +15,9 @@ namespace mpk::task {
 namespace {
 
 template <typename Declaration>
-LogicalResult verifyNamesDiffer(ProgramOp program) {
+LogicalResult verifyNamesDiffer(Block &body) {
   DenseMap<StringAttr, Declaration> byName;
-  for (Declaration op : program.getOps<Declaration>()) {
+  for (Declaration op : body.getOps<Declaration>()) {
     auto [earlier, isNew] = byName.try_emplace(op.getNameAttr(), op);
     if (isNew)
       continue;
@@ -49,7 +49,8 @@ LogicalResult verifySignature(OperatorOp op) {
         Operator value = op.getValue([&](Value operand) {
           // One that is declared later has not been verified.
           auto buffer = operand.getDefiningOp<BufferOp>();
-          if (!buffer || buffer->getBlock() != op->getBlock() || !buffer->isBeforeInBlock(op))
+          mlir::Operation *user = buffer ? buffer->getBlock()->findAncestorOpInBlock(*op) : nullptr;
+          if (!user || !buffer->isBeforeInBlock(user))
             throw BadInput("expected buffers that are declared before it");
           buffers.push_back(buffer.getValue());
           return buffers.size() - 1;
@@ -71,12 +72,20 @@ LogicalResult ProgramOp::verifyRegions() {
   if (getGraph())
     return success();
   for (mlir::Operation &op : getOps())
-    if (!isa<BufferOp, OperatorOp, EventOp, RunOp>(op))
-      return op.emitOpError("cannot be in a program, which holds buffers, operators, events and "
-                            "tasks");
-  return failure(failed(verifyNamesDiffer<BufferOp>(*this)) ||
-                 failed(verifyNamesDiffer<OperatorOp>(*this)) ||
-                 failed(verifyNamesDiffer<EventOp>(*this)));
+    if (!isa<BufferOp, OperatorOp, EventOp, RunOp, PlanOp>(op))
+      return op.emitOpError("cannot be in a program, which holds buffers, operators, events, "
+                            "tasks and plans");
+  return failure(failed(verifyNamesDiffer<BufferOp>(*getBody())) ||
+                 failed(verifyNamesDiffer<OperatorOp>(*getBody())) ||
+                 failed(verifyNamesDiffer<EventOp>(*getBody())));
+}
+
+LogicalResult PlanOp::verifyRegions() {
+  for (mlir::Operation &op : getOps())
+    if (!isa<OperatorOp, EventOp, RunOp>(op))
+      return op.emitOpError("cannot be in a plan, which holds operators, events and tasks");
+  return failure(failed(verifyNamesDiffer<OperatorOp>(*getBody())) ||
+                 failed(verifyNamesDiffer<EventOp>(*getBody())));
 }
 
 LogicalResult BufferOp::verify() {
@@ -135,6 +144,9 @@ LogicalResult RunOp::verify() {
   for (int32_t count : getCounts())
     if (count < 1)
       return emitOpError("expected a wait for at least 1 signal, found ") << count;
+  for (Value operand : getOperands())
+    if (operand.getParentBlock() != (*this)->getBlock())
+      return emitOpError("uses an operator or an event of another plan");
   llvm::SmallDenseSet<Value> seen;
   for (Value event : getSignals())
     if (!seen.insert(event).second)

@@ -1,4 +1,4 @@
-// The task dialect: one step of a model as tasks on SMs, and the events between them.
+// The task dialect: the steps of a model as tasks on SMs, and the events between them.
 //
 // `mpk-tile` makes it from the graph dialect, later passes add events, workers and addresses, and
 // code generation reads nothing else.
@@ -6,7 +6,9 @@
 // Invariants:
 // - A task does not list the bytes it touches. They follow from its operator and its tile, so the
 //   IR cannot misstate them; `mpk-print-regions` shows them.
-// - The tasks of a worker run in the order written. The last task of all ends the step.
+// - A step runs one plan. The program's own operators, events and tasks are its main plan, and each
+//   `task.plan` is another, for steps with fewer rows. All plans use the program's buffers.
+// - The tasks of a worker run in the order written. The last task of a plan ends the step.
 // - An event is a counter. Each task adds one to those it signals, once per step.
 // - An operator has the operands and parameters that its kind describes, in runtime/tasks/kinds.
 //   The verifier checks their names and types, and every pass how their shapes fit together.
@@ -81,8 +83,10 @@ def Task_Index : ConfinedAttr<I64Attr, [IntNonNegative]>;
 
 class Task_Op<string mnemonic, list<Trait> traits = []> : Op<Task_Dialect, mnemonic, traits>;
 
-class Task_Declaration<string mnemonic>
-    : Task_Op<mnemonic, [HasParent<"ProgramOp">,
+defvar InPlan = ParentOneOf<["ProgramOp", "PlanOp"]>;
+
+class Task_Declaration<string mnemonic, Trait parent = InPlan>
+    : Task_Op<mnemonic, [parent,
                          DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmResultNames"]>]> {
   let extraClassDefinition = [{
     void $cppClass::getAsmResultNames(::mlir::OpAsmSetValueNameFn setName) {
@@ -93,7 +97,7 @@ class Task_Declaration<string mnemonic>
 
 def Task_ProgramOp
     : Task_Op<"program", [IsolatedFromAbove, NoRegionArguments, NoTerminator, SingleBlock]> {
-  let summary = "One step, which each of `tensor_parallel` GPUs runs";
+  let summary = "The buffers and plans that each of `tensor_parallel` GPUs runs";
   let description = [{
     A task that has no work in a step skips its waits, unless `idle_tasks_wait` is set. `tiled_for`
     is the number of workers that the tiles were cut for, where a schedule has changed `workers`.
@@ -124,7 +128,23 @@ def Task_ProgramOp
   let hasRegionVerifier = 1;
 }
 
-def Task_BufferOp : Task_Declaration<"buffer"> {
+def Task_PlanOp
+    : Task_Op<"plan", [HasParent<"ProgramOp">, NoRegionArguments, NoTerminator, SingleBlock]> {
+  let summary = "The operators, events and tasks for steps of up to `rows` rows";
+  let description = [{
+    Each plan has fewer rows than the one before it, and a step takes the last that has room for it.
+    A plan's tiles need cover only its own rows. It is proved apart from the others, and uses none of
+    their operators or events.
+  }];
+  let arguments = (ins Task_Size:$rows, UnitAttr:$idle_tasks_wait);
+  let regions = (region SizedRegion<1>:$step);
+  let assemblyFormat = [{
+    `rows` $rows (`idle_tasks_wait` $idle_tasks_wait^)? attr-dict-with-keyword $step
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Task_BufferOp : Task_Declaration<"buffer", HasParent<"ProgramOp">> {
   let summary = "Global memory";
   let description = [{
     A `weight` is bound by its name. A `rotary` table has a row of cosines and sines per position,
@@ -190,7 +210,7 @@ def Task_EventOp : Task_Declaration<"event"> {
   let assemblyFormat = "$name (`system` $system^)? attr-dict";
 }
 
-def Task_RunOp : Task_Op<"run", [HasParent<"ProgramOp">, AttrSizedOperandSegments]> {
+def Task_RunOp : Task_Op<"run", [InPlan, AttrSizedOperandSegments]> {
   let summary = "A task: one SM's tile of an operator";
   let description = [{
     `tile` is two ranges, and the kind of the operator `source` says what they count. The task

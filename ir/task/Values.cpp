@@ -4,7 +4,7 @@
 #include "ir/graph/Records.h"
 #include "ir/task/Task.h"
 #include "runtime/program/Program.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 using namespace mlir;
 

@@ -4,7 +4,7 @@
 #include "runtime/formula/Terms.h"
 #include "runtime/formula/Text.h"
 #include "runtime/formula/Walk.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <mlir/Dialect/Linalg/IR/Linalg.h>
 #include <mlir/Support/DebugStringHelper.h>

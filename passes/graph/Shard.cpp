@@ -6,8 +6,8 @@
 
 #include "passes/graph/Weights.h"
 #include "runtime/quant/Packing.h"
-#include "runtime/support/Arithmetic.h"
-#include "runtime/support/Error.h"
+#include "support/Arithmetic.h"
+#include "support/Error.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 

@@ -1,7 +1,7 @@
 #include "passes/task/AttentionTuning.h"
 
 #include "passes/task/SharedMemory.h"
-#include "runtime/support/Arithmetic.h"
+#include "support/Arithmetic.h"
 
 #include <algorithm>
 

@@ -27,9 +27,11 @@ void setChoice(mlir::Operation *op, llvm::StringRef name, const LinearChoice &ch
   op->setAttr(name, builder.getDictionaryAttr(fields));
 }
 
-LinearChoice choiceOf(mlir::Operation *op, llvm::StringRef name) {
+LinearChoice choiceOf(mlir::Operation *op, llvm::StringRef name, int64_t rows) {
   constexpr int64_t kMostTasks = 1 << 20;
-  auto fields = op->getAttrOfType<mlir::DictionaryAttr>(name);
+  auto fields = op->getAttrOfType<mlir::DictionaryAttr>(nameInPlan(name, rows));
+  if (!fields)
+    fields = op->getAttrOfType<mlir::DictionaryAttr>(name);
   if (!fields)
     throw BadInput("a {} has no {}; mpk-choose-tiles gives it one",
                    op->getName().getStringRef().str(), name.str());
@@ -40,6 +42,27 @@ LinearChoice choiceOf(mlir::Operation *op, llvm::StringRef name) {
     if (key != "tasks")
       choice.parameters[key] = value.integer();
   return choice;
+}
+
+std::string nameInPlan(llvm::StringRef name, int64_t rows) {
+  return fmt::format("{}.{}", name.str(), rows);
+}
+
+std::vector<int64_t> plansOf(mlir::Operation *graph, const CompileOptions &options) {
+  std::vector<int64_t> plans = {options.maxRows};
+  if (!graph->hasAttr(kPlans))
+    return plans;
+  auto others = graph->getAttrOfType<mlir::DenseI64ArrayAttr>(kPlans);
+  if (!others || others.size() >= device::kMaxPlans)
+    throw BadInput("expected {} to be an array<i64> of up to {} plans' rows", kPlans.str(),
+                   device::kMaxPlans - 1);
+  for (int64_t rows : others.asArrayRef()) {
+    if (rows < 1 || rows >= plans.back())
+      throw BadInput("{} has a plan of {} rows; expected 1 to {}, fewer than the plan before it",
+                     kPlans.str(), rows, plans.back() - 1);
+    plans.push_back(rows);
+  }
+  return plans;
 }
 
 } // namespace mpk

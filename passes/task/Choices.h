@@ -10,6 +10,10 @@
 
 namespace mpk {
 
+/// On a graph, the rows of each plan after the main one. The names of such a plan's choices end
+/// with its rows, as in `task.choice.8`, and an op without one there takes the main plan's.
+constexpr llvm::StringLiteral kPlans = "task.plans";
+
 constexpr llvm::StringLiteral kChoice = "task.choice";
 /// For the first half of experts.
 constexpr llvm::StringLiteral kUpChoice = "task.up_choice";
@@ -19,8 +23,13 @@ constexpr llvm::StringLiteral kHeadless = "task.headless";
 
 /// Unless it has one. The parameters are integers.
 void setChoice(mlir::Operation *op, llvm::StringRef name, const LinearChoice &choice);
-/// Throws BadInput if it has none.
-LinearChoice choiceOf(mlir::Operation *op, llvm::StringRef name);
+/// For the plan with so many rows. Throws BadInput if it has none.
+LinearChoice choiceOf(mlir::Operation *op, llvm::StringRef name, int64_t rows);
+/// That of a choice which serves only the plan with so many rows.
+std::string nameInPlan(llvm::StringRef name, int64_t rows);
+
+/// The rows of each plan, the main one first.
+std::vector<int64_t> plansOf(mlir::Operation *graph, const CompileOptions &options);
 
 } // namespace mpk
 

@@ -14,7 +14,9 @@ namespace {
 using mlir::Value;
 
 /// Linears that run at the same time share the workers.
-void chooseForLinears(const ModelLowering &lowering) {
+void chooseForLinears(const ModelLowering &lowering, int64_t rows) {
+  const CompileOptions &options = lowering.options;
+  std::string name = rows == options.maxRows ? kChoice.str() : nameInPlan(kChoice, rows);
   llvm::DenseMap<Value, int> depths;
   std::map<int, std::vector<graph::LinearOp>> waves;
   for (mlir::Operation *op : lowering.ops) {
@@ -31,9 +33,10 @@ void chooseForLinears(const ModelLowering &lowering) {
     std::vector<LinearProblem> problems;
     for (graph::LinearOp op : linears)
       problems.push_back({lowering.formatOf(op.getWeightMutable()), graph::widthOf(op),
-                          bool(op.getGate()), bool(op.getNorm()), bool(op.getNormBias())});
-    for (auto [op, choice] : llvm::zip(linears, tuneLinears(problems, lowering.options)))
-      setChoice(op, kChoice, choice);
+                          bool(op.getGate()), bool(op.getNorm()), bool(op.getNormBias()),
+                          lowering.isHead(op)});
+    for (auto [op, choice] : llvm::zip(linears, tuneLinears(problems, rows, options)))
+      setChoice(op, name, choice);
   }
 }
 
@@ -68,7 +71,11 @@ struct ChooseTiles : impl::ChooseTilesBase<ChooseTiles> {
       if (!model)
         return mlir::success();
       ModelLowering lowering(model, options);
-      chooseForLinears(lowering);
+      // Up to these rows, a linear task has registers to spare for weights that it loads ahead.
+      if (options.maxRows > device::kRowTile && !model->hasAttr(kPlans))
+        model->setAttr(kPlans, mlir::Builder(model).getDenseI64ArrayAttr({device::kRowTile}));
+      for (int64_t rows : plansOf(model, options))
+        chooseForLinears(lowering, rows);
       for (mlir::Operation *op : lowering.ops)
         if (auto experts = mlir::dyn_cast<graph::ExpertsOp>(op))
           chooseForExperts(lowering, experts);

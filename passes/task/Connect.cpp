@@ -13,16 +13,16 @@ namespace {
 
 class Connector {
 public:
-  Connector(Program &program, const Operations &operations)
-      : program(program), operations(operations), histories(program.buffers.size()),
-        isAwaited(program.tasks.size()), eventCounts(program.operators.size()) {}
+  Connector(Plan &plan, const CheckedPlan &checked)
+      : program(checked.program), plan(plan), checked(checked), histories(program.buffers.size()),
+        isAwaited(plan.tasks.size()), eventCounts(plan.operators.size()) {}
 
   void connect() {
-    program.events.clear();
-    program.systemEvents.clear();
-    for (uint32_t task = 0; task < program.tasks.size(); ++task) {
-      program.tasks[task].waits.clear();
-      program.tasks[task].signals.clear();
+    plan.events.clear();
+    plan.systemEvents.clear();
+    for (uint32_t task = 0; task < plan.tasks.size(); ++task) {
+      plan.tasks[task].waits.clear();
+      plan.tasks[task].signals.clear();
       connect(task);
     }
     closeStep();
@@ -39,15 +39,15 @@ private:
 
   /// One event for each operator that the task depends on, shared with tasks that need the same.
   void connect(uint32_t task) {
-    std::vector<Access> accesses = operations.accesses(program.tasks[task]);
+    std::vector<Access> accesses = checked.accesses(plan.tasks[task]);
     std::map<uint32_t, Tasks> byOperator;
     std::set<uint32_t> senders;
     auto collect = [&](const Access &access, const Uses &uses) {
       for (const auto &[earlier, use] : uses)
         if (use.rows.overlaps(access.rows) && use.columns.overlaps(access.columns)) {
-          byOperator[program.tasks[earlier].source].push_back(earlier);
+          byOperator[plan.tasks[earlier].source].push_back(earlier);
           if (program.buffers[access.buffer].kind == BufferKind::Inbox)
-            senders.insert(program.tasks[earlier].source);
+            senders.insert(plan.tasks[earlier].source);
         }
     };
     for (const Access &access : accesses) {
@@ -60,17 +60,17 @@ private:
       (access.writes ? history.writes : history.reads).emplace_back(task, access);
     }
 
-    bool alwaysWaits = operations.activeFrom(program.tasks[task]) == 0;
+    bool alwaysWaits = checked.activeFrom(plan.tasks[task]) == 0;
     for (auto &[source, earlier] : byOperator) {
       llvm::sort(earlier);
       earlier.erase(llvm::unique(earlier), earlier.end());
-      auto [entry, isNew] = eventOf.try_emplace(earlier, program.events.size());
+      auto [entry, isNew] = eventOf.try_emplace(earlier, plan.events.size());
       if (isNew)
-        addEvent(fmt::format("{}.done{}", program.operators[source].name, eventCounts[source]++),
+        addEvent(fmt::format("{}.done{}", plan.operators[source].name, eventCounts[source]++),
                  earlier);
       if (senders.contains(source))
-        program.systemEvents.insert(entry->second);
-      program.tasks[task].waits.push_back({entry->second, static_cast<uint32_t>(earlier.size())});
+        plan.systemEvents.insert(entry->second);
+      plan.tasks[task].waits.push_back({entry->second, static_cast<uint32_t>(earlier.size())});
       if (alwaysWaits)
         for (uint32_t signaller : earlier)
           isAwaited[signaller] = true;
@@ -80,24 +80,25 @@ private:
   /// The next step starts when the last task ends, so that must follow all others.
   void closeStep() {
     Tasks sinks;
-    for (uint32_t task = 0; task + 1 < program.tasks.size(); ++task)
+    for (uint32_t task = 0; task + 1 < plan.tasks.size(); ++task)
       if (!isAwaited[task])
         sinks.push_back(task);
     if (sinks.empty())
       return;
-    program.tasks.back().waits.push_back(
-        {static_cast<uint32_t>(program.events.size()), static_cast<uint32_t>(sinks.size())});
+    plan.tasks.back().waits.push_back(
+        {static_cast<uint32_t>(plan.events.size()), static_cast<uint32_t>(sinks.size())});
     addEvent("step.done", sinks);
   }
 
   void addEvent(std::string name, const Tasks &signallers) {
     for (uint32_t task : signallers)
-      program.tasks[task].signals.push_back(program.events.size());
-    program.events.push_back(std::move(name));
+      plan.tasks[task].signals.push_back(plan.events.size());
+    plan.events.push_back(std::move(name));
   }
 
-  Program &program;
-  const Operations &operations;
+  const Program &program;
+  Plan &plan;
+  const CheckedPlan &checked;
   std::vector<History> histories;
   std::vector<bool> isAwaited;
   std::vector<uint32_t> eventCounts;
@@ -106,10 +107,10 @@ private:
 
 struct Connect : impl::ConnectBase<Connect> {
   void runOnOperation() override {
-    auto connect = [](LocatedProgram &located, const Operations &operations) {
-      Connector(located.program, operations).connect();
+    auto connect = [](Plan &plan, PlanOrigins &, const CheckedPlan &checked) {
+      Connector(plan, checked).connect();
     };
-    if (failed(rewriteProgram(getOperation(), connect)))
+    if (failed(rewritePlans(getOperation(), connect)))
       signalPassFailure();
   }
 };

@@ -34,10 +34,9 @@ void DecoderGenerics::lower(mlir::Operation *generic, ProgramBuilder &builder,
   addKernel(
       builder, generic->getLoc(), reader.tensors, kernel->second,
       [&](uint32_t tensor) { return buffers.at(reader.valueOf(tensor)); },
-      [&](const std::string &name, Shape shape) {
-        return buffers[result] =
-                   builder.addBuffer(generic->getLoc(), name + ".output", BufferKind::Scratch,
-                                     ElementType::F32, std::move(shape));
+      [&](const std::string &name, const Shape &shape) {
+        return buffers[result] = builder.addOperand(generic->getLoc(), name + ".output",
+                                                    BufferKind::Scratch, ElementType::F32, shape);
       });
 }
 

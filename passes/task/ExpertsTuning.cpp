@@ -1,8 +1,8 @@
 #include "passes/task/ExpertsTuning.h"
 
 #include "passes/task/SharedMemory.h"
-#include "runtime/support/Arithmetic.h"
 #include "runtime/tasks/Experts.h"
+#include "support/Arithmetic.h"
 
 #include <algorithm>
 
@@ -67,9 +67,7 @@ LinearChoice tuneExperts(const LinearProblem &half, int64_t experts, int64_t top
   }
 
   std::map<std::string, Parameter> parameters = parametersOf(ring);
-  parameters.insert({{"experts", experts},
-                     {"top_k", topK},
-                     {"tiles", layout.passTiles},
+  parameters.insert({{"tiles", layout.passTiles},
                      {"slices", layout.slices},
                      {"steps", std::min(iterationSteps, ownSteps)}});
   return {tasks, parameters};

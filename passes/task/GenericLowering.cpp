@@ -27,6 +27,7 @@ public:
         context(network.getContext()) {}
 
   LocatedProgram run() {
+    builder.startPlan(mlir::UnknownLoc::get(context), builder.result().program.options.maxRows);
     separateOutputs(tensors);
     std::vector<FusedKernel> kernels = fuseKernels(tensors, /*keepsShapes=*/false);
     for (const FusedKernel &kernel : kernels)
@@ -47,7 +48,7 @@ public:
             return addResult(kernel.tensor, name, std::move(shape));
           });
     builder.addOperator(mlir::UnknownLoc::get(context),
-                        {builder.claimOperatorName("end"), "end", {}, {}}, {{0, 1}});
+                        {builder.takeOperatorName("end"), "end", {}, {}}, {{0, 1}});
     return builder.result();
   }
 
@@ -107,9 +108,11 @@ void addKernel(ProgramBuilder &builder, mlir::Location location, const TensorGra
                llvm::function_ref<uint32_t(const std::string &, Shape)> addResult) {
   const Program &program = builder.result().program;
   Pool &pool = tensors.pool();
-  KernelChoice choice = tuneKernel(tensors, kernel, program.options, !program.isNetwork);
+  KernelChoice choice =
+      tuneKernel(tensors, kernel, program.options,
+                 program.isNetwork ? std::nullopt : std::optional(builder.plan().rows));
   Operator op{
-      builder.claimOperatorName(tensors[kernel.tensor].name), choice.kind, {}, choice.parameters};
+      builder.takeOperatorName(tensors[kernel.tensor].name), choice.kind, {}, choice.parameters};
 
   Expr place = flatten(pool, pool.axes(choice.axes), choice.axes);
   Expr body =

@@ -4,8 +4,8 @@
 #include "runtime/formula/Semantics.h"
 #include "runtime/formula/Terms.h"
 #include "runtime/formula/Walk.h"
-#include "runtime/support/Arithmetic.h"
 #include "runtime/tasks/Product.h"
+#include "support/Arithmetic.h"
 
 namespace mpk {
 namespace {
@@ -147,24 +147,26 @@ KernelChoice tuneElements(const Shape &shape, int64_t terms, int64_t workers) {
   return choice;
 }
 
-/// Decode has only the first rows, so a task takes few of them, or a part of each.
-KernelChoice tuneStepRows(int64_t rows, int64_t columns, int64_t terms, int64_t workers) {
+/// Decode has only the first rows, so a task takes few of them, or a part of each. Only the tiles
+/// depend on `stepRows`, so that all plans run the same code.
+KernelChoice tuneStepRows(int64_t rows, int64_t columns, int64_t stepRows, int64_t terms,
+                          int64_t workers) {
   if (terms > 1)
     return {"generic",
             {rows, columns},
             teamFor(std::max(terms, columns), columns, 1),
-            splitEvenly(rows, std::min<int64_t>(workers, device::kRowTile)),
+            splitEvenly(stepRows, std::min<int64_t>(workers, device::kRowTile)),
             {{0, columns}}};
   std::vector<Range> across =
       splitColumns(columns, std::min(workers, divideUp(columns, 4 * kWarp)));
   int64_t width = divideUp(columns, std::ssize(across));
-  return {"generic", {rows, columns}, teamFor(width, width, rows), {{0, rows}}, across};
+  return {"generic", {rows, columns}, teamFor(width, width, rows), {{0, stepRows}}, across};
 }
 
 } // namespace
 
 KernelChoice tuneKernel(const TensorGraph &tensors, const FusedKernel &kernel,
-                        const CompileOptions &options, bool hasRows) {
+                        const CompileOptions &options, std::optional<int64_t> stepRows) {
   std::span<const int64_t> shape = kernel.shape;
   Pool &pool = tensors.pool();
   Exprs axes = pool.axes(kernel.shape);
@@ -184,8 +186,8 @@ KernelChoice tuneKernel(const TensorGraph &tensors, const FusedKernel &kernel,
     });
     spread = std::max(spread, spreadOf(inMemory, reduction[0]));
   }
-  if (hasRows)
-    return tuneStepRows(shape[0], shape[1], terms, options.workers);
+  if (stepRows)
+    return tuneStepRows(shape[0], shape[1], *stepRows, terms, options.workers);
   if (std::optional<ProductAxes> product = findProduct(kernel.formula, kernel.shape)) {
     auto [firstRow, firstColumn, depth] = *product;
     return tuneProduct({volumeOf(shape.first(firstRow)),

@@ -16,9 +16,9 @@ struct KernelChoice {
   std::vector<Range> second;
 };
 
-/// With `hasRows`, the kernel has two axes, and the first is a step's rows.
+/// With `stepRows`, the kernel has two axes, and a step has at most so many of the first.
 KernelChoice tuneKernel(const formula::TensorGraph &tensors, const FusedKernel &kernel,
-                        const CompileOptions &options, bool hasRows);
+                        const CompileOptions &options, std::optional<int64_t> stepRows);
 
 } // namespace mpk
 

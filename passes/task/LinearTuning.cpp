@@ -1,8 +1,8 @@
 #include "passes/task/LinearTuning.h"
 
 #include "passes/task/SharedMemory.h"
-#include "runtime/support/Arithmetic.h"
 #include "runtime/tasks/Linear.h"
+#include "support/Arithmetic.h"
 
 #include <algorithm>
 
@@ -99,8 +99,8 @@ bool fitIterationsToRing(LinearLayout &fitted, const MatrixFormat &format, const
   return true;
 }
 
-std::map<std::string, Parameter> parametersFor(const LinearProblem &problem, int64_t slices,
-                                               const CompileOptions &options) {
+std::map<std::string, Parameter> parametersFor(const LinearProblem &problem, int64_t rows,
+                                               int64_t slices, const CompileOptions &options) {
   const MatrixFormat &format = problem.format;
   std::optional<int64_t> stepsAhead = options.tuning.find("steps_ahead");
   LinearLayout body = linearLayoutFor(format, problem.isNormed, problem.isCentred);
@@ -122,9 +122,12 @@ std::map<std::string, Parameter> parametersFor(const LinearProblem &problem, int
     parameters[prefix + "steps_ahead"] = fitted.stepsAhead;
     return fitted;
   };
-  addBody("", body.rows);
-  if (options.maxRows > device::kRowTile) {
-    body.rows = powerOfTwoAbove(options.maxRows);
+  if (problem.worksOnOutputs)
+    rows = options.maxRows;
+  if (problem.worksOnOutputs || rows <= device::kRowTile)
+    addBody("", body.rows);
+  if (rows > device::kRowTile) {
+    body.rows = powerOfTwoAbove(rows);
     body.stepsAhead = ring ? fewestSteps : std::min<int64_t>(body.stepsAhead, kMostWideStepsAhead);
     parameters["wide_rows"] = addBody("wide_", 2 * int64_t(device::kRowTile)).rows;
   }
@@ -133,7 +136,7 @@ std::map<std::string, Parameter> parametersFor(const LinearProblem &problem, int
 
 } // namespace
 
-std::vector<LinearChoice> tuneLinears(std::span<const LinearProblem> wave,
+std::vector<LinearChoice> tuneLinears(std::span<const LinearProblem> wave, int64_t rows,
                                       const CompileOptions &options) {
   std::vector<int64_t> tasks = shareWorkers(wave, options.workers);
   // One count for the wave, so that operators which differ only in width are one kind of task.
@@ -147,7 +150,7 @@ std::vector<LinearChoice> tuneLinears(std::span<const LinearProblem> wave,
   std::vector<LinearChoice> choices;
   choices.reserve(wave.size());
   for (size_t i = 0; i < wave.size(); ++i)
-    choices.push_back({tasks[i], parametersFor(wave[i], slices, options)});
+    choices.push_back({tasks[i], parametersFor(wave[i], rows, slices, options)});
   return choices;
 }
 

@@ -1,8 +1,8 @@
 #ifndef MPK_PASSES_TASK_LINEARTUNING_H
 #define MPK_PASSES_TASK_LINEARTUNING_H
 
+#include "runtime/tasks/CheckedOperator.h"
 #include "runtime/tasks/Matrix.h"
-#include "runtime/tasks/Operation.h"
 
 #include <span>
 
@@ -14,6 +14,7 @@ struct LinearProblem {
   bool isGated;
   bool isNormed = false;
   bool isCentred = false;
+  bool worksOnOutputs = false;
 };
 
 struct LinearChoice {
@@ -21,9 +22,9 @@ struct LinearChoice {
   std::map<std::string, Parameter> parameters;
 };
 
-/// Shares the workers among linear operators that run at the same time. `maxRows` decides nothing
-/// that orders a sum.
-std::vector<LinearChoice> tuneLinears(std::span<const LinearProblem> wave,
+/// Shares the workers among linear operators that run at the same time, in a plan of so many
+/// `rows`. Those decide nothing that orders a sum.
+std::vector<LinearChoice> tuneLinears(std::span<const LinearProblem> wave, int64_t rows,
                                       const CompileOptions &options);
 
 } // namespace mpk

@@ -12,6 +12,21 @@ bool needsNoTask(mlir::Operation *op) {
   return graph::isWeight(op) || graph::isScaffolding(op) || mlir::isa<graph::TokensOp>(op);
 }
 
+mlir::LogicalResult lower(mlir::Operation *op, ModelLowering &lowering,
+                          const DecoderGenerics &generics) {
+  if (mlir::isa<graph::RotaryOp>(op))
+    return emitError(op->getLoc(), "this rotary did not fuse into an attention; it must feed "
+                                   "only that, with an equal one on both query and key");
+  lowering.location = op->getLoc();
+  if (graph::isGeneric(op))
+    generics.lower(op, lowering.builder, lowering.buffers);
+  else if (const Lowerings::Lowering *ofKind = Lowerings::all().find(op))
+    (*ofKind)(lowering, op);
+  else if (!needsNoTask(op))
+    return op->emitOpError("has no kind of task that computes it");
+  return mlir::success();
+}
+
 } // namespace
 
 const Lowerings &Lowerings::all() {
@@ -30,17 +45,11 @@ mlir::FailureOr<LocatedProgram> lowerGraph(graph::ModelOp model, const CompileOp
     throw BadInput("the graph still has its output head; mpk-select-outputs removes that");
   ModelLowering lowering(model, options);
   DecoderGenerics generics(lowering.ops, options.maxRows);
-  for (mlir::Operation *op : lowering.ops) {
-    if (mlir::isa<graph::RotaryOp>(op))
-      return emitError(op->getLoc(), "this rotary did not fuse into an attention; it must feed "
-                                     "only that, with an equal one on both query and key");
-    lowering.location = op->getLoc();
-    if (graph::isGeneric(op))
-      generics.lower(op, lowering.builder, lowering.buffers);
-    else if (const Lowerings::Lowering *lower = Lowerings::all().find(op))
-      (*lower)(lowering, op);
-    else if (!needsNoTask(op))
-      return op->emitOpError("has no kind of task that computes it");
+  for (int64_t rows : plansOf(model, options)) {
+    lowering.startPlan(rows);
+    for (mlir::Operation *op : lowering.ops)
+      if (failed(lower(op, lowering, generics)))
+        return mlir::failure();
   }
   return LocatedProgram(lowering.builder.result());
 }

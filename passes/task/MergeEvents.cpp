@@ -14,11 +14,11 @@ namespace {
 
 class EventMerger {
 public:
-  EventMerger(Program &program, const Operations &operations)
-      : program(program), orderings(Ordering::ofAllForms(program, operations)) {}
+  EventMerger(Plan &plan, const CheckedPlan &checked)
+      : plan(plan), orderings(Ordering::ofAllForms(checked)) {}
 
   void merge() {
-    for (uint32_t task = 0; task < program.tasks.size(); ++task)
+    for (uint32_t task = 0; task < plan.tasks.size(); ++task)
       dropImpliedWaits(task);
     collectEvents();
     joinEvents(&Event::waiters, &Event::signallers);
@@ -40,9 +40,9 @@ private:
   bool isImplied(const Ordering &ordering, uint32_t task, size_t which) const {
     if (ordering.skipsWaits(task))
       return true;
-    const auto &waits = program.tasks[task].waits;
+    const auto &waits = plan.tasks[task].waits;
     const Ordering::Clock *needed = ordering.afterWait(task, waits[which]);
-    Ordering::Clock known = ordering.atTurn(task);
+    Ordering::Clock known = ordering.whenReached(task);
     for (size_t other = 0; other < waits.size(); ++other)
       if (const auto *awaited = ordering.afterWait(task, waits[other]); awaited && other != which)
         Ordering::join(known, *awaited);
@@ -50,9 +50,9 @@ private:
   }
 
   void dropImpliedWaits(uint32_t task) {
-    auto &waits = program.tasks[task].waits;
+    auto &waits = plan.tasks[task].waits;
     for (size_t which = waits.size(); which-- > 0;)
-      if (!program.systemEvents.contains(waits[which].event) &&
+      if (!plan.systemEvents.contains(waits[which].event) &&
           llvm::all_of(orderings,
                        [&](const Ordering &form) { return isImplied(form, task, which); }))
         waits.erase(waits.begin() + which);
@@ -61,21 +61,20 @@ private:
   /// Takes events out of the tasks, but for those that some task waits for only a part of, and
   /// those that other GPUs signal.
   void collectEvents() {
-    std::vector<Tasks> signallers = program.signallers();
-    std::vector<Tasks> waiters(program.events.size());
-    std::vector<bool> isFixed(program.events.size());
-    for (uint32_t task = 0; task < program.tasks.size(); ++task)
-      for (Schedule::Wait wait : program.tasks[task].waits) {
+    std::vector<Tasks> signallers = plan.signallers();
+    std::vector<Tasks> waiters(plan.events.size());
+    std::vector<bool> isFixed(plan.events.size());
+    for (uint32_t task = 0; task < plan.tasks.size(); ++task)
+      for (Schedule::Wait wait : plan.tasks[task].waits) {
         waiters[wait.event].push_back(task);
-        if (wait.count != signallers[wait.event].size() ||
-            program.systemEvents.contains(wait.event))
+        if (wait.count != signallers[wait.event].size() || plan.systemEvents.contains(wait.event))
           isFixed[wait.event] = true;
       }
-    for (Task &task : program.tasks) {
+    for (Task &task : plan.tasks) {
       std::erase_if(task.waits, [&](Schedule::Wait wait) { return !isFixed[wait.event]; });
       std::erase_if(task.signals, [&](uint32_t event) { return !isFixed[event]; });
     }
-    for (uint32_t event = 0; event < program.events.size(); ++event)
+    for (uint32_t event = 0; event < plan.events.size(); ++event)
       if (!isFixed[event] && !waiters[event].empty())
         events.push_back({event, std::move(signallers[event]), std::move(waiters[event])});
   }
@@ -115,24 +114,24 @@ private:
   void storeEvents() {
     for (const Event &event : events) {
       for (uint32_t task : event.signallers)
-        program.tasks[task].signals.push_back(event.index);
+        plan.tasks[task].signals.push_back(event.index);
       for (uint32_t task : event.waiters)
-        program.tasks[task].waits.push_back(
+        plan.tasks[task].waits.push_back(
             {event.index, static_cast<uint32_t>(event.signallers.size())});
     }
   }
 
-  Program &program;
+  Plan &plan;
   std::vector<Ordering> orderings;
   std::vector<Event> events;
 };
 
 struct MergeEvents : impl::MergeEventsBase<MergeEvents> {
   void runOnOperation() override {
-    auto merge = [](LocatedProgram &located, const Operations &operations) {
-      EventMerger(located.program, operations).merge();
+    auto merge = [](Plan &plan, PlanOrigins &, const CheckedPlan &checked) {
+      EventMerger(plan, checked).merge();
     };
-    if (failed(rewriteProgram(getOperation(), merge)))
+    if (failed(rewritePlans(getOperation(), merge)))
       signalPassFailure();
   }
 };

@@ -26,6 +26,11 @@ ModelLowering::ModelLowering(graph::ModelOp model, const CompileOptions &options
       modelContext(model.getContextLengthAttr().getInt()), location(model.getLoc()),
       builder(options), weights(ops, options, builder, buffers) {}
 
+void ModelLowering::startPlan(int64_t rows) {
+  builder.startPlan(location, rows);
+  attentionCount = 0;
+}
+
 MatrixFormat ModelLowering::formatOf(mlir::OpOperand &matrix) const {
   return MatrixFormat::of(program().buffers[weights.matrixOf(matrix)], options.precise);
 }
@@ -61,7 +66,7 @@ int64_t ModelLowering::windowOf(graph::AttentionOp attention) const {
 }
 
 Operator ModelLowering::start(const std::string &name, const char *kind, Roles roles) {
-  Operator op{builder.claimOperatorName(name), kind, {}, {}};
+  Operator op{builder.takeOperatorName(name), kind, {}, {}};
   for (auto [role, value] : roles)
     if (value)
       op.operands.emplace_back(role, buffers.at(value));
@@ -69,9 +74,9 @@ Operator ModelLowering::start(const std::string &name, const char *kind, Roles r
 }
 
 uint32_t ModelLowering::addOperand(Operator &op, const char *role, BufferKind kind,
-                                   ElementType type, std::vector<int64_t> shape) {
-  uint32_t buffer = builder.addBuffer(location, fmt::format("{}.{}", op.name, role), kind, type,
-                                      std::move(shape));
+                                   ElementType type, const Shape &shape) {
+  uint32_t buffer =
+      builder.addOperand(location, fmt::format("{}.{}", op.name, role), kind, type, shape);
   op.operands.emplace_back(role, buffer);
   return buffer;
 }
@@ -83,6 +88,10 @@ bool ModelLowering::gathersLogits(Value value) const {
 
 bool ModelLowering::isShareOfLogits(Value value) const {
   return gathersLogits(logits) && logits.getDefiningOp()->getOperand(0) == value;
+}
+
+bool ModelLowering::isHead(graph::LinearOp linear) const {
+  return (linear.getResult() == logits && !options.hiddenStates) || isShareOfLogits(linear);
 }
 
 void ModelLowering::addResult(Operator &op, Value value, ElementType type) {

@@ -16,13 +16,18 @@ public:
   /// Adds the buffers of the weights.
   ModelLowering(graph::ModelOp model, const CompileOptions &options);
 
+  /// The ops are lowered once for each plan.
+  void startPlan(int64_t rows);
+  /// Those of the plan that is being lowered. Buffers have room for any plan's.
+  int64_t rows() const { return builder.plan().rows; }
+
   const Program &program() const { return builder.result().program; }
   uint32_t bufferOf(mlir::Value value) const { return buffers.at(value); }
 
   Operator start(const std::string &name, const char *kind, Roles roles);
   /// With a new buffer, which it returns.
   uint32_t addOperand(Operator &op, const char *role, BufferKind kind, ElementType type,
-                      std::vector<int64_t> shape);
+                      const Shape &shape);
   /// Makes the buffer of `value`, as the operand `output`.
   void addResult(Operator &op, mlir::Value value, ElementType type = ElementType::F32);
   /// With one task for each pair of ranges.
@@ -42,6 +47,8 @@ public:
   int64_t windowOf(graph::AttentionOp attention) const;
   /// Whether it is one GPU's columns of the logits.
   bool isShareOfLogits(mlir::Value value) const;
+  /// Whether it computes the logits, and so works on a step's outputs.
+  bool isHead(graph::LinearOp linear) const;
 
   const CompileOptions &options;
   /// Those that the logits depend on, in order.

@@ -5,33 +5,34 @@
 
 namespace mpk {
 
-std::vector<Ordering> Ordering::ofAllForms(const Program &program, const Operations &operations) {
-  requireWorkers(program);
+std::vector<Ordering> Ordering::ofAllForms(const CheckedPlan &checked) {
+  checked.requireWorkers();
   std::vector<Ordering> orderings;
-  for (int64_t lastPosition : operations.stepForms())
-    orderings.push_back({program, operations, lastPosition});
+  for (int64_t lastPosition : checked.stepForms())
+    orderings.push_back({checked, lastPosition});
   return orderings;
 }
 
-Ordering::Ordering(const Program &program, const Operations &operations, int64_t lastPosition)
-    : workerCount(program.options.workers), idleTasksWait(program.idleTasksWait),
-      events(program.events.size(), {zero()}) {
-  for (uint32_t task = 0; task < program.tasks.size(); ++task)
-    for (uint32_t event : program.tasks[task].signals) {
+Ordering::Ordering(const CheckedPlan &checked, int64_t lastPosition)
+    : workerCount(checked.program.options.workers), idleTasksWait(checked.plan.idleTasksWait),
+      events(checked.plan.events.size(), {zero()}) {
+  const Plan &plan = checked.plan;
+  for (uint32_t task = 0; task < plan.tasks.size(); ++task)
+    for (uint32_t event : plan.tasks[task].signals) {
       ++events[event].signals;
       events[event].lastSignaller = task;
     }
 
   std::vector<std::optional<uint32_t>> latest(workerCount);
-  for (uint32_t index = 0; index < program.tasks.size(); ++index) {
-    const Task &task = program.tasks[index];
+  for (uint32_t index = 0; index < plan.tasks.size(); ++index) {
+    const Task &task = plan.tasks[index];
     std::optional<uint32_t> previous = std::exchange(latest[*task.worker], index);
     workers.push_back(*task.worker);
     places.push_back(previous ? places[*previous] + 1 : 0);
     previousInQueue.push_back(previous);
-    active.push_back(operations.activeFrom(task) <= lastPosition);
+    active.push_back(checked.activeFrom(task) <= lastPosition);
 
-    Clock start = atTurn(index);
+    Clock start = whenReached(index);
     for (Schedule::Wait wait : task.waits)
       if (const Clock *awaited = afterWait(index, wait))
         join(start, *awaited);
@@ -43,7 +44,7 @@ Ordering::Ordering(const Program &program, const Operations &operations, int64_t
   }
 }
 
-Ordering::Clock Ordering::atTurn(uint32_t task) const {
+Ordering::Clock Ordering::whenReached(uint32_t task) const {
   std::optional<uint32_t> previous = previousInQueue[task];
   if (!previous)
     return zero();

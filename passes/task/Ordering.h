@@ -1,7 +1,7 @@
 #ifndef MPK_PASSES_TASK_ORDERING_H
 #define MPK_PASSES_TASK_ORDERING_H
 
-#include "runtime/tasks/Operations.h"
+#include "runtime/tasks/CheckedProgram.h"
 
 namespace mpk {
 
@@ -13,14 +13,14 @@ public:
   using Clock = std::vector<uint32_t>;
 
   /// One for each form of step. Throws BadInput unless every task has a worker.
-  static std::vector<Ordering> ofAllForms(const Program &program, const Operations &operations);
+  static std::vector<Ordering> ofAllForms(const CheckedPlan &checked);
 
   bool isActive(uint32_t task) const { return active[task]; }
   bool skipsWaits(uint32_t task) const { return !active[task] && !idleTasksWait; }
   /// When the task has finished waiting.
   const Clock &atStart(uint32_t task) const { return starts[task]; }
   /// When its worker reaches the task.
-  Clock atTurn(uint32_t task) const;
+  Clock whenReached(uint32_t task) const;
   /// What this wait of the task guarantees, or null.
   const Clock *afterWait(uint32_t task, Schedule::Wait wait) const;
 
@@ -40,7 +40,7 @@ private:
     uint32_t lastSignaller = 0;
   };
 
-  Ordering(const Program &program, const Operations &operations, int64_t lastPosition);
+  Ordering(const CheckedPlan &checked, int64_t lastPosition);
 
   size_t workerCount;
   bool idleTasksWait;

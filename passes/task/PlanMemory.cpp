@@ -1,11 +1,11 @@
-// Two scratch buffers share bytes only if the schedule already puts every use of one before every
+// Two scratch buffers share bytes only if each plan already puts every use of one before every
 // use of the other, so saving memory never adds a wait.
 
 #include "passes/Passes.h"
 #include "passes/task/Ordering.h"
 #include "passes/task/ProgramIr.h"
-#include "runtime/support/Arithmetic.h"
-#include "runtime/tasks/Teams.h"
+#include "runtime/tasks/WorkStealing.h"
+#include "support/Arithmetic.h"
 
 namespace mpk {
 
@@ -34,14 +34,15 @@ struct Lifetime {
 };
 
 /// For each buffer, its lifetime in one form of step.
-std::vector<Lifetime> lifetimesOfBuffers(const Program &program, const Operations &operations,
-                                         const Ordering &ordering) {
+std::vector<Lifetime> lifetimesOfBuffers(const CheckedPlan &checked, const Ordering &ordering) {
+  const Program &program = checked.program;
+  const Plan &plan = checked.plan;
   Lifetime unused{Ordering::Clock(program.options.workers, UINT32_MAX), ordering.zero()};
   std::vector<Lifetime> lifetimes(program.buffers.size(), unused);
-  for (uint32_t task = 0; task < program.tasks.size(); ++task) {
+  for (uint32_t task = 0; task < plan.tasks.size(); ++task) {
     if (!ordering.isActive(task))
       continue;
-    for (const Access &access : operations.accesses(program.tasks[task])) {
+    for (const Access &access : checked.accesses(plan.tasks[task])) {
       if (!program.buffers[access.buffer].isPlanned())
         continue;
       Lifetime &lifetime = lifetimes[access.buffer];
@@ -53,6 +54,7 @@ std::vector<Lifetime> lifetimesOfBuffers(const Program &program, const Operation
   return lifetimes;
 }
 
+/// Those of all plans.
 using Forms = std::vector<std::vector<Lifetime>>;
 
 std::vector<uint32_t> buffersOfKind(const Program &program, BufferKind kind) {
@@ -92,10 +94,13 @@ void fitAll(Program &program, const Forms &forms, const std::vector<uint32_t> &b
   }
 }
 
-void planScratch(Program &program, const Operations &operations, const Forms &forms) {
-  Teams teams(program, operations);
+void planScratch(Program &program, const CheckedProgram &checked, const Forms &forms) {
+  std::vector<WorkStealing> byPlan(checked.plans().begin(), checked.plans().end());
   auto mayShare = [&](const Sharers &sharers, uint32_t buffer) {
-    return teams.mayShareBytes(sharers.buffers.front(), buffer) &&
+    return llvm::all_of(byPlan,
+                        [&](const WorkStealing &stealing) {
+                          return stealing.mayShareBytes(sharers.buffers.front(), buffer);
+                        }) &&
            llvm::all_of(llvm::zip(forms, sharers.lifetimes), [&](const auto &pair) {
              const auto &[form, all] = pair;
              return all.isApartFrom(form[buffer]) ||
@@ -144,12 +149,13 @@ void planInboxes(Program &program, const Forms &forms) {
          });
 }
 
-void planMemory(LocatedProgram &located, const Operations &operations) {
+void planMemory(LocatedProgram &located, const CheckedProgram &checked) {
   Program &program = located.program;
   Forms forms;
-  for (const Ordering &ordering : Ordering::ofAllForms(program, operations))
-    forms.push_back(lifetimesOfBuffers(program, operations, ordering));
-  planScratch(program, operations, forms);
+  for (const CheckedPlan &plan : checked.plans())
+    for (const Ordering &ordering : Ordering::ofAllForms(plan))
+      forms.push_back(lifetimesOfBuffers(plan, ordering));
+  planScratch(program, checked, forms);
   planInboxes(program, forms);
 }
 

@@ -8,15 +8,15 @@ namespace mpk {
 
 namespace {
 
-void printRegions(LocatedProgram &located, const Operations &operations) {
-  for (auto [task, origin] : llvm::zip(located.program.tasks, located.taskOrigins)) {
+void printRegions(const CheckedPlan &checked, const PlanOrigins &origins) {
+  for (auto [task, origin] : llvm::zip(checked.plan.tasks, origins.tasks)) {
     std::string text;
-    for (const Access &access : operations.accesses(task))
+    for (const Access &access : checked.accesses(task))
       text += fmt::format("{}{} {}[{}:{}, {}:{}]", text.empty() ? "" : ", ",
                           access.writes ? "writes" : "reads",
-                          located.program.buffers[access.buffer].name, access.rows.begin,
+                          checked.program.buffers[access.buffer].name, access.rows.begin,
                           access.rows.end, access.columns.begin, access.columns.end);
-    if (int64_t position = operations.activeFrom(task); position > 0)
+    if (int64_t position = checked.activeFrom(task); position > 0)
       text += fmt::format(", from position {}", position);
     emitRemark(origin.location, text);
   }
@@ -25,7 +25,11 @@ void printRegions(LocatedProgram &located, const Operations &operations) {
 struct PrintRegions : impl::PrintRegionsBase<PrintRegions> {
   void runOnOperation() override {
     markAllAnalysesPreserved();
-    if (failed(inspectProgram(getOperation(), printRegions)))
+    auto print = [](LocatedProgram &located, const CheckedProgram &checked) {
+      for (const CheckedPlan &plan : checked.plans())
+        printRegions(plan, located.planOrigins[plan.index]);
+    };
+    if (failed(inspectProgram(getOperation(), print)))
       signalPassFailure();
   }
 };

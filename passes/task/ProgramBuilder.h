@@ -25,33 +25,49 @@ public:
     located.program.isNetwork = isNetwork;
   }
 
+  /// The operators that follow are this plan's.
+  void startPlan(mlir::Location location, int64_t rows) {
+    located.program.plans.push_back({rows});
+    located.planOrigins.push_back({{location}});
+    operatorNames.clear();
+  }
+  const Plan &plan() const { return located.program.plans.back(); }
+
   /// Weights bind by name, so theirs must be added first.
   uint32_t addBuffer(mlir::Location location, Buffer buffer) {
-    buffer.name = claim(bufferNames, buffer.name);
+    buffer.name = takeName(bufferNames, buffer.name);
     located.program.buffers.push_back(std::move(buffer));
     located.bufferOrigins.push_back({location});
     return located.program.buffers.size() - 1;
   }
 
-  uint32_t addBuffer(mlir::Location location, std::string name, BufferKind kind, ElementType type,
-                     std::vector<int64_t> shape) {
-    return addBuffer(location, {std::move(name), kind, type, std::move(shape), std::nullopt, {}});
+  /// One that belongs to an operator. That operator has the same in each plan, if the shapes agree.
+  uint32_t addOperand(mlir::Location location, const std::string &name, BufferKind kind,
+                      ElementType type, const std::vector<int64_t> &shape) {
+    auto [entry, isNew] = operands.try_emplace({name, shape});
+    if (isNew)
+      entry->second = addBuffer(location, {name, kind, type, shape, std::nullopt, {}});
+    return entry->second;
   }
 
   Buffer &buffer(uint32_t index) { return located.program.buffers[index]; }
 
-  std::string claimOperatorName(const std::string &wanted) { return claim(operatorNames, wanted); }
+  std::string takeOperatorName(const std::string &wanted) {
+    return takeName(operatorNames, wanted);
+  }
 
   /// With one task for each pair of ranges.
   void addOperator(mlir::Location location, Operator op, const std::vector<Range> &first,
                    const std::vector<Range> &second = {{0, 1}}) {
-    uint32_t source = located.program.operators.size();
-    located.program.operators.push_back(std::move(op));
-    located.operatorOrigins.push_back({location});
+    Plan &current = located.program.plans.back();
+    PlanOrigins &origins = located.planOrigins.back();
+    uint32_t source = current.operators.size();
+    current.operators.push_back(std::move(op));
+    origins.operators.push_back({location});
     for (Range outer : first)
       for (Range inner : second) {
-        located.program.tasks.push_back({source, {outer, inner}, std::nullopt, {}, {}});
-        located.taskOrigins.push_back({location});
+        current.tasks.push_back({source, {outer, inner}, std::nullopt, {}, {}});
+        origins.tasks.push_back({location});
       }
   }
 
@@ -61,7 +77,7 @@ private:
   /// Each name, with the copies of it that have been tried.
   using Names = llvm::StringMap<int>;
 
-  static std::string claim(Names &taken, const std::string &wanted) {
+  static std::string takeName(Names &taken, const std::string &wanted) {
     std::string name = wanted;
     while (!taken.try_emplace(name).second)
       name = fmt::format("{}.{}", wanted, ++taken[wanted]);
@@ -71,6 +87,7 @@ private:
   LocatedProgram located;
   Names bufferNames;
   Names operatorNames;
+  std::map<std::pair<std::string, Shape>, uint32_t> operands;
 };
 
 } // namespace mpk

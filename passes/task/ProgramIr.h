@@ -2,7 +2,7 @@
 #define MPK_PASSES_TASK_PROGRAMIR_H
 
 #include "ir/task/Task.h"
-#include "runtime/tasks/Operations.h"
+#include "runtime/tasks/CheckedProgram.h"
 
 namespace mpk {
 
@@ -13,14 +13,19 @@ struct Origin {
   mlir::DictionaryAttr attributes = {};
 };
 
+struct PlanOrigins {
+  Origin self;
+  std::vector<Origin> operators = {};
+  std::vector<Origin> tasks = {};
+  /// By name, since passes number events anew. A new event has none.
+  llvm::StringMap<Origin> events = {};
+};
+
 /// A task.program as plain data, which the runtime's task kinds and verifier can work on.
 struct LocatedProgram {
   Program program;
   std::vector<Origin> bufferOrigins;
-  std::vector<Origin> operatorOrigins;
-  std::vector<Origin> taskOrigins;
-  /// By name, since passes number events anew. A new event has none.
-  llvm::StringMap<Origin> eventOrigins = {};
+  std::vector<PlanOrigins> planOrigins;
 };
 
 /// Throws BadInput for a wrong option, or if it still holds its graph.
@@ -46,12 +51,17 @@ mlir::LogicalResult withGraph(
 /// Reads and checks the program, and calls `action`. What either throws becomes a diagnostic.
 mlir::LogicalResult
 inspectProgram(task::ProgramOp op,
-               llvm::function_ref<void(LocatedProgram &, const Operations &)> action);
+               llvm::function_ref<void(LocatedProgram &, const CheckedProgram &)> action);
 
 /// The same, and then the op's body becomes what `rewrite` left.
 mlir::LogicalResult
 rewriteProgram(task::ProgramOp op,
-               llvm::function_ref<void(LocatedProgram &, const Operations &)> rewrite);
+               llvm::function_ref<void(LocatedProgram &, const CheckedProgram &)> rewrite);
+
+/// The same, for one plan after another.
+mlir::LogicalResult
+rewritePlans(task::ProgramOp op,
+             llvm::function_ref<void(Plan &, PlanOrigins &, const CheckedPlan &)> rewrite);
 
 } // namespace mpk
 

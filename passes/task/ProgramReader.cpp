@@ -22,6 +22,31 @@ Task readTask(task::RunOp op, const Indices &indices) {
   return task;
 }
 
+Origin originOf(mlir::Operation *op) { return {op->getLoc(), op->getDiscardableAttrDictionary()}; }
+
+/// Adds `plan`, with the operators, events and tasks of `body`.
+void readPlan(LocatedProgram &located, Plan plan, Origin self, Block &body, Indices &indices) {
+  PlanOrigins origins{self};
+  for (mlir::Operation &child : body) {
+    if (auto source = dyn_cast<task::OperatorOp>(child)) {
+      indices[source] = plan.operators.size();
+      plan.operators.push_back(source.getValue([&](Value buffer) { return indices.at(buffer); }));
+      origins.operators.push_back(originOf(source));
+    } else if (auto event = dyn_cast<task::EventOp>(child)) {
+      indices[event] = plan.events.size();
+      if (event.getSystem())
+        plan.systemEvents.insert(plan.events.size());
+      origins.events.try_emplace(event.getName(), originOf(event));
+      plan.events.push_back(event.getName().str());
+    } else if (auto run = dyn_cast<task::RunOp>(child)) {
+      plan.tasks.push_back(readTask(run, indices));
+      origins.tasks.push_back(originOf(run));
+    }
+  }
+  located.program.plans.push_back(std::move(plan));
+  located.planOrigins.push_back(std::move(origins));
+}
+
 } // namespace
 
 LocatedProgram readProgram(task::ProgramOp op) {
@@ -31,31 +56,19 @@ LocatedProgram readProgram(task::ProgramOp op) {
   Program &program = located.program;
   program.options = optionsOf(op);
   program.tiledFor = op.getTiledFor();
-  program.idleTasksWait = op.getIdleTasksWait();
   program.isNetwork = op.getNetwork();
   Indices indices;
-  for (mlir::Operation &child : op.getOps()) {
-    Origin origin{child.getLoc(), child.getDiscardableAttrDictionary()};
-    if (auto buffer = dyn_cast<task::BufferOp>(child)) {
-      indices[buffer] = program.buffers.size();
-      program.buffers.push_back(buffer.getValue());
-      located.bufferOrigins.push_back(origin);
-    } else if (auto source = dyn_cast<task::OperatorOp>(child)) {
-      indices[source] = program.operators.size();
-      program.operators.push_back(
-          source.getValue([&](Value buffer) { return indices.at(buffer); }));
-      located.operatorOrigins.push_back(origin);
-    } else if (auto event = dyn_cast<task::EventOp>(child)) {
-      indices[event] = program.events.size();
-      if (event.getSystem())
-        program.systemEvents.insert(program.events.size());
-      located.eventOrigins.try_emplace(event.getName(), origin);
-      program.events.push_back(event.getName().str());
-    } else {
-      program.tasks.push_back(readTask(cast<task::RunOp>(child), indices));
-      located.taskOrigins.push_back(origin);
-    }
+  for (task::BufferOp buffer : op.getOps<task::BufferOp>()) {
+    indices[buffer] = program.buffers.size();
+    program.buffers.push_back(buffer.getValue());
+    located.bufferOrigins.push_back(originOf(buffer));
   }
+  readPlan(located, {.rows = program.options.maxRows, .idleTasksWait = op.getIdleTasksWait()},
+           {op.getLoc()}, *op.getBody(), indices);
+  for (task::PlanOp plan : op.getOps<task::PlanOp>())
+    readPlan(located,
+             {.rows = plan.getRowsAttr().getInt(), .idleTasksWait = plan.getIdleTasksWait()},
+             originOf(plan), *plan.getBody(), indices);
   return located;
 }
 
@@ -80,14 +93,15 @@ withGraph(task::ProgramOp op,
 }
 
 LogicalResult inspectProgram(task::ProgramOp op,
-                             function_ref<void(LocatedProgram &, const Operations &)> action) {
+                             function_ref<void(LocatedProgram &, const CheckedProgram &)> action) {
   LocatedProgram located;
   try {
     located = readProgram(op);
-    action(located, Operations(located.program));
+    action(located, CheckedProgram(located.program));
     return success();
   } catch (const BadOperator &error) {
-    return emitError(located.operatorOrigins[error.index].location, error.what());
+    return emitError(located.planOrigins[error.planIndex].operators[error.index].location,
+                     error.what());
   } catch (const Error &error) {
     return emitError(op.getLoc(), "program: ") << error.what();
   }

@@ -16,23 +16,38 @@ class BodyWriter {
 public:
   BodyWriter(Block &body, MLIRContext *context, const LocatedProgram &located)
       : builder(context), located(located), program(located.program),
-        buffers(program.buffers.size()), operators(program.operators.size()),
-        events(program.events.size()) {
+        buffers(program.buffers.size()) {
     builder.setInsertionPointToEnd(&body);
   }
 
   void write() {
     for (uint32_t port : program.ports())
       declareBuffer(port);
-    for (auto [task, origin] : llvm::zip_equal(program.tasks, located.taskOrigins))
-      writeTask(task, origin);
-    for (uint32_t i = 0; i < operators.size(); ++i)
-      declareOperator(i);
+    writePlan(0);
     for (uint32_t i = 0; i < buffers.size(); ++i)
       declareBuffer(i);
+    for (size_t index = 1; index < program.plans.size(); ++index) {
+      const Plan &other = program.plans[index];
+      auto op =
+          create<task::PlanOp>(located.planOrigins[index].self, other.rows, other.idleTasksWait);
+      OpBuilder::InsertionGuard guard(builder);
+      builder.createBlock(&op.getStep());
+      writePlan(index);
+    }
   }
 
 private:
+  void writePlan(size_t index) {
+    plan = &program.plans[index];
+    origins = &located.planOrigins[index];
+    operators.assign(plan->operators.size(), {});
+    events.assign(plan->events.size(), {});
+    for (auto [task, origin] : llvm::zip_equal(plan->tasks, origins->tasks))
+      writeTask(task, origin);
+    for (uint32_t i = 0; i < operators.size(); ++i)
+      declareOperator(i);
+  }
+
   template <typename Op, typename... Arguments>
   Op create(const Origin &origin, Arguments &&...arguments) {
     auto op = Op::create(builder, origin.location, std::forward<Arguments>(arguments)...);
@@ -101,7 +116,7 @@ private:
   Value declareOperator(uint32_t index) {
     if (operators[index])
       return operators[index];
-    const Operator &op = program.operators[index];
+    const Operator &op = plan->operators[index];
     SmallVector<StringRef> roles;
     SmallVector<Value> operands;
     for (const auto &[role, buffer] : op.operands) {
@@ -112,19 +127,19 @@ private:
     for (const auto &[name, value] : op.parameters)
       parameters.append(name, attributeOf(value));
     return operators[index] = create<task::OperatorOp>(
-               located.operatorOrigins[index], builder.getType<task::OperatorType>(), op.name,
-               op.kind, operands, builder.getStrArrayAttr(roles),
+               origins->operators[index], builder.getType<task::OperatorType>(), op.name, op.kind,
+               operands, builder.getStrArrayAttr(roles),
                parameters.getDictionary(builder.getContext()));
   }
 
   Value declareEvent(uint32_t index, Location location) {
     if (events[index])
       return events[index];
-    const std::string &name = program.events[index];
-    auto known = located.eventOrigins.find(name);
+    const std::string &name = plan->events[index];
+    auto known = origins->events.find(name);
     events[index] = create<task::EventOp>(
-        known == located.eventOrigins.end() ? Origin{location} : known->second,
-        builder.getType<task::EventType>(), name, program.systemEvents.contains(index));
+        known == origins->events.end() ? Origin{location} : known->second,
+        builder.getType<task::EventType>(), name, plan->systemEvents.contains(index));
     return events[index];
   }
 
@@ -150,6 +165,9 @@ private:
   const LocatedProgram &located;
   const Program &program;
   std::vector<Value> buffers;
+  // Of the plan that is being written.
+  const Plan *plan = nullptr;
+  const PlanOrigins *origins = nullptr;
   std::vector<Value> operators;
   std::vector<Value> events;
 };
@@ -168,16 +186,24 @@ task::ProgramOp createProgram(OpBuilder &builder, Location location, const Compi
 void writeProgram(task::ProgramOp op, const LocatedProgram &located) {
   Builder builder(op);
   op.setTiledForAttr(optionalInteger(builder, located.program.tiledFor));
-  op.setIdleTasksWait(located.program.idleTasksWait);
+  op.setIdleTasksWait(located.program.mainPlan().idleTasksWait);
   op.getBody()->clear();
   BodyWriter(*op.getBody(), op.getContext(), located).write();
 }
 
 LogicalResult rewriteProgram(task::ProgramOp op,
-                             function_ref<void(LocatedProgram &, const Operations &)> rewrite) {
-  return inspectProgram(op, [&](LocatedProgram &located, const Operations &operations) {
-    rewrite(located, operations);
+                             function_ref<void(LocatedProgram &, const CheckedProgram &)> rewrite) {
+  return inspectProgram(op, [&](LocatedProgram &located, const CheckedProgram &checked) {
+    rewrite(located, checked);
     writeProgram(op, located);
+  });
+}
+
+LogicalResult rewritePlans(task::ProgramOp op,
+                           function_ref<void(Plan &, PlanOrigins &, const CheckedPlan &)> rewrite) {
+  return rewriteProgram(op, [&](LocatedProgram &located, const CheckedProgram &checked) {
+    for (const CheckedPlan &plan : checked.plans())
+      rewrite(located.program.plans[plan.index], located.planOrigins[plan.index], plan);
   });
 }
 

@@ -1,8 +1,8 @@
 #include "passes/task/SharedMemory.h"
 
-#include "runtime/support/Arithmetic.h"
+#include "runtime/tasks/CheckedProgram.h"
 #include "runtime/tasks/Linear.h"
-#include "runtime/tasks/Operations.h"
+#include "support/Arithmetic.h"
 
 #include <algorithm>
 

@@ -12,23 +12,23 @@ namespace {
 struct Verify : impl::VerifyBase<Verify> {
   void runOnOperation() override {
     markAllAnalysesPreserved();
-    auto verify = [&](LocatedProgram &located, const Operations &operations) {
-      Finding finding = verifyProgram(located.program, operations);
-      if (!finding.isSafe())
-        report(finding, located);
+    auto verify = [&](LocatedProgram &located, const CheckedProgram &checked) {
+      for (const CheckedPlan &plan : checked.plans())
+        if (Finding finding = verifyPlan(plan); !finding.isSafe())
+          return report(finding, plan.plan, located.planOrigins[plan.index]);
     };
     if (failed(inspectProgram(getOperation(), verify)))
       signalPassFailure();
   }
 
-  void report(const Finding &finding, const LocatedProgram &located) {
+  void report(const Finding &finding, const Plan &plan, const PlanOrigins &origins) {
     mlir::InFlightDiagnostic error =
-        emitError(finding.notes.empty() ? getOperation().getLoc()
-                                        : located.taskOrigins[finding.notes.front().task].location);
+        emitError(finding.notes.empty() ? origins.self.location
+                                        : origins.tasks[finding.notes.front().task].location);
     error << toString(finding.verdict) << ": " << finding.message;
-    std::vector<std::string> names = located.program.taskNames();
+    std::vector<std::string> names = plan.taskNames();
     for (const Finding::Note &note : finding.notes)
-      error.attachNote(located.taskOrigins[note.task].location)
+      error.attachNote(origins.tasks[note.task].location)
           << fmt::format("'{}' {}", names[note.task], note.message);
     signalPassFailure();
   }

@@ -44,7 +44,7 @@ std::optional<Tensor> findInFused(const Program &program, const Buffer &weight, 
 }
 
 std::optional<int64_t> expertsIn(const Program &program, uint32_t buffer) {
-  for (const Operator &op : program.operators)
+  for (const Operator &op : program.mainPlan().operators)
     if (op.operand("router") && op.operand("weight") == buffer)
       return std::get<int64_t>(op.parameters.at("experts"));
   return std::nullopt;
@@ -123,12 +123,13 @@ std::string_view adviceOnLayout(const Program &program, uint32_t buffer) {
 
 /// For each buffer, the most that any of its users asks.
 std::vector<WeightLayout> neededLayouts(const Program &program) {
-  Operations operations(program);
+  CheckedProgram checked(program);
   std::vector<WeightLayout> layouts(program.buffers.size(), WeightLayout::Any);
-  for (uint32_t index = 0; index < program.operators.size(); ++index)
-    for (unsigned slot = 0; slot < device::kMaxOperands; ++slot)
-      if (std::optional<uint32_t> buffer = operations[index].slots()[slot])
-        layouts[*buffer] = std::max(layouts[*buffer], operations[index].layoutOf(slot));
+  for (const CheckedPlan &plan : checked.plans())
+    for (uint32_t index = 0; index < plan.plan.operators.size(); ++index)
+      for (unsigned slot = 0; slot < device::kMaxOperands; ++slot)
+        if (std::optional<uint32_t> buffer = plan[index].slots()[slot])
+          layouts[*buffer] = std::max(layouts[*buffer], plan[index].layoutOf(slot));
   return layouts;
 }
 
@@ -250,7 +251,7 @@ std::vector<int64_t> Borrowing::addCaches(std::span<const mpk_tensor> caches) {
     add(index, cache, {cache.stride(1), cache.stride(2)});
     earlier.push_back(cache);
   }
-  for (const Operator &op : program.operators)
+  for (const Operator &op : program.mainPlan().operators)
     if (auto keys = op.operand("key_cache");
         keys && placements[*keys].innerStride != placements[*op.operand("value_cache")].innerStride)
       throw BadInput(

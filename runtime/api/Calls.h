@@ -4,7 +4,7 @@
 #define MPK_RUNTIME_API_CALLS_H
 
 #include "mpk/runtime.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <cstring>
 #include <span>

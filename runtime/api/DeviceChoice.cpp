@@ -1,9 +1,9 @@
 #include "runtime/api/DeviceChoice.h"
 
 #include "runtime/host/LoadedKernel.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/Spelling.h"
-#include "runtime/tasks/Operations.h"
+#include "runtime/tasks/CheckedProgram.h"
+#include "support/Error.h"
+#include "support/Spelling.h"
 
 namespace mpk {
 namespace {
@@ -73,7 +73,7 @@ std::vector<Gpu> DeviceChoice::pick(const Program &program) const {
   if (std::ssize(gpus) < wanted)
     throw Failure("--tensor-parallel is {}, and there is only {}; --device virtual has enough",
                   wanted, labelOf(gpus));
-  int64_t sharedBytes = Operations(program).sharedBytes();
+  int64_t sharedBytes = CheckedProgram(program).sharedBytes();
   std::vector<Gpu> chosen = gpus;
   std::erase_if(chosen, [&](const Gpu &gpu) { return misfit(gpu, program.options, sharedBytes); });
   chosen = linkedAmong(chosen);

@@ -3,7 +3,7 @@
 #include "runtime/api/Handles.h"
 #include "runtime/api/OfferedWeights.h"
 #include "runtime/host/Footprint.h"
-#include "runtime/support/Arithmetic.h"
+#include "support/Arithmetic.h"
 
 #include <algorithm>
 

@@ -7,9 +7,9 @@
 #include "runtime/host/Faults.h"
 #include "runtime/host/Footprint.h"
 #include "runtime/host/Workspace.h"
-#include "runtime/support/Arithmetic.h"
-#include "runtime/support/Files.h"
 #include "runtime/tasks/Attention.h"
+#include "support/Arithmetic.h"
+#include "support/Files.h"
 
 #include <set>
 

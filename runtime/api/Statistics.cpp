@@ -1,20 +1,24 @@
 #include "runtime/api/Statistics.h"
 
 #include "runtime/host/Footprint.h"
-#include "runtime/tasks/Operations.h"
+#include "runtime/tasks/CheckedProgram.h"
 
 namespace mpk {
 
 nlohmann::ordered_json statisticsOf(const Program &program, const Kernel *kernel) {
-  Operations operations(program);
+  CheckedProgram checked(program);
   nlohmann::ordered_json statistics = {
       {"target", program.options.target.name},
-      {"tasks", program.tasks.size()},
-      {"events", program.events.size()},
+      {"tasks", program.mainPlan().tasks.size()},
+      {"events", program.mainPlan().events.size()},
       {"workers", program.options.workers},
       {"tensor_parallel", program.options.gpus},
-      {"loads", operations.ring() ? "ring" : "direct"},
-      {"shared_bytes", operations.sharedBytes() + sizeof(device::WorkerState)}};
+      {"loads", checked.ring() ? "ring" : "direct"},
+      {"shared_bytes", checked.sharedBytes() + sizeof(device::WorkerState)}};
+  for (const Plan &plan : program.plans)
+    if (!program.isNetwork)
+      statistics["plans"].push_back(
+          {{"rows", plan.rows}, {"tasks", plan.tasks.size()}, {"events", plan.events.size()}});
   if (kernel) {
     statistics["registers"] = kernel->resources.registers;
     statistics["spill_bytes"] = kernel->resources.spillBytes;

@@ -90,15 +90,22 @@ device::List CallerLaunch::integers(const mpk_tensor *given, const char *name, i
 
 void CallerLaunch::takeTokens(const mpk_tensor &given, const char *name) {
   caller.tokens = integers(&given, name, 1, model.program().options.maxRows);
-  caller.rows = given.shape[0];
+  takeRowCount(given.shape[0]);
+}
+
+void CallerLaunch::takeRowCount(int64_t rows) {
+  caller.rows = rows;
+  // The kernel chooses by the rows that are not padding.
+  launch.expectedPlan = model.program().planIndexFor(rows);
 }
 
 void CallerLaunch::takeEmbeddings(const mpk_tensor &given) {
   const Program &program = model.program();
+  const std::vector<Operator> &operators = program.mainPlan().operators;
   Tensor rows(given, "embeddings");
-  if (auto count = std::ranges::count(program.operators, "embedding", &Operator::kind); count != 1)
+  if (auto count = std::ranges::count(operators, "embedding", &Operator::kind); count != 1)
     rows.refuse(fmt::format("can stand for one embedding table, and the model has {}", count));
-  const Operator &embedding = *std::ranges::find(program.operators, "embedding", &Operator::kind);
+  const Operator &embedding = *std::ranges::find(operators, "embedding", &Operator::kind);
   const Buffer &table = program.buffers[embedding.operand("table").value()];
   rows.expect(table.type, {Tensor::kAny, table.columns()});
   rows.expectDenseRows();
@@ -107,12 +114,12 @@ void CallerLaunch::takeEmbeddings(const mpk_tensor &given) {
         fmt::format("has {} rows; expected 1 to {}", rows.extent(0), program.options.maxRows));
   caller.embeddings = addressOf(rows);
   caller.embeddingStride = rows.stride(0);
-  caller.rows = rows.extent(0);
+  takeRowCount(rows.extent(0));
 }
 
 void CallerLaunch::takeSequences(const mpk_step &step) {
   caller.lengths = integers(&required(step.sequence_lengths, "sequence_lengths"),
-                            "sequence_lengths", 1, device::kMaxRows);
+                            "sequence_lengths", 1, device::kMaxSequences);
   caller.sequences = step.sequence_lengths->shape[0];
   caller.queryStarts = integers(&required(step.query_starts, "query_starts"), "query_starts",
                                 caller.sequences + 1, caller.sequences + 1);

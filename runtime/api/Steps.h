@@ -25,6 +25,7 @@ private:
   /// Absent for null.
   device::List integers(const mpk_tensor *given, const char *name, int64_t least, int64_t most);
   void takeTokens(const mpk_tensor &given, const char *name);
+  void takeRowCount(int64_t rows);
   void takeEmbeddings(const mpk_tensor &given);
   void takeSequences(const mpk_step &step);
   void takeBlockTables(const mpk_step &step);

@@ -1,6 +1,6 @@
 #include "runtime/api/Tensor.h"
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <algorithm>
 #include <fmt/format.h>

@@ -1,13 +1,13 @@
 // The payload is a CBOR map. Its `graph` and `options`, which are JSON texts, and its provenance
-// keep their meaning in every release, and so does the outline of its schedule. The rest belongs to
-// one device ABI.
+// keep their meaning in every release, and so does the outline of its main plan. The rest belongs
+// to one device ABI.
 
 #include "runtime/artifact/Artifact.h"
 
 #include "runtime/artifact/AbiHash.h"
 #include "runtime/artifact/Cbor.h"
 #include "runtime/artifact/Envelope.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <algorithm>
 #include <cmath>
@@ -136,8 +136,7 @@ json encode(const Operator &op) {
   return json::array({op.name, op.kind, op.operands, parameters});
 }
 
-Operator decodeOperator(const json &entry, const Program &program) {
-  Operator op{entry.at(0), entry.at(1), {}, {}};
+void completeOperator(Operator &op, const json &entry, const Program &program) {
   for (const json &operand : entry.at(2))
     op.operands.emplace_back(operand.at(0), indexOf(operand.at(1), program.buffers.size()));
   for (const auto &item : entry.at(3).items()) {
@@ -146,7 +145,6 @@ Operator decodeOperator(const json &entry, const Program &program) {
                                 : value.is_number_float() ? Parameter(value.get<double>())
                                                           : Parameter(value.get<int64_t>());
   }
-  return op;
 }
 
 json encode(const Task &task) {
@@ -157,17 +155,17 @@ json encode(const Task &task) {
                       task.tile[1].end, nullable(task.worker), waits, task.signals});
 }
 
-Task decodeTask(const json &entry, const Program &program) {
-  Task task{indexOf(entry.at(0), program.operators.size()),
+Task decodeTask(const json &entry, const Plan &plan) {
+  Task task{indexOf(entry.at(0), plan.operators.size()),
             {rangeOf(entry, 1), rangeOf(entry, 3)},
             optionalOf<uint32_t>(entry.at(5)),
             {},
             {}};
   for (const json &wait : entry.at(6))
     task.waits.push_back(
-        {indexOf(wait.at(0), program.events.size()), integerOf<uint32_t>(wait.at(1))});
+        {indexOf(wait.at(0), plan.events.size()), integerOf<uint32_t>(wait.at(1))});
   for (const json &event : entry.at(7))
-    task.signals.push_back(indexOf(event, program.events.size()));
+    task.signals.push_back(indexOf(event, plan.events.size()));
   return task;
 }
 
@@ -177,6 +175,40 @@ json encodeAll(const std::vector<T> &items) {
   for (const T &item : items)
     entries.push_back(encode(item));
   return entries;
+}
+
+json encode(const Plan &plan, const std::vector<uint32_t> &kinds) {
+  return {{"rows", plan.rows},
+          {"idle_tasks_wait", plan.idleTasksWait},
+          {"operators", encodeAll(plan.operators)},
+          {"kinds", kinds},
+          {"events", plan.events},
+          {"system_events", plan.systemEvents},
+          {"tasks", encodeAll(plan.tasks)}};
+}
+
+/// Without operands and parameters.
+Plan decodePlanOutline(const json &entry, int64_t rows) {
+  Plan plan{rows};
+  entry.at("events").get_to(plan.events);
+  for (const json &event : entry.at("system_events"))
+    plan.systemEvents.insert(indexOf(event, plan.events.size()));
+  for (const json &op : entry.at("operators"))
+    plan.operators.push_back({op.at(0), op.at(1), {}, {}});
+  for (const json &task : entry.at("tasks"))
+    plan.tasks.push_back(decodeTask(task, plan));
+  return plan;
+}
+
+/// For the program's last plan.
+void completePlan(Artifact &artifact, const json &entry) {
+  Plan &plan = artifact.program.plans.back();
+  plan.idleTasksWait = entry.at("idle_tasks_wait");
+  for (size_t i = 0; i < plan.operators.size(); ++i)
+    completeOperator(plan.operators[i], entry.at("operators")[i], artifact.program);
+  artifact.kernel.kinds.push_back(integersOf<uint32_t>(entry.at("kinds")));
+  if (artifact.kernel.kinds.back().size() != plan.operators.size())
+    throw BadInput("it lacks a kind for each operator");
 }
 
 void encodeProvenance(const Provenance &provenance, json &payload) {
@@ -199,25 +231,19 @@ Provenance decodeProvenance(const json &payload) {
 /// Outlines have had their present form since this numbered ABI.
 constexpr uint32_t kOldestOutlineAbi = 6;
 
-/// Without operands and parameters, and of a buffer only what gives its place in the arena.
+/// The main plan's, and of a buffer only what gives its place in the arena.
 Program decodeOutline(const json &payload, const CompileOptions &options) {
   constexpr int64_t kLargestExtent = 1 << 28;
   Program program;
   program.options = options;
   program.tiledFor = optionalOf<int64_t>(payload.value("tiled_for", json()));
-  payload.at("events").get_to(program.events);
-  for (const json &event : payload.at("system_events"))
-    program.systemEvents.insert(indexOf(event, program.events.size()));
   for (const json &entry : payload.at("buffers")) {
     Buffer &buffer = program.buffers.emplace_back(decodeBufferOutline(entry));
     if (buffer.shape.empty() || buffer.shape.size() > 2 || std::ranges::min(buffer.shape) < 1 ||
         std::ranges::max(buffer.shape) > kLargestExtent)
       throw BadInput("it has a buffer of an impossible shape");
   }
-  for (const json &entry : payload.at("operators"))
-    program.operators.push_back({entry.at(0), entry.at(1), {}, {}});
-  for (const json &entry : payload.at("tasks"))
-    program.tasks.push_back(decodeTask(entry, program));
+  program.plans.push_back(decodePlanOutline(payload, options.maxRows));
   return program;
 }
 
@@ -227,21 +253,21 @@ Artifact decodeRunnable(const json &payload, const StoredArtifact &stored) {
   artifact.provenance = stored.provenance;
   artifact.manifest.add(parseText(payload.at("manifest"), "manifest"));
   Program &program = artifact.program = decodeOutline(payload, stored.options);
-  program.idleTasksWait = payload.value("idle_tasks_wait", false);
   program.isNetwork = payload.at("network");
   for (size_t i = 0; i < program.buffers.size(); ++i)
     completeBuffer(program.buffers[i], payload.at("buffers")[i]);
-  for (size_t i = 0; i < program.operators.size(); ++i)
-    program.operators[i] = decodeOperator(payload.at("operators")[i], program);
 
   const auto &cubin = payload.at("cubin").get_binary();
-  artifact.kernel = {integersOf<uint32_t>(payload.at("kinds")),
+  artifact.kernel = {{},
                      payload.at("ptx"),
                      {cubin.begin(), cubin.end()},
                      {integerOf(payload.at("registers")), integerOf(payload.at("spill_bytes")),
                       integerOf(payload.at("stack_bytes"))}};
-  if (artifact.kernel.kinds.size() != program.operators.size())
-    throw BadInput("it lacks a kind for each operator");
+  completePlan(artifact, payload);
+  for (const json &entry : payload.at("plans")) {
+    program.plans.push_back(decodePlanOutline(entry, integerOf(entry.at("rows"))));
+    completePlan(artifact, entry);
+  }
   return artifact;
 }
 
@@ -262,7 +288,6 @@ std::string encodeArtifact(const Artifact &artifact) {
   const Kernel &kernel = artifact.kernel;
   json payload = {{"graph", artifact.graph},
                   {"options", toJson(program.options).dump()},
-                  {"kinds", kernel.kinds},
                   {"ptx", kernel.ptx},
                   {"cubin", json::binary({kernel.cubin.begin(), kernel.cubin.end()})},
                   {"registers", kernel.resources.registers},
@@ -270,13 +295,12 @@ std::string encodeArtifact(const Artifact &artifact) {
                   {"stack_bytes", kernel.resources.stackBytes}};
   payload["manifest"] = artifact.manifest.toJson();
   payload["tiled_for"] = nullable(program.tiledFor);
-  payload["idle_tasks_wait"] = program.idleTasksWait;
   payload["network"] = program.isNetwork;
   payload["buffers"] = encodeAll(program.buffers);
-  payload["operators"] = encodeAll(program.operators);
-  payload["events"] = program.events;
-  payload["system_events"] = program.systemEvents;
-  payload["tasks"] = encodeAll(program.tasks);
+  payload.update(encode(program.mainPlan(), kernel.kinds.front()));
+  payload["plans"] = json::array();
+  for (size_t index = 1; index < program.plans.size(); ++index)
+    payload["plans"].push_back(encode(program.plans[index], kernel.kinds[index]));
   encodeProvenance(artifact.provenance, payload);
   Envelope envelope;
   envelope.abi = abiHash();

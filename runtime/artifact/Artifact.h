@@ -16,8 +16,8 @@ struct KernelResources {
 struct Kernel {
   static constexpr const char *kEntry = "mpk_kernel";
 
-  /// For each operator, the case of the kernel's switch that runs it.
-  std::vector<uint32_t> kinds;
+  /// For each plan and each of its operators, the case of the kernel's switch that runs it.
+  std::vector<std::vector<uint32_t>> kinds;
   std::string ptx;
   std::string cubin;
   KernelResources resources;

@@ -2,8 +2,8 @@
 #define MPK_RUNTIME_ARTIFACT_ARTIFACTFILE_H
 
 #include "runtime/artifact/Artifact.h"
-#include "runtime/support/FileLedger.h"
-#include "runtime/support/Files.h"
+#include "support/FileLedger.h"
+#include "support/Files.h"
 
 #include <fstream>
 

@@ -1,6 +1,6 @@
 #include "runtime/artifact/Cbor.h"
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <nlohmann/json.hpp>
 #include <sstream>

@@ -1,6 +1,6 @@
 #include "runtime/artifact/Envelope.h"
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <bit>
 #include <cstring>

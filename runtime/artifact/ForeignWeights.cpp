@@ -4,8 +4,8 @@
 #include "runtime/formats/OnnxDigest.h"
 #include "runtime/formats/Scalar.h"
 #include "runtime/formats/StoredValues.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/Files.h"
+#include "support/Error.h"
+#include "support/Files.h"
 
 #include <algorithm>
 #include <cmath>

@@ -6,7 +6,7 @@
 
 #include "runtime/artifact/Artifact.h"
 #include "runtime/formats/WeightStore.h"
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 
 #include <functional>
 

@@ -1,6 +1,6 @@
 #include "runtime/artifact/StatedSettings.h"
 
-#include "runtime/support/Files.h"
+#include "support/Files.h"
 
 #include <algorithm>
 #include <fmt/format.h>

@@ -2,7 +2,7 @@
 #define MPK_RUNTIME_ARTIFACT_STATEDSETTINGS_H
 
 #include "runtime/formats/Manifest.h"
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 
 namespace mpk {
 

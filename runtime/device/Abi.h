@@ -14,9 +14,12 @@ constexpr U32 kWarps = 16;
 constexpr U32 kThreads = kWarps * kWarpSize;
 /// The further warps of a kernel with a ring. One alone issues a bulk copy only every 45 ns.
 constexpr U32 kLoaderWarps = 4;
+/// Of one step. Each plan has a limit on rows of its own, up to this.
 constexpr U32 kMaxRows = 64;
-/// The rows of one `mma`. Steps with no more than this take the narrow body of a task.
+constexpr U32 kMaxSequences = 64;
+/// The rows of one `mma`.
 constexpr U32 kRowTile = 8;
+constexpr U32 kMaxPlans = 4;
 
 /// Consecutive rows of a step that continue one sequence.
 struct Segment {
@@ -44,9 +47,9 @@ struct alignas(16) Step {
   U32 token[kMaxRows];
   /// The rows that go through the output head.
   U32 outputRow[kMaxRows];
-  Segment segment[kMaxRows];
+  Segment segment[kMaxSequences];
   /// For each segment, the length of sequence that chooses the variant of a rotary table.
-  U32 reach[kMaxRows];
+  U32 reach[kMaxSequences];
 };
 
 constexpr U32 kMaxOperands = 10;
@@ -76,7 +79,7 @@ struct alignas(16) TaskDescriptor {
   U32 kind;
   /// The task has no work in a step whose last position is below this, and skips its waits.
   U32 activeFrom;
-  /// For messages: its index in the program.
+  /// For messages: its number among the tasks of all plans.
   U32 id;
   unsigned short waitCount;
   unsigned short signalCount;
@@ -87,8 +90,8 @@ struct alignas(16) TaskDescriptor {
   /// Bytes between a cache's positions and between its heads; or between the columns of a linear
   /// task's weight and of its gate; or between those of an embedding's table.
   U32 innerStride[2];
-  /// The counter by which it claims work beside the other tasks of its team, or kNoCounter.
-  U32 claimCounter;
+  /// The counter by which it steals work from the other tasks of its KV head, or kNoCounter.
+  U32 stealCounter;
   Wait waits[kMaxWaits];
   U32 signals[kMaxSignals];
 };
@@ -145,7 +148,7 @@ enum class RefusalCode : U32 {
 /// What was wrong with a caller's step. The first is kept for the host, and stops no later step.
 struct Refusal {
   RefusalCode code;
-  /// The row, sequence, output or task. For a page, kMaxRows times its cache group is added.
+  /// The row, sequence, output or task. For a page, kMaxSequences times its group is added.
   U32 index;
   long long value;
 };
@@ -154,8 +157,8 @@ struct Refusal {
 constexpr U32 kRound = 1 << 16;
 
 struct Control {
-  /// Steps finished so far, which is the epoch of all events.
-  alignas(kCounterBytes) U32 steps;
+  /// The steps that each plan has finished, which is the epoch of its events.
+  alignas(kCounterBytes) U32 steps[kMaxPlans];
   /// The barrier before a step: see gather().
   alignas(kCounterBytes) U32 arrivals;
   /// The round of that barrier in which a worker last refused the step.
@@ -281,22 +284,31 @@ struct TaskTimes {
   U64 nanoseconds[U32(Mark::Ended) + 1];
 };
 
+/// A worker has tasks in every plan or in none.
+struct WorkerEntry {
+  /// Its places among the descriptors, in each plan.
+  Range queues[kMaxPlans];
+  /// Its place among the workers that have tasks. The closing worker's is 0.
+  alignas(sizeof(Range)) U32 rank;
+};
+
 struct LaunchParams {
-  /// All queues in a row; worker w owns entries queueStarts[w] to queueStarts[w + 1].
+  /// The TaskDescriptors of all queues in a row.
   U64 descriptors;
-  U64 queueStarts;
-  /// Each worker's place among those that have tasks. The closing worker's is 0.
-  U64 ranks;
+  /// A WorkerEntry for each block.
+  U64 workers;
   U64 counters;
   U64 control;
   U64 step;
   CacheGroup cacheGroups[kMaxCacheGroups];
   U32 cacheGroupCount;
   U32 pageSize;
-  /// The worker whose last task follows all others. It ends the step.
+  /// The worker whose last task follows all others, in every plan. It ends the step.
   U32 closingWorker;
   U32 rankCount;
   StepSource source;
+  /// The plan that the first step is likely to take. A wrong guess costs a round trip.
+  U32 expectedPlan;
   U64 waitLimitNanoseconds;
   /// TaskTimes for each descriptor. Only a kernel compiled to trace writes them.
   U64 trace;
@@ -319,13 +331,18 @@ struct WorkerState {
   Step step;
   TaskDescriptor descriptors[2];
   U64 startTime;
+  /// The latest step's plan, with its epoch and this worker's queue in it. The tasks leave no
+  /// registers for these.
+  U32 plan;
   U32 epoch;
-  /// Its places among the descriptors. The tasks leave no registers for this.
   Range queue;
+  /// The same for each plan. The latest plan's epoch is out of date here.
+  U32 epochs[kMaxPlans];
+  Range queues[kMaxPlans];
   /// The current descriptor's, when tracing.
   U32 place;
   U32 rank;
-  /// The work that the current task has claimed next.
+  /// The work that the current task takes next.
   U32 ticket;
 };
 

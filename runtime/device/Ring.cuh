@@ -59,17 +59,17 @@ struct Ring {
     control().selectionParity = 0;
     control().abandoned = 0;
 #pragma unroll
-    for (unsigned short &position : control().unclaimed)
+    for (unsigned short &position : control().unreserved)
       position = 0;
     ptx::fenceSharedForBulkCopies();
   }
 
-  /// Returns the position of the first of a task's next slots. Every warp must claim them all.
-  MPK_DEVICE U32 claim(U32 slots, U32 warp, U32 lane) const {
-    U32 first = control().unclaimed[warp];
+  /// Returns the position of the first of a task's next slots. Every warp must reserve them all.
+  MPK_DEVICE U32 reserve(U32 slots, U32 warp, U32 lane) const {
+    U32 first = control().unreserved[warp];
     ptx::syncWarp();
     if (lane == 0)
-      control().unclaimed[warp] = static_cast<unsigned short>(after(first, slots));
+      control().unreserved[warp] = static_cast<unsigned short>(after(first, slots));
     ptx::syncWarp();
     return first;
   }

@@ -29,9 +29,9 @@ struct alignas(128) RingControl {
   U32 selectionParity;
   /// Set once the tasks have left after a fault, and so will empty and select no more.
   U32 abandoned;
-  /// The first position that no task has claimed. Each warp has its own copy, and so needs no
+  /// The first position that no task has reserved. Each warp has its own copy, and so needs no
   /// barrier.
-  unsigned short unclaimed[kWarps];
+  unsigned short unreserved[kWarps];
 };
 
 /// A *slot* holds the same *segment* of each row of one tile.

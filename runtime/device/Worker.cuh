@@ -1,5 +1,6 @@
-// The in-kernel runtime. Each block is a worker that walks its own queue once per step. None is
-// set aside to schedule: the worker whose last task follows all others also ends the step.
+// The in-kernel runtime. Each block is a worker that walks one of its own queues in each step:
+// that of the plan for the step's rows. None is set aside to schedule: the worker whose last task
+// follows all others also ends the step.
 
 #ifndef MPK_RUNTIME_DEVICE_WORKER_CUH
 #define MPK_RUNTIME_DEVICE_WORKER_CUH
@@ -20,8 +21,7 @@ public:
       : launch(launch), state(state), shared(shared) {}
 
   MPK_DEVICE void run() {
-    U64 bounds = launch.queueStarts + ptx::blockIndex() * sizeof(U32);
-    Range queue{ptx::loadWord(bounds), ptx::loadWord(bounds + sizeof(U32))};
+    Range queue = loadQueue(expectedPlan());
     // Nothing orders a worker without tasks against the step's end, so it must read nothing.
     if (queue.begin == queue.end)
       return;
@@ -37,9 +37,20 @@ public:
   }
 
 private:
+  MPK_DEVICE U32 expectedPlan() const { return Tasks::kPlans > 1 ? launch.expectedPlan : 0; }
+  MPK_DEVICE U64 ownEntry() const {
+    return launch.workers + ptx::blockIndex() * sizeof(WorkerEntry);
+  }
+  MPK_DEVICE Range loadQueue(U32 plan) const {
+    Words<2> bounds = ptx::loadPair(MPK_MEMBER_ADDRESS(ownEntry(), WorkerEntry, queues[plan]));
+    return {bounds.word[0], bounds.word[1]};
+  }
+
   MPK_DEVICE void runSteps(bool running) {
 #pragma unroll 1
     while (beginStep(running)) {
+      if (U32 plan = Tasks::planFor(state.step.rowCount); Tasks::kPlans > 1 && plan != state.plan)
+        switchTo(plan);
       if (!runQueue()) {
         abandon();
         break;
@@ -60,7 +71,7 @@ private:
       return;
     ptx::label(kOutsideTasks);
     if (ptx::threadIndex() == 0 && between().isClosing())
-      ptx::incrementRelaxedGpu(MPK_CONTROL(launch, steps));
+      ptx::incrementRelaxedGpu(MPK_CONTROL(launch, steps[0]));
   }
 
   /// It meets the other warps at each syncAllWarpsAny() in this class.
@@ -68,7 +79,7 @@ private:
     Loader<Tasks> loader(launch, {shared}, ptx::anyThreadIndex() - kThreads);
 #pragma unroll 1
     while (!ptx::syncAllWarpsAny(false) && state.step.rowCount != 0) {
-      loader.loadStep(state.step, state.queue);
+      loader.loadStep(state.step, state.queues[Tasks::planFor(state.step.rowCount)]);
       if (ptx::syncAllWarpsAny(false))
         break;
     }
@@ -86,6 +97,23 @@ private:
     return !ptx::syncAllWarpsAny(!running) && state.step.rowCount != 0;
   }
 
+  /// The descriptor that was fetched ahead is the first of the last plan's queue.
+  MPK_DEVICE void switchTo(U32 plan) {
+    U32 thread = ptx::threadIndex();
+    if (thread / kWarpSize == kEventWarp)
+      requestDescriptor(state.queues[plan].begin, slot, thread % kWarpSize);
+    // Until here, other threads may still be comparing the plans.
+    StepContext::meet();
+    if (thread == 0) {
+      state.epochs[state.plan] = state.epoch;
+      state.plan = plan;
+      state.epoch = state.epochs[plan];
+      state.queue = state.queues[plan];
+    }
+    ptx::awaitAllCopies();
+    StepContext::meet();
+  }
+
   MPK_DEVICE void abandon() const {
     if constexpr (Ring::kExists) {
       if (ptx::threadIndex() == 0)
@@ -100,13 +128,29 @@ private:
       requestDescriptor(queue.begin, slot, thread % kWarpSize);
     bool faulted = false;
     if (thread == 0) {
-      // The first step cannot end without this worker, so the count is still the launch's own.
-      state.epoch = ptx::loadRelaxedGpu(MPK_CONTROL(launch, steps));
-      state.rank = ptx::loadWord(launch.ranks + ptx::blockIndex() * sizeof(U32));
+      // The first step cannot end without this worker, so the counts are still the launch's own.
+      // All loads come before the first store, so that they share a round trip.
+      U32 epochs[Tasks::kPlans];
+      Range queues[Tasks::kPlans];
+#pragma unroll
+      for (U32 plan = 0; plan < Tasks::kPlans; ++plan) {
+        epochs[plan] = ptx::loadRelaxedGpu(MPK_CONTROL(launch, steps[plan]));
+        queues[plan] = loadQueue(plan);
+      }
+      state.rank = ptx::loadWord(MPK_MEMBER_ADDRESS(ownEntry(), WorkerEntry, rank));
+      U32 anySteps = 0;
+#pragma unroll
+      for (U32 plan = 0; plan < Tasks::kPlans; ++plan) {
+        anySteps |= epochs[plan];
+        state.epochs[plan] = epochs[plan];
+        state.queues[plan] = queues[plan];
+      }
+      state.plan = expectedPlan();
+      state.epoch = state.epochs[expectedPlan()];
       state.step.rowCount = 0;
       state.queue = queue;
       state.startTime = ptx::nanoseconds();
-      faulted = (kGpus > 1 && state.epoch == 0 && hasWrongPeer(launch)) || hasFault(launch);
+      faulted = (kGpus > 1 && anySteps == 0 && hasWrongPeer(launch)) || hasFault(launch);
     }
     if constexpr (Ring::kExists)
       if (thread == kThreads / 2)

@@ -1,6 +1,6 @@
 #include "runtime/driver/Driver.h"
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <dlfcn.h>
 

@@ -1,6 +1,6 @@
 #include "runtime/formats/Manifest.h"
 
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

@@ -1,9 +1,9 @@
 #include "runtime/formats/Npy.h"
 
 #include "runtime/formats/Scalar.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/Files.h"
-#include "runtime/support/Json.h"
+#include "support/Error.h"
+#include "support/Files.h"
+#include "support/Json.h"
 
 #include <algorithm>
 #include <charconv>

@@ -3,7 +3,7 @@
 #include "runtime/formats/Onnx.h"
 
 #include "runtime/formats/OnnxTensors.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 namespace fs = std::filesystem;
 

@@ -1,8 +1,8 @@
 #include "runtime/formats/OnnxFields.h"
 
 #include "runtime/formats/Scalar.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/Json.h"
+#include "support/Error.h"
+#include "support/Json.h"
 
 #include <algorithm>
 #include <utility>

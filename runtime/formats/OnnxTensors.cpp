@@ -4,9 +4,9 @@
 
 #include "runtime/formats/Onnx.h"
 #include "runtime/formats/Scalar.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/FileLedger.h"
-#include "runtime/support/Json.h"
+#include "support/Error.h"
+#include "support/FileLedger.h"
+#include "support/Json.h"
 
 #include <charconv>
 #include <cstring>

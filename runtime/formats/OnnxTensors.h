@@ -3,7 +3,7 @@
 
 #include "runtime/formats/OnnxFields.h"
 #include "runtime/formats/WeightStore.h"
-#include "runtime/support/Files.h"
+#include "support/Files.h"
 
 #include <set>
 

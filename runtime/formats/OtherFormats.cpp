@@ -1,6 +1,6 @@
 #include "runtime/formats/OtherFormats.h"
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <set>
 

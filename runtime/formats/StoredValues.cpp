@@ -2,7 +2,7 @@
 
 #include "runtime/formats/Scalar.h"
 #include "runtime/formats/Shape.h"
-#include "runtime/support/Files.h"
+#include "support/Files.h"
 
 #include <fmt/format.h>
 

@@ -3,9 +3,9 @@
 #include "runtime/formats/Onnx.h"
 #include "runtime/formats/OtherFormats.h"
 #include "runtime/formats/Safetensors.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/Files.h"
-#include "runtime/support/Json.h"
+#include "support/Error.h"
+#include "support/Files.h"
+#include "support/Json.h"
 
 #include <algorithm>
 #include <fmt/format.h>

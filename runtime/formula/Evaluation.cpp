@@ -1,7 +1,7 @@
 #include "runtime/formula/Evaluation.h"
 
 #include "runtime/formula/Semantics.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <algorithm>
 

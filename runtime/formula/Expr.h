@@ -1,5 +1,6 @@
 // A formula gives one element of a tensor from its indices. Every operator without a tuned task is
-// one: a view is a formula that only loads, and fusion is substitution. docs/formulas.md has more.
+// one: a view is a formula that only loads, and fusion is substitution. docs/json-graph.md has
+// more.
 
 #ifndef MPK_RUNTIME_FORMULA_EXPR_H
 #define MPK_RUNTIME_FORMULA_EXPR_H

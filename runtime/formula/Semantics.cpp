@@ -1,7 +1,7 @@
 #include "runtime/formula/Semantics.h"
 
 #include "runtime/formula/Walk.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <algorithm>
 #include <cmath>

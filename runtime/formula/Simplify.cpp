@@ -3,7 +3,7 @@
 #include "runtime/formula/Linear.h"
 #include "runtime/formula/Semantics.h"
 #include "runtime/formula/Terms.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,7 +1,7 @@
 #include "runtime/formula/TensorGraph.h"
 
 #include "runtime/formula/Walk.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <algorithm>
 #include <fmt/format.h>

@@ -2,7 +2,7 @@
 
 #include "runtime/formula/Terms.h"
 #include "runtime/formula/Walk.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <algorithm>
 #include <charconv>

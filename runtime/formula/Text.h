@@ -1,4 +1,5 @@
-// Formulas as text, which JSON graphs keep: every later release must read it. See docs/formulas.md.
+// Formulas as text, which JSON graphs keep: every later release must read it. See
+// docs/json-graph.md.
 
 #ifndef MPK_RUNTIME_FORMULA_TEXT_H
 #define MPK_RUNTIME_FORMULA_TEXT_H

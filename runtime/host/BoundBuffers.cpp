@@ -3,8 +3,8 @@
 #include "runtime/host/Constants.h"
 #include "runtime/host/Footprint.h"
 #include "runtime/host/Workspace.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/Sizes.h"
+#include "support/Error.h"
+#include "support/Sizes.h"
 
 #include <algorithm>
 
@@ -99,7 +99,7 @@ device::Results BoundBuffers::results() const {
   results.rowStride = rows.stride;
   if (program.options.hiddenStates)
     return results;
-  const Operator &parts = program.candidatesOperator();
+  const Operator &parts = program.mainPlan().candidatesOperator();
   const Placement &candidates = placed[parts.operand("output").value()];
   results.chosen = placed[program.tokenBuffer()].address;
   results.candidates = candidates.address;

@@ -2,7 +2,7 @@
 
 #include "runtime/host/PackedWeights.h"
 #include "runtime/quant/StoredMatrix.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <fmt/format.h>
 

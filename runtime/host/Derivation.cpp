@@ -5,8 +5,8 @@
 #include "runtime/formula/TensorGraph.h"
 #include "runtime/formula/Terms.h"
 #include "runtime/formula/Text.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/Files.h"
+#include "support/Error.h"
+#include "support/Files.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,7 +1,7 @@
 #include "runtime/host/Device.h"
 
 #include "runtime/program/TargetTiming.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <charconv>
 #include <cmath>

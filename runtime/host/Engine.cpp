@@ -1,7 +1,7 @@
 #include "runtime/host/Engine.h"
 
-#include "runtime/support/Arithmetic.h"
-#include "runtime/support/ScopeExit.h"
+#include "support/Arithmetic.h"
+#include "support/ScopeExit.h"
 
 #include <algorithm>
 #include <utility>
@@ -27,7 +27,7 @@ auto withoutLock(std::unique_lock<std::mutex> &lock, Work work) {
 EngineShape shapeOf(const Group &group) {
   const Program &program = group.leader().program();
   // It has all the slots that any engine can have, so that the next one need not allocate.
-  return {.slots = program.options.maxRows,
+  return {.slots = device::kMaxSequences,
           .cacheGroups = std::ssize(group.leader().cacheGroups()),
           .tableEntries = divideUp(group.smallest().positions(), program.options.pageSize),
           .pageSize = program.options.pageSize,
@@ -69,13 +69,14 @@ std::chrono::nanoseconds patienceOf(const Group &group) {
 EngineOptions EngineOptions::resolved(const CompileOptions &compiled) const {
   if (compiled.hiddenStates)
     throw BadInput("the model was compiled for hidden states, so it chooses no tokens");
-  auto resolve = [&](std::string_view flag, int64_t value) {
-    if (value < 0 || value > compiled.maxRows)
-      throw BadInput("{} is {}; expected 1 to {}, the most rows in a step", flag, value,
-                     compiled.maxRows);
-    return value == 0 ? compiled.maxRows : value;
+  auto resolve = [&](std::string_view flag, int64_t value, int64_t most, std::string_view things) {
+    if (value < 0 || value > most)
+      throw BadInput("{} is {}; expected 1 to {}, the most {} in a step", flag, value, most,
+                     things);
+    return value == 0 ? std::min(compiled.maxRows, most) : value;
   };
-  return {resolve("--max-batch", maxBatch), resolve("--prefill-chunk", prefillChunk), slice, timer};
+  return {resolve("--max-batch", maxBatch, device::kMaxSequences, "sequences"),
+          resolve("--prefill-chunk", prefillChunk, compiled.maxRows, "rows"), slice, timer};
 }
 
 Engine::Engine(Group ranks, const EngineOptions &given)
@@ -163,6 +164,7 @@ void Engine::launch() const {
     device::LaunchParams parameters = rank->launchParams();
     parameters.source = device::StepSource::Engine;
     parameters.serving = serving;
+    parameters.expectedPlan = instance.program().planIndexFor(1);
     for (int64_t index = 0; index < shape.cacheGroups; ++index)
       parameters.cacheGroups[index].blockTable = rank->engineMemory(shape).blockTable(index);
     if (rank == &instance)

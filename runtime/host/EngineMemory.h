@@ -18,9 +18,9 @@ struct EngineMemory {
   EngineMemory(const Device &device, const EngineShape &shape, bool leads)
       : shape(shape), blockTables(device, shape.allEntries() * int64_t(sizeof(uint32_t))) {
     if (leads)
-      leading =
-          Leading{Mailroom(device, shape), DeviceMemory(device, sizeof(device::BatcherState)),
-                  DeviceMemory::holding(device, std::vector<device::Sampling>(device::kMaxRows))};
+      leading = Leading{
+          Mailroom(device, shape), DeviceMemory(device, sizeof(device::BatcherState)),
+          DeviceMemory::holding(device, std::vector<device::Sampling>(device::kMaxSequences))};
   }
 
   uint64_t blockTable(int64_t group) const {

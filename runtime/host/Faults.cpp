@@ -1,9 +1,24 @@
 #include "runtime/host/Faults.h"
 
+#include "runtime/host/Numbering.h"
+
 #include <algorithm>
 #include <fmt/core.h>
 
 namespace mpk {
+
+std::string nameOfTask(const Program &program, uint32_t number) {
+  auto [plan, index] = Numbering(program).placeOfTask(number);
+  return fmt::format("task '{}'", program.plans.at(plan).taskNames()[index]);
+}
+
+std::string nameOfCounter(const Program &program, uint32_t number) {
+  auto [plan, index] = Numbering(program).placeOfCounter(number);
+  if (plan == program.plans.size())
+    return "a counter for work stealing";
+  const std::vector<std::string> &events = program.plans[plan].events;
+  return index < events.size() ? fmt::format("event '{}'", events[index]) : "the end of the step";
+}
 
 std::string describe(const device::Fault &fault, const Program &program,
                      std::chrono::nanoseconds waitLimit) {
@@ -19,9 +34,9 @@ std::string describe(const device::Fault &fault, const Program &program,
     return fmt::format("worker {} waited over {:g} s for the other GPUs between two steps",
                        fault.task, seconds);
   return fmt::format(
-      "task '{}' waited over {:g} s for event '{}', and {} of its signals never came{}",
-      program.taskNames().at(fault.task), seconds,
-      program.events.at(fault.event % (1U << device::kEventGpuShift)), fault.missingSignals,
+      "{} waited over {:g} s for {}, and {} of its signals never came{}",
+      nameOfTask(program, fault.task), seconds,
+      nameOfCounter(program, fault.event % (1U << device::kEventGpuShift)), fault.missingSignals,
       program.options.gpus > 1 ? "; another rank may have stalled, or not been launched" : "");
 }
 
@@ -60,11 +75,11 @@ std::string describe(const device::Refusal &refusal, const Program &program, int
   case TableTooShort:
     return fmt::format("the block table has no entry for position {} of sequence {}", value, index);
   case Page: {
-    uint32_t group = index / device::kMaxRows;
+    uint32_t group = index / device::kMaxSequences;
     return fmt::format(
         "the block table{} gives page {} to sequence {}; the cache has pages 0 to {}",
         cacheGroups.size() > 1 ? fmt::format(" of cache group {}", group) : "", value,
-        index % device::kMaxRows, cacheGroups[group].pages - 1);
+        index % device::kMaxSequences, cacheGroups[group].pages - 1);
   }
   case Slot:
     return fmt::format("slot_mapping[{}] is {}, which is not where the block table puts that row",
@@ -80,9 +95,12 @@ std::string describe(const device::Refusal &refusal, const Program &program, int
                        index);
   case NotFinite:
     return describeNotFinite(program, fmt::format("of output {}", index));
-  case Index:
+  case Index: {
+    auto [number, task] = Numbering(program).placeOfTask(index);
+    const Plan &plan = program.plans.at(number);
     return fmt::format("'{}' was given the index {}, which is outside its axis",
-                       program.operators[program.tasks.at(index).source].name, value);
+                       plan.operators[plan.tasks[task].source].name, value);
+  }
   case None:
     break;
   }

@@ -13,6 +13,10 @@ namespace mpk {
 std::string describe(const device::Fault &fault, const Program &program,
                      std::chrono::nanoseconds waitLimit);
 
+// For the numbers that the kernel gives tasks and counters.
+std::string nameOfTask(const Program &program, uint32_t number);
+std::string nameOfCounter(const Program &program, uint32_t number);
+
 /// `positions` are the most that a step may use.
 std::string describe(const device::Refusal &refusal, const Program &program, int64_t positions,
                      std::span<const device::CacheGroup> cacheGroups);

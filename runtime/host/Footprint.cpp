@@ -1,7 +1,7 @@
 #include "runtime/host/Footprint.h"
 
 #include "runtime/host/Workspace.h"
-#include "runtime/support/Sizes.h"
+#include "support/Sizes.h"
 
 #include <algorithm>
 #include <fmt/format.h>
@@ -14,7 +14,7 @@ namespace {
 int64_t weightBytesAs(const Program &program, quant::Code code) {
   std::set<uint32_t> rounded;
   std::set<uint32_t> kept;
-  for (const Operator &op : program.operators)
+  for (const Operator &op : program.mainPlan().operators)
     for (const auto &[role, index] : op.operands) {
       const Buffer &buffer = program.buffers[index];
       bool isMatrix = buffer.shape.size() == 2 && (role == "weight" || role == "gate");
@@ -39,9 +39,10 @@ int64_t reserveOf(const Program &program, int64_t memory) {
 } // namespace
 
 int64_t workspaceBytes(const Program &program) {
+  Numbering numbering(program);
   return program.arenaBytes() + program.bytesOfKind(BufferKind::Output) +
-         std::ssize(program.tasks) * int64_t(sizeof(device::TaskDescriptor)) +
-         std::ssize(program.events) * device::kCounterBytes + WorkspaceLayout(program).bytes;
+         numbering.taskCount() * int64_t(sizeof(device::TaskDescriptor)) +
+         int64_t(numbering.counterCount()) * device::kCounterBytes + WorkspaceLayout(program).bytes;
 }
 
 int64_t affordablePages(const Device &device, const Program &program, int64_t weightBytes,

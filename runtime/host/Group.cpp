@@ -96,8 +96,8 @@ void Group::finish() const {
     instance->checkPeers();
 }
 
-std::vector<std::vector<TracedTask>> Group::readTraces() const {
-  std::vector<std::vector<TracedTask>> traces;
+std::vector<Trace> Group::readTraces() const {
+  std::vector<Trace> traces;
   traces.reserve(all.size());
   for (const Instance *instance : all)
     traces.push_back(instance->readTrace());

@@ -54,7 +54,7 @@ public:
   void finish() const;
   /// Waits for them too, and clears any fault.
   void reset() const;
-  std::vector<std::vector<TracedTask>> readTraces() const;
+  std::vector<Trace> readTraces() const;
 
 private:
   void checkRanks() const;

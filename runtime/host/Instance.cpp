@@ -4,9 +4,9 @@
 #include "runtime/host/Faults.h"
 #include "runtime/host/RegionMonitor.h"
 #include "runtime/host/Workspace.h"
-#include "runtime/support/Arithmetic.h"
 #include "runtime/tasks/Attention.h"
 #include "runtime/tasks/Proof.h"
+#include "support/Arithmetic.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -24,11 +24,12 @@ uint32_t fingerprintOf(const Artifact &artifact) {
   add(abiHash());
   for (const Buffer &buffer : artifact.program.buffers)
     add(buffer.offset.value_or(-1));
-  for (const Task &task : artifact.program.tasks) {
-    add(task.tile[0].end);
-    add(*task.worker);
-    std::ranges::for_each(task.signals, add);
-  }
+  for (const Plan &plan : artifact.program.plans)
+    for (const Task &task : plan.tasks) {
+      add(task.tile[0].end);
+      add(*task.worker);
+      std::ranges::for_each(task.signals, add);
+    }
   return hash >> 32;
 }
 
@@ -37,32 +38,26 @@ uint32_t fingerprintOf(const Artifact &artifact) {
 Instance::Instance(const Device &device, const Artifact &artifact, const WeightStore *weights,
                    const InstanceOptions &given)
     : host(device), artifact(artifact), options(given.resolved(program().options, device.gpu())),
-      operations(options.isProved ? Operations(program()) : proveRunnable(program())),
-      kernel(device, artifact, operations), buffers(device, program(), weights, options),
-      queues(linkQueues(artifact, operations, buffers.placements(), gpu())) {
+      checked(options.isProved ? CheckedProgram(program()) : proveRunnable(program())),
+      kernel(device, artifact, checked), buffers(device, program(), weights, options),
+      queues(linkQueues(artifact, checked, buffers.placements(), gpu())) {
   descriptors = DeviceMemory::holding(host, queues.descriptors);
-  queueStarts = DeviceMemory::holding(host, queues.starts);
-  ranks = DeviceMemory::holding(host, queues.ranks);
+  workers = DeviceMemory::holding(host, queues.workers);
   blockTable = DeviceMemory::holding(host, options.pages);
-  counters = DeviceMemory(host, int64_t(queues.counterCount) * device::kCounterBytes);
+  counters = DeviceMemory(host, std::ssize(queues.signalsPerStep) * device::kCounterBytes);
   control = DeviceMemory(host, sizeof(device::Control));
   currentStep = DeviceMemory::holding(host, std::vector<device::Step>(1));
-  if (artifact.kernel.traces) {
-    for (uint32_t worker = 0; worker + 1 < queues.starts.size(); ++worker)
-      for (uint32_t place = queues.starts[worker]; place < queues.starts[worker + 1]; ++place)
-        traced.push_back({queues.descriptors[place].id, worker, {}});
-    times = DeviceMemory::holding(host, std::vector<device::TaskTimes>(traced.size()));
-  }
+  if (artifact.kernel.traces)
+    times = DeviceMemory::holding(host, std::vector<device::TaskTimes>(queues.descriptors.size()));
   reset();
   common.descriptors = descriptors.address();
-  common.queueStarts = queueStarts.address();
-  common.ranks = ranks.address();
+  common.workers = workers.address();
   common.counters = counters.address();
   common.control = control.address();
   common.step = currentStep.address();
   describeCacheGroups();
   common.pageSize = program().options.pageSize;
-  common.closingWorker = *program().tasks.back().worker;
+  common.closingWorker = queues.closingWorker;
   common.rankCount = queues.rankCount;
   common.waitLimitNanoseconds = options.waitLimit.count();
   common.trace = times.address();
@@ -110,16 +105,27 @@ void Instance::connect(std::span<const uint64_t> workspaces) {
   reset();
 }
 
-std::vector<TracedTask> Instance::readTrace() const {
-  std::vector<device::TaskTimes> recorded(traced.size());
+Trace Instance::readTrace() const {
+  std::vector<device::TaskTimes> recorded(queues.descriptors.size());
   times.read(0, recorded.data(), recorded.size() * sizeof(device::TaskTimes));
-  std::vector<TracedTask> trace = traced;
-  for (size_t place = 0; place < trace.size(); ++place) {
-    trace[place].times = recorded[place];
-    // A mark that this step did not pass still has an earlier step's time.
-    for (device::U64 &time : trace[place].times.nanoseconds)
-      if (time < recorded[place].nanoseconds[0])
-        time = 0;
+  auto begun = [&](device::Range queue) { return recorded[queue.begin].nanoseconds[0]; };
+  std::span closing(queues.workers[queues.closingWorker].queues, program().plans.size());
+  Trace trace{static_cast<uint32_t>(std::ranges::max_element(closing, {}, begun) - closing.begin()),
+              {}};
+  Numbering numbering(program());
+  for (uint32_t worker = 0; worker < queues.workers.size(); ++worker) {
+    device::Range queue = queues.workers[worker].queues[trace.plan];
+    for (uint32_t place = queue.begin; place < queue.end; ++place) {
+      uint32_t task = numbering.placeOfTask(queues.descriptors[place].id).index;
+      // It only joins the step's end.
+      if (program().plans[trace.plan].tasks[task].worker != worker)
+        continue;
+      trace.tasks.push_back({task, worker, recorded[place]});
+      // A mark that this step did not pass still has an earlier step's time.
+      for (device::U64 &time : trace.tasks.back().times.nanoseconds)
+        if (time < recorded[place].nanoseconds[0])
+          time = 0;
+    }
   }
   return trace;
 }
@@ -143,11 +149,16 @@ device::Step Instance::stepOf(std::span<const int32_t> tokens, Range positions,
   return step;
 }
 
+void Instance::write(const device::Step &step) {
+  common.expectedPlan = program().planIndexFor(step.rowCount);
+  currentStep.write(0, &step, sizeof step);
+}
+
 void Instance::writeStep(std::span<const int32_t> tokens, int64_t firstPosition, int64_t outputs) {
   device::Step step = stepOf(tokens, {firstPosition, firstPosition + std::ssize(tokens)}, outputs);
   step.segment[step.segmentCount++] = {0, step.rowCount, static_cast<uint32_t>(firstPosition), 0};
   wroteBatch = false;
-  currentStep.write(0, &step, sizeof step);
+  write(step);
 }
 
 void Instance::writeBatchStep(std::span<const int32_t> tokens, int64_t position) {
@@ -160,7 +171,7 @@ void Instance::writeBatchStep(std::span<const int32_t> tokens, int64_t position)
   wroteBatch = step.segmentCount > 1;
   if (wroteBatch)
     step.lastPosition = device::kEveryTask;
-  currentStep.write(0, &step, sizeof step);
+  write(step);
 }
 
 device::Step Instance::readStep() const {
@@ -172,10 +183,10 @@ device::Step Instance::readStep() const {
 void Instance::watch(const device::LaunchParams &parameters) const {
   using enum device::StepSource;
   bool isHosts = parameters.source == Host;
-  bool mayClaim = isHosts ? wroteBatch
+  bool maySteal = isHosts ? wroteBatch
                           : (parameters.source == Caller ? parameters.caller.sequences
                                                          : parameters.serving.slots) > 1;
-  Binding binding{buffers.placements(), queues, counters.address(), control.address(), mayClaim, {},
+  Binding binding{buffers.placements(), queues, counters.address(), control.address(), maySteal, {},
                   parameters.peers};
   int64_t entries = isHosts ? std::ssize(options.pages)
                     : parameters.source == Caller
@@ -193,7 +204,7 @@ void Instance::watch(const device::LaunchParams &parameters) const {
     results.address = parameters.results.rows;
     results.stride = parameters.results.rowStride;
   }
-  kernel.setMonitor(std::make_shared<RegionMonitor>(program(), operations, std::move(binding)));
+  kernel.setMonitor(std::make_shared<RegionMonitor>(checked, std::move(binding)));
 }
 
 void Instance::launch(const device::LaunchParams &parameters, CUstream stream) {
@@ -213,7 +224,7 @@ void Instance::launchNetwork(std::span<const uint64_t> addresses, CUstream strea
     Binding binding{buffers.placements(), queues, counters.address(), control.address(), false, {}};
     for (size_t number = 0; number < portBuffers.size(); ++number)
       binding.placements[portBuffers[number]].address = addresses[number];
-    kernel.setMonitor(std::make_shared<RegionMonitor>(program(), operations, std::move(binding)));
+    kernel.setMonitor(std::make_shared<RegionMonitor>(checked, std::move(binding)));
   }
   kernel.launch(parameters, stream);
   ++launchCount;
@@ -247,22 +258,21 @@ device::Refusal Instance::takeRefusal() const {
 
 void Instance::reset(uint32_t finishedSteps) const {
   constexpr size_t kWordsApart = device::kCounterBytes / sizeof(uint32_t);
-  std::vector<uint32_t> words(queues.counterCount * kWordsApart);
-  for (const Task &task : program().tasks)
-    for (uint32_t event : task.signals)
-      words[event * kWordsApart] += finishedSteps;
+  std::vector<uint32_t> words(queues.signalsPerStep.size() * kWordsApart);
+  for (size_t counter = 0; counter < queues.signalsPerStep.size(); ++counter)
+    words[counter * kWordsApart] = queues.signalsPerStep[counter] * finishedSteps;
   counters.write(0, words.data(), words.size() * sizeof(uint32_t));
   if (common.peers.own != 0) {
     for (uint32_t &word : words)
       word *= program().options.gpus;
-    words.resize(program().events.size() * kWordsApart);
+    words.resize(Numbering(program()).counterCount() * kWordsApart);
     words.insert(words.begin(), WorkspaceLayout::kFirstCounter / sizeof(uint32_t), 0);
     words[offsetof(device::PeerControl, identity) / sizeof(uint32_t)] =
         common.peers.fingerprint + gpu();
     host.write(common.peers.own, words.data(), words.size() * sizeof(uint32_t));
   }
   device::Control fresh{};
-  fresh.steps = finishedSteps;
+  std::ranges::fill(fresh.steps, finishedSteps);
   fresh.arrivals = finishedSteps * device::kRound;
   control.write(0, &fresh, sizeof fresh);
 }

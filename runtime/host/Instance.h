@@ -6,7 +6,7 @@
 #include "runtime/host/LoadedKernel.h"
 #include "runtime/host/Queues.h"
 #include "runtime/host/Trace.h"
-#include "runtime/tasks/Operations.h"
+#include "runtime/tasks/CheckedProgram.h"
 
 namespace mpk {
 
@@ -43,8 +43,8 @@ public:
     buffers.fillCache(bufferName, values);
   }
 
-  /// The latest step of a kernel that traces, queue by queue.
-  std::vector<TracedTask> readTrace() const;
+  /// For a kernel that traces.
+  Trace readTrace() const;
 
   // Steps that the host describes.
 
@@ -84,12 +84,13 @@ public:
   void checkPeers() const;
   /// What was wrong with the first caller's step that was refused since the last call.
   device::Refusal takeRefusal() const;
-  /// Counters are set as if `finishedSteps` had run.
+  /// Counters are set as if each plan had run `finishedSteps`.
   void reset(uint32_t finishedSteps = 0) const;
 
 private:
   void describeCacheGroups();
   int64_t pagesPerSequence() const;
+  void write(const device::Step &step);
   void watch(const device::LaunchParams &parameters) const;
   /// With its tokens and outputs, and no segments yet.
   device::Step stepOf(std::span<const int32_t> tokens, Range positions, int64_t outputs) const;
@@ -97,23 +98,21 @@ private:
   const Device &host;
   const Artifact &artifact;
   InstanceOptions options;
-  Operations operations;
+  CheckedProgram checked;
   LoadedKernel kernel;
   BoundBuffers buffers;
   std::vector<uint32_t> portBuffers = program().ports();
   DeviceMemory workspace;
   Queues queues;
   DeviceMemory descriptors;
-  DeviceMemory queueStarts;
-  DeviceMemory ranks;
+  DeviceMemory workers;
   DeviceMemory blockTable;
   DeviceMemory counters;
   DeviceMemory control;
   DeviceMemory currentStep;
   std::optional<EngineMemory> forEngines;
+  /// For each descriptor, if the kernel traces.
   DeviceMemory times;
-  /// What `times` is about.
-  std::vector<TracedTask> traced;
   /// What all launches share.
   device::LaunchParams common = {};
   int64_t reach = options.positions;

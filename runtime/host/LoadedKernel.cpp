@@ -35,9 +35,9 @@ std::optional<std::string> misfit(const Gpu &gpu, const CompileOptions &options,
 }
 
 LoadedKernel::LoadedKernel(const Device &device, const Artifact &artifact,
-                           const Operations &operations)
-    : device(device), workers(artifact.program.options.workers), threads(operations.threads()),
-      sharedBytes(operations.sharedBytes()) {
+                           const CheckedProgram &checked)
+    : device(device), workers(artifact.program.options.workers), threads(checked.threads()),
+      sharedBytes(checked.sharedBytes()) {
   const Gpu &gpu = device.gpu();
   if (auto reason = misfit(gpu, artifact.program.options, sharedBytes))
     throw BadInput("{} ({}) cannot run this kernel: {}; compile for this GPU", gpu.label,

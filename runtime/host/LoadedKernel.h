@@ -4,7 +4,7 @@
 #include "runtime/artifact/Artifact.h"
 #include "runtime/device/Abi.h"
 #include "runtime/host/Device.h"
-#include "runtime/tasks/Operations.h"
+#include "runtime/tasks/CheckedProgram.h"
 
 namespace mpk {
 
@@ -16,7 +16,7 @@ std::optional<std::string> misfit(const Gpu &gpu, const CompileOptions &options,
 class LoadedKernel {
 public:
   /// Throws BadInput if the artifact does not fit the GPU.
-  LoadedKernel(const Device &device, const Artifact &artifact, const Operations &operations);
+  LoadedKernel(const Device &device, const Artifact &artifact, const CheckedProgram &checked);
 
   /// Only on a checked GPU.
   void setMonitor(std::shared_ptr<const vgpu::Monitor> monitor) const {

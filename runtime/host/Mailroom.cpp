@@ -1,6 +1,6 @@
 #include "runtime/host/Mailroom.h"
 
-#include "runtime/support/Arithmetic.h"
+#include "support/Arithmetic.h"
 
 #include <algorithm>
 #include <atomic>

@@ -2,8 +2,8 @@
 
 #include "runtime/formats/Scalar.h"
 #include "runtime/quant/StoredMatrix.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/Files.h"
+#include "support/Error.h"
+#include "support/Files.h"
 
 #include <cstring>
 

@@ -1,6 +1,6 @@
 #include "runtime/host/Placement.h"
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 namespace mpk {
 

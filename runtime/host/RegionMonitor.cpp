@@ -1,5 +1,7 @@
 #include "runtime/host/RegionMonitor.h"
 
+#include "runtime/host/Faults.h"
+
 #include <algorithm>
 #include <utility>
 
@@ -38,12 +40,13 @@ std::array<int64_t, Count> indicesOf(int64_t &offset, std::array<int64_t, Count>
 
 } // namespace
 
-RegionMonitor::RegionMonitor(const Program &program, const Operations &operations, Binding binding)
-    : program(program), operations(operations), placements(std::move(binding.placements)),
-      blockTables(std::move(binding.blockTables)), peers(binding.peers), workspace(program),
-      counters(binding.counters), counterCount(binding.queues.counterCount),
+RegionMonitor::RegionMonitor(const CheckedProgram &checked, Binding binding)
+    : program(checked.program), checked(checked), numbering(program),
+      placements(std::move(binding.placements)), blockTables(std::move(binding.blockTables)),
+      peers(binding.peers), workspace(program), counters(binding.counters),
+      counterCount(binding.queues.signalsPerStep.size()),
       faultRecord(binding.control + offsetof(device::Control, fault)),
-      claimCounters(program.tasks.size(), device::kNoCounter) {
+      stealCounters(numbering.taskCount(), device::kNoCounter) {
   if (!program.isNetwork)
     readBetweenSteps = {program.resultBuffer()};
   for (size_t index = 0; index < program.buffers.size(); ++index) {
@@ -60,17 +63,17 @@ RegionMonitor::RegionMonitor(const Program &program, const Operations &operation
   for (size_t place = 0; place < binding.pages.size(); ++place)
     placeOfPage[binding.pages[place]] = static_cast<int64_t>(place);
   for (const device::TaskDescriptor &entry : binding.queues.descriptors)
-    if (binding.mayClaim && entry.kind != device::kRelayKind)
-      claimCounters[entry.id] = entry.claimCounter;
-  for (size_t index = 0; index < program.tasks.size(); ++index) {
-    Task task = program.tasks[index];
-    if (claimCounters[index] != device::kNoCounter)
-      task.tile[1] = operations[task.source].extent()[1];
-    accessesByTask.push_back(operations.accesses(task));
-  }
+    if (binding.maySteal && entry.kind != device::kRelayKind)
+      stealCounters[entry.id] = entry.stealCounter;
+  for (const CheckedPlan &plan : checked.plans())
+    for (Task task : plan.plan.tasks) {
+      if (stealCounters[accessesByTask.size()] != device::kNoCounter)
+        task.tile[1] = plan[task.source].extent()[1];
+      accessesByTask.push_back(plan.accesses(task));
+    }
   if (program.choosesTokens()) {
     chosen = program.tokenBuffer();
-    readBetweenSteps.push_back(program.candidatesOperator().operand("output").value());
+    readBetweenSteps.push_back(program.mainPlan().candidatesOperator().operand("output").value());
   }
 }
 
@@ -113,10 +116,10 @@ bool RegionMonitor::covers(uint32_t task, const Access &access, uint64_t address
   if (inRow.end > buffer.pitch() || place.slot >= program.options.pageSize)
     return false;
   std::optional<int64_t> position = positionOf(place);
+  auto [plan, index] = numbering.placeOfTask(task);
+  const CheckedOperator &source = checked.plans()[plan][program.plans[plan].tasks[index].source];
   return placeOfPage.empty() ||
-         (position &&
-          contains(access.columns,
-                   just(operations[program.tasks[task].source].cacheColumn(*position))));
+         (position && contains(access.columns, just(source.cacheColumn(*position))));
 }
 
 std::optional<uint32_t> RegionMonitor::counterAt(uint64_t address) const {
@@ -129,7 +132,7 @@ bool RegionMonitor::permitsRuntimeAccess(uint32_t task, uint64_t address, bool w
   if (!counter)
     return writes ? address - faultRecord < sizeof(device::Fault) + sizeof(device::Refusal)
                   : !isOthersBlockTable(task, address);
-  return (*counter == claimCounters[task] || usesEvent(task, *counter, writes)) &&
+  return (*counter == stealCounters[task] || usesCounter(task, *counter, writes)) &&
          (address - counters) % device::kCounterBytes == 0;
 }
 
@@ -142,8 +145,13 @@ bool RegionMonitor::isOthersBlockTable(uint32_t task, uint64_t address) const {
          });
 }
 
-bool RegionMonitor::usesEvent(uint32_t task, uint32_t event, bool signals) const {
-  const Task &declared = program.tasks[task];
+bool RegionMonitor::usesCounter(uint32_t task, uint32_t counter, bool signals) const {
+  auto [plan, index] = numbering.placeOfTask(task);
+  if (counter == numbering.joinCounter(plan))
+    return index + 1 == program.plans[plan].tasks.size();
+  const Task &declared = program.plans[plan].tasks[index];
+  // Another plan's counter gives a number that is none of this plan's events.
+  uint32_t event = counter - numbering.counter(plan, 0);
   return signals ? std::ranges::count(declared.signals, event) != 0
                  : std::ranges::count(declared.waits, event, &Schedule::Wait::event) != 0;
 }
@@ -157,8 +165,10 @@ std::optional<RegionMonitor::PeerPlace> RegionMonitor::peerPlaceOf(uint64_t addr
     if (offset >= workspace.firstSlot) {
       place.slot = (offset - workspace.firstSlot) / workspace.slotBytes;
       place.offset -= *place.slot * workspace.slotBytes;
+      place.plan = (place.offset - workspace.firstSlot) / workspace.planBytes;
+      place.offset -= place.plan * workspace.planBytes;
     } else if (offset >= WorkspaceLayout::kFirstCounter) {
-      place.event = (offset - WorkspaceLayout::kFirstCounter) / device::kCounterBytes;
+      place.counter = (offset - WorkspaceLayout::kFirstCounter) / device::kCounterBytes;
     }
     return place;
   }
@@ -170,11 +180,13 @@ bool RegionMonitor::permitsInWorkspace(uint32_t label, const PeerPlace &place, u
   if (!writes && place.gpu != peers.gpu && place.offset != offsetof(device::PeerControl, identity))
     return false;
   if (label == device::kOutsideTasks)
-    return !place.slot && !place.event;
+    return !place.slot && !place.counter;
   if (place.slot)
-    return (!writes || place.slot == peers.gpu) && isDeclared(label, place.offset, bytes, writes);
-  if (place.event)
-    return usesEvent(taskOf(label), *place.event, writes) &&
+    return (!writes || place.slot == peers.gpu) &&
+           place.plan == numbering.placeOfTask(taskOf(label)).plan &&
+           isDeclared(label, place.offset, bytes, writes);
+  if (place.counter)
+    return usesCounter(taskOf(label), *place.counter, writes) &&
            place.offset % device::kCounterBytes == 0;
   return place.offset == offsetof(device::PeerControl, failedGpu);
 }
@@ -220,8 +232,8 @@ std::string RegionMonitor::nameOfLabel(uint32_t label) const {
     return "the code between steps" + rank;
   uint32_t task = taskOf(label);
   if (rowOf(label) >= 0)
-    return fmt::format("task '{}'{} on row {}", program.taskNames().at(task), rank, rowOf(label));
-  return fmt::format("task '{}'{}{}", program.taskNames().at(task), rank,
+    return fmt::format("{}{} on row {}", nameOfTask(program, task), rank, rowOf(label));
+  return fmt::format("{}{}{}", nameOfTask(program, task), rank,
                      label == task ? " before its wait ended" : "");
 }
 
@@ -230,13 +242,12 @@ std::string RegionMonitor::nameOfAddress(uint64_t address, uint32_t label) const
     std::string name = "the workspace's head";
     if (place->slot)
       name = fmt::format("{}, in slot {}", nameOfAddress(place->offset, label), *place->slot);
-    else if (place->event)
-      name = fmt::format("event '{}'", program.events[*place->event]);
+    else if (place->counter)
+      name = nameOfCounter(program, *place->counter);
     return fmt::format("{} on rank {}", name, place->gpu);
   }
   if (std::optional<uint32_t> counter = counterAt(address))
-    return *counter < program.events.size() ? fmt::format("event '{}'", program.events[*counter])
-                                            : "a team's claims";
+    return nameOfCounter(program, *counter);
   for (size_t group = 0; group < blockTables.size(); ++group)
     if (blockTables[group].holds(address))
       return fmt::format("the block table of cache group {}", group);

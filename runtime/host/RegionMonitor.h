@@ -15,8 +15,8 @@ struct Binding {
   const Queues &queues;
   uint64_t counters;
   uint64_t control;
-  /// Whether a step may have several sequences, so that attention is claimed.
-  bool mayClaim;
+  /// Whether a step may have several sequences, so that attention steals work.
+  bool maySteal;
   /// The pages of the launch's one sequence. Empty if only the kernel knows them.
   std::span<const uint32_t> pages;
   device::Peers peers = {};
@@ -29,10 +29,10 @@ struct Binding {
 /// Of the runtime's own memory it may use its own counters, read the tables, and record a fault.
 /// Of the block tables it may read only that of its own cache group.
 /// It may write its own GPU's slot of an inbox on any GPU, and read only its own GPU's inboxes.
-/// The program and its operations must outlive the launch.
+/// The checked program must outlive the launch.
 class RegionMonitor : public vgpu::Monitor {
 public:
-  RegionMonitor(const Program &program, const Operations &operations, Binding binding);
+  RegionMonitor(const CheckedProgram &checked, Binding binding);
 
   bool permits(uint32_t label, uint64_t address, uint32_t bytes, bool writes) const override;
   bool isConstant(uint64_t address) const override;
@@ -52,17 +52,18 @@ private:
   /// A byte of some GPU's workspace.
   struct PeerPlace {
     uint32_t gpu;
-    /// For a byte of an inbox, that of the first slot, which is what a placement has.
+    /// For a byte of an inbox, that of the first slot and plan, which is what a placement has.
     int64_t offset;
     std::optional<uint32_t> slot = {};
-    std::optional<uint32_t> event = {};
+    uint32_t plan = 0;
+    std::optional<uint32_t> counter = {};
   };
 
   std::optional<PeerPlace> peerPlaceOf(uint64_t address) const;
   bool permitsInWorkspace(uint32_t label, const PeerPlace &place, uint32_t bytes,
                           bool writes) const;
   bool isDeclared(uint32_t label, uint64_t address, uint32_t bytes, bool writes) const;
-  bool usesEvent(uint32_t task, uint32_t event, bool signals) const;
+  bool usesCounter(uint32_t task, uint32_t counter, bool signals) const;
   bool holds(uint32_t buffer, uint64_t address) const { return placements[buffer].holds(address); }
   Place placeOf(uint32_t buffer, uint64_t address) const;
   std::optional<int64_t> positionOf(const Place &place) const;
@@ -74,7 +75,8 @@ private:
   bool permitsBetweenSteps(uint64_t address, bool writes) const;
 
   const Program &program;
-  const Operations &operations;
+  const CheckedProgram &checked;
+  Numbering numbering;
   std::vector<Placement> placements;
   std::vector<Placement> blockTables;
   device::Peers peers;
@@ -89,7 +91,7 @@ private:
   /// The inverse of the block table, if that is known.
   std::map<int64_t, int64_t> placeOfPage;
   std::vector<std::vector<Access>> accessesByTask;
-  std::vector<uint32_t> claimCounters;
+  std::vector<uint32_t> stealCounters;
   /// What the sampler and the batcher read, and then what they may also write.
   std::vector<uint32_t> readBetweenSteps;
   std::optional<uint32_t> chosen;

@@ -1,7 +1,7 @@
 #include "runtime/host/Request.h"
 
 #include "runtime/host/Faults.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <cmath>
 

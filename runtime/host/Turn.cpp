@@ -1,6 +1,6 @@
 #include "runtime/host/Turn.h"
 
-#include "runtime/support/ScopeExit.h"
+#include "support/ScopeExit.h"
 
 #include <algorithm>
 #include <condition_variable>

@@ -2,8 +2,8 @@
 #define MPK_RUNTIME_HOST_WORKSPACE_H
 
 #include "runtime/device/Abi.h"
-#include "runtime/program/Program.h"
-#include "runtime/support/Arithmetic.h"
+#include "runtime/host/Numbering.h"
+#include "support/Arithmetic.h"
 
 namespace mpk {
 
@@ -13,16 +13,20 @@ struct WorkspaceLayout {
 
   explicit WorkspaceLayout(const Program &program)
       : inboxes(program.spanOf(BufferKind::Inbox)),
-        firstSlot(kFirstCounter + std::ssize(program.events) * device::kCounterBytes),
-        slotBytes(roundUp(inboxes.size(), kScratchAlignment)),
+        firstSlot(kFirstCounter +
+                  int64_t(Numbering(program).counterCount()) * device::kCounterBytes),
+        planBytes(roundUp(inboxes.size(), kScratchAlignment)),
+        slotBytes(std::ssize(program.plans) * planBytes),
         bytes(program.options.gpus == 1 ? 0 : firstSlot + program.options.gpus * slotBytes) {}
 
-  /// In the first slot.
+  /// In the first slot, for the main plan.
   int64_t offsetOf(const Buffer &inbox) const { return firstSlot + *inbox.offset - inboxes.begin; }
 
   /// In the program's offsets.
   Range inboxes;
   int64_t firstSlot;
+  /// Each plan has its own copy of the inboxes, since a peer may still be in a step of another.
+  int64_t planBytes;
   int64_t slotBytes;
   int64_t bytes;
 };

@@ -31,7 +31,6 @@ void CompileOptions::check() const {
     if constexpr (OptionValue<Type>::kKind == OptionKind::Count)
       checkRange(option.flag(), this->*member, option.most);
   });
-  checkRange("--max-batch", maxBatch, maxRows);
   if (precise)
     requireFloat32(matmul);
 }

@@ -2,7 +2,7 @@
 
 #include "runtime/device/Abi.h"
 #include "runtime/program/OptionValues.h"
-#include "runtime/support/Spelling.h"
+#include "support/Spelling.h"
 
 #include <algorithm>
 #include <fmt/format.h>

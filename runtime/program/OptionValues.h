@@ -4,8 +4,8 @@
 #define MPK_RUNTIME_PROGRAM_OPTIONVALUES_H
 
 #include "runtime/program/OptionTable.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/Numbers.h"
+#include "support/Error.h"
+#include "support/Numbers.h"
 
 #include <nlohmann/json.hpp>
 

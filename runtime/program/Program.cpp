@@ -1,7 +1,7 @@
 #include "runtime/program/Program.h"
 
-#include "runtime/support/Arithmetic.h"
-#include "runtime/support/Error.h"
+#include "support/Arithmetic.h"
+#include "support/Error.h"
 
 #include <algorithm>
 #include <numeric>
@@ -66,6 +66,13 @@ std::optional<uint32_t> Operator::operand(std::string_view role) const {
   return std::nullopt;
 }
 
+uint32_t Program::planIndexFor(int64_t rows) const {
+  uint32_t index = plans.size() - 1;
+  while (index > 0 && plans[index].rows < rows)
+    --index;
+  return index;
+}
+
 std::vector<uint32_t> Program::ports() const {
   std::vector<uint32_t> found;
   for (uint32_t i = 0; i < buffers.size(); ++i)
@@ -74,7 +81,7 @@ std::vector<uint32_t> Program::ports() const {
   return found;
 }
 
-std::vector<std::vector<uint32_t>> Program::signallers() const {
+std::vector<std::vector<uint32_t>> Plan::signallers() const {
   std::vector<std::vector<uint32_t>> byEvent(events.size());
   for (uint32_t task = 0; task < tasks.size(); ++task)
     for (uint32_t event : tasks[task].signals)
@@ -82,7 +89,7 @@ std::vector<std::vector<uint32_t>> Program::signallers() const {
   return byEvent;
 }
 
-std::vector<std::string> Program::taskNames() const {
+std::vector<std::string> Plan::taskNames() const {
   std::vector<uint32_t> counts(operators.size());
   std::vector<uint32_t> byTile(tasks.size());
   std::iota(byTile.begin(), byTile.end(), 0);
@@ -117,7 +124,7 @@ int64_t Program::bytesOfKind(BufferKind kind) const {
 uint32_t Program::resultBuffer() const { return onlyOutput(*this, ElementType::F32, "the logits"); }
 uint32_t Program::tokenBuffer() const { return onlyOutput(*this, ElementType::I32, "the token"); }
 
-const Operator &Program::candidatesOperator() const {
+const Operator &Plan::candidatesOperator() const {
   if (auto count = std::ranges::count(operators, "argmax_part", &Operator::kind); count != 1)
     throw BadInput("a program needs one argmax_part operator; this one has {}", count);
   return *std::ranges::find(operators, "argmax_part", &Operator::kind);
@@ -133,9 +140,10 @@ std::set<int64_t> Program::variantLimits() const {
 
 int64_t Program::tokenLimit() const {
   int64_t limit = INT32_MAX;
-  for (const Operator &op : operators)
-    if (op.kind == "embedding")
-      limit = std::min(limit, buffers[op.operand("table").value()].whole().rows());
+  for (const Plan &plan : plans)
+    for (const Operator &op : plan.operators)
+      if (op.kind == "embedding")
+        limit = std::min(limit, buffers[op.operand("table").value()].whole().rows());
   return limit;
 }
 

@@ -24,7 +24,7 @@ struct Range {
   Range operator*(int64_t unit) const { return {begin * unit, end * unit}; }
 };
 
-/// A task's share of its operator. The operator's kind says what the two ranges count.
+/// A task's part of its operator. The operator's kind says what the two ranges count.
 using Tile = std::array<Range, 2>;
 
 enum class BufferKind { Weight, Rotary, Cache, Scratch, Output, Input, Constant, Inbox };
@@ -145,28 +145,47 @@ struct Task {
   std::vector<uint32_t> signals;
 };
 
-/// One step of a model: the task dialect without MLIR. ir/task/Task.td gives the invariants.
-struct Program {
-  CompileOptions options;
-  std::vector<Buffer> buffers;
-  std::vector<Operator> operators;
-  std::vector<std::string> events;
-  std::vector<Task> tasks;
-  /// The workers that the tiles were cut for, if a schedule has since changed their number.
-  std::optional<int64_t> tiledFor;
+/// One way to run a step, over its program's buffers. Steps never overlap, so each plan is proved
+/// apart from the others.
+struct Plan {
+  /// The most that one of its steps has.
+  int64_t rows = 0;
+  std::vector<Operator> operators = {};
+  std::vector<std::string> events = {};
+  /// Those that count the signals of all GPUs.
+  std::set<uint32_t> systemEvents = {};
+  std::vector<Task> tasks = {};
   /// A task that has no work in a step keeps its waits, because the schedule relies on them.
   bool idleTasksWait = false;
-  /// It computes tensors from tensors, with no rows, cache or tokens.
-  bool isNetwork = false;
-  /// Those that count the signals of all GPUs.
-  std::set<uint32_t> systemEvents;
 
-  /// The buffers of a network's inputs and outputs, in the order of a launch's addresses.
-  std::vector<uint32_t> ports() const;
   /// The tasks that signal each event, in order.
   std::vector<std::vector<uint32_t>> signallers() const;
   /// The operator's name, `#`, and the rank of the task's tile. Reordering does not change it.
   std::vector<std::string> taskNames() const;
+  /// Throws BadInput if there is none, or several.
+  const Operator &candidatesOperator() const;
+};
+
+/// A compiled model: the task dialect without MLIR. ir/task/Task.td gives the invariants.
+struct Program {
+  CompileOptions options;
+  std::vector<Buffer> buffers;
+  /// The first is the *main* plan, for `options.maxRows`. Each of the others has fewer rows than
+  /// the one before it.
+  std::vector<Plan> plans;
+  /// The workers that the tiles were cut for, if a schedule has since changed their number.
+  std::optional<int64_t> tiledFor;
+  /// It computes tensors from tensors, with no rows, cache or tokens.
+  bool isNetwork = false;
+
+  const Plan &mainPlan() const { return plans.front(); }
+  Plan &mainPlan() { return plans.front(); }
+  /// The index of the last plan that has room for a step of so many rows.
+  uint32_t planIndexFor(int64_t rows) const;
+  const Plan &planFor(int64_t rows) const { return plans[planIndexFor(rows)]; }
+
+  /// The buffers of a network's inputs and outputs, in the order of a launch's addresses.
+  std::vector<uint32_t> ports() const;
   /// The offsets that the buffers of one kind cover.
   Range spanOf(BufferKind kind) const;
   int64_t arenaBytes() const { return spanOf(BufferKind::Scratch).end; }
@@ -182,7 +201,6 @@ struct Program {
   /// Logits, or hidden states.
   uint32_t resultBuffer() const;
   uint32_t tokenBuffer() const;
-  const Operator &candidatesOperator() const;
   int64_t resultWidth() const { return buffers[resultBuffer()].columns(); }
 };
 

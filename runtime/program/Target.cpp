@@ -1,8 +1,8 @@
 #include "runtime/program/Target.h"
 
 #include "runtime/program/TargetTiming.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/Spelling.h"
+#include "support/Error.h"
+#include "support/Spelling.h"
 
 #include <charconv>
 #include <fmt/format.h>

@@ -1,8 +1,8 @@
 #ifndef MPK_RUNTIME_PROGRAM_TARGET_H
 #define MPK_RUNTIME_PROGRAM_TARGET_H
 
-#include "runtime/support/Json.h"
 #include "runtime/vgpu/Timing.h"
+#include "support/Json.h"
 
 #include <span>
 

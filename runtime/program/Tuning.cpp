@@ -1,7 +1,7 @@
 #include "runtime/program/Tuning.h"
 
-#include "runtime/support/Error.h"
-#include "runtime/support/Spelling.h"
+#include "support/Error.h"
+#include "support/Spelling.h"
 
 #include <algorithm>
 #include <fmt/format.h>

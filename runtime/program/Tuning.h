@@ -1,7 +1,7 @@
 #ifndef MPK_RUNTIME_PROGRAM_TUNING_H
 #define MPK_RUNTIME_PROGRAM_TUNING_H
 
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 
 #include <map>
 #include <span>

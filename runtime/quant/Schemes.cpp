@@ -1,7 +1,7 @@
 #include "runtime/quant/Schemes.h"
 
-#include "runtime/support/Arithmetic.h"
-#include "runtime/support/Error.h"
+#include "support/Arithmetic.h"
+#include "support/Error.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 #include "runtime/quant/StoredFormat.h"
 
 #include "runtime/quant/Schemes.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <algorithm>
 #include <fmt/format.h>

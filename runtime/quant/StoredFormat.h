@@ -3,7 +3,7 @@
 
 #include "runtime/formats/ElementType.h"
 #include "runtime/formats/Shape.h"
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 
 #include <span>
 

@@ -1,7 +1,7 @@
 #include "runtime/quant/StoredMatrix.h"
 
 #include "runtime/quant/Schemes.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <algorithm>
 #include <bit>

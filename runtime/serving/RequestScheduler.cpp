@@ -1,6 +1,6 @@
 #include "runtime/serving/RequestScheduler.h"
 
-#include "runtime/support/Arithmetic.h"
+#include "support/Arithmetic.h"
 
 #include <algorithm>
 

@@ -1,8 +1,8 @@
 #ifndef MPK_RUNTIME_TASKS_ARGUMENTS_H
 #define MPK_RUNTIME_TASKS_ARGUMENTS_H
 
-#include "runtime/support/Error.h"
 #include "runtime/tasks/Signature.h"
+#include "support/Error.h"
 
 namespace mpk {
 

@@ -1,7 +1,7 @@
 #include "runtime/tasks/BufferRules.h"
 
 #include "runtime/device/Abi.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 namespace mpk {
 namespace {

@@ -1,6 +1,6 @@
 mpk_library(MpkTasks
-  SOURCES Arguments.cpp BufferRules.cpp FormulaOperation.cpp Kinds.cpp Matrix.cpp Operation.cpp
-          Operations.cpp Proof.cpp Ring.cpp ScheduleFile.cpp ScheduleWriter.cpp Signature.cpp
-          StaticSchedule.cpp Teams.cpp
+  SOURCES Arguments.cpp BufferRules.cpp FormulaOperator.cpp Kinds.cpp Matrix.cpp CheckedOperator.cpp
+          CheckedProgram.cpp Proof.cpp Ring.cpp ScheduleFile.cpp ScheduleWriter.cpp Signature.cpp
+          StaticSchedule.cpp WorkStealing.cpp
   LINKS MpkFormula MpkProgram MpkVerify)
 mpk_add_folder(MpkTasks kinds)

@@ -2,7 +2,7 @@
 #define MPK_RUNTIME_TASKS_EXPERTS_H
 
 #include "runtime/device/tasks/ExpertsLayout.h"
-#include "runtime/tasks/Operations.h"
+#include "runtime/tasks/CheckedProgram.h"
 
 namespace mpk {
 
@@ -13,7 +13,7 @@ int64_t activeBytes(const Operator &op, const Buffer &weight);
 
 /// For each task, whether the one before it in its worker's queue is sure to leave the routing that
 /// it needs in shared memory. Its weights can then be loaded before its inputs have come.
-std::vector<bool> findReusedRoutings(const Program &program, const Operations &operations);
+std::vector<bool> findReusedRoutings(const CheckedPlan &checked);
 
 } // namespace mpk
 

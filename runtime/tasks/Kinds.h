@@ -1,13 +1,13 @@
 #ifndef MPK_RUNTIME_TASKS_KINDS_H
 #define MPK_RUNTIME_TASKS_KINDS_H
 
-#include "runtime/tasks/Operation.h"
+#include "runtime/tasks/CheckedOperator.h"
 
 namespace mpk {
 
 struct TaskKind {
   Signature signature;
-  std::unique_ptr<Operation> (*make)(Operation::Subject);
+  std::unique_ptr<CheckedOperator> (*make)(CheckedOperator::Subject);
   /// The others need a step's rows, and the padding of its buffers.
   bool suitsNetworks;
 };
@@ -24,7 +24,7 @@ public:
   void add(const char *name) {
     Signature signature;
     typename Kind::Description recorder(signature);
-    auto make = [](Operation::Subject subject) -> std::unique_ptr<Operation> {
+    auto make = [](CheckedOperator::Subject subject) -> std::unique_ptr<CheckedOperator> {
       return std::make_unique<Kind>(subject);
     };
     add(name, {std::move(signature), make, Kind::kSuitsNetworks});

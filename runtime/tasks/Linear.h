@@ -16,6 +16,11 @@ LinearLayout linearLayoutFor(const MatrixFormat &format, bool isNormed, bool isC
 /// A chunk is a multiple of this.
 uint32_t chunkUnitOf(const LinearLayout &layout);
 
+/// Throws BadInput unless its chunks are whole iterations, and those whole slots that fit the ring.
+/// The names of its parameters start with `prefix`.
+void checkLinearLayout(const LinearLayout &layout, const MatrixFormat &format,
+                       const std::optional<device::RingLayout> &ring, std::string_view prefix);
+
 } // namespace mpk
 
 #endif

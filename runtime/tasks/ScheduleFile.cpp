@@ -1,6 +1,7 @@
 #include "runtime/tasks/ScheduleFile.h"
 
 #include "runtime/tasks/Proof.h"
+#include "runtime/tasks/ScheduleWriter.h"
 #include "runtime/tasks/StaticSchedule.h"
 #include "runtime/verify/Form.h"
 #include "runtime/verify/ScheduleJson.h"
@@ -20,6 +21,24 @@ void expectUnchanged(const JsonValue &object, std::string_view key, const nlohma
                               "change; {}",
                               given->excerpt(), object.at("name").excerpt(), actual.dump(),
                               kAdvice));
+}
+
+/// Tiles mean the same in every plan. Those past a plan's rows have no work there.
+void follow(const Plan &main, Plan &plan) {
+  std::map<std::string_view, uint32_t> byName;
+  for (uint32_t source = 0; source < plan.operators.size(); ++source)
+    byName[plan.operators[source].name] = source;
+  plan.events = main.events;
+  plan.systemEvents = main.systemEvents;
+  plan.idleTasksWait = main.idleTasksWait;
+  plan.tasks = main.tasks;
+  for (Task &task : plan.tasks) {
+    const std::string &name = main.operators[task.source].name;
+    auto found = byName.find(name);
+    if (found == byName.end())
+      throw BadInput("the plan for {} rows has no operator '{}'", plan.rows, name);
+    task.source = found->second;
+  }
 }
 
 } // namespace
@@ -48,17 +67,23 @@ Program ScheduleFile::applyTo(const Program &program) const {
     document.refuse(fmt::format("it has \"gpus\": {}, and --tensor-parallel is {}; {}",
                                 schedule.gpus, program.options.gpus, kAdvice));
   Program edited = program;
-  edited.systemEvents = schedule.systemEvents;
   edited.options.workers = schedule.workers;
   edited.tiledFor = program.tiledFor.value_or(program.options.workers);
   if (edited.tiledFor == edited.options.workers)
     edited.tiledFor.reset();
-  edited.events = schedule.events;
-  takeTasks(edited);
+  Plan &main = edited.mainPlan();
+  main.events = schedule.events;
+  main.systemEvents = schedule.systemEvents;
+  takeTasks(main);
+  // It is checked without the file's offsets, so that the verifier is first to judge those.
+  CheckedProgram checked(edited);
   takeOffsets(edited);
   try {
-    // The file's offsets are left out of `operations`, so that the verifier is first to judge them.
-    makeStatic(edited, Operations(program));
+    makeStatic(main, checked.mainPlan());
+    appendToArena(edited);
+    if (writeScheduleOutline(edited) != writeScheduleOutline(program))
+      for (Plan &plan : std::span(edited.plans).subspan(1))
+        follow(main, plan);
     proveRunnable(edited);
   } catch (const BadInput &error) {
     document.refuse(error.what());
@@ -88,11 +113,11 @@ void ScheduleFile::takeOffsets(Program &program) const {
   }
 }
 
-void ScheduleFile::takeTasks(Program &program) const {
-  std::vector<std::string> names = program.taskNames();
+void ScheduleFile::takeTasks(Plan &plan) const {
+  std::vector<std::string> names = plan.taskNames();
   std::map<std::string_view, const Task *> unlisted;
   for (size_t i = 0; i < names.size(); ++i)
-    unlisted[names[i]] = &program.tasks[i];
+    unlisted[names[i]] = &plan.tasks[i];
 
   std::vector<Task> tasks;
   std::vector<JsonValue> entries = document.at("tasks").elements();
@@ -103,8 +128,8 @@ void ScheduleFile::takeTasks(Program &program) const {
       entries[i].refuse(
           fmt::format("the model has no task {}; {}", quoteJson(given.name), kAdvice));
     const Task &task = *found.mapped();
-    expectUnchanged(entries[i], "operator", program.operators[task.source].name);
-    expectUnchanged(entries[i], "kind", program.operators[task.source].kind);
+    expectUnchanged(entries[i], "operator", plan.operators[task.source].name);
+    expectUnchanged(entries[i], "kind", plan.operators[task.source].kind);
     expectUnchanged(
         entries[i], "tile",
         {{task.tile[0].begin, task.tile[0].end}, {task.tile[1].begin, task.tile[1].end}});
@@ -114,7 +139,7 @@ void ScheduleFile::takeTasks(Program &program) const {
     document.at("tasks").refuse(
         fmt::format("it lacks {} of the model's {} tasks, such as {}; list each one once",
                     unlisted.size(), names.size(), quoteJson(unlisted.begin()->first)));
-  program.tasks = std::move(tasks);
+  plan.tasks = std::move(tasks);
 }
 
 } // namespace mpk

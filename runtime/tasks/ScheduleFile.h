@@ -2,7 +2,7 @@
 #define MPK_RUNTIME_TASKS_SCHEDULEFILE_H
 
 #include "runtime/program/Program.h"
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 
 namespace mpk {
 
@@ -16,14 +16,15 @@ public:
   /// Throws BadInput if the two disagree.
   int64_t tiledFor(std::optional<int64_t> asked) const;
 
-  /// `program` with this file's workers, order, events and arena offsets, ready to launch. The
-  /// file's regions are never looked at. Throws BadInput if the file does not fit the program, and
-  /// Failure if the result is not safe.
+  /// `program` with this file's workers, order, events and arena offsets, ready to launch. The file
+  /// describes the main plan, and if it changes anything, then every plan takes its tasks. Its
+  /// regions are never looked at. Throws BadInput if the file does not fit the program, and Failure
+  /// if the result is not safe.
   Program applyTo(const Program &program) const;
 
 private:
   void takeOffsets(Program &program) const;
-  void takeTasks(Program &program) const;
+  void takeTasks(Plan &plan) const;
 
   JsonValue document;
   Schedule schedule;

@@ -56,9 +56,10 @@ std::string describe(const Schedule &schedule, const Schedule::Task &task,
 
 } // namespace
 
-Schedule publishedSchedule(const Program &program, const Operations &operations) {
-  Schedule schedule = scheduleOf(program, operations, operations.stepForms().back());
-  auto mayBeIdle = [&](size_t task) { return operations.activeFrom(program.tasks[task]) > 0; };
+Schedule publishedSchedule(const CheckedPlan &checked) {
+  const Program &program = checked.program;
+  Schedule schedule = scheduleOf(checked, checked.stepForms().back());
+  auto mayBeIdle = [&](size_t task) { return checked.activeFrom(checked.plan.tasks[task]) > 0; };
   std::vector<bool> isAlwaysRead(program.buffers.size());
   for (size_t task = 0; task < schedule.tasks.size(); ++task)
     for (const Schedule::Region &region : schedule.tasks[task].reads)
@@ -75,10 +76,11 @@ namespace {
 
 std::string write(const Program &program, const Schedule &schedule,
                   const std::function<int64_t(const Task &)> &activeFrom) {
+  const Plan &plan = program.mainPlan();
   std::vector<std::string> tasks;
-  for (size_t i = 0; i < program.tasks.size(); ++i) {
-    const Task &task = program.tasks[i];
-    const Operator &op = program.operators[task.source];
+  for (size_t i = 0; i < plan.tasks.size(); ++i) {
+    const Task &task = plan.tasks[i];
+    const Operator &op = plan.operators[task.source];
     std::string work = fmt::format(R"("operator": {}, "kind": "{}", "tile": [[{}, {}], [{}, {}]])",
                                    quoteJson(op.name), op.kind, task.tile[0].begin,
                                    task.tile[0].end, task.tile[1].begin, task.tile[1].end);
@@ -109,13 +111,13 @@ std::string write(const Program &program, const Schedule &schedule,
 } // namespace
 
 std::string writeScheduleJson(const Program &program) {
-  Operations operations(program);
-  return write(program, publishedSchedule(program, operations),
-               [&](const Task &task) { return operations.activeFrom(task); });
+  CheckedProgram checked(program);
+  return write(program, publishedSchedule(checked.mainPlan()),
+               [&](const Task &task) { return checked.mainPlan().activeFrom(task); });
 }
 
 std::string writeScheduleOutline(const Program &program) {
-  Schedule schedule = outlineOf(program);
+  Schedule schedule = outlineOf(program, program.mainPlan());
   for (const Buffer &buffer : program.buffers)
     if (buffer.isPlanned())
       schedule.buffers.push_back(skeletonOf(buffer));

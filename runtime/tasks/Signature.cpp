@@ -1,6 +1,6 @@
 #include "runtime/tasks/Signature.h"
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <algorithm>
 #include <bit>

@@ -1,8 +1,8 @@
 #include "runtime/tasks/StaticSchedule.h"
 
-#include "runtime/support/Arithmetic.h"
 #include "runtime/tasks/Proof.h"
 #include "runtime/verify/Replay.h"
+#include "support/Arithmetic.h"
 
 #include <algorithm>
 #include <queue>
@@ -30,41 +30,43 @@ std::vector<uint32_t> executionOrder(const Schedule &schedule) {
 
 /// Queues that follow one execution cannot deadlock. A task without a worker goes to the one that
 /// has gone longest without a task.
-void placeAlong(Program &program, const std::vector<uint32_t> &order) {
+void placeAlong(Plan &plan, int64_t workers, const std::vector<uint32_t> &order) {
   std::vector<Task> tasks;
-  std::vector<size_t> lastUse(program.options.workers);
+  std::vector<size_t> lastUse(workers);
   for (uint32_t index : order) {
-    Task &task = tasks.emplace_back(std::move(program.tasks[index]));
+    Task &task = tasks.emplace_back(std::move(plan.tasks[index]));
     if (!task.worker)
       task.worker = std::ranges::min_element(lastUse) - lastUse.begin();
     lastUse[*task.worker] = tasks.size();
   }
-  program.tasks = std::move(tasks);
+  plan.tasks = std::move(tasks);
 }
 
-std::string unusedEventName(const Program &program, std::string_view stem) {
+std::string unusedEventName(const Plan &plan, std::string_view stem) {
   std::string name(stem);
-  for (int number = 1; std::ranges::count(program.events, name) != 0; ++number)
+  for (int number = 1; std::ranges::count(plan.events, name) != 0; ++number)
     name = fmt::format("{}{}", stem, number);
   return name;
 }
 
 /// Lets the last task wait for the end of each queue that it does not follow yet.
-void closeStep(Program &program, Replay replay) {
+void closeStep(Plan &plan, Replay replay) {
   std::map<uint32_t, uint32_t> lastInQueue;
-  for (uint32_t task = 0; task < program.tasks.size(); ++task)
-    lastInQueue[*program.tasks[task].worker] = task;
-  Schedule::Wait wait{static_cast<uint32_t>(program.events.size()), 0};
+  for (uint32_t task = 0; task < plan.tasks.size(); ++task)
+    lastInQueue[*plan.tasks[task].worker] = task;
+  Schedule::Wait wait{static_cast<uint32_t>(plan.events.size()), 0};
   for (auto [worker, task] : lastInQueue)
-    if (std::ranges::count(replay.runWithout(task), program.tasks.size() - 1) != 0) {
-      program.tasks[task].signals.push_back(wait.event);
+    if (std::ranges::count(replay.runWithout(task), plan.tasks.size() - 1) != 0) {
+      plan.tasks[task].signals.push_back(wait.event);
       ++wait.count;
     }
   if (wait.count == 0)
     return;
-  program.tasks.back().waits.push_back(wait);
-  program.events.push_back(unusedEventName(program, "step.end"));
+  plan.tasks.back().waits.push_back(wait);
+  plan.events.push_back(unusedEventName(plan, "step.end"));
 }
+
+} // namespace
 
 void appendToArena(Program &program) {
   int64_t end = std::max(program.arenaBytes(), program.spanOf(BufferKind::Inbox).end);
@@ -75,17 +77,14 @@ void appendToArena(Program &program) {
     }
 }
 
-} // namespace
-
-void makeStatic(Program &program, const Operations &operations) {
-  auto longForm = [&] { return scheduleOf(program, operations, operations.stepForms().back()); };
+void makeStatic(Plan &plan, const CheckedPlan &checked) {
+  auto longForm = [&] { return scheduleOf(checked, checked.stepForms().back()); };
   Schedule given = longForm();
   requireSafe(verifySchedule(given));
-  placeAlong(program, executionOrder(given));
-  closeStep(program, Replay(longForm()));
-  appendToArena(program);
-  program.idleTasksWait = false;
-  program.idleTasksWait = !verifyProgram(program, operations).isSafe();
+  placeAlong(plan, checked.program.options.workers, executionOrder(given));
+  closeStep(plan, Replay(longForm()));
+  plan.idleTasksWait = false;
+  plan.idleTasksWait = !verifyPlan(checked).isSafe();
 }
 
 } // namespace mpk

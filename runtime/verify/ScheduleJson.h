@@ -1,8 +1,8 @@
 #ifndef MPK_RUNTIME_VERIFY_SCHEDULEJSON_H
 #define MPK_RUNTIME_VERIFY_SCHEDULEJSON_H
 
-#include "runtime/support/Json.h"
 #include "runtime/verify/Schedule.h"
+#include "support/Json.h"
 
 namespace mpk {
 

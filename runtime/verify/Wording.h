@@ -1,8 +1,8 @@
 #ifndef MPK_RUNTIME_VERIFY_WORDING_H
 #define MPK_RUNTIME_VERIFY_WORDING_H
 
-#include "runtime/support/Json.h"
 #include "runtime/verify/Verifier.h"
+#include "support/Json.h"
 
 #include <fmt/core.h>
 

@@ -1,8 +1,8 @@
 // Takes the virtual GPU's place in a build without it. No device can be made, so only the first
 // two are ever called.
 
-#include "runtime/support/Error.h"
 #include "runtime/vgpu/VirtualDriver.h"
+#include "support/Error.h"
 
 namespace mpk::vgpu {
 namespace {

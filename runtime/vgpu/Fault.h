@@ -1,7 +1,7 @@
 #ifndef MPK_RUNTIME_VGPU_FAULT_H
 #define MPK_RUNTIME_VGPU_FAULT_H
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <cuda.h>
 

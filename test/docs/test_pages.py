@@ -12,7 +12,7 @@ from walkthrough import blocks, new_files
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
-FOLDERS = "compiler|docs|ir|models|passes|runtime|test|tools"
+FOLDERS = "compiler|docs|ir|models|passes|runtime|support|test|tools"
 PATH = re.compile(rf"(?<![\w/.$-])(?:{FOLDERS})/[\w./*-]*")
 # A hub id that is misspelt on purpose, and a file of the build folder.
 NOT_IN_THE_TREE = {"models/lama", "test/vgpu/libcuda.so.1"}

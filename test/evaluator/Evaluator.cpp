@@ -1,6 +1,6 @@
 #include "test/evaluator/Evaluator.h"
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 #include "test/evaluator/WeightValues.h"
 
 #include <cmath>

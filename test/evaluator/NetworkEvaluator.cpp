@@ -1,6 +1,6 @@
 #include "test/evaluator/NetworkEvaluator.h"
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <cmath>
 #include <mlir/Dialect/Linalg/IR/Linalg.h>

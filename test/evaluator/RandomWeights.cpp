@@ -1,5 +1,5 @@
-#include "runtime/support/Files.h"
-#include "runtime/support/Json.h"
+#include "support/Files.h"
+#include "support/Json.h"
 #include "test/evaluator/RandomGraph.h"
 
 #include <cmath>

@@ -1,7 +1,7 @@
 #include "test/evaluator/WeightValues.h"
 
 #include "runtime/quant/StoredMatrix.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <cmath>
 #include <cstring>

@@ -32,15 +32,16 @@ void read(std::string_view bytes) {
   if (!artifact)
     return;
   const Program &program = artifact->program;
-  std::optional<Operations> operations;
+  std::optional<CheckedProgram> checked;
   try {
-    operations.emplace(proveRunnable(program));
+    checked.emplace(proveRunnable(program));
   } catch (const Failure &unsafe) {
     throw BadInput("{}", unsafe.what());
   }
-  for (uint32_t index = 0; index < program.operators.size(); ++index)
-    (*operations)[index].specialise();
-  linkQueues(*artifact, *operations, std::vector<Placement>(program.buffers.size()));
+  for (const CheckedPlan &plan : checked->plans())
+    for (uint32_t index = 0; index < plan.plan.operators.size(); ++index)
+      plan[index].specialise();
+  linkQueues(*artifact, *checked, std::vector<Placement>(program.buffers.size()));
 }
 
 constexpr Codec kPayload = {[](std::string_view bytes) {

@@ -2,7 +2,7 @@
 
 #include "runtime/artifact/Artifact.h"
 #include "runtime/artifact/Envelope.h"
-#include "runtime/support/Files.h"
+#include "support/Files.h"
 
 #include <iostream>
 

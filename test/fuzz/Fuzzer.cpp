@@ -1,6 +1,6 @@
 #include "test/fuzz/Fuzzer.h"
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 #include "test/fuzz/Mutation.h"
 
 #include <sys/mman.h>

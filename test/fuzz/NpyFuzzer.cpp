@@ -1,5 +1,5 @@
 #include "runtime/formats/Npy.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 #include "test/fuzz/Fuzzer.h"
 
 namespace mpk::fuzz {

@@ -2,7 +2,7 @@
 
 #include "runtime/formats/Safetensors.h"
 #include "runtime/formats/Shape.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 #include "test/fuzz/Fuzzer.h"
 
 #include <cstring>

@@ -1,7 +1,7 @@
 // The runtime from an artifact to logits. tools/fuzz compiles the artifact with the ordinary build.
 
 #include "runtime/host/Generate.h"
-#include "runtime/support/Files.h"
+#include "support/Files.h"
 #include "test/support/TestSupport.h"
 #include "tools/mpkc/SelfTest.h"
 

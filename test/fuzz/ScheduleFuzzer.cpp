@@ -1,6 +1,6 @@
-#include "runtime/support/Error.h"
 #include "runtime/verify/ScheduleJson.h"
 #include "runtime/verify/Verifier.h"
+#include "support/Error.h"
 #include "test/fuzz/Fuzzer.h"
 
 namespace mpk::fuzz {

@@ -1,4 +1,4 @@
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 #include "test/fuzz/Fuzzer.h"
 #include "tools/tokenizer/Tokenizer.h"
 #include "tools/tokenizer/Unicode.h"

@@ -2,7 +2,7 @@
 #define MPK_TEST_MODELS_IMPORTING_H
 
 #include "models/Models.h"
-#include "runtime/support/Files.h"
+#include "support/Files.h"
 #include "test/support/TestSupport.h"
 
 #include <gmock/gmock.h>

@@ -4,8 +4,8 @@
 // Unless MPK_ASSEMBLES, it also leaves out ptxas, which takes half of the time and whose machine
 // code the virtual GPU does not run.
 
-#include "runtime/support/Error.h"
-#include "runtime/support/Files.h"
+#include "support/Error.h"
+#include "support/Files.h"
 
 #include <dlfcn.h>
 #include <map>

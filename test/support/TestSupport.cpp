@@ -1,6 +1,6 @@
 #include "test/support/TestSupport.h"
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <cstdlib>
 #include <gtest/gtest.h>

@@ -2,8 +2,8 @@
 
 #include "runtime/api/Tensor.h"
 #include "runtime/formats/Npy.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/Files.h"
+#include "support/Error.h"
+#include "support/Files.h"
 
 #include <algorithm>
 

@@ -1,9 +1,9 @@
 #include "tools/hub/Hub.h"
 
 #include "runtime/formats/Onnx.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/Files.h"
-#include "runtime/support/Json.h"
+#include "support/Error.h"
+#include "support/Files.h"
+#include "support/Json.h"
 #include "tools/hub/HubCache.h"
 
 #include <algorithm>

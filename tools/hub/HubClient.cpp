@@ -1,7 +1,7 @@
 #include "tools/hub/HubClient.h"
 
-#include "runtime/support/Error.h"
-#include "runtime/support/Files.h"
+#include "support/Error.h"
+#include "support/Files.h"
 
 #include <algorithm>
 #include <cerrno>

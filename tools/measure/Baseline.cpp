@@ -1,30 +1,38 @@
 #include "tools/measure/Baseline.h"
 
+#include "runtime/host/Numbering.h"
+
 namespace mpk {
 namespace {
 
 /// No block has this index, so none ends the step, and the instance's counters stay as they are.
 constexpr uint32_t kNoWorker = ~0U;
 
-/// A set of queues for each operator that has work, one set after another.
-Queues splitByOperator(const Program &program, const Queues &whole, int64_t lastPosition) {
+/// The workers of one kernel for each operator that has work, one kernel after another.
+Queues splitByOperator(const Program &program, const Queues &whole, const device::Step &step) {
+  uint32_t plan = program.planIndexFor(step.rowCount);
+  Numbering numbering(program);
   size_t workers = program.options.workers;
   std::map<uint32_t, std::vector<std::vector<device::TaskDescriptor>>> byOperator;
-  for (size_t worker = 0; worker < workers; ++worker)
-    for (uint32_t place = whole.starts[worker]; place < whole.starts[worker + 1]; ++place) {
+  for (size_t worker = 0; worker < workers; ++worker) {
+    device::Range queue = whole.workers[worker].queues[plan];
+    for (uint32_t place = queue.begin; place < queue.end; ++place) {
       device::TaskDescriptor entry = whole.descriptors[place];
-      if (entry.kind == device::kRelayKind || entry.activeFrom > lastPosition)
+      if (entry.kind == device::kRelayKind || entry.activeFrom > step.lastPosition)
         continue;
       entry.waitCount = entry.signalCount = 0;
-      auto &queues = byOperator.try_emplace(program.tasks[entry.id].source, workers).first->second;
-      queues[worker].push_back(entry);
+      uint32_t source = program.plans[plan].tasks[numbering.placeOfTask(entry.id).index].source;
+      byOperator.try_emplace(source, workers).first->second[worker].push_back(entry);
     }
+  }
 
-  Queues split{{}, {0}};
+  Queues split{};
   for (const auto &[source, queues] : byOperator)
     for (const std::vector<device::TaskDescriptor> &queue : queues) {
+      device::Range &places = split.workers.emplace_back().queues[plan];
+      places.begin = split.descriptors.size();
       split.descriptors.insert(split.descriptors.end(), queue.begin(), queue.end());
-      split.starts.push_back(split.descriptors.size());
+      places.end = split.descriptors.size();
     }
   return split;
 }
@@ -34,11 +42,10 @@ Queues splitByOperator(const Program &program, const Queues &whole, int64_t last
 Baseline::Baseline(const Instance &instance) {
   const Device &device = instance.device();
   int64_t workers = instance.program().options.workers;
-  Queues split = splitByOperator(instance.program(), instance.linkedQueues(),
-                                 instance.readStep().lastPosition);
+  Queues split = splitByOperator(instance.program(), instance.linkedQueues(), instance.readStep());
   descriptors = DeviceMemory::holding(device, split.descriptors);
-  queueStarts = DeviceMemory::holding(device, split.starts);
-  kernelCount = (std::ssize(split.starts) - 1) / workers;
+  workerEntries = DeviceMemory::holding(device, split.workers);
+  kernelCount = std::ssize(split.workers) / workers;
 
   device::LaunchParams parameters = instance.launchParams();
   const Buffer &logits = instance.program().buffers[instance.program().resultBuffer()];
@@ -48,7 +55,7 @@ Baseline::Baseline(const Instance &instance) {
   parameters.closingWorker = kNoWorker;
   graph.emplace(device, [&] {
     for (int64_t kernel = 0; kernel < kernelCount; ++kernel) {
-      parameters.queueStarts = queueStarts.address() + kernel * workers * sizeof(uint32_t);
+      parameters.workers = workerEntries.address() + kernel * workers * sizeof(device::WorkerEntry);
       instance.loadedKernel().launchUncooperatively(parameters);
     }
   });

@@ -20,7 +20,7 @@ public:
 
 private:
   DeviceMemory descriptors;
-  DeviceMemory queueStarts;
+  DeviceMemory workerEntries;
   int64_t kernelCount;
   std::optional<CapturedGraph> graph;
 };

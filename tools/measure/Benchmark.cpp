@@ -42,7 +42,7 @@ void Workload::check(const CompileOptions &options) const {
 int64_t streamedWeightBytes(const Program &program) {
   std::set<uint32_t> streamed;
   int64_t total = 0;
-  for (const Operator &op : program.operators)
+  for (const Operator &op : program.mainPlan().operators)
     for (const auto &[role, buffer] : op.operands)
       if (program.buffers[buffer].kind == BufferKind::Weight && op.kind != "embedding" &&
           streamed.insert(buffer).second)
@@ -52,7 +52,7 @@ int64_t streamedWeightBytes(const Program &program) {
 
 int64_t floorBytes(const Program &program, Workload workload) {
   int64_t total = streamedWeightBytes(program);
-  for (const Operator &op : program.operators)
+  for (const Operator &op : program.mainPlan().operators)
     for (const auto &[role, index] : op.operands)
       if (const Buffer &buffer = program.buffers[index]; buffer.kind == BufferKind::Cache)
         total += workload.batch * seenPositions(op, workload.context) * buffer.rows() *
@@ -62,10 +62,11 @@ int64_t floorBytes(const Program &program, Workload workload) {
 
 int64_t scheduledBytes(const Program &program, Workload workload) {
   int64_t total = 0;
-  Operations operations(program);
-  for (const Task &task : program.tasks)
-    total += (program.operators[task.source].operand("key_cache") ? workload.batch : 1) *
-             operations[task.source].streamedBytes(task.tile, workload.position());
+  CheckedProgram checked(program);
+  const CheckedPlan &plan = checked.planFor(workload.batch);
+  for (const Task &task : plan.plan.tasks)
+    total += (plan.plan.operators[task.source].operand("key_cache") ? workload.batch : 1) *
+             plan[task.source].streamedBytes(task.tile, workload.position());
   return total;
 }
 
@@ -169,7 +170,7 @@ Benchmark::BaselineTime Benchmark::timeBaseline(const std::vector<float> &logits
   return {microseconds, baseline.kernels()};
 }
 
-std::vector<std::vector<TracedTask>> Benchmark::trace() {
+std::vector<Trace> Benchmark::trace() {
   typical([&] {
     if (loop.timedSteps != 0)
       return timeLoop(2);
@@ -179,7 +180,7 @@ std::vector<std::vector<TracedTask>> Benchmark::trace() {
   return group.readTraces();
 }
 
-std::vector<std::vector<TracedTask>> Benchmark::traceFirstLaunch() {
+std::vector<Trace> Benchmark::traceFirstLaunch() {
   step();
   return group.readTraces();
 }

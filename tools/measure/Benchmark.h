@@ -61,9 +61,9 @@ public:
   BaselineTime timeBaseline(const std::vector<float> &logits);
 
   /// For a kernel that traces: a step that follows others as it would in use, on each GPU.
-  std::vector<std::vector<TracedTask>> trace();
+  std::vector<Trace> trace();
   /// Of a single launch, which finds the GPU's caches empty.
-  std::vector<std::vector<TracedTask>> traceFirstLaunch();
+  std::vector<Trace> traceFirstLaunch();
 
 private:
   /// The token loop starts a step before the workload's, so that the timed steps are like those in

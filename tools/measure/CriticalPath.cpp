@@ -20,11 +20,11 @@ Activity activityAfter(Mark mark) {
 
 class PathFinder {
 public:
-  PathFinder(const Program &program, std::span<const TracedTask> trace)
-      : program(program), trace(trace), signals(program.events.size()) {
+  PathFinder(const Plan &plan, std::span<const TracedTask> trace)
+      : plan(plan), trace(trace), signals(plan.events.size()) {
     for (size_t place = 0; place < trace.size(); ++place)
       if (place + 1 == trace.size() || trace[place + 1].task != trace[place].task)
-        for (uint32_t event : program.tasks[trace[place].task].signals)
+        for (uint32_t event : plan.tasks[trace[place].task].signals)
           signals[event].emplace_back(timeAt(trace[place], Mark::Ended), place);
     for (auto &times : signals)
       std::ranges::sort(times);
@@ -58,7 +58,7 @@ private:
   std::optional<size_t> blockerOf(const TracedTask &entry) const {
     std::optional<size_t> blocker;
     uint64_t latest = timeAt(entry, Mark::Waiting);
-    for (Schedule::Wait wait : program.tasks[entry.task].waits) {
+    for (Schedule::Wait wait : plan.tasks[entry.task].waits) {
       if (wait.count == 0)
         continue;
       auto [time, place] = signals[wait.event].at(wait.count - 1);
@@ -70,14 +70,15 @@ private:
     return blocker;
   }
 
-  const Program &program;
+  const Plan &plan;
   std::span<const TracedTask> trace;
   /// For each event, when its signals were sent and by which entries, in order.
   std::vector<std::vector<std::pair<uint64_t, size_t>>> signals;
 };
 
 /// For each task, the most waits for another SM on any chain that leads to it.
-std::vector<int64_t> depthsOf(const Program &program, int64_t lastPosition) {
+std::vector<int64_t> depthsOf(const CheckedPlan &checked, int64_t lastPosition) {
+  const Plan &plan = checked.plan;
   struct Event {
     uint32_t signals = 0;
     int64_t depth = 0;
@@ -87,24 +88,23 @@ std::vector<int64_t> depthsOf(const Program &program, int64_t lastPosition) {
     std::deque<uint32_t> queue;
     int64_t depth = 0;
   };
-  std::vector<Event> events(program.events.size());
-  std::vector<Worker> workers(program.options.workers);
-  for (uint32_t id = 0; id < program.tasks.size(); ++id)
-    workers[*program.tasks[id].worker].queue.push_back(id);
+  std::vector<Event> events(plan.events.size());
+  std::vector<Worker> workers(checked.program.options.workers);
+  for (uint32_t id = 0; id < plan.tasks.size(); ++id)
+    workers[*plan.tasks[id].worker].queue.push_back(id);
 
-  Operations operations(program);
-  std::vector<int64_t> depths(program.tasks.size());
+  std::vector<int64_t> depths(plan.tasks.size());
   auto tryNext = [&](Worker &worker) {
     if (worker.queue.empty())
       return false;
-    const Task &task = program.tasks[worker.queue.front()];
-    if (program.idleTasksWait || operations.activeFrom(task) <= lastPosition)
+    const Task &task = plan.tasks[worker.queue.front()];
+    if (plan.idleTasksWait || checked.activeFrom(task) <= lastPosition)
       for (Schedule::Wait wait : task.waits) {
         const Event &event = events[wait.event];
         if (event.signals < wait.count)
           return false;
         bool crosses = event.workers.size() > event.workers.count(*task.worker) ||
-                       program.systemEvents.contains(wait.event);
+                       plan.systemEvents.contains(wait.event);
         worker.depth = std::max(worker.depth, event.depth + crosses);
       }
     for (uint32_t index : task.signals) {
@@ -147,15 +147,16 @@ std::vector<Phase> phasesOf(const TracedTask &entry) {
   return phases;
 }
 
-std::vector<Phase> criticalPath(const Program &program, std::span<const TracedTask> trace) {
-  return PathFinder(program, trace).find();
+std::vector<Phase> criticalPath(const Plan &plan, std::span<const TracedTask> trace) {
+  return PathFinder(plan, trace).find();
 }
 
-DependencyPoints countDependencyPoints(const Program &program, int64_t lastPosition) {
-  std::vector<int64_t> depths = depthsOf(program, lastPosition);
+DependencyPoints countDependencyPoints(const Program &program, int64_t rows, int64_t lastPosition) {
+  const Plan &plan = program.planFor(rows);
+  std::vector<int64_t> depths = depthsOf(CheckedProgram(program).planFor(rows), lastPosition);
   std::map<uint32_t, int64_t> layers;
   for (size_t id = 0; id < depths.size(); ++id)
-    if (uint32_t source = program.tasks[id].source; program.operators[source].operand("key_cache"))
+    if (uint32_t source = plan.tasks[id].source; plan.operators[source].operand("key_cache"))
       layers[source] = std::max(layers[source], depths[id]);
   DependencyPoints points{std::ranges::max(depths), std::ssize(layers), std::nullopt};
   if (points.layers > 1)

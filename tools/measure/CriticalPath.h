@@ -2,7 +2,7 @@
 #define MPK_TOOLS_MEASURE_CRITICALPATH_H
 
 #include "runtime/host/Trace.h"
-#include "runtime/tasks/Operations.h"
+#include "runtime/tasks/CheckedProgram.h"
 
 namespace mpk {
 
@@ -25,8 +25,8 @@ std::vector<Phase> phasesOf(const TracedTask &entry);
 
 /// The chain of phases that made the step as long as it was, in order and without gaps. Going back
 /// from the last task, it follows a wait to the task whose signal ended it, and otherwise stays on
-/// the same SM. So its waiting is the cost of hand-overs, and not idleness.
-std::vector<Phase> criticalPath(const Program &program, std::span<const TracedTask> trace);
+/// the same SM. So its waiting is the cost of synchronisation, and not idleness.
+std::vector<Phase> criticalPath(const Plan &plan, std::span<const TracedTask> trace);
 
 /// Waits for another SM on the schedule's longest chain of them. They owe nothing to timing.
 struct DependencyPoints {
@@ -38,7 +38,7 @@ struct DependencyPoints {
 };
 
 /// The program must be safe.
-DependencyPoints countDependencyPoints(const Program &program, int64_t lastPosition);
+DependencyPoints countDependencyPoints(const Program &program, int64_t rows, int64_t lastPosition);
 
 } // namespace mpk
 

@@ -2,12 +2,15 @@
 #define MPK_TOOLS_MEASURE_FAULTINJECTION_H
 
 #include "runtime/host/Instance.h"
+#include "runtime/host/Numbering.h"
 
 namespace mpk {
 
-/// Until the instance's next reset, the event stays one signal short.
-inline void loseSignal(const Instance &instance, uint32_t event) {
-  uint64_t counter = instance.launchParams().counters + uint64_t(event) * device::kCounterBytes;
+/// Until the instance's next reset, an event of the plan for so many rows stays one signal short.
+inline void loseSignal(const Instance &instance, uint32_t event, int64_t rows = 1) {
+  const Program &program = instance.program();
+  uint64_t number = Numbering(program).counter(program.planIndexFor(rows), event);
+  uint64_t counter = instance.launchParams().counters + number * device::kCounterBytes;
   uint32_t count = 0;
   instance.device().read(counter, &count, sizeof count);
   --count;

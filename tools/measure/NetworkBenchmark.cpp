@@ -6,10 +6,11 @@
 namespace mpk {
 
 int64_t networkFloorBytes(const Program &program) {
-  Operations operations(program);
+  CheckedProgram checked(program);
+  const CheckedPlan &plan = checked.mainPlan();
   int64_t weights = 0;
-  for (uint32_t index = 0; index < program.operators.size(); ++index)
-    weights += operations[index].streamedBytes(operations[index].extent(), 0);
+  for (uint32_t index = 0; index < plan.plan.operators.size(); ++index)
+    weights += plan[index].streamedBytes(plan[index].extent(), 0);
   return std::min(weights, program.bytesOfKind(BufferKind::Weight)) +
          program.bytesOfKind(BufferKind::Input) + program.bytesOfKind(BufferKind::Output);
 }
@@ -40,7 +41,7 @@ double NetworkBenchmark::time() {
   });
 }
 
-std::vector<TracedTask> NetworkBenchmark::trace() {
+Trace NetworkBenchmark::trace() {
   run();
   time();
   return instance.readTrace();

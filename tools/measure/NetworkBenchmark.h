@@ -20,7 +20,7 @@ public:
   /// Of one launch, in microseconds.
   double time();
   /// For a kernel that traces.
-  std::vector<TracedTask> trace();
+  Trace trace();
 
 private:
   void launch() { instance.launchNetwork(addresses, instance.device().stream()); }

@@ -1,6 +1,6 @@
 #include "tools/measure/TraceFile.h"
 
-#include "runtime/support/Files.h"
+#include "support/Files.h"
 #include "tools/measure/CriticalPath.h"
 
 #include <algorithm>
@@ -59,19 +59,20 @@ private:
 };
 
 void addGpu(Timeline &timeline, const std::string &title, const Program &program,
-            std::span<const TracedTask> trace) {
+            const Trace &trace) {
+  const Plan &plan = program.plans[trace.plan];
   constexpr int64_t kPathTrack = 1;
   constexpr int64_t kFirstSmTrack = 2;
-  timeline.addProcess(startOf(trace), title);
+  timeline.addProcess(startOf(trace.tasks), title);
   timeline.addTrack(kPathTrack, "critical path");
   for (int64_t worker = 0; worker < program.options.workers; ++worker)
     timeline.addTrack(kFirstSmTrack + worker, fmt::format("SM {}", worker));
 
-  std::vector<std::string> names = program.taskNames();
-  for (const Phase &phase : criticalPath(program, trace))
+  std::vector<std::string> names = plan.taskNames();
+  for (const Phase &phase : criticalPath(plan, trace.tasks))
     timeline.addSlice(kPathTrack, fmt::format("{}: {}", names[phase.task], nameOf(phase.activity)),
                       "path", phase.begin, phase.end);
-  for (const TracedTask &entry : trace) {
+  for (const TracedTask &entry : trace.tasks) {
     std::vector<Phase> phases = phasesOf(entry);
     if (phases.empty())
       continue;
@@ -108,16 +109,16 @@ std::string withoutNumbers(std::string_view name) {
   return pattern;
 }
 
-Json summarise(const Program &program, const std::vector<Phase> &path, std::string_view timing) {
-  std::vector<Totals> byOperator(program.operators.size());
+Json summarise(const Plan &plan, const std::vector<Phase> &path, std::string_view timing) {
+  std::vector<Totals> byOperator(plan.operators.size());
   Totals all = {};
   for (const Phase &phase : path)
-    for (Totals *totals : {&all, &byOperator[program.tasks[phase.task].source]})
+    for (Totals *totals : {&all, &byOperator[plan.tasks[phase.task].source]})
       (*totals)[static_cast<size_t>(phase.activity)] += phase.end - phase.begin;
 
   nlohmann::ordered_map<std::string, Totals> groups;
   for (size_t index = 0; index < byOperator.size(); ++index) {
-    Totals &group = groups[withoutNumbers(program.operators[index].name)];
+    Totals &group = groups[withoutNumbers(plan.operators[index].name)];
     std::ranges::transform(group, byOperator[index], group.begin(), std::plus());
   }
   Json summary = describe(all);
@@ -132,7 +133,7 @@ Json summarise(const Program &program, const std::vector<Phase> &path, std::stri
 } // namespace
 
 Json writeTrace(const std::filesystem::path &file, const Program &program,
-                const std::vector<std::vector<TracedTask>> &traces, std::string_view timing) {
+                const std::vector<Trace> &traces, std::string_view timing) {
   Timeline timeline;
   for (size_t gpu = 0; gpu < traces.size(); ++gpu)
     addGpu(timeline,
@@ -140,7 +141,8 @@ Json writeTrace(const std::filesystem::path &file, const Program &program,
                        traces.size() > 1 ? fmt::format(", rank {}", gpu) : "", timing),
            program, traces[gpu]);
   writeFile(file, timeline.text());
-  return summarise(program, criticalPath(program, traces.front()), timing);
+  const Plan &plan = program.plans[traces.front().plan];
+  return summarise(plan, criticalPath(plan, traces.front().tasks), timing);
 }
 
 std::string describeCriticalPath(const Json &summary) {

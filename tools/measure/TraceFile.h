@@ -15,8 +15,7 @@ inline const char *kindOfTiming(const Gpu &gpu) { return gpu.isTimed ? "modelled
 /// Writes each GPU's traced step as a timeline that Perfetto opens, and returns a summary of the
 /// first one's critical path.
 nlohmann::ordered_json writeTrace(const std::filesystem::path &file, const Program &program,
-                                  const std::vector<std::vector<TracedTask>> &traces,
-                                  std::string_view timing);
+                                  const std::vector<Trace> &traces, std::string_view timing);
 
 /// That summary as a table.
 std::string describeCriticalPath(const nlohmann::ordered_json &summary);

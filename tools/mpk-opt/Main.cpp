@@ -1,7 +1,7 @@
 #include "passes/Passes.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/FileLedger.h"
-#include "runtime/support/Files.h"
+#include "support/Error.h"
+#include "support/FileLedger.h"
+#include "support/Files.h"
 
 #include <llvm/Support/InitLLVM.h>
 #include <llvm/Support/MemoryBuffer.h>

@@ -3,7 +3,7 @@
 #include "compiler/codegen/KernelCompiler.h"
 #include "runtime/api/Statistics.h"
 #include "runtime/host/Constants.h"
-#include "runtime/support/Sizes.h"
+#include "support/Sizes.h"
 #include "tools/measure/CriticalPath.h"
 #include "tools/measure/NetworkBenchmark.h"
 #include "tools/measure/TraceFile.h"
@@ -51,7 +51,8 @@ Json measure(const BenchSetup &setup, const Devices &devices, const Artifact &ar
   Progress progress("timing a step");
   Benchmark benchmark(devices, artifact, setup.weights(), setup.workload);
   std::vector<float> logits = benchmark.step();
-  DependencyPoints points = countDependencyPoints(program, setup.workload.lastPosition());
+  DependencyPoints points =
+      countDependencyPoints(program, setup.workload.batch, setup.workload.lastPosition());
   Json counts = setup.gpu.isTimed
                     ? describeCounts(vgpu::takeCounts(setup.gpu.handle), program, points.layers)
                     : Json{{"dram_bytes", scheduledBytes(program, setup.workload)},

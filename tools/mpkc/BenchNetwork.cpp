@@ -1,6 +1,6 @@
 #include "compiler/codegen/KernelCompiler.h"
 #include "runtime/api/Statistics.h"
-#include "runtime/support/Sizes.h"
+#include "support/Sizes.h"
 #include "tools/measure/NetworkBenchmark.h"
 #include "tools/measure/TraceFile.h"
 #include "tools/mpkc/Bench.h"

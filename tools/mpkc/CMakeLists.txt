@@ -3,12 +3,12 @@ find_package(CLI11 REQUIRED)
 mpk_library(MpkSearch SOURCES Search.cpp LINKS MpkProgram)
 mpk_library(MpkSelfTest SOURCES SelfTest.cpp LINKS MpkMeasure)
 
-# `run` and `compile` are clients of the C API. Their include root has tools/ and runtime/support,
+# `run` and `compile` are clients of the C API. Their include root has tools/ and support,
 # which knows only files, JSON and errors, and their libraries pass on no other. So any other header
 # of mpkc fails to compile here, even if it comes through a header of tools/.
 set(root ${PROJECT_BINARY_DIR}/include/client)
-file(MAKE_DIRECTORY ${root}/runtime)
-foreach(folder tools runtime/support)
+file(MAKE_DIRECTORY ${root})
+foreach(folder tools support)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${root}/${folder} SYMBOLIC)
 endforeach()
 add_library(MpkcClient STATIC

@@ -1,7 +1,7 @@
-#include "runtime/support/Error.h"
-#include "runtime/support/FileLedger.h"
-#include "runtime/support/Files.h"
-#include "runtime/support/Spelling.h"
+#include "support/Error.h"
+#include "support/FileLedger.h"
+#include "support/Files.h"
+#include "support/Spelling.h"
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/Source.h"
 

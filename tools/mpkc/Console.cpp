@@ -1,6 +1,6 @@
 #include "tools/mpkc/Console.h"
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <cstring>
 #include <mutex>

@@ -1,9 +1,9 @@
 #include "compiler/Compilation.h"
 #include "compiler/codegen/NvrtcLibrary.h"
 #include "runtime/host/LoadedKernel.h"
-#include "runtime/support/Files.h"
-#include "runtime/support/Sizes.h"
-#include "runtime/tasks/Operations.h"
+#include "runtime/tasks/CheckedProgram.h"
+#include "support/Files.h"
+#include "support/Sizes.h"
 #include "tools/hub/HubClient.h"
 #include "tools/mpkc/Commands.h"
 #include "tools/mpkc/Console.h"
@@ -35,7 +35,7 @@ Artifact findPrebuilt(const Gpu &gpu, const fs::path &folder, bool precise) {
       continue;
     std::optional<Artifact> artifact = decodeArtifact(readFile(path), path.string()).runnable;
     if (artifact && artifact->program.options.precise == precise &&
-        !misfit(gpu, artifact->program.options, Operations(artifact->program).sharedBytes()) &&
+        !misfit(gpu, artifact->program.options, CheckedProgram(artifact->program).sharedBytes()) &&
         (!best || merit(*artifact) > merit(*best)))
       best = std::move(artifact);
   }

@@ -1,9 +1,9 @@
 #include "runtime/api/Handles.h"
 #include "runtime/api/Statistics.h"
 #include "runtime/api/Tensor.h"
-#include "runtime/support/Files.h"
-#include "runtime/support/Sizes.h"
 #include "runtime/tasks/Proof.h"
+#include "support/Files.h"
+#include "support/Sizes.h"
 #include "tools/measure/NetworkBenchmark.h"
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/InspectPage.h"
@@ -32,9 +32,10 @@ Json describeTensors(const std::vector<mpk_tensor> &tensors) {
 
 /// For each product, the share of all workers' time that it has blocks for while it runs.
 std::vector<double> busyShares(const Program &program) {
+  const Plan &plan = program.mainPlan();
   std::map<uint32_t, std::pair<int64_t, int64_t>> totalAndMost;
-  for (const Task &task : program.tasks)
-    if (program.operators[task.source].kind == "product") {
+  for (const Task &task : plan.tasks)
+    if (plan.operators[task.source].kind == "product") {
       auto &[total, most] = totalAndMost[task.source];
       int64_t blocks = task.tile[0].size() * task.tile[1].size();
       total += blocks;
@@ -50,6 +51,7 @@ std::vector<double> busyShares(const Program &program) {
 Json describe(const Artifact &artifact) {
   const Program &program = artifact.program;
   const CompileOptions &options = program.options;
+  const Plan &plan = program.mainPlan();
   Json facts = statisticsOf(program, &artifact.kernel);
   facts["form"] = program.isNetwork ? "network" : "decoder";
   facts["arch"] = fmt::format("sm_{}", options.target.arch);
@@ -70,10 +72,11 @@ Json describe(const Artifact &artifact) {
   api::Module module(artifact);
   facts["inputs"] = describeTensors(module.tensors[MPK_INPUTS]);
   facts["outputs"] = describeTensors(module.tensors[MPK_OUTPUTS]);
-  facts["operators"] = program.operators.size();
-  facts["kinds"] = std::set(artifact.kernel.kinds.begin(), artifact.kernel.kinds.end()).size();
+  facts["operators"] = plan.operators.size();
+  const std::vector<uint32_t> &kinds = artifact.kernel.kinds.front();
+  facts["kinds"] = std::set(kinds.begin(), kinds.end()).size();
   facts["generic"] = facts["products"] = Json::array();
-  for (const Operator &op : program.operators)
+  for (const Operator &op : plan.operators)
     if (op.kind == "generic" || op.kind == "product")
       facts[op.kind == "generic" ? "generic" : "products"].push_back(op.name);
   if (std::vector<double> shares = busyShares(program); !shares.empty())
@@ -131,6 +134,9 @@ std::string forPeople(const Json &facts, const Program &program) {
   line("schedule",
        fmt::format("{} tasks of {} operators and {} kinds, {} events; proved safe", count("tasks"),
                    count("operators"), count("kinds"), count("events")));
+  for (const Plan &plan : std::span(program.plans).subspan(1))
+    line("plan", fmt::format("for up to {} rows: {} tasks, {} events; proved safe", plan.rows,
+                             plan.tasks.size(), plan.events.size()));
   line("memory", fmt::format("{} of weights, {} of scratch{}", size("weight_bytes"),
                              size("scratch_bytes"), ofDecoder(" and outputs")) +
                      ofDecoder(fmt::format(", {} of KV cache a position",

@@ -20,19 +20,19 @@ std::optional<std::string_view> numberIn(std::string_view name) {
   return std::nullopt;
 }
 
-Layers withoutLayers(const Program &program) {
+Layers withoutLayers(const Plan &plan) {
   Layers layers;
-  for (const Operator &op : program.operators)
+  for (const Operator &op : plan.operators)
     layers.roles.push_back(op.name);
   return layers;
 }
 
 /// An operator without a number belongs to the layer before it, unless no other follows.
-std::optional<Layers> findByName(const Program &program) {
-  Layers layers = withoutLayers(program);
+std::optional<Layers> findByName(const Plan &plan) {
+  Layers layers = withoutLayers(plan);
   int64_t numbered = 0;
-  for (int64_t index = 0; index < std::ssize(program.operators); ++index) {
-    const std::string &name = program.operators[index].name;
+  for (int64_t index = 0; index < std::ssize(plan.operators); ++index) {
+    const std::string &name = plan.operators[index].name;
     std::optional<std::string_view> number = numberIn(name);
     if (!number)
       continue;
@@ -46,16 +46,16 @@ std::optional<Layers> findByName(const Program &program) {
     layers.all.back().operators.end = index + 1;
   }
   // Some exporters number every node, and others only a few.
-  if (2 * numbered <= std::ssize(program.operators) || numbered < 2 * std::ssize(layers.all))
+  if (2 * numbered <= std::ssize(plan.operators) || numbered < 2 * std::ssize(layers.all))
     return std::nullopt;
   return layers;
 }
 
 /// Operators of one kind, on operands of the same shapes, have the same number.
-std::vector<size_t> formsOf(const Program &program) {
+std::vector<size_t> formsOf(const Program &program, const Plan &plan) {
   std::map<std::pair<std::string, std::vector<Shape>>, size_t> known;
   std::vector<size_t> forms;
-  for (const Operator &op : program.operators) {
+  for (const Operator &op : plan.operators) {
     std::vector<Shape> shapes;
     shapes.reserve(op.operands.size());
     for (const auto &[role, buffer] : op.operands)
@@ -67,8 +67,8 @@ std::vector<size_t> formsOf(const Program &program) {
 }
 
 /// The block whose repeats cover most operators, if that is over half of them.
-std::optional<Layers> findByRepetition(const Program &program) {
-  std::vector<size_t> forms = formsOf(program);
+std::optional<Layers> findByRepetition(const Program &program, const Plan &plan) {
+  std::vector<size_t> forms = formsOf(program, plan);
   int64_t count = std::ssize(forms);
   Range covered;
   int64_t length = 0;
@@ -84,24 +84,24 @@ std::optional<Layers> findByRepetition(const Program &program) {
     }
   if (2 * covered.size() <= count)
     return std::nullopt;
-  Layers layers = withoutLayers(program);
+  Layers layers = withoutLayers(plan);
   for (int64_t begin = covered.begin; begin < covered.end; begin += length) {
     layers.all.push_back({fmt::format("Block {}", layers.all.size()), {begin, begin + length}});
     for (int64_t place = 0; place < length; ++place)
-      layers.roles[begin + place] = program.operators[covered.begin + place].name + " and its like";
+      layers.roles[begin + place] = plan.operators[covered.begin + place].name + " and its like";
   }
   return layers;
 }
 
 } // namespace
 
-Layers findLayers(const Program &program) {
-  std::optional<Layers> found = findByName(program);
+Layers findLayers(const Program &program, const Plan &plan) {
+  std::optional<Layers> found = findByName(plan);
   if (!found)
-    found = findByRepetition(program);
-  int64_t count = std::ssize(program.operators);
+    found = findByRepetition(program, plan);
+  int64_t count = std::ssize(plan.operators);
   if (!found)
-    return {{{"All", {0, count}}}, withoutLayers(program).roles};
+    return {{{"All", {0, count}}}, withoutLayers(plan).roles};
   std::vector<Layers::Layer> &all = found->all;
   if (int64_t first = all.front().operators.begin; first > 0)
     all.insert(all.begin(), {"Start", {0, first}});

@@ -19,7 +19,7 @@ struct Layers {
 };
 
 /// By the numbers in the operators' names, else by what repeats, else as one.
-Layers findLayers(const Program &program);
+Layers findLayers(const Program &program, const Plan &plan);
 
 } // namespace mpk::cli
 

@@ -34,12 +34,13 @@ Json describeBuffers(const Program &program) {
 }
 
 /// What each operator adds to the floor of those before it, since several may share a weight.
-std::vector<int64_t> floorsOfDecoder(const Program &program, Workload workload) {
+std::vector<int64_t> floorsOfDecoder(const Program &program, const Plan &plan, Workload workload) {
   Program part;
   part.buffers = program.buffers;
+  part.plans.resize(1);
   std::vector<int64_t> floors;
-  for (const Operator &op : program.operators) {
-    part.operators.push_back(op);
+  for (const Operator &op : plan.operators) {
+    part.mainPlan().operators.push_back(op);
     floors.push_back(floorBytes(part, workload));
   }
   std::adjacent_difference(floors.begin(), floors.end(), floors.begin());
@@ -47,31 +48,34 @@ std::vector<int64_t> floorsOfDecoder(const Program &program, Workload workload) 
 }
 
 /// The weights that each operator reads, and the inputs and outputs that it is the first to use.
-std::vector<int64_t> floorsOfNetwork(const Program &program, const Operations &operations) {
+std::vector<int64_t> floorsOfNetwork(const CheckedPlan &checked) {
+  const Program &program = checked.program;
+  const Plan &plan = checked.plan;
   std::set<uint32_t> counted;
   std::vector<int64_t> floors;
-  for (uint32_t index = 0; index < program.operators.size(); ++index) {
-    floors.push_back(operations[index].streamedBytes(operations[index].extent(), 0));
-    for (const auto &[role, buffer] : program.operators[index].operands)
+  for (uint32_t index = 0; index < plan.operators.size(); ++index) {
+    floors.push_back(checked[index].streamedBytes(checked[index].extent(), 0));
+    for (const auto &[role, buffer] : plan.operators[index].operands)
       if (program.buffers[buffer].isPort() && counted.insert(buffer).second)
         floors.back() += program.buffers[buffer].bytes();
   }
   return floors;
 }
 
-Json describeOperators(const Program &program, const Operations &operations, const Layers &layers,
-                       Workload workload) {
-  std::vector<std::set<uint32_t>> reads(program.operators.size());
-  std::vector<std::set<uint32_t>> writes(program.operators.size());
-  for (const Task &task : program.tasks)
-    for (const Access &access : operations.accesses(task))
+Json describeOperators(const CheckedPlan &checked, const Layers &layers, Workload workload) {
+  const Program &program = checked.program;
+  const Plan &plan = checked.plan;
+  std::vector<std::set<uint32_t>> reads(plan.operators.size());
+  std::vector<std::set<uint32_t>> writes(plan.operators.size());
+  for (const Task &task : plan.tasks)
+    for (const Access &access : checked.accesses(task))
       (access.writes ? writes : reads)[task.source].insert(access.buffer);
   std::vector<int64_t> floors =
-      program.isNetwork ? floorsOfNetwork(program, operations) : floorsOfDecoder(program, workload);
+      program.isNetwork ? floorsOfNetwork(checked) : floorsOfDecoder(program, plan, workload);
   Json list = Json::array();
-  for (size_t index = 0; index < program.operators.size(); ++index)
-    list.push_back({{"name", program.operators[index].name},
-                    {"kind", program.operators[index].kind},
+  for (size_t index = 0; index < plan.operators.size(); ++index)
+    list.push_back({{"name", plan.operators[index].name},
+                    {"kind", plan.operators[index].kind},
                     {"role", layers.roles[index]},
                     {"reads", reads[index]},
                     {"writes", writes[index]},
@@ -81,16 +85,17 @@ Json describeOperators(const Program &program, const Operations &operations, con
 
 /// Each is [operator, number in its name, SM, tile, whether it is idle, waits, signals]. There are
 /// too many to spell out the keys.
-Json describeTasks(const Program &program, const Operations &operations, Workload workload) {
-  std::vector<std::string> names = program.taskNames();
+Json describeTasks(const CheckedPlan &checked, Workload workload) {
+  const Plan &plan = checked.plan;
+  std::vector<std::string> names = plan.taskNames();
   Json list = Json::array();
-  for (size_t index = 0; index < program.tasks.size(); ++index) {
-    const Task &task = program.tasks[index];
+  for (size_t index = 0; index < plan.tasks.size(); ++index) {
+    const Task &task = plan.tasks[index];
     Json waits = Json::array();
     for (Schedule::Wait wait : task.waits)
       waits.push_back({wait.event, wait.count});
     auto [first, second] = task.tile;
-    bool isIdle = !program.isNetwork && operations.activeFrom(task) > workload.lastPosition();
+    bool isIdle = checked.activeFrom(task) > workload.lastPosition();
     list.push_back({task.source,
                     std::stoll(names[index].substr(names[index].rfind('#') + 1)),
                     task.worker.value(),
@@ -102,7 +107,8 @@ Json describeTasks(const Program &program, const Operations &operations, Workloa
   return list;
 }
 
-Json describeMemory(const Program &program, const Operations &operations, Workload workload) {
+Json describeMemory(const CheckedProgram &checked, Workload workload) {
+  const Program &program = checked.program;
   auto bytesOf = [&](BufferKind kind) { return program.bytesOfKind(kind); };
   return {{"capacity", program.options.target.memoryBytes},
           {"weights", bytesOf(BufferKind::Weight) + bytesOf(BufferKind::Constant)},
@@ -112,12 +118,12 @@ Json describeMemory(const Program &program, const Operations &operations, Worklo
           {"ports", bytesOf(BufferKind::Input) + bytesOf(BufferKind::Output)},
           {"tables", workspaceBytes(program) - program.arenaBytes() - bytesOf(BufferKind::Output)},
           {"shared_capacity", program.options.target.sharedBytes},
-          {"ring", operations.ring() ? operations.ring()->sharedBytes() : 0}};
+          {"ring", checked.ring() ? checked.ring()->sharedBytes() : 0}};
 }
 
 /// A phase is four numbers in a row: its task, its activity, and its begin and length in
 /// nanoseconds from the GPU's first mark.
-Json describeTrace(const Program &program, const std::vector<TracedTask> &trace) {
+Json describeTrace(const Plan &plan, const std::vector<TracedTask> &trace) {
   uint64_t origin = startOf(trace);
   auto append = [&](std::vector<uint64_t> &numbers, const std::vector<Phase> &phases) {
     for (const Phase &phase : phases)
@@ -128,7 +134,7 @@ Json describeTrace(const Program &program, const std::vector<TracedTask> &trace)
   std::vector<uint64_t> path;
   for (const TracedTask &entry : trace)
     append(phases, phasesOf(entry));
-  append(path, criticalPath(program, trace));
+  append(path, criticalPath(plan, trace));
   return {{"phases", phases}, {"path", path}};
 }
 
@@ -147,8 +153,10 @@ std::string asScriptText(const Json &data) {
 
 std::string makePage(std::string_view title, const Json &facts, const Program &program,
                      const InspectedStep &step) {
-  Operations operations(program);
-  Layers layers = findLayers(program);
+  CheckedProgram checked(program);
+  const Plan &plan = program.planFor(step.workload.batch);
+  const CheckedPlan &checkedPlan = checked.planFor(step.workload.batch);
+  Layers layers = findLayers(program, plan);
   int64_t floor = stepFloorBytes(program, step.workload);
   Json data = {{"title", title},
                {"release", MPK_VERSION},
@@ -162,18 +170,19 @@ std::string makePage(std::string_view title, const Json &facts, const Program &p
                  {"timing", step.timing},
                  {"gpu", step.gpu},
                  {"notes", step.notes}}},
-               {"memory", describeMemory(program, operations, step.workload)},
+               {"memory", describeMemory(checked, step.workload)},
                {"activities", kActivityNames},
-               {"system_events", program.systemEvents},
+               {"event_count", plan.events.size()},
+               {"system_events", plan.systemEvents},
                {"layers", Json::array()},
                {"traces", Json::array()}};
   for (const auto &[name, operators] : layers.all)
     data["layers"].push_back({{"title", name}, {"begin", operators.begin}, {"end", operators.end}});
-  for (const std::vector<TracedTask> &trace : step.traces)
-    data["traces"].push_back(describeTrace(program, trace));
+  for (const Trace &trace : step.traces)
+    data["traces"].push_back(describeTrace(plan, trace.tasks));
   data["buffers"] = describeBuffers(program);
-  data["operators"] = describeOperators(program, operations, layers, step.workload);
-  data["tasks"] = describeTasks(program, operations, step.workload);
+  data["operators"] = describeOperators(checkedPlan, layers, step.workload);
+  data["tasks"] = describeTasks(checkedPlan, step.workload);
   return fmt::format("{}{}{}", pageOpening(), asScriptText(data), pageClosing());
 }
 

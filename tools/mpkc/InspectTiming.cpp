@@ -3,7 +3,7 @@
 #include "compiler/codegen/KernelCompiler.h"
 #include "runtime/host/Footprint.h"
 #include "runtime/program/TargetTiming.h"
-#include "runtime/support/Sizes.h"
+#include "support/Sizes.h"
 #include "tools/measure/NetworkBenchmark.h"
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/Progress.h"

@@ -11,7 +11,7 @@ struct InspectedStep {
   /// In GB/s, or 0 where it is not known.
   int64_t readRate = 0;
   /// One for each GPU, or none if the step was not timed.
-  std::vector<std::vector<TracedTask>> traces = {};
+  std::vector<Trace> traces = {};
   /// `measured` or `modelled`, and on what.
   std::string timing = {};
   std::string gpu = {};

@@ -1,9 +1,9 @@
 #include "tools/mpkc/Options.h"
 
 #include "mpk/mpk.hpp"
-#include "runtime/support/Error.h"
-#include "runtime/support/Numbers.h"
-#include "runtime/support/Sizes.h"
+#include "support/Error.h"
+#include "support/Numbers.h"
+#include "support/Sizes.h"
 
 #include <CLI/CLI.hpp>
 #include <charconv>

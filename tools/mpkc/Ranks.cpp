@@ -1,7 +1,7 @@
 #include "tools/mpkc/Ranks.h"
 
-#include "runtime/support/Error.h"
-#include "runtime/support/Sizes.h"
+#include "support/Error.h"
+#include "support/Sizes.h"
 #include "tools/measure/Tracing.h"
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/Progress.h"

@@ -1,8 +1,8 @@
 #include "tools/mpkc/Requests.h"
 
-#include "runtime/support/Error.h"
-#include "runtime/support/FileLedger.h"
-#include "runtime/support/Numbers.h"
+#include "support/Error.h"
+#include "support/FileLedger.h"
+#include "support/Numbers.h"
 
 #include <fstream>
 #include <nlohmann/json.hpp>

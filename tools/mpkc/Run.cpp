@@ -1,5 +1,5 @@
-#include "runtime/support/Arithmetic.h"
-#include "runtime/support/Error.h"
+#include "support/Arithmetic.h"
+#include "support/Error.h"
 #include "tools/measure/Tracing.h"
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/Progress.h"

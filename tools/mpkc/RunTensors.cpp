@@ -1,8 +1,8 @@
 // `mpkc run` with --input: one launch, from .npy files to .npy files.
 
-#include "runtime/support/Error.h"
-#include "runtime/support/FileLedger.h"
-#include "runtime/support/Files.h"
+#include "support/Error.h"
+#include "support/FileLedger.h"
+#include "support/Files.h"
 #include "tools/measure/Tracing.h"
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/Progress.h"

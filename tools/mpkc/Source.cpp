@@ -1,7 +1,7 @@
 #include "tools/mpkc/Source.h"
 
-#include "runtime/support/Error.h"
-#include "runtime/support/Files.h"
+#include "support/Error.h"
+#include "support/Files.h"
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/Progress.h"
 

@@ -1,8 +1,8 @@
 #include "compiler/Jit.h"
 #include "runtime/host/Device.h"
-#include "runtime/support/Files.h"
 #include "runtime/tasks/Proof.h"
 #include "runtime/verify/ScheduleJson.h"
+#include "support/Files.h"
 #include "tools/mpkc/Commands.h"
 #include "tools/mpkc/Console.h"
 
@@ -20,7 +20,7 @@ Finding judge(const std::string &file) {
     Jit model({file, std::nullopt}, bytes, {}, {presentTarget, DiskCache::open(), say});
     if (!model.isArtifact() && !model.imported().isLowered())
       throw BadInput("{}: it has no task.program; `mpkc compile --emit task-ir` makes one", file);
-    return verifyProgram(model.program(), Operations(model.program()));
+    return verifyProgram(CheckedProgram(model.program()));
   } catch (const BadInput &error) {
     return {Verdict::Malformed, error.what(), {}};
   }

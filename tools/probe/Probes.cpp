@@ -1,7 +1,7 @@
 #include "tools/probe/Probes.h"
 
 #include "runtime/program/TargetTiming.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <algorithm>
 

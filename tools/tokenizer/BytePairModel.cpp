@@ -1,6 +1,6 @@
 #include "tools/tokenizer/BytePairModel.h"
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 #include "tools/tokenizer/ByteAlphabet.h"
 #include "tools/tokenizer/Fields.h"
 #include "tools/tokenizer/Unicode.h"

@@ -1,7 +1,7 @@
 #ifndef MPK_TOOLS_TOKENIZER_DECLAREDTOKENS_H
 #define MPK_TOOLS_TOKENIZER_DECLAREDTOKENS_H
 
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 
 namespace mpk {
 

@@ -1,7 +1,7 @@
 #ifndef MPK_TOOLS_TOKENIZER_DECODER_H
 #define MPK_TOOLS_TOKENIZER_DECODER_H
 
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 
 #include <functional>
 

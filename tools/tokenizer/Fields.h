@@ -1,7 +1,7 @@
 #ifndef MPK_TOOLS_TOKENIZER_FIELDS_H
 #define MPK_TOOLS_TOKENIZER_FIELDS_H
 
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 #include "tools/tokenizer/Pattern.h"
 
 #include <optional>

@@ -1,7 +1,7 @@
 #ifndef MPK_TOOLS_TOKENIZER_METASPACE_H
 #define MPK_TOOLS_TOKENIZER_METASPACE_H
 
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 
 namespace mpk {
 

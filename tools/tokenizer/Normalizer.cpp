@@ -1,6 +1,6 @@
 #include "tools/tokenizer/Normalizer.h"
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 #include "tools/tokenizer/Fields.h"
 #include "tools/tokenizer/Unicode.h"
 

@@ -1,7 +1,7 @@
 #ifndef MPK_TOOLS_TOKENIZER_NORMALIZER_H
 #define MPK_TOOLS_TOKENIZER_NORMALIZER_H
 
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 #include "tools/tokenizer/Fragment.h"
 
 namespace mpk {

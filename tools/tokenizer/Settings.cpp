@@ -1,6 +1,6 @@
 #include "tools/tokenizer/Settings.h"
 
-#include "runtime/support/Files.h"
+#include "support/Files.h"
 #include "tools/tokenizer/Fields.h"
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "tools/tokenizer/Tokenizer.h"
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 #include "tools/tokenizer/AddedTokens.h"
 #include "tools/tokenizer/BytePairModel.h"
 #include "tools/tokenizer/Fields.h"

@@ -2,8 +2,8 @@
 
 #include "compiler/ModelFiles.h"
 #include "runtime/artifact/StatedSettings.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/Files.h"
+#include "support/Error.h"
+#include "support/Files.h"
 
 namespace fs = std::filesystem;
 

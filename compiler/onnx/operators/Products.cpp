@@ -1,5 +1,5 @@
 #include "compiler/onnx/Operators.h"
-#include "runtime/support/Arithmetic.h"
+#include "support/Arithmetic.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // Convolutions and pools.
 
 #include "compiler/onnx/Operators.h"
-#include "runtime/support/Arithmetic.h"
+#include "support/Arithmetic.h"
 
 #include <algorithm>
 

@@ -2,7 +2,7 @@
 #include "passes/task/Choices.h"
 #include "passes/task/Rotary.h"
 #include "passes/task/ops/Ops.h"
-#include "runtime/support/Arithmetic.h"
+#include "support/Arithmetic.h"
 
 namespace mpk {
 namespace {
@@ -27,9 +27,9 @@ int64_t cacheGroupFor(ModelLowering &lowering, int64_t window) {
 
 /// A small batch of decode has only the first rows, so those are cut finer than the rest.
 std::vector<Range> splitMergedRows(const ModelLowering &lowering, int64_t mostParts) {
-  int64_t first = std::min<int64_t>(lowering.options.maxRows, device::kRowTile);
+  int64_t first = std::min<int64_t>(lowering.rows(), device::kRowTile);
   std::vector<Range> parts = splitEvenly(first, std::min(divideUp(first, 2), mostParts / 2));
-  if (int64_t rest = lowering.options.maxRows - first; rest > 0)
+  if (int64_t rest = lowering.rows() - first; rest > 0)
     for (Range part : splitEvenly(rest, std::min(divideUp(rest, 16), mostParts / 2)))
       parts.push_back({first + part.begin, first + part.end});
   return parts;
@@ -39,7 +39,7 @@ void lowerAttention(ModelLowering &lowering, graph::AttentionOp attention) {
   int64_t headSize = attention.getHeadSize();
   int64_t heads = graph::widthOf(attention.getKey()) / headSize;
   int64_t window = lowering.windowOf(attention);
-  LinearChoice choice = choiceOf(attention, kChoice);
+  LinearChoice choice = choiceOf(attention, kChoice, lowering.rows());
   AttentionLayout layout{};
   layout.headSize = headSize;
   layout.group = graph::widthOf(attention) / headSize / heads;

@@ -1,5 +1,5 @@
 #include "passes/task/ops/Ops.h"
-#include "runtime/support/Arithmetic.h"
+#include "support/Arithmetic.h"
 
 using mlir::Value;
 
@@ -40,7 +40,7 @@ void lowerCustom(ModelLowering &lowering, graph::CustomOp custom) {
       std::min(lowering.options.workers, readsMatrix ? width : divideUp(width, device::kThreads)));
   lowering.addOperator(
       std::move(op), granules,
-      splitEvenly(lowering.options.maxRows, lowering.options.workers / std::ssize(granules)));
+      splitEvenly(lowering.rows(), lowering.options.workers / std::ssize(granules)));
 }
 
 } // namespace

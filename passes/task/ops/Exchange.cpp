@@ -9,11 +9,11 @@ namespace {
 /// each is sent as soon as it is done.
 void addExchange(ModelLowering &lowering, Value input, const char *kind,
                  ModelLowering::Roles addends, Value result) {
-  const Program &program = lowering.program();
-  std::string name = program.operators.back().name;
+  const Plan &plan = lowering.builder.plan();
+  std::string name = plan.operators.back().name;
   std::vector<Range> tiles;
-  for (auto task = program.tasks.rbegin();
-       task != program.tasks.rend() && task->source + 1 == program.operators.size(); ++task)
+  for (auto task = plan.tasks.rbegin();
+       task != plan.tasks.rend() && task->source + 1 == plan.operators.size(); ++task)
     tiles.insert(tiles.begin(), task->tile[0]);
 
   Operator send = lowering.start(name + ".send", "send", {{"input", input}});

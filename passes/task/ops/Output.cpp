@@ -1,7 +1,7 @@
 // The end of a step: its logits and their greedy token, or its hidden states.
 
 #include "passes/task/ops/Ops.h"
-#include "runtime/support/Arithmetic.h"
+#include "support/Arithmetic.h"
 
 namespace mpk {
 namespace {

@@ -1,7 +1,7 @@
 // The ops whose tasks are only a range of columns.
 
 #include "passes/task/ops/Ops.h"
-#include "runtime/support/Arithmetic.h"
+#include "support/Arithmetic.h"
 
 using mlir::Value;
 

@@ -13,8 +13,8 @@ std::pair<Operator, std::vector<Range>> startExperts(ModelLowering &lowering,
                                                      mlir::OpOperand &matrix, int64_t width) {
   Operator op = lowering.start(nameAfter(matrix.get()), kind, {{"router", experts.getRouter()}});
   op.operands.emplace_back("weight", lowering.weights.matrixOf(matrix));
-  LinearChoice choice =
-      choiceOf(experts, &matrix == &experts.getGateUpMutable() ? kUpChoice : kChoice);
+  LinearChoice choice = choiceOf(
+      experts, &matrix == &experts.getGateUpMutable() ? kUpChoice : kChoice, lowering.rows());
   op.parameters = choice.parameters;
   op.parameters["experts"] = graph::widthOf(experts.getRouter());
   op.parameters["top_k"] = experts.getTopKAttr().getInt();
@@ -22,21 +22,20 @@ std::pair<Operator, std::vector<Range>> startExperts(ModelLowering &lowering,
 }
 
 void lowerLinear(ModelLowering &lowering, graph::LinearOp linear) {
-  bool isHead = (linear.getResult() == lowering.logits && !lowering.options.hiddenStates) ||
-                lowering.isShareOfLogits(linear);
-  Operator op = lowering.start(isHead ? "head" : nameAfter(linear.getWeight()), "linear",
-                               {{"input", linear.getInput()},
-                                {"norm", linear.getNorm()},
-                                {"norm_bias", linear.getNormBias()},
-                                {"bias", linear.getBias()},
-                                {"gate_bias", linear.getGateBias()},
-                                {"residual", linear.getResidual()}});
+  Operator op =
+      lowering.start(lowering.isHead(linear) ? "head" : nameAfter(linear.getWeight()), "linear",
+                     {{"input", linear.getInput()},
+                      {"norm", linear.getNorm()},
+                      {"norm_bias", linear.getNormBias()},
+                      {"bias", linear.getBias()},
+                      {"gate_bias", linear.getGateBias()},
+                      {"residual", linear.getResidual()}});
   op.operands.emplace_back("weight", lowering.weights.matrixOf(linear.getWeightMutable()));
   for (mlir::OpOperand &gate : linear.getGateMutable())
     op.operands.emplace_back("gate", lowering.weights.matrixOf(gate));
   if (std::optional<uint32_t> order = lowering.weights.orderOf(linear.getWeight()))
     op.operands.emplace_back("order", *order);
-  LinearChoice choice = choiceOf(linear, kChoice);
+  LinearChoice choice = choiceOf(linear, kChoice, lowering.rows());
   op.parameters = choice.parameters;
   addReal(op, "epsilon", linear.getEpsilonAttr());
   addFlag(op, "unit_offset", linear.getUnitOffset());

@@ -17,7 +17,7 @@ public:
   MPK_DEVICE void run() const {
     auto *quads = reinterpret_cast<Words<4> *>(&state);
     bool copies = 16 * context.thread <
-                  sizeof(BatcherState) - (kMaxRows - serving.slots) * sizeof(RequestSlot);
+                  sizeof(BatcherState) - (kMaxSequences - serving.slots) * sizeof(RequestSlot);
     if (copies)
       quads[context.thread] = ptx::loadQuad(serving.state + 16 * context.thread);
     context.meet();
@@ -47,7 +47,7 @@ public:
 
 private:
   /// The threads that look after one slot. The first of them is its *clerk*.
-  static constexpr U32 kHelpers = kThreads / kMaxRows;
+  static constexpr U32 kHelpers = kThreads / kMaxSequences;
   /// The words that each of them reads from the host in one trip across the bus.
   static constexpr U32 kWordsPerTrip = kMaxRows / kHelpers;
   static_assert(sizeof(BatcherState) <= 16 * kThreads, "one copy for each thread");

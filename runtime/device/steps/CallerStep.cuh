@@ -59,13 +59,13 @@ private:
       Integer start;
       Integer length;
       Integer pages;
-    } sequence[kMaxRows + 1];
+    } sequence[kMaxSequences + 1];
     struct {
       U32 sequence;
       U32 position;
       U32 page[kMaxCacheGroups];
     } row[kMaxRows];
-    U32 sequenceOfSegment[kMaxRows];
+    U32 sequenceOfSegment[kMaxSequences];
     U32 longest;
   };
 
@@ -139,7 +139,7 @@ private:
   }
 
   MPK_DEVICE bool refusePage(U32 group, U32 sequence, U32 page) const {
-    return refuse(launch, RefusalCode::Page, group * kMaxRows + sequence, int(page));
+    return refuse(launch, RefusalCode::Page, group * kMaxSequences + sequence, int(page));
   }
 
   MPK_DEVICE bool addRow(const Row &row) const {

@@ -85,7 +85,7 @@ struct alignas(16) BatcherState {
   U32 changes;
   U32 dueEndings;
   U32 endings;
-  RequestSlot slots[kMaxRows];
+  RequestSlot slots[kMaxSequences];
 };
 
 } // namespace mpk::device

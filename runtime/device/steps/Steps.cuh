@@ -46,7 +46,8 @@ MPK_DEVICE bool drawTokens(const StepContext &context) {
   if (worker.rank >= samplers)
     return true;
   bool isFirst = context.thread == 0;
-  if (context.meet(isFirst && !context.await(MPK_CONTROL(launch, steps), worker.epoch)))
+  if (context.meet(isFirst &&
+                   !context.await(MPK_CONTROL(launch, steps[worker.plan]), worker.epoch)))
     return false;
 #pragma unroll 1
   for (U32 output = worker.rank; output < worker.step.outputCount; output += samplers)
@@ -72,7 +73,7 @@ MPK_DEVICE bool finishStep(const StepContext &context) {
   bool samples = context.worker.step.samples != 0 && !isLed;
   if (context.thread == 0) {
     ++context.worker.epoch;
-    U64 steps = MPK_CONTROL(context.launch, steps);
+    U64 steps = MPK_CONTROL(context.launch, steps[context.worker.plan]);
     if (context.isClosing())
       samples ? ptx::incrementReleaseGpu(steps) : ptx::incrementRelaxedGpu(steps);
   }

@@ -2,7 +2,7 @@
 #define MPK_RUNTIME_DEVICE_TASKS_ATTENTION_CUH
 
 #include "runtime/device/tasks/AttentionInputs.cuh"
-#include "runtime/device/tasks/AttentionShares.cuh"
+#include "runtime/device/tasks/AttentionWork.cuh"
 
 namespace mpk::device {
 
@@ -236,7 +236,7 @@ private:
 };
 
 /// Causal attention over the paged cache for one KV head (tile 0) in one split (tile 1), or in
-/// those that it claims.
+/// those that it steals.
 template <typename Config>
 struct AttentionTask {
   using Shape = AttentionShape<Config>;
@@ -246,8 +246,9 @@ struct AttentionTask {
     U32 kvHead = context.task.tile[0].begin;
     bool mustWait = true;
 #pragma unroll 1
-    for (U32 ticket = context.task.tile[1].begin;; ticket = Shares<Config>::next(context, ticket)) {
-      auto [index, split] = Shares<Config>::begin(context.afresh(), ticket);
+    for (U32 ticket = context.task.tile[1].begin;;
+         ticket = AttentionWork<Config>::next(context, ticket)) {
+      auto [index, split] = AttentionWork<Config>::begin(context.afresh(), ticket);
       if (index >= context.step().segmentCount)
         break;
       const Segment &segment = context.step().segment[index];

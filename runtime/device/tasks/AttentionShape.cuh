@@ -67,7 +67,7 @@ struct AttentionShape {
   static constexpr U32 kQueries = Config::kBlockQueries;
   static_assert(Config::kWindow == 0 ||
                     (Config::kSplits - 1) * Config::kRunPositions < Config::kWindow,
-                "a full window has positions in every split, as claims and the merge assume");
+                "a full window has positions in every split, as stealing and the merge assume");
 
   static MPK_DEVICE U32 tilePosition(U32 split, U32 tile) {
     return (tile / kTilesPerRun * Config::kSplits + split) * Config::kRunPositions +

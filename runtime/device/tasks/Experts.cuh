@@ -262,7 +262,7 @@ private:
     U32 used = ring.countSelected(context.lane());
     U32 tiles =
         smaller(divideUp(context.task.tile[0].end - passColumn, Tile::kColumns), Config::kTiles);
-    U32 first = ring.claim(used * tiles * Weights::kSlotsPerTile, context.warp(), context.lane());
+    U32 first = ring.reserve(used * tiles * Weights::kSlotsPerTile, context.warp(), context.lane());
     U32 inBatch = context.warp() / Shape::kWarpsPerExpert;
     U32 tile = Shape::tileOf(context);
     if (tile >= tiles || inBatch >= Shape::expertsAtOnce())

@@ -272,10 +272,10 @@ private:
   Weights weights;
 };
 
-/// The whole task, for steps of up to Config::kMaxRows rows. Split or float32 activations may not
-/// fit in shared memory for all of those at once, and then it runs over its weights again.
+/// The task of a plan with up to Config::kMaxRows rows. Split or float32 activations may not fit in
+/// shared memory for all of those at once, and then it runs over its weights again.
 template <typename Config>
-struct Linear {
+struct LinearTask {
   using Shape = LinearShape<Config>;
   static constexpr U32 kSharedBytes = Shape::layout().sharedBytes();
 
@@ -303,32 +303,28 @@ struct Linear {
   }
 };
 
-/// Chooses between two Configs by the step's rows.
+/// For the output head. Its rows are the step's outputs, which do not choose the plan: a chunk of a
+/// prompt has one at most. So it has a narrow and a wide layout in every plan.
 template <typename Config>
-struct LinearTask {
+struct OutputLinearTask {
   struct Narrow : Config {
     static constexpr U32 kMaxRows = kRowTile;
     static constexpr U32 kRows = kRowTile;
-  };
-  struct Wide : Config {
-    static constexpr U32 kRows = Config::kWideRows;
-    static constexpr U32 kStepsAhead = Config::kWideStepsAhead;
-    static constexpr U32 kChunkDepth = Config::kWideChunkDepth;
+    static constexpr U32 kStepsAhead = Config::kNarrowStepsAhead;
+    static constexpr U32 kChunkDepth = Config::kNarrowChunkDepth;
   };
   static constexpr U32 kSharedBytes =
-      larger(Linear<Narrow>::kSharedBytes, Linear<Wide>::kSharedBytes);
+      larger(LinearTask<Narrow>::kSharedBytes, LinearTask<Config>::kSharedBytes);
 
   /// Both take their tiles in the same order.
   static MPK_DEVICE TileStream stream(const TaskDescriptor &task, const Step &step) {
-    return Linear<Wide>::stream(task, step);
+    return LinearTask<Config>::stream(task, step);
   }
 
   static MPK_DEVICE bool run(const TaskContext &context) {
-    if constexpr (Config::kMaxRows > kRowTile) {
-      if (context.rowCount<Config>() > kRowTile)
-        return Linear<Wide>::run(context);
-    }
-    return Linear<Narrow>::run(context);
+    if (context.rowCount<Config>() > kRowTile)
+      return LinearTask<Config>::run(context);
+    return LinearTask<Narrow>::run(context);
   }
 };
 

@@ -114,7 +114,7 @@ public:
     Range columns = context.task.tile[0];
     U32 tiles = divideUp(columns.end - columns.begin, Tile::kColumns);
     U32 first =
-        Ring::below(context.shared).claim(tiles * kSlotsPerTile, context.warp(), context.lane());
+        Ring::below(context.shared).reserve(tiles * kSlotsPerTile, context.warp(), context.lane());
     position = Ring::shortlyAfter(first, Shape::tileOf(context));
     if constexpr (!Shape::kIsWide)
       readAhead(columns.begin, 0);

@@ -1,5 +1,5 @@
-#include "runtime/support/Arithmetic.h"
 #include "runtime/tasks/Kinds.h"
+#include "support/Arithmetic.h"
 
 namespace mpk {
 namespace {
@@ -18,9 +18,9 @@ struct ArgmaxPartArguments : Arguments {
   int64_t partWidth = required("part_width", between(device::kThreads, 16 * device::kThreads));
 };
 
-class ArgmaxPart : public OperationOf<ArgmaxPartArguments> {
+class ArgmaxPart : public CheckedOperatorOf<ArgmaxPartArguments> {
 public:
-  explicit ArgmaxPart(Subject subject) : OperationOf(subject) {
+  explicit ArgmaxPart(Subject subject) : CheckedOperatorOf(subject) {
     if (partWidth % device::kThreads != 0)
       throw BadInput("'part_width' must be a multiple of {}, found {}", device::kThreads,
                      partWidth);
@@ -28,6 +28,7 @@ public:
   }
 
   Tile extent() const override { return {{{0, parts}, {0, 1}}}; }
+  bool worksOnOutputs() const override { return true; }
 
   std::vector<Access> accesses(const Tile &tile) const override {
     Range logits = tile[0] * partWidth;
@@ -54,9 +55,9 @@ struct ArgmaxArguments : Arguments {
   Operand output = required("output", kChosen);
 };
 
-class Argmax : public OperationOf<ArgmaxArguments> {
+class Argmax : public CheckedOperatorOf<ArgmaxArguments> {
 public:
-  explicit Argmax(Subject subject) : OperationOf(subject) {
+  explicit Argmax(Subject subject) : CheckedOperatorOf(subject) {
     expectShape(input, {allRows().end, parts * kCandidateWords});
     expectShape(output, {allRows().end, kCandidateWords});
   }

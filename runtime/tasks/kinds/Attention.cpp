@@ -1,7 +1,7 @@
 #include "runtime/tasks/Attention.h"
 
-#include "runtime/support/Arithmetic.h"
 #include "runtime/tasks/Kinds.h"
+#include "support/Arithmetic.h"
 
 #include <algorithm>
 
@@ -11,10 +11,11 @@ namespace {
 constexpr int64_t kLargestHead = 256;
 
 /// The one operator of `kind` that has `buffer` as its partials.
-const Operator &partnerOf(Operation::Subject subject, uint32_t buffer, std::string_view kind) {
+const Operator &partnerOf(CheckedOperator::Subject subject, uint32_t buffer,
+                          std::string_view kind) {
   std::set<const Operator *> partners;
   for (uint32_t user : subject.users[buffer])
-    if (const Operator &other = subject.program.operators[user];
+    if (const Operator &other = subject.plan.operators[user];
         other.kind == kind && other.operand("partials") == buffer)
       partners.insert(&other);
   if (partners.size() != 1)
@@ -48,9 +49,9 @@ struct AttentionArguments : Arguments {
   int64_t blockQueries = required("queries", powerOfTwo(8, 64));
 };
 
-class Attention : public OperationOf<AttentionArguments> {
+class Attention : public CheckedOperatorOf<AttentionArguments> {
 public:
-  explicit Attention(Subject subject) : OperationOf(subject) {
+  explicit Attention(Subject subject) : CheckedOperatorOf(subject) {
     if (splits == 1)
       refuse(partials);
     else if (!partials)
@@ -193,11 +194,11 @@ struct AttentionMergeArguments : Arguments {
   Operand output = required("output", kRealRows);
 };
 
-class AttentionMerge : public OperationOf<AttentionMergeArguments> {
+class AttentionMerge : public CheckedOperatorOf<AttentionMergeArguments> {
 public:
-  explicit AttentionMerge(Subject subject) : OperationOf(subject) {
+  explicit AttentionMerge(Subject subject) : CheckedOperatorOf(subject) {
     auto attention =
-        create({program, partnerOf(subject, partials.index, "attention"), subject.users});
+        create({program, plan, partnerOf(subject, partials.index, "attention"), subject.users});
     layout = static_cast<const Attention &>(*attention).getLayout();
   }
 
@@ -205,6 +206,7 @@ public:
     return {{{0, output->columns() / (layout.group * layout.headSize)}, allRows()}};
   }
   bool takesOneIndex(int axis) const override { return axis == 0; }
+  std::optional<int> rowAxis() const override { return 1; }
 
   std::vector<Access> accesses(const Tile &tile) const override {
     AccessList list;
@@ -242,11 +244,12 @@ std::vector<int64_t> cacheWindowsOf(const Program &program) {
   for (const Buffer &buffer : program.buffers)
     groups = std::max<size_t>(groups, buffer.cacheGroup + 1);
   std::vector<int64_t> windows(groups);
-  for (const Operator &op : program.operators)
-    for (const auto &[role, index] : op.operands)
-      if (const Buffer &buffer = program.buffers[index]; buffer.kind == BufferKind::Cache)
-        windows[buffer.cacheGroup] =
-            std::max(windows[buffer.cacheGroup], seenPositions(op, INT64_MAX));
+  for (const Plan &plan : program.plans)
+    for (const Operator &op : plan.operators)
+      for (const auto &[role, index] : op.operands)
+        if (const Buffer &buffer = program.buffers[index]; buffer.kind == BufferKind::Cache)
+          windows[buffer.cacheGroup] =
+              std::max(windows[buffer.cacheGroup], seenPositions(op, INT64_MAX));
   std::ranges::replace(windows, INT64_MAX, 0);
   return windows;
 }

@@ -1,5 +1,5 @@
-#include "runtime/support/Arithmetic.h"
 #include "runtime/tasks/Kinds.h"
+#include "support/Arithmetic.h"
 
 #include <algorithm>
 #include <functional>
@@ -41,9 +41,9 @@ struct CustomArguments : Arguments {
 };
 
 /// A user's function. Tile 0 is a range of granules of columns, and tile 1 a range of rows.
-class Custom : public OperationOf<CustomArguments> {
+class Custom : public CheckedOperatorOf<CustomArguments> {
 public:
-  explicit Custom(Subject subject) : OperationOf(subject) {
+  explicit Custom(Subject subject) : CheckedOperatorOf(subject) {
     if (!CustomFunction::isName(function))
       throw BadInput("'function' must be a C identifier, found '{}'", function);
     std::ranges::transform(inputReads, inputs.begin(), std::bind_front(&Custom::regionOf, this));
@@ -51,6 +51,7 @@ public:
   }
 
   Tile extent() const override { return {{{0, divideUp(output->columns(), granule)}, allRows()}}; }
+  std::optional<int> rowAxis() const override { return 1; }
 
   std::vector<Access> accesses(const Tile &tile) const override {
     Range columns = {tile[0].begin * granule, std::min(tile[0].end * granule, output->columns())};

@@ -11,9 +11,9 @@ struct EmbeddingArguments : Arguments {
   float scale = optional("scale", kReal).value_or(1);
 };
 
-class Embedding : public OperationOf<EmbeddingArguments> {
+class Embedding : public CheckedOperatorOf<EmbeddingArguments> {
 public:
-  explicit Embedding(Subject subject) : OperationOf(subject) {
+  explicit Embedding(Subject subject) : CheckedOperatorOf(subject) {
     expectShape(table, {table->rows(), output->columns()});
     if (positions && positions->rows() < program.options.maxContext)
       throw BadInput("--max-context is {}, and the model has only {} positions",

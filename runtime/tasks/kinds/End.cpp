@@ -3,11 +3,11 @@
 namespace mpk {
 namespace {
 
-class End : public OperationOf<Arguments> {
+class End : public CheckedOperatorOf<Arguments> {
 public:
   static constexpr bool kSuitsNetworks = true;
 
-  using OperationOf::OperationOf;
+  using CheckedOperatorOf::CheckedOperatorOf;
 
   Tile extent() const override { return {{{0, 1}, {0, 1}}}; }
   std::vector<Access> accesses(const Tile & /*tile*/) const override { return {}; }

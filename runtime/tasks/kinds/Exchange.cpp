@@ -11,9 +11,9 @@ namespace {
 const OperandType kInbox{{BufferKind::Inbox}, OperandType::Elements::F32, true};
 
 template <typename KindsArguments>
-class Exchange : public OperationOf<KindsArguments> {
+class Exchange : public CheckedOperatorOf<KindsArguments> {
 public:
-  using OperationOf<KindsArguments>::OperationOf;
+  using CheckedOperatorOf<KindsArguments>::CheckedOperatorOf;
 
   Tile extent() const override { return {{{0, this->inbox->columns()}, {0, 1}}}; }
   bool staysWithInput() const override { return true; }
@@ -31,13 +31,15 @@ public:
   explicit Send(Subject subject) : Exchange(subject) {
     expectShape(input, inbox->shape);
     for (uint32_t user : subject.users[inbox.index]) {
-      const Operator &other = program.operators[user];
+      const Operator &other = plan.operators[user];
       std::optional<uint32_t> result = other.operand("output");
       if (result && isOnOutputRows != (program.buffers[*result].kind == BufferKind::Output))
         throw BadInput("it needs 'on_output_rows' if '{}' writes an output, and only then",
                        other.name);
     }
   }
+
+  bool worksOnOutputs() const override { return isOnOutputRows; }
 
   std::vector<Access> accesses(const Tile &tile) const override {
     AccessList list;

@@ -1,8 +1,8 @@
 #include "runtime/tasks/Experts.h"
 
-#include "runtime/support/Arithmetic.h"
 #include "runtime/tasks/Kinds.h"
 #include "runtime/tasks/Matrix.h"
+#include "support/Arithmetic.h"
 
 #include <algorithm>
 
@@ -31,9 +31,9 @@ struct ExpertsArguments : RingArguments {
 
 /// A task declares every expert's weights, and what it writes does not depend on the routing, so
 /// one proof covers every routing.
-class Experts : public OperationOf<ExpertsArguments> {
+class Experts : public CheckedOperatorOf<ExpertsArguments> {
 public:
-  Experts(Subject subject, bool combines) : OperationOf(subject), combines(combines) {
+  Experts(Subject subject, bool combines) : CheckedOperatorOf(subject), combines(combines) {
     if (combines) {
       refuse(activation);
     } else {
@@ -153,32 +153,33 @@ int64_t activeBytes(const Operator &op, const Buffer &weight) {
   return op.operand("router") ? bytes / parameter("experts") * parameter("top_k") : bytes;
 }
 
-std::vector<bool> findReusedRoutings(const Program &program, const Operations &operations) {
+std::vector<bool> findReusedRoutings(const CheckedPlan &checked) {
+  const Plan &plan = checked.plan;
   // An edited schedule may write a router's logits again between two tasks that read them.
   std::map<uint32_t, int64_t> written;
-  for (const Operator &op : program.operators)
+  for (const Operator &op : plan.operators)
     if (std::optional<uint32_t> router = op.operand("router"))
       written[*router] = 0;
   auto isRouter = [&](const auto &operand) { return written.contains(operand.second); };
-  for (const Task &task : program.tasks)
-    if (std::ranges::any_of(program.operators[task.source].operands, isRouter))
-      for (const Access &access : operations.accesses(task))
+  for (const Task &task : plan.tasks)
+    if (std::ranges::any_of(plan.operators[task.source].operands, isRouter))
+      for (const Access &access : checked.accesses(task))
         if (access.writes && written.contains(access.buffer))
           written[access.buffer] += access.rows.size() * access.columns.size();
 
   // The half that combines turns the logits into weights in place, so it leaves nothing to reuse.
   auto follows = [&](uint32_t second, uint32_t first) {
-    const Operator &before = program.operators[first];
-    const Operator &op = program.operators[second];
+    const Operator &before = plan.operators[first];
+    const Operator &op = plan.operators[second];
     std::optional<uint32_t> router = op.operand("router");
     return router && before.kind == "experts_up" && before.operand("router") == router &&
            before.parameters.at("top_k") == op.parameters.at("top_k") &&
-           operations[first].ring() == operations[second].ring() &&
-           written[*router] == program.buffers[*router].rows() * program.buffers[*router].columns();
+           checked[first].ring() == checked[second].ring() &&
+           written[*router] == plan.rows * checked.program.buffers[*router].columns();
   };
   std::vector<bool> reuses;
   std::map<uint32_t, uint32_t> latest;
-  for (const Task &task : program.tasks) {
+  for (const Task &task : plan.tasks) {
     auto [before, isFirst] = latest.try_emplace(*task.worker, task.source);
     reuses.push_back(!isFirst && follows(task.source, before->second));
     before->second = task.source;

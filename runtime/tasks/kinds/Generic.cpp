@@ -1,4 +1,4 @@
-#include "runtime/tasks/FormulaOperation.h"
+#include "runtime/tasks/FormulaOperator.h"
 #include "runtime/tasks/Kinds.h"
 
 #include <algorithm>
@@ -15,12 +15,12 @@ struct GenericArguments : FormulaArguments {
 };
 
 /// Its formula's axes are the rows and the columns of its output.
-class Generic : GenericArguments, public FormulaOperation {
+class Generic : GenericArguments, public FormulaOperator {
 public:
   using Description = GenericArguments;
 
   explicit Generic(Subject subject)
-      : GenericArguments(subject.program, subject.op), FormulaOperation(subject, *this) {
+      : GenericArguments(subject.program, subject.op), FormulaOperator(subject, *this) {
     parse({output->rows(), output->columns()});
     // The rows that a step lacks hold nothing.
     for (Expr load : nodesOf(body, Op::Load))
@@ -30,6 +30,9 @@ public:
   }
 
   Tile extent() const override { return {{{0, output->rows()}, {0, output->columns()}}}; }
+  std::optional<int> rowAxis() const override {
+    return program.isNetwork ? std::nullopt : std::optional(0);
+  }
   std::vector<Access> accesses(const Tile &tile) const override { return accessesOf(tile, tile); }
   int64_t sharedBytes() const override { return device::kWarps * sizeof(device::U64); }
 

@@ -11,6 +11,7 @@ namespace {
 constexpr float kScalingEpsilon = 1e-30F;
 
 const OperandType kOrder{{BufferKind::Weight}, OperandType::Elements::I32};
+constexpr IntegerParameter kChunk{LinearLayout::kSpanDepth, kMaxChunkDepth};
 
 struct LinearArguments : RingArguments {
   using RingArguments::RingArguments;
@@ -32,18 +33,18 @@ struct LinearArguments : RingArguments {
   /// For a GPU's share of the results.
   bool isOnOutputRows = flag("on_output_rows");
   int64_t slices = required("slices", powerOfTwo(1, device::kWarps));
-  int64_t stepsAhead = required("steps_ahead", between(1, 8));
-  int64_t chunk = required("chunk", between(LinearLayout::kSpanDepth, kMaxChunkDepth));
+  // A layout for up to 8 rows, one for more, or on output rows both.
+  OptionalParameter<int64_t> stepsAhead = optional("steps_ahead", between(1, 8));
+  OptionalParameter<int64_t> chunk = optional("chunk", kChunk);
   OptionalParameter<int64_t> wideRows =
       optional("wide_rows", powerOfTwo(2 * device::kRowTile, device::kMaxRows));
   OptionalParameter<int64_t> wideStepsAhead = optional("wide_steps_ahead", between(1, 8));
-  OptionalParameter<int64_t> wideChunk =
-      optional("wide_chunk", between(LinearLayout::kSpanDepth, kMaxChunkDepth));
+  OptionalParameter<int64_t> wideChunk = optional("wide_chunk", kChunk);
 };
 
-class Linear : public OperationOf<LinearArguments> {
+class Linear : public CheckedOperatorOf<LinearArguments> {
 public:
-  explicit Linear(Subject subject) : OperationOf(subject) {
+  explicit Linear(Subject subject) : CheckedOperatorOf(subject) {
     if (!gate)
       refuse(gateBias);
     if (!norm)
@@ -52,9 +53,9 @@ public:
       refuse(unitOffset);
     if (writesResults)
       expectType(output, ElementType::F32);
-    // The regions claim all rows, and any other reader would find some unwritten.
+    // The regions cover all rows, and any other reader would find some unwritten.
     for (uint32_t user : subject.users[output.index])
-      if (const Operator &other = program.operators[user];
+      if (const Operator &other = plan.operators[user];
           isOnOutputRows && !writesResults && &other != &op && other.kind != "send")
         throw BadInput("'on_output_rows' is for a result that is only sent, and '{}' uses it too",
                        other.name);
@@ -74,6 +75,7 @@ public:
   }
 
   Tile extent() const override { return {{{0, output->columns()}, {0, 1}}}; }
+  bool worksOnOutputs() const override { return writesResults || isOnOutputRows; }
 
   std::vector<Access> accesses(const Tile &tile) const override {
     AccessList list;
@@ -90,7 +92,7 @@ public:
   }
 
   int64_t sharedBytes() const override {
-    return std::max(narrow.sharedBytes(), wide.sharedBytes());
+    return std::max(body.sharedBytes(), forFewOutputs ? forFewOutputs->sharedBytes() : 0);
   }
 
   WeightLayout layoutOf(unsigned slot) const override {
@@ -104,71 +106,60 @@ public:
   std::optional<RingLayout> ring() const override { return source; }
 
   Specialisation specialise() const override {
-    return {"Linear.cuh",
-            "LinearTask",
-            {{"Input", typeOf(input)},
-             {"Row", Specialisation::TypeName{format.rowType()}},
-             {"Operand", typeOf(format.operand)},
-             {"Output", typeOf(output)},
-             {"NormWeight", typeOfGain(norm, unitOffset.value_or(0) == 1)},
-             {"NormBias", typeOf(normBias)},
-             {"Bias", typeOf(bias)},
-             {"GateBias", typeOf(gateBias)},
-             {"Activation", activationType},
-             {"Ring", typeOf(source)},
-             {"kHasGate", bool(gate)},
-             {"kHasResidual", bool(residual)},
-             {"kIsStrided", program.options.stridedWeights},
-             {"kIsReordered", bool(order)},
-             {"kOnOutputRows", writesResults || isOnOutputRows},
-             {"kWritesResults", writesResults},
-             {"kEpsilon", epsilon},
-             {"kDepth", input->columns()},
-             {"kTerms", format.terms},
-             {"kMaxRows", program.options.maxRows},
-             {"kSlices", slices},
-             {"kStepsAhead", narrow.stepsAhead},
-             {"kChunkDepth", narrow.chunkDepth},
-             {"kWideRows", wide.rows},
-             {"kWideStepsAhead", wide.stepsAhead},
-             {"kWideChunkDepth", wide.chunkDepth}}};
+    Specialisation result = {"Linear.cuh",
+                             forFewOutputs ? "OutputLinearTask" : "LinearTask",
+                             {{"Input", typeOf(input)},
+                              {"Row", Specialisation::TypeName{format.rowType()}},
+                              {"Operand", typeOf(format.operand)},
+                              {"Output", typeOf(output)},
+                              {"NormWeight", typeOfGain(norm, unitOffset.value_or(0) == 1)},
+                              {"NormBias", typeOf(normBias)},
+                              {"Bias", typeOf(bias)},
+                              {"GateBias", typeOf(gateBias)},
+                              {"Activation", activationType},
+                              {"Ring", typeOf(source)},
+                              {"kHasGate", bool(gate)},
+                              {"kHasResidual", bool(residual)},
+                              {"kIsStrided", program.options.stridedWeights},
+                              {"kIsReordered", bool(order)},
+                              {"kOnOutputRows", worksOnOutputs()},
+                              {"kWritesResults", writesResults},
+                              {"kEpsilon", epsilon},
+                              {"kDepth", input->columns()},
+                              {"kTerms", format.terms},
+                              {"kMaxRows", std::max<int64_t>(mostRows, device::kRowTile)},
+                              {"kSlices", slices},
+                              {"kRows", body.rows},
+                              {"kStepsAhead", body.stepsAhead},
+                              {"kChunkDepth", body.chunkDepth}}};
+    if (forFewOutputs)
+      result.config.insert(result.config.end(), {{"kNarrowStepsAhead", forFewOutputs->stepsAhead},
+                                                 {"kNarrowChunkDepth", forFewOutputs->chunkDepth}});
+    return result;
   }
 
 private:
-  void checkIterations(const LinearLayout &body, const RingLayout &ring,
-                       const std::string &prefix) const {
-    int64_t steps = format.stepsInSlot(ring) / slices;
-    if (body.stepsAhead % steps != 0)
-      throw BadInput("'{}steps_ahead' must be a multiple of {}, the steps in a slot, found {}",
-                     prefix, steps, body.stepsAhead);
-    if (int64_t needed = body.stepsAhead / steps * body.passTiles() + ring.inFlight;
-        needed > ring.slots)
-      throw BadInput(
-          "'ring_slots' must be at least {}, for an iteration and those in flight, found {}",
-          needed, ring.slots);
+  LinearLayout layoutFor(const std::string &prefix, int64_t rows, int64_t steps,
+                         int64_t chunkDepth) const {
+    LinearLayout layout = linearLayoutFor(format, bool(norm), bool(normBias));
+    layout.rows = rows;
+    layout.slices = slices;
+    layout.stepsAhead = steps;
+    layout.chunkDepth = chunkDepth;
+    checkLinearLayout(layout, format, source, prefix);
+    return layout;
   }
 
-  LinearLayout checkedBody(const std::string &prefix, int64_t rows, int64_t steps,
-                           int64_t chunkDepth) const {
-    LinearLayout body = linearLayoutFor(format, bool(norm), bool(normBias));
-    body.rows = rows;
-    body.slices = slices;
-    body.stepsAhead = steps;
-    body.chunkDepth = chunkDepth;
-    if (source)
-      checkIterations(body, *source, prefix);
-    if (body.chunkDepth % chunkUnitOf(body) != 0)
-      throw BadInput("'{}chunk' must be a multiple of {}, found {}", prefix, chunkUnitOf(body),
-                     body.chunkDepth);
-    return body;
+  LinearLayout narrowLayout() const {
+    return layoutFor("", device::kRowTile, stepsAhead.needed(), chunk.needed());
   }
 
-  LinearLayout checkedWideBody() const {
-    bool hasWideBody = program.options.maxRows > device::kRowTile;
-    int64_t rows = neededIf(hasWideBody, wideRows);
-    int64_t steps = neededIf(hasWideBody, wideStepsAhead);
-    int64_t chunkDepth = neededIf(hasWideBody, wideChunk);
-    return hasWideBody ? checkedBody("wide_", rows, steps, chunkDepth) : narrow;
+  LinearLayout layoutForMostRows() const {
+    bool isWide = mostRows > device::kRowTile;
+    int64_t rows = neededIf(isWide, wideRows);
+    int64_t steps = neededIf(isWide, wideStepsAhead);
+    int64_t chunkDepth = neededIf(isWide, wideChunk);
+    return isWide ? layoutFor("wide_", rows, steps, chunkDepth) : narrowLayout();
   }
 
   bool writesResults = output->kind == BufferKind::Output;
@@ -176,8 +167,10 @@ private:
   Specialisation::TypeName activationType = typeOfActivation(activation, cap, scale);
   float epsilon = neededIf(bool(norm), normEpsilon, kScalingEpsilon);
   std::optional<RingLayout> source = checkedRing(program, op, format, slices);
-  LinearLayout narrow = checkedBody("", device::kRowTile, stepsAhead, chunk);
-  LinearLayout wide = checkedWideBody();
+  int64_t mostRows = writesResults || isOnOutputRows ? program.options.maxRows : plan.rows;
+  LinearLayout body = layoutForMostRows();
+  std::optional<LinearLayout> forFewOutputs =
+      body.isWide() && (stepsAhead || chunk) ? std::optional(narrowLayout()) : std::nullopt;
 };
 
 } // namespace
@@ -197,6 +190,24 @@ LinearLayout linearLayoutFor(const MatrixFormat &format, bool isNormed, bool isC
 
 uint32_t chunkUnitOf(const LinearLayout &layout) {
   return std::lcm(LinearLayout::kSpanDepth, layout.iterationDepth());
+}
+
+void checkLinearLayout(const LinearLayout &layout, const MatrixFormat &format,
+                       const std::optional<RingLayout> &ring, std::string_view prefix) {
+  if (ring) {
+    int64_t steps = format.stepsInSlot(*ring) / layout.slices;
+    if (layout.stepsAhead % steps != 0)
+      throw BadInput("'{}steps_ahead' must be a multiple of {}, the steps in a slot, found {}",
+                     prefix, steps, layout.stepsAhead);
+    if (int64_t needed = layout.stepsAhead / steps * layout.passTiles() + ring->inFlight;
+        needed > ring->slots)
+      throw BadInput(
+          "'ring_slots' must be at least {}, for an iteration and those in flight, found {}",
+          needed, ring->slots);
+  }
+  if (layout.chunkDepth % chunkUnitOf(layout) != 0)
+    throw BadInput("'{}chunk' must be a multiple of {}, found {}", prefix, chunkUnitOf(layout),
+                   layout.chunkDepth);
 }
 
 void addLinearKinds(TaskKinds &kinds) { kinds.add<Linear>("linear"); }

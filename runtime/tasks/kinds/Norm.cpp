@@ -16,9 +16,9 @@ struct NormArguments : Arguments {
   bool isWide = flag("wide");
 };
 
-class Norm : public OperationOf<NormArguments> {
+class Norm : public CheckedOperatorOf<NormArguments> {
 public:
-  explicit Norm(Subject subject) : OperationOf(subject) {
+  explicit Norm(Subject subject) : CheckedOperatorOf(subject) {
     for (const Operand &vector : {weight, bias})
       expectShape(vector, {groupWidth});
     for (const Operand &rows : {residual, output})
@@ -28,6 +28,7 @@ public:
   }
 
   Tile extent() const override { return {{{0, input->columns() / groupWidth}, allRows()}}; }
+  std::optional<int> rowAxis() const override { return 1; }
 
   std::vector<Access> accesses(const Tile &tile) const override {
     AccessList list;

@@ -14,9 +14,9 @@ struct PointwiseArguments : Arguments {
   OptionalParameter<float> scale = optional("scale", kReal);
 };
 
-class Pointwise : public OperationOf<PointwiseArguments> {
+class Pointwise : public CheckedOperatorOf<PointwiseArguments> {
 public:
-  explicit Pointwise(Subject subject) : OperationOf(subject) {
+  explicit Pointwise(Subject subject) : CheckedOperatorOf(subject) {
     for (const Operand &operand : {factor, addend, output})
       expectShape(operand, input->shape);
     expectType(output, ElementType::F32);

@@ -8,9 +8,9 @@ struct PositionsArguments : Arguments {
   Operand output = required("output", kRows);
 };
 
-class Positions : public OperationOf<PositionsArguments> {
+class Positions : public CheckedOperatorOf<PositionsArguments> {
 public:
-  explicit Positions(Subject subject) : OperationOf(subject) {
+  explicit Positions(Subject subject) : CheckedOperatorOf(subject) {
     expectShape(output, {allRows().end, 1});
   }
 

@@ -1,9 +1,9 @@
 #include "runtime/tasks/Product.h"
 
 #include "runtime/formula/Semantics.h"
-#include "runtime/support/Arithmetic.h"
-#include "runtime/tasks/FormulaOperation.h"
+#include "runtime/tasks/FormulaOperator.h"
 #include "runtime/tasks/Kinds.h"
+#include "support/Arithmetic.h"
 
 #include <algorithm>
 
@@ -34,12 +34,12 @@ struct ProductArguments : FormulaArguments {
 
 /// Its formula's axes are a batch, a row within it, and a column. The output has the rows of one
 /// batch after another.
-class Product : ProductArguments, public FormulaOperation {
+class Product : ProductArguments, public FormulaOperator {
 public:
   using Description = ProductArguments;
 
   explicit Product(Subject subject)
-      : ProductArguments(subject.program, subject.op), FormulaOperation(subject, *this) {
+      : ProductArguments(subject.program, subject.op), FormulaOperator(subject, *this) {
     if (rowsInBlock > layout.blockRows())
       throw BadInput("'rows_in_block' must be 1 to {}, found {}", layout.blockRows(), rowsInBlock);
     if (output->rows() % rows != 0 || !program.isNetwork)

@@ -1,6 +1,6 @@
 // Layers with a window have pages and a block table of their own.
 
-#include "runtime/support/Arithmetic.h"
+#include "support/Arithmetic.h"
 #include "test/compiler/api/ApiRig.h"
 
 #include <gmock/gmock.h>

@@ -1,6 +1,6 @@
 // Continuous batching, through the C API.
 
-#include "runtime/support/Files.h"
+#include "support/Files.h"
 #include "test/compiler/api/ApiRig.h"
 
 #include <gmock/gmock.h>

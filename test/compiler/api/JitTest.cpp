@@ -1,6 +1,6 @@
 // mpk_compile and its cache. test/tools/mpkc/test_cache.py has processes that share one.
 
-#include "runtime/support/Files.h"
+#include "support/Files.h"
 #include "test/compiler/api/ApiRig.h"
 
 #include <future>

@@ -1,7 +1,7 @@
 // Borrowed weights, and the inputs and results that stand in for the embedding and the head.
 
 #include "runtime/formats/WeightStore.h"
-#include "runtime/support/Files.h"
+#include "support/Files.h"
 #include "test/compiler/api/ApiRig.h"
 #include "test/support/TestSupport.h"
 #include "tools/mpkc/SelfTest.h"

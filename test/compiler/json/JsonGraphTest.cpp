@@ -3,7 +3,7 @@
 #include "models/Models.h"
 #include "passes/graph/Formulas.h"
 #include "passes/graph/Fusion.h"
-#include "runtime/support/Files.h"
+#include "support/Files.h"
 #include "test/evaluator/Evaluator.h"
 #include "test/evaluator/RandomGraph.h"
 #include "test/support/TestSupport.h"

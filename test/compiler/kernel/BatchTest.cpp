@@ -1,6 +1,6 @@
 // Steps with a row for each of several sequences.
 
-#include "runtime/support/Arithmetic.h"
+#include "support/Arithmetic.h"
 #include "test/compiler/kernel/Rig.h"
 #include "test/support/TestSupport.h"
 
@@ -27,7 +27,8 @@ struct Case {
 
 int64_t attentionParameter(const Program &program, const std::string &name) {
   return std::get<int64_t>(
-      std::ranges::find(program.operators, "attention", &Operator::kind)->parameters.at(name));
+      std::ranges::find(program.mainPlan().operators, "attention", &Operator::kind)
+          ->parameters.at(name));
 }
 
 CompileOptions optionsOf(const Case &given) {
@@ -88,7 +89,7 @@ const Case kSome[] = {
 const Case kOthers[] = {
     {"qwen3-long", "a100", Loads::Direct, 4, true, 10, 145},
     {"qwen3-long", "h100", Loads::Direct, 2, false, 3, 265},
-    // Claims of splits that a window has moved through.
+    // Stolen splits that a window has moved through.
     {"qwen2-long-window", "h100", Loads::Ring, 2, true, 3, 290},
     // Fewer sequences than splits, and no merge at all.
     {"qwen3-long", "a100", Loads::Ring, 8, true, 3, 40},

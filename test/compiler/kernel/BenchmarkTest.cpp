@@ -55,7 +55,7 @@ TEST(Generate, ResumesAfterCachedTokens) {
 
 /// In checked mode, so a kernel that ran before its inputs were written would also be caught.
 TEST(Baseline, GivesTheSameBitsAndLeavesOutIdleOperators) {
-  const std::vector<Operator> &operators = rig().artifact.program.operators;
+  const std::vector<Operator> &operators = rig().artifact.program.planFor(1).operators;
   int64_t merges = std::ranges::count(operators, "attention_merge", &Operator::kind);
   for (auto [batch, position, idle] :
        {std::array<int64_t, 3>{1, 3, merges}, {2, 3, 0}, {1, 1000, 0}}) {
@@ -108,16 +108,16 @@ TEST(Synthetic, GivesModerateLogitsInEveryType) {
 }
 
 TEST(CriticalPath, FollowsTheSignalThatEndedAWait) {
-  Program program;
-  program.events = {"both"};
-  program.tasks = {{0, {}, 0, {}, {0}}, {0, {}, 1, {}, {0}}, {0, {}, 0, {{0, 2}}, {}}};
+  Plan plan;
+  plan.events = {"both"};
+  plan.tasks = {{0, {}, 0, {}, {0}}, {0, {}, 1, {}, {0}}, {0, {}, 0, {{0, 2}}, {}}};
   // Begun, waiting, ready, streaming, streamed, ended.
   std::vector<TracedTask> trace = {{0, 0, {{10, 11, 12, 13, 19, 20}}},
                                    {2, 0, {{21, 23, 45, 0, 0, 50}}},
                                    {1, 1, {{10, 10, 11, 15, 38, 40}}}};
   auto path = [&] {
     std::string text;
-    for (const Phase &phase : criticalPath(program, trace))
+    for (const Phase &phase : criticalPath(plan, trace))
       text += fmt::format("{}{}{} ", phase.task, kActivityNames[size_t(phase.activity)][0],
                           phase.end - phase.begin);
     return text;
@@ -147,7 +147,7 @@ TEST_P(Counts, OfATwoLayerCutAreNearTheFloor) {
       test::lowered(cutOf(GetParam().model, {{"vocab_size", 16896}}), nullptr, {}).build();
   const Program &program = artifact.program;
   Workload workload{.context = GetParam().context};
-  EXPECT_LE(countDependencyPoints(program, workload.position()).perLayer.value(),
+  EXPECT_LE(countDependencyPoints(program, 1, workload.position()).perLayer.value(),
             GetParam().pointsPerLayer);
 
   Device device(Gpu::makeTimed(program.options.target));

@@ -8,7 +8,7 @@ mpk_test(BenchmarkTest HAS_FULL SOURCES BenchmarkTest.cpp LINKS MpkKernelRig)
 mpk_test(CheckpointTest HAS_FULL SOURCES CheckpointTest.cpp LINKS MpkKernelRig)
 mpk_test(ExpertsTest HAS_FULL SOURCES ExpertsTest.cpp LINKS MpkEvaluated)
 mpk_test(GraphKernelTest HAS_FULL SOURCES GraphKernelTest.cpp LINKS MpkEvaluated)
-mpk_test(InstanceTest HAS_FULL SOURCES InstanceTest.cpp PagingTest.cpp SelfTestTest.cpp
+mpk_test(InstanceTest HAS_FULL SOURCES InstanceTest.cpp PagingTest.cpp PlanTest.cpp SelfTestTest.cpp
          LINKS MpkKernelRig)
 mpk_test(KnownFaultTest HAS_FULL SOURCES KnownFaultTest.cpp LINKS MpkEvaluated)
 mpk_test(MachineCodeTest HAS_FULL ASSEMBLES SOURCES MachineCodeTest.cpp

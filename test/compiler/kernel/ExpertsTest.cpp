@@ -63,7 +63,7 @@ using Experts = testing::TestWithParam<Mixture>;
 
 TEST_P(Experts, MatchTheEvaluatorWithTheSameBitsAtEveryRowCount) {
   const CompileOptions &options = GetParam().options;
-  EXPECT_EQ(std::ranges::count_if(programOf(GetParam()).operators,
+  EXPECT_EQ(std::ranges::count_if(programOf(GetParam()).mainPlan().operators,
                                   [](const Operator &op) {
                                     return op.operand("router") &&
                                            op.parameters.contains("ring_slots");
@@ -77,29 +77,30 @@ INSTANTIATE_TEST_SUITE_P(Full, Experts, testing::ValuesIn(kOthers));
 
 TEST(Routing, IsReusedOnlyStraightAfterTheSameLogitsWereRanked) {
   const Program sound = programOf({"bfloat16", 64, 32, 4, 2, {.workers = 3}});
+  const Plan &plan = sound.mainPlan();
   auto countReuses = [](const Program &program) {
-    return std::ranges::count(findReusedRoutings(program, Operations(program)), true);
+    return std::ranges::count(findReusedRoutings(CheckedProgram(program).mainPlan()), true);
   };
   auto firstOf = [&](std::string_view kind) {
-    return std::ranges::find(sound.tasks, kind, [&](const Task &task) {
-      return std::string_view(sound.operators[task.source].kind);
+    return std::ranges::find(plan.tasks, kind, [&](const Task &task) {
+      return std::string_view(plan.operators[task.source].kind);
     });
   };
   EXPECT_EQ(countReuses(sound), 3);
 
   // Another task overwrites one worker's shared memory between the halves.
   Program edited = sound;
-  Task between = sound.tasks.front();
+  Task between = plan.tasks.front();
   between.worker = firstOf("experts_down")->worker;
-  edited.tasks.insert(edited.tasks.begin() + (firstOf("experts_down") - sound.tasks.begin()),
-                      between);
+  edited.mainPlan().tasks.insert(
+      edited.mainPlan().tasks.begin() + (firstOf("experts_down") - plan.tasks.begin()), between);
   EXPECT_EQ(countReuses(edited), 2);
 
   // The logits are written twice.
   edited = sound;
-  auto router = sound.operators[firstOf("experts_up")->source].operand("router");
-  edited.tasks.push_back(*std::ranges::find(sound.tasks, router, [&](const Task &task) {
-    return sound.operators[task.source].operand("output");
+  auto router = plan.operators[firstOf("experts_up")->source].operand("router");
+  edited.mainPlan().tasks.push_back(*std::ranges::find(plan.tasks, router, [&](const Task &task) {
+    return plan.operators[task.source].operand("output");
   }));
   EXPECT_EQ(countReuses(edited), 0);
 }

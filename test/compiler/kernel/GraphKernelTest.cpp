@@ -19,12 +19,14 @@ TEST(RandomSchedules, AreSafeAndNeedTheirWaits) {
     auto module = test::makeRandomGraph(context, seed);
     Program program =
         test::lowered(jsonOf(test::modelOf(*module)), nullptr, randomOptions(seed)).program();
-    Operations operations = proveRunnable(program);
+    CheckedProgram checked = proveRunnable(program);
 
-    bool hasWaits = false;
-    for (Task &task : program.tasks)
-      hasWaits |= !std::exchange(task.waits, {}).empty();
-    EXPECT_NE(verifyProgram(program, operations).isSafe(), hasWaits);
+    for (const CheckedPlan &plan : checked.plans()) {
+      bool hasWaits = false;
+      for (Task &task : program.plans[plan.index].tasks)
+        hasWaits |= !std::exchange(task.waits, {}).empty();
+      EXPECT_NE(verifyPlan(plan).isSafe(), hasWaits);
+    }
   }
 }
 

@@ -122,28 +122,31 @@ TEST_P(TokenLoop, ResumesAfterLeavingForAWatchdog) {
 TEST_P(NeverHang, AnyLostSignalEndsInAnErrorThatStaysUntilReset) {
   // Past attention's first run, so that the tasks which can be idle wait too.
   constexpr int64_t kPosition = 256;
-  const Program &program = rig().artifact.program;
+  const Plan &plan = rig().artifact.program.planFor(1);
   Instance instance =
       rig().instance({.positions = kPosition + 1, .waitLimit = std::chrono::milliseconds(1)});
   Group(instance).score(std::vector(kPosition, 1), 0, 64);
   auto step = [&] { return Group(instance).score(std::vector{2}, kPosition, 1); };
   std::vector<float> expected = step();
-  for (uint32_t event = 0; event < program.events.size(); ++event) {
+  for (uint32_t event = 0; event < plan.events.size(); ++event) {
     loseSignal(instance, event);
     EXPECT_THAT(step,
                 ThrowsMessage<Failure>(testing::ContainsRegex("^task '.*#.*' waited .* for ")));
     EXPECT_THROW(step(), Failure);
     instance.reset();
-    EXPECT_TRUE(step() == expected) << program.events[event];
+    EXPECT_TRUE(step() == expected) << plan.events[event];
   }
 }
 
-TEST_P(NeverHang, TheFirstWaitToFailIsNamed) {
-  const Program &program = rig().artifact.program;
+TEST_P(NeverHang, TheWaitThatFailsIsNamed) {
+  const Plan &plan = rig().artifact.program.planFor(1);
   Instance instance = rig().instance({.positions = 1, .waitLimit = std::chrono::milliseconds(1)});
-  loseSignal(instance, 0);
+  // No other wait can run out, since nothing follows the last task.
+  uint32_t event = plan.tasks.back().waits.at(0).event;
+  loseSignal(instance, event);
   EXPECT_THAT([&] { Group(instance).score(std::vector{1}, 0, 1); },
-              ThrowsMessage<Failure>(HasSubstr("event '" + program.events[0] + "', and 1 of")));
+              ThrowsMessage<Failure>(HasSubstr("task 'token#0' waited over 0.001 s for event '" +
+                                               plan.events[event] + "', and 1 of")));
 }
 
 TEST_P(NeverHang, CountersWrapAround) {
@@ -189,12 +192,16 @@ TEST_P(NeverHang, AnEngineEndsItsRequestsAfterAFaultAndTakesNewOnes) {
 }
 
 TEST(Instance, AnUnsafeArtifactIsNeverLaunched) {
-  Artifact unsafe = directRig().artifact;
-  std::ranges::find_if(unsafe.program.tasks, [](const Task &task) {
-    return !task.waits.empty();
-  })->waits.clear();
-  EXPECT_THAT([&] { Instance(directRig().device, unsafe, directRig().weights, {.positions = 8}); },
-              ThrowsMessage<Failure>(HasSubstr("race")));
+  for (auto [rows, mention] : {std::pair(64, "race"), {8, "(in the plan for 8 rows)"}}) {
+    Artifact unsafe = directRig().artifact;
+    Plan &plan = unsafe.program.plans[unsafe.program.planIndexFor(rows)];
+    std::ranges::find_if(plan.tasks, [](const Task &task) {
+      return !task.waits.empty();
+    })->waits.clear();
+    EXPECT_THAT(
+        [&] { Instance(directRig().device, unsafe, directRig().weights, {.positions = 8}); },
+        ThrowsMessage<Failure>(HasSubstr(mention)));
+  }
 }
 
 TEST(Instance, RefusesAGpuThatDoesNotFit) {
@@ -228,17 +235,18 @@ TEST(Instance, RefusesWhatTheProofDoesNotCover) {
 
 TEST(Queues, LongListsSpillIntoRelaysInOrder) {
   Artifact artifact = directRig().artifact;
-  Operations operations = proveRunnable(artifact.program);
-  Task &task = artifact.program.tasks.front();
+  CheckedProgram checked = proveRunnable(artifact.program);
+  Task &task = artifact.program.mainPlan().tasks.front();
   task.waits.clear();
   task.signals.resize(device::kMaxSignals + 1);
   std::iota(task.signals.begin(), task.signals.end(), 0);
   for (uint32_t event = 0; event <= device::kMaxWaits; ++event)
     task.waits.push_back({event, 1});
   Queues queues =
-      linkQueues(artifact, operations, std::vector<Placement>(artifact.program.buffers.size()));
+      linkQueues(artifact, checked, std::vector<Placement>(artifact.program.buffers.size()));
 
-  const device::TaskDescriptor *entry = &queues.descriptors[queues.starts[*task.worker]];
+  const device::TaskDescriptor *entry =
+      &queues.descriptors[queues.workers[*task.worker].queues[0].begin];
   auto summary = [&](int i) {
     return std::tuple(entry[i].kind == device::kRelayKind, entry[i].waitCount,
                       entry[i].signalCount);

@@ -217,7 +217,7 @@ TEST_P(RingMutants, ALoaderThatLagsLeavesWithTheOthersAfterAFault) {
                   "mov.u32 index, %tid.x; setp.ge.and.u32 lags, index, 608, lags;"
                   "mov.u32 index, %ctaid.x; setp.eq.and.u32 lags, index, {}, lags;"
                   "@lags bra again; }}",
-                  *artifact.program.tasks[1].worker));
+                  *artifact.program.planFor(1).tasks[1].worker));
   ptx =
       std::regex_replace(ptx, std::regex("mbarrier.arrive.shared"),
                          ".reg .pred naps; .reg .u32 left; mov.u32 left, 20; nap: nanosleep.u32 1;"
@@ -326,12 +326,12 @@ TEST_P(RingMutants, AreCaughtWhereExpertsSelectTheirWeights) {
 /// filled the ring for a task that never runs.
 TEST_P(RingMutants, LoadersLeaveWhenExpertsMissTheirInputs) {
   const Artifact &artifact = expertsRig(GetParam()).artifact;
-  const Program &program = artifact.program;
+  const Plan &plan = artifact.program.planFor(1);
   for (const char *kind : {"experts_up", "experts_down"}) {
-    auto task = std::ranges::find_if(program.tasks, [&](const Task &each) {
-      return program.operators[each.source].kind == kind && !each.waits.empty();
+    auto task = std::ranges::find_if(plan.tasks, [&](const Task &each) {
+      return plan.operators[each.source].kind == kind && !each.waits.empty();
     });
-    ASSERT_NE(task, program.tasks.end());
+    ASSERT_NE(task, plan.tasks.end());
     for (uint64_t seed = 0; seed < 2; ++seed)
       EXPECT_THAT(reportOfExperts(artifact, seed, task->waits.front().event),
                   HasSubstr("waited over"))
@@ -367,7 +367,7 @@ TEST(Reports, ADeadlockNamesTasksAndEvents) {
 /// Runs a kernel whose tasks do other than their program says.
 std::string reportAfterEditing(const std::string &before, const std::string &after) {
   Artifact artifact = rig().artifact;
-  CudaSource source = generateCuda(artifact.program, Operations(artifact.program));
+  CudaSource source = generateCuda(CheckedProgram(artifact.program));
   source.text.replace(source.text.find(before), before.size(), after);
   artifact.kernel = compileKernel(source, artifact.program.options.target.arch);
   // Scoring, because the checker knows a slot's position only if the host gave out the pages.

@@ -1,8 +1,8 @@
 #include "test/compiler/kernel/PtxMutants.h"
 
-#include "runtime/support/Error.h"
-#include "runtime/support/Files.h"
 #include "runtime/vgpu/ptx/Syntax.h"
+#include "support/Error.h"
+#include "support/Files.h"
 #include "test/support/TestSupport.h"
 
 #include <algorithm>
@@ -74,9 +74,7 @@ std::string nameOf(std::string_view file, int line) {
 
 } // namespace
 
-bool Mutant::needsBatch() const {
-  return isBetweenSteps || site.starts_with("AttentionShares.cuh");
-}
+bool Mutant::needsBatch() const { return isBetweenSteps || site.starts_with("AttentionWork.cuh"); }
 
 std::string Mutant::applyTo(std::string ptx) const {
   size_t begin = 0;

@@ -30,7 +30,7 @@ TEST(Shapes, AgreeWithThePublicConfigs) {
 
 /// The most waits for another worker on any path through a step at short context.
 int dependencyPoints(const Program &program) {
-  Schedule schedule = scheduleOf(program, Operations(program), 0);
+  Schedule schedule = scheduleOf(CheckedProgram(program).planFor(1), 0);
   std::vector<int> ofEvent(schedule.events.size());
   std::vector<int> ofWorker(schedule.workers);
   for (const Schedule::Task &task : schedule.tasks) {
@@ -49,10 +49,11 @@ TEST(Schedule, HasFiveDependencyPointsALayerAndEvenBytes) {
   constexpr int kHeadAndArgmax = 3;
   EXPECT_LE(dependencyPoints(program), 5 * kLayers + kHeadAndArgmax);
 
-  Operations operations(program);
+  CheckedProgram checked(program);
+  const CheckedPlan &decode = checked.planFor(1);
   std::vector<int64_t> bytes(program.options.workers);
-  for (const Task &task : program.tasks)
-    bytes[*task.worker] += operations[task.source].streamedBytes(task.tile, 0);
+  for (const Task &task : decode.plan.tasks)
+    bytes[*task.worker] += decode[task.source].streamedBytes(task.tile, 0);
   EXPECT_LT(std::ranges::max(bytes), std::ranges::min(bytes) * 21 / 20);
 
   int64_t unshared = program.bytesOfKind(BufferKind::Scratch);

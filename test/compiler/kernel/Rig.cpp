@@ -1,6 +1,6 @@
 #include "test/compiler/kernel/Rig.h"
 
-#include "runtime/tasks/Operations.h"
+#include "runtime/tasks/CheckedProgram.h"
 #include "test/support/TestSupport.h"
 
 namespace mpk::test {
@@ -15,7 +15,7 @@ CompileOptions with(Loads loads, CompileOptions options) {
 }
 
 Loads loadsOf(const Program &program) {
-  return Operations(program).ring() ? Loads::Ring : Loads::Direct;
+  return CheckedProgram(program).ring() ? Loads::Ring : Loads::Direct;
 }
 
 Tuning randomTuning(std::mt19937_64 &random) {

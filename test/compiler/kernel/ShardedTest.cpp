@@ -89,10 +89,11 @@ TEST(ShardedSchedules, AreSafeAndNeedEachSystemEvent) {
     Program program =
         test::lowered(test::jsonOf(test::modelOf(*module)), nullptr, randomSharding(seed))
             .program();
-    Operations operations = proveRunnable(program);
+    CheckedProgram checked = proveRunnable(program);
     // Nothing can stand in for the last exchange.
-    program.systemEvents.erase(std::prev(program.systemEvents.end()));
-    EXPECT_THAT(verifyProgram(program, operations).message, HasSubstr("has GPU scope"));
+    std::set<uint32_t> &shared = program.plans.back().systemEvents;
+    shared.erase(std::prev(shared.end()));
+    EXPECT_THAT(verifyProgram(checked).message, HasSubstr("has GPU scope"));
   }
 }
 
@@ -189,9 +190,9 @@ TEST_F(TwoGpus, AStalledRankEndsBothAndTheyRecover) {
   Request request{.prompt = {1, 2}, .maxTokens = 2};
   std::vector<int32_t> tokens = generate(group, request).tokens;
 
-  const Program &program = rig().artifact.program;
-  uint32_t event = program.events.size() - 1;
-  while (program.systemEvents.contains(event))
+  const Plan &plan = rig().artifact.program.planFor(1);
+  uint32_t event = plan.events.size() - 1;
+  while (plan.systemEvents.contains(event))
     --event;
   loseSignal(*group.ranks()[1], event);
   EXPECT_THAT(

@@ -1,4 +1,4 @@
-// Mutants of the code between steps and of claiming, on a kernel with hardly any tasks.
+// Mutants of the code between steps and of work stealing, on a kernel with hardly any tasks.
 
 #include "runtime/api/Handles.h"
 #include "test/compiler/api/ApiRig.h"

@@ -1,7 +1,7 @@
 // Whatever a tuning file may choose must fit every built-in target.
 
-#include "runtime/support/Files.h"
 #include "runtime/tasks/Proof.h"
+#include "support/Files.h"
 #include "test/compiler/kernel/Rig.h"
 #include "test/support/TestSupport.h"
 
@@ -78,8 +78,8 @@ TEST(FullRing, AWorkerMayHaveNothingToLoad) {
   const Program &program = rig.artifact.program;
   ASSERT_EQ(test::loadsOf(program), Loads::Ring);
   std::map<uint32_t, int> linearTasks;
-  for (const Task &task : program.tasks)
-    linearTasks[*task.worker] += program.operators[task.source].kind == "linear";
+  for (const Task &task : program.planFor(1).tasks)
+    linearTasks[*task.worker] += program.planFor(1).operators[task.source].kind == "linear";
   ASSERT_TRUE(std::ranges::any_of(linearTasks, [](auto worker) { return worker.second == 0; }));
   EXPECT_EQ(cli::selfTest(rig.device, rig.artifact, folder).problem, "");
 }

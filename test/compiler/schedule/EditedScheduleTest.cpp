@@ -39,8 +39,8 @@ std::vector<Program> smallLowerings() {
 }
 
 /// As `mpkc verify` judges the program's schedule-json.
-Verdict verdictOnFile(const Program &program, const Operations &operations) {
-  return verifySchedule(publishedSchedule(program, operations)).verdict;
+Verdict verdictOnFile(const Program &program) {
+  return verifySchedule(publishedSchedule(CheckedProgram(program).mainPlan())).verdict;
 }
 
 Program throughFile(const Program &edited, const Program &original) {
@@ -49,7 +49,7 @@ Program throughFile(const Program &edited, const Program &original) {
 
 bool worksInPlace(const Program &program) {
   try {
-    Operations operations(program);
+    CheckedProgram checked(program);
     return false;
   } catch (const BadOperator &) {
     return true;
@@ -58,13 +58,12 @@ bool worksInPlace(const Program &program) {
 
 /// Tries `attempts` mutations, and keeps each that leaves the file safe.
 Program wander(const Program &original, uint64_t seed, size_t attempts) {
-  Operations operations(original);
   std::mt19937_64 random(seed);
   Program kept = original;
   for (size_t i = 0; i < attempts; ++i) {
     Program mutant = kept;
     test::mutations()[i % test::mutations().size()].apply(mutant, random);
-    if (verdictOnFile(mutant, operations) == Verdict::Safe && !worksInPlace(mutant))
+    if (!worksInPlace(mutant) && verdictOnFile(mutant) == Verdict::Safe)
       kept = std::move(mutant);
   }
   return kept;
@@ -73,15 +72,16 @@ Program wander(const Program &original, uint64_t seed, size_t attempts) {
 /// Nothing but a chain of events orders the tasks, idle ones too, and they are listed by worker.
 Program chained(Program program, int64_t workers) {
   program.tiledFor = std::exchange(program.options.workers, workers);
-  program.events.clear();
-  for (uint32_t index = 0; index < program.tasks.size(); ++index) {
-    Task &task = program.tasks[index];
+  Plan &plan = program.mainPlan();
+  plan.events.clear();
+  for (uint32_t index = 0; index < plan.tasks.size(); ++index) {
+    Task &task = plan.tasks[index];
     task = {task.source, task.tile, index % workers, {}, {index}};
     if (index > 0)
       task.waits = {{index - 1, 1}};
-    program.events.push_back(fmt::format("link{}", index));
+    plan.events.push_back(fmt::format("link{}", index));
   }
-  std::ranges::sort(program.tasks, {},
+  std::ranges::sort(plan.tasks, {},
                     [](const Task &task) { return std::pair(task.worker, task.signals[0]); });
   return program;
 }
@@ -91,17 +91,18 @@ TEST(Mutants, GetTheOraclesVerdict) {
   std::map<std::string_view, int> refusals;
   std::mt19937_64 random(1); // NOLINT(bugprone-random-generator-seed): failures must repeat.
   for (const Program &original : smallLowerings()) {
-    ASSERT_LE(original.tasks.size(), test::kMaxOracleTasks);
-    Operations operations(original);
+    ASSERT_LE(original.mainPlan().tasks.size(), test::kMaxOracleTasks);
     for (size_t i = 0; i < 4 * test::mutations().size(); ++i) {
       const test::Mutation &mutation = test::mutations()[i % test::mutations().size()];
       Program mutant = original;
+      // Before the mutation, which may make a task work in place.
+      CheckedProgram checked(mutant);
       mutation.apply(mutant, random);
       VerifyOptions options;
       if (random() % 2 == 0)
-        options.closingTask = mutant.tasks.size() - 1;
-      for (int64_t form : operations.stepForms()) {
-        Schedule schedule = scheduleOf(mutant, operations, form);
+        options.closingTask = mutant.mainPlan().tasks.size() - 1;
+      for (int64_t form : checked.mainPlan().stepForms()) {
+        Schedule schedule = scheduleOf(checked.mainPlan(), form);
         Finding finding = verifySchedule(schedule, options);
         ASSERT_EQ(toString(finding.verdict), toString(test::bruteForceVerdict(schedule, options)))
             << mutation.name << ": " << finding.message;
@@ -122,19 +123,19 @@ TEST(Mutants, GetTheOraclesVerdict) {
 TEST(Mutants, AreAcceptedExactlyWhenTheirFileIsSafe) {
   std::mt19937_64 random(2); // NOLINT(bugprone-random-generator-seed): failures must repeat.
   for (const Program &original : smallLowerings()) {
-    Operations operations(original);
     Program safe = wander(original, random(), 64);
     Program accepted = throughFile(safe, original);
-    for (int64_t form : operations.stepForms())
-      EXPECT_EQ(test::bruteForceVerdict(scheduleOf(accepted, operations, form),
-                                        {.closingTask = accepted.tasks.size() - 1}),
+    CheckedProgram checked(accepted);
+    for (int64_t form : checked.mainPlan().stepForms())
+      EXPECT_EQ(test::bruteForceVerdict(scheduleOf(checked.mainPlan(), form),
+                                        {.closingTask = accepted.mainPlan().tasks.size() - 1}),
                 Verdict::Safe);
     EXPECT_EQ(writeScheduleJson(throughFile(accepted, original)), writeScheduleJson(accepted));
 
     for (const test::Mutation &mutation : test::mutations()) {
       Program mutant = safe;
       mutation.apply(mutant, random);
-      if (verdictOnFile(mutant, operations) != Verdict::Safe && !worksInPlace(mutant))
+      if (!worksInPlace(mutant) && verdictOnFile(mutant) != Verdict::Safe)
         EXPECT_THROW(throughFile(mutant, original), Failure) << mutation.name;
     }
   }
@@ -143,7 +144,7 @@ TEST(Mutants, AreAcceptedExactlyWhenTheirFileIsSafe) {
 TEST(Mutants, GiveTheSameBitsInShortAndLongSteps) {
   test::Rig rig(checkpoint("llama"), {.workers = 4});
   Program original = rig.artifact.program;
-  int64_t firstLongPosition = Operations(original).stepForms().back();
+  int64_t firstLongPosition = CheckedProgram(original).mainPlan().stepForms().back();
   ASSERT_GT(firstLongPosition, 0);
   Request request{.prompt = std::vector<int32_t>(firstLongPosition - 2), .maxTokens = 6};
   std::iota(request.prompt.begin(), request.prompt.end(), 0);
@@ -161,7 +162,10 @@ TEST(Mutants, GiveTheSameBitsInShortAndLongSteps) {
   }
   for (int64_t workers : {1, 7}) {
     Program program = throughFile(chained(original, workers), original);
-    EXPECT_EQ(program.idleTasksWait, workers > 1);
+    for (const Plan &plan : program.plans) {
+      EXPECT_EQ(plan.idleTasksWait, workers > 1);
+      EXPECT_EQ(plan.events.front(), "link0");
+    }
     EXPECT_TRUE(logitsWith(program) == expected) << workers;
   }
 }
@@ -181,12 +185,13 @@ TEST(StaticSchedule, EndsTheStepAfterTasksThatNothingAwaits) {
     })",
                                         "loose.mlir")
                         .program();
-  Operations operations(program);
-  makeStatic(program, operations);
-  EXPECT_TRUE(verifyProgram(program, operations).isSafe());
-  EXPECT_EQ(program.tasks.back().worker, 2);
-  EXPECT_THAT(program.events, testing::ElementsAre("step.end", "step.end1"));
-  EXPECT_THAT(program.signallers()[1], testing::ElementsAre(1));
+  CheckedProgram checked(program);
+  Plan &plan = program.mainPlan();
+  makeStatic(plan, checked.mainPlan());
+  EXPECT_TRUE(verifyProgram(checked).isSafe());
+  EXPECT_EQ(plan.tasks.back().worker, 2);
+  EXPECT_THAT(plan.events, testing::ElementsAre("step.end", "step.end1"));
+  EXPECT_THAT(plan.signallers()[1], testing::ElementsAre(1));
 }
 
 /// `clobber` runs between the first split and the merge, over the output that both of them write.
@@ -219,10 +224,10 @@ TEST(PublishedSchedule, ShowsWhatOnlyAShortStepWouldLose) {
     })",
                                         "clobber.mlir")
                         .program();
-  Operations operations(program);
-  EXPECT_TRUE(verifySchedule(scheduleOf(program, operations, 32)).isSafe());
-  EXPECT_EQ(verifyProgram(program, operations).verdict, Verdict::Uninitialized);
-  EXPECT_EQ(verdictOnFile(program, operations), Verdict::Uninitialized);
+  CheckedProgram checked(program);
+  EXPECT_TRUE(verifySchedule(scheduleOf(checked.mainPlan(), 32)).isSafe());
+  EXPECT_EQ(verifyProgram(checked).verdict, Verdict::Uninitialized);
+  EXPECT_EQ(verdictOnFile(program), Verdict::Uninitialized);
 }
 
 } // namespace

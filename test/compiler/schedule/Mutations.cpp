@@ -26,12 +26,12 @@ void editOne(std::vector<Item> &items, Random &random, Suits suits, Edit edit) {
 bool hasWaits(const Task &task) { return !task.waits.empty(); }
 
 void dropWait(Program &program, Random &random) {
-  editOne(program.tasks, random, hasWaits,
+  editOne(program.mainPlan().tasks, random, hasWaits,
           [&](Task &task) { task.waits.erase(pick(task.waits, random)); });
 }
 
 void weakenWait(Program &program, Random &random) {
-  editOne(program.tasks, random, hasWaits, [&](Task &task) {
+  editOne(program.mainPlan().tasks, random, hasWaits, [&](Task &task) {
     uint32_t &count = pick(task.waits, random)->count;
     count -= count > 1 ? 1 : 0;
   });
@@ -39,27 +39,30 @@ void weakenWait(Program &program, Random &random) {
 
 void dropSignal(Program &program, Random &random) {
   editOne(
-      program.tasks, random, [](const Task &task) { return !task.signals.empty(); },
+      program.mainPlan().tasks, random, [](const Task &task) { return !task.signals.empty(); },
       [&](Task &task) { task.signals.erase(pick(task.signals, random)); });
 }
 
 void addEvent(Program &program, Random &random) {
-  uint32_t event = program.events.size();
-  program.events.push_back("added" + std::to_string(event));
-  pick(program.tasks, random)->signals.push_back(event);
-  pick(program.tasks, random)->waits.push_back({event, 1});
+  uint32_t event = program.mainPlan().events.size();
+  program.mainPlan().events.push_back("added" + std::to_string(event));
+  pick(program.mainPlan().tasks, random)->signals.push_back(event);
+  pick(program.mainPlan().tasks, random)->waits.push_back({event, 1});
 }
 
 void moveTask(Program &program, Random &random) {
-  pick(program.tasks, random)->worker = random() % program.options.workers;
+  pick(program.mainPlan().tasks, random)->worker = random() % program.options.workers;
 }
 
-void unplaceTask(Program &program, Random &random) { pick(program.tasks, random)->worker.reset(); }
+void unplaceTask(Program &program, Random &random) {
+  pick(program.mainPlan().tasks, random)->worker.reset();
+}
 
 void swapQueuePlaces(Program &program, Random &random) {
-  auto first = pick(program.tasks, random);
-  auto next = std::ranges::find(first + 1, program.tasks.end(), first->worker, &Task::worker);
-  if (next != program.tasks.end())
+  auto first = pick(program.mainPlan().tasks, random);
+  auto next =
+      std::ranges::find(first + 1, program.mainPlan().tasks.end(), first->worker, &Task::worker);
+  if (next != program.mainPlan().tasks.end())
     std::iter_swap(first, next);
 }
 

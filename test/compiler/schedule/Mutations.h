@@ -8,7 +8,7 @@
 
 namespace mpk::test {
 
-/// One small edit to the schedule of a lowered program, which may or may not leave it safe.
+/// One small edit to the main plan of a lowered program, which may or may not leave it safe.
 struct Mutation {
   std::string_view name;
   void (*apply)(Program &, std::mt19937_64 &);

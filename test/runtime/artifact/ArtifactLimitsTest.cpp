@@ -52,9 +52,8 @@ TEST(ArtifactLimits, ThePayloadIsBoundedBeforeItIsParsed) {
 TEST(ArtifactLimits, NoNumberIsCutToFit) {
   Artifact artifact;
   artifact.program.options = CompileOptions().resolved(64);
-  artifact.program.operators.resize(1);
-  artifact.program.tasks.resize(1);
-  artifact.kernel.kinds = {0};
+  artifact.program.plans = {{.operators = {Operator()}, .tasks = {Task()}}};
+  artifact.kernel.kinds = {{0}};
   json payload = json::from_cbor(Envelope::open(encodeArtifact(artifact), "a.mpk").payload);
   for (const auto &[place, number] : {std::pair<const char *, json>{"/tasks/0/1", 1e300},
                                       {"/tasks/0/2", INT64_MIN},

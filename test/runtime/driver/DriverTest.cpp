@@ -1,4 +1,4 @@
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 #include "test/runtime/vgpu/TestGpu.h"
 
 #include <dlfcn.h>

@@ -1,7 +1,7 @@
 #include "runtime/formats/Manifest.h"
 
 #include "runtime/formats/WeightStore.h"
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 #include "test/support/TestSupport.h"
 
 #include <gmock/gmock.h>

@@ -1,6 +1,6 @@
 #include "runtime/formats/Npy.h"
 
-#include "runtime/support/Files.h"
+#include "support/Files.h"
 #include "test/support/TestSupport.h"
 
 #include <gmock/gmock.h>

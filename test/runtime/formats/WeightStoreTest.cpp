@@ -1,7 +1,7 @@
 #include "runtime/formats/WeightStore.h"
 
-#include "runtime/support/Error.h"
-#include "runtime/support/Files.h"
+#include "support/Error.h"
+#include "support/Files.h"
 #include "test/support/TestSupport.h"
 
 #include <gmock/gmock.h>

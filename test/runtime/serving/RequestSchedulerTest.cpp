@@ -2,7 +2,7 @@
 // every position it reads still holds what its request wrote there.
 
 #include "runtime/serving/RequestScheduler.h"
-#include "runtime/support/Arithmetic.h"
+#include "support/Arithmetic.h"
 
 #include <algorithm>
 #include <gtest/gtest.h>

@@ -1,5 +1,5 @@
-#include "runtime/support/Files.h"
 #include "runtime/verify/ScheduleJson.h"
+#include "support/Files.h"
 #include "test/runtime/verify/LayeredSchedule.h"
 #include "test/runtime/verify/Oracle.h"
 #include "test/support/TestSupport.h"

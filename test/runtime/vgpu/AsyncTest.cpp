@@ -1,6 +1,6 @@
 // When bulk copies land, and the misuses of them and of mbarriers that plain mode refuses.
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 #include "test/runtime/vgpu/AsyncPtx.h"
 #include "test/runtime/vgpu/TestGpu.h"
 

@@ -1,6 +1,6 @@
 #include "test/runtime/vgpu/TestGpu.h"
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 namespace mpk::test {
 

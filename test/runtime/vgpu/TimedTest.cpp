@@ -1,6 +1,6 @@
 // Each rule of timed mode, on a kernel small enough to work out by hand.
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 #include "test/runtime/vgpu/AsyncPtx.h"
 #include "test/runtime/vgpu/TestGpu.h"
 

@@ -1,7 +1,7 @@
 #include "tools/hub/Hub.h"
 
-#include "runtime/support/Error.h"
-#include "runtime/support/Files.h"
+#include "support/Error.h"
+#include "support/Files.h"
 #include "test/support/TestSupport.h"
 #include "tools/hub/HubCache.h"
 #include "tools/hub/HubClient.h"

@@ -186,7 +186,7 @@ def test_the_documented_formulas(save, run):
         "Running sum of each row": (["a"], a.cumsum(axis=1)),
         "Softmax of each row": (["a"], powers / powers.sum(axis=1, keepdims=True)),
     }
-    page = (ROOT / "docs/formulas.md").read_text()
+    page = (ROOT / "docs/json-graph.md").read_text()
     rows = re.findall(r"^\| (.+) \| `(\[.*\])` \| `(.+)` \|$", page, re.MULTILINE)
     nodes = [formula(name, text, *cases[name][0], shape=json.loads(s)) for name, s, text in rows]
     inputs = {"a": a, "b": b, "picks": picks}

@@ -67,7 +67,7 @@ def test_the_tutorial(shell, tmp_path):
     assert np.load(tmp_path / "build-tutorial/out/labels.npy").shape == (12,)
 
 
-@pytest.mark.parametrize("page", ["passes", "custom-tasks", "embedding"])
+@pytest.mark.parametrize("page", ["compiler", "custom-tasks", "embedding"])
 def test_a_guide(shell, page):
     assert shell(script_of(f"docs/{page}.md")).strip()
 

@@ -2,7 +2,7 @@
 // with the bytes of the text that the ids add. Bytes, because quoting the text would repair any
 // invalid UTF-8 in it.
 
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 #include "tools/tokenizer/Tokenizer.h"
 
 #include <fmt/format.h>

@@ -1,7 +1,7 @@
 #include "tools/tokenizer/Tokenizer.h"
 
-#include "runtime/support/Files.h"
-#include "runtime/support/Json.h"
+#include "support/Files.h"
+#include "support/Json.h"
 #include "test/support/TestSupport.h"
 
 #include <fmt/format.h>

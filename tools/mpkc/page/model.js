@@ -28,7 +28,7 @@ const operators = data.operators.map((operator, index) => ({
   tasks: [],
 }));
 
-const events = Array.from({ length: facts.events }, (_, index) => ({
+const events = Array.from({ length: data.event_count }, (_, index) => ({
   index,
   crossesGpus: false,
   signallers: [],

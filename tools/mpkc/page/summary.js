@@ -62,8 +62,8 @@ function showSummary() {
           ),
       card(
         "Tasks, proved safe",
-        decimal(facts.tasks),
-        `${counted(facts.operators, "operator")}, ${counted(facts.events, "event")}`,
+        decimal(tasks.length),
+        `${counted(operators.length, "operator")}, ${counted(events.length, "event")}`,
       ),
       card("Weights", size(facts.weight_bytes), `${size(data.memory.arena)} of scratch`),
       card("Registers", decimal(facts.registers), `${size(facts.spill_bytes)} of spills`),

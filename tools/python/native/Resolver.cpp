@@ -1,6 +1,6 @@
 // mpkc._resolver: the command's resolver of hub ids, with a Python function as its client.
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 #include "tools/hub/Hub.h"
 
 #include <nanobind/stl/filesystem.h>

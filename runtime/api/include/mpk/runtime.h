@@ -335,7 +335,7 @@ typedef struct mpk_engine mpk_engine;
 
 typedef struct mpk_engine_options {
   size_t size;
-  /* Requests that run at once. Default and most: max_rows. */
+  /* Requests that run at once, up to 64. Default: max_rows. Those that find no row wait. */
   int64_t max_batch;
   /* Rows that one prompt may take in a step. Default and most: max_rows. */
   int64_t prefill_chunk;

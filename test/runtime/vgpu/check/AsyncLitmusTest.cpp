@@ -1,7 +1,7 @@
 // Each kernel has a right form, which checked mode must accept under every seed, and wrong forms,
 // which it must report under every seed.
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 #include "test/runtime/vgpu/AsyncPtx.h"
 #include "test/runtime/vgpu/TestGpu.h"
 

@@ -1,6 +1,6 @@
 // Small kernels, each in a right form that checked mode must pass and wrong ones that it must not.
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 #include "test/runtime/vgpu/TestGpu.h"
 
 #include <fmt/format.h>

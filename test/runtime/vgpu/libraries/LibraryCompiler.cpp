@@ -1,7 +1,7 @@
 #include "test/runtime/vgpu/libraries/LibraryCompiler.h"
 
 #include "compiler/codegen/NvrtcLibrary.h"
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 #include "test/support/TestSupport.h"
 
 #include <vector>

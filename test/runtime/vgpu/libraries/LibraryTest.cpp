@@ -1,7 +1,7 @@
 // Code that others wrote for real GPUs must give the right results, with nothing for checked mode
 // to report.
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 #include "test/runtime/vgpu/TestGpu.h"
 #include "test/runtime/vgpu/libraries/LibraryCompiler.h"
 

@@ -1,5 +1,5 @@
-#ifndef MPK_RUNTIME_SUPPORT_JSON_H
-#define MPK_RUNTIME_SUPPORT_JSON_H
+#ifndef MPK_SUPPORT_JSON_H
+#define MPK_SUPPORT_JSON_H
 
 #include <cstdint>
 #include <filesystem>

@@ -1,4 +1,4 @@
-#include "runtime/tasks/Operation.h"
+#include "runtime/tasks/CheckedOperator.h"
 
 #include "runtime/tasks/Kinds.h"
 #include "runtime/tasks/Matrix.h"
@@ -8,7 +8,7 @@
 
 namespace mpk {
 
-std::unique_ptr<Operation> Operation::create(Subject subject) {
+std::unique_ptr<CheckedOperator> CheckedOperator::create(Subject subject) {
   const Operator &op = subject.op;
   const TaskKind &kind = TaskKinds::all()[op.kind];
   if (subject.program.isNetwork && !kind.suitsNetworks)
@@ -17,14 +17,14 @@ std::unique_ptr<Operation> Operation::create(Subject subject) {
   for (const auto &[role, buffer] : op.operands)
     if (subject.program.buffers[buffer].dimensions && !kind.suitsNetworks)
       throw BadInput("'{}' must not have dimensions, which make it dense", role);
-  std::unique_ptr<Operation> operation = kind.make(subject);
-  operation->kindsSignature = &kind.signature;
+  std::unique_ptr<CheckedOperator> checked = kind.make(subject);
+  checked->kindsSignature = &kind.signature;
   for (size_t slot = 0; slot < kind.signature.operands.size(); ++slot)
-    operation->buffersBySlot[slot] = op.operand(kind.signature.operands[slot].name);
-  return operation;
+    checked->buffersBySlot[slot] = op.operand(kind.signature.operands[slot].name);
+  return checked;
 }
 
-int64_t Operation::streamedBytes(const Tile &tile, int64_t /*position*/) const {
+int64_t CheckedOperator::streamedBytes(const Tile &tile, int64_t /*position*/) const {
   int64_t total = 0;
   for (const Access &access : accesses(tile))
     if (const Buffer &buffer = program.buffers[access.buffer]; buffer.kind == BufferKind::Weight)
@@ -32,28 +32,29 @@ int64_t Operation::streamedBytes(const Tile &tile, int64_t /*position*/) const {
   return total;
 }
 
-void Operation::AccessList::read(const Operand &operand) {
+void CheckedOperator::AccessList::read(const Operand &operand) {
   if (operand)
     read(operand, {0, operand->rows()}, {0, operand->columns()});
 }
 
-void Operation::AccessList::read(const Operand &operand, Range rows, Range columns) {
+void CheckedOperator::AccessList::read(const Operand &operand, Range rows, Range columns) {
   if (operand)
     push_back({operand.index, rows, columns, false});
 }
 
-void Operation::AccessList::write(const Operand &operand, Range rows, Range columns) {
+void CheckedOperator::AccessList::write(const Operand &operand, Range rows, Range columns) {
   if (operand)
     push_back({operand.index, rows, columns, true});
 }
 
-void Operation::refuse(const Operand &operand) const {
+void CheckedOperator::refuse(const Operand &operand) const {
   if (operand)
     throw BadInput("this {} has no use for an operand '{}'", op.kind, operand.role);
 }
 
-Specialisation::TypeName Operation::typeOfActivation(std::optional<std::string_view> activation,
-                                                     const OptionalParameter<float> &cap) const {
+Specialisation::TypeName
+CheckedOperator::typeOfActivation(std::optional<std::string_view> activation,
+                                  const OptionalParameter<float> &cap) const {
   static const std::map<std::string_view, std::string> types = {
       {"silu", "Silu"}, {"relu", "Relu"}, {"gelu", "Gelu"}, {"gelu_tanh", "GeluTanh"}};
   if (activation == "soft_cap")
@@ -62,34 +63,35 @@ Specialisation::TypeName Operation::typeOfActivation(std::optional<std::string_v
   return {activation ? types.at(*activation) : "Identity"};
 }
 
-Specialisation::TypeName Operation::typeOfActivation(std::optional<std::string_view> activation,
-                                                     const OptionalParameter<float> &cap,
-                                                     const OptionalParameter<float> &scale) const {
+Specialisation::TypeName
+CheckedOperator::typeOfActivation(std::optional<std::string_view> activation,
+                                  const OptionalParameter<float> &cap,
+                                  const OptionalParameter<float> &scale) const {
   refuse(activation == "scale" ? cap : scale);
   if (activation == "scale")
     return {fmt::format("Scale<{:#x}>", std::bit_cast<uint32_t>(scale.needed()))};
   return typeOfActivation(activation, cap);
 }
 
-void Operation::expectShape(const Operand &operand, const std::vector<int64_t> &shape) {
+void CheckedOperator::expectShape(const Operand &operand, const std::vector<int64_t> &shape) {
   if (operand && operand->shape != shape)
     throw BadInput("'{}' must be {}, found {}", operand.role, fmt::join(shape, "x"),
                    fmt::join(operand->shape, "x"));
 }
 
-void Operation::expectType(const Operand &operand, ElementType type) {
+void CheckedOperator::expectType(const Operand &operand, ElementType type) {
   if (operand && operand->type != type)
     throw BadInput("'{}' must hold {}, found {}", operand.role, toString(type),
                    toString(operand->type));
 }
 
-Specialisation::TypeName Operation::typeOf(ElementType type) { return {deviceTypeOf(type)}; }
+Specialisation::TypeName CheckedOperator::typeOf(ElementType type) { return {deviceTypeOf(type)}; }
 
-Specialisation::TypeName Operation::typeOf(const Operand &operand) {
+Specialisation::TypeName CheckedOperator::typeOf(const Operand &operand) {
   return operand ? typeOf(operand->type) : Specialisation::TypeName{"Absent"};
 }
 
-Specialisation::TypeName Operation::typeOfGain(const Operand &weight, bool hasUnitOffset) {
+Specialisation::TypeName CheckedOperator::typeOfGain(const Operand &weight, bool hasUnitOffset) {
   if (weight && hasUnitOffset)
     return {fmt::format("OnePlus<{}>", deviceTypeOf(weight->type))};
   return typeOf(weight);

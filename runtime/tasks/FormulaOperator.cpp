@@ -1,4 +1,4 @@
-#include "runtime/tasks/FormulaOperation.h"
+#include "runtime/tasks/FormulaOperator.h"
 
 #include "runtime/formula/Semantics.h"
 #include "runtime/formula/TensorGraph.h"
@@ -11,8 +11,8 @@ namespace mpk {
 
 using namespace formula;
 
-FormulaOperation::FormulaOperation(Subject subject, const FormulaArguments &arguments)
-    : Operation(subject), arguments(arguments) {
+FormulaOperator::FormulaOperator(Subject subject, const FormulaArguments &arguments)
+    : CheckedOperator(subject), arguments(arguments) {
   const Operand &output = arguments.output;
   if (!program.isNetwork) {
     expectShape(output, {allRows().end, output->columns()});
@@ -31,7 +31,7 @@ FormulaOperation::FormulaOperation(Subject subject, const FormulaArguments &argu
   }
 }
 
-void FormulaOperation::parse(const Shape &shape) {
+void FormulaOperator::parse(const Shape &shape) {
   const std::vector<Operand> &inputs = arguments.inputs;
   axes = pool.axes(shape);
   body = parseFormula(pool, arguments.text, shape, inputCount, [&](size_t n, Exprs indices) {
@@ -42,8 +42,8 @@ void FormulaOperation::parse(const Shape &shape) {
   listing.emplace(body, Exprs());
 }
 
-std::vector<Access> FormulaOperation::accessesOf(std::span<const Range> ranges,
-                                                 const Tile &written) const {
+std::vector<Access> FormulaOperator::accessesOf(std::span<const Range> ranges,
+                                                const Tile &written) const {
   std::vector<Interval> values;
   values.reserve(listing->lines.size());
   std::vector<std::optional<Tile>> boxes(inputCount);
@@ -72,7 +72,7 @@ std::vector<Access> FormulaOperation::accessesOf(std::span<const Range> ranges,
 }
 
 /// A table that data indexes is declared whole, and gives no more elements than the tile has.
-int64_t FormulaOperation::streamedBytes(const Tile &tile, int64_t /*position*/) const {
+int64_t FormulaOperator::streamedBytes(const Tile &tile, int64_t /*position*/) const {
   std::set<uint32_t> tables;
   for (const Listing::Line &line : listing->lines)
     if (line.node.is(Op::Load) && (line.node[0]->loads || line.node[1]->loads))
@@ -89,7 +89,7 @@ int64_t FormulaOperation::streamedBytes(const Tile &tile, int64_t /*position*/) 
   return total;
 }
 
-Expr FormulaOperation::addressed(Expr part) const {
+Expr FormulaOperator::addressed(Expr part) const {
   return replaceLoads(part, [&](Expr load) {
     const Operand &input = arguments.inputs[load->number];
     Exprs place = load->operands;
@@ -100,7 +100,7 @@ Expr FormulaOperation::addressed(Expr part) const {
   });
 }
 
-Specialisation FormulaOperation::startSpecialisation(const char *header, const char *task) const {
+Specialisation FormulaOperator::startSpecialisation(const char *header, const char *task) const {
   const Operand &output = arguments.output;
   int64_t operands = arguments.inputs.front().slot + inputCount;
   int64_t ports = 0;

@@ -1,5 +1,5 @@
-#ifndef MPK_RUNTIME_SUPPORT_FILES_H
-#define MPK_RUNTIME_SUPPORT_FILES_H
+#ifndef MPK_SUPPORT_FILES_H
+#define MPK_SUPPORT_FILES_H
 
 #include <filesystem>
 #include <string>

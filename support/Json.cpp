@@ -1,8 +1,8 @@
-#include "runtime/support/Json.h"
+#include "support/Json.h"
 
-#include "runtime/support/Error.h"
-#include "runtime/support/Files.h"
-#include "runtime/support/Spelling.h"
+#include "support/Error.h"
+#include "support/Files.h"
+#include "support/Spelling.h"
 
 #include <algorithm>
 #include <cmath>

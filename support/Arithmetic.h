@@ -1,5 +1,5 @@
-#ifndef MPK_RUNTIME_SUPPORT_ARITHMETIC_H
-#define MPK_RUNTIME_SUPPORT_ARITHMETIC_H
+#ifndef MPK_SUPPORT_ARITHMETIC_H
+#define MPK_SUPPORT_ARITHMETIC_H
 
 #include <bit>
 #include <cstdint>

@@ -1,8 +1,8 @@
 // The process's record of what it has read and will write, which keeps an output from replacing an
 // input. MappedFile enters what it opens, so a new kind of input needs no check of its own.
 
-#ifndef MPK_RUNTIME_SUPPORT_FILELEDGER_H
-#define MPK_RUNTIME_SUPPORT_FILELEDGER_H
+#ifndef MPK_SUPPORT_FILELEDGER_H
+#define MPK_SUPPORT_FILELEDGER_H
 
 #include <filesystem>
 

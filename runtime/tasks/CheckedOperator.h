@@ -1,5 +1,5 @@
-#ifndef MPK_RUNTIME_TASKS_OPERATION_H
-#define MPK_RUNTIME_TASKS_OPERATION_H
+#ifndef MPK_RUNTIME_TASKS_CHECKEDOPERATOR_H
+#define MPK_RUNTIME_TASKS_CHECKEDOPERATOR_H
 
 #include "runtime/device/Abi.h"
 #include "runtime/tasks/Arguments.h"
@@ -20,16 +20,17 @@ struct Access {
 /// before.
 enum class WeightLayout { Any, DenseRows, AlignedRows };
 
-/// For each buffer, the operator of each of its uses.
+/// For each buffer, the operator of each of its uses in one plan.
 using BufferUsers = std::vector<std::vector<uint32_t>>;
 
 /// An operator that has been checked against its kind. This is all that the host knows of a task
 /// template, so the compiler, the verifier and the loader agree on it. It refers to its program's
 /// buffers and operators, which must stay in place.
-class Operation {
+class CheckedOperator {
 public:
   struct Subject {
     const Program &program;
+    const Plan &plan;
     const Operator &op;
     const BufferUsers &users;
   };
@@ -37,13 +38,17 @@ public:
   static constexpr bool kSuitsNetworks = false;
 
   /// Throws BadInput for an unknown kind, and for operands or parameters that do not suit it.
-  static std::unique_ptr<Operation> create(Subject subject);
-  virtual ~Operation() = default;
+  static std::unique_ptr<CheckedOperator> create(Subject subject);
+  virtual ~CheckedOperator() = default;
 
   /// The tile that covers the whole operator.
   virtual Tile extent() const = 0;
   /// Whether a task must take exactly one index along `axis`.
   virtual bool takesOneIndex(int /*axis*/) const { return false; }
+  /// The axis of its tiles that counts a step's rows, if one does.
+  virtual std::optional<int> rowAxis() const { return std::nullopt; }
+  /// Whether it has a row for each output of a step, which a plan's rows do not limit.
+  virtual bool worksOnOutputs() const { return false; }
   /// No less than a task touches, in any step.
   virtual std::vector<Access> accesses(const Tile &tile) const = 0;
   /// A task does nothing but signal in steps whose last position is below this.
@@ -72,7 +77,8 @@ protected:
     void write(const Operand &operand, Range rows, Range columns);
   };
 
-  explicit Operation(Subject subject) : program(subject.program), op(subject.op) {}
+  explicit CheckedOperator(Subject subject)
+      : program(subject.program), plan(subject.plan), op(subject.op) {}
 
   // For an optional argument that the others leave no use for.
   void refuse(const Operand &operand) const;
@@ -108,6 +114,7 @@ protected:
   Range allRows() const { return {0, program.options.maxRows}; }
 
   const Program &program;
+  const Plan &plan;
   const Operator &op;
 
 private:
@@ -117,12 +124,12 @@ private:
 
 /// The base of a kind of task, which has the members of its description as its own.
 template <typename KindsArguments>
-class OperationOf : public Operation, protected KindsArguments {
+class CheckedOperatorOf : public CheckedOperator, protected KindsArguments {
 public:
   using Description = KindsArguments;
 
-  explicit OperationOf(Subject subject)
-      : Operation(subject), KindsArguments(subject.program, subject.op) {}
+  explicit CheckedOperatorOf(Subject subject)
+      : CheckedOperator(subject), KindsArguments(subject.program, subject.op) {}
 };
 
 } // namespace mpk

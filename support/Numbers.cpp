@@ -1,4 +1,4 @@
-#include "runtime/support/Numbers.h"
+#include "support/Numbers.h"
 
 #include <algorithm>
 #include <charconv>

@@ -1,5 +1,5 @@
-#ifndef MPK_RUNTIME_SUPPORT_ERROR_H
-#define MPK_RUNTIME_SUPPORT_ERROR_H
+#ifndef MPK_SUPPORT_ERROR_H
+#define MPK_SUPPORT_ERROR_H
 
 #include <fmt/core.h>
 #include <stdexcept>

@@ -1,5 +1,5 @@
-#ifndef MPK_RUNTIME_SUPPORT_SPELLING_H
-#define MPK_RUNTIME_SUPPORT_SPELLING_H
+#ifndef MPK_SUPPORT_SPELLING_H
+#define MPK_SUPPORT_SPELLING_H
 
 #include <string>
 #include <string_view>

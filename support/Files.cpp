@@ -1,7 +1,7 @@
-#include "runtime/support/Files.h"
+#include "support/Files.h"
 
-#include "runtime/support/Error.h"
-#include "runtime/support/FileLedger.h"
+#include "support/Error.h"
+#include "support/FileLedger.h"
 
 #include <algorithm>
 #include <array>

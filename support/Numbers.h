@@ -1,5 +1,5 @@
-#ifndef MPK_RUNTIME_SUPPORT_NUMBERS_H
-#define MPK_RUNTIME_SUPPORT_NUMBERS_H
+#ifndef MPK_SUPPORT_NUMBERS_H
+#define MPK_SUPPORT_NUMBERS_H
 
 #include <cstdint>
 #include <optional>

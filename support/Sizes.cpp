@@ -1,6 +1,6 @@
-#include "runtime/support/Sizes.h"
+#include "support/Sizes.h"
 
-#include "runtime/support/Error.h"
+#include "support/Error.h"
 
 #include <charconv>
 #include <cmath>

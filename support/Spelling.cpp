@@ -1,4 +1,4 @@
-#include "runtime/support/Spelling.h"
+#include "support/Spelling.h"
 
 #include <algorithm>
 #include <cctype>

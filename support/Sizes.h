@@ -1,5 +1,5 @@
-#ifndef MPK_RUNTIME_SUPPORT_SIZES_H
-#define MPK_RUNTIME_SUPPORT_SIZES_H
+#ifndef MPK_SUPPORT_SIZES_H
+#define MPK_SUPPORT_SIZES_H
 
 #include <cstdint>
 #include <string>

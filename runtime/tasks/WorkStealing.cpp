@@ -1,4 +1,4 @@
-#include "runtime/tasks/Teams.h"
+#include "runtime/tasks/WorkStealing.h"
 
 #include <algorithm>
 
@@ -15,16 +15,17 @@ Range bytesInArena(const Buffer &buffer) {
 
 } // namespace
 
-Teams::Teams(const Program &program, const Operations &operations)
-    : program(program), users(usersOfBuffers(program)), layouts(program.buffers.size()) {
-  for (uint32_t index = 0; index < program.operators.size(); ++index)
-    if (std::optional<uint32_t> partials = partialsOf(program.operators[index])) {
-      Tile extent = operations[index].extent();
+WorkStealing::WorkStealing(const CheckedPlan &checked)
+    : program(checked.program), plan(checked.plan), users(checked.users),
+      layouts(program.buffers.size()) {
+  for (uint32_t index = 0; index < plan.operators.size(); ++index)
+    if (std::optional<uint32_t> partials = partialsOf(plan.operators[index])) {
+      Tile extent = checked[index].extent();
       layouts[*partials] = {extent[0].end, extent[1].end, program.buffers[*partials].columns()};
     }
 }
 
-std::vector<bool> Teams::standApart() const {
+std::vector<bool> WorkStealing::standApart() const {
   // Buffers at the same place and of the same layout count once.
   using Place = std::tuple<int64_t, int64_t, std::optional<Layout>>;
   auto placeOf = [&](uint32_t index) {
@@ -48,30 +49,30 @@ std::vector<bool> Teams::standApart() const {
   return apart;
 }
 
-std::vector<std::optional<uint32_t>> Teams::claiming() const {
-  std::vector<int64_t> taskCounts(program.operators.size());
-  for (const Task &task : program.tasks)
+std::vector<std::optional<uint32_t>> WorkStealing::counters() const {
+  std::vector<int64_t> taskCounts(plan.operators.size());
+  for (const Task &task : plan.tasks)
     ++taskCounts[task.source];
 
-  std::vector<std::optional<uint32_t>> firstTeams(program.operators.size());
+  std::vector<std::optional<uint32_t>> firstCounters(plan.operators.size());
   std::vector<bool> apart = standApart();
-  uint32_t teams = 0;
-  for (uint32_t index = 0; index < program.operators.size(); ++index) {
-    std::optional<uint32_t> partials = partialsOf(program.operators[index]);
+  uint32_t count = 0;
+  for (uint32_t index = 0; index < plan.operators.size(); ++index) {
+    std::optional<uint32_t> partials = partialsOf(plan.operators[index]);
     if (!partials)
       continue;
     // The verifier leaves no gap, so no split has two tasks if the counts agree.
     const Layout &layout = layouts[*partials].value();
     if (taskCounts[index] == layout.heads * layout.splits && apart[*partials]) {
-      firstTeams[index] = teams;
-      teams += layout.heads;
+      firstCounters[index] = count;
+      count += layout.heads;
     }
   }
 
   std::vector<std::optional<uint32_t>> byTask;
-  byTask.reserve(program.tasks.size());
-  for (const Task &task : program.tasks) {
-    byTask.push_back(firstTeams[task.source]);
+  byTask.reserve(plan.tasks.size());
+  for (const Task &task : plan.tasks) {
+    byTask.push_back(firstCounters[task.source]);
     if (byTask.back())
       *byTask.back() += task.tile[0].begin;
   }

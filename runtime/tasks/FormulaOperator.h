@@ -1,8 +1,8 @@
-#ifndef MPK_RUNTIME_TASKS_FORMULAOPERATION_H
-#define MPK_RUNTIME_TASKS_FORMULAOPERATION_H
+#ifndef MPK_RUNTIME_TASKS_FORMULAOPERATOR_H
+#define MPK_RUNTIME_TASKS_FORMULAOPERATOR_H
 
 #include "runtime/formula/Walk.h"
-#include "runtime/tasks/Operation.h"
+#include "runtime/tasks/CheckedOperator.h"
 
 namespace mpk {
 
@@ -19,7 +19,7 @@ struct FormulaArguments : Arguments {
 
 /// What the kinds that run a formula share. What a tile reads follows from the ranges of the
 /// formula's indices.
-class FormulaOperation : public Operation {
+class FormulaOperator : public CheckedOperator {
 public:
   static constexpr bool kSuitsNetworks = true;
 
@@ -27,7 +27,7 @@ public:
 
 protected:
   /// `arguments` must stay in place.
-  FormulaOperation(Subject subject, const FormulaArguments &arguments);
+  FormulaOperator(Subject subject, const FormulaArguments &arguments);
 
   /// Once the kind knows the extents of its axes.
   void parse(const Shape &shape);
