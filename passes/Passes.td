@@ -24,9 +24,10 @@ def StartProgram : Pass<"mpk-start-program", "::mlir::ModuleOp"> {
 class ProgramPass<string name> : Pass<name, "::mpk::task::ProgramOp">;
 
 def SelectOutputs : ProgramPass<"mpk-select-outputs"> {
-  let summary = "Remove from the program's graph what its outputs do not need";
+  let summary = "Give the program's graph the outputs that its options ask for";
   let description = [{
-    With `hidden_states`, the graph then ends at the input of the output head.
+    With `hidden_states`, the graph then ends at the input of the output head. With
+    `keep_hidden_states`, that input becomes a named output.
   }];
 }
 

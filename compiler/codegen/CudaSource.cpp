@@ -38,6 +38,8 @@ int64_t mostSlotBytes(const Program &program, const std::optional<RingLayout> &r
 std::string_view parametersOf(const Program &program) {
   if (program.isNetwork)
     return "__grid_constant__ NetworkLaunchParams";
+  if (!program.ports().empty())
+    return "__grid_constant__ DecoderLaunchParams";
   return program.options.gpus > 1 ? "__grid_constant__ LaunchParams" : "LaunchParams";
 }
 

@@ -26,7 +26,12 @@ std::vector<JsonValue> readList(const JsonValue &list, size_t most) {
 
 class Reader {
 public:
-  explicit Reader(mlir::MLIRContext &context) : builder(context) {}
+  explicit Reader(mlir::MLIRContext &context) : builder(context) {
+    // Not getRegisteredOperationsByDialect, which finds no op of this dialect in MLIR 22.
+    for (mlir::RegisteredOperationName name : context.getRegisteredOperations())
+      if (name.hasInterface<graph::NodeOpInterface>())
+        dialectNodes.emplace(name.stripDialect(), name);
+  }
 
   mlir::OwningOpRef<mlir::ModuleOp> read(const JsonValue &json, const WeightStore *store) {
     checkVersion(json);
@@ -44,8 +49,14 @@ public:
     for (const JsonValue &node : readList(json.at("nodes"), kMaxNodes))
       nodes.define(node, readNode(node));
     JsonValue outputs = json.at("outputs");
-    outputs.refuseOtherKeys({"logits"});
-    builder.output(rows(outputs.at("logits")));
+    graph::OutputOp output = builder.output(rows(outputs.at("logits")));
+    auto members = outputs.members();
+    if (members.size() > 1 + graph::kMaxNamedOutputs)
+      outputs.refuse(fmt::format("expected at most {} outputs beside the logits, found {}",
+                                 graph::kMaxNamedOutputs, members.size() - 1));
+    for (const auto &[name, node] : members)
+      if (name != "logits")
+        output.addNamedOutput(name, rows(node));
     if (auto error = graph::findError(*module))
       json.refuse(*error);
     return module;
@@ -80,15 +91,9 @@ private:
 
   Value readNode(const JsonValue &node) {
     JsonValue op = node.at("op");
-    std::vector<std::string_view> known;
-    // Not getRegisteredOperationsByDialect, which finds no op of this dialect in MLIR 22.
-    for (mlir::RegisteredOperationName name : builder.getContext()->getRegisteredOperations()) {
-      if (!name.hasInterface<graph::NodeOpInterface>())
-        continue;
-      if (name.stripDialect() == op.string())
-        return readDialectNode(node, name);
-      known.push_back(name.stripDialect());
-    }
+    if (auto found = dialectNodes.find(op.string()); found != dialectNodes.end())
+      return readDialectNode(node, found->second);
+    auto known = llvm::to_vector(llvm::make_first_range(dialectNodes));
     for (const SpecialNode &special : specialNodes()) {
       if (special.op == op.string()) {
         startNode(node, special.keys);
@@ -202,6 +207,7 @@ private:
   }
 
   graph::GraphBuilder builder;
+  std::map<std::string_view, mlir::RegisteredOperationName> dialectNodes;
   int64_t kvHeads = 0;
   JsonWeights weights{builder};
   JsonNames<graph::FunctionAttr> functions{"function", "define it in \"functions\""};

@@ -50,17 +50,23 @@ public:
 {}  "nodes": [
     {}
   ],
-  "outputs": {{"logits": {}}}
+  "outputs": {{{}}}
 }}
 )",
                        kJsonGraphFormat, kJsonGraphVersion, model.getContextLength(),
                        fmt::join(weights, ",\n    "), functionsMember(model),
-                       fmt::join(nodes, ",\n    "),
-                       name(model.getBody()->getTerminator()->getOperand(0)));
+                       fmt::join(nodes, ",\n    "), outputsOf(model.getOutput()));
   }
 
 private:
   std::string name(Value value) const { return names.lookup(value); }
+
+  std::string outputsOf(graph::OutputOp output) const {
+    std::string text = fmt::format("\"logits\": {}", name(output.getLogits()));
+    for (auto [port, value] : output.getNamedOutputs())
+      text += fmt::format(", {}: {}", quoteJson(port), name(value));
+    return text;
+  }
 
   std::string nameList(ValueRange values) const {
     auto each = llvm::map_to_vector(values, [&](Value value) { return name(value); });
@@ -68,7 +74,7 @@ private:
   }
 
   /// Quoted. A stored weight keeps its own, and others give way to it.
-  std::string claim(std::set<std::string> &taken, const std::string &wanted) {
+  std::string takeName(std::set<std::string> &taken, const std::string &wanted) {
     std::string name = wanted;
     while (!taken.insert(name).second)
       name = fmt::format("{}~{}", wanted, ++copies);
@@ -85,7 +91,7 @@ private:
     Fields fields =
         declarationOf({wanted, formula::Tensor::Source::Weight, *element, type.getShape()});
     if (!isa<graph::WeightOp>(op))
-      fields.front().second = claim(weightNames, wanted);
+      fields.front().second = takeName(weightNames, wanted);
     if (graph::isGeneric(&op)) {
       WrittenFormula formula = writeJsonFormula(&op);
       fields.insert(fields.end(), {{"weights", nameList(formula.operands)},
@@ -109,8 +115,8 @@ private:
     if (isa<arith::AddFOp, arith::MulFOp>(op))
       kind.consume_back("f");
     names[op.getResult(0)] =
-        claim(nodeNames, isFormula ? graph::nameOf(&op).str()
-                                   : fmt::format("{}_{}", kind.str(), counts[kind]++));
+        takeName(nodeNames, isFormula ? graph::nameOf(&op).str()
+                                      : fmt::format("{}_{}", kind.str(), counts[kind]++));
     Fields fields = {{"name", name(op.getResult(0))}, {"op", quoteJson(kind)}};
     llvm::append_range(fields, isFormula ? fieldsOfFormula(op) : fieldsOf(&op));
     nodes.push_back(writeObject(fields));

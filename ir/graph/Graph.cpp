@@ -26,6 +26,23 @@ quant::StoredFormat FormatAttr::read(mlir::DictionaryAttr fields) {
   return quant::readStoredFormat(jsonOf(fields, "format"));
 }
 
+OutputOp ModelOp::getOutput() { return mlir::cast<OutputOp>(getBody()->getTerminator()); }
+
+llvm::SmallVector<std::pair<llvm::StringRef, mlir::Value>> OutputOp::getNamedOutputs() {
+  llvm::SmallVector<std::pair<llvm::StringRef, mlir::Value>> outputs;
+  for (auto [index, value] : llvm::enumerate(getNamed()))
+    outputs.emplace_back(mlir::cast<mlir::StringAttr>(getNamesAttr()[index]), value);
+  return outputs;
+}
+
+void OutputOp::addNamedOutput(llvm::StringRef name, mlir::Value value) {
+  auto all = getNamedOutputs();
+  all.emplace_back(name, value);
+  setNamesAttr(
+      mlir::Builder(getContext()).getStrArrayAttr(llvm::to_vector(llvm::make_first_range(all))));
+  getNamedMutable().append(value);
+}
+
 void GraphDialect::initialize() {
   addAttributes<FormatAttr, FrequenciesAttr, FunctionAttr, ReadsAttr>();
   addOperations<

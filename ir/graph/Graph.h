@@ -26,6 +26,8 @@ constexpr int64_t kMaxExtent = 1 << 24;
 constexpr int64_t kMaxHeadSize = 256;
 constexpr int64_t kMaxExperts = 512;
 constexpr int64_t kMaxTopK = 16;
+/// Beside the logits.
+constexpr size_t kMaxNamedOutputs = 16;
 /// Of a custom op's inputs, and of its weights.
 constexpr size_t kMaxCustomOperands = 4;
 

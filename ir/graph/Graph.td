@@ -157,17 +157,25 @@ def Graph_ModelOp : Graph_Op<"model", [IsolatedFromAbove, NoRegionArguments, Sin
   let arguments = (ins Graph_Size:$context_length);
   let regions = (region SizedRegion<1>:$graph);
   let assemblyFormat = "`context` $context_length attr-dict-with-keyword $graph";
+  let extraClassDeclaration = "OutputOp getOutput();";
   let hasRegionVerifier = 1;
 }
 
 def Graph_OutputOp : Graph_Op<"output", [Terminator, HasParent<"ModelOp">]> {
-  let summary = "The logits";
+  let summary = "The logits, and other values that a caller can ask for by name";
   let description = [{
-    They are computed only for the rows that a step asks for.
+    They are given only for the rows that a step asks for. `names` has a name for each of `named`.
   }];
-  let arguments = (ins Graph_Rows:$logits);
-  let assemblyFormat = "$logits attr-dict `:` type($logits)";
-  let hasVerifier = 0;
+  let arguments = (ins Graph_Rows:$logits, Variadic<Graph_Rows>:$named,
+                       OptionalAttr<StrArrayAttr>:$names);
+  let assemblyFormat = [{
+    $logits attr-dict `:` type($logits) (`named` $names^ `(` $named `:` type($named) `)`)?
+  }];
+  let extraClassDeclaration = [{
+    /// Each of `named` with its name.
+    ::llvm::SmallVector<std::pair<::llvm::StringRef, ::mlir::Value>> getNamedOutputs();
+    void addNamedOutput(::llvm::StringRef name, ::mlir::Value value);
+  }];
 }
 
 def Graph_TokensOp : Graph_NodeOp<"tokens"> {

@@ -160,7 +160,9 @@ Value GraphBuilder::custom(FunctionAttr function, ValueRange inputs, ValueRange 
   return CustomOp::create(*this, rowsOf(*this, width), inputs, weights, function);
 }
 
-void GraphBuilder::output(Value logits) { OutputOp::create(*this, logits); }
+OutputOp GraphBuilder::output(Value logits) {
+  return OutputOp::create(*this, logits, ValueRange(), /*names=*/nullptr);
+}
 
 FloatAttr GraphBuilder::single(std::optional<float> value) {
   return value ? getF32FloatAttr(*value) : nullptr;

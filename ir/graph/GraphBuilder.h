@@ -81,7 +81,7 @@ public:
   mlir::Value mul(mlir::Value left, mlir::Value right);
   mlir::Value custom(FunctionAttr function, mlir::ValueRange inputs, mlir::ValueRange weights,
                      int64_t width);
-  void output(mlir::Value logits);
+  OutputOp output(mlir::Value logits);
 
 private:
   mlir::FloatAttr single(std::optional<float> value);

@@ -117,6 +117,24 @@ LogicalResult ModelOp::verify() {
 
 LogicalResult ModelOp::verifyRegions() { return verifyScaffolding(*getBody()); }
 
+LogicalResult OutputOp::verify() {
+  if (size_t names = getNames() ? getNames()->size() : 0; names != getNamed().size())
+    return emitOpError("expected a name for each of ")
+           << getNamed().size() << " values, found " << names;
+  if (getNamed().size() > kMaxNamedOutputs)
+    return emitOpError("expected at most ")
+           << kMaxNamedOutputs << " outputs beside the logits, found " << getNamed().size();
+  // Every decoder has ports of these names.
+  llvm::StringSet<> taken = {"logits", "token", "tokens"};
+  for (auto [name, value] : getNamedOutputs())
+    if (name.empty() || name.contains('\0') || !llvm::json::isUTF8(name) ||
+        !taken.insert(name).second)
+      return emitOpError("expected an output's name in UTF-8 that is its own, and neither logits, "
+                         "token nor tokens, found \"")
+             << name << '"';
+  return success();
+}
+
 // This runs before the members' own verifiers.
 LogicalResult NetworkOp::verify() {
   for (Operation &op : *getBody()) {

@@ -109,13 +109,13 @@ private:
     return linear && rows.hasOneUse() && !linear.getResidual() && !isCut(linear) ? linear : nullptr;
   }
 
-  static bool canCutInputs(LinearOp linear) {
+  bool canCutInputs(LinearOp linear) {
     DequantizeOp stored = quantisedSourceOf(linear.getWeight());
     // Each GPU can scale its own part of the sum, but a bias is added only after them all.
     bool isAdditive = !linear.getActivation() || (linear.getFactorAttr() && !linear.getBias());
     return !linear.getNorm() && !linear.getGate() && isAdditive &&
            !(stored && stored.getFormat().getValue().isReordered) && !isRouter(linear) &&
-           llvm::none_of(linear->getUsers(), llvm::IsaPred<OutputOp>);
+           linear.getResult() != model.getOutput().getLogits();
   }
 
   bool cutLinearBefore(LinearOp second) {

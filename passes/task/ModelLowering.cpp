@@ -5,7 +5,7 @@ using mlir::dyn_cast, mlir::Value;
 namespace mpk {
 namespace {
 
-/// The ops that the logits depend on, in order.
+/// The ops that the outputs depend on, in order.
 std::vector<mlir::Operation *> liveOps(graph::ModelOp model) {
   llvm::DenseSet<mlir::Operation *> needed = {model.getBody()->getTerminator()};
   std::vector<mlir::Operation *> live;
@@ -81,9 +81,17 @@ uint32_t ModelLowering::addOperand(Operator &op, const char *role, BufferKind ki
   return buffer;
 }
 
+bool ModelLowering::isOnlyLogits(Value value) const {
+  return value == logits && !options.hiddenStates &&
+         llvm::all_of(value.getUses(), [&](mlir::OpOperand &use) {
+           mlir::Operation *user = value.getParentBlock()->findAncestorOpInBlock(*use.getOwner());
+           return user == ops.back() ? use.getOperandNumber() == 0 : !llvm::is_contained(ops, user);
+         });
+}
+
 bool ModelLowering::gathersLogits(Value value) const {
   auto gather = value.getDefiningOp<graph::AllGatherOp>();
-  return gather && value == logits && !options.hiddenStates && !gather.getResidual();
+  return gather && isOnlyLogits(value) && !gather.getResidual();
 }
 
 bool ModelLowering::isShareOfLogits(Value value) const {
@@ -91,11 +99,11 @@ bool ModelLowering::isShareOfLogits(Value value) const {
 }
 
 bool ModelLowering::isHead(graph::LinearOp linear) const {
-  return (linear.getResult() == logits && !options.hiddenStates) || isShareOfLogits(linear);
+  return isOnlyLogits(linear) || isShareOfLogits(linear);
 }
 
 void ModelLowering::addResult(Operator &op, Value value, ElementType type) {
-  bool isOutput = value == logits && !options.hiddenStates &&
+  bool isOutput = isOnlyLogits(value) &&
                   (op.kind == "linear" || op.kind == "pointwise" || gathersLogits(value));
   buffers[value] = addOperand(op, "output", isOutput ? BufferKind::Output : BufferKind::Scratch,
                               type, {options.maxRows, graph::widthOf(value)});

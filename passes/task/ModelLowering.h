@@ -51,7 +51,7 @@ public:
   bool isHead(graph::LinearOp linear) const;
 
   const CompileOptions &options;
-  /// Those that the logits depend on, in order.
+  /// Those that the outputs depend on, in order.
   const std::vector<mlir::Operation *> ops;
   const mlir::Value logits;
   const int64_t modelContext;
@@ -67,6 +67,8 @@ public:
   int attentionCount = 0;
 
 private:
+  /// Whether it is the logits and nothing else needs it, so that a step's outputs are enough of it.
+  bool isOnlyLogits(mlir::Value value) const;
   bool gathersLogits(mlir::Value value) const;
 };
 

@@ -1,3 +1,4 @@
+#include "ir/graph/GraphBuilder.h"
 #include "passes/Passes.h"
 #include "passes/graph/Fusion.h"
 #include "passes/task/Choices.h"
@@ -10,31 +11,59 @@ namespace mpk {
 
 namespace {
 
-void dropHead(graph::ModelOp model) {
-  graph::unfuse(model);
-  mlir::Operation *output = model.getBody()->getTerminator();
-  mlir::Value logits = output->getOperand(0);
-  if (auto last = logits.getDefiningOp<graph::ActivationOp>();
-      last && (last.getCap() || last.getFactor()))
+bool namesHiddenStates(graph::OutputOp output) {
+  return llvm::is_contained(llvm::make_first_range(output.getNamedOutputs()), kHiddenStates);
+}
+
+/// The input of a fused graph's output head. A norm that is fused into the head is computed again,
+/// so that the logits keep their bits.
+mlir::Value addHiddenStates(graph::OutputOp output) {
+  auto scales = [](std::optional<graph::Activation> function) {
+    return !function || function == graph::Activation::SoftCap ||
+           function == graph::Activation::Scale;
+  };
+  mlir::Value logits = output.getLogits();
+  if (auto last = logits.getDefiningOp<graph::ActivationOp>(); last && scales(last.getFunction()))
     logits = last.getInput();
   auto head = logits.getDefiningOp<graph::LinearOp>();
-  if (!head)
+  if (!head || head.getGate() || head.getResidual() || !scales(head.getActivation()))
     throw BadInput("hidden states are the input of the output head, and this graph does not end "
                    "with a linear");
-  output->setOperand(0, head.getInput());
+  if (!head.getNorm())
+    return head.getInput();
+  graph::GraphBuilder builder(head.getLoc(), output);
+  float epsilon = head.getEpsilonAttr().getValue().convertToFloat();
+  return head.getNormBias()
+             ? builder.layerNorm(head.getInput(), head.getNorm(), head.getNormBias(), epsilon)
+             : builder.rmsNorm(head.getInput(), head.getNorm(), epsilon, head.getUnitOffset());
+}
+
+void dropHead(graph::ModelOp model) {
+  if (namesHiddenStates(model.getOutput()))
+    throw BadInput(
+        "the graph has an output named hidden_states already; leave out --hidden-states");
+  graph::fuse(model);
+  model.getOutput().getLogitsMutable().set(addHiddenStates(model.getOutput()));
   graph::fuse(model);
   model->setAttr(kHeadless, mlir::UnitAttr::get(model.getContext()));
 }
 
+void select(graph::ModelOp model, const CompileOptions &options) {
+  if (options.hiddenStates && !model->hasAttr(kHeadless))
+    dropHead(model);
+  else if (graph::OutputOp output = model.getOutput();
+           options.keepHiddenStates && !namesHiddenStates(output))
+    output.addNamedOutput(kHiddenStates, addHiddenStates(output));
+}
+
 struct SelectOutputs : impl::SelectOutputsBase<SelectOutputs> {
   void runOnOperation() override {
-    auto select = [](mlir::Operation *graph, const CompileOptions &options) {
-      if (auto model = mlir::dyn_cast<graph::ModelOp>(graph);
-          model && options.hiddenStates && !model->hasAttr(kHeadless))
-        dropHead(model);
+    auto selectIn = [](mlir::Operation *graph, const CompileOptions &options) {
+      if (auto model = mlir::dyn_cast<graph::ModelOp>(graph))
+        select(model, options);
       return mlir::success();
     };
-    if (failed(withGraph(getOperation(), select)))
+    if (failed(withGraph(getOperation(), selectIn)))
       signalPassFailure();
   }
 };

@@ -67,7 +67,7 @@ Request requestOf(const mpk_request &given, const BoundModel &model) {
   Request request = requestOf(given);
   if (given.logits) {
     request.check(model.program());
-    int64_t width = model.program().resultWidth();
+    int64_t width = model.program().logitsWidth();
     Tensor logits(*given.logits, "logits");
     logits.expect(ElementType::F32, {request.maxTokens, width});
     logits.expectDense();

@@ -33,13 +33,12 @@ Module::Module(Artifact compiled) : artifact(std::move(compiled)) {
   statistics = statisticsOf(program, artifact.kernel.ptx.empty() ? nullptr : &artifact.kernel)
                    .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   notFiniteCauses = causesOfNotFinite(program);
-  if (!program.isNetwork) {
+  if (!program.isNetwork)
     tensors[MPK_INPUTS] = {describe("tokens", ElementType::I32, {Tensor::kAny})};
-    tensors[MPK_OUTPUTS] = {describe(program.choosesTokens() ? "logits" : "hidden_states",
-                                     ElementType::F32, {Tensor::kAny, program.resultWidth()})};
-  }
   if (program.choosesTokens())
-    tensors[MPK_OUTPUTS].push_back(describe("token", ElementType::I32, {Tensor::kAny}));
+    tensors[MPK_OUTPUTS] = {
+        describe("logits", ElementType::F32, {Tensor::kAny, program.logitsWidth()}),
+        describe("token", ElementType::I32, {Tensor::kAny})};
   weightNames = WeightNames(artifact);
   std::vector<int64_t> windows = cacheWindowsOf(program);
   std::set<std::string_view> listed;
@@ -47,7 +46,8 @@ Module::Module(Artifact compiled) : artifact(std::move(compiled)) {
     const Buffer &buffer = program.buffers[index];
     if (buffer.isPort())
       tensors[buffer.kind == BufferKind::Input ? MPK_INPUTS : MPK_OUTPUTS].push_back(
-          describe(buffer.port.c_str(), buffer.type, buffer.boundShape()));
+          describe(buffer.port.c_str(), buffer.type,
+                   buffer.dimensions.value_or(Shape{Tensor::kAny, buffer.columns()})));
     if (buffer.kind == BufferKind::Weight)
       if (auto form = lentFormOf(program, index); form && listed.insert(*form->name).second)
         tensors[MPK_WEIGHTS].push_back(describe(form->name->c_str(), buffer.type, form->shape));

@@ -26,8 +26,8 @@ void checkText(const Group &group, std::span<const int32_t> text, size_t first, 
     throw BadInput("{} tokens after position {} cannot be scored in a text of {}", count, first,
                    text.size());
   for (int32_t token : text.subspan(first + 1, count))
-    if (token < 0 || token >= program.resultWidth())
-      throw BadInput("token id {} has no logit; the model has {}", token, program.resultWidth());
+    if (token < 0 || token >= program.logitsWidth())
+      throw BadInput("token id {} has no logit; the model has {}", token, program.logitsWidth());
 }
 
 } // namespace
@@ -37,6 +37,8 @@ extern "C" mpk_status mpk_model_score(mpk_model *model, const int32_t *tokens, s
   return guarded([&] {
     BoundModel &bound = *required(model, "model").state;
     bound.requireDecoder();
+    if (!bound.program().choosesTokens())
+      throw BadInput("the model was compiled for hidden states, so it has no logits to score");
     for (const BoundModel *rank : bound.ranks()) {
       rank->requireFree();
       if (!rank->ownsCache)
@@ -49,7 +51,7 @@ extern "C" mpk_status mpk_model_score(mpk_model *model, const int32_t *tokens, s
     for (Instance *instance : group.ranks())
       instance->limitSequence(std::ssize(text));
     std::vector<float> logits = group.score(text.subspan(first, count), int64_t(first), count);
-    size_t width = bound.program().resultWidth();
+    size_t width = bound.program().logitsWidth();
     for (size_t row = 0; row < count; ++row) {
       logprobs[row] =
           logProbability(std::span(logits).subspan(row * width, width), text[first + row + 1]);

@@ -32,7 +32,13 @@ CallerLaunch::CallerLaunch(const BoundModel &model, const mpk_step &step) : Call
   takeSequences(step);
   takeBlockTables(step);
   takeOutputRows(step.output_rows);
-  takeResults(step.logits, step.tokens, "tokens", step.hidden_states);
+  takeLogits(step.logits, step.tokens, "tokens");
+  if (step.hidden_states)
+    takeNamedOutput(*step.hidden_states, kHiddenStates);
+  for (const mpk_tensor &named :
+       listOf(step.named_outputs, step.named_output_count, "named_outputs"))
+    takeNamedOutput(named, named.name ? named.name : "");
+  requireResult("tokens");
   if (step.sampling)
     takeSampling(*step.sampling);
 }
@@ -72,7 +78,11 @@ CallerLaunch::CallerLaunch(const BoundModel &model, std::span<const mpk_tensor> 
   caller.sequences = 1;
   caller.outputs = caller.rows;
   caller.tableWidth = caller.tableEntries = model.instance.pages().size();
-  takeResults(byName["logits"], byName["token"], "token", byName["hidden_states"]);
+  takeLogits(byName["logits"], byName["token"], "token");
+  for (uint32_t port : model.instance.ports())
+    if (const std::string &name = model.program().buffers[port].port; byName.contains(name))
+      takeNamedOutput(*byName[name], name);
+  requireResult("token");
 }
 
 uint64_t CallerLaunch::addressOf(const Tensor &tensor) {
@@ -188,25 +198,73 @@ void CallerLaunch::takeSampling(const mpk_sampling &given) {
                                  .address();
 }
 
-void CallerLaunch::takeResults(const mpk_tensor *logits, const mpk_tensor *tokens,
-                               const char *tokensName, const mpk_tensor *hiddenStates) {
-  bool isHeadless = model.program().options.hiddenStates;
-  if (isHeadless && (logits || tokens || !hiddenStates))
-    throw BadInput("the model was compiled for hidden states; ask for those, and nothing else");
-  if (!isHeadless && hiddenStates)
-    throw BadInput("for hidden states, compile the model with hidden_states");
-  if (!isHeadless && !logits && !tokens)
-    throw BadInput("no result is asked for; give 'logits', '{}' or both", tokensName);
+void CallerLaunch::takeLogits(const mpk_tensor *logits, const mpk_tensor *tokens,
+                              const char *tokensName) {
+  if (!model.program().choosesTokens() && (logits || tokens))
+    throw BadInput("the model was compiled for hidden states, without its output head; compile it "
+                   "with keep_hidden_states in place of hidden_states to have both");
   caller.chosenTokens = integers(tokens, tokensName, caller.outputs, caller.outputs);
-  if (!logits && !hiddenStates)
+  if (tokens)
+    addResult(Tensor(*tokens, tokensName));
+  if (!logits)
     return;
-  Tensor rows(logits ? *logits : *hiddenStates, logits ? "logits" : "hidden_states");
-  rows.expect(ElementType::F32, {caller.outputs, model.program().resultWidth()});
-  rows.expectDenseRows();
-  rows.expectDistinct();
+  Tensor rows(*logits, "logits");
+  rows.expect(ElementType::F32, {caller.outputs, model.program().logitsWidth()});
+  addResult(rows);
   launch.results.rows = addressOf(rows);
   if (caller.outputs > 1)
     launch.results.rowStride = rows.stride(0);
+}
+
+void CallerLaunch::takeNamedOutput(const mpk_tensor &given, const std::string &name) {
+  const std::vector<uint32_t> &ports = model.instance.ports();
+  auto nameOf = [&](uint32_t port) -> const std::string & {
+    return model.program().buffers[port].port;
+  };
+  auto port = std::ranges::find(ports, name, nameOf);
+  if (port == ports.end() && name == kHiddenStates)
+    throw BadInput("for hidden states, compile the model with hidden_states, or with "
+                   "keep_hidden_states to have its logits too");
+  if (port == ports.end()) {
+    std::vector<std::string> names(ports.size());
+    std::ranges::transform(ports, names.begin(), nameOf);
+    throw BadInput("the model has no named output '{}'; it has {}", name,
+                   names.empty() ? "none" : fmt::to_string(fmt::join(names, ", ")));
+  }
+  device::NamedOutput &output = launch.outputs[port - ports.begin()];
+  if (output.address != 0)
+    throw BadInput("two tensors are named '{}'", name);
+
+  Tensor rows(given, name);
+  ElementType type = rows.elementType();
+  if (!isTunedType(type))
+    rows.refuse("must hold f32, bf16 or f16");
+  rows.expect(type, {caller.outputs, model.program().buffers[*port].columns()});
+  addResult(rows);
+  using enum device::NamedOutput::Type;
+  output = {addressOf(rows),
+            static_cast<uint32_t>(caller.outputs > 1 ? rows.stride(0) : rows.bytes()),
+            type == ElementType::BF16  ? BF16
+            : type == ElementType::F16 ? F16
+                                       : F32};
+}
+
+void CallerLaunch::addResult(const Tensor &result) {
+  result.expectDenseRows();
+  result.expectDistinct();
+  for (const Tensor &other : results)
+    if (result.mayOverlap(other))
+      result.refuse(
+          fmt::format("overlaps '{}'; each result needs memory of its own", other.givenName()));
+  results.push_back(result);
+}
+
+void CallerLaunch::requireResult(const char *tokensName) const {
+  if (!results.empty())
+    return;
+  if (!model.program().choosesTokens())
+    throw BadInput("no result is asked for; give 'hidden_states'");
+  throw BadInput("no result is asked for; give 'logits', '{}' or both", tokensName);
 }
 
 } // namespace mpk::api

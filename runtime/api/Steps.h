@@ -15,7 +15,7 @@ public:
   /// The graph level.
   CallerLaunch(const BoundModel &model, std::span<const mpk_tensor> tensors);
 
-  const device::LaunchParams &parameters() const { return launch; }
+  const device::DecoderLaunchParams &parameters() const { return launch; }
   const std::vector<BorrowedMemory> &borrowed() const { return windows; }
 
 private:
@@ -33,13 +33,17 @@ private:
   uint64_t takeBlockTable(const Tensor &table);
   void takeOutputRows(const mpk_tensor *given);
   void takeSampling(const mpk_sampling &given);
-  void takeResults(const mpk_tensor *logits, const mpk_tensor *tokens, const char *tokensName,
-                   const mpk_tensor *hiddenStates);
+  void takeLogits(const mpk_tensor *logits, const mpk_tensor *tokens, const char *tokensName);
+  void takeNamedOutput(const mpk_tensor &given, const std::string &name);
+  /// The proof takes different results to be different bytes.
+  void addResult(const Tensor &result);
+  void requireResult(const char *tokensName) const;
 
   const BoundModel &model;
-  device::LaunchParams launch;
+  device::DecoderLaunchParams launch;
   device::CallerStep &caller = launch.caller;
   std::vector<BorrowedMemory> windows;
+  std::vector<Tensor> results;
 };
 
 } // namespace mpk::api

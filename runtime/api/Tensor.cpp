@@ -136,7 +136,8 @@ bool Tensor::mayOverlap(const Tensor &other) const {
   Tensor both = *this;
   both.shape.push_back(2);
   both.strides.push_back(std::abs(distance));
-  return strides != other.strides || !both.isDistinct();
+  return type != other.type || shape != other.shape || strides != other.strides ||
+         !both.isDistinct();
 }
 
 bool Tensor::isAligned() const {

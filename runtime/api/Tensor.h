@@ -26,10 +26,11 @@ public:
   int64_t extent(size_t axis) const { return shape[axis]; }
   /// In bytes. Zero along an axis with one index.
   int64_t stride(size_t axis) const { return strides[axis]; }
+  ElementType elementType() const { return elementTypeOf(type); }
   int64_t elementBytes() const;
   /// From its first byte to past its last.
   int64_t bytes() const;
-  /// For one of the same shape. Tensors that are interleaved must have equal strides to be apart.
+  /// Tensors that are interleaved must have equal types, shapes and strides to be apart.
   bool mayOverlap(const Tensor &other) const;
 
   void expect(ElementType wanted, const std::vector<int64_t> &wantedShape) const;

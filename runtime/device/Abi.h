@@ -150,6 +150,7 @@ struct Refusal {
   RefusalCode code;
   /// The row, sequence, output or task. For a page, kMaxSequences times its group is added.
   U32 index;
+  /// For results that are not finite, 0 for the logits or 1 + the number of a named output.
   long long value;
 };
 
@@ -203,9 +204,9 @@ struct Sampling {
 
 /// Where a step's results are. Addresses are device addresses.
 struct Results {
-  /// Logits or hidden states, a row for each output.
+  /// Logits, a row for each output. Zero without an output head, as are the next two.
   U64 rows;
-  /// For each output, its token and the bits of its greatest logit. Zero without an output head.
+  /// For each output, its token and the bits of its greatest logit.
   U64 chosen;
   /// For each output, the best of each part of the vocabulary.
   U64 candidates;
@@ -316,6 +317,24 @@ struct LaunchParams {
   CallerStep caller;
   Serving serving;
   Peers peers;
+};
+
+/// Of a decoder, beside its logits: those of its graph, and its hidden states.
+constexpr U32 kMaxNamedOutputs = 17;
+
+/// Where the caller wants one, with a row for each of the step's outputs. Without an address it is
+/// not wanted.
+struct NamedOutput {
+  enum class Type : U32 { F32, BF16, F16 };
+
+  U64 address;
+  U32 rowStride;
+  Type type;
+};
+
+/// A kernel without named outputs takes only the base of this.
+struct DecoderLaunchParams : LaunchParams {
+  NamedOutput outputs[kMaxNamedOutputs];
 };
 
 /// Of a network's inputs and outputs together, so that a launch's parameters fit 4 KiB.

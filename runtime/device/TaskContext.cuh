@@ -51,11 +51,15 @@ struct TaskContext {
   MPK_DEVICE U64 port(U32 operand) const {
     return static_cast<const NetworkLaunchParams &>(launch).ports[U32(task.address[operand])];
   }
+  /// The same for a decoder's.
+  MPK_DEVICE const NamedOutput &namedOutput(U32 operand) const {
+    return static_cast<const DecoderLaunchParams &>(launch).outputs[U32(task.address[operand])];
+  }
   MPK_DEVICE U64 row(U32 operand, U32 index) const {
     return task.address[operand] + U64(index) * task.stride[operand];
   }
 
-  /// The step's results go where the launch says, so that no table holds the caller's address.
+  /// The step's logits go where the launch says, so that no table holds the caller's address.
   MPK_DEVICE U64 resultRow(U32 index) const {
     return launch.results.rows + U64(index) * launch.results.rowStride;
   }

@@ -92,26 +92,24 @@ void BoundBuffers::allocate(const WeightStore *weights) {
 
 device::Results BoundBuffers::results() const {
   device::Results results{};
-  if (program.isNetwork)
+  if (!program.choosesTokens())
     return results;
-  const Placement &rows = placed[program.resultBuffer()];
+  const Placement &rows = placed[program.logitsBuffer()];
   results.rows = rows.address;
   results.rowStride = rows.stride;
-  if (program.options.hiddenStates)
-    return results;
   const Operator &parts = program.mainPlan().candidatesOperator();
   const Placement &candidates = placed[parts.operand("output").value()];
   results.chosen = placed[program.tokenBuffer()].address;
   results.candidates = candidates.address;
   results.candidateStride = candidates.stride;
-  results.vocabulary = program.resultWidth();
+  results.vocabulary = program.logitsWidth();
   results.partWidth = std::get<int64_t>(parts.parameters.at("part_width"));
   return results;
 }
 
 std::vector<float> BoundBuffers::readLogits(int64_t rows) const {
-  std::vector<float> logits(rows * program.resultWidth());
-  owned[program.resultBuffer()].read(0, logits.data(), logits.size() * sizeof(float));
+  std::vector<float> logits(rows * program.logitsWidth());
+  owned[program.logitsBuffer()].read(0, logits.data(), logits.size() * sizeof(float));
   return logits;
 }
 

@@ -31,7 +31,7 @@ EngineShape shapeOf(const Group &group) {
           .cacheGroups = std::ssize(group.leader().cacheGroups()),
           .tableEntries = divideUp(group.smallest().positions(), program.options.pageSize),
           .pageSize = program.options.pageSize,
-          .vocabulary = program.resultWidth()};
+          .vocabulary = program.logitsWidth()};
 }
 
 /// With the pages that every rank has. The first requests get those of the instance's own
@@ -161,7 +161,7 @@ void Engine::launch() const {
   if (options.timer)
     options.timer->start();
   for (Instance *rank : group.ranks()) {
-    device::LaunchParams parameters = rank->launchParams();
+    device::DecoderLaunchParams parameters = rank->launchParams();
     parameters.source = device::StepSource::Engine;
     parameters.serving = serving;
     parameters.expectedPlan = instance.program().planIndexFor(1);

@@ -49,9 +49,7 @@ std::string_view causesOfNotFinite(const Program &program) {
 }
 
 std::string describeNotFinite(const Program &program, std::string_view which) {
-  return fmt::format("the {} {} are NaN or infinite; {}",
-                     program.options.hiddenStates ? "hidden states" : "logits", which,
-                     causesOfNotFinite(program));
+  return fmt::format("the logits {} are NaN or infinite; {}", which, causesOfNotFinite(program));
 }
 
 std::string describe(const device::Refusal &refusal, const Program &program, int64_t positions,
@@ -94,7 +92,12 @@ std::string describe(const device::Refusal &refusal, const Program &program, int
                        "top_k from 0",
                        index);
   case NotFinite:
-    return describeNotFinite(program, fmt::format("of output {}", index));
+    if (value == 0)
+      return describeNotFinite(program, fmt::format("of output {}", index));
+    return fmt::format(
+        "the values of '{}' of output {} are too large for the type of their tensor, or NaN; "
+        "if NaN, {}",
+        program.buffers[program.ports().at(value - 1)].port, index, causesOfNotFinite(program));
   case Index: {
     auto [number, task] = Numbering(program).placeOfTask(index);
     const Plan &plan = program.plans.at(number);

@@ -5,7 +5,7 @@ namespace mpk {
 GenerationResult generate(const Group &group, Request request, EngineOptions options) {
   const Instance &instance = group.leader();
   request.check(instance.program());
-  int64_t width = instance.program().resultWidth();
+  int64_t width = instance.program().logitsWidth();
   int64_t rowBytes = width * int64_t(sizeof(float));
   DeviceMemory keptLogits(instance.device(), request.maxTokens * rowBytes);
   request.keptLogits = keptLogits.address();

@@ -70,7 +70,7 @@ const Instance &Group::smallest() const {
 
 std::vector<float> Group::score(std::span<const int32_t> tokens, int64_t firstPosition,
                                 size_t chunk) const {
-  size_t vocabulary = leader().program().resultWidth();
+  size_t vocabulary = leader().program().logitsWidth();
   std::vector<float> logits(tokens.size() * vocabulary);
   for (size_t first = 0; first < tokens.size(); first += chunk) {
     size_t rows = std::min(chunk, tokens.size() - first);

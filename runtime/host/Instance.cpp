@@ -180,7 +180,7 @@ device::Step Instance::readStep() const {
   return step;
 }
 
-void Instance::watch(const device::LaunchParams &parameters) const {
+void Instance::watch(const device::DecoderLaunchParams &parameters) const {
   using enum device::StepSource;
   bool isHosts = parameters.source == Host;
   bool maySteal = isHosts ? wroteBatch
@@ -197,8 +197,16 @@ void Instance::watch(const device::LaunchParams &parameters) const {
     binding.blockTables.push_back({group.blockTable, entries * int64_t(sizeof(uint32_t))});
   if (isHosts && !wroteBatch)
     binding.pages = std::span(options.pages).first(pagesPerSequence());
-  if (parameters.source == Caller) {
-    Placement &results = binding.placements[program().resultBuffer()];
+  for (size_t number = 0; number < portBuffers.size(); ++number) {
+    auto [address, stride, type] = parameters.outputs[number];
+    int64_t elementBytes = type == device::NamedOutput::Type::F32 ? 4 : 2;
+    int64_t bytes = (parameters.caller.outputs - 1) * int64_t(stride) +
+                    program().buffers[portBuffers[number]].columns() * elementBytes;
+    binding.placements[portBuffers[number]] = {
+        address, address == 0 ? 0 : bytes, stride, {elementBytes, 0}};
+  }
+  if (parameters.source == Caller && program().choosesTokens()) {
+    Placement &results = binding.placements[program().logitsBuffer()];
     results.bytes =
         (parameters.caller.outputs - 1) * int64_t(parameters.results.rowStride) + results.stride;
     results.address = parameters.results.rows;
@@ -207,7 +215,7 @@ void Instance::watch(const device::LaunchParams &parameters) const {
   kernel.setMonitor(std::make_shared<RegionMonitor>(checked, std::move(binding)));
 }
 
-void Instance::launch(const device::LaunchParams &parameters, CUstream stream) {
+void Instance::launch(const device::DecoderLaunchParams &parameters, CUstream stream) {
   if (program().options.gpus > 1 && parameters.peers.own == 0)
     throw BadInput("the model is one of {} ranks; connect or join them first",
                    program().options.gpus);

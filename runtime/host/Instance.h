@@ -76,8 +76,8 @@ public:
   // Any launch.
 
   /// For the step that was last written. Other sources of steps change what they need.
-  device::LaunchParams launchParams() const { return common; }
-  void launch(const device::LaunchParams &parameters, CUstream stream);
+  device::DecoderLaunchParams launchParams() const { return common; }
+  void launch(const device::DecoderLaunchParams &parameters, CUstream stream);
   /// These do not wait. They throw Failure if a launch recorded a fault, here or on another GPU,
   /// and so they will after every later launch until reset().
   void checkOwnFault() const;
@@ -91,7 +91,7 @@ private:
   void describeCacheGroups();
   int64_t pagesPerSequence() const;
   void write(const device::Step &step);
-  void watch(const device::LaunchParams &parameters) const;
+  void watch(const device::DecoderLaunchParams &parameters) const;
   /// With its tokens and outputs, and no segments yet.
   device::Step stepOf(std::span<const int32_t> tokens, Range positions, int64_t outputs) const;
 
@@ -114,7 +114,7 @@ private:
   /// For each descriptor, if the kernel traces.
   DeviceMemory times;
   /// What all launches share.
-  device::LaunchParams common = {};
+  device::DecoderLaunchParams common = {};
   int64_t reach = options.positions;
   bool wroteBatch = false;
   int64_t launchCount = 0;

@@ -93,7 +93,7 @@ void LoadedKernel::launch(const device::LaunchParams &parameters, CUstream strea
   driver.check(result, "launching the kernel");
 }
 
-void LoadedKernel::launchUncooperatively(device::LaunchParams parameters) const {
+void LoadedKernel::launchUncooperatively(device::DecoderLaunchParams parameters) const {
   void *arguments[] = {&parameters};
   device.call("launching the kernel", &Driver::launchKernel, function, workers, 1, 1, threads, 1, 1,
               sharedBytes, device.stream(), arguments, nullptr);

@@ -24,10 +24,10 @@ public:
   }
 
   /// Returns at once. It is one driver call if the device's context is current.
-  /// For a network, `parameters` are NetworkLaunchParams.
+  /// `parameters` are the base of NetworkLaunchParams or of DecoderLaunchParams.
   void launch(const device::LaunchParams &parameters, CUstream stream) const;
   /// An ordinary launch, for queues in which no task waits.
-  void launchUncooperatively(device::LaunchParams parameters) const;
+  void launchUncooperatively(device::DecoderLaunchParams parameters) const;
 
 private:
   struct Unload {

@@ -47,8 +47,6 @@ RegionMonitor::RegionMonitor(const CheckedProgram &checked, Binding binding)
       counterCount(binding.queues.signalsPerStep.size()),
       faultRecord(binding.control + offsetof(device::Control, fault)),
       stealCounters(numbering.taskCount(), device::kNoCounter) {
-  if (!program.isNetwork)
-    readBetweenSteps = {program.resultBuffer()};
   for (size_t index = 0; index < program.buffers.size(); ++index) {
     const Buffer &buffer = program.buffers[index];
     if (buffer.isEmpty() || buffer.kind == BufferKind::Inbox)
@@ -73,7 +71,8 @@ RegionMonitor::RegionMonitor(const CheckedProgram &checked, Binding binding)
     }
   if (program.choosesTokens()) {
     chosen = program.tokenBuffer();
-    readBetweenSteps.push_back(program.mainPlan().candidatesOperator().operand("output").value());
+    readBetweenSteps = {program.logitsBuffer(),
+                        program.mainPlan().candidatesOperator().operand("output").value()};
   }
 }
 

@@ -31,6 +31,9 @@ void CompileOptions::check() const {
     if constexpr (OptionValue<Type>::kKind == OptionKind::Count)
       checkRange(option.flag(), this->*member, option.most);
   });
+  if (hiddenStates && keepHiddenStates)
+    throw BadInput("--hidden-states leaves the logits out, and --keep-hidden-states keeps them; "
+                   "give only one");
   if (precise)
     requireFloat32(matmul);
 }

@@ -12,7 +12,8 @@ namespace {
 uint32_t onlyOutput(const Program &program, ElementType type, std::string_view meaning) {
   std::vector<uint32_t> found;
   for (uint32_t i = 0; i < program.buffers.size(); ++i)
-    if (program.buffers[i].kind == BufferKind::Output && program.buffers[i].type == type)
+    if (const Buffer &buffer = program.buffers[i];
+        buffer.kind == BufferKind::Output && buffer.type == type && !buffer.isPort())
       found.push_back(i);
   if (found.size() != 1)
     throw BadInput("a program needs one {} output, for {}; this one has {}", toString(type),
@@ -121,7 +122,7 @@ int64_t Program::bytesOfKind(BufferKind kind) const {
   return total;
 }
 
-uint32_t Program::resultBuffer() const { return onlyOutput(*this, ElementType::F32, "the logits"); }
+uint32_t Program::logitsBuffer() const { return onlyOutput(*this, ElementType::F32, "the logits"); }
 uint32_t Program::tokenBuffer() const { return onlyOutput(*this, ElementType::I32, "the token"); }
 
 const Operator &Plan::candidatesOperator() const {

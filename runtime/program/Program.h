@@ -74,6 +74,9 @@ struct Share {
   static Share ofList(std::span<const int64_t> list);
 };
 
+/// The port of the output head's input.
+constexpr const char *kHiddenStates = "hidden_states";
+
 /// Where the compiler chooses offsets, so that no cache line holds two buffers.
 constexpr int64_t kScratchAlignment = 128;
 
@@ -89,7 +92,8 @@ struct Buffer {
   RotaryTable rotary = {};
   /// The tensor that it holds densely, if it is one, and of which `shape` is only a view.
   std::optional<Shape> dimensions = std::nullopt;
-  /// The name of a network's input or output.
+  /// The name by which a launch gives its address: a network's input or output, or an output of a
+  /// decoder other than its logits and token.
   std::string port = {};
   /// A constant's bytes.
   std::string contents = {};
@@ -184,7 +188,7 @@ struct Program {
   uint32_t planIndexFor(int64_t rows) const;
   const Plan &planFor(int64_t rows) const { return plans[planIndexFor(rows)]; }
 
-  /// The buffers of a network's inputs and outputs, in the order of a launch's addresses.
+  /// The buffers that are ports, in the order of a launch's addresses.
   std::vector<uint32_t> ports() const;
   /// The offsets that the buffers of one kind cover.
   Range spanOf(BufferKind kind) const;
@@ -197,11 +201,10 @@ struct Program {
   /// The lengths beyond which a sequence takes another variant of some rotary table.
   std::set<int64_t> variantLimits() const;
 
-  // How a step gives its results. These throw BadInput if there is none, or several.
-  /// Logits, or hidden states.
-  uint32_t resultBuffer() const;
+  // How a step gives its logits and tokens. These throw BadInput if there is none, or several.
+  uint32_t logitsBuffer() const;
   uint32_t tokenBuffer() const;
-  int64_t resultWidth() const { return buffers[resultBuffer()].columns(); }
+  int64_t logitsWidth() const { return buffers[logitsBuffer()].columns(); }
 };
 
 /// Throws BadInput unless every embedding of the program has a row for each token.

@@ -26,8 +26,10 @@ void checkContents(const Buffer &buffer, bool isNetwork) {
   require(!buffer.dimensions || buffer.isEmpty() ||
               checkedVolume(*buffer.dimensions) == buffer.rows() * buffer.columns(),
           "must have as many elements as its dimensions");
-  require(buffer.isPort() == (buffer.kind == Input || (isNetwork && buffer.kind == Output)),
-          "must have a port if it is a network's input or output, and only then");
+  bool mayBePort = buffer.kind == Input || buffer.kind == Output;
+  require(mayBePort || !buffer.isPort(), "has a port, which only an input or an output can");
+  require(!mayBePort || !isNetwork || buffer.isPort(),
+          "must have a port, as a network's input or output");
   require(isNetwork || buffer.kind != Input, "is an input, which only a network has");
   require(buffer.dimensions ? isNetwork || buffer.kind == Weight || buffer.kind == Constant
                             : !isNetwork && buffer.kind != Constant,
@@ -141,6 +143,23 @@ void checkCacheGroups(const Program &program) {
                      group - 1);
 }
 
+void checkPorts(const Program &program) {
+  std::vector<uint32_t> ports = program.ports();
+  if (size_t most = program.isNetwork ? device::kMaxPorts : device::kMaxNamedOutputs;
+      ports.size() > most)
+    throw BadInput("it has {} {}; the limit is {}", ports.size(),
+                   program.isNetwork ? "inputs and outputs" : "named outputs", most);
+  if (program.isNetwork)
+    return;
+  std::set<std::string_view> taken = {"logits", "token", "tokens"};
+  for (uint32_t port : ports) {
+    const Buffer &buffer = program.buffers[port];
+    Require require{buffer};
+    require(taken.insert(buffer.port).second, "must have a port of its own");
+    require(buffer.type == ElementType::F32, "must hold f32, as a named output");
+  }
+}
+
 } // namespace
 
 void checkBuffers(const Program &program) {
@@ -153,6 +172,7 @@ void checkBuffers(const Program &program) {
       checkDerivation(buffer.whole());
   }
   checkCacheGroups(program);
+  checkPorts(program);
 }
 
 } // namespace mpk

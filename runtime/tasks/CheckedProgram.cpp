@@ -155,9 +155,6 @@ CheckedProgram::CheckedProgram(const Program &program) : program(program) {
   checkBuffers(program);
   checkPlanRows(program);
   checkExchanges(program);
-  if (program.ports().size() > device::kMaxPorts)
-    throw BadInput("it has {} inputs and outputs; the limit is {}", program.ports().size(),
-                   device::kMaxPorts);
   for (uint32_t index = 0; index < program.plans.size(); ++index)
     findRing(checkedPlans.emplace_back(program, index));
   for (const CheckedPlan &checked : checkedPlans)

@@ -11,9 +11,10 @@ struct FormulaArguments : Arguments {
   using Arguments::Arguments;
   using enum BufferKind;
 
-  Operand output = required("output", OperandType{{Scratch, Output}});
-  std::vector<Operand> inputs = numbered("input", formula::kMaxInputs,
-                                         OperandType{{Scratch, Weight, Constant, Input, Output}});
+  Operand output = required("output", OperandType{.kinds = {Scratch, Output}, .mayBePort = true});
+  std::vector<Operand> inputs =
+      numbered("input", formula::kMaxInputs,
+               OperandType{.kinds = {Scratch, Weight, Constant, Input, Output}, .mayBePort = true});
   std::string_view text = required("formula", kText);
 };
 

@@ -26,7 +26,7 @@ void checkChoice(const Program &program, const Plan &plan) {
   uint32_t token = program.tokenBuffer();
   const Operator &parts = plan.candidatesOperator();
   const Operator &last = plan.operators[plan.tasks.back().source];
-  if (parts.operand("input") != program.resultBuffer() || last.kind != "argmax" ||
+  if (parts.operand("input") != program.logitsBuffer() || last.kind != "argmax" ||
       last.operand("input") != parts.operand("output") || last.operand("output") != token)
     throw BadInput("the last task must be an argmax of the logits' candidates");
   if (const Operator &main = program.mainPlan().candidatesOperator();
@@ -168,11 +168,12 @@ CheckedProgram proveRunnable(const Program &program) {
   for (const CheckedPlan &plan : checked.plans()) {
     if (plan.plan.tasks.empty())
       throw BadInput("the program has no tasks{}", plan.mention());
-    if (!program.isNetwork)
-      program.resultBuffer();
     if (program.choosesTokens())
       checkChoice(program, plan.plan);
   }
+  for (const Buffer &buffer : program.buffers)
+    if (!program.choosesTokens() && buffer.kind == BufferKind::Output && !buffer.isPort())
+      throw BadInput("buffer '{}' needs a port, since the program gives no logits", buffer.name);
   requireSafe(verifyProgram(checked));
   if (program.options.gpus > 1)
     std::ranges::for_each(program.plans, requireExchange);

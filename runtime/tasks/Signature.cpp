@@ -31,6 +31,8 @@ void checkOperand(const std::string &role, const OperandType &type, const Buffer
   }
   if (buffer.packing && !type.mayBePacked)
     throw BadInput("'{}' cannot be packed", role);
+  if (buffer.isPort() && !type.mayBePort)
+    throw BadInput("'{}' cannot be a port", role);
   auto expect = [&](bool holds, std::string_view elements) {
     if (!holds && !buffer.packing)
       throw BadInput("'{}' must hold {}, found {}", role, elements, toString(buffer.type));

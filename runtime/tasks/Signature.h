@@ -15,6 +15,8 @@ struct OperandType {
   /// It has a row for each row that a step can have.
   bool hasStepRows = false;
   bool mayBePacked = false;
+  /// The task can take its address from the launch.
+  bool mayBePort = false;
 };
 
 struct IntegerParameter {

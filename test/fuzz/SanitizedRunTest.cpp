@@ -22,7 +22,7 @@ void expectLogitsOfTransformers(std::optional<vgpu::Checking> checking) {
   Device device(Gpu::makeVirtual(artifact.program.options.target, checking));
   Group group(device, artifact, &weights, {.positions = request.positions()});
   std::vector<float> expected = readNpy(folder / "logits.npy").values;
-  expected.resize(kTokens * artifact.program.resultWidth());
+  expected.resize(kTokens * artifact.program.logitsWidth());
   EXPECT_LT(cli::relativeError(generate(group, request).logits.values, expected), 1e-4);
 }
 

@@ -47,8 +47,8 @@ Baseline::Baseline(const Instance &instance) {
   workerEntries = DeviceMemory::holding(device, split.workers);
   kernelCount = std::ssize(split.workers) / workers;
 
-  device::LaunchParams parameters = instance.launchParams();
-  const Buffer &logits = instance.program().buffers[instance.program().resultBuffer()];
+  device::DecoderLaunchParams parameters = instance.launchParams();
+  const Buffer &logits = instance.program().buffers[instance.program().logitsBuffer()];
   device.call("clearing the logits", &Driver::memsetD8Async, parameters.results.rows, 0xff,
               logits.bytes(), device.stream());
   parameters.descriptors = descriptors.address();

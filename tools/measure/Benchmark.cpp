@@ -15,7 +15,7 @@ constexpr int64_t kLoopSteps = 16;
 
 /// Tokens that every embedding of the program has.
 std::vector<int32_t> someTokens(const Program &program, int64_t count) {
-  int64_t known = std::min(program.resultWidth(), program.tokenLimit());
+  int64_t known = std::min(program.logitsWidth(), program.tokenLimit());
   std::vector<int32_t> tokens(count);
   for (int64_t i = 0; i < count; ++i)
     tokens[i] = static_cast<int32_t>((i + 1) % known);

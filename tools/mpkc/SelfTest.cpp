@@ -54,11 +54,11 @@ private:
     int32_t length;
   };
 
-  device::LaunchParams parametersFor(const Instance &instance) const {
+  device::DecoderLaunchParams parametersFor(const Instance &instance) const {
     auto listAt = [&](size_t offset) -> device::List {
       return {lists.address() + offset, sizeof(int32_t)};
     };
-    device::LaunchParams launch = instance.launchParams();
+    device::DecoderLaunchParams launch = instance.launchParams();
     launch.source = device::StepSource::Caller;
     device::CallerStep &step = launch.caller;
     step.tokenLimit = instance.program().tokenLimit();
@@ -79,7 +79,7 @@ private:
 /// would.
 void compareReplays(const Group &group, std::span<const int32_t> sequence,
                     std::span<const float> stepped, SelfTestResult &result) {
-  size_t vocabulary = group.leader().program().resultWidth();
+  size_t vocabulary = group.leader().program().logitsWidth();
   std::deque<CapturedStep> steps;
   for (Instance *instance : group.ranks())
     steps.emplace_back(*instance);
@@ -133,7 +133,7 @@ SelfTestResult selfTest(const Devices &devices, const Artifact &artifact,
   WeightStore weights = WeightStore::open(folder);
   Group stepping(devices, artifact, &weights, {.positions = request.positions()});
   std::vector<float> stepped = stepping.score(sequence, 0, artifact.program.options.maxRows);
-  stepped.erase(stepped.begin(), stepped.end() - tokens.size() * artifact.program.resultWidth());
+  stepped.erase(stepped.begin(), stepped.end() - tokens.size() * artifact.program.logitsWidth());
   Group generating(devices, artifact, &weights, {.positions = request.positions()});
   GenerationResult generated = generate(generating, request);
 

@@ -34,8 +34,8 @@ private:
 #include "passes/task/ops.inc"
 #undef MPK_FILE
 
-/// Adds a started operator of the kind `pointwise`, with its result and its tasks.
-void addPointwise(ModelLowering &lowering, Operator op, mlir::Value result);
+/// The tiles of a task that only maps the columns of `value`.
+std::vector<Range> splitByTrips(const ModelLowering &lowering, mlir::Value value);
 
 } // namespace mpk
 

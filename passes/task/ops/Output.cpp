@@ -1,4 +1,4 @@
-// The end of a step: its logits and their greedy token, or its hidden states.
+// The end of a step: its named outputs, and its logits and their greedy token.
 
 #include "passes/task/ops/Ops.h"
 #include "support/Arithmetic.h"
@@ -6,21 +6,31 @@
 namespace mpk {
 namespace {
 
-/// One task, since the last must follow all others.
-void selectHiddenStates(ModelLowering &lowering) {
-  int64_t width = graph::widthOf(lowering.logits);
-  Operator op = lowering.start("select", "pointwise", {{"input", lowering.logits}});
-  lowering.addOperand(op, "output", BufferKind::Output, ElementType::F32,
-                      {lowering.options.maxRows, width});
-  lowering.addOperator(std::move(op), {{0, width}});
+/// Copies the rows that a step asks for to where its caller wants them.
+void addPort(ModelLowering &lowering, const std::string &operatorName, llvm::StringRef port,
+             mlir::Value value, int64_t tasks) {
+  int64_t width = graph::widthOf(value);
+  Operator op = lowering.start(operatorName, "pointwise", {{"input", value}});
+  uint32_t buffer = lowering.addOperand(op, "output", BufferKind::Output, ElementType::F32,
+                                        {lowering.options.maxRows, width});
+  lowering.builder.buffer(buffer).port = port;
+  lowering.addOperator(std::move(op), splitEvenly(width, tasks));
 }
 
-void lowerOutput(ModelLowering &lowering, graph::OutputOp /*output*/) {
+void lowerOutput(ModelLowering &lowering, graph::OutputOp output) {
+  for (auto [name, value] : output.getNamedOutputs())
+    addPort(lowering, "output." + name.str(), name, value,
+            std::min(lowering.options.workers, divideUp(graph::widthOf(value), device::kThreads)));
+  // One task, since the last must follow all others.
   if (lowering.options.hiddenStates)
-    return selectHiddenStates(lowering);
-  if (lowering.program().buffers[lowering.bufferOf(lowering.logits)].kind != BufferKind::Output)
-    addPointwise(lowering, lowering.start("select", "pointwise", {{"input", lowering.logits}}),
-                 lowering.logits);
+    return addPort(lowering, "select", kHiddenStates, lowering.logits, 1);
+  if (lowering.program().buffers[lowering.bufferOf(lowering.logits)].kind != BufferKind::Output) {
+    int64_t width = graph::widthOf(lowering.logits);
+    Operator select = lowering.start("select", "pointwise", {{"input", lowering.logits}});
+    lowering.buffers[lowering.logits] = lowering.addOperand(
+        select, "output", BufferKind::Output, ElementType::F32, {lowering.options.maxRows, width});
+    lowering.addOperator(std::move(select), splitByTrips(lowering, lowering.logits));
+  }
 
   int64_t trips = divideUp(graph::widthOf(lowering.logits), device::kThreads);
   int64_t partWidth =

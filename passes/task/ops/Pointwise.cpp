@@ -11,9 +11,9 @@ namespace {
 /// What one warp of the embedding or pointwise task has in flight.
 constexpr int64_t kColumnsPerTrip = 128;
 
-std::vector<Range> splitByTrips(const ModelLowering &lowering, Value value) {
-  int64_t width = graph::widthOf(value);
-  return splitEvenly(width, std::min(lowering.options.workers, divideUp(width, kColumnsPerTrip)));
+void addPointwise(ModelLowering &lowering, Operator op, Value result) {
+  lowering.addResult(op, result);
+  lowering.addOperator(std::move(op), splitByTrips(lowering, result));
 }
 
 void lowerEmbedding(ModelLowering &lowering, graph::EmbeddingOp embedding) {
@@ -57,9 +57,9 @@ void lowerMulF(ModelLowering &lowering, mlir::arith::MulFOp mul) {
 
 } // namespace
 
-void addPointwise(ModelLowering &lowering, Operator op, Value result) {
-  lowering.addResult(op, result);
-  lowering.addOperator(std::move(op), splitByTrips(lowering, result));
+std::vector<Range> splitByTrips(const ModelLowering &lowering, Value value) {
+  int64_t width = graph::widthOf(value);
+  return splitEvenly(width, std::min(lowering.options.workers, divideUp(width, kColumnsPerTrip)));
 }
 
 void addPointwiseLowerings(Lowerings &lowerings) {

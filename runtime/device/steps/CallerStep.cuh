@@ -267,13 +267,8 @@ MPK_DEVICE void answerCaller(const StepContext &context) {
   // Rounds come again after many launches.
   if (output == 0)
     ptx::storeRelaxedGpu(MPK_CONTROL(launch, refusedRound), 0);
-  if (output < launch.caller.outputs) {
-    const Results &results = launch.results;
-    // Hidden states have no greatest logit, but their norm spreads a NaN over the whole row.
-    Words<2> choice =
-        results.chosen != 0
-            ? ptx::loadPair(results.chosen + output * sizeof(Words<2>))
-            : Words<2>{0, ptx::loadWord(results.rows + U64(output) * results.rowStride)};
+  if (output < launch.caller.outputs && launch.results.chosen != 0) {
+    Words<2> choice = ptx::loadPair(launch.results.chosen + output * sizeof(Words<2>));
     if (tokens.address != 0 && tokens.entryBytes == sizeof(U32))
       ptx::storeWord(tokens.address + output * sizeof(U32), choice.word[0]);
     else if (tokens.address != 0)

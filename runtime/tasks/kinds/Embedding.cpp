@@ -28,7 +28,7 @@ public:
         throw BadInput("the GPUs must have consecutive, full shares of the table's rows");
     // The kernel feeds its own choice back without a check.
     for (const Buffer &logits : program.buffers)
-      if (!program.options.hiddenStates && logits.kind == BufferKind::Output &&
+      if (logits.kind == BufferKind::Output && !logits.isPort() &&
           logits.columns() > table->whole().rows())
         throw BadInput("the table has {} rows, too few for the {} tokens that '{}' scores",
                        table->whole().rows(), logits.columns(), logits.name);

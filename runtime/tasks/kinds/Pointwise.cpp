@@ -3,12 +3,17 @@
 namespace mpk {
 namespace {
 
+const OperandType kRowsOrPort{.kinds = {BufferKind::Scratch, BufferKind::Output},
+                              .elements = OperandType::Elements::Real,
+                              .hasStepRows = true,
+                              .mayBePort = true};
+
 struct PointwiseArguments : Arguments {
   using Arguments::Arguments;
   Operand input = required("input", kRows);
   Operand factor = optional("factor", kRows);
   Operand addend = optional("addend", kRows);
-  Operand output = required("output", kResultRows);
+  Operand output = required("output", kRowsOrPort);
   OptionalParameter<std::string_view> activation = optional("activation", kActivation);
   OptionalParameter<float> cap = optional("cap", kReal);
   OptionalParameter<float> scale = optional("scale", kReal);
@@ -39,7 +44,8 @@ public:
              {"kHasFactor", bool(factor)},
              {"kHasAddend", bool(addend)},
              {"kOnOutputRows", output->kind == BufferKind::Output},
-             {"kWritesResults", output->kind == BufferKind::Output}}};
+             {"kWritesResults", output->kind == BufferKind::Output},
+             {"kWritesNamedOutput", output->isPort()}}};
   }
 
 private:

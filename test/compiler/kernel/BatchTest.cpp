@@ -47,7 +47,7 @@ TEST_P(Batch, GivesEachRowTheBitsOfItsSequenceAlone) {
   test::Rig rig(test::sourcePath("test/data/checkpoints") / given.checkpoint, optionsOf(given));
   const Program &program = rig.artifact.program;
   ASSERT_EQ(attentionParameter(program, "splits"), given.splits);
-  size_t width = program.resultWidth();
+  size_t width = program.logitsWidth();
 
   std::mt19937 random(given.positions);
   std::vector<std::vector<int32_t>> tokens(given.sequences, std::vector<int32_t>(given.positions));

@@ -36,7 +36,7 @@ TEST(Instance, EachSequenceOfABatchHasTheBitsThatItHasAlone) {
   std::vector<float> alone;
   for (const std::vector<int32_t> &sequence : sequences) {
     std::vector<float> logits = rig().group({.positions = 18}).score(sequence, 0, 64);
-    alone.insert(alone.end(), logits.end() - batched.program().resultWidth(), logits.end());
+    alone.insert(alone.end(), logits.end() - batched.program().logitsWidth(), logits.end());
   }
   EXPECT_TRUE(batched.readLogits(3) == alone);
 }

@@ -50,7 +50,7 @@ TEST_P(Paging, ARequestThatIsPutAsideGetsTheSameBitsInTheSameLaunch) {
       {.prompt = {1, 2, 3}, .maxTokens = 66},
       {.prompt = {4, 5}, .maxTokens = 66, .sampling = {1.5F, 0.9F, 30, 7}}};
   Group group = bind(GetParam(), {.positions = kPositions});
-  int64_t width = group.leader().program().resultWidth();
+  int64_t width = group.leader().program().logitsWidth();
   std::vector<DeviceMemory> logits;
   std::map<int64_t, std::vector<int32_t>> tokens;
   {
@@ -182,9 +182,9 @@ TEST(Engine, APromptLongerThanTheRingOfTokensArrivesWhole) {
 TEST(Engine, AKernelThatTheHostKeepsWaitingLeavesWithoutAFault) {
   Group group = bind(kPlain, {.positions = 16, .waitLimit = std::chrono::milliseconds(20)});
   Instance &instance = group.leader();
-  device::LaunchParams parameters = instance.launchParams();
+  device::DecoderLaunchParams parameters = instance.launchParams();
   EngineMemory::Leading &memory =
-      *instance.engineMemory({8, 1, 4, kPageSize, instance.program().resultWidth()}).leading;
+      *instance.engineMemory({8, 1, 4, kPageSize, instance.program().logitsWidth()}).leading;
   // This gives the kernel its state. A request is then announced, and never comes.
   Engine engine(group, {.maxBatch = 1});
   memory.mailroom.announce(1);

@@ -199,7 +199,7 @@ TEST_P(WideCuts, MatchTransformersWithTheSameBitsAtEveryRowCount) {
   std::vector<float> logits = score(64, 64);
   std::vector<float> reference = readNpy(folder / "logits.npy").values;
   std::vector<JsonValue> bounds = expected.at("bf16_error_by_row").elements();
-  size_t width = rig.artifact.program.resultWidth();
+  size_t width = rig.artifact.program.logitsWidth();
   for (size_t row = 0; row < ids.size(); ++row)
     EXPECT_LE(cli::relativeError(std::span(logits).subspan(row * width, width),
                                  std::span(reference).subspan(row * width, width)),

@@ -29,6 +29,7 @@ class StepTensors(TypedDict, total=False):
     logits: Tensor | None
     tokens: Tensor | None
     hidden_states: Tensor | None
+    named_outputs: Mapping[str, Tensor] | None
 
 
 _STEP_RESULTS = ("logits", "tokens", "hidden_states")
@@ -224,7 +225,11 @@ class Model:
             if not isinstance(tables, Sequence):
                 raise _arguments.wrong_type("block_tables", tables, "a list of tensors")
             tensors |= {f"block_tables[{group}]": table for group, table in enumerate(tables)}
-        return [
+        named = tensors.pop("named_outputs", None)
+        if not isinstance(named, Mapping | None):
+            raise _arguments.wrong_type("named_outputs", named, "tensors by name")
+        outputs = {f"named_outputs.{name}": tensor for name, tensor in (named or {}).items()}
+        return self._borrow(outputs, stream, is_written=True) + [
             _device.borrow(self._device, name, tensor, stream, is_written=name in _STEP_RESULTS)
             for name, tensor in tensors.items()
             if tensor is not None

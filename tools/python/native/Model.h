@@ -14,6 +14,9 @@ namespace mpk::python {
 
 /// An mpk_step of tensors that are named after its fields.
 struct Step {
+  /// It comes before the name of each of `named_outputs`.
+  static constexpr std::string_view kNamedOutput = "named_outputs.";
+
   explicit Step(const std::vector<Tensor> &tensors) : views(viewsOf(tensors)) {
     step.token_ids = find("token_ids");
     step.embeddings = find("embeddings");
@@ -32,6 +35,13 @@ struct Step {
     step.logits = find("logits");
     step.tokens = find("tokens");
     step.hidden_states = find("hidden_states");
+    for (mpk_tensor view : views)
+      if (std::string_view(view.name).starts_with(kNamedOutput)) {
+        view.name += kNamedOutput.size();
+        namedOutputs.push_back(view);
+      }
+    step.named_outputs = namedOutputs.data();
+    step.named_output_count = namedOutputs.size();
     if (const mpk_tensor *sampling = find("sampling"))
       setSampling(tensors[sampling - views.data()]);
   }
@@ -58,6 +68,7 @@ struct Step {
 
   std::vector<mpk_tensor> views;
   std::vector<mpk_tensor> blockTables;
+  std::vector<mpk_tensor> namedOutputs;
   mpk_step step = sized<mpk_step>();
 };
 

@@ -300,19 +300,25 @@ typedef struct mpk_step {
   /* Optional, on the device: one for each output. Default: greedy. */
   const mpk_sampling *sampling;
 
-  /* Give one or both of the first two, or the third if the module was compiled for it. The result
-   * for a padding row means nothing. */
+  /* Give any of the results that the module has, and at least one. None may overlap another. The
+   * result for a padding row means nothing. */
   /* float32 [outputs, vocabulary] */
   const mpk_tensor *logits;
   /* [outputs] */
   const mpk_tensor *tokens;
-  /* float32 [outputs, hidden size], after the final norm. */
+  /* float32, bfloat16 or float16 [outputs, hidden size], after the final norm. The module must be
+   * compiled with keep_hidden_states, or with hidden_states for these alone. */
   const mpk_tensor *hidden_states;
 
   /* In place of block_table: an array of one for each cache group, all with the same shape and
    * strides. slot_mapping then follows the first. */
   const mpk_tensor *block_tables;
   size_t block_table_count;
+
+  /* Others of the module's MPK_OUTPUTS, each with its name: float32, bfloat16 or float16
+   * [outputs, width]. */
+  const mpk_tensor *named_outputs;
+  size_t named_output_count;
 } mpk_step;
 
 /* Whether mpk_model_step would take these types and shapes. It calls no driver function. */
