@@ -171,7 +171,7 @@ std::string Compilation::graphJson() const {
     if (auto network = mlir::dyn_cast<graph::NetworkOp>(op))
       return writeJsonNetwork(graph::readNetwork(network));
     auto model = mlir::cast<graph::ModelOp>(op);
-    graph::refuseSharded(model);
+    graph::refuseLowered(model);
     return writeJsonGraph(model);
   } catch (const BadInput &error) {
     throw BadInput("{}: {}", state->origin, error.what());

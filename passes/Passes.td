@@ -13,7 +13,7 @@ def Fuse : Pass<"mpk-fuse", "::mpk::graph::ModelOp"> {
 def StartProgram : Pass<"mpk-start-program", "::mlir::ModuleOp"> {
   let summary = "Add a program that has the compile options and a copy of the graph";
   let description = [{
-    The next four passes work on that copy. The graph itself stays whole, so that its artifact can be
+    The next five passes work on that copy. The graph itself stays whole, so that its artifact can be
     compiled again with other options. The options are named as mpkc's flags are:
     `--mpk-start-program='max-rows=8 precise'`.
   }];
@@ -32,10 +32,18 @@ def SelectOutputs : ProgramPass<"mpk-select-outputs"> {
 }
 
 def Shard : Pass<"mpk-shard"> {
-  let summary = "Make a fused graph one GPU's share";
+  let summary = "Make a fused graph one GPU's shard";
   let description = [{
     It shards a program's graph for that program's `tensor_parallel`. A graph outside a program is
     sharded with the pass's own compile options and for 2 GPUs by default.
+  }];
+}
+
+def AddStates : ProgramPass<"mpk-add-states"> {
+  let summary = "Give each attention op of the program's graph its two caches as operands";
+  let description = [{
+    It chooses their type, which is float32 under `precise`, and puts the layers that have one window
+    in one group. You can edit both. An op that has its caches keeps them.
   }];
 }
 

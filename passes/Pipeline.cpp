@@ -17,6 +17,7 @@ void addTilingFrom(mlir::OpPassManager &manager, Pass startProgram) {
   mlir::OpPassManager &program = manager.nest<task::ProgramOp>();
   program.addPass(createSelectOutputs());
   program.addPass(createShard());
+  program.addPass(createAddStates());
   program.addPass(createChooseTiles());
   program.addPass(createLowerGraph());
 }

@@ -1,4 +1,4 @@
-// The verifiers of attention and rotary.
+// The verifiers of attention, its states and rotary.
 
 #include "ir/graph/Expectations.h"
 
@@ -32,7 +32,30 @@ LogicalResult verifyHeadSize(Operation *op, int64_t size, FrequenciesAttr freque
          << kMaxHeadSize << ", found " << size;
 }
 
+LogicalResult verifyCaches(AttentionOp op) {
+  Value keys = op.getKeyCache();
+  Value values = op.getValueCache();
+  if (!keys && !values)
+    return success();
+  if (!keys || !values || keys.getType() != values.getType())
+    return op.emitOpError("expected a key_cache and a value_cache of one type");
+  int64_t size = op.getHeadSizeAttr().getInt();
+  RankedTensorType position = cast<PagedType>(keys.getType()).getPosition();
+  if (auto expected = position.clone({widthOf(op.getKey()) / size, size}); position != expected)
+    return op.emitOpError("expected caches of ") << expected << ", found " << position;
+  return success();
+}
+
 } // namespace
+
+LogicalResult PagedType::verify(function_ref<InFlightDiagnostic()> emitError,
+                                RankedTensorType position) {
+  if (position.getRank() != 2 || !llvm::all_of(position.getShape(), isExtent) ||
+      position.getEncoding() ||
+      !isa<BFloat16Type, Float16Type, Float32Type>(position.getElementType()))
+    return emitError() << "expected heads by head size of bf16, f16 or f32, found " << position;
+  return success();
+}
 
 LogicalResult FrequenciesAttr::verify(function_ref<InFlightDiagnostic()> emitError, FloatAttr theta,
                                       FloatAttr factor, FloatAttr lowTurns, FloatAttr highTurns,
@@ -99,6 +122,7 @@ LogicalResult AttentionOp::verify() {
                  failed(expectWidth(*this, "a result", getResult(), widthOf(getQuery()))) ||
                  failed(expectShape(*this, "a query_norm", getQueryNorm(), {size})) ||
                  failed(expectShape(*this, "a key_norm", getKeyNorm(), {size})) ||
+                 failed(verifyCaches(*this)) ||
                  failed(expectEpsilon(*this, getEpsilonAttr(), getQueryNorm() || getKeyNorm())));
 }
 

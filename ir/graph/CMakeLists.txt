@@ -5,4 +5,5 @@ mpk_mlir_library(MpkGraphDialect
   LINKS MpkQuant)
 mpk_tablegen(MpkGraphDialect Nodes.td .h -gen-op-interface-decls .cpp -gen-op-interface-defs)
 mpk_tablegen(MpkGraphDialect Graph.td ${dialect_parts}
-             Attributes.h -gen-attrdef-decls Attributes.cpp -gen-attrdef-defs)
+             Attributes.h -gen-attrdef-decls Attributes.cpp -gen-attrdef-defs
+             Types.h -gen-typedef-decls Types.cpp -gen-typedef-defs)

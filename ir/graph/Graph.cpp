@@ -13,6 +13,8 @@
 #include "ir/graph/GraphEnums.cpp.inc"
 #define GET_ATTRDEF_CLASSES
 #include "ir/graph/GraphAttributes.cpp.inc"
+#define GET_TYPEDEF_CLASSES
+#include "ir/graph/GraphTypes.cpp.inc"
 #define GET_OP_CLASSES
 #include "ir/graph/GraphOps.cpp.inc"
 
@@ -43,8 +45,17 @@ void OutputOp::addNamedOutput(llvm::StringRef name, mlir::Value value) {
   getNamedMutable().append(value);
 }
 
+void AttentionOp::getEffects(llvm::SmallVectorImpl<mlir::MemoryEffects::EffectInstance> &effects) {
+  for (mlir::MutableOperandRange cache : {getKeyCacheMutable(), getValueCacheMutable()})
+    for (mlir::OpOperand &state : cache) {
+      effects.emplace_back(mlir::MemoryEffects::Read::get(), &state);
+      effects.emplace_back(mlir::MemoryEffects::Write::get(), &state);
+    }
+}
+
 void GraphDialect::initialize() {
   addAttributes<FormatAttr, FrequenciesAttr, FunctionAttr, ReadsAttr>();
+  addTypes<PagedType>();
   addOperations<
 #define GET_OP_LIST
 #include "ir/graph/GraphOps.cpp.inc"

@@ -16,6 +16,8 @@ struct StoredFormat;
 #include "ir/graph/GraphEnums.h.inc"
 #define GET_ATTRDEF_CLASSES
 #include "ir/graph/GraphAttributes.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "ir/graph/GraphTypes.h.inc"
 #define GET_OP_CLASSES
 #include "ir/graph/GraphOps.h.inc"
 
@@ -48,7 +50,7 @@ inline float usualScale(int64_t headSize) { return 1 / std::sqrt(headSize); }
 /// Whether it is an activation of a decoder.
 inline bool hasRows(mlir::Value value) { return !tensorTypeOf(value).hasStaticShape(); }
 
-/// Of a head's dimensions, those that rotary turns.
+/// Of a head's dimensions, those that rotary rotates.
 inline int64_t turnedDimensions(FrequenciesAttr frequencies, int64_t headSize) {
   return frequencies.getDimensions() ? frequencies.getDimensions().getInt() : headSize;
 }

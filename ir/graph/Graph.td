@@ -10,7 +10,8 @@
 //   dimension is the step's rows. How it is stored is the lowering's choice.
 // - Weights have static shapes. They are the results of `graph.weight`, or are made from those as
 //   they are loaded: by a linalg op, `graph.dequantize` or `graph.stack`.
-// - Only attention looks beyond its own row. Each attention op has a KV cache of its own.
+// - Only attention looks beyond its own row. Each attention op has a KV cache of its own, and
+//   `mpk-add-states` makes that two operands. A stored graph has no `graph.state`.
 // - Only `mpk-shard` makes `graph.share` and the exchanges between GPUs. A stored graph has none.
 // - Sums and products of activations are `arith.addf` and `arith.mulf`.
 //
@@ -48,6 +49,7 @@ def Graph_Dialect : Dialect {
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
                            "::mlir::math::MathDialect", "::mlir::tensor::TensorDialect"];
   let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
 }
 
 def Graph_Activation : I32EnumAttr<"Activation", "activation function", [
@@ -64,17 +66,17 @@ def Graph_Activation : I32EnumAttr<"Activation", "activation function", [
 def Graph_FrequenciesAttr : AttrDef<Graph_Dialect, "Frequencies">,
                             Spelled<"Frequencies", [{ {"$ref": "#/$defs/frequencies"} }]> {
   let mnemonic = "frequencies";
-  let summary = "How fast each pair of a head's dimensions turns";
+  let summary = "How fast each pair of a head's dimensions rotates";
   let description = [{
-    Pair i of a head of size d turns by `theta^(-2i/d)` radians a position. With `factor` alone,
-    every pair is that much slower. With the other three too, only pairs that turn fewer than
-    `low_turns` times in `original_context` positions are, those that turn more than `high_turns`
+    Pair i of a head of size d rotates by `theta^(-2i/d)` radians a position. With `factor` alone,
+    every pair is that much slower. With the other three too, only pairs that rotate fewer than
+    `low_turns` times in `original_context` positions are, those that rotate more than `high_turns`
     times are unchanged, and those between are interpolated. In place of all these, `radians` can
     give each pair's speed. With `long_radians` too, those serve a sequence that is longer than
     `original_context`.
 
-    With `dimensions`, only so many of a head's first turn, as a head of that size would.
-    `amplitude` multiplies those that turn.
+    With `dimensions`, only so many of a head's first rotate, as a head of that size would.
+    `amplitude` multiplies those that rotate.
   }];
   let parameters = (ins
     OptionalParameter<"::mlir::FloatAttr">:$theta,
@@ -124,6 +126,18 @@ def Graph_FormatAttr : Record<Graph_Dialect, "Format", "format", "::mpk::quant::
     Its keys are those of `quantized` in a JSON graph. An op writes only the dictionary, as in
     `{scheme = "awq", code = "int4", rows = 64, depth = 128, group = 32}`.
   }];
+}
+
+def Graph_PagedType : TypeDef<Graph_Dialect, "Paged">, Spelled<"State"> {
+  let mnemonic = "paged";
+  let summary = "paged state";
+  let description = [{
+    It holds one `position` for each position of each sequence, in pages: `!graph.paged<tensor<8x128xbf16>>`
+    is the keys or the values of 8 heads.
+  }];
+  let parameters = (ins "::mlir::RankedTensorType":$position);
+  let assemblyFormat = "`<` $position `>`";
+  let genVerifyDecl = 1;
 }
 
 def Graph_Tokens : RankedTensorOf<[I32], [HasAnyRankOfPred<[1]>], "1D tensor">, Spelled<"Tokens">;
@@ -245,6 +259,18 @@ def Graph_StackOp : Graph_ValueOp<"stack"> {
   let assemblyFormat = "$name `(` $pieces `)` attr-dict `:` functional-type(operands, results)";
 }
 
+def Graph_StateOp : Graph_Op<"state", [HasParent<"ModelOp">]> {
+  let summary = "Memory that lasts from one step to the next";
+  let description = [{
+    The states of one `group` share a block table. A group gives back the pages that have left the
+    windows of all ops that use its states.
+  }];
+  let arguments = (ins StrAttr:$name, ConfinedAttr<I64Attr, [IntNonNegative]>:$group);
+  let results = (outs Res<Graph_PagedType, "", [MemAlloc]>:$result);
+  let assemblyFormat = "$name `group` $group attr-dict `:` qualified(type($result))";
+  let hasVerifier = 0;
+}
+
 def Graph_EmbeddingOp : Graph_NodeOp<"embedding"> {
   let summary = "The table's row for each token";
   let description = [{
@@ -264,7 +290,7 @@ def Graph_EmbeddingOp : Graph_NodeOp<"embedding"> {
 def Graph_RmsNormOp : Graph_NodeOp<"rms_norm", [AllTypesMatch<["input", "result"]>]> {
   let summary = "`x / sqrt(mean(x^2) + epsilon) * weight`, over each group as wide as the weight";
   let description = [{
-    With `unit_offset`, the factor is 1 + weight. Fusion draws in a `residual`, which is added.
+    With `unit_offset`, the factor is 1 + weight. A fused `residual` is added.
   }];
   let arguments = (ins Graph_Rows:$input, Graph_Weight:$weight, Optional<Graph_Rows>:$residual,
                        Graph_Positive:$epsilon, UnitAttr:$unit_offset);
@@ -313,7 +339,7 @@ def Graph_ActivationOp : Graph_NodeOp<"activation", [SameOperandsAndResultType]>
 }
 
 def Graph_LinearOp : Graph_NodeOp<"linear", [AttrSizedOperandSegments]> {
-  let summary = "`input weight^T + bias`, and what fusion has drawn in around it";
+  let summary = "`input weight^T + bias`, and what is fused into it";
   let description = [{
     Importers use only `bias`. With x the input, after an RMS norm of the whole row if there is
     a `norm`, or a layer norm if there is a `norm_bias` too, the result is
@@ -347,8 +373,8 @@ def Graph_ExpertsOp : Graph_NodeOp<"experts", [AllTypesMatch<["input", "result"]
   let description = [{
     The `top_k` greatest of `router` choose, and the lowest expert wins a tie. The weights are a
     softmax over all, or with `normalises` over the chosen. `gate_up` has each expert's gate and then
-    its up projection, one expert after another, and `down` has their down projections. Fusion draws
-    in a `residual`, which is added.
+    its up projection, one expert after another, and `down` has their down projections. A fused
+    `residual` is added.
   }];
   let arguments = (ins
     Graph_Rows:$input, Graph_Rows:$router, Graph_Stack:$gate_up, Graph_Stack:$down,
@@ -367,7 +393,7 @@ def Graph_ExpertsOp : Graph_NodeOp<"experts", [AllTypesMatch<["input", "result"]
 }
 
 def Graph_RotaryOp : Graph_NodeOp<"rotary", [SameOperandsAndResultType]> {
-  let summary = "Turns dimensions i and i + head_size / 2 of each head by the row's position";
+  let summary = "Rotates dimensions i and i + head_size / 2 of each head by the row's position";
   let description = [{
     It has no task of its own, so it must fuse: it feeds an attention whose query and key both have
     an equal one.
@@ -379,27 +405,38 @@ def Graph_RotaryOp : Graph_NodeOp<"rotary", [SameOperandsAndResultType]> {
   let hasVerifier = 1;
 }
 
-def Graph_AttentionOp : Graph_NodeOp<"attention", [AttrSizedOperandSegments]> {
+def Graph_AttentionOp : Node<Graph_Dialect, "attention", [
+    AttrSizedOperandSegments, HasParent<"ModelOp">,
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let summary = "Causal attention over the row's own sequence, with grouped queries";
   let description = [{
     Appends each row's key and value to the cache. Consecutive query heads share a KV head.
     With a `window`, a row sees only so many positions, its own the last. `soft_cap` bounds the scores.
-    Fusion draws in an RMS norm of each head and then rotary, for queries and keys.
+    An RMS norm of each head and then rotary can be fused into it, for queries and keys.
+
+    It reads and writes `key_cache` and `value_cache`. `mpk-add-states` gives those the type of the
+    product that makes the keys, or float32 if they come from another op. With `narrow_cache`, the
+    product that makes the values decides.
   }];
   let arguments = (ins
     Graph_Rows:$query, Graph_Rows:$key, Graph_Rows:$value,
     Optional<Graph_Weight>:$query_norm, Optional<Graph_Weight>:$key_norm,
+    Optional<Graph_PagedType>:$key_cache, Optional<Graph_PagedType>:$value_cache,
     Graph_HeadSize:$head_size, Graph_Positive:$scale, OptionalAttr<Graph_Positive>:$epsilon,
     OptionalAttr<Graph_FrequenciesAttr>:$rotary, UnitAttr:$unit_offset,
-    OptionalAttr<Graph_Size>:$window, OptionalAttr<Graph_Positive>:$soft_cap);
+    OptionalAttr<Graph_Size>:$window, OptionalAttr<Graph_Positive>:$soft_cap,
+    UnitAttr:$narrow_cache);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = [{
     $query `,` $key `,` $value `head_size` $head_size `scale` $scale (`window` $window^)?
     (`soft_cap` $soft_cap^)? (`query_norm` `(` $query_norm^ `)`)? (`key_norm` `(` $key_norm^ `)`)?
-    (`epsilon` $epsilon^)? (`unit_offset` $unit_offset^)? (`rotary` $rotary^)? attr-dict `:`
+    (`epsilon` $epsilon^)? (`unit_offset` $unit_offset^)? (`rotary` $rotary^)?
+    (`narrow_cache` $narrow_cache^)? (`key_cache` `(` $key_cache^ `)`)?
+    (`value_cache` `(` $value_cache^ `)`)? attr-dict `:`
     functional-type(operands, results)
   }];
-  let fused = ["query_norm", "key_norm", "epsilon", "rotary", "unit_offset"];
+  let fused = ["query_norm", "key_norm", "epsilon", "rotary", "unit_offset", "key_cache",
+               "value_cache"];
   let defaulted = ["scale"];
   let defaults = [{
     int64_t headSize = ::llvm::cast<::mlir::IntegerAttr>(attributes.get("head_size")).getInt();

@@ -140,11 +140,12 @@ Value GraphBuilder::rotary(Value input, int64_t headSize, FrequenciesAttr freque
 
 Value GraphBuilder::attention(Value query, Value key, Value value, int64_t headSize,
                               AttentionOptions options) {
-  return AttentionOp::create(*this, query.getType(), query, key, value, /*query_norm=*/{},
-                             /*key_norm=*/{}, getI64IntegerAttr(headSize),
-                             single(options.scale.value_or(usualScale(headSize))),
-                             /*epsilon=*/{}, /*rotary=*/{}, /*unit_offset=*/{},
-                             integer(options.window), single(options.softCap));
+  return AttentionOp::create(
+      *this, query.getType(), query, key, value, /*query_norm=*/{},
+      /*key_norm=*/{}, /*key_cache=*/{}, /*value_cache=*/{}, getI64IntegerAttr(headSize),
+      single(options.scale.value_or(usualScale(headSize))),
+      /*epsilon=*/{}, /*rotary=*/{}, /*unit_offset=*/{}, integer(options.window),
+      single(options.softCap), options.hasNarrowCache ? getUnitAttr() : nullptr);
 }
 
 Value GraphBuilder::add(Value left, Value right) {

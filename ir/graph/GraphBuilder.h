@@ -25,6 +25,7 @@ struct AttentionOptions {
   std::optional<float> scale = {};
   std::optional<int64_t> window = {};
   std::optional<float> softCap = {};
+  bool hasNarrowCache = false;
 };
 
 /// `count` rows of a matrix, from `first` on. They come in runs, which start `every` rows apart.

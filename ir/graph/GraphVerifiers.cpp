@@ -34,7 +34,7 @@ LogicalResult verifyMember(Operation &op) {
   if (auto flags = op.getAttrOfType<arith::FastMathFlagsAttr>("fastmath"))
     if (flags.getValue() != arith::FastMathFlags::none)
       return op.emitOpError("expected no fast-math flags, found ") << flags;
-  if (isa<TokensOp, WeightOp, DequantizeOp, StackOp, ShareOp>(op))
+  if (isa<TokensOp, WeightOp, DequantizeOp, StackOp, ShareOp, StateOp>(op))
     return success();
   for (Type type : op.getResultTypes())
     if (!isActivation(type))

@@ -14,6 +14,7 @@ struct Field {
     Weight,
     Matrix,
     Stack,
+    State,
     Flag,
     Size,
     Positive,
@@ -26,7 +27,7 @@ struct Field {
   Form form;
   Presence presence;
 
-  bool isOperand() const { return form <= Form::Stack; }
+  bool isOperand() const { return form <= Form::State; }
 };
 
 mlir::LogicalResult verifyFields(mlir::Operation *node);

@@ -44,7 +44,7 @@ class Field<Constraint given, string argument, list<string> fused, list<string> 
 
 class Node<Dialect dialect, string mnemonic, list<Trait> traits>
     : Op<dialect, mnemonic, traits # [DeclareOpInterfaceMethods<Graph_NodeOpInterface>]> {
-  // The arguments that only fusion sets. A JSON graph is not fused, so it lacks them.
+  // The arguments that only passes set, as fusion does. A JSON graph lacks them.
   list<string> fused = [];
   // The attributes that `defaults` adds to `attributes` where a node leaves them out.
   list<string> defaulted = [];

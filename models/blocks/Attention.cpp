@@ -91,7 +91,10 @@ Value Attention::build(const Scope &layer, Value input) const {
   Value key = prepare(kKey, "k_norm");
   Value value = project(*this, scope, input, kValue);
   scope.builder.setName(scope.name);
-  Value mixed = scope.builder.attention(query, key, value, heads.size, {scale, window, softCap});
+  // A norm over all heads does not fuse, which would otherwise leave the cache in float32.
+  bool hasNarrowCache = qkNorm == QkNorm::AllHeads;
+  Value mixed = scope.builder.attention(query, key, value, heads.size,
+                                        {scale, window, softCap, hasNarrowCache});
   return (scope / names.output).linear(mixed, graph::widthOf(input), hasOutputBias);
 }
 

@@ -222,10 +222,13 @@ private:
 
 } // namespace
 
-void refuseSharded(ModelOp model) {
-  for (mlir::Operation &op : model.getOps())
+void refuseLowered(ModelOp model) {
+  for (mlir::Operation &op : model.getOps()) {
     if (mlir::isa<ShareOp, AllReduceOp, AllGatherOp>(op))
       throw BadInput("the graph is sharded already; give the whole one, with --tensor-parallel");
+    if (mlir::isa<StateOp>(op))
+      throw BadInput("the graph has its states already; give it as it was before mpk-add-states");
+  }
 }
 
 void shard(ModelOp model, int64_t gpus, std::optional<quant::Code> rounding) {

@@ -11,7 +11,7 @@ namespace mpk::graph {
 void shard(ModelOp model, int64_t gpus, std::optional<quant::Code> rounding);
 
 /// Throws BadInput for a graph that has been through `shard`, and so cannot be lowered or stored.
-void refuseSharded(ModelOp model);
+void refuseLowered(ModelOp model);
 
 } // namespace mpk::graph
 

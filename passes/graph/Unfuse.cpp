@@ -26,7 +26,7 @@ Value normalize(GraphBuilder &builder, Op op, Value input, Value weight, Value b
   return norm;
 }
 
-/// For an op that draws in nothing else.
+/// For an op into which nothing else is fused.
 template <typename Op>
 Value expand(GraphBuilder &builder, Op op) {
   auto plain = cast<Op>(builder.clone(*op));
@@ -57,9 +57,9 @@ Value expand(GraphBuilder &builder, AttentionOp op) {
   };
   Value query = prepare(op.getQuery(), op.getQueryNorm());
   Value key = prepare(op.getKey(), op.getKeyNorm());
-  return builder.attention(
-      query, key, op.getValue(), op.getHeadSize(),
-      {numberOf(op.getScaleAttr()), op.getWindow(), numberOf(op.getSoftCapAttr())});
+  return builder.attention(query, key, op.getValue(), op.getHeadSize(),
+                           {numberOf(op.getScaleAttr()), op.getWindow(),
+                            numberOf(op.getSoftCapAttr()), op.getNarrowCache()});
 }
 
 template <typename Op>

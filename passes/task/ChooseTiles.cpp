@@ -54,7 +54,7 @@ void chooseForExperts(const ModelLowering &lowering, graph::ExpertsOp experts) {
 void chooseForAttention(const ModelLowering &lowering, graph::AttentionOp attention) {
   int64_t headSize = attention.getHeadSize();
   int64_t heads = graph::widthOf(attention.getKey()) / headSize;
-  AttentionLayout layout = tuneAttention(lowering.cacheTypeFor(attention), headSize, heads,
+  AttentionLayout layout = tuneAttention(cacheTypeOf(attention), headSize, heads,
                                          graph::widthOf(attention) / headSize / heads,
                                          lowering.windowOf(attention), lowering.options);
   setChoice(attention, kChoice,

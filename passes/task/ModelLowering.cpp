@@ -1,5 +1,7 @@
 #include "passes/task/ModelLowering.h"
 
+#include "ir/graph/ElementTypes.h"
+
 using mlir::dyn_cast, mlir::Value;
 
 namespace mpk {
@@ -52,13 +54,10 @@ ElementType ModelLowering::narrowestTypeFor(Value value) const {
   return llvm::all_of(value.getUses(), rounds) ? ElementType::BF16 : ElementType::F32;
 }
 
-ElementType ModelLowering::cacheTypeFor(graph::AttentionOp attention) const {
-  Value key = attention.getKey();
-  if (auto gather = key.getDefiningOp<graph::AllGatherOp>())
-    key = gather.getInput();
-  auto projection = key.getDefiningOp<graph::LinearOp>();
-  return projection && !options.precise ? formatOf(projection.getWeightMutable()).operand
-                                        : ElementType::F32;
+ElementType cacheTypeOf(graph::AttentionOp attention) {
+  if (!attention.getKeyCache())
+    throw BadInput("a graph.attention has no caches; mpk-add-states gives it those");
+  return *graph::elementTypeOf(attention.getKeyCache().getType().getPosition().getElementType());
 }
 
 int64_t ModelLowering::windowOf(graph::AttentionOp attention) const {

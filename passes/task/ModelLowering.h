@@ -41,8 +41,6 @@ public:
   ElementType narrowestTypeFor(mlir::OpOperand &matrix) const;
   /// A value that every user would round to bf16 is stored so. In f16 it could overflow.
   ElementType narrowestTypeFor(mlir::Value value) const;
-  /// A cache is as exact as the product that made its keys.
-  ElementType cacheTypeFor(graph::AttentionOp attention) const;
   /// The most positions that a row sees.
   int64_t windowOf(graph::AttentionOp attention) const;
   /// Whether it is one GPU's columns of the logits.
@@ -62,8 +60,6 @@ public:
   const DecoderWeights weights;
 
   llvm::DenseMap<std::pair<mlir::Attribute, int64_t>, uint32_t> rotaryTables;
-  /// The distinct windows of attention, in order of their first layers.
-  std::vector<int64_t> windows;
   int attentionCount = 0;
 
 private:
@@ -71,6 +67,9 @@ private:
   bool isOnlyLogits(mlir::Value value) const;
   bool gathersLogits(mlir::Value value) const;
 };
+
+/// Throws BadInput if it has no caches yet.
+ElementType cacheTypeOf(graph::AttentionOp attention);
 
 // These add a parameter, unless it is absent or not set.
 void addReal(Operator &op, const char *name, mlir::FloatAttr value);

@@ -12,7 +12,7 @@ namespace {
 
 mlir::LogicalResult shard(mlir::Operation *graph, const CompileOptions &options) {
   if (auto model = mlir::dyn_cast<graph::ModelOp>(graph); model && options.gpus != 1) {
-    graph::refuseSharded(model);
+    graph::refuseLowered(model);
     graph::shard(model, options.gpus, options.quantize);
   }
   return mlir::success();

@@ -25,7 +25,7 @@ struct StartProgram : WithCompileOptions<impl::StartProgramBase<StartProgram>> {
     auto model = mlir::dyn_cast<graph::ModelOp>(body.front());
     CompileOptions options = compileOptions(/*isNetwork=*/!model);
     if (model)
-      graph::refuseSharded(model);
+      graph::refuseLowered(model);
     else if (options.gpus != 1)
       throw BadInput("it runs on tensors, and --tensor-parallel is for decoders");
     auto builder = mlir::OpBuilder::atBlockEnd(&body);

@@ -1,4 +1,5 @@
 #include "runtime/tasks/Attention.h"
+#include "ir/graph/ElementTypes.h"
 #include "passes/task/Choices.h"
 #include "passes/task/Rotary.h"
 #include "passes/task/ops/Ops.h"
@@ -16,13 +17,13 @@ uint32_t rotaryTable(ModelLowering &lowering, graph::FrequenciesAttr frequencies
   return table->second;
 }
 
-/// Layers with the same window form a group. If there are too many, the last has all the rest.
-int64_t cacheGroupFor(ModelLowering &lowering, int64_t window) {
-  std::vector<int64_t> &windows = lowering.windows;
-  int64_t index = std::ranges::find(windows, window) - windows.begin();
-  if (index == std::ssize(windows))
-    windows.push_back(window);
-  return std::min<int64_t>(index, device::kMaxCacheGroups - 1);
+void lowerState(ModelLowering &lowering, graph::StateOp state) {
+  mlir::RankedTensorType position = state.getType().getPosition();
+  uint32_t buffer = lowering.builder.addOperand(
+      lowering.location, state.getName().str(), BufferKind::Cache,
+      *graph::elementTypeOf(position.getElementType()), position.getShape());
+  lowering.builder.buffer(buffer).cacheGroup = state.getGroupAttr().getInt();
+  lowering.buffers[state] = buffer;
 }
 
 /// A small batch of decode has only the first rows, so those are cut finer than the rest.
@@ -41,6 +42,7 @@ void lowerAttention(ModelLowering &lowering, graph::AttentionOp attention) {
   int64_t window = lowering.windowOf(attention);
   LinearChoice choice = choiceOf(attention, kChoice, lowering.rows());
   AttentionLayout layout{};
+  layout.cacheBytes = bytesOf(cacheTypeOf(attention));
   layout.headSize = headSize;
   layout.group = graph::widthOf(attention) / headSize / heads;
   layout.splits = choice.tasks / heads;
@@ -64,11 +66,8 @@ void lowerAttention(ModelLowering &lowering, graph::AttentionOp attention) {
     op.parameters["window"] = window;
   if (attention.getRotary())
     op.operands.emplace_back("rotary", rotaryTable(lowering, *attention.getRotary(), headSize));
-  for (const char *role : {"key_cache", "value_cache"}) {
-    uint32_t buffer = lowering.addOperand(op, role, BufferKind::Cache,
-                                          lowering.cacheTypeFor(attention), {heads, headSize});
-    lowering.builder.buffer(buffer).cacheGroup = cacheGroupFor(lowering, window);
-  }
+  op.operands.emplace_back("key_cache", lowering.bufferOf(attention.getKeyCache()));
+  op.operands.emplace_back("value_cache", lowering.bufferOf(attention.getValueCache()));
   if (layout.splits > 1)
     lowering.addOperand(op, "partials", BufferKind::Scratch, ElementType::F32,
                         {lowering.options.maxRows, heads * layout.splits * layout.partialWidth()});
@@ -85,6 +84,9 @@ void lowerAttention(ModelLowering &lowering, graph::AttentionOp attention) {
 
 } // namespace
 
-void addAttentionLowerings(Lowerings &lowerings) { lowerings.add(lowerAttention); }
+void addAttentionLowerings(Lowerings &lowerings) {
+  lowerings.add(lowerState);
+  lowerings.add(lowerAttention);
+}
 
 } // namespace mpk
