@@ -10,6 +10,7 @@
 #include "passes/Passes.h"
 #include "passes/graph/Formulas.h"
 #include "passes/graph/Shard.h"
+#include "passes/task/Choices.h"
 #include "passes/task/ProgramIr.h"
 #include "runtime/formats/OnnxDigest.h"
 #include "runtime/formats/StoredValues.h"
@@ -216,6 +217,16 @@ void Compilation::lower(const CompileOptions &options, bool printsIr) {
         /*printModuleScope=*/true, /*printAfterOnlyOnChange=*/false);
   state->orThrow([&] { return manager.run(*state->module); });
   state->readProgram();
+}
+
+Program Compilation::withoutLinears() const {
+  mlir::OwningOpRef<mlir::ModuleOp> alone = mlir::ModuleOp::create(state->graph()->getLoc());
+  alone->push_back(state->graph()->clone());
+  alone->getBody()->front().setAttr(kNoLinears, mlir::UnitAttr::get(&state->context));
+  mlir::PassManager manager(&state->context);
+  addLowering(manager, program().options);
+  state->orThrow([&] { return manager.run(*alone); });
+  return readProgram(*alone->getOps<task::ProgramOp>().begin()).program;
 }
 
 void Compilation::replaceProgram(const Program &program) {

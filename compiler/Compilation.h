@@ -42,6 +42,8 @@ public:
   bool isLowered() const;
   /// With `printsIr`, the module goes to standard error after each pass.
   void lower(const CompileOptions &options, bool printsIr = false);
+  /// The program of a lowered network, if all its products ran on the tiled product task.
+  Program withoutLinears() const;
 
   // These need it lowered. Those that generate code verify first, and throw Failure if unsafe.
   /// `program` must compute the same graph: it is this one with another schedule.

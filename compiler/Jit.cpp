@@ -6,6 +6,7 @@
 #include "runtime/tasks/ScheduleWriter.h"
 #include "support/Error.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 namespace mpk {
@@ -237,13 +238,22 @@ void Jit::check() {
     compilation->checkSupport(options());
 }
 
+void Jit::apply(const ScheduleFile &file) {
+  const Program &program = compilation->program();
+  // A schedule names its tasks, and a network's products have other ones on the linear task.
+  if (std::ranges::count(program.mainPlan().operators, "formula_linear", &Operator::kind) != 0 &&
+      !file.hasTasksOf(program))
+    if (Program tiled = compilation->withoutLinears(); file.hasTasksOf(tiled))
+      return compilation->replaceProgram(file.applyTo(tiled));
+  compilation->replaceProgram(file.applyTo(program));
+}
+
 void Jit::keepStoredSchedule() {
   const Program &fresh = compilation->program();
   if (storedSchedule == writeScheduleOutline(fresh))
     return;
   try {
-    compilation->replaceProgram(
-        ScheduleFile(JsonValue::parse(storedSchedule, "its schedule")).applyTo(fresh));
+    apply(ScheduleFile(JsonValue::parse(storedSchedule, "its schedule")));
   } catch (const Error &error) {
     surroundings.remark(fmt::format("{} gets a new schedule, since its tasks are no longer the "
                                     "compiler's: {}",
@@ -262,7 +272,7 @@ const Compilation &Jit::lowered() {
       keepStoredSchedule();
   }
   if (schedule) {
-    compilation->replaceProgram(schedule->applyTo(compilation->program()));
+    apply(*schedule);
     schedule.reset();
   }
   return *compilation;

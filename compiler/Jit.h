@@ -60,6 +60,7 @@ public:
 private:
   void openArtifact(std::string_view bytes);
   void migrate(const std::optional<Program> &outdated);
+  void apply(const ScheduleFile &file);
   void keepStoredSchedule();
   void openIr(std::string_view text);
   void openJson(std::string_view text, const ImportOptions &import);

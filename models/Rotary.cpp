@@ -135,12 +135,12 @@ struct Rotary {
       refuseUnsupported(*share, fmt::format("partial rotary is not supported in this family; "
                                             "expected 1, found {}",
                                             share->excerpt()));
-    double turned = std::trunc(headSize * share->number());
-    if (turned < 2 || turned > headSize || std::fmod(turned, 2) != 0)
+    double rotated = std::trunc(headSize * share->number());
+    if (rotated < 2 || rotated > headSize || std::fmod(rotated, 2) != 0)
       refuseUnsupported(*share, fmt::format("expected an even number of a head's {} dimensions to "
                                             "turn, found {}",
-                                            headSize, turned));
-    return static_cast<int64_t>(turned);
+                                            headSize, rotated));
+    return static_cast<int64_t>(rotated);
   }
 
   int64_t originalContext() const {
@@ -168,10 +168,10 @@ struct Rotary {
   /// For each pair, before any scaling.
   std::vector<float> positionsPerRadian() const {
     double base = static_cast<float>(theta());
-    int64_t turned = dimensions();
+    int64_t rotated = dimensions();
     std::vector<float> positions;
-    for (int64_t first = 0; first < turned; first += 2)
-      positions.push_back(static_cast<float>(std::pow(base, float(first) / float(turned))));
+    for (int64_t first = 0; first < rotated; first += 2)
+      positions.push_back(static_cast<float>(std::pow(base, float(first) / float(rotated))));
     return positions;
   }
 

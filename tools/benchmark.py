@@ -111,6 +111,11 @@ def model_prompt(mpkc: Path) -> None:
     model_workload(mpkc, ROOT / "models/shapes/llama-3.2-1b.json", options)
 
 
+def model_network(mpkc: Path) -> None:
+    for target in ("h100", "a100"):
+        model_workload(mpkc, ROOT / "models/mlp.json", f"--target {target}")
+
+
 def model_choices(mpkc: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for model, context, batch, start, choice in CHOICES:
@@ -197,6 +202,7 @@ def main() -> None:
         "host": measure_host,
         "steps": model_steps,
         "prompt": model_prompt,
+        "network": model_network,
         "choices": model_choices,
         "quality": measure_quality,
     }

@@ -28,9 +28,14 @@ class Definitions(Records):
     def members(self, dag: Record) -> list[tuple[Record, str]]:
         """A parameter that is only a C++ type becomes a record with that type."""
         return [
-            ({"cppType": held} if isinstance(held, str) else self.records[held["def"]], name)
+            ({"cppType": held} if isinstance(held, str) else self.constraint(held), name)
             for held, name in dag["args"]
         ]
+
+    def constraint(self, reference: Record) -> Record:
+        """Without the effects that an operand or a result declares."""
+        record = self.records[reference["def"]]
+        return self.constraint(record["constraint"]) if "constraint" in record else record
 
     def type_name(self, record: Record) -> str:
         classes = record.get("!superclasses", [])

@@ -44,48 +44,67 @@ std::string writeSlots(const Signature &signature) {
   return names.empty() ? "" : fmt::format("  enum : U32 {{ {} }};\n", fmt::join(names, ", "));
 }
 
-constexpr std::string_view kElementMembers = R"(  struct Row {{
+constexpr std::string_view kStagedMembers = R"(  struct Prepared {{
 {fields}  }};
-  template <typename Tensors, typename Team>
-  static MPK_DEVICE Row prepare(const Tensors &tensors, const Team &team, U32 row) {{
+  template <typename Tensors{types}>
+  static MPK_DEVICE Prepared prepare(const Tensors &tensors, {early}) {{
 {prepare}    return {{{names}}};
   }}
   template <typename Tensors>
-  static MPK_DEVICE auto element(const Tensors &tensors, const Row &row, U32 column) {{
-{restore}{element}    return {result};
+  static MPK_DEVICE auto finish(const Tensors &tensors, const Prepared &prepared, {late}) {{
+{restore}{finish}    return {result};
   }}
 )";
 
-std::string writeFunctions(const ElementFormula &formula) {
-  FormulaCode code(formula.element, {{formula.row, "row"}, {formula.column, "column"}},
-                   {formula.column});
+/// As two functions. `prepare` takes `early`, and computes all that does not depend on the one loop
+/// of `code`, whose index `finish` takes as `late`.
+std::string writeInStages(const FormulaCode &code, std::string_view early, std::string_view late,
+                          bool byTeam) {
   std::string fields, names, restore;
   for (const auto &[type, name] : code.carried()) {
     fields += fmt::format("    {} {};\n", type, name);
     names += (names.empty() ? "" : ", ") + name;
-    restore += fmt::format("    {0} {1} = row.{1};\n", type, name);
+    restore += fmt::format("    {0} {1} = prepared.{1};\n", type, name);
   }
-  return fmt::format(kElementMembers, fmt::arg("fields", fields),
-                     fmt::arg("prepare", code.statements(0, true)), fmt::arg("names", names),
-                     fmt::arg("restore", restore), fmt::arg("element", code.statements(1)),
-                     fmt::arg("result", code.result()));
+  return fmt::format(kStagedMembers, fmt::arg("fields", fields),
+                     fmt::arg("types", byTeam ? ", typename Team" : ""), fmt::arg("early", early),
+                     fmt::arg("late", late), fmt::arg("prepare", code.statements(0, byTeam)),
+                     fmt::arg("names", names), fmt::arg("restore", restore),
+                     fmt::arg("finish", code.statements(1)), fmt::arg("result", code.result()));
+}
+
+std::string writeFunction(const FormulaCode &code, std::string_view name,
+                          std::string_view parameters) {
+  return fmt::format("  template <typename Tensors>\n"
+                     "  static MPK_DEVICE auto {}(const Tensors &tensors, {}) {{\n"
+                     "{}    return {};\n  }}\n",
+                     name, parameters, code.statements(0), code.result());
+}
+
+std::string writeFunctions(const ElementFormula &formula) {
+  FormulaCode code(formula.element, {{formula.row, "row"}, {formula.column, "column"}},
+                   {formula.column});
+  return writeInStages(code, "const Team &team, U32 row", "U32 column", /*byTeam=*/true);
 }
 
 std::string writeFunctions(const ProductFormula &formula) {
-  auto function = [&](std::string_view name, std::string_view parameters, formula::Expr part) {
-    FormulaCode code(part, {{formula.batch, "batch"},
-                            {formula.row, "row"},
-                            {formula.column, "column"},
-                            {formula.depth, "k"},
-                            {formula.sum, "sum"}});
-    return fmt::format("  template <typename Tensors>\n"
-                       "  static MPK_DEVICE auto {}(const Tensors &tensors, U32 batch, {}) {{\n"
-                       "{}    return {};\n  }}\n",
-                       name, parameters, code.statements(0), code.result());
-  };
-  return function("left", "U32 row, U32 k", formula.left) +
-         function("right", "U32 column, U32 k", formula.right) +
-         function("finish", "U32 row, U32 column, float sum", formula.finish);
+  FormulaCode::Names names = {{formula.batch, "batch"},
+                              {formula.row, "row"},
+                              {formula.column, "column"},
+                              {formula.depth, "k"},
+                              {formula.sum, "sum"}};
+  return writeFunction({formula.left, names}, "left", "U32 batch, U32 row, U32 k") +
+         writeFunction({formula.right, names}, "right", "U32 batch, U32 column, U32 k") +
+         writeFunction({formula.finish, names}, "finish",
+                       "U32 batch, U32 row, U32 column, float sum");
+}
+
+std::string writeFunctions(const LinearFormula &formula) {
+  FormulaCode::Names names = {
+      {formula.row, "row"}, {formula.column, "column"}, {formula.depth, "k"}, {formula.sum, "sum"}};
+  return writeFunction({formula.left, names}, "left", "U32 row, U32 k") +
+         writeInStages({formula.finish, names, {formula.sum}}, "U32 row, U32 column", "float sum",
+                       /*byTeam=*/false);
 }
 
 } // namespace
@@ -98,6 +117,8 @@ std::string writeConfigMembers(const Signature &signature, const Specialisation 
     text += writeFunctions(*element);
   if (const auto *product = std::get_if<ProductFormula>(&specialisation.code))
     text += writeFunctions(*product);
+  if (const auto *linear = std::get_if<LinearFormula>(&specialisation.code))
+    text += writeFunctions(*linear);
   return text;
 }
 

@@ -109,18 +109,18 @@ private:
     int64_t size = match.headSize;
     auto query = rotary.match(match.query, width, size);
     auto key = query ? rotary.match(match.key, match.kvWidth, size) : std::nullopt;
-    bool turns = key && query->speeds == key->speeds;
-    auto heads = [&](Expr plain, const std::optional<RotaryMatch> &turned, int64_t columns) {
-      if (!turns)
+    bool rotates = key && query->speeds == key->speeds;
+    auto heads = [&](Expr plain, const std::optional<RotaryMatch> &rotated, int64_t columns) {
+      if (!rotates)
         return lift(plain, columns);
       return builder.rotary(
-          lift(turned->input, columns), size,
-          builder.frequencies({.radians = {turned->speeds.begin(), turned->speeds.end()}}));
+          lift(rotated->input, columns), size,
+          builder.frequencies({.radians = {rotated->speeds.begin(), rotated->speeds.end()}}));
     };
     Value queries = heads(match.query, query, width);
     Value keys = heads(match.key, key, match.kvWidth);
     return builder.attention(queries, keys, lift(match.value, match.kvWidth), size,
-                             {.scale = match.scale * (turns ? query->scale * key->scale : 1)});
+                             {.scale = match.scale * (rotates ? query->scale * key->scale : 1)});
   }
 
   /// Null unless `value` is rows of a matrix that the tasks can take quantised.

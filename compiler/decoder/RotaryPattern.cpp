@@ -16,10 +16,10 @@ using Function = std::function<double(std::initializer_list<int64_t>)>;
 using Terms = std::vector<std::pair<Expr, Expr>>;
 
 void addTerms(Probe &probe, Expr value, Expr factor, Terms &terms) {
-  bool isTurned = probe.isPositional(factor);
+  bool isRotated = probe.isPositional(factor);
   if (value.is(Op::Neg))
     return addTerms(probe, value[0], -factor, terms);
-  if (!isTurned && terms.size() < 2 && (value.is(Op::Add) || value.is(Op::Sub))) {
+  if (!isRotated && terms.size() < 2 && (value.is(Op::Add) || value.is(Op::Sub))) {
     addTerms(probe, value[0], factor, terms);
     return addTerms(probe, value[1], value.is(Op::Add) ? factor : -factor, terms);
   }
@@ -80,14 +80,15 @@ std::pair<Expr, double> unscaled(Expr factor) {
 }
 
 /// The speed, if these are the cosine and the sine of the position times it, as rotary has them.
-Expr speedInWaves(const std::array<Expr, 4> &turn, Expr position) {
-  auto [cosine, scale] = unscaled(turn[0]);
+Expr speedInWaves(const std::array<Expr, 4> &rotation, Expr position) {
+  auto [cosine, scale] = unscaled(rotation[0]);
   if (!cosine.is(Op::Cos) || !cosine[0].is(Op::Mul) || !(scale > 0))
     return {};
   Expr angle = cosine[0];
   Expr sine = call(Op::Sin, angle);
-  if (unscaled(turn[1]) != std::pair(sine, -scale) || unscaled(turn[2]) != std::pair(sine, scale) ||
-      unscaled(turn[3]) != std::pair(cosine, scale))
+  if (unscaled(rotation[1]) != std::pair(sine, -scale) ||
+      unscaled(rotation[2]) != std::pair(sine, scale) ||
+      unscaled(rotation[3]) != std::pair(cosine, scale))
     return {};
   for (int side : {0, 1})
     if (angle[side] == cast(angle->type, position) && !angle[1 - side].dependsOn(position))
@@ -97,12 +98,12 @@ Expr speedInWaves(const std::array<Expr, 4> &turn, Expr position) {
 
 } // namespace
 
-std::optional<std::pair<Speeds, double>> RotaryMatcher::speedsOf(Turn turn, Expr pair,
+std::optional<std::pair<Speeds, double>> RotaryMatcher::speedsOf(Rotation rotation, Expr pair,
                                                                  int64_t pairs) {
   using enum ElementType;
   int64_t positions = probe.lengths.limit;
   Expr real = cast(F32, probe.position);
-  for (Expr &factor : turn) {
+  for (Expr &factor : rotation) {
     factor = probe.byPosition(factor);
     if (!factor)
       return std::nullopt;
@@ -116,22 +117,22 @@ std::optional<std::pair<Speeds, double>> RotaryMatcher::speedsOf(Turn turn, Expr
       }
     }
   }
-  auto found = speedsWithin(positions, turn, pair, pairs);
+  auto found = speedsWithin(positions, rotation, pair, pairs);
   if (found)
     probe.lengths.shorten(positions);
   return found;
 }
 
 std::optional<std::pair<Speeds, double>>
-RotaryMatcher::speedsWithin(int64_t positions, const Turn &turn, Expr pair, int64_t pairs) {
+RotaryMatcher::speedsWithin(int64_t positions, const Rotation &rotation, Expr pair, int64_t pairs) {
   std::vector<Function> factors;
-  for (Expr factor : turn)
+  for (Expr factor : rotation)
     factors.push_back(probe.functionOf(factor, {probe.position, pair}));
-  double precision = precisionOf(turn[0]);
+  double precision = precisionOf(rotation[0]);
   double scale = std::hypot(factors[0]({0, 0}), factors[2]({0, 0}));
   scale = std::abs(scale - 1) < 2 * precision ? 1 : scale;
   Speeds speeds;
-  if (Expr speed = speedInWaves(turn, probe.position)) {
+  if (Expr speed = speedInWaves(rotation, probe.position)) {
     Function speedOf = probe.functionOf(speed, {pair});
     for (int64_t j = 0; j < pairs; ++j)
       speeds.push_back(static_cast<float>(speedOf({j})));
@@ -188,15 +189,15 @@ std::optional<RotaryMatch> RotaryMatcher::match(Expr value, int64_t width, int64
     Expr input =
         substitute(first[low].first, {{head, column / headSize}, {pair, column % headSize}});
     int again = second[0].first == first[low].first ? 0 : 1;
-    Turn turn = {first[low].second, first[1 - low].second, second[again].second,
-                 second[1 - again].second};
+    Rotation rotation = {first[low].second, first[1 - low].second, second[again].second,
+                         second[1 - again].second};
     if (halfOf(input, 0) != second[again].first || halfOf(input, 0) != first[low].first ||
         halfOf(input, 1) != first[1 - low].first || halfOf(input, 1) != second[1 - again].first ||
-        std::ranges::any_of(turn, [&](Expr factor) { return factor.dependsOn(head); }))
+        std::ranges::any_of(rotation, [&](Expr factor) { return factor.dependsOn(head); }))
       continue;
-    auto found = std::ranges::find(seen, turn, [](const auto &entry) { return entry.first; });
+    auto found = std::ranges::find(seen, rotation, [](const auto &entry) { return entry.first; });
     if (found == seen.end())
-      found = seen.insert(seen.end(), {turn, speedsOf(turn, pair, pairs)});
+      found = seen.insert(seen.end(), {rotation, speedsOf(rotation, pair, pairs)});
     if (found->second)
       return RotaryMatch{input, found->second->first, found->second->second};
   }

@@ -32,11 +32,11 @@ public:
 private:
   /// Functions of the row and a pair: the factors on a pair's first and second element, in its
   /// first and second result.
-  using Turn = std::array<Expr, 4>;
+  using Rotation = std::array<Expr, 4>;
 
-  std::optional<std::pair<Speeds, double>> speedsOf(Turn turn, Expr pair, int64_t pairs);
-  /// For a turn over the probe's position, and so many positions.
-  std::optional<std::pair<Speeds, double>> speedsWithin(int64_t positions, const Turn &turn,
+  std::optional<std::pair<Speeds, double>> speedsOf(Rotation rotation, Expr pair, int64_t pairs);
+  /// For a rotation over the probe's position, and so many positions.
+  std::optional<std::pair<Speeds, double>> speedsWithin(int64_t positions, const Rotation &rotation,
                                                         Expr pair, int64_t pairs);
 
   Probe &probe;
@@ -44,7 +44,7 @@ private:
   bool mayShortenContext;
   /// Speeds are fitted to so many, even if a window ends the context sooner.
   int64_t tableRows;
-  std::vector<std::pair<Turn, std::optional<std::pair<Speeds, double>>>> seen;
+  std::vector<std::pair<Rotation, std::optional<std::pair<Speeds, double>>>> seen;
 };
 
 } // namespace mpk::decoder

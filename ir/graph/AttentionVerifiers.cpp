@@ -19,13 +19,14 @@ bool areSpeeds(ArrayAttr radians) {
 }
 
 LogicalResult verifyHeadSize(Operation *op, int64_t size, FrequenciesAttr frequencies) {
-  int64_t turned = frequencies ? turnedDimensions(frequencies, size) : size;
-  if (turned > size)
-    return op->emitOpError("expected at most ") << size << " dimensions to turn, found " << turned;
+  int64_t rotated = frequencies ? rotatedDimensions(frequencies, size) : size;
+  if (rotated > size)
+    return op->emitOpError("expected at most ")
+           << size << " dimensions to rotate, found " << rotated;
   if (ArrayAttr radians = frequencies ? frequencies.getRadians() : nullptr;
-      radians && std::ssize(radians) != turned / 2)
+      radians && std::ssize(radians) != rotated / 2)
     return op->emitOpError("expected radians for ")
-           << turned / 2 << " pairs, found " << radians.size();
+           << rotated / 2 << " pairs, found " << radians.size();
   if (size % 2 == 0 && size <= kMaxHeadSize)
     return success();
   return op->emitOpError("expected an even head size of at most ")

@@ -51,7 +51,7 @@ inline float usualScale(int64_t headSize) { return 1 / std::sqrt(headSize); }
 inline bool hasRows(mlir::Value value) { return !tensorTypeOf(value).hasStaticShape(); }
 
 /// Of a head's dimensions, those that rotary rotates.
-inline int64_t turnedDimensions(FrequenciesAttr frequencies, int64_t headSize) {
+inline int64_t rotatedDimensions(FrequenciesAttr frequencies, int64_t headSize) {
   return frequencies.getDimensions() ? frequencies.getDimensions().getInt() : headSize;
 }
 

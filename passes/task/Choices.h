@@ -21,6 +21,9 @@ constexpr llvm::StringLiteral kUpChoice = "task.up_choice";
 /// On a graph, it says that mpk-select-outputs has removed the output head.
 constexpr llvm::StringLiteral kHeadless = "task.headless";
 
+/// On a network, it keeps all products on the tiled product task.
+constexpr llvm::StringLiteral kNoLinears = "task.no_linears";
+
 /// Unless it has one. The parameters are integers.
 void setChoice(mlir::Operation *op, llvm::StringRef name, const LinearChoice &choice);
 /// For the plan with so many rows. Throws BadInput if it has none.

@@ -33,6 +33,8 @@ void DecoderGenerics::lower(mlir::Operation *generic, ProgramBuilder &builder,
     return;
   addKernel(
       builder, generic->getLoc(), reader.tensors, kernel->second,
+      tuneKernel(reader.tensors, kernel->second, builder.result().program.options,
+                 builder.plan().rows),
       [&](uint32_t tensor) { return buffers.at(reader.valueOf(tensor)); },
       [&](const std::string &name, const Shape &shape) {
         return buffers[result] = builder.addOperand(generic->getLoc(), name + ".output",

@@ -1,7 +1,8 @@
 #include "passes/task/GenericLowering.h"
 
 #include "passes/graph/Formulas.h"
-#include "passes/task/GenericTuning.h"
+#include "passes/task/Choices.h"
+#include "passes/task/LinearRaising.h"
 #include "runtime/formula/Terms.h"
 #include "runtime/formula/Text.h"
 #include "runtime/formula/Walk.h"
@@ -24,25 +25,29 @@ class NetworkLowering {
 public:
   NetworkLowering(graph::NetworkOp network, const CompileOptions &options)
       : tensors(graph::readNetwork(network)), builder(options, /*isNetwork=*/true),
-        context(network.getContext()) {}
+        context(network.getContext()), options(options), mayRaise(!network->hasAttr(kNoLinears)) {}
 
   LocatedProgram run() {
-    builder.startPlan(mlir::UnknownLoc::get(context), builder.result().program.options.maxRows);
+    builder.startPlan(mlir::UnknownLoc::get(context), options.maxRows);
     separateOutputs(tensors);
     std::vector<FusedKernel> kernels = fuseKernels(tensors, /*keepsShapes=*/false);
+    std::vector<KernelChoice> choices = chooseTasks(kernels);
     for (const FusedKernel &kernel : kernels)
       for (uint32_t operand : tensorsOf(kernel.formula))
-        if (tensors[operand].source == Tensor::Source::Weight && !buffers.contains(operand))
+        if (tensors[operand].source == Tensor::Source::Weight && !buffers.contains(operand) &&
+            !matrices.contains(operand))
           add(operand, denseBuffer(tensors[operand], BufferKind::Weight));
+    for (const auto &[tensor, matrix] : matrices)
+      add(tensor, matrix);
     for (uint32_t tensor = 0; tensor < tensors.size(); ++tensor)
       if (tensors[tensor].source == Tensor::Source::Input)
         addPort(tensor, tensors[tensor].name, BufferKind::Input);
     for (const auto &[name, tensor] : tensors.outputs)
       addPort(tensor, name, BufferKind::Output);
 
-    for (const FusedKernel &kernel : kernels)
+    for (auto [kernel, choice] : llvm::zip_equal(kernels, choices))
       addKernel(
-          builder, locationOf(kernel.tensor), tensors, kernel,
+          builder, locationOf(kernel.tensor), tensors, kernel, choice,
           [&](uint32_t tensor) { return bufferOf(tensor); },
           [&](const std::string &name, Shape shape) {
             return addResult(kernel.tensor, name, std::move(shape));
@@ -53,6 +58,31 @@ public:
   }
 
 private:
+  /// A kernel that the linear task runs is changed to read one of `matrices`.
+  std::vector<KernelChoice> chooseTasks(std::vector<FusedKernel> &kernels) {
+    CompileOptions forLinears = options;
+    if (!mayRaise || !suitsRing(tensors, kernels, options))
+      forLinears.tuning.set("ring_kib", 0);
+
+    std::vector<KernelChoice> choices;
+    llvm::StringMap<uint32_t> byName;
+    for (FusedKernel &kernel : kernels) {
+      std::optional<RaisedLinear> linear =
+          mayRaise ? RaisedLinear::find(tensors, kernel) : std::nullopt;
+      choices.push_back(linear ? linear->tune(forLinears)
+                               : tuneKernel(tensors, kernel, options, std::nullopt));
+      if (!linear)
+        continue;
+      Buffer matrix = linear->matrix();
+      auto [entry, isNew] = byName.try_emplace(matrix.name, tensors.size());
+      if (isNew)
+        matrices[tensors.add({matrix.name, Tensor::Source::Weight, matrix.type, matrix.shape})] =
+            matrix;
+      kernel = linear->kernelOver(entry->second);
+    }
+    return choices;
+  }
+
   mlir::Location locationOf(uint32_t tensor) const {
     return mlir::NameLoc::get(mlir::StringAttr::get(context, tensors[tensor].name));
   }
@@ -86,7 +116,11 @@ private:
   TensorGraph tensors;
   ProgramBuilder builder;
   mlir::MLIRContext *context;
+  const CompileOptions &options;
+  bool mayRaise;
   llvm::DenseMap<uint32_t, uint32_t> buffers;
+  /// By their tensors. Stored weights bind by name, so these get their buffers after those.
+  std::map<uint32_t, Buffer> matrices;
 };
 
 } // namespace
@@ -104,15 +138,15 @@ Buffer denseBuffer(const Tensor &tensor, BufferKind kind) {
 }
 
 void addKernel(ProgramBuilder &builder, mlir::Location location, const TensorGraph &tensors,
-               const FusedKernel &kernel, llvm::function_ref<uint32_t(uint32_t)> bufferOf,
+               const FusedKernel &kernel, KernelChoice choice,
+               llvm::function_ref<uint32_t(uint32_t)> bufferOf,
                llvm::function_ref<uint32_t(const std::string &, Shape)> addResult) {
   const Program &program = builder.result().program;
   Pool &pool = tensors.pool();
-  KernelChoice choice =
-      tuneKernel(tensors, kernel, program.options,
-                 program.isNetwork ? std::nullopt : std::optional(builder.plan().rows));
-  Operator op{
-      builder.takeOperatorName(tensors[kernel.tensor].name), choice.kind, {}, choice.parameters};
+  Operator op{builder.takeOperatorName(tensors[kernel.tensor].name),
+              choice.kind,
+              {},
+              std::move(choice.parameters)};
 
   Expr place = flatten(pool, pool.axes(choice.axes), choice.axes);
   Expr body =

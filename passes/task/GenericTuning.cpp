@@ -26,7 +26,7 @@ struct ProductProblem {
   int64_t depth;
 };
 
-struct ProductPlan {
+struct ProductTiling {
   ProductLayout layout;
   int64_t rowsInBlock;
   int64_t blocksDown;
@@ -40,8 +40,8 @@ struct ProductPlan {
 
 /// Of the busiest worker, in the time that an SM takes to stage one element. It ignores
 /// --matmul, so that one schedule serves for each.
-ProductPlan planProduct(ProductProblem problem, ProductLayout layout,
-                        const CompileOptions &options) {
+ProductTiling tileProduct(ProductProblem problem, ProductLayout layout,
+                          const CompileOptions &options) {
   constexpr double kRoundTrip = 4000;
   constexpr double kMultipliesPerElement = 32;
   int64_t lines = layout.blockRows() + layout.blockColumns();
@@ -52,39 +52,39 @@ ProductPlan planProduct(ProductProblem problem, ProductLayout layout,
   int64_t room = std::max<int64_t>(options.workers / (problem.batches * blocksAcross), 1);
   int64_t rows =
       std::clamp(divideUp(problem.rows, room), layout.blockRows() / 2, layout.blockRows());
-  ProductPlan plan{layout, rows, problem.batches * divideUp(problem.rows, rows), blocksAcross};
+  ProductTiling tiling{layout, rows, problem.batches * divideUp(problem.rows, rows), blocksAcross};
   if (lines * layout.chunk > kMostStaged)
-    return plan;
+    return tiling;
   int64_t blocks = INT64_MAX;
-  for (int64_t down = 1; down <= std::min(plan.blocksDown, options.workers); ++down) {
-    int64_t across = std::min(plan.blocksAcross, options.workers / down);
-    if (int64_t most = divideUp(plan.blocksDown, down) * divideUp(plan.blocksAcross, across);
+  for (int64_t down = 1; down <= std::min(tiling.blocksDown, options.workers); ++down) {
+    int64_t across = std::min(tiling.blocksAcross, options.workers / down);
+    if (int64_t most = divideUp(tiling.blocksDown, down) * divideUp(tiling.blocksAcross, across);
         most <= blocks) {
       blocks = most;
-      plan.partsDown = down;
-      plan.partsAcross = across;
+      tiling.partsDown = down;
+      tiling.partsAcross = across;
     }
   }
   auto area = double(layout.blockRows() * layout.blockColumns());
   double chunk =
       kRoundTrip + double(layout.chunk) *
                        (double(lines) + area * (options.precise ? 3 : 1) / kMultipliesPerElement);
-  plan.cost = double(blocks) * (double(divideUp(problem.depth, layout.chunk)) * chunk + kRoundTrip +
-                                area * double(2 + layout.slices()));
-  return plan;
+  tiling.cost = double(blocks) * (double(divideUp(problem.depth, layout.chunk)) * chunk +
+                                  kRoundTrip + area * double(2 + layout.slices()));
+  return tiling;
 }
 
 KernelChoice tuneProduct(ProductProblem problem, const CompileOptions &options) {
-  ProductPlan best{};
+  ProductTiling best{};
   for (int64_t rowWarps : {1, 2, 4})
     for (int64_t columnWarps = 1; columnWarps <= std::min<int64_t>(8, device::kWarps / rowWarps);
          columnWarps *= 2)
       for (int64_t rowFragments : {2, 1})
         for (int64_t columnFragments : {4, 3, 2, 1}) {
-          ProductPlan plan = planProduct(
+          ProductTiling tiling = tileProduct(
               problem, {rowWarps, columnWarps, rowFragments, columnFragments, 0}, options);
-          if (std::pair(plan.cost, -plan.tasks()) < std::pair(best.cost, -best.tasks()))
-            best = plan;
+          if (std::pair(tiling.cost, -tiling.tasks()) < std::pair(best.cost, -best.tasks()))
+            best = tiling;
         }
   return {"product",
           {problem.batches, problem.rows, problem.columns},

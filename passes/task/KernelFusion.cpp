@@ -1,6 +1,6 @@
-// A reduction draws in what follows it for as long as each result needs only its own row of it:
-// so a product gets its bias, activation and residual, and a norm or a softmax becomes one kernel.
-// Everything else is drawn into its users, unless that would repeat real work.
+// What follows a reduction is fused into it for as long as each result needs only its own row of
+// it: so a product gets its bias, activation and residual, and a norm or a softmax becomes one
+// kernel. Everything else is fused into its users, unless that would repeat real work.
 
 #include "passes/task/KernelFusion.h"
 
@@ -29,25 +29,26 @@ constexpr uint32_t kSeveral = ~1U;
 class Fusion {
 public:
   Fusion(const TensorGraph &tensors, bool keepsShapes)
-      : tensors(tensors), pool(tensors.pool()), keepsShapes(keepsShapes), plans(tensors.size()) {
+      : tensors(tensors), pool(tensors.pool()), keepsShapes(keepsShapes),
+        decisions(tensors.size()) {
     std::vector<bool> isLive = tensors.findLive();
     for (uint32_t t = 0; t < tensors.size(); ++t) {
-      plans[t].isOfWeights = tensors[t].source != Tensor::Source::Input;
+      decisions[t].isOfWeights = tensors[t].source != Tensor::Source::Input;
       if (!isLive[t] || !tensors[t].formula)
         continue;
       computed.push_back(t);
       for (uint32_t operand : tensorsOf(tensors[t].formula)) {
-        plans[operand].users.push_back(t);
-        plans[t].isOfWeights &= plans[operand].isOfWeights;
+        decisions[operand].users.push_back(t);
+        decisions[t].isOfWeights &= decisions[operand].isOfWeights;
       }
     }
     for (const TensorGraph::Output &output : tensors.outputs)
-      plans[output.tensor].isOutput = true;
+      decisions[output.tensor].isOutput = true;
   }
 
   std::vector<FusedKernel> run() {
     for (uint32_t t : computed)
-      if (tensors[t].reduces() && !plans[t].group)
+      if (tensors[t].reduces() && !decisions[t].group)
         growGroup(t);
     for (uint32_t t : std::views::reverse(computed))
       decide(t);
@@ -57,12 +58,12 @@ public:
   }
 
 private:
-  struct Plan {
+  struct Decision {
     std::vector<uint32_t> users;
     bool isOutput = false;
     bool isOfWeights = false;
     bool isStored = false;
-    /// The reduction that drew it in.
+    /// The reduction that it is fused into.
     std::optional<uint32_t> group;
     /// The kernel that it is part of.
     uint32_t owner = kNobody;
@@ -83,7 +84,7 @@ private:
     const Tensor &tensor = tensors[t];
     int64_t rows = tensors[first].volume();
     int64_t length = tensor.volume() / rows;
-    if (plans[t].group || length == 0 || tensor.volume() % rows != 0)
+    if (decisions[t].group || length == 0 || tensor.volume() % rows != 0)
       return false;
     if (tensor.reduces()
             ? length != 1 || isProduct(first) || isProduct(t)
@@ -101,8 +102,9 @@ private:
     std::vector<uint32_t> members = {first};
     std::set<uint32_t> pending;
     size_t whole = 1;
-    while (!plans[members.back()].isOutput && members.size() < kMostInGroup) {
-      pending.insert(plans[members.back()].users.begin(), plans[members.back()].users.end());
+    while (!decisions[members.back()].isOutput && members.size() < kMostInGroup) {
+      pending.insert(decisions[members.back()].users.begin(),
+                     decisions[members.back()].users.end());
       if (pending.empty() || !canJoin(*pending.begin(), first, members))
         break;
       members.push_back(pending.extract(pending.begin()).value());
@@ -114,8 +116,8 @@ private:
     }
     members.resize(whole);
     for (uint32_t member : members)
-      plans[member].group = first;
-    plans[members.back()].isStored = true;
+      decisions[member].group = first;
+    decisions[members.back()].isStored = true;
   }
 
   /// It only moves data, whatever it does with indices.
@@ -142,36 +144,38 @@ private:
   }
 
   void decide(uint32_t t) {
-    Plan &plan = plans[t];
-    for (uint32_t user : plan.users) {
-      const Plan &its = plans[user];
+    Decision &decision = decisions[t];
+    for (uint32_t user : decision.users) {
+      const Decision &its = decisions[user];
       uint32_t owner = its.isStored ? user : its.owner;
-      plan.owner = plan.owner == kNobody || plan.owner == owner ? owner : kSeveral;
-      plan.isRepeated |=
+      decision.owner = decision.owner == kNobody || decision.owner == owner ? owner : kSeveral;
+      decision.isRepeated |=
           (!its.isStored && its.isRepeated) ||
           (tensors[user].reduces() &&
            tensors[user].volume() * tensors[user].formula[0]->extent > tensors[t].volume());
     }
-    bool isFree = plan.group || plan.isOfWeights || isView(t) || isCheap(t);
-    plan.isStored |= plan.isOutput || (!isFree && (plan.owner == kSeveral || plan.isRepeated));
+    bool isFree = decision.group || decision.isOfWeights || isView(t) || isCheap(t);
+    decision.isStored |=
+        decision.isOutput || (!isFree && (decision.owner == kSeveral || decision.isRepeated));
   }
 
-  bool isInlined(uint32_t t) const { return tensors[t].formula && !plans[t].isStored; }
+  bool isInlined(uint32_t t) const { return tensors[t].formula && !decisions[t].isStored; }
 
   /// Operands are stored after all, the largest first, until the formula fits a task.
   void inlineOperands(uint32_t t) {
     for (;;) {
-      Expr fused = plans[t].fused = replaceLoads(tensors[t].formula, [&](Expr load) {
-        return isInlined(load->number) ? substituteAxes(plans[load->number].fused, load->operands)
-                                       : load;
+      Expr fused = decisions[t].fused = replaceLoads(tensors[t].formula, [&](Expr load) {
+        return isInlined(load->number)
+                   ? substituteAxes(decisions[load->number].fused, load->operands)
+                   : load;
       });
       std::vector<uint32_t> inlined = tensorsOf(tensors[t].formula);
       std::erase_if(inlined, [&](uint32_t operand) { return !isInlined(operand); });
       if (inlined.empty() ||
           (nodesOf(fused).size() <= kMostNodes && tensorsOf(fused).size() <= formula::kMaxInputs))
         return;
-      plans[std::ranges::max(inlined, {}, [&](uint32_t operand) {
-        return nodesOf(plans[operand].fused).size();
+      decisions[std::ranges::max(inlined, {}, [&](uint32_t operand) {
+        return nodesOf(decisions[operand].fused).size();
       })].isStored = true;
     }
   }
@@ -179,19 +183,19 @@ private:
   FusedKernel kernelOf(uint32_t t) const {
     const Tensor &tensor = tensors[t];
     Shape shape = tensor.shape;
-    if (std::optional<uint32_t> first = plans[t].group; first && !keepsShapes) {
+    if (std::optional<uint32_t> first = decisions[t].group; first && !keepsShapes) {
       int64_t rows = tensors[*first].volume();
       shape = rows == tensor.volume() ? tensors[*first].shape : Shape{rows, tensor.volume() / rows};
     }
     Expr place = flatten(pool, pool.axes(shape), shape);
-    return {t, shape, substituteAxes(plans[t].fused, unflatten(place, tensor.shape))};
+    return {t, shape, substituteAxes(decisions[t].fused, unflatten(place, tensor.shape))};
   }
 
   std::vector<FusedKernel> collect() const {
     std::vector<FusedKernel> kernels;
     std::vector<bool> isRead(tensors.size());
     for (uint32_t t : std::views::reverse(computed)) {
-      if ((!isRead[t] && !plans[t].isOutput) || tensors[t].volume() == 0)
+      if ((!isRead[t] && !decisions[t].isOutput) || tensors[t].volume() == 0)
         continue;
       kernels.push_back(kernelOf(t));
       for (uint32_t operand : tensorsOf(kernels.back().formula))
@@ -204,7 +208,7 @@ private:
   const TensorGraph &tensors;
   Pool &pool;
   bool keepsShapes;
-  std::vector<Plan> plans;
+  std::vector<Decision> decisions;
   /// The live tensors that have a formula.
   std::vector<uint32_t> computed;
 };

@@ -39,7 +39,7 @@ std::vector<float> frequenciesOf(graph::FrequenciesAttr description, int64_t hea
 } // namespace
 
 Buffer rotaryTableOf(graph::FrequenciesAttr description, int64_t headSize, int64_t maxContext) {
-  RotaryTable table{frequenciesOf(description, graph::turnedDimensions(description, headSize))};
+  RotaryTable table{frequenciesOf(description, graph::rotatedDimensions(description, headSize))};
   if (description.getAmplitude())
     table.amplitude = single(description.getAmplitude());
   if (description.getLongRadians() && maxContext > description.getOriginalContext().getInt()) {

@@ -81,8 +81,10 @@ struct alignas(16) TaskDescriptor {
   U32 activeFrom;
   /// For messages: its number among the tasks of all plans.
   U32 id;
-  unsigned short waitCount;
-  unsigned short signalCount;
+  unsigned char waitCount;
+  unsigned char signalCount;
+  /// For experts: the task before it in the queue leaves their routing in shared memory.
+  bool followsRouting;
   Range tile[2];
   U64 address[kMaxOperands];
   /// Bytes from one row of a matrix, or one page of a cache, to the next.
@@ -181,7 +183,7 @@ struct PeerControl {
   /// requests, and the others' count of its answers.
   alignas(kCounterBytes) U32 rounds;
   alignas(kCounterBytes) U32 readiness;
-  alignas(kCounterBytes) U32 plans;
+  alignas(kCounterBytes) U32 answers;
   alignas(kCounterBytes) Step step;
 };
 

@@ -15,9 +15,11 @@ constexpr float kLog2E = 1.44269504088896341F;
 
 MPK_DEVICE bool isFinite(U32 floatBits) { return (~floatBits & 0x7f800000) != 0; }
 
+/// Over each group of so many neighbouring lanes.
+template <U32 Lanes = kWarpSize>
 MPK_DEVICE float warpSum(float value) {
 #pragma unroll
-  for (U32 mask = kWarpSize / 2; mask > 0; mask /= 2)
+  for (U32 mask = Lanes / 2; mask > 0; mask /= 2)
     value += ptx::asFloat(ptx::exchangeXor(ptx::asBits(value), mask));
   return value;
 }

@@ -28,11 +28,7 @@ public:
     if constexpr (Ring::kExists)
       if (ptx::anyThreadIndex() >= kThreads)
         return runLoader();
-    bool running = start(queue);
-    if constexpr (Tasks::kIsNetwork)
-      runOnce(running);
-    else
-      runSteps(running);
+    runSteps(start(queue));
     ptx::awaitAllCopies();
   }
 
@@ -56,22 +52,10 @@ private:
         break;
       }
       ptx::label(kOutsideTasks);
-      running = finishStep(between());
+      running = endStep();
       if (ptx::syncAllWarpsAny(!running || launch.source != StepSource::Engine))
         break;
     }
-  }
-
-  /// A network has no rows, and nothing between steps.
-  MPK_DEVICE void runOnce(bool running) {
-    if (ptx::threadIndex() == 0)
-      state.step.lastPosition = kEveryTask;
-    ptx::awaitAllCopies();
-    if (StepContext::meet(!running) || !runQueue())
-      return;
-    ptx::label(kOutsideTasks);
-    if (ptx::threadIndex() == 0 && between().isClosing())
-      ptx::incrementRelaxedGpu(MPK_CONTROL(launch, steps[0]));
   }
 
   /// It meets the other warps at each syncAllWarpsAny() in this class.
@@ -91,10 +75,20 @@ private:
   }
 
   MPK_DEVICE bool beginStep(bool running) const {
-    running = running && prepareStep(between());
+    if constexpr (Tasks::kIsNetwork)
+      prepareNetworkStep(between());
+    else
+      running = running && prepareStep(between());
     ptx::awaitAllCopies();
     ptx::syncWarp();
     return !ptx::syncAllWarpsAny(!running) && state.step.rowCount != 0;
+  }
+
+  MPK_DEVICE bool endStep() const {
+    if constexpr (Tasks::kIsNetwork)
+      return finishNetworkStep(between());
+    else
+      return finishStep(between());
   }
 
   /// The descriptor that was fetched ahead is the first of the last plan's queue.

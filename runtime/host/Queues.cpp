@@ -175,8 +175,7 @@ private:
       work.kind = artifact.kernel.kinds[checked.index][task.source];
       work.id = numbering.task(checked.index, index);
       work.stealCounter = stealing[index] ? stealCounter(*stealing[index]) : device::kNoCounter;
-      if (reusesRouting[index])
-        device::setReusesRouting(work, true);
+      work.followsRouting = reusesRouting[index];
       work.activeFrom = checked.activeFrom(task);
       for (int axis : {0, 1})
         work.tile[axis] = {static_cast<uint32_t>(task.tile[axis].begin),

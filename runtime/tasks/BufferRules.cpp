@@ -32,8 +32,8 @@ void checkContents(const Buffer &buffer, bool isNetwork) {
           "must have a port, as a network's input or output");
   require(isNetwork || buffer.kind != Input, "is an input, which only a network has");
   require(buffer.dimensions ? isNetwork || buffer.kind == Weight || buffer.kind == Constant
-                            : !isNetwork && buffer.kind != Constant,
-          "must have dimensions in a network or as a constant, and may as a weight");
+                            : buffer.kind == Weight || (!isNetwork && buffer.kind != Constant),
+          "must have dimensions in a network or as a constant, and need not as a weight");
   require(std::ssize(buffer.contents) == (buffer.kind == Constant ? buffer.bytes() : 0),
           "must have contents of its size if it is a constant, and only then");
   require(!buffer.isEmpty() || buffer.isPort(),

@@ -100,6 +100,10 @@ Expr FormulaOperator::addressed(Expr part) const {
   });
 }
 
+Expr FormulaOperator::sumVariable() const {
+  return pool.intern({.op = Op::Index, .type = ElementType::F32, .number = -1});
+}
+
 Specialisation FormulaOperator::startSpecialisation(const char *header, const char *task) const {
   const Operand &output = arguments.output;
   int64_t operands = arguments.inputs.front().slot + inputCount;

@@ -36,6 +36,8 @@ protected:
   std::vector<Access> accessesOf(std::span<const Range> ranges, const Tile &written) const;
   /// As a Specialisation has it. A dense operand is one long row.
   formula::Expr addressed(formula::Expr part) const;
+  /// It stands for the value of a reduction, which the task computes.
+  formula::Expr sumVariable() const;
   /// With the members that tasks/Formula.cuh needs.
   Specialisation startSpecialisation(const char *header, const char *task) const;
 

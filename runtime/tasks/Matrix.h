@@ -14,6 +14,8 @@ struct MatrixFormat {
   /// What `mma` takes, and in how many terms an activation is given to it.
   ElementType operand;
   int64_t terms;
+  /// Activations stay float32 whatever the operand is, and ordinary arithmetic multiplies them.
+  bool staysFloat32 = false;
 
   bool operator==(const MatrixFormat &) const = default;
 
@@ -21,6 +23,7 @@ struct MatrixFormat {
   /// For a task that cannot scale its activations, which could then overflow f16.
   MatrixFormat withoutF16() const;
 
+  ElementType activation() const { return staysFloat32 ? ElementType::F32 : operand; }
   device::RowLayout layout() const;
   int64_t stepDepth() const { return layout().stepDepth; }
   /// The WeightFragments of a k-step.

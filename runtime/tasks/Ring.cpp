@@ -2,18 +2,18 @@
 
 namespace mpk {
 
-std::optional<RingLayout> RingArguments::checkedRing(const Program &program, const Operator &op,
-                                                     const MatrixFormat &format,
-                                                     int64_t slices) const {
-  if (!ringSlots) {
-    for (const auto &other : {ringSegment, ringInFlight})
+std::optional<RingLayout> RingParameters::checked(const Program &program, const Operator &op,
+                                                  const MatrixFormat &format,
+                                                  int64_t slices) const {
+  if (!slots) {
+    for (const auto &other : {segment, inFlight})
       if (other)
         throw BadInput("this {} has no use for a parameter '{}'", op.kind, other.name);
     return std::nullopt;
   }
-  RingLayout ring{.slots = uint32_t(*ringSlots),
-                  .segmentBytes = uint32_t(ringSegment.needed()),
-                  .inFlight = uint32_t(ringInFlight.needed())};
+  RingLayout ring{.slots = uint32_t(*slots),
+                  .segmentBytes = uint32_t(segment.needed()),
+                  .inFlight = uint32_t(inFlight.needed())};
   if (program.options.stridedWeights)
     throw BadInput("a ring cannot take strided weights");
   if (ring.inFlight >= ring.slots)

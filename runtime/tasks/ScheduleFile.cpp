@@ -58,6 +58,16 @@ int64_t ScheduleFile::tiledFor(std::optional<int64_t> asked) const {
   return workers;
 }
 
+bool ScheduleFile::hasTasksOf(const Program &program) const {
+  Plan copy = program.mainPlan();
+  try {
+    takeTasks(copy);
+    return true;
+  } catch (const BadInput &) {
+    return false;
+  }
+}
+
 Program ScheduleFile::applyTo(const Program &program) const {
   if (const Target &target = program.options.target; schedule.workers > target.smCount)
     document.at("workers").refuse(

@@ -16,6 +16,9 @@ public:
   /// Throws BadInput if the two disagree.
   int64_t tiledFor(std::optional<int64_t> asked) const;
 
+  /// Whether it has exactly the tasks of the program's main plan.
+  bool hasTasksOf(const Program &program) const;
+
   /// `program` with this file's workers, order, events and arena offsets, ready to launch. The file
   /// describes the main plan, and if it changes anything, then every plan takes its tasks. Its
   /// regions are never looked at. Throws BadInput if the file does not fit the program, and Failure

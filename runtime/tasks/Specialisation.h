@@ -43,6 +43,16 @@ struct ProductFormula {
   formula::Expr finish;
 };
 
+/// The same for a linear task, whose right factor is its matrix.
+struct LinearFormula {
+  formula::Expr row;
+  formula::Expr column;
+  formula::Expr depth;
+  formula::Expr sum;
+  formula::Expr left;
+  formula::Expr finish;
+};
+
 /// An instance of a template in runtime/device/tasks.
 struct Specialisation {
   struct TypeName {
@@ -55,7 +65,8 @@ struct Specialisation {
   /// The members of the template's Config, beside the slot of each operand.
   std::vector<std::pair<std::string, Value>> config;
   /// What the Config's functions compute, if it has any.
-  std::variant<std::monostate, CustomFunction, ElementFormula, ProductFormula> code = {};
+  std::variant<std::monostate, CustomFunction, ElementFormula, ProductFormula, LinearFormula> code =
+      {};
 };
 
 } // namespace mpk

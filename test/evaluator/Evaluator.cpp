@@ -78,7 +78,7 @@ double radiansPerPosition(FrequenciesAttr frequencies, size_t pair, size_t headS
 Rows rotate(Rows rows, size_t headSize, FrequenciesAttr frequencies) {
   if (!frequencies)
     return rows;
-  size_t half = turnedDimensions(frequencies, headSize) / 2;
+  size_t half = rotatedDimensions(frequencies, headSize) / 2;
   double amplitude = frequencies.getAmplitude() ? frequencies.getAmplitude().getValueAsDouble() : 1;
   for (size_t pair = 0; pair < half; ++pair) {
     double speed = radiansPerPosition(frequencies, pair, 2 * half, std::ssize(rows));

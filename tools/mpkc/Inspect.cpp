@@ -79,6 +79,9 @@ Json describe(const Artifact &artifact) {
   for (const Operator &op : plan.operators)
     if (op.kind == "generic" || op.kind == "product")
       facts[op.kind == "generic" ? "generic" : "products"].push_back(op.name);
+  facts["linears"] = std::ranges::count_if(plan.operators, [](const Operator &op) {
+    return op.kind == "linear" || op.kind == "formula_linear";
+  });
   if (std::vector<double> shares = busyShares(program); !shares.empty())
     facts["busy_in_products"] = std::ranges::min(shares);
   facts["weight_bytes"] = program.bytesOfKind(BufferKind::Weight);
@@ -150,6 +153,9 @@ std::string forPeople(const Json &facts, const Program &program) {
     floor += fmt::format(": {:.1f} us at {} GB/s (modelled{})", facts.at("floor_us").get<double>(),
                          options.target.gigabytesPerSecond, ofDecoder("; the KV cache adds to it"));
   line("floor", floor);
+  if (program.isNetwork && count("linears") != 0)
+    line("linear",
+         fmt::format("{} products with weights run on the linear task", count("linears")));
   if (facts.contains("busy_in_products"))
     line("products",
          fmt::format("{} on tensor cores, each keeping at least {:.0f}% of the workers busy",

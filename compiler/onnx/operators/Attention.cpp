@@ -208,13 +208,13 @@ struct Rotation {
   /// The tables' leading indices for a batch and a position.
   std::function<Exprs(Expr batch, Expr position)> rowOf;
 
-  /// Turns the first `turned` dimensions of each head.
-  Value apply(Builder &builder, const Value &x, int64_t turned) const {
-    int64_t pairs = turned / 2;
+  /// Rotates the first `rotated` dimensions of each head.
+  Value apply(Builder &builder, const Value &x, int64_t rotated) const {
+    int64_t pairs = rotated / 2;
     builder.lengths.expectFixed({x.shape[kLast], cosines.shape.back()});
     expectShape("sines", sines, cosines.shape);
-    if (turned < 2 || turned % 2 != 0 || turned > x.shape[kLast] || cosines.shape.back() < pairs)
-      throw BadInput("cannot turn {} of {} dimensions with tables of {}", turned, x.shape[kLast],
+    if (rotated < 2 || rotated % 2 != 0 || rotated > x.shape[kLast] || cosines.shape.back() < pairs)
+      throw BadInput("cannot rotate {} of {} dimensions with tables of {}", rotated, x.shape[kLast],
                      describe(cosines.shape));
     return builder.compute(x.type, x.shape, [&](const Exprs &i) {
       Expr d = i[kLast];
@@ -223,7 +223,7 @@ struct Rotation {
       Expr partner = select(interleaves ? equals(d % 2, 0) : below(d, pairs),
                             -x(with(i, kLast, d + apart)), x(with(i, kLast, d - apart)));
       ElementType type = partner->type;
-      return select(below(d, turned),
+      return select(below(d, rotated),
                     x(i) * cast(type, cosines(angle)) + partner * cast(type, sines(angle)), x(i));
     });
   }
@@ -238,7 +238,7 @@ void rotaryEmbedding(Call &call, bool isMicrosofts) {
                     call.flag("interleaved"),
                     {}};
   int64_t heads = call.integer("num_heads", 0);
-  int64_t turned = call.integer("rotary_embedding_dim", 0);
+  int64_t rotated = call.integer("rotary_embedding_dim", 0);
   if (isMicrosofts) {
     call.ignore({"scale"});
     call.expectDefault("is_packed_batching", 0);
@@ -260,7 +260,7 @@ void rotaryEmbedding(Call &call, bool isMicrosofts) {
     Expr index = cast(I64, call.input(positions)({batch, position}));
     return Exprs{indexInto(rotation.cosines, 0, isFirstOnly ? index + position : index)};
   };
-  Value result = rotation.apply(call.builder, x, turned != 0 ? turned : x.shape[kLast]);
+  Value result = rotation.apply(call.builder, x, rotated != 0 ? rotated : x.shape[kLast]);
   call.give(0, given.rank() == 3 ? mergeHeads(call.builder, result) : result);
 }
 

@@ -6,7 +6,7 @@
 
 #include "runtime/device/steps/CallerStep.cuh"
 #include "runtime/device/steps/Sampler.cuh"
-#include "runtime/device/steps/SharedPlan.cuh"
+#include "runtime/device/steps/SharedStep.cuh"
 
 namespace mpk::device {
 
@@ -23,7 +23,7 @@ MPK_DEVICE bool prepareStep(const StepContext &context) {
   }
   if (launch.source == StepSource::Engine) {
     if constexpr (kGpus > 1) {
-      if (context.isClosing() && !SharedPlan(context).make())
+      if (context.isClosing() && !SharedStep(context).make())
         return false;
     } else if (context.isClosing()) {
       Batcher(context).run();
@@ -53,7 +53,7 @@ MPK_DEVICE bool drawTokens(const StepContext &context) {
   for (U32 output = worker.rank; output < worker.step.outputCount; output += samplers)
     Sampler(context, output).run();
 
-  // The next step's plan overwrites what every thread has read.
+  // The next step's layout overwrites what every thread has read.
   context.meet();
   U64 counter = MPK_CONTROL(launch, samplers);
   bool failed = false;
@@ -83,6 +83,22 @@ MPK_DEVICE bool finishStep(const StepContext &context) {
   if (context.launch.source == StepSource::Caller && context.isClosing())
     answerCaller(context);
   return true;
+}
+
+/// A network has one step, in which every task is active. Its operators know their own rows.
+MPK_DEVICE void prepareNetworkStep(const StepContext &context) {
+  if (context.thread == 0) {
+    context.worker.step.rowCount = 1;
+    context.worker.step.lastPosition = kEveryTask;
+  }
+}
+
+/// Returns false, since no step follows.
+MPK_DEVICE bool finishNetworkStep(const StepContext &context) {
+  if (context.thread == 0 && context.isClosing())
+    ptx::incrementRelaxedGpu(MPK_CONTROL(context.launch, steps[0]));
+  ptx::syncWarp();
+  return false;
 }
 
 } // namespace mpk::device

@@ -116,11 +116,11 @@ public:
 
 private:
   static constexpr U32 kHalf = Config::kHeadSize / 2;
-  /// The dimensions after these are paired too, and the table turns them by nothing.
-  static constexpr U32 kTurnedPairs = Config::kTurnedDimensions / 2;
+  /// The dimensions after these are paired too, and the table rotates them by nothing.
+  static constexpr U32 kRotatedPairs = Config::kRotatedDimensions / 2;
   static constexpr U32 kPairs = divideUp(kHalf, kWarpSize);
 
-  /// One head across a warp. A lane holds the dimensions that rotary turns into each other.
+  /// One head across a warp. A lane holds the dimensions that rotary rotates into each other.
   struct Head {
     float pair[kPairs][2];
   };
@@ -143,10 +143,10 @@ private:
 #pragma unroll
     for (U32 i = 0; i < kPairs; ++i) {
       U32 pair = i * kWarpSize + context.lane();
-      bool turns = kTurnedPairs == kHalf || pair < kTurnedPairs;
+      bool rotates = kRotatedPairs == kHalf || pair < kRotatedPairs;
       if (pair < kHalf) {
-        visit(i, 0, pair + (turns ? 0 : kTurnedPairs));
-        visit(i, 1, pair + (turns ? kTurnedPairs : kHalf));
+        visit(i, 0, pair + (rotates ? 0 : kRotatedPairs));
+        visit(i, 1, pair + (rotates ? kRotatedPairs : kHalf));
       }
     }
     ptx::syncWarp();
@@ -220,9 +220,9 @@ private:
       if constexpr (kPresent<typename Config::Rotary>) {
         float cosine = angle.pair[i][0];
         float sine = angle.pair[i][1];
-        float turned = ptx::fma(x, cosine, -y * sine);
+        float rotated = ptx::fma(x, cosine, -y * sine);
         y = ptx::fma(y, cosine, x * sine);
-        x = turned;
+        x = rotated;
       }
     }
     return head;

@@ -7,14 +7,10 @@
 
 namespace mpk::device {
 
-// Whether the task before this one has left its routing in shared memory. Experts have no inner
-// strides, so the descriptor says it in their place. An entry that is taken out of its queue, as
-// for a kernel for each operator, loses its waits, and then routes for itself.
+/// An entry that is taken out of its queue, as for a kernel for each operator, loses its waits, and
+/// then routes for itself.
 MPK_ANYWHERE bool reusesRouting(const TaskDescriptor &task) {
-  return task.innerStride[0] != 0 && task.waitCount != 0;
-}
-MPK_ANYWHERE void setReusesRouting(TaskDescriptor &task, bool reuses) {
-  task.innerStride[0] = reuses;
+  return task.followsRouting && task.waitCount != 0;
 }
 
 /// Passes, tiles and slices are as in LinearLayout. A warp keeps to one slice of one tile of a

@@ -54,7 +54,7 @@ private:
 };
 
 /// Any formula, for the rows of tile 0 and the columns of tile 1. A team takes a row:
-/// `Config::prepare` does what its columns share, reductions included, and `Config::element` gives
+/// `Config::prepare` does what its columns share, reductions included, and `Config::finish` gives
 /// one column. Neighbouring threads take neighbouring terms and columns.
 template <typename Config>
 struct GenericTask {
@@ -91,11 +91,11 @@ private:
 #pragma unroll 1
     for (U32 first = columns.begin + lane; first < columns.end;
          first += Config::kBatch * Config::kTeam) {
-      decltype(Config::element(tensors, shared, 0)) values[Config::kBatch];
+      decltype(Config::finish(tensors, shared, 0)) values[Config::kBatch];
 #pragma unroll
       for (U32 i = 0; i < Config::kBatch; ++i)
         values[i] =
-            Config::element(tensors, shared, smaller(first + i * Config::kTeam, columns.end - 1));
+            Config::finish(tensors, shared, smaller(first + i * Config::kTeam, columns.end - 1));
 #pragma unroll
       for (U32 i = 0; i < Config::kBatch; ++i)
         if (first + i * Config::kTeam < columns.end)

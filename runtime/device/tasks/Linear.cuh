@@ -2,22 +2,24 @@
 //   output = activation(x weight^T + bias) + residual, or with a gate,
 //   output = activation(x gate^T + gateBias) * (x weight^T + bias) + residual.
 //
-// Weights are `mma`'s A operand and activations its B operand, so that decode wastes little of it.
 // LinearLayout.h defines the words used here.
 
 #ifndef MPK_RUNTIME_DEVICE_TASKS_LINEAR_CUH
 #define MPK_RUNTIME_DEVICE_TASKS_LINEAR_CUH
 
 #include "runtime/device/tasks/LinearActivations.cuh"
+#include "runtime/device/tasks/LinearEpilogue.cuh"
+#include "runtime/device/tasks/LinearSums.cuh"
 #include "runtime/device/tasks/LinearWeights.cuh"
 
 namespace mpk::device {
 
 /// Sizes, the work of each warp, and shared memory.
-template <typename TaskConfig>
+template <typename TaskConfig, typename Staged = typename TaskConfig::Operand>
 struct LinearShape {
   using Config = TaskConfig;
-  using Operand = typename Config::Operand;
+  /// Of the activations in shared memory.
+  using Operand = Staged;
   using Tile = WeightTile<Config, Config::kHasGate>;
 
   static constexpr bool kIsNormed = kPresent<typename Config::NormWeight>;
@@ -73,26 +75,27 @@ struct LinearShape {
 };
 
 /// One run over the task's weights, for up to Config::kRows rows.
-template <typename Config>
+template <typename Shape, typename Activations = LinearActivations<Shape>,
+          typename Sums = TensorCoreSums<Shape>,
+          typename Epilogue = LinearEpilogue<typename Shape::Config>>
 class LinearBody {
-  using Shape = LinearShape<Config>;
+  using Config = typename Shape::Config;
   using Tile = typename Shape::Tile;
   using Row = typename Config::Row;
-  using Activations = LinearActivations<Shape>;
   using Weights =
       typename Either<Config::Ring::kExists, RingWeights<Shape>, DirectWeights<Shape>>::Type;
-
-  static constexpr U32 kRowTiles = Config::kRows / kRowTile;
-  using Sums = Accumulator[kRowTiles];
+  using EpilogueInputs = typename Epilogue::Inputs;
 
 public:
   /// Starts loading weights.
   MPK_DEVICE LinearBody(const TaskContext &context, RowBlock rows)
-      : context(context), rows(rows), activations(context, rows), weights(context) {}
+      : context(context), rows(rows), activations(context, rows), earlyInputs(loadEarlyInputs()),
+        weights(context) {}
 
   MPK_DEVICE bool run() {
     Range columns = context.task.tile[0];
-    activations.prefetchNormWeight();
+    if constexpr (Shape::kIsNormed)
+      activations.prefetchNormWeight();
     if (rows.first != 0)
       ptx::syncBlock();
     else if (!context.awaitInputs())
@@ -107,25 +110,16 @@ public:
   }
 
 private:
-  /// What the epilogue needs for one output. It is loaded early, to keep a round trip off the
-  /// task's end.
-  struct EpilogueInputs {
-    float bias;
-    float gateBias;
-    float residual;
-    /// What the sums are multiplied by first, if each weight row has one scale.
-    float scale;
-    float gateScale;
-  };
-
   MPK_DEVICE void runPass(U32 passColumn, bool isFirst) {
     // A wide body has no registers to hold these through the main loop.
     EpilogueInputs inputs;
-    if constexpr (!Shape::kIsWide)
+    if (Epilogue::kReadsOnlyConstants && isFirst)
+      inputs = earlyInputs;
+    else if constexpr (!Shape::kIsWide)
       inputs = loadEpilogueInputs(context, passColumn, context.thread);
 
     // Stage each chunk of the activations, and multiply by it.
-    Sums sums = {};
+    Sums sums;
     bool hasTile = Shape::tileColumn(context, passColumn) < context.task.tile[0].end;
 #pragma unroll 1
     for (U32 depth = 0; depth < Config::kDepth; depth += activations.chunkDepth()) {
@@ -145,12 +139,14 @@ private:
     TaskContext late = context.afresh();
     if constexpr (Shape::kIsWide)
       inputs = loadEpilogueInputs(late, passColumn, late.thread);
-    if (Activations::kScalesLast && isFirst)
-      Activations(late, rows).findScales();
+    if constexpr (Activations::kScalesLast)
+      if (isFirst)
+        Activations(late, rows).findScales();
     if (Shape::kIsWide || !isFirst)
       ptx::syncBlock();
     if (hasTile)
-      shareSums(late, sums);
+      sums.store(Shape::sums(late, Shape::sliceOf(late)).from(0, Shape::tileOf(late) * kTileRows),
+                 late.lane(), rows.count);
     ptx::syncBlock();
     late.mark(Mark::Streamed);
 
@@ -168,10 +164,8 @@ private:
   MPK_DEVICE void multiplyChunk(Sums &sums, U32 passColumn, U32 firstDepth) {
     U32 endDepth = smaller(firstDepth + activations.chunkDepth(), Config::kDepth);
     U32 sliceDepth = Shape::sliceDepth(context);
-    // Lanes past the last row repeat it, into sums that are never stored.
-    U32 row = quadOf(context.lane());
     auto staged = Shape::activations(context, 0, activations.chunkDepth())
-                      .from(Shape::kIsWide ? row : smaller(row, rows.count - 1),
+                      .from(Sums::firstRowOf(context.lane(), rows.count),
                             Tile::activationDepthOf(context.lane()) + sliceDepth);
 #pragma unroll 1
     for (U32 depth = firstDepth; depth < endDepth; depth += Shape::kIterationDepth) {
@@ -189,32 +183,23 @@ private:
   }
 
   MPK_DEVICE void multiplyStep(Sums &sums, const Tile &tile,
-                               SharedTile<typename Config::Operand> staged) const {
+                               SharedTile<typename Shape::Operand> staged) const {
     using Fragments = typename Tile::Fragments;
     // Direct loads keep the next k-steps' weights in registers too.
     constexpr U32 kUnrolled = Shape::kIsWide ? 1 : Config::Ring::kExists ? Tile::kFragments : 2;
     tile.template decode<kUnrolled>(context.lane(), [&](const Fragments &fragments, U32 index) {
-#pragma unroll
-      for (U32 i = 0; i < kRowTiles; ++i) {
-        if (i != 0 && i * kRowTile >= rows.count)
-          break;
-        const char *first = staged.address(i * kRowTile, index * Fragments::kDepth);
-        fragments.multiply(sums[i], [&](U32 term) {
-          return *reinterpret_cast<const typename Fragments::Activations *>(
-              first + term * Shape::layout().termBytes());
-        });
-      }
+      sums.add(fragments, staged.from(0, index * Fragments::kDepth), rows.count);
     });
   }
 
-  MPK_DEVICE void shareSums(const TaskContext &late, Sums &sums) const {
-    auto shared = Shape::sums(late, Shape::sliceOf(late)).from(0, Shape::tileOf(late) * kTileRows);
-#pragma unroll
-    for (U32 i = 0; i < kRowTiles; ++i)
-      sums[i].forEach(late.lane(), [&](U32 weightRow, U32 row, float sum) {
-        if (Shape::kIsWide || row < rows.count)
-          shared.from(i * kRowTile, 0)(row, weightRow) = sum;
-      });
+  /// Those of the first pass, if they need not wait for other tasks.
+  MPK_DEVICE EpilogueInputs loadEarlyInputs() const {
+    EpilogueInputs inputs = {};
+    if constexpr (Epilogue::kReadsOnlyConstants) {
+      inputs = loadEpilogueInputs(context, context.task.tile[0].begin, context.thread);
+      ptx::syncWarp();
+    }
+    return inputs;
   }
 
   /// A pass's outputs are numbered row by row.
@@ -223,21 +208,8 @@ private:
     U32 row = output / Shape::kPassColumns;
     U32 column = passColumn + output % Shape::kPassColumns;
     EpilogueInputs inputs = {};
-    if (row < rows.count && column < now.task.tile[0].end) {
-      if constexpr (kPresent<typename Config::Bias>)
-        inputs.bias = loadElement<typename Config::Bias>(now.address(Config::kBias), column);
-      if constexpr (kPresent<typename Config::GateBias>)
-        inputs.gateBias =
-            loadElement<typename Config::GateBias>(now.address(Config::kGateBias), column);
-      if constexpr (Config::kHasResidual)
-        inputs.residual = loadElement<F32>(
-            now.row(Config::kResidual, now.inputRow<Config>(rows.first + row)), column);
-      if constexpr (Row::kHasRowScale) {
-        inputs.scale = Row::rowScale(now.row(Config::kWeight, column));
-        if constexpr (Config::kHasGate)
-          inputs.gateScale = Row::rowScale(now.row(Config::kGate, column));
-      }
-    }
+    if (row < rows.count && column < now.task.tile[0].end)
+      inputs = Epilogue::load(now, rows.first + row, column);
     return inputs;
   }
 
@@ -256,23 +228,17 @@ private:
         sum *= rowScale;
       return Activations(late, rows).rescale(sum, row);
     };
-    float value;
-    if constexpr (Config::kHasGate)
-      value = Config::Activation::apply(total(false, inputs.gateScale) + inputs.gateBias) *
-              (total(true, inputs.scale) + inputs.bias);
-    else
-      value = Config::Activation::apply(total(false, inputs.scale) + inputs.bias);
-    storeElement<typename Config::Output>(late.outputRow<Config>(Config::kOutput, rows.first + row),
-                                          passColumn + column, value + inputs.residual);
+    Epilogue::store(late, rows.first + row, passColumn + column, inputs, total);
   }
 
   const TaskContext &context;
   RowBlock rows;
   Activations activations;
+  EpilogueInputs earlyInputs;
   Weights weights;
 };
 
-/// The task of a plan with up to Config::kMaxRows rows. Split or float32 activations may not fit in
+/// The task for Config::kFewestRows to kMaxRows rows. Split or float32 activations may not fit in
 /// shared memory for all of those at once, and then it runs over its weights again.
 template <typename Config>
 struct LinearTask {
@@ -291,12 +257,14 @@ struct LinearTask {
     U32 rows = context.rowCount<Config>();
     if (Config::kOnOutputRows && rows == 0)
       return context.awaitInputs();
+    // Tiles of rows that every step of the plan has are then multiplied with no branch between.
+    __builtin_assume(rows >= Config::kFewestRows);
     if constexpr (Config::kMaxRows <= Config::kRows) {
-      return LinearBody<Config>(context, {0, rows}).run();
+      return LinearBody<Shape>(context, {0, rows}).run();
     } else {
 #pragma unroll 1
       for (U32 first = 0; first < rows; first += Config::kRows)
-        if (!LinearBody<Config>(context, {first, smaller(Config::kRows, rows - first)}).run())
+        if (!LinearBody<Shape>(context, {first, smaller(Config::kRows, rows - first)}).run())
           return false;
       return true;
     }

@@ -13,36 +13,12 @@ struct RowBlock {
   U32 count;
 };
 
-/// Stages the linear task's activations in shared memory, with the fused norm.
-///
-/// The norm's weight is applied here and 1/rms after the product, so that one sweep does both.
-/// Only a layer norm, and f16, which could overflow, are measured first and divided by their rms
-/// here. Without a norm, that is undone after the product.
+/// How much of K is staged at once.
 template <typename Shape>
-class LinearActivations {
-  using Config = typename Shape::Config;
-  using Operand = typename Config::Operand;
-  using Input = Vector<typename Config::Input, 8>;
-
-  static constexpr bool kIsCentred = Shape::layout().isCentred;
-  static constexpr U32 kSpanDepth = LinearLayout::kSpanDepth;
-  static constexpr U32 kSpans = Shape::layout().spans();
-
+class ActivationChunks {
 public:
-  static constexpr bool kScalesFirst = kSame<Operand, F16> || kIsCentred;
-  static constexpr bool kScalesLast = Shape::kIsNormed && !kScalesFirst;
-
-  MPK_DEVICE LinearActivations(const TaskContext &context, RowBlock rows)
+  MPK_DEVICE ActivationChunks(const TaskContext &context, RowBlock rows)
       : context(context), rows(rows) {}
-
-  MPK_DEVICE void prefetchNormWeight() const {
-    constexpr U32 kLineBytes = 128;
-    if constexpr (Shape::kIsNormed) {
-      if (context.thread * kLineBytes < Config::kDepth * Config::NormWeight::kBytes)
-        ptx::prefetchToL2(context.address(Config::kNorm) + context.thread * kLineBytes);
-      ptx::syncWarp();
-    }
-  }
 
   /// With few enough rows, all of K is staged once for all passes.
   MPK_DEVICE bool areResident() const {
@@ -51,6 +27,46 @@ public:
     return !Shape::kIsWide && rows.count <= kMostRows;
   }
   MPK_DEVICE U32 chunkDepth() const { return spansPerChunk() * kSpanDepth; }
+
+protected:
+  static constexpr U32 kSpanDepth = LinearLayout::kSpanDepth;
+  static constexpr U32 kSpans = Shape::layout().spans();
+  static constexpr U32 kChunkSpans = Shape::Config::kChunkDepth / kSpanDepth;
+
+  MPK_DEVICE U32 spansPerChunk() const { return areResident() ? kSpans : kChunkSpans; }
+
+  TaskContext context;
+  RowBlock rows;
+};
+
+/// Stages the linear task's activations in shared memory, with the fused norm.
+///
+/// The norm's weight is applied here and 1/rms after the product, so that one sweep does both.
+/// Only a layer norm, and f16, which could overflow, are measured first and divided by their rms
+/// here. Without a norm, that is undone after the product.
+template <typename Shape>
+class LinearActivations : public ActivationChunks<Shape> {
+  using Chunks = ActivationChunks<Shape>;
+  using Chunks::context, Chunks::kChunkSpans, Chunks::kSpanDepth, Chunks::kSpans, Chunks::rows,
+      Chunks::spansPerChunk;
+  using Config = typename Shape::Config;
+  using Operand = typename Config::Operand;
+  using Input = Vector<typename Config::Input, 8>;
+
+  static constexpr bool kIsCentred = Shape::layout().isCentred;
+
+public:
+  static constexpr bool kScalesFirst = kSame<Operand, F16> || kIsCentred;
+  static constexpr bool kScalesLast = Shape::kIsNormed && !kScalesFirst;
+
+  using Chunks::areResident, Chunks::chunkDepth, Chunks::Chunks;
+
+  MPK_DEVICE void prefetchNormWeight() const {
+    constexpr U32 kLineBytes = 128;
+    if (context.thread * kLineBytes < Config::kDepth * Config::NormWeight::kBytes)
+      ptx::prefetchToL2(context.address(Config::kNorm) + context.thread * kLineBytes);
+    ptx::syncWarp();
+  }
 
   /// Stages the chunk that starts at `firstDepth`. Barriers must come before and after.
   MPK_DEVICE void stage(U32 firstDepth) const {
@@ -97,13 +113,11 @@ private:
     Vector<typename Config::NormBias, 8> bias;
   };
 
-  static constexpr U32 kChunkSpans = Config::kChunkDepth / kSpanDepth;
   /// Spans in flight per warp.
   static constexpr U32 kBatch =
       smaller(Config::kIsReordered || kIsCentred ? 1 : 8 / Config::Input::kBytes,
               divideUp(Config::kRows *kSpans, kWarps));
 
-  MPK_DEVICE U32 spansPerChunk() const { return areResident() ? kSpans : kChunkSpans; }
   MPK_DEVICE U32 depthOf(U32 span) const { return span * kSpanDepth + context.lane() * 8; }
 
   MPK_DEVICE float &recorded(U32 row, U32 span) const {
@@ -160,7 +174,7 @@ private:
   }
 
   MPK_DEVICE Input loadInput(U32 row, U32 span) const {
-    U64 source = context.row(Config::kInput, context.inputRow<Config>(rows.first + row));
+    U64 source = context.row(Config::kInput, context.template inputRow<Config>(rows.first + row));
     return loadSpan<typename Config::Input>(source, span);
   }
 
@@ -233,9 +247,6 @@ private:
         destination(term) = Staged::takeTerm(values);
     }
   }
-
-  TaskContext context;
-  RowBlock rows;
 };
 
 } // namespace mpk::device

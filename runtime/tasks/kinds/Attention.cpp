@@ -131,7 +131,7 @@ public:
              {"Output", typeOf(output)},
              {"Cap", cap ? typeOfActivation("soft_cap", cap) : typeOfActivation({}, cap)},
              {"kHeadSize", layout.headSize},
-             {"kTurnedDimensions", rotary ? 2 * rotary->rotary.pairs() : layout.headSize},
+             {"kRotatedDimensions", rotary ? 2 * rotary->rotary.pairs() : layout.headSize},
              {"kShortPositions", rotary ? rotary->rotary.shortPositions : 0},
              {"kWindow", window},
              {"kCacheGroup", keyCache->cacheGroup},

@@ -11,8 +11,8 @@ namespace {
 
 constexpr int64_t kMostTopK = 16;
 
-struct ExpertsArguments : RingArguments {
-  using RingArguments::RingArguments;
+struct ExpertsArguments : WithRing<Arguments> {
+  using WithRing::WithRing;
   Operand input = required("input", kRealRows);
   Operand weight = required("weight", kMatrix);
   Operand router = required("router", kRows);
@@ -131,7 +131,7 @@ private:
 
   bool combines;
   MatrixFormat format = MatrixFormat::of(*weight.buffer, program.options.precise).withoutF16();
-  std::optional<RingLayout> source = checkedRing(program, op, format, slices);
+  std::optional<RingLayout> source = ringParameters.checked(program, op, format, slices);
   /// Of one expert's result.
   int64_t width = weight->rows() / matrices();
   Specialisation::TypeName activationType = typeOfActivation(activation, cap, scale);

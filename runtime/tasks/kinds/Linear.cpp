@@ -13,8 +13,8 @@ constexpr float kScalingEpsilon = 1e-30F;
 const OperandType kOrder{{BufferKind::Weight}, OperandType::Elements::I32};
 constexpr IntegerParameter kChunk{LinearLayout::kSpanDepth, kMaxChunkDepth};
 
-struct LinearArguments : RingArguments {
-  using RingArguments::RingArguments;
+struct LinearArguments : WithRing<Arguments> {
+  using WithRing::WithRing;
   Operand input = required("input", kRealRows);
   Operand weight = required("weight", kMatrix);
   Operand bias = optional("bias", kWeight);
@@ -118,6 +118,7 @@ public:
                               {"GateBias", typeOf(gateBias)},
                               {"Activation", activationType},
                               {"Ring", typeOf(source)},
+
                               {"kHasGate", bool(gate)},
                               {"kHasResidual", bool(residual)},
                               {"kIsStrided", program.options.stridedWeights},
@@ -128,6 +129,7 @@ public:
                               {"kDepth", input->columns()},
                               {"kTerms", format.terms},
                               {"kMaxRows", std::max<int64_t>(mostRows, device::kRowTile)},
+                              {"kFewestRows", worksOnOutputs() ? 1 : fewestRows()},
                               {"kSlices", slices},
                               {"kRows", body.rows},
                               {"kStepsAhead", body.stepsAhead},
@@ -150,6 +152,12 @@ private:
     return layout;
   }
 
+  /// A step with fewer takes the next plan.
+  int64_t fewestRows() const {
+    size_t next = program.planIndexFor(plan.rows) + 1;
+    return next < program.plans.size() ? program.plans[next].rows + 1 : 1;
+  }
+
   LinearLayout narrowLayout() const {
     return layoutFor("", device::kRowTile, stepsAhead.needed(), chunk.needed());
   }
@@ -166,7 +174,7 @@ private:
   MatrixFormat format = MatrixFormat::of(*weight.buffer, program.options.precise);
   Specialisation::TypeName activationType = typeOfActivation(activation, cap, scale);
   float epsilon = neededIf(bool(norm), normEpsilon, kScalingEpsilon);
-  std::optional<RingLayout> source = checkedRing(program, op, format, slices);
+  std::optional<RingLayout> source = ringParameters.checked(program, op, format, slices);
   int64_t mostRows = writesResults || isOnOutputRows ? program.options.maxRows : plan.rows;
   LinearLayout body = layoutForMostRows();
   std::optional<LinearLayout> forFewOutputs =
@@ -179,12 +187,12 @@ LinearLayout linearLayoutFor(const MatrixFormat &format, bool isNormed, bool isC
   return {.rows = device::kRowTile,
           .depth = uint32_t(format.depth),
           .stepDepth = format.layout().stepDepth,
-          .operandBytes = uint32_t(bytesOf(format.operand)),
+          .operandBytes = uint32_t(bytesOf(format.activation())),
           .terms = uint32_t(format.terms),
           .slices = 1,
           .stepsAhead = 1,
           .chunkDepth = 0,
-          .isScaled = isNormed || format.operand == ElementType::F16,
+          .isScaled = isNormed || format.activation() == ElementType::F16,
           .isCentred = isCentred};
 }
 

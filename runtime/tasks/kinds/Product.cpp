@@ -112,7 +112,7 @@ public:
                                                {"kLeftAlongDepth", leftAlongDepth},
                                                {"kRightAlongDepth", rightAlongDepth},
                                                {"kSplitsFactors", splitsFactors}});
-    Expr total = pool.intern({.op = Op::Index, .type = ElementType::F32, .number = -1});
+    Expr total = sumVariable();
     result.code = ProductFormula{.batch = axes[0],
                                  .row = axes[1],
                                  .column = axes[2],

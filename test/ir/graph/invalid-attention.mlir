@@ -196,7 +196,7 @@ graph.model context 8 {
   %t = graph.tokens : tensor<?xi32>
   %table = graph.weight "table" : tensor<5x8xf32>
   %x = graph.embedding %t, %table : (tensor<?xi32>, tensor<5x8xf32>) -> tensor<?x8xf32>
-  // expected-error @below {{expected at most 4 dimensions to turn, found 8}}
+  // expected-error @below {{expected at most 4 dimensions to rotate, found 8}}
   %y = graph.rotary %x head_size 4 <theta = 10.0, dimensions = 8> : tensor<?x8xf32>
   graph.output %x : tensor<?x8xf32>
 }

@@ -35,6 +35,11 @@
 // HIDDEN: task.program
 // HIDDEN: %[[X:.*]] = graph.embedding
 // HIDDEN-NEXT: graph.output %[[X]]
+// RUN: mpk-opt %s --mpk-start-program=keep-hidden-states --mpk-select-outputs --mpk-select-outputs \
+// RUN:   | FileCheck %s --check-prefix=KEPT
+// KEPT: task.program
+// KEPT: %[[X:.*]] = graph.embedding
+// KEPT: graph.output {{.*}} named ["hidden_states"](%[[X]] : tensor<?x256xf32>)
 
 // RUN: mpk-opt %s --mpk-start-program=tensor-parallel=2 --mpk-shard \
 // RUN:   | FileCheck %s --check-prefix=SHARDED

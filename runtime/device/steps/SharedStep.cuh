@@ -1,17 +1,17 @@
 // The engine on several GPUs. Only the first reads requests, since each would see them arrive at
-// another time. It plans every step for all, once all have ended the last.
+// another time. It lays out every step for all, once all have ended the last.
 
-#ifndef MPK_RUNTIME_DEVICE_STEPS_SHAREDPLAN_CUH
-#define MPK_RUNTIME_DEVICE_STEPS_SHAREDPLAN_CUH
+#ifndef MPK_RUNTIME_DEVICE_STEPS_SHAREDSTEP_CUH
+#define MPK_RUNTIME_DEVICE_STEPS_SHAREDSTEP_CUH
 
 #include "runtime/device/steps/Batcher.cuh"
 
 namespace mpk::device {
 
 /// For the closing worker of each GPU.
-class SharedPlan {
+class SharedStep {
 public:
-  explicit MPK_DEVICE SharedPlan(const StepContext &context)
+  explicit MPK_DEVICE SharedStep(const StepContext &context)
       : context(context), peers(context.launch.peers) {}
 
   /// Returns false on a fault. Otherwise this GPU has the next step.
@@ -35,7 +35,7 @@ private:
     // Until now, its workers may have read the step and the block table.
     ptx::fenceAcquireReleaseSystem();
     ptx::incrementRelaxedSystem(MPK_PEER_CONTROL(peers.workspaces[0], readiness));
-    return await(MPK_PEER_CONTROL(peers.own, plans), round);
+    return await(MPK_PEER_CONTROL(peers.own, answers), round);
   }
 
   MPK_DEVICE bool await(U64 counter, U32 target) const {
@@ -54,7 +54,7 @@ private:
     // Not in the first warp, which goes on to start this GPU's own workers.
     if (U32 gpu = kThreads - context.thread; gpu < kGpus) {
       ptx::fenceAcquireReleaseSystem();
-      ptx::incrementRelaxedSystem(MPK_PEER_CONTROL(peers.workspaces[gpu], plans));
+      ptx::incrementRelaxedSystem(MPK_PEER_CONTROL(peers.workspaces[gpu], answers));
     }
   }
 

@@ -1,0 +1,135 @@
+"""A network's products of a few rows with stored matrices, which run on the linear task."""
+
+import json
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import helper, numpy_helper
+from onnx_support import ROOT, outputs_of
+
+STORED = ROOT / "test/data/stored"
+ROUNDING = 2.0**-24
+node = helper.make_node
+
+
+def random(seed, *shape, dtype=np.float32):
+    return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
+
+
+def save_model(folder, nodes, inputs, weights, outputs):
+    declared = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
+        for name, a in inputs.items()
+    ]
+    stored = [numpy_helper.from_array(array, name) for name, array in weights.items()]
+    results = [onnx.ValueInfoProto(name=name) for name in outputs]
+    graph = helper.make_graph(nodes, "linears", declared, results, stored)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)
+    onnx.save(model, folder / "model.onnx")
+    return folder / "model.onnx"
+
+
+def run_both(mpkc, folder, nodes, inputs, weights, outputs, *options, linears):
+    model = save_model(folder, nodes, inputs, weights, outputs)
+    assert mpkc.json("inspect", model, *options)["linears"] == linears
+    expected = onnxruntime.InferenceSession(model).run(outputs, inputs)
+    found = outputs_of(mpkc, model, inputs, folder, "--sanitize", *options)
+    return found, dict(zip(outputs, expected, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "rows", "width", "hidden", "options"),
+    [
+        (np.float16, (1,), 256, 160, ["--workers", 3]),
+        (np.float32, (2,), 512, 160, ["--workers", 2]),
+        (np.float16, (2, 4), 77, 131, ["--workers", 2, "--target", "a100"]),
+        (np.float32, (3,), 96, 70, ["--workers", 4]),
+        pytest.param(np.float32, (8,), 1031, 300, ["--workers", 1], marks=pytest.mark.full),
+        pytest.param(np.float16, (8,), 8192, 64, ["--workers", 5], marks=pytest.mark.full),
+    ],
+)
+def test_a_residual_block_agrees_with_onnxruntime(
+    mpkc, tmp_path, dtype, rows, width, hidden, options
+):
+    """Its second product has the first's matrix transposed, and a formula reads that too."""
+    nodes = [
+        node("MatMul", ["x", "w"], ["up"]),
+        node("Add", ["up", "b"], ["biased"]),
+        node("Tanh", ["biased"], ["hidden"]),
+        node("Transpose", ["w"], ["back"]),
+        node("MatMul", ["hidden", "back"], ["down"]),
+        node("Add", ["down", "x"], ["y"]),
+        node("ReduceMax", ["w"], ["largest"]),
+    ]
+    inputs = {"x": random(1, *rows, width, dtype=dtype)}
+    weights = {
+        "w": (random(2, width, hidden) / np.sqrt(width)).astype(dtype),
+        "b": random(3, hidden, dtype=dtype),
+    }
+    found, expected = run_both(
+        mpkc, tmp_path, nodes, inputs, weights, ["y", "largest"], *options, linears=2
+    )
+    loads = mpkc.json("inspect", tmp_path / "model.onnx", *options)["loads"]
+    assert loads == ("ring" if width == 512 else "direct")
+    bound = 8 * np.finfo(dtype).eps
+    np.testing.assert_allclose(found["y"], expected["y"], rtol=bound, atol=bound)
+    np.testing.assert_array_equal(found["largest"], expected["largest"])
+
+
+def test_float32_is_kept_throughout(mpkc, tmp_path):
+    wide = (random(1, 4, 64) * 10 ** np.random.default_rng(2).uniform(-25, 25, (4, 64))).astype(
+        np.float32
+    )
+    wide[0, :2] = np.finfo(np.float32).max, np.finfo(np.float32).min
+    extreme = random(3, 4, 64)
+    extreme[0, 0], extreme[1, 5], extreme[2, 9] = np.inf, -np.inf, np.nan
+    inputs = {"wide": wide, "extreme": extreme, "rows": 100 + random(4, 5, 1500)}
+    weights = {
+        "identity": np.eye(64, dtype=np.float32),
+        "plain": random(5, 64, 64),
+        "columns": 100 + random(6, 7, 1500),
+        "halves": random(7, 64, 64, dtype=np.float16),
+    }
+    nodes = [
+        node("MatMul", ["wide", "identity"], ["copy"]),
+        node("MatMul", ["extreme", "plain"], ["unbounded"]),
+        node("Gemm", ["rows", "columns"], ["deep"], transB=1),
+        node("Cast", ["halves"], ["widened"], to=onnx.TensorProto.FLOAT),
+        node("MatMul", ["extreme", "widened"], ["mixed"]),
+    ]
+    outputs = ["copy", "unbounded", "deep", "mixed"]
+    found, expected = run_both(
+        mpkc, tmp_path, nodes, inputs, weights, outputs, "--workers", 2, linears=4
+    )
+    np.testing.assert_array_equal(found["copy"], wide)
+    for name in ("unbounded", "mixed"):
+        np.testing.assert_allclose(found[name], expected[name], atol=5e-6)
+        assert {"inf", "-inf", "nan"} <= set(map(str, found[name].ravel()))
+    exact = inputs["rows"].astype(np.float64) @ weights["columns"].T
+    np.testing.assert_allclose(found["deep"], exact, rtol=6 * ROUNDING)
+
+
+def test_halves_keep_their_infinities_beside_a_tiled_product(mpkc, tmp_path):
+    inputs = {"x": random(1, 2, 64, dtype=np.float16), "many": random(2, 9, 64, dtype=np.float16)}
+    inputs["x"][0, 3] = np.inf
+    nodes = [node("MatMul", ["x", "w"], ["y"]), node("MatMul", ["many", "w"], ["z"])]
+    weights = {"w": random(3, 64, 64, dtype=np.float16)}
+    found, expected = run_both(
+        mpkc, tmp_path, nodes, inputs, weights, ["y", "z"], "--workers", 2, linears=1
+    )
+    assert np.isinf(found["y"][0]).all()
+    for name in ("y", "z"):
+        np.testing.assert_allclose(found[name], expected[name], rtol=2e-3, atol=1e-4)
+
+
+def test_a_stored_schedule_for_the_tiled_product_still_applies(mpkc):
+    def tasks(*options):
+        emit = ["--workers", 2, "--emit", "schedule-json", "-o", "-"]
+        text = mpkc("compile", STORED / "graph-2-mlp.json", *emit, *options).stdout
+        return json.loads(text)["tasks"]
+
+    stored = STORED / "mlp-schedule-1.json"
+    assert {task["kind"] for task in tasks()} == {"formula_linear", "end"}
+    assert tasks("--schedule", stored) == json.loads(stored.read_text())["tasks"]
