@@ -54,7 +54,7 @@ def ChooseTiles : ProgramPass<"mpk-choose-tiles"> {
     one for each half, `task.up_choice` and `task.choice`. An op that has a choice keeps it.
 
     With more than 8 rows it adds a plan for 8, in the graph's `task.plans`. A linear op has a
-    `task.choice.8` for that plan. Its results have the same bits in both if their `slices` agree.
+    `task.choice.8` for that plan. Its `slices` must be the same in both, since that orders its sums.
   }];
 }
 

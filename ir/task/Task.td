@@ -102,7 +102,8 @@ def Task_ProgramOp
     A task that has no work in a step skips its waits, unless `idle_tasks_wait` is set. `tiled_for`
     is the number of workers that the tiles were cut for, where a schedule has changed `workers`.
     `tuning` has the choices of a tuning file. A `network` has no rows, cache or tokens, and its
-    products have float32 accuracy unless `matmul` is "tf32".
+    products have float32 accuracy unless `matmul` is "tf32". Any other compile option, such as
+    `keep_hidden_states`, is an attribute of its name.
   }];
   let arguments = (ins Task_TargetAttr:$target, Task_Size:$workers, Task_Size:$max_rows,
                        Task_Size:$max_context, Task_Size:$page_size, UnitAttr:$precise,
@@ -133,8 +134,8 @@ def Task_PlanOp
   let summary = "The operators, events and tasks for steps of up to `rows` rows";
   let description = [{
     Each plan has fewer rows than the one before it, and a step takes the last that has room for it.
-    A plan's tiles need cover only its own rows. It is proved apart from the others, and uses none of
-    their operators or events.
+    A plan's tiles need cover only its own rows. It is proved apart from the others, and declares its own
+    operators and events. Its operators must compute what those of the main plan do, under the same names.
   }];
   let arguments = (ins Task_Size:$rows, UnitAttr:$idle_tasks_wait);
   let regions = (region SizedRegion<1>:$step);

@@ -58,22 +58,24 @@ public:
   }
 
 private:
-  /// A kernel that the linear task runs is changed to read one of `matrices`.
+  /// A kernel whose matrix must be rearranged for the linear task is changed to read one of
+  /// `matrices`.
   std::vector<KernelChoice> chooseTasks(std::vector<FusedKernel> &kernels) {
+    auto linears = mayRaise ? RaisedLinear::findAll(tensors, kernels)
+                            : std::vector<std::optional<RaisedLinear>>(kernels.size());
     CompileOptions forLinears = options;
-    if (!mayRaise || !suitsRing(tensors, kernels, options))
+    if (!suitsRing(kernels, linears, options))
       forLinears.tuning.set("ring_kib", 0);
 
     std::vector<KernelChoice> choices;
     llvm::StringMap<uint32_t> byName;
-    for (FusedKernel &kernel : kernels) {
-      std::optional<RaisedLinear> linear =
-          mayRaise ? RaisedLinear::find(tensors, kernel) : std::nullopt;
+    for (auto [kernel, linear] : llvm::zip_equal(kernels, linears)) {
       choices.push_back(linear ? linear->tune(forLinears)
                                : tuneKernel(tensors, kernel, options, std::nullopt));
-      if (!linear)
+      std::optional<Buffer> copy = linear ? linear->rearranged() : std::nullopt;
+      if (!copy)
         continue;
-      Buffer matrix = linear->matrix();
+      const Buffer &matrix = *copy;
       auto [entry, isNew] = byName.try_emplace(matrix.name, tensors.size());
       if (isNew)
         matrices[tensors.add({matrix.name, Tensor::Source::Weight, matrix.type, matrix.shape})] =

@@ -12,8 +12,9 @@ using namespace formula;
 
 std::optional<RaisedLinear> RaisedLinear::find(const TensorGraph &tensors,
                                                const FusedKernel &kernel) {
-  /// With less, a product is all latency, and one kind of task serves many of them.
+  // The tiled product is faster for a smaller matrix, and for a shallower one.
   constexpr int64_t kFewestWeights = 1 << 12;
+  constexpr int64_t kLeastDepthPerRow = 64;
   constexpr int64_t kLongestAxis = 1 << 24;
   Exprs axes = tensors.pool().axes(kernel.shape);
   std::erase_if(axes, [](Expr axis) { return axis.is(Op::Constant); });
@@ -29,7 +30,8 @@ std::optional<RaisedLinear> RaisedLinear::find(const TensorGraph &tensors,
   bool isWhole = stored.source == Tensor::Source::Weight &&
                  (indices == Exprs{column, depth} || indices == Exprs{depth, column}) &&
                  stored.volume() == column->extent * depth->extent;
-  bool suits = volumeOf(kernel.shape) <= device::kRowTile * column->extent &&
+  int64_t rows = volumeOf(kernel.shape) / column->extent;
+  bool suits = rows <= device::kRowTile && depth->extent >= rows * kLeastDepthPerRow &&
                stored.volume() >= kFewestWeights &&
                std::max(column->extent, depth->extent) <= kLongestAxis &&
                tensorsOf(kernel.formula).size() < kMaxInputs;
@@ -37,20 +39,39 @@ std::optional<RaisedLinear> RaisedLinear::find(const TensorGraph &tensors,
                           : std::nullopt;
 }
 
-Buffer RaisedLinear::matrix() const {
-  const Tensor &stored = tensors[product.weight->number];
+std::vector<std::optional<RaisedLinear>>
+RaisedLinear::findAll(const TensorGraph &tensors, std::span<const FusedKernel> kernels) {
+  std::vector<std::optional<RaisedLinear>> linears;
+  // For each tensor, the names of the buffers that would hold it. Its own is empty.
+  std::map<int64_t, std::set<std::string>> holders;
+  for (const FusedKernel &kernel : kernels) {
+    const std::optional<RaisedLinear> &linear = linears.emplace_back(find(tensors, kernel));
+    std::optional<Buffer> copy = linear ? linear->rearranged() : std::nullopt;
+    for (Expr load : nodesOf(kernel.formula, Op::Load))
+      holders[load->number].insert(copy && load == linear->product.weight ? copy->name : "");
+  }
+  for (std::optional<RaisedLinear> &linear : linears)
+    if (linear && holders[linear->product.weight->number].size() > 1 && linear->rearranged())
+      linear.reset();
+  return linears;
+}
+
+std::optional<Buffer> RaisedLinear::rearranged() const {
+  const Tensor &source = stored();
   Expr depth = product.sum[0];
   Shape shape = {column->extent, depth->extent};
   Exprs own = tensors.pool().axes(shape);
   Expr element = substitute(product.weight, {{column, own[0]}, {depth, own[1]}});
   bool isTransposed = llvm::find(element->operands, own[1]) < llvm::find(element->operands, own[0]);
-  return {.name = stored.name + (isTransposed ? ".transposed" : ".rows"),
-          .kind = BufferKind::Weight,
-          .type = stored.type,
-          .shape = shape,
-          .offset = std::nullopt,
-          .derivation = Derivation{toText(element, tensorsOf(element)),
-                                   {{stored.name, stored.type, stored.shape}}}};
+  if (!isTransposed && source.shape.back() == shape[1] && shape[1] * bytesOf(source.type) % 16 == 0)
+    return std::nullopt;
+  return Buffer{.name = source.name + (isTransposed ? ".transposed" : ".rows"),
+                .kind = BufferKind::Weight,
+                .type = source.type,
+                .shape = shape,
+                .offset = std::nullopt,
+                .derivation = Derivation{toText(element, tensorsOf(element)),
+                                         {{source.name, source.type, source.shape}}}};
 }
 
 FusedKernel RaisedLinear::kernelOver(uint32_t matrix) const {
@@ -69,16 +90,16 @@ KernelChoice RaisedLinear::tune(const CompileOptions &options) const {
           {{0, 1}}};
 }
 
-bool suitsRing(const TensorGraph &tensors, std::span<const FusedKernel> kernels,
+bool suitsRing(std::span<const FusedKernel> kernels,
+               std::span<const std::optional<RaisedLinear>> linears,
                const CompileOptions &options) {
   // The loaders take registers, which the sums of more rows need, and so does the tiled product.
   constexpr int64_t kMostRows = 4;
   int64_t bytes = 0;
-  for (const FusedKernel &kernel : kernels) {
-    std::optional<RaisedLinear> linear = RaisedLinear::find(tensors, kernel);
+  for (auto [kernel, linear] : llvm::zip_equal(kernels, linears)) {
     if (linear ? linear->rows() > kMostRows : findProduct(kernel.formula, kernel.shape).has_value())
       return false;
-    bytes += linear ? linear->matrix().bytes() : 0;
+    bytes += linear ? linear->stored().volume() * bytesOf(linear->stored().type) : 0;
   }
   // A stream slows every synchronisation, and makes up for that only if it is long.
   std::optional<RingLayout> ring = tuneRing(options);

@@ -10,31 +10,36 @@ namespace mpk {
 /// stored matrix, which may be transposed.
 class RaisedLinear {
 public:
-  static std::optional<RaisedLinear> find(const formula::TensorGraph &tensors,
-                                          const FusedKernel &kernel);
+  /// For each kernel. None is raised whose matrix would then be on the device twice.
+  static std::vector<std::optional<RaisedLinear>> findAll(const formula::TensorGraph &tensors,
+                                                          std::span<const FusedKernel> kernels);
 
-  /// The matrix, with a row for each column of the result. Kernels can share it if its name is
-  /// equal.
-  Buffer matrix() const;
-  /// The kernel, reading that matrix as the tensor `matrix` of the graph.
+  /// The matrix with an aligned row for each column of the result, unless it is stored so. Kernels
+  /// can share it if its name is equal.
+  std::optional<Buffer> rearranged() const;
+  const formula::Tensor &stored() const { return tensors[product.weight->number]; }
+  /// The kernel, reading that buffer as the tensor `matrix` of the graph.
   FusedKernel kernelOver(uint32_t matrix) const;
   int64_t rows() const { return volumeOf(kernel.shape) / column->extent; }
   KernelChoice tune(const CompileOptions &options) const;
 
 private:
+  static std::optional<RaisedLinear> find(const formula::TensorGraph &tensors,
+                                          const FusedKernel &kernel);
+
   RaisedLinear(const formula::TensorGraph &tensors, const FusedKernel &kernel, WeightedSum product,
                formula::Expr column)
       : tensors(tensors), kernel(kernel), product(product), column(column) {}
 
   const formula::TensorGraph &tensors;
-  const FusedKernel &kernel;
+  FusedKernel kernel;
   WeightedSum product;
   formula::Expr column;
 };
 
 /// Whether the linear tasks among these kernels should take their weights from a ring.
-bool suitsRing(const formula::TensorGraph &tensors, std::span<const FusedKernel> kernels,
-               const CompileOptions &options);
+bool suitsRing(std::span<const FusedKernel> kernels,
+               std::span<const std::optional<RaisedLinear>> linears, const CompileOptions &options);
 
 } // namespace mpk
 

@@ -53,6 +53,11 @@ CompileOptions GivenOptions::over(CompileOptions base, bool isNetwork) const {
     if (this->*given)
       base.*member = *(this->*given);
   });
+  // These two exclude each other, so the one that is given replaces the other in `base`.
+  if (hiddenStates.has_value() != keepHiddenStates.has_value()) {
+    base.hiddenStates = hiddenStates.value_or(false);
+    base.keepHiddenStates = keepHiddenStates.value_or(false);
+  }
   // These two both choose an accuracy, so the one that is given overrules the other in `base`.
   if (precise && matmul)
     requireFloat32(*matmul);

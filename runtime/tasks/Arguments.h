@@ -61,6 +61,10 @@ protected:
       {"silu", "relu", "gelu", "gelu_tanh", "soft_cap", "scale"}};
   static IntegerParameter between(int64_t least, int64_t most) { return {least, most}; }
   static IntegerParameter powerOfTwo(int64_t least, int64_t most) { return {least, most, true}; }
+  static IntegerParameter perPlan(IntegerParameter type) {
+    type.isPerPlan = true;
+    return type;
+  }
 
   Operand required(std::string role, const OperandType &type) {
     return bind(std::move(role), type, true);

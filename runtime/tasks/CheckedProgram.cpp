@@ -60,6 +60,28 @@ void checkPlanRows(const Program &program) {
                      before);
 }
 
+/// Otherwise a row's results would depend on the size of its step.
+void checkSameResults(const Plan &main, const CheckedPlan &checked) {
+  std::map<std::string_view, const Operator *> unmatched;
+  for (const Operator &op : main.operators)
+    unmatched[op.name] = &op;
+  for (uint32_t source = 0; source < checked.plan.operators.size(); ++source) {
+    const Operator &op = checked.plan.operators[source];
+    auto match = unmatched.extract(op.name);
+    if (!match || match.mapped()->kind != op.kind)
+      throw BadOperator(checked, source, "the main plan has no such operator");
+    if (auto name = checked[source].signature().findDifference(op, *match.mapped()))
+      throw BadOperator(
+          checked, source,
+          fmt::format("its '{}' differs from the main plan's, and all plans must give "
+                      "the same results",
+                      *name));
+  }
+  if (!unmatched.empty())
+    throw BadInput("the plan for {} rows lacks the operator '{}'", checked.plan.rows,
+                   unmatched.begin()->first);
+}
+
 void checkExchanges(const Program &program) {
   bool hasInboxes = program.bytesOfKind(BufferKind::Inbox) != 0;
   bool hasSystemEvents = std::ranges::any_of(
@@ -159,6 +181,8 @@ CheckedProgram::CheckedProgram(const Program &program) : program(program) {
     findRing(checkedPlans.emplace_back(program, index));
   for (const CheckedPlan &checked : checkedPlans)
     findSharedBytes(checked);
+  for (const CheckedPlan &checked : plans().subspan(1))
+    checkSameResults(program.mainPlan(), checked);
 }
 
 void CheckedProgram::findRing(const CheckedPlan &checked) {

@@ -29,9 +29,6 @@ void checkChoice(const Program &program, const Plan &plan) {
   if (parts.operand("input") != program.logitsBuffer() || last.kind != "argmax" ||
       last.operand("input") != parts.operand("output") || last.operand("output") != token)
     throw BadInput("the last task must be an argmax of the logits' candidates");
-  if (const Operator &main = program.mainPlan().candidatesOperator();
-      parts.operand("output") != main.operand("output") || parts.parameters != main.parameters)
-    throw BadInput("all plans must give the sampler the same candidates");
 }
 
 /// Each plan has inboxes of its own. A GPU can then run ahead into a step of another plan, and that

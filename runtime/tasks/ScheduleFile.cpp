@@ -23,7 +23,8 @@ void expectUnchanged(const JsonValue &object, std::string_view key, const nlohma
                               kAdvice));
 }
 
-/// Tiles mean the same in every plan. Those past a plan's rows have no work there.
+/// All plans have the same operators, and tiles mean the same in each. Those past a plan's rows
+/// have no work there.
 void follow(const Plan &main, Plan &plan) {
   std::map<std::string_view, uint32_t> byName;
   for (uint32_t source = 0; source < plan.operators.size(); ++source)
@@ -32,13 +33,8 @@ void follow(const Plan &main, Plan &plan) {
   plan.systemEvents = main.systemEvents;
   plan.idleTasksWait = main.idleTasksWait;
   plan.tasks = main.tasks;
-  for (Task &task : plan.tasks) {
-    const std::string &name = main.operators[task.source].name;
-    auto found = byName.find(name);
-    if (found == byName.end())
-      throw BadInput("the plan for {} rows has no operator '{}'", plan.rows, name);
-    task.source = found->second;
-  }
+  for (Task &task : plan.tasks)
+    task.source = byName.at(main.operators[task.source].name);
 }
 
 } // namespace

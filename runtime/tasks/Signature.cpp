@@ -88,6 +88,22 @@ const Type &typeOf(const std::vector<Signature::Entry<Type>> &entries, const Ope
 
 } // namespace
 
+std::optional<std::string> Signature::findDifference(const Operator &first,
+                                                     const Operator &second) const {
+  for (const auto &operand : operands)
+    if (first.operand(operand.name) != second.operand(operand.name))
+      return operand.name;
+  auto valueIn = [](const Operator &op, const std::string &name) {
+    auto found = op.parameters.find(name);
+    return found == op.parameters.end() ? std::nullopt : std::optional(found->second);
+  };
+  for (const auto &[name, type, isRequired] : parameters)
+    if (const auto *integer = std::get_if<IntegerParameter>(&type);
+        !(integer && integer->isPerPlan) && valueIn(first, name) != valueIn(second, name))
+      return name;
+  return std::nullopt;
+}
+
 void Signature::check(const Operator &op, std::span<const Buffer> buffers) const {
   for (const auto &[role, buffer] : op.operands)
     checkOperand(role, typeOf(operands, op, "an operand", role), buffers[buffer]);

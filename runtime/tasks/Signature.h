@@ -25,6 +25,8 @@ struct IntegerParameter {
   int64_t least;
   int64_t most;
   bool isPowerOfTwo = false;
+  /// It changes no bit of the result, so each plan may have its own value.
+  bool isPerPlan = false;
 };
 
 /// Any finite number.
@@ -57,6 +59,9 @@ struct Signature {
   /// Throws BadInput for an operand or a parameter that is missing, unknown or of another type.
   /// Shapes are for the kind to check.
   void check(const Operator &op, std::span<const Buffer> buffers) const;
+  /// For two operators of this kind: the first operand or parameter by which their results may
+  /// differ.
+  std::optional<std::string> findDifference(const Operator &first, const Operator &second) const;
 };
 
 /// Throws BadInput if there is no such kind.

@@ -257,8 +257,9 @@ struct LinearTask {
     U32 rows = context.rowCount<Config>();
     if (Config::kOnOutputRows && rows == 0)
       return context.awaitInputs();
-    // Tiles of rows that every step of the plan has are then multiplied with no branch between.
+    // These spare branches between tiles of rows, and the code to stage rows that never come.
     __builtin_assume(rows >= Config::kFewestRows);
+    __builtin_assume(rows <= Config::kMaxRows);
     if constexpr (Config::kMaxRows <= Config::kRows) {
       return LinearBody<Shape>(context, {0, rows}).run();
     } else {

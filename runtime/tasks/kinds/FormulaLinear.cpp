@@ -38,8 +38,8 @@ public:
           "only one factor depends on the column, and is a matrix at [column, k]");
     product = *found;
     const Operand &matrix = inputs[product.weight->number];
-    if (matrix->kind != BufferKind::Weight || matrix->dimensions)
-      throw BadInput("'{}' must be a matrix of weights, without dimensions", matrix.role);
+    if (matrix->kind != BufferKind::Weight)
+      throw BadInput("'{}' must be a matrix of weights", matrix.role);
     expectShape(matrix, {output->columns(), product.sum[0]->extent});
     for (Expr load : nodesOf(body, Op::Load))
       if (load != product.weight && !inputs[load->number]->dimensions)

@@ -34,12 +34,12 @@ struct LinearArguments : WithRing<Arguments> {
   bool isOnOutputRows = flag("on_output_rows");
   int64_t slices = required("slices", powerOfTwo(1, device::kWarps));
   // A layout for up to 8 rows, one for more, or on output rows both.
-  OptionalParameter<int64_t> stepsAhead = optional("steps_ahead", between(1, 8));
-  OptionalParameter<int64_t> chunk = optional("chunk", kChunk);
+  OptionalParameter<int64_t> stepsAhead = optional("steps_ahead", perPlan(between(1, 8)));
+  OptionalParameter<int64_t> chunk = optional("chunk", perPlan(kChunk));
   OptionalParameter<int64_t> wideRows =
-      optional("wide_rows", powerOfTwo(2 * device::kRowTile, device::kMaxRows));
-  OptionalParameter<int64_t> wideStepsAhead = optional("wide_steps_ahead", between(1, 8));
-  OptionalParameter<int64_t> wideChunk = optional("wide_chunk", kChunk);
+      optional("wide_rows", perPlan(powerOfTwo(2 * device::kRowTile, device::kMaxRows)));
+  OptionalParameter<int64_t> wideStepsAhead = optional("wide_steps_ahead", perPlan(between(1, 8)));
+  OptionalParameter<int64_t> wideChunk = optional("wide_chunk", perPlan(kChunk));
 };
 
 class Linear : public CheckedOperatorOf<LinearArguments> {

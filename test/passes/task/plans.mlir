@@ -31,6 +31,9 @@
 // RUN: sed '/task.plan/,$s/task.run %inner_[0-9]*/task.run %inner/' %t.placed | not mpk-opt 2>&1 \
 // RUN:   | FileCheck %s --check-prefix=FOREIGN
 // FOREIGN: uses an operator or an event of another plan
+// RUN: sed '/task.plan/,$s/linear(\(.*\)) {/linear(\1) {activation = "relu", /' %t.placed \
+// RUN:   | not mpk-opt --mpk-verify 2>&1 | FileCheck %s --check-prefix=OTHER
+// OTHER: operator 'inner': its 'activation' differs from the main plan's
 // RUN: sed 's/i64: 8>/i64: 64>/' %t.chosen | not mpk-opt --mpk-lower-graph 2>&1 \
 // RUN:   | FileCheck %s --check-prefix=ROWS
 // ROWS: task.plans has a plan of 64 rows; expected 1 to 63
