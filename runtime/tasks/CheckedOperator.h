@@ -45,10 +45,8 @@ public:
   virtual Tile extent() const = 0;
   /// Whether a task must take exactly one index along `axis`.
   virtual bool takesOneIndex(int /*axis*/) const { return false; }
-  /// The axis of its tiles that counts a step's rows, if one does.
+  /// The axis of its tiles that counts a step's rows, if one does. It then has an `output`.
   virtual std::optional<int> rowAxis() const { return std::nullopt; }
-  /// Whether it has a row for each output of a step, which a plan's rows do not limit.
-  virtual bool worksOnOutputs() const { return false; }
   /// No less than a task touches, in any step.
   virtual std::vector<Access> accesses(const Tile &tile) const = 0;
   /// A task does nothing but signal in steps whose last position is below this.

@@ -101,7 +101,7 @@ BadOperator::BadOperator(const CheckedPlan &checked, uint32_t index, std::string
 
 CheckedPlan::CheckedPlan(const Program &program, uint32_t index)
     : program(program), index(index), plan(program.plans[index]),
-      users(usersOfBuffers(program, plan)), hasStepRows(program.buffers.size()) {
+      users(usersOfBuffers(program, plan)), rowLimits(program.buffers.size()) {
   constexpr Tile kFirstTile = {{{0, 1}, {0, 1}}};
   std::set<int64_t> thresholds = {0};
   uint32_t blamed = 0;
@@ -109,16 +109,16 @@ CheckedPlan::CheckedPlan(const Program &program, uint32_t index)
     for (; blamed < plan.operators.size(); ++blamed) {
       const CheckedOperator &checked = *operators.emplace_back(
           CheckedOperator::create({program, plan, plan.operators[blamed], users}));
-      std::vector<Access> touched = checked.accesses(kFirstTile);
-      checkResultsStandApart(program, touched);
-      for (const Access &access : touched)
-        if (access.writes && program.buffers[access.buffer].isPlanned())
-          hasStepRows[access.buffer] = !program.isNetwork && !checked.worksOnOutputs();
+      checkResultsStandApart(program, checked.accesses(kFirstTile));
     }
     for (const Task &task : plan.tasks) {
       blamed = task.source;
       checkTile(*operators[task.source], task.tile);
       thresholds.insert(activeFrom(task));
+      if (std::optional<int> axis = operators[task.source]->rowAxis()) {
+        int64_t &limit = rowLimits[plan.operators[task.source].operand("output").value()];
+        limit = std::max({limit, plan.rows, task.tile[*axis].end});
+      }
     }
   } catch (const BadInput &error) {
     throw BadOperator(*this, blamed, error.what());
@@ -129,8 +129,8 @@ CheckedPlan::CheckedPlan(const Program &program, uint32_t index)
 std::vector<Access> CheckedPlan::accesses(const Task &task) const {
   std::vector<Access> all = operators[task.source]->accesses(task.tile);
   for (Access &access : all)
-    if (hasStepRows[access.buffer])
-      access.rows.end = std::min(access.rows.end, plan.rows);
+    if (int64_t limit = rowLimits[access.buffer]; limit != 0)
+      access.rows.end = std::min(access.rows.end, limit);
   std::erase_if(all, [](const Access &access) { return access.rows.size() <= 0; });
   return all;
 }

@@ -24,7 +24,7 @@ public:
   CheckedPlan(const Program &program, uint32_t index);
 
   const CheckedOperator &operator[](uint32_t source) const { return *operators[source]; }
-  /// Without the rows that no step of this plan has.
+  /// Without the rows that are past this plan's, and that none of its tasks writes.
   std::vector<Access> accesses(const Task &task) const;
   int64_t activeFrom(const Task &task) const {
     return operators[task.source]->activeFrom(task.tile);
@@ -48,8 +48,9 @@ public:
 private:
   std::vector<std::unique_ptr<CheckedOperator>> operators;
   std::vector<int64_t> forms;
-  /// For each buffer, whether it has a row for each row of a step.
-  std::vector<bool> hasStepRows;
+  /// For each buffer that is written by rows of a step, the end of those, or of the plan's if that
+  /// is later. Zero for the others.
+  std::vector<int64_t> rowLimits;
 };
 
 /// A program whose buffers and plans have all been checked. The program must outlive it.

@@ -26,11 +26,12 @@ void lowerState(ModelLowering &lowering, graph::StateOp state) {
   lowering.buffers[state] = buffer;
 }
 
-/// A small batch of decode has only the first rows, so those are cut finer than the rest.
+/// A small batch of decode has only the first rows, so those are cut finer than the rest. The same
+/// tiles then suit every plan.
 std::vector<Range> splitMergedRows(const ModelLowering &lowering, int64_t mostParts) {
-  int64_t first = std::min<int64_t>(lowering.rows(), device::kRowTile);
+  int64_t first = std::min<int64_t>(lowering.options.maxRows, device::kRowTile);
   std::vector<Range> parts = splitEvenly(first, std::min(divideUp(first, 2), mostParts / 2));
-  if (int64_t rest = lowering.rows() - first; rest > 0)
+  if (int64_t rest = lowering.options.maxRows - first; rest > 0)
     for (Range part : splitEvenly(rest, std::min(divideUp(rest, 16), mostParts / 2)))
       parts.push_back({first + part.begin, first + part.end});
   return parts;

@@ -23,9 +23,9 @@ void addNorm(ModelLowering &lowering, Norm norm, Value bias, Value residual, boo
   lowering.addResult(op, norm, lowering.narrowestTypeFor(norm));
   std::vector<Range> groups = splitEvenly(graph::widthOf(norm) / graph::widthOf(norm.getWeight()),
                                           lowering.options.workers);
-  int64_t rowParts = std::min(divideUp(lowering.rows(), isWide ? 2 : device::kWarps),
+  int64_t rowParts = std::min(divideUp(lowering.options.maxRows, isWide ? 2 : device::kWarps),
                               lowering.options.workers / std::ssize(groups));
-  lowering.addOperator(std::move(op), groups, splitEvenly(lowering.rows(), rowParts));
+  lowering.addOperator(std::move(op), groups, splitEvenly(lowering.options.maxRows, rowParts));
 }
 
 void lowerRmsNorm(ModelLowering &lowering, graph::RmsNormOp norm) {

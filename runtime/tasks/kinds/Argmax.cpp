@@ -28,7 +28,6 @@ public:
   }
 
   Tile extent() const override { return {{{0, parts}, {0, 1}}}; }
-  bool worksOnOutputs() const override { return true; }
 
   std::vector<Access> accesses(const Tile &tile) const override {
     Range logits = tile[0] * partWidth;

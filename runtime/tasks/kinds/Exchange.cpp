@@ -39,8 +39,6 @@ public:
     }
   }
 
-  bool worksOnOutputs() const override { return isOnOutputRows; }
-
   std::vector<Access> accesses(const Tile &tile) const override {
     AccessList list;
     list.read(input, allRows(), tile[0]);

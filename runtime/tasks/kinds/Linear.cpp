@@ -75,7 +75,6 @@ public:
   }
 
   Tile extent() const override { return {{{0, output->columns()}, {0, 1}}}; }
-  bool worksOnOutputs() const override { return writesResults || isOnOutputRows; }
 
   std::vector<Access> accesses(const Tile &tile) const override {
     AccessList list;
@@ -152,6 +151,8 @@ private:
     return layout;
   }
 
+  bool worksOnOutputs() const { return writesResults || isOnOutputRows; }
+
   /// A step with fewer takes the next plan.
   int64_t fewestRows() const {
     size_t next = program.planIndexFor(plan.rows) + 1;
@@ -175,7 +176,7 @@ private:
   Specialisation::TypeName activationType = typeOfActivation(activation, cap, scale);
   float epsilon = neededIf(bool(norm), normEpsilon, kScalingEpsilon);
   std::optional<RingLayout> source = ringParameters.checked(program, op, format, slices);
-  int64_t mostRows = writesResults || isOnOutputRows ? program.options.maxRows : plan.rows;
+  int64_t mostRows = worksOnOutputs() ? program.options.maxRows : plan.rows;
   LinearLayout body = layoutForMostRows();
   std::optional<LinearLayout> forFewOutputs =
       body.isWide() && (stepsAhead || chunk) ? std::optional(narrowLayout()) : std::nullopt;

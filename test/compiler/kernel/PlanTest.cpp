@@ -81,7 +81,9 @@ TEST(Plans, GiveTheSameBitsWhicheverWorkersTheyUse) {
 }
 
 TEST(Plans, KeepTheirOwnTilesUnlessAScheduleIsEdited) {
-  const Program program = test::lowered(test::realConfig("qwen3-0.6b"), nullptr, {}).program();
+  const Program program =
+      test::lowered(JsonValue::load(test::sourcePath("models/custom/graph.json")), nullptr, {})
+          .program();
   auto through = [&](const Program &edited) {
     return ScheduleFile(JsonValue::parse(writeScheduleJson(edited), "edited")).applyTo(program);
   };

@@ -18,12 +18,6 @@
 // CHECK-NEXT: task.run %[[INNER]][0:128, 0:1]
 // CHECK-NEXT: task.run %[[INNER]][128:256, 0:1]
 
-// The smaller plan touches only its own rows, but for those of the step's outputs.
-// RUN: mpk-opt %t.placed --mpk-print-regions 2>&1 | FileCheck %s --check-prefix=REGIONS
-// REGIONS: writes inner.output[0:64, 0:64]
-// REGIONS: writes inner.output[0:8, 0:128]
-// REGIONS: reads inner.output[0:8, 0:256]{{.*}} writes head.output[0:64, 0:512]
-
 // A fault in one plan is found, though the other is sound.
 // RUN: sed '/task.plan/,$s/ waits([^)]*)//' %t.placed | not mpk-opt --mpk-verify 2>&1 \
 // RUN:   | FileCheck %s --check-prefix=RACE

@@ -57,7 +57,7 @@ def test_code_does_not_grow_with_depth_or_hold_names(mpkc, llama, tmp_path):
 
 def test_ir_is_printed_after_each_pass(mpkc, llama):
     log = mpkc("compile", llama, "--mlir-print-ir-after-all", "--emit", "cuda", "-o", "-").stderr
-    passes = "fuse start-program select-outputs shard choose-tiles lower-graph"
+    passes = "fuse start-program select-outputs shard add-states choose-tiles lower-graph"
     passes += " connect place merge-events plan-memory"
     assert re.findall(r"IR Dump After \w+ \(mpk-([a-z-]+)\)", log) == passes.split()
 

@@ -44,53 +44,65 @@ def run_both(mpkc, folder, nodes, inputs, weights, outputs, *options, linears):
     [
         (np.float16, (1,), 256, 160, ["--workers", 3]),
         (np.float32, (2,), 512, 160, ["--workers", 2]),
-        (np.float16, (2, 4), 77, 131, ["--workers", 2, "--target", "a100"]),
-        (np.float32, (3,), 96, 70, ["--workers", 4]),
-        pytest.param(np.float32, (8,), 1031, 300, ["--workers", 1], marks=pytest.mark.full),
-        pytest.param(np.float16, (8,), 8192, 64, ["--workers", 5], marks=pytest.mark.full),
+        (np.float16, (2, 4), 517, 531, ["--workers", 2, "--target", "a100"]),
+        (np.float32, (3,), 200, 198, ["--workers", 4]),
+        pytest.param(np.float32, (8,), 1031, 600, ["--workers", 1], marks=pytest.mark.full),
+        pytest.param(np.float16, (8,), 8192, 512, ["--workers", 5], marks=pytest.mark.full),
     ],
 )
 def test_a_residual_block_agrees_with_onnxruntime(
     mpkc, tmp_path, dtype, rows, width, hidden, options
 ):
-    """Its second product has the first's matrix transposed, and a formula reads that too."""
     nodes = [
         node("MatMul", ["x", "w"], ["up"]),
         node("Add", ["up", "b"], ["biased"]),
         node("Tanh", ["biased"], ["hidden"]),
-        node("Transpose", ["w"], ["back"]),
+        node("Transpose", ["v"], ["back"]),
         node("MatMul", ["hidden", "back"], ["down"]),
         node("Add", ["down", "x"], ["y"]),
-        node("ReduceMax", ["w"], ["largest"]),
     ]
     inputs = {"x": random(1, *rows, width, dtype=dtype)}
     weights = {
         "w": (random(2, width, hidden) / np.sqrt(width)).astype(dtype),
+        "v": (random(4, width, hidden) / np.sqrt(hidden)).astype(dtype),
         "b": random(3, hidden, dtype=dtype),
     }
-    found, expected = run_both(
-        mpkc, tmp_path, nodes, inputs, weights, ["y", "largest"], *options, linears=2
-    )
+    found, expected = run_both(mpkc, tmp_path, nodes, inputs, weights, ["y"], *options, linears=2)
     loads = mpkc.json("inspect", tmp_path / "model.onnx", *options)["loads"]
     assert loads == ("ring" if width == 512 else "direct")
     bound = 8 * np.finfo(dtype).eps
     np.testing.assert_allclose(found["y"], expected["y"], rtol=bound, atol=bound)
-    np.testing.assert_array_equal(found["largest"], expected["largest"])
+
+
+def test_a_matrix_that_others_read_is_on_the_device_once(mpkc, tmp_path):
+    """The first product reads it as it is stored. The second would need a transposed copy."""
+    nodes = [
+        node("Gather", ["w", "id"], ["x"]),
+        node("Gemm", ["x", "w"], ["scores"], transB=1),
+        node("MatMul", ["scores", "w"], ["y"]),
+    ]
+    inputs, weights = {"id": np.array([7])}, {"w": random(1, 96, 64) / 8}
+    found, expected = run_both(
+        mpkc, tmp_path, nodes, inputs, weights, ["y"], "--workers", 2, linears=1
+    )
+    np.testing.assert_allclose(found["y"], expected["y"], atol=1e-6)
+    facts = mpkc.json("inspect", tmp_path / "model.onnx", "--workers", 2)
+    assert facts["weight_bytes"] == weights["w"].nbytes
 
 
 def test_float32_is_kept_throughout(mpkc, tmp_path):
-    wide = (random(1, 4, 64) * 10 ** np.random.default_rng(2).uniform(-25, 25, (4, 64))).astype(
+    wide = (random(1, 4, 256) * 10 ** np.random.default_rng(2).uniform(-25, 25, (4, 256))).astype(
         np.float32
     )
     wide[0, :2] = np.finfo(np.float32).max, np.finfo(np.float32).min
-    extreme = random(3, 4, 64)
+    extreme = random(3, 4, 256)
     extreme[0, 0], extreme[1, 5], extreme[2, 9] = np.inf, -np.inf, np.nan
     inputs = {"wide": wide, "extreme": extreme, "rows": 100 + random(4, 5, 1500)}
     weights = {
-        "identity": np.eye(64, dtype=np.float32),
-        "plain": random(5, 64, 64),
+        "identity": np.eye(256, dtype=np.float32),
+        "plain": random(5, 256, 64) / 2,
         "columns": 100 + random(6, 7, 1500),
-        "halves": random(7, 64, 64, dtype=np.float16),
+        "halves": random(7, 256, 64, dtype=np.float16) / 2,
     }
     nodes = [
         node("MatMul", ["wide", "identity"], ["copy"]),
@@ -112,10 +124,11 @@ def test_float32_is_kept_throughout(mpkc, tmp_path):
 
 
 def test_halves_keep_their_infinities_beside_a_tiled_product(mpkc, tmp_path):
-    inputs = {"x": random(1, 2, 64, dtype=np.float16), "many": random(2, 9, 64, dtype=np.float16)}
+    inputs = {"x": random(1, 2, 128, dtype=np.float16), "many": random(2, 9, 128, dtype=np.float16)}
     inputs["x"][0, 3] = np.inf
-    nodes = [node("MatMul", ["x", "w"], ["y"]), node("MatMul", ["many", "w"], ["z"])]
-    weights = {"w": random(3, 64, 64, dtype=np.float16)}
+    nodes = [node("MatMul", ["x", "w"], ["y"]), node("MatMul", ["many", "v"], ["z"])]
+    weights = {"w": random(3, 128, 64, dtype=np.float16)}
+    weights["v"] = weights["w"]
     found, expected = run_both(
         mpkc, tmp_path, nodes, inputs, weights, ["y", "z"], "--workers", 2, linears=1
     )

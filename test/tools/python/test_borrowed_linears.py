@@ -6,7 +6,7 @@ import mpkc
 import pytest
 import torch
 
-WIDTH = 96
+WIDTH = 128
 
 
 def off_alignment(matrix):

@@ -70,6 +70,12 @@ def test_such_a_module_still_generates(both, model):
         assert list(first.submit(IDS, 3)) == list(second.submit(IDS, 3))
 
 
+def test_an_artifact_takes_one_kind_of_hidden_states_for_the_other(both, tmp_path):
+    both.module.save(tmp_path / "both.mpk")
+    alone = mpkc.compile(tmp_path / "both.mpk", device="virtual", hidden_states=True)
+    assert [spec.name for spec in alone.outputs] == ["hidden_states"]
+
+
 def test_any_value_of_a_graph_can_be_an_output(tapped):
     model, ids = mpkc.Model(tapped, {"table": TABLE}), [3, 1, 4]
     logits, joined = torch.zeros(2, 16), torch.zeros(2, 48)
