@@ -166,8 +166,7 @@ private:
         state.place = place;
 #endif
       context.mark(Mark::Begun);
-      bool handlesEvents = context.warp() == kEventWarp;
-      if (handlesEvents)
+      if (context.warp() == kEventWarp)
         requestDescriptor(place + 1 < state.queue.end ? place + 1 : state.queue.begin, slot ^ 1,
                           context.lane());
       if (state.step.lastPosition >= task.activeFrom) {
@@ -175,14 +174,16 @@ private:
           return false;
         hasWorkToRelease = true;
       }
+      TaskContext late = context.afresh();
+      bool handlesEvents = late.warp() == kEventWarp;
       ptx::awaitAllCopies();
       ptx::syncWarp();
       ptx::syncBlock();
-      context.mark(Mark::Ended);
+      late.mark(Mark::Ended);
       if (handlesEvents && hasSystemScope(task.signals[0]))
-        signalAllGpus(context);
+        signalAllGpus(late);
       else if (handlesEvents)
-        signal(task, context.lane(), hasWorkToRelease);
+        signal(task, late.lane(), hasWorkToRelease);
     }
     return true;
   }
