@@ -93,7 +93,8 @@ public:
         weights(context) {}
 
   MPK_DEVICE bool run() {
-    Range columns = context.task.tile[0];
+    // Reading the bounds again in each pass costs less than the registers to hold them.
+    const Range &columns = context.task.tile[0];
     if constexpr (Shape::kIsNormed)
       activations.prefetchNormWeight();
     if (rows.first != 0)
@@ -167,6 +168,7 @@ private:
     auto staged = Shape::activations(context, 0, activations.chunkDepth())
                       .from(Sums::firstRowOf(context.lane(), rows.count),
                             Tile::activationDepthOf(context.lane()) + sliceDepth);
+    weights.beginChunk();
 #pragma unroll 1
     for (U32 depth = firstDepth; depth < endDepth; depth += Shape::kIterationDepth) {
       weights.beginIteration(passColumn, depth);

@@ -1,5 +1,5 @@
-// The two ways by which a warp of the linear task gets its weights. The main loop calls
-// beginIteration(), then take() and refill() for each k-step, and then endIteration().
+// The two ways by which a warp of the linear task gets its weights. After beginChunk(), the main
+// loop calls beginIteration(), then take() and refill() for each k-step, and then endIteration().
 
 #ifndef MPK_RUNTIME_DEVICE_TASKS_LINEARWEIGHTS_CUH
 #define MPK_RUNTIME_DEVICE_TASKS_LINEARWEIGHTS_CUH
@@ -26,6 +26,8 @@ public:
     for (U32 step = 0; step < Config::kStepsAhead; ++step)
       refill(step);
   }
+
+  MPK_DEVICE void beginChunk() const {}
 
   /// The loads run on into the next pass, so memory stays busy through the epilogue.
   MPK_DEVICE void beginIteration(U32 passColumn, U32 depth) {
@@ -120,6 +122,12 @@ public:
       readAhead(columns.begin, 0);
   }
 
+  /// Staging needs the registers that this warp's offsets into the slots would hold.
+  MPK_DEVICE void beginChunk() {
+    if constexpr (!Shape::kIsWide)
+      context.thread = ptx::threadIndex();
+  }
+
   MPK_DEVICE void beginIteration(U32 passColumn, U32 depth) const {
     if constexpr (Shape::kIsWide)
       Slots(context, position, passColumn, depth).await();
@@ -202,7 +210,7 @@ private:
     position = slots.release();
   }
 
-  const TaskContext &context;
+  TaskContext context;
   U32 position = 0;
   Tile taken[Shape::kIsWide ? 1 : Config::kStepsAhead] = {};
 };
