@@ -116,8 +116,11 @@ def test_float32_is_kept_throughout(mpkc, tmp_path):
         mpkc, tmp_path, nodes, inputs, weights, outputs, "--workers", 2, linears=4
     )
     np.testing.assert_array_equal(found["copy"], wide)
-    for name in ("unbounded", "mixed"):
-        np.testing.assert_allclose(found[name], expected[name], atol=5e-6)
+    for name, matrix in (("unbounded", "plain"), ("mixed", "halves")):
+        # At this depth, ONNX Runtime's own rounding is past the tolerance.
+        np.testing.assert_array_equal(found[name][:3], expected[name][:3])
+        exact = extreme[3].astype(np.float64) @ weights[matrix]
+        np.testing.assert_allclose(found[name][3], exact, atol=5e-6)
         assert {"inf", "-inf", "nan"} <= set(map(str, found[name].ravel()))
     exact = inputs["rows"].astype(np.float64) @ weights["columns"].T
     np.testing.assert_allclose(found["deep"], exact, rtol=6 * ROUNDING)
