@@ -141,12 +141,14 @@ TEST_P(NeverHang, AnyLostSignalEndsInAnErrorThatStaysUntilReset) {
 TEST_P(NeverHang, TheWaitThatFailsIsNamed) {
   const Plan &plan = rig().artifact.program.planFor(1);
   Instance instance = rig().instance({.positions = 1, .waitLimit = std::chrono::milliseconds(1)});
-  // No other wait can run out, since nothing follows the last task.
-  uint32_t event = plan.tasks.back().waits.at(0).event;
+  // No other wait can run out, since the last task follows this one in its queue and has none.
+  ASSERT_THAT(plan.tasks.back().waits, testing::IsEmpty());
+  uint32_t event = plan.tasks.end()[-2].waits.at(0).event;
   loseSignal(instance, event);
-  EXPECT_THAT([&] { Group(instance).score(std::vector{1}, 0, 1); },
-              ThrowsMessage<Failure>(HasSubstr("task 'token#0' waited over 0.001 s for event '" +
-                                               plan.events[event] + "', and 1 of")));
+  EXPECT_THAT(
+      [&] { Group(instance).score(std::vector{1}, 0, 1); },
+      ThrowsMessage<Failure>(HasSubstr("task 'candidates#0' waited over 0.001 s for event '" +
+                                       plan.events[event] + "', and 1 of")));
 }
 
 TEST_P(NeverHang, CountersWrapAround) {
