@@ -56,7 +56,8 @@ struct Kinds {
   std::set<std::string> headers;
   std::string definitions;
   std::string cases;
-  std::string streams;
+  /// For each plan, its kinds that load through the ring.
+  std::map<uint32_t, std::set<size_t>> streaming;
   std::vector<CustomKind> custom;
 
   /// Returns the operator's case.
@@ -69,17 +70,29 @@ struct Kinds {
          function ? std::optional(*function) : std::nullopt},
         distinct.size());
     const auto &[instance, kind] = *known;
+    if (checked.ring())
+      streaming[plan.index].insert(kind);
     if (!isNew)
       return kind;
     headers.insert(specialisation.header);
     definitions += defineKind(kind, instance, checked.sharedBytes());
     cases += fmt::format("    case {0}:\n      return Kind{0}::run(context);\n", kind);
-    if (checked.ring())
-      streams += fmt::format(
-          "    if (task.kind == {0})\n      tiles = Kind{0}::stream(task, step);\n", kind);
     if (function)
       custom.push_back({kind, *function, plan.index, index});
     return kind;
+  }
+
+  /// A step's first weights wait for this code, so it tests only the kinds of the step's plan.
+  std::string streams() const {
+    std::string text;
+    for (const auto &[plan, kinds] : streaming) {
+      text += fmt::format("    if (planFor(step.rowCount) == {}) {{\n", plan);
+      for (size_t kind : kinds)
+        text += fmt::format(
+            "      if (task.kind == {0})\n        tiles = Kind{0}::stream(task, step);\n", kind);
+      text += "      return tiles;\n    }\n";
+    }
+    return text;
   }
 };
 
@@ -137,7 +150,7 @@ CudaSource generateCuda(const CheckedProgram &checked) {
   appendCustomFunctions(source.text, source.customKinds);
   source.text += fmt::format(
       kSkeleton, fmt::arg("includes", includes), fmt::arg("kinds", kinds.definitions),
-      fmt::arg("cases", kinds.cases), fmt::arg("streams", kinds.streams),
+      fmt::arg("cases", kinds.cases), fmt::arg("streams", kinds.streams()),
       fmt::arg("plans", program.plans.size()), fmt::arg("plan_for", planChoiceOf(program)),
       fmt::arg("ring", ringTypeName(ring)), fmt::arg("ring_bytes", ring ? ring->sharedBytes() : 0),
       fmt::arg("slot_bytes", mostSlotBytes(program, ring)),

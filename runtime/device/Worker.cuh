@@ -131,7 +131,9 @@ private:
         epochs[plan] = ptx::loadRelaxedGpu(MPK_CONTROL(launch, steps[plan]));
         queues[plan] = loadQueue(plan);
       }
-      state.rank = ptx::loadWord(MPK_MEMBER_ADDRESS(ownEntry(), WorkerEntry, rank));
+      U32 rank = ptx::loadWord(MPK_MEMBER_ADDRESS(ownEntry(), WorkerEntry, rank));
+      faulted = hasFault(launch);
+      state.rank = rank;
       U32 anySteps = 0;
 #pragma unroll
       for (U32 plan = 0; plan < Tasks::kPlans; ++plan) {
@@ -144,7 +146,7 @@ private:
       state.step.rowCount = 0;
       state.queue = queue;
       state.startTime = ptx::nanoseconds();
-      faulted = (kGpus > 1 && anySteps == 0 && hasWrongPeer(launch)) || hasFault(launch);
+      faulted |= kGpus > 1 && anySteps == 0 && hasWrongPeer(launch);
     }
     if constexpr (Ring::kExists)
       if (thread == kThreads / 2)
