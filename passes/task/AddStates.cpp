@@ -57,12 +57,7 @@ void addStates(graph::ModelOp model, const CompileOptions &options) {
 
 struct AddStates : impl::AddStatesBase<AddStates> {
   void runOnOperation() override {
-    auto add = [](mlir::Operation *graph, const CompileOptions &options) {
-      if (auto model = mlir::dyn_cast<graph::ModelOp>(graph))
-        addStates(model, options);
-      return mlir::success();
-    };
-    if (failed(withGraph(getOperation(), add)))
+    if (failed(withModel(getOperation(), addStates)))
       signalPassFailure();
   }
 };

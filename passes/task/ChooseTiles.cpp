@@ -64,26 +64,23 @@ void chooseForAttention(const ModelLowering &lowering, graph::AttentionOp attent
               {"queries", layout.blockQueries}}});
 }
 
+void chooseTiles(graph::ModelOp model, const CompileOptions &options) {
+  ModelLowering lowering(model, options);
+  // Up to these rows, a linear task has registers to spare for weights that it loads ahead.
+  if (options.maxRows > device::kRowTile && !model->hasAttr(kPlans))
+    model->setAttr(kPlans, mlir::Builder(model).getDenseI64ArrayAttr({device::kRowTile}));
+  for (int64_t rows : plansOf(model, options))
+    chooseForLinears(lowering, rows);
+  for (mlir::Operation *op : lowering.ops)
+    if (auto experts = mlir::dyn_cast<graph::ExpertsOp>(op))
+      chooseForExperts(lowering, experts);
+    else if (auto attention = mlir::dyn_cast<graph::AttentionOp>(op))
+      chooseForAttention(lowering, attention);
+}
+
 struct ChooseTiles : impl::ChooseTilesBase<ChooseTiles> {
   void runOnOperation() override {
-    auto choose = [](mlir::Operation *graph, const CompileOptions &options) {
-      auto model = mlir::dyn_cast<graph::ModelOp>(graph);
-      if (!model)
-        return mlir::success();
-      ModelLowering lowering(model, options);
-      // Up to these rows, a linear task has registers to spare for weights that it loads ahead.
-      if (options.maxRows > device::kRowTile && !model->hasAttr(kPlans))
-        model->setAttr(kPlans, mlir::Builder(model).getDenseI64ArrayAttr({device::kRowTile}));
-      for (int64_t rows : plansOf(model, options))
-        chooseForLinears(lowering, rows);
-      for (mlir::Operation *op : lowering.ops)
-        if (auto experts = mlir::dyn_cast<graph::ExpertsOp>(op))
-          chooseForExperts(lowering, experts);
-        else if (auto attention = mlir::dyn_cast<graph::AttentionOp>(op))
-          chooseForAttention(lowering, attention);
-      return mlir::success();
-    };
-    if (failed(withGraph(getOperation(), choose)))
+    if (failed(withModel(getOperation(), chooseTiles)))
       signalPassFailure();
   }
 };

@@ -46,17 +46,18 @@ RaisedLinear::findAll(const TensorGraph &tensors, std::span<const FusedKernel> k
   std::map<int64_t, std::set<std::string>> holders;
   for (const FusedKernel &kernel : kernels) {
     const std::optional<RaisedLinear> &linear = linears.emplace_back(find(tensors, kernel));
-    std::optional<Buffer> copy = linear ? linear->rearranged() : std::nullopt;
-    for (Expr load : nodesOf(kernel.formula, Op::Load))
-      holders[load->number].insert(copy && load == linear->product.weight ? copy->name : "");
+    for (Expr load : nodesOf(kernel.formula, Op::Load)) {
+      bool readsCopy = linear && linear->copy && load == linear->product.weight;
+      holders[load->number].insert(readsCopy ? linear->copy->name : "");
+    }
   }
   for (std::optional<RaisedLinear> &linear : linears)
-    if (linear && holders[linear->product.weight->number].size() > 1 && linear->rearranged())
+    if (linear && holders[linear->product.weight->number].size() > 1 && linear->copy)
       linear.reset();
   return linears;
 }
 
-std::optional<Buffer> RaisedLinear::rearranged() const {
+std::optional<Buffer> RaisedLinear::findCopy() const {
   const Tensor &source = stored();
   Expr depth = product.sum[0];
   Shape shape = {column->extent, depth->extent};

@@ -16,7 +16,7 @@ public:
 
   /// The matrix with an aligned row for each column of the result, unless it is stored so. Kernels
   /// can share it if its name is equal.
-  std::optional<Buffer> rearranged() const;
+  const std::optional<Buffer> &rearranged() const { return copy; }
   const formula::Tensor &stored() const { return tensors[product.weight->number]; }
   /// The kernel, reading that buffer as the tensor `matrix` of the graph.
   FusedKernel kernelOver(uint32_t matrix) const;
@@ -29,12 +29,15 @@ private:
 
   RaisedLinear(const formula::TensorGraph &tensors, const FusedKernel &kernel, WeightedSum product,
                formula::Expr column)
-      : tensors(tensors), kernel(kernel), product(product), column(column) {}
+      : tensors(tensors), kernel(kernel), product(product), column(column), copy(findCopy()) {}
+
+  std::optional<Buffer> findCopy() const;
 
   const formula::TensorGraph &tensors;
   FusedKernel kernel;
   WeightedSum product;
   formula::Expr column;
+  std::optional<Buffer> copy;
 };
 
 /// Whether the linear tasks among these kernels should take their weights from a ring.

@@ -1,6 +1,7 @@
 #ifndef MPK_PASSES_TASK_PROGRAMIR_H
 #define MPK_PASSES_TASK_PROGRAMIR_H
 
+#include "ir/graph/Graph.h"
 #include "ir/task/Task.h"
 #include "runtime/tasks/CheckedProgram.h"
 
@@ -47,6 +48,11 @@ mlir::LogicalResult reportErrors(mlir::Location location,
 mlir::LogicalResult withGraph(
     task::ProgramOp op,
     llvm::function_ref<mlir::LogicalResult(mlir::Operation *, const CompileOptions &)> action);
+
+/// The same for a pass that changes only decoders.
+mlir::LogicalResult
+withModel(task::ProgramOp op,
+          llvm::function_ref<void(graph::ModelOp, const CompileOptions &)> action);
 
 /// Reads and checks the program, and calls `action`. What either throws becomes a diagnostic.
 mlir::LogicalResult

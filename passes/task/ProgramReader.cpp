@@ -92,6 +92,15 @@ withGraph(task::ProgramOp op,
   });
 }
 
+LogicalResult withModel(task::ProgramOp op,
+                        function_ref<void(graph::ModelOp, const CompileOptions &)> action) {
+  return withGraph(op, [&](mlir::Operation *graph, const CompileOptions &options) {
+    if (auto model = mlir::dyn_cast<graph::ModelOp>(graph))
+      action(model, options);
+    return mlir::success();
+  });
+}
+
 LogicalResult inspectProgram(task::ProgramOp op,
                              function_ref<void(LocatedProgram &, const CheckedProgram &)> action) {
   LocatedProgram located;

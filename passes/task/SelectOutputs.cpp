@@ -48,7 +48,7 @@ void dropHead(graph::ModelOp model) {
   model->setAttr(kHeadless, mlir::UnitAttr::get(model.getContext()));
 }
 
-void select(graph::ModelOp model, const CompileOptions &options) {
+void selectOutputs(graph::ModelOp model, const CompileOptions &options) {
   if (options.hiddenStates && !model->hasAttr(kHeadless))
     dropHead(model);
   else if (graph::OutputOp output = model.getOutput();
@@ -58,12 +58,7 @@ void select(graph::ModelOp model, const CompileOptions &options) {
 
 struct SelectOutputs : impl::SelectOutputsBase<SelectOutputs> {
   void runOnOperation() override {
-    auto selectIn = [](mlir::Operation *graph, const CompileOptions &options) {
-      if (auto model = mlir::dyn_cast<graph::ModelOp>(graph))
-        select(model, options);
-      return mlir::success();
-    };
-    if (failed(withGraph(getOperation(), selectIn)))
+    if (failed(withModel(getOperation(), selectOutputs)))
       signalPassFailure();
   }
 };
