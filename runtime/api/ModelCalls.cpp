@@ -3,6 +3,7 @@
 #include "runtime/api/Handles.h"
 #include "runtime/api/OfferedWeights.h"
 #include "runtime/host/Footprint.h"
+#include "runtime/tasks/Attention.h"
 #include "support/Arithmetic.h"
 
 #include <algorithm>
@@ -33,6 +34,14 @@ int64_t ownedPages(const Device &device, const Program &program, int64_t copiedB
                    program.buffers[buffer].name);
   throw BadInput("the model needs '{}'; give it among the weights, or give a weights_path",
                  *form->name);
+}
+
+/// Whether every cache group can take a sequence of any length by reusing its pages.
+bool reusesAllPages(const Program &program, std::span<const int64_t> groupPages) {
+  return std::ranges::equal(cacheWindowsOf(program), groupPages,
+                            [&](int64_t window, int64_t pages) {
+                              return window != 0 && pages >= pagesOfWindow(program, window);
+                            });
 }
 
 Instance instanceOf(const Device &device, const Module &module, const mpk_model_options &options,
@@ -68,10 +77,13 @@ Instance instanceOf(const Device &device, const Module &module, const mpk_model_
   int64_t pages = groupPages.empty()
                       ? ownedPages(device, program, copiedBytes, options.cache_positions)
                       : std::ranges::max(groupPages);
+  int64_t positions = program.options.maxContext;
+  if (!reusesAllPages(program, groupPages))
+    positions = std::min(positions, pages * program.options.pageSize);
   return {device,
           artifact,
           store ? &*store : nullptr,
-          {.positions = std::min(program.options.maxContext, pages * program.options.pageSize),
+          {.positions = positions,
            .waitLimit = options.timeout_ms != 0 ? std::chrono::milliseconds(options.timeout_ms)
                                                 : InstanceOptions().waitLimit,
            .cachePages = pages,

@@ -19,9 +19,8 @@ void checkText(const Group &group, std::span<const int32_t> text, size_t first, 
   const Program &program = group.leader().program();
   if (!program.choosesTokens())
     throw BadInput("the model was compiled for hidden states, so it has no logits to score with");
-  if (std::ssize(text) > group.smallest().positions())
-    throw BadInput("there are {} tokens, and the cache holds {}", text.size(),
-                   group.smallest().positions());
+  if (std::ssize(text) > group.positions())
+    throw BadInput("there are {} tokens, and the cache holds {}", text.size(), group.positions());
   if (first >= text.size() || count == 0 || count >= text.size() - first)
     throw BadInput("{} tokens after position {} cannot be scored in a text of {}", count, first,
                    text.size());

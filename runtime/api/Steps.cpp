@@ -183,7 +183,8 @@ void CallerLaunch::takeOutputRows(const mpk_tensor *given) {
   caller.outputRows = integers(given, "output_rows", 1, most);
   caller.outputs = given ? given->shape[0] : caller.sequences;
   if (caller.outputs > most)
-    throw BadInput("the step has {} sequences, each with an output; expected 1 to max_rows, {}",
+    throw BadInput("the step has {} sequences, each with an output; expected 1 to max_rows, {}, or "
+                   "output_rows that choose among them",
                    caller.outputs, most);
 }
 

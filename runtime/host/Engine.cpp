@@ -29,7 +29,7 @@ EngineShape shapeOf(const Group &group) {
   // It has all the slots that any engine can have, so that the next one need not allocate.
   return {.slots = device::kMaxSequences,
           .cacheGroups = std::ssize(group.leader().cacheGroups()),
-          .tableEntries = divideUp(group.smallest().positions(), program.options.pageSize),
+          .tableEntries = divideUp(group.positions(), program.options.pageSize),
           .pageSize = program.options.pageSize,
           .vocabulary = program.logitsWidth()};
 }
@@ -39,7 +39,7 @@ EngineShape shapeOf(const Group &group) {
 std::vector<RequestScheduler::CacheGroup> cacheGroupsOf(const Group &group) {
   std::vector<RequestScheduler::CacheGroup> cacheGroups;
   for (size_t index = 0; index < group.leader().cacheGroups().size(); ++index) {
-    std::vector<uint32_t> pages = group.smallest().pages();
+    std::vector<uint32_t> pages = group.leader().pages();
     for (const Instance *rank : group.ranks())
       std::erase_if(pages, [&](uint32_t page) { return page >= rank->cacheGroups()[index].pages; });
     cacheGroups.push_back({std::move(pages), group.leader().cacheGroups()[index].window});
@@ -121,7 +121,7 @@ void Engine::resetBatcher() const {
 
 int64_t Engine::submit(Request request) {
   request.check(instance.program());
-  if (int64_t positions = group.smallest().positions(); request.positions() > positions)
+  if (int64_t positions = group.positions(); request.positions() > positions)
     throw BadInput("a prompt of {} tokens and {} new ones do not fit the KV cache, which holds {}",
                    request.prompt.size(), request.maxTokens, positions);
   std::lock_guard lock(mutex);

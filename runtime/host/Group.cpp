@@ -63,9 +63,8 @@ void Group::connect() const {
     instance->connect(workspaces);
 }
 
-const Instance &Group::smallest() const {
-  return **std::ranges::min_element(all, {},
-                                    [](const Instance *rank) { return rank->pages().size(); });
+int64_t Group::positions() const {
+  return std::ranges::min(all, {}, &Instance::positions)->positions();
 }
 
 std::vector<float> Group::score(std::span<const int32_t> tokens, int64_t firstPosition,

@@ -38,8 +38,8 @@ public:
 
   /// It has the results.
   Instance &leader() const { return *all.front(); }
-  /// The one with the least cache, whose pages all have.
-  const Instance &smallest() const;
+  /// How long a sequence may grow on every rank.
+  int64_t positions() const;
   std::span<Instance *const> ranks() const { return all; }
 
   /// The logits of tokens that continue the sequence at `firstPosition`, from one launch of one

@@ -69,9 +69,7 @@ void Instance::describeCacheGroups() {
   for (int64_t window : cacheWindowsOf(program())) {
     uint32_t group = common.cacheGroupCount++;
     int64_t pages = options.groupPages.empty() ? most : options.groupPages[group];
-    // A window may start with the last position of a page.
-    int64_t least =
-        window == 0 ? most : std::min(most, divideUp(window - 1, program().options.pageSize) + 1);
+    int64_t least = window == 0 ? most : std::min(most, pagesOfWindow(program(), window));
     if (pages < least)
       throw BadInput("cache group {} has {} pages; expected at least {}, {}", group, pages, least,
                      least == most ? "as another group has" : "which its window can span");

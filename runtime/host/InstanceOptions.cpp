@@ -21,7 +21,7 @@ InstanceOptions InstanceOptions::resolved(const CompileOptions &compiled, const 
     throw BadInput("{} positions were asked for; the model's context is {}", positions,
                    compiled.maxContext);
   std::vector<uint32_t> ascending(
-      std::max(cachePages, sequences * divideUp(positions, compiled.pageSize)));
+      cachePages != 0 ? cachePages : sequences * divideUp(positions, compiled.pageSize));
   std::iota(ascending.begin(), ascending.end(), 0);
   if (options.pages.empty())
     options.pages = ascending;

@@ -17,7 +17,8 @@ struct InstanceOptions {
   std::vector<uint32_t> pages = {};
   /// A task that waits longer ends the launch with an error.
   std::chrono::nanoseconds waitLimit = std::chrono::seconds(10);
-  /// The pages of the cache, if it has more than the sequences need.
+  /// The pages of the cache, or zero for what the sequences need. It may have fewer than that only
+  /// if windows reuse their pages, and the host then cannot describe steps.
   int64_t cachePages = 0;
   /// For borrowed caches: the pages of each cache group, of which `cachePages` is the most.
   std::vector<int64_t> groupPages = {};

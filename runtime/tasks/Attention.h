@@ -17,6 +17,9 @@ int64_t seenPositions(const Operator &attention, int64_t length);
 /// caches, or 0 for all. It follows from the operators, so no program can understate it.
 std::vector<int64_t> cacheWindowsOf(const Program &program);
 
+/// The most pages that one position sees through a window.
+int64_t pagesOfWindow(const Program &program, int64_t window);
+
 } // namespace mpk
 
 #endif

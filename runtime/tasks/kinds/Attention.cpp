@@ -254,6 +254,11 @@ std::vector<int64_t> cacheWindowsOf(const Program &program) {
   return windows;
 }
 
+int64_t pagesOfWindow(const Program &program, int64_t window) {
+  // A window may start with the last position of a page.
+  return divideUp(window - 1, program.options.pageSize) + 1;
+}
+
 void addAttentionKinds(TaskKinds &kinds) {
   kinds.add<Attention>("attention");
   kinds.add<AttentionMerge>("attention_merge");

@@ -111,6 +111,35 @@ def test_each_cache_group_takes_a_block_table_and_a_window_reuses_its_pages():
         model.step(**step, block_tables=entries)
 
 
+def test_windows_alone_need_no_cache_as_long_as_the_sequence():
+    folder = CHECKPOINTS / "mistral-window-v4"
+    prompt, tokens, wanted = expected(folder)
+    module = mpkc.compile(folder, device="virtual", page_size=2, **SMALL)
+
+    def lent(pages):
+        caches = [torch.full((pages, *spec.shape[1:]), torch.nan) for spec in module.caches]
+        return mpkc.Model(module, folder, caches=caches)
+
+    # A window of 7 spans 4 pages.
+    assert len(prompt) > 8
+    model, logits = lent(4), torch.zeros(1, module.vocabulary)
+    for position, token in enumerate(prompt):
+        model.step(
+            token_ids=ints(token),
+            query_starts=ints(0, 1),
+            sequence_lengths=ints(position + 1),
+            block_table=ints(range(len(prompt))) % 4,
+            logits=logits,
+        )
+    model.synchronize()
+    assert_precise(logits[0], wanted[0])
+    with mpkc.Engine(model) as engine:
+        requests = [engine.submit(prompt, len(tokens)) for _ in range(2)]
+        assert [list(request) for request in requests] == [list(tokens)] * 2
+    with mpkc.Engine(lent(3)) as engine, pytest.raises(mpkc.BadInput, match="which holds 6"):
+        engine.submit(prompt, 1)
+
+
 def test_embeddings_in_and_hidden_states_out(weights, reference):
     module = mpkc.compile(LLAMA, device="virtual", hidden_states=True, **SMALL)
     model = mpkc.Model(module, weights)
