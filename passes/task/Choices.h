@@ -20,6 +20,8 @@ constexpr llvm::StringLiteral kUpChoice = "task.up_choice";
 
 /// On a graph, it says that mpk-select-outputs has removed the output head.
 constexpr llvm::StringLiteral kHeadless = "task.headless";
+/// On a graph, it says that mpk-select-outputs has added the hidden states.
+constexpr llvm::StringLiteral kKeepsHiddenStates = "task.keeps_hidden_states";
 
 /// On a network, it keeps all products on the tiled product task.
 constexpr llvm::StringLiteral kNoLinears = "task.no_linears";

@@ -11,8 +11,10 @@ namespace mpk {
 
 namespace {
 
-bool namesHiddenStates(graph::OutputOp output) {
-  return llvm::is_contained(llvm::make_first_range(output.getNamedOutputs()), kHiddenStates);
+void requireFreeName(graph::OutputOp output, std::string_view flag) {
+  if (llvm::is_contained(llvm::make_first_range(output.getNamedOutputs()), kHiddenStates))
+    throw BadInput(
+        "the graph has an output named hidden_states already; rename it, or leave out {}", flag);
 }
 
 /// The input of a fused graph's output head. A norm that is fused into the head is computed again,
@@ -39,21 +41,25 @@ mlir::Value addHiddenStates(graph::OutputOp output) {
 }
 
 void dropHead(graph::ModelOp model) {
-  if (namesHiddenStates(model.getOutput()))
-    throw BadInput(
-        "the graph has an output named hidden_states already; leave out --hidden-states");
+  requireFreeName(model.getOutput(), "--hidden-states");
   graph::fuse(model);
   model.getOutput().getLogitsMutable().set(addHiddenStates(model.getOutput()));
   graph::fuse(model);
   model->setAttr(kHeadless, mlir::UnitAttr::get(model.getContext()));
 }
 
+void keepHiddenStates(graph::ModelOp model) {
+  graph::OutputOp output = model.getOutput();
+  requireFreeName(output, "--keep-hidden-states");
+  output.addNamedOutput(kHiddenStates, addHiddenStates(output));
+  model->setAttr(kKeepsHiddenStates, mlir::UnitAttr::get(model.getContext()));
+}
+
 void selectOutputs(graph::ModelOp model, const CompileOptions &options) {
   if (options.hiddenStates && !model->hasAttr(kHeadless))
     dropHead(model);
-  else if (graph::OutputOp output = model.getOutput();
-           options.keepHiddenStates && !namesHiddenStates(output))
-    output.addNamedOutput(kHiddenStates, addHiddenStates(output));
+  else if (options.keepHiddenStates && !model->hasAttr(kKeepsHiddenStates))
+    keepHiddenStates(model);
 }
 
 struct SelectOutputs : impl::SelectOutputsBase<SelectOutputs> {

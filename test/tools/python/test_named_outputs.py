@@ -117,5 +117,8 @@ def test_wrong_outputs_are_refused(both):
             step(both, **results)
     with pytest.raises(mpkc.BadInput, match="neither logits, token nor tokens"):
         mpkc.compile(graph(token="x"), device="virtual")
+    for option in ("hidden_states", "keep_hidden_states"):
+        with pytest.raises(mpkc.BadInput, match="an output named hidden_states already"):
+            mpkc.compile(graph(hidden_states="x"), device="virtual", **{option: True})
     with pytest.raises(mpkc.BadInput, match="give only one"):
         mpkc.compile(LLAMA, device="virtual", hidden_states=True, keep_hidden_states=True)
