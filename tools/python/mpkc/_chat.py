@@ -98,7 +98,7 @@ class Chat:
             for rank in range(module.tensor_parallel)
         ]
         Model.join(ranks)
-        self._engine = Engine(ranks[0])
+        self._engine = Engine(ranks[0], max_batch=options.get("max_batch"))
         self._context = min(module.max_context, self._engine.info().pages * module.page_size)
 
     def stream(
