@@ -50,7 +50,7 @@ def run_both(mpkc, folder, nodes, inputs, weights, outputs, *options, linears):
         pytest.param(np.float16, (8,), 8192, 512, ["--workers", 5], marks=pytest.mark.full),
     ],
 )
-def test_a_residual_block_agrees_with_onnxruntime(
+def test_a_residual_block_agrees_with_its_reference(
     mpkc, tmp_path, dtype, rows, width, hidden, options
 ):
     nodes = [
@@ -70,6 +70,10 @@ def test_a_residual_block_agrees_with_onnxruntime(
     found, expected = run_both(mpkc, tmp_path, nodes, inputs, weights, ["y"], *options, linears=2)
     loads = mpkc.json("inspect", tmp_path / "model.onnx", *options)["loads"]
     assert loads == ("ring" if width == 512 else "direct")
+    if dtype == np.float32:
+        # onnxruntime's own float32 sums are further than the bound from the exact ones.
+        x, w, v, b = (array.astype(np.float64) for array in (inputs | weights).values())
+        expected["y"] = np.tanh(x @ w + b) @ v.T + x
     bound = 8 * np.finfo(dtype).eps
     np.testing.assert_allclose(found["y"], expected["y"], rtol=bound, atol=bound)
 
