@@ -360,8 +360,8 @@ struct WorkerState {
   /// The same for each plan. The latest plan's epoch is out of date here.
   U32 epochs[kMaxPlans];
   Range queues[kMaxPlans];
-  /// The current descriptor's, when tracing.
-  U32 place;
+  /// Where in the queues each of the descriptors is.
+  U32 places[2];
   U32 rank;
   /// The work that the current task takes next.
   U32 ticket;

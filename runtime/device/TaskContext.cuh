@@ -84,7 +84,8 @@ struct TaskContext {
 #ifdef MPK_TRACES
     if (thread == kEventWarp * kWarpSize) {
       U64 now = ptx::nanoseconds();
-      ptx::storePair(launch.trace + worker.place * sizeof(TaskTimes) + U32(reached) * sizeof(U64),
+      U32 place = worker.places[&task != worker.descriptors];
+      ptx::storePair(launch.trace + place * sizeof(TaskTimes) + U32(reached) * sizeof(U64),
                      U32(now), U32(now >> 32));
     }
     ptx::syncWarp();

@@ -159,18 +159,16 @@ private:
     // The reading of the step counts as work: its end overwrites it.
     bool hasWorkToRelease = true;
 #pragma unroll 1
-    for (U32 place = state.queue.begin; place < state.queue.end; ++place, slot ^= 1) {
-      const TaskDescriptor &task = state.descriptors[slot];
+    do {
+      const TaskDescriptor &task = descriptorAt(slot);
       TaskContext context{launch, state, task, shared + Ring::kSharedBytes, ptx::threadIndex()};
       ptx::label(task.id);
-#ifdef MPK_TRACES
-      if (context.thread == kEventWarp * kWarpSize)
-        state.place = place;
-#endif
       context.mark(Mark::Begun);
-      if (context.warp() == kEventWarp)
-        requestDescriptor(place + 1 < state.queue.end ? place + 1 : state.queue.begin, slot ^ 1,
+      if (context.warp() == kEventWarp) {
+        U32 next = placeAt(slot) + 1;
+        requestDescriptor(next < state.queue.end ? next : state.queue.begin, otherSlot(),
                           context.lane());
+      }
       if (state.step.lastPosition >= task.activeFrom) {
         if (!Tasks::run(context))
           return false;
@@ -186,7 +184,8 @@ private:
         signalAllGpus(late);
       else if (handlesEvents)
         signal(task, late.lane(), hasWorkToRelease);
-    }
+      slot = otherSlot();
+    } while (placeAt(slot) != state.queue.begin);
     return true;
   }
 
@@ -218,9 +217,18 @@ private:
     context.mark(Mark::Ended);
   }
 
+  MPK_DEVICE U32 otherSlot() const { return slot ^ U32(sizeof(TaskDescriptor)); }
+  MPK_DEVICE TaskDescriptor &descriptorAt(U32 offset) const {
+    return *reinterpret_cast<TaskDescriptor *>(reinterpret_cast<char *>(state.descriptors) +
+                                               offset);
+  }
+  MPK_DEVICE U32 &placeAt(U32 offset) const { return state.places[offset != 0]; }
+
   MPK_DEVICE void requestDescriptor(U32 place, U32 intoSlot, U32 lane) {
+    if (lane == 0)
+      placeAt(intoSlot) = place;
     if (lane < sizeof(TaskDescriptor) / 16)
-      ptx::copyAsync(reinterpret_cast<char *>(&state.descriptors[intoSlot]) + 16 * lane,
+      ptx::copyAsync(reinterpret_cast<char *>(&descriptorAt(intoSlot)) + 16 * lane,
                      launch.descriptors + U64(place) * sizeof(TaskDescriptor) + 16 * lane);
     ptx::syncWarp();
   }
@@ -228,7 +236,8 @@ private:
   const LaunchParams &launch;
   WorkerState &state;
   char *shared;
-  /// Which descriptor is the current task's. The other is being loaded.
+  /// The offset of the current task's descriptor. The other is being loaded. Tasks have no register
+  /// to spare, so this, which they need themselves, is all that the queue holds through them.
   U32 slot = 0;
 };
 

@@ -26,6 +26,11 @@ public:
     Words<2> greedy = ptx::loadPair(chosen);
     if (sampling.temperature == 0 || !isFinite(greedy.word[1]))
       return;
+    if (context.thread == 0) {
+      scratch().seed = sampling.seed;
+      scratch().chosen = chosen;
+    }
+    ptx::syncWarp();
     best = Candidate::of(ptx::asFloat(greedy.word[1]), greedy.word[0]);
     bool hasTopK = sampling.topK != 0 && sampling.topK < results.vocabulary;
     U32 wanted = hasTopK ? U32(sampling.topK) : results.vocabulary;
@@ -62,7 +67,7 @@ public:
       floor = drawn.key;
     }
     if (context.thread == 0)
-      ptx::storeWord(chosen, drawn.token());
+      ptx::storeWord(scratch().chosen, drawn.token());
     ptx::syncWarp();
   }
 
@@ -84,6 +89,9 @@ private:
     U32 count[kWarps];
     float mass[kWarps];
     U64 partBest[kThreads];
+    /// A survey leaves no registers for these.
+    U64 seed;
+    U64 chosen;
   };
 
   MPK_DEVICE Scratch &scratch() const { return context.scratch<Scratch>(); }
@@ -185,7 +193,7 @@ private:
     const Step &step = context.worker.step;
     U32 position = positionOfRow(step, step.outputRow[output]);
     auto enter = [&](float mass, U32 entrant, U32 stage) {
-      float time = exponential(philox({{position, round, stage, entrant}}, sampling.seed));
+      float time = exponential(philox({{position, round, stage, entrant}}, scratch().seed));
       return Candidate::of(mass * ptx::reciprocal(time), entrant);
     };
     U32 reader = greatestOfBlock(enter(ownMass, context.thread, 0)).token();

@@ -42,15 +42,16 @@ MPK_DEVICE bool prepareStep(const StepContext &context) {
 MPK_DEVICE bool drawTokens(const StepContext &context) {
   const LaunchParams &launch = context.launch;
   const WorkerState &worker = context.worker;
-  U32 samplers = smaller(worker.step.outputCount, launch.rankCount);
-  if (worker.rank >= samplers)
+  // The sampler leaves no register for this.
+  auto samplers = [&] { return smaller(worker.step.outputCount, launch.rankCount); };
+  if (worker.rank >= samplers())
     return true;
   bool isFirst = context.thread == 0;
   if (context.meet(isFirst &&
                    !context.await(MPK_CONTROL(launch, steps[worker.plan]), worker.epoch)))
     return false;
 #pragma unroll 1
-  for (U32 output = worker.rank; output < worker.step.outputCount; output += samplers)
+  for (U32 output = worker.rank; output < worker.step.outputCount; output += launch.rankCount)
     Sampler(context, output).run();
 
   // The next step's layout overwrites what every thread has read.
@@ -59,8 +60,8 @@ MPK_DEVICE bool drawTokens(const StepContext &context) {
   bool failed = false;
   if (isFirst && worker.rank != 0) {
     ptx::incrementReleaseGpu(counter);
-  } else if (isFirst && samplers > 1) {
-    failed = !context.await(counter, samplers - 1);
+  } else if (isFirst && samplers() > 1) {
+    failed = !context.await(counter, samplers() - 1);
     ptx::storeRelaxedGpu(counter, 0);
   }
   return !context.meet(failed);
