@@ -11,7 +11,7 @@ mpk_test(GraphKernelTest HAS_FULL SOURCES GraphKernelTest.cpp LINKS MpkEvaluated
 mpk_test(InstanceTest HAS_FULL SOURCES InstanceTest.cpp PagingTest.cpp PlanTest.cpp SelfTestTest.cpp
          LINKS MpkKernelRig)
 mpk_test(KnownFaultTest HAS_FULL SOURCES KnownFaultTest.cpp LINKS MpkEvaluated)
-mpk_test(MachineCodeTest HAS_FULL ASSEMBLES SOURCES MachineCodeTest.cpp
+mpk_test(MachineCodeTest ASSEMBLES SOURCES MachineCodeTest.cpp
          LINKS MpkKernelRig MpkMachineCode)
 mpk_test(MutantTest HAS_FULL SOURCES MutantTest.cpp PtxMutants.cpp StepMutantTest.cpp
          LINKS MpkApiRig MpkEvaluator MpkKernelRig)

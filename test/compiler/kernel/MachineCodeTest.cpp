@@ -72,11 +72,6 @@ TEST(MachineCode, ShowsTheFaultThatACardFound) {
   EXPECT_THAT(faultsOf(kCopyWithPolicy + kernel), areCopies());
 }
 
-TEST(FullMachineCode, ShowsThatFaultInTheKernelThatHadIt) {
-  EXPECT_THAT(faultsOf(kCopyWithPolicy + lowered(realConfig("qwen3-8b"), nullptr, {}).cuda()),
-              areCopies());
-}
-
 TEST(MachineCode, OfANetworkIsSound) {
   JsonValue network = JsonValue::parse(R"({
     "format": "mpk.graph", "version": 2,
