@@ -46,7 +46,7 @@ std::optional<Tensor> findInFused(const Program &program, const Buffer &weight, 
 std::optional<int64_t> expertsIn(const Program &program, uint32_t buffer) {
   for (const Operator &op : program.mainPlan().operators)
     if (op.operand("router") && op.operand("weight") == buffer)
-      return std::get<int64_t>(op.parameters.at("experts"));
+      return op.integer("experts");
   return std::nullopt;
 }
 

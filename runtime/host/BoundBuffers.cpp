@@ -103,7 +103,7 @@ device::Results BoundBuffers::results() const {
   results.candidates = candidates.address;
   results.candidateStride = candidates.stride;
   results.vocabulary = program.logitsWidth();
-  results.partWidth = std::get<int64_t>(parts.parameters.at("part_width"));
+  results.partWidth = parts.integer("part_width");
   return results;
 }
 

@@ -139,6 +139,8 @@ struct Operator {
   std::map<std::string, Parameter> parameters;
 
   std::optional<uint32_t> operand(std::string_view role) const;
+  /// A parameter that it is known to have.
+  int64_t integer(const std::string &key) const { return std::get<int64_t>(parameters.at(key)); }
 };
 
 struct Task {

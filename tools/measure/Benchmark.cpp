@@ -47,7 +47,7 @@ std::vector<int64_t> scheduledBytesByWorker(const Program &program, Workload wor
     const Operator &op = plan.plan.operators[task.source];
     int64_t bytes = plan[task.source].streamedBytes(task.tile, workload.position());
     if (op.operand("router"))
-      bytes = bytes / std::get<int64_t>(op.parameters.at("top_k")) * use.of(op);
+      bytes = bytes / op.integer("top_k") * use.of(op);
     totals[task.worker.value()] += op.operand("key_cache") ? workload.batch * bytes : bytes;
   }
   return totals;

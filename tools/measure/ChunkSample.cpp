@@ -12,7 +12,7 @@ int64_t chunksInTile(const Program &program) {
   int64_t tile = 0;
   for (const Operator &op : program.mainPlan().operators)
     if (op.kind == "attention")
-      tile = std::max(tile, std::get<int64_t>(op.parameters.at("tile")));
+      tile = std::max(tile, op.integer("tile"));
   return std::max<int64_t>(tile / program.options.maxRows, 1);
 }
 

@@ -9,11 +9,6 @@
 namespace mpk {
 namespace {
 
-int64_t parameterOf(const Operator &op, const char *name) {
-  auto found = op.parameters.find(name);
-  return found == op.parameters.end() ? 0 : std::get<int64_t>(found->second);
-}
-
 int64_t flopsOf(const Program &program, const Operator &op, const StepShape &shape) {
   auto buffer = [&](const char *role) -> const Buffer & {
     return program.buffers[op.operand(role).value()];
@@ -28,8 +23,9 @@ int64_t flopsOf(const Program &program, const Operator &op, const StepShape &sha
     return 0;
   int64_t perRow = 2 * buffer("weight").rows() * buffer("weight").columns();
   if (op.operand("router"))
-    return shape.rows() * (perRow / parameterOf(op, "experts") * parameterOf(op, "top_k"));
-  bool isHead = buffer("output").kind == BufferKind::Output || parameterOf(op, "on_output_rows");
+    return shape.rows() * (perRow / op.integer("experts") * op.integer("top_k"));
+  bool isHead = buffer("output").kind == BufferKind::Output ||
+                (op.parameters.contains("on_output_rows") && op.integer("on_output_rows"));
   return (isHead ? shape.outputs : shape.rows()) * perRow * (op.operand("gate") ? 2 : 1);
 }
 
@@ -44,8 +40,7 @@ std::vector<Work> withoutCaches(const Program &program, const Plan &plan, const 
       int64_t bytes = buffer.rows() * buffer.rowBytes();
       if (buffer.kind == BufferKind::Weight && op.kind != "embedding" &&
           counted.insert(index).second)
-        work.bytes +=
-            op.operand("router") ? bytes / parameterOf(op, "experts") * use.of(op) : bytes;
+        work.bytes += op.operand("router") ? bytes / op.integer("experts") * use.of(op) : bytes;
     }
   }
   return all;

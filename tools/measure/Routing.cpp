@@ -10,10 +10,6 @@
 namespace mpk {
 namespace {
 
-int64_t parameterOf(const Operator &op, const char *name) {
-  return std::get<int64_t>(op.parameters.at(name));
-}
-
 /// Logits for all rows of `router`, of which the first `rows` choose `used` experts between them.
 std::vector<float> drawLogits(const Buffer &router, int64_t topK, int64_t rows, int64_t used) {
   std::mt19937_64 random(used);
@@ -47,8 +43,8 @@ ExpertUse::ExpertUse(const Program &program, int64_t rows) : rowCount(rows) {
       continue;
     auto [count, isNew] = byRouter.try_emplace(*router);
     if (isNew) {
-      auto experts = static_cast<double>(parameterOf(op, "experts"));
-      double missed = 1 - static_cast<double>(parameterOf(op, "top_k")) / experts;
+      auto experts = static_cast<double>(op.integer("experts"));
+      double missed = 1 - static_cast<double>(op.integer("top_k")) / experts;
       double own = experts * (1 - std::pow(missed, rows));
       expected += own;
       count->second = std::llround(
@@ -80,8 +76,8 @@ ImposedRouting::ImposedRouting(const Instance &instance, const ExpertUse &use)
     std::optional<uint32_t> router = op.operand("router");
     if (!router || entry.kind == device::kRelayKind)
       continue;
-    int64_t topK = parameterOf(op, "top_k");
-    auto [table, isNew] = tables.try_emplace({parameterOf(op, "experts"), topK, use.of(op)});
+    int64_t topK = op.integer("top_k");
+    auto [table, isNew] = tables.try_emplace({op.integer("experts"), topK, use.of(op)});
     if (isNew)
       table->second = DeviceMemory::holding(
           device, drawLogits(program.buffers[*router], topK, use.rows(), use.of(op)));

@@ -63,14 +63,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measurements", type=Path, help="a report's measurements.json")
     parser.add_argument("--build", type=Path, default=ROOT / "build")
-    parser.add_argument("--into", type=Path, default=ROOT / "test/data/measured")
     arguments = parser.parse_args()
     measurements = json.loads(arguments.measurements.read_text())
     require_same_kernels(measurements)
     target = measurements["target"]
     if not target and not measurements["probes"]:
         sys.exit("keep: the card is not built in, and its probes did not run")
-    folder = arguments.into / f"{target or 'card'}-{measurements['commit'][:7]}"
+    folder = ROOT / f"test/data/measured/{target or 'card'}-{measurements['commit'][:7]}"
     if folder.exists():
         sys.exit(f"keep: {folder} exists")
 

@@ -149,8 +149,7 @@ struct ExpertsDown : Experts {
 
 int64_t activeBytes(const Operator &op, const Buffer &weight) {
   int64_t bytes = weight.rows() * weight.rowBytes();
-  auto parameter = [&](const char *name) { return std::get<int64_t>(op.parameters.at(name)); };
-  return op.operand("router") ? bytes / parameter("experts") * parameter("top_k") : bytes;
+  return op.operand("router") ? bytes / op.integer("experts") * op.integer("top_k") : bytes;
 }
 
 std::vector<bool> findReusedRoutings(const CheckedPlan &checked) {

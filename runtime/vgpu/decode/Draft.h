@@ -37,6 +37,10 @@ struct DraftOp {
 
   std::span<const Slot> results() const { return std::span(slots).first(resultCount); }
   std::span<const Slot> sources() const { return std::span(slots).subspan(resultCount); }
+  /// It copies each source to a result, and neither packs nor unpacks.
+  bool isPlainMove() const {
+    return statement->opcode.starts_with("mov.") && sources().size() == resultCount;
+  }
 };
 
 struct Draft {

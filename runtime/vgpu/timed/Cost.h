@@ -11,6 +11,9 @@ struct Draft;
 struct Kernel;
 struct Timing;
 
+/// The last sources of a tensor op are so many sums.
+constexpr int kTensorSums = 4;
+
 /// How a global access treats the caches.
 struct Caching {
   bool readsL1 : 1 = false;

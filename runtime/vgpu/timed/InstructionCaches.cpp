@@ -18,11 +18,14 @@ constexpr Cycle kGroupCacheCycles = 105;
 } // namespace
 
 void InstructionCaches::beginLaunch(const Kernel &kernel) {
+  if (std::exchange(heldKernel, kernel.serialNumber) == kernel.serialNumber) {
+    std::ranges::for_each(ofPartitions, &Level::clear);
+    std::ranges::for_each(ofSms, &Level::clear);
+    return;
+  }
   codeLines = kernel.costs.back().codeLine + 1;
   ofPartitions.assign(size_t(smCount) * kPartitions, {codeLines, kPartitionBytes});
   ofSms.assign(smCount, {codeLines, U64(timing.instructionCacheBytes)});
-  if (std::exchange(heldKernel, kernel.serialNumber) == kernel.serialNumber)
-    return;
   Level preloaded(codeLines, kGroupBytes);
   for (U32 line = 0; line < std::min(codeLines, kPreloadedLines); ++line)
     preloaded.fill(line, 0, 0);

@@ -32,6 +32,7 @@ private:
 
     bool holds(U32 line) const { return fills - lines[line].fill < capacity; }
     void fill(U32 line, Cycle now, Cycle arrival) { lines[line] = {++fills, now, arrival}; }
+    void clear() { fills += capacity; }
     /// A warp that lags behind the one that missed waits no longer than that did.
     Cycle arrival(U32 line, Cycle now) const {
       const Line &held = lines[line];

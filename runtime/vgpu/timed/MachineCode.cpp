@@ -72,8 +72,7 @@ std::vector<std::optional<Piece>> findPieces(const Draft &draft, const std::vect
       const DraftOp &op = draft.ops[index];
       Cost::Kind kind = costs[index].kind;
       bool loads = (kind == Cost::Load || kind == Cost::LoadMatrices) && op.resultCount > 1;
-      bool moves =
-          op.statement->opcode.starts_with("mov.") && op.sources().size() == op.resultCount;
+      bool moves = op.isPlainMove();
       for (size_t position = 0; position < op.resultCount && (loads || moves); ++position) {
         std::optional<Piece> &piece = pieces[op.results()[position].id];
         if (piece)
@@ -162,7 +161,6 @@ void fuseOps(const Draft &draft, const ControlFlow &flow, std::vector<Cost> &cos
 }
 
 void addTupleMoves(const Draft &draft, std::vector<Cost> &costs) {
-  constexpr size_t kSums = 4;
   constexpr size_t kAddressSlots = 2;
   std::vector<std::optional<Piece>> pieces = findPieces(draft, costs);
   for (size_t index = 0; index < costs.size(); ++index) {
@@ -170,7 +168,7 @@ void addTupleMoves(const Draft &draft, std::vector<Cost> &costs) {
     Cost &cost = costs[index];
     if (cost.kind == Cost::Tensor) {
       // A has twice the registers of B.
-      size_t third = (sources.size() - kSums) / 3;
+      size_t third = (sources.size() - kTensorSums) / 3;
       cost.issueSlots += countMoves(sources.first(2 * third), pieces) +
                          countMoves(sources.subspan(2 * third, third), pieces);
     } else if (cost.kind == Cost::Store && sources.size() > kAddressSlots + 1) {

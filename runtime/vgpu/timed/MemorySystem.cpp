@@ -83,7 +83,7 @@ Cycle MemorySystem::serve(const Request &request, const Route &route, U8 sectors
   if (written && halves.size() > 1)
     if (Cache::Line *copy = halves[route.homeHalf ^ 1].find(route.place))
       copy->valid &= ~written;
-  return start + (route.homeHalf != route.ownHalf ? farCycles : 0);
+  return start + crossingCycles(route);
 }
 
 /// The same for a weak load, which leaves a copy in its own half and may find one there.
@@ -115,8 +115,7 @@ Cycle MemorySystem::fetchCode(U32 sm, U32 line, Cycle cycle) {
   Cache::Line &held = halves[route.homeHalf].touch(route.place, cycle, false);
   Cycle start =
       held.valid ? dram.admitsAt(route.inDram.channel) : dram.idleAt(route.inDram.channel);
-  Cycle latency = Cycle(timing.l2Cycles) + (held.valid ? 0 : missCycles) +
-                  (route.homeHalf != route.ownHalf ? farCycles : 0);
+  Cycle latency = Cycle(timing.l2Cycles) + (held.valid ? 0 : missCycles) + crossingCycles(route);
   held.valid = 0xf;
   return std::max(cycle, start) + latency;
 }

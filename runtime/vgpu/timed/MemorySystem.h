@@ -80,6 +80,9 @@ private:
 
   U64 placeOf(U64 line);
   Route routeTo(U64 place, U32 sm) const;
+  Cycle crossingCycles(const Route &route) const {
+    return route.homeHalf != route.ownHalf ? farCycles : 0;
+  }
   Cycle serve(const Request &request, const Route &route, U8 sectors, U8 written, Cycle busyCycles);
   Cycle readNearest(const Request &request, const Route &route, U8 sectors);
   Cycle finish(const Request &request, Cycle served, Pipe &port, U32 bytes, Cycle latency);

@@ -7,8 +7,6 @@
 namespace mpk::vgpu {
 namespace {
 
-constexpr int kSums = 4;
-
 const Op *doNothing(Warp &, const Op *op, Mask) { return op + 1; }
 
 const Op *gather(Warp &warp, const Op *op, Mask lanes) {
@@ -20,10 +18,10 @@ template <int Factors>
 const Op *passSums(Warp &warp, const Op *op, Mask lanes) {
   if (!gather(warp, op, lanes))
     return nullptr;
-  std::array<Row, kSums> sums;
-  for (int index = 0; index < kSums; ++index)
-    sums[index] = warp.source(op->operands[kSums + Factors + index]);
-  for (int index = 0; index < kSums; ++index)
+  std::array<Row, kTensorSums> sums;
+  for (int index = 0; index < kTensorSums; ++index)
+    sums[index] = warp.source(op->operands[kTensorSums + Factors + index]);
+  for (int index = 0; index < kTensorSums; ++index)
     warp.result(op->operands[index]) = sums[index];
   return op + 1;
 }
@@ -53,7 +51,7 @@ std::vector<bool> findNeeded(const Draft &draft, const std::vector<Cost> &costs)
       const DraftOp &op = draft.ops[index];
       need(op.guard);
       if (costs[index].kind == Cost::Tensor)
-        std::ranges::for_each(op.sources().last(kSums), need);
+        std::ranges::for_each(op.sources().last(kTensorSums), need);
       else if (!onlyComputes(op, costs[index]) || hasAny(op.results(), isNeeded))
         std::ranges::for_each(op.sources(), need);
     }
@@ -68,7 +66,7 @@ void omitProducts(Draft &draft, const std::vector<Cost> &costs) {
     DraftOp &op = draft.ops[index];
     const Cost &cost = costs[index];
     if (cost.kind == Cost::Tensor)
-      op.op.run = op.sources().size() == kSums + 6 ? passSums<6> : passSums<3>;
+      op.op.run = op.sources().size() == kTensorSums + 6 ? passSums<6> : passSums<3>;
     else if ((onlyComputes(op, cost) || isWeakLoad(cost)) && !hasAny(op.results(), isNeeded))
       op.op.run = cost.kind == Cost::LoadMatrices ? gather : doNothing;
   }

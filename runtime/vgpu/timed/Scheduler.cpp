@@ -197,7 +197,7 @@ void scheduleOps(Draft &draft, const ControlFlow &flow, std::vector<Cost> &costs
                  int registersPerThread) {
   Moves moves;
   for (const DraftOp &op : draft.ops)
-    if (op.statement->opcode.starts_with("mov.") && op.resultCount == op.sources().size())
+    if (op.isPlainMove())
       for (size_t slot = 0; slot < op.resultCount; ++slot)
         if (op.sources()[slot].isVirtual())
           moves[op.sources()[slot].id] = op.results()[slot].id;
