@@ -7,6 +7,9 @@
 namespace mpk {
 namespace {
 
+/// A minor chunk stands for at most one in so many.
+constexpr int64_t kMinorShare = 8;
+
 /// A chunk takes longer the later it comes in attention's tile, so times repeat after so many.
 int64_t chunksInTile(const Program &program) {
   int64_t tile = 0;
@@ -45,6 +48,8 @@ std::vector<Chunk> sampleChunks(const Program &program, int64_t tokens, int64_t 
     add({boundOf(2 * pair), boundOf(2 * pair + 1)}, period / 2 + pair);
     add({boundOf(2 * pair + 1), boundOf(2 * pair + 2)}, period / 2 - 1 - pair);
   }
+  if (unsplit != 0 && unsplit * kMinorShare <= full)
+    chunks.front().isMinor = true;
   if (tokens % rows != 0)
     chunks.push_back({{full * rows, tokens}, 1});
   return chunks;

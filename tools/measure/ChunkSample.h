@@ -9,6 +9,8 @@ namespace mpk {
 struct Chunk {
   Range positions;
   double weight;
+  /// It stands for few, and differs from the next chunk in attention alone.
+  bool isMinor = false;
 };
 
 /// So many pairs of a prompt's chunks, each for a range of its neighbours. The first chunks, in

@@ -177,6 +177,8 @@ std::optional<PromptFigures> Extension::timePrompt(int64_t tokens) {
   if (!sample && std::ssize(chunks) >= allChunks)
     return std::nullopt;
 
+  std::optional<int64_t> chunksTimed =
+      std::ssize(chunks) < allChunks ? std::optional(std::ssize(chunks)) : std::nullopt;
   TimedRuns runs(gpus);
   std::deque<double> parts;
   auto add = [&](const Artifact &cut, double cutEffort, Range positions, int64_t outputs,
@@ -190,8 +192,18 @@ std::optional<PromptFigures> Extension::timePrompt(int64_t tokens) {
   // One chunk of the base is timed with the output head, as the prompt's last has it.
   const Artifact &base = sample ? sample->base : whole;
   add(base, sample ? sample->baseEffort : effort, chunks.back().positions, 1, 1);
+  // The last layer alone shows how every layer of a minor chunk differs from the next chunk's.
+  double ofDifference = 0;
+  if (sample && chunks.front().isMinor) {
+    ofDifference = chunks.front().weight * layers;
+    const LayerSample::Term &last = sample->terms.front();
+    add(last.cut, last.effort, chunks.front().positions, 0, ofDifference);
+    chunks[1].weight += chunks.front().weight;
+    chunks.erase(chunks.begin());
+  }
   for (const Chunk &chunk : chunks) {
-    double ofBase = chunk.weight - (&chunk == &chunks.back() ? 1 : 0);
+    double ofBase =
+        chunk.weight - (&chunk == &chunks.back() ? 1 : 0) - std::exchange(ofDifference, 0);
     if (!sample && ofBase != 0)
       add(whole, effort, chunk.positions, 0, ofBase);
     // The base has the last layer alone, as the first term has.
@@ -204,9 +216,7 @@ std::optional<PromptFigures> Extension::timePrompt(int64_t tokens) {
   runs.finish();
   return PromptFigures{.microseconds = std::accumulate(parts.begin(), parts.end(), 0.0),
                        .layersTimed = sample ? std::optional(sample->layers) : std::nullopt,
-                       .chunksTimed = std::ssize(chunks) < allChunks
-                                          ? std::optional(std::ssize(chunks))
-                                          : std::nullopt};
+                       .chunksTimed = chunksTimed};
 }
 
 } // namespace mpk
