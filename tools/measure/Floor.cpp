@@ -9,6 +9,9 @@
 namespace mpk {
 namespace {
 
+/// Each of four tensor cores does 16 by 8 by 16 multiplications and additions.
+constexpr double kFlopsPerMmaOfSm = 4 * 2 * 16 * 8 * 16;
+
 int64_t flopsOf(const Program &program, const Operator &op, const StepShape &shape) {
   auto buffer = [&](const char *role) -> const Buffer & {
     return program.buffers[op.operand(role).value()];
@@ -115,8 +118,12 @@ std::optional<Floor> Floor::of(Work work, const Target &card) {
   // One SM alone is slower than DRAM, and several must signal at least once. So L2 gains nothing
   // for work that DRAM gives sooner than that.
   double signal = (timing.fenceCycles + timing.atomicCycles) / timing.clockMegahertz;
+  // A target file may give a peak below what its tensor cores are modelled to do.
+  double flopsPerMicrosecond =
+      std::max(timing.tensorTeraflops * 1e6, kFlopsPerMmaOfSm * static_cast<double>(card.smCount) *
+                                                 timing.clockMegahertz / timing.mmaIntervalCycles);
   return Floor{std::min(cold, std::max(warm, signal)),
-               static_cast<double>(work.flops) / timing.tensorTeraflops / 1e6};
+               static_cast<double>(work.flops) / flopsPerMicrosecond};
 }
 
 } // namespace mpk

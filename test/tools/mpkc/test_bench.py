@@ -74,18 +74,27 @@ def test_sampling_lengthens_the_engine_s_step(mpkc, artifact):
 
 
 def test_a_network_has_borrowed_figures_and_arithmetic_in_its_floor(mpkc, tmp_path):
-    target = {"name": "slow", "arch": "sm_90", "sm_count": 4, "bf16_dense_tflops": 0.01}
+    target = {"name": "slow", "arch": "sm_90", "sm_count": 4, "bf16_dense_tflops": 2}
     target |= {"max_dynamic_smem_per_block_bytes": 232448, "dram_latency_cycles": 500}
     (tmp_path / "slow.json").write_text(json.dumps(target))
     command = ["bench", ROOT / "models/mlp.json", "--target", tmp_path / "slow.json"]
     line = mpkc.json(*command)
     assert (line["floor_flops"], line["floor_bound"]) == (4 * 2 * 2048 * 2048, "arithmetic")
-    assert line["floor_us"] == pytest.approx(line["floor_flops"] / 0.01e6)
+    assert line["floor_us"] == pytest.approx(line["floor_flops"] / 2e6)
+    assert line["step_us"] > line["floor_us"]
     assert "l2_bytes" in line["borrowed_figures"]
     assert "dram_latency_cycles" not in line["borrowed_figures"]
     text = mpkc(*command).stdout
     assert f"from {line['borrowed_from']}: {', '.join(line['borrowed_figures'])}." in text
     assert line["model_error"] in text and "GFLOP" in text
+
+
+@pytest.mark.parametrize("more", [{}, {"mma_m16n8k16_issue_interval_cycles_per_tensor_core": 6}])
+def test_a_step_does_not_beat_a_peak_that_is_too_low_to_model(mpkc, tmp_path, more):
+    target = {"arch": "sm_90", "sm_count": 4, "max_dynamic_smem_per_block_bytes": 232448}
+    (tmp_path / "slow.json").write_text(json.dumps(target | {"bf16_dense_tflops": 0.01} | more))
+    line = mpkc.json("bench", ROOT / "models/mlp.json", "--target", tmp_path / "slow.json")
+    assert line["step_us"] > line["floor_us"]
 
 
 def test_rows_choose_their_own_experts_with_real_weights_and_on_a_card(mpkc):
