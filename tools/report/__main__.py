@@ -129,8 +129,8 @@ def run_parts(session: Session, chosen: list[str], report: Report) -> None:
         try:
             kernels = Kernels(session, compilers)
             start_compiling(session, kernels, chosen)
-            if session.device != "virtual":
-                session.examine()
+            if session.device != "virtual" and session.self_test_passed() is False:
+                chosen = [*chosen, "self-test"]
             modelling = None
             if BACKGROUND_PART in chosen:
                 modelling = background.submit(parts.model_last_case, session, kernels)

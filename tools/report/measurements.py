@@ -64,7 +64,7 @@ def collect(session: Session, parts: dict[str, list[Row]]) -> Row:
     content: Row = {"format": "mpk.measurements", "version": 1} | built_from(session)
     content |= describe_machine(session, [row for _, row in timed])
     has_tested = "self-test" in parts or session.device != "virtual"
-    content["self_test_passed"] = not session.examine().problem if has_tested else None
+    content["self_test_passed"] = session.self_test_passed() if has_tested else None
     content["probes"] = session.probed
     content["steps"] = [
         {"name": name_of(part, row, taken)} | figures_of(row)

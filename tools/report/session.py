@@ -84,6 +84,16 @@ class Session:
     def gpus(self) -> dict[str, Row]:
         return {line["topic"]: line for line in self.examine().lines if "gpu" in line}
 
+    def self_test_passed(self) -> bool | None:
+        """None if it had no GPU or no kernel to try."""
+        outcome = self.examine()
+        if not outcome.problem:
+            return True
+        failures = [line["message"] for line in outcome.lines if not line.get("passed", True)]
+        if failures:
+            return None if all("nothing could be compiled" in text for text in failures) else False
+        return False if self.gpus() else None
+
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
 

@@ -139,6 +139,24 @@ def test_a_card_without_nvrtc_runs_the_prebuilt_kernels(bundle, bundled_mpkc, tm
     assert [step["choices"] for step in steps.values()] == [{}, {"ring_kib": 0}, {"ring_kib": 144}]
 
 
+def test_a_failed_self_test_is_reported_unasked(bundle, bundled_mpkc, tmp_path):
+    copy = shutil.copytree(bundle, tmp_path / "copy")
+    options = ["--parts", "features", "--features", "two-gpus"]
+    environment = bundled_mpkc.environment | {"MPK_FAKE_GPUS": "memory_clock=2619,bus=5120"}
+    cases = list(copy.glob("share/mpkc/selftest/*/*"))
+    for weights in (case / "model.safetensors" for case in cases):
+        weights.write_bytes(weights.read_bytes()[:-20000] + bytes(20000))
+    parts, _ = report(copy, tmp_path, *options, status=1, **environment)
+    assert any("problem" in row for row in parts["self-test"])
+    assert measurements_in(tmp_path)[0]["self_test_passed"] is False
+
+    for artifact in copy.glob("share/mpkc/selftest/*/*/*.mpk"):
+        artifact.unlink()
+    parts, _ = report(copy, tmp_path, *options, **environment)
+    assert "self-test" not in parts
+    assert measurements_in(tmp_path)[0]["self_test_passed"] is None
+
+
 def test_wrong_results_are_found_and_their_times_left_out(
     bundle, with_nvrtc, small_target, tmp_path
 ):
