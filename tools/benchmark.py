@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks import table
+from benchmarks import networks, table
 
 ROOT = Path(__file__).parents[1]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -38,6 +38,7 @@ WORKLOADS = [
     ("llama-3.2-1b", "--target a100 --context 128"),
     ("llama-3.2-1b", "--target l4 --context 128"),
     ("qwen3-8b", "--target h100 --context 1024"),
+    *(("qwen3-8b", f"--target h100 --context 1024 --batch {batch}") for batch in (16, 32, 64)),
     ("qwen3-8b", "--target h100 --context 1024 --quantize int8"),
     ("qwen3-8b", "--target h100 --context 1024 --quantize int4"),
     ("qwen3-8b", "--target h100 --context 1024 --tensor-parallel 2"),
@@ -112,6 +113,10 @@ def model_prompt(mpkc: Path) -> None:
 def model_network(mpkc: Path) -> None:
     for target in ("h100", "a100"):
         model_workload(mpkc, ROOT / "models/mlp.json", f"--target {target}")
+    with tempfile.TemporaryDirectory() as folder:
+        graph = Path(folder) / "bert-base.json"
+        graph.write_text(json.dumps(networks.encoder({"rows": 128, "hidden": 768, "layers": 12})))
+        model_workload(mpkc, graph, "--target a100")
 
 
 def model_choices(mpkc: Path) -> None:
@@ -200,7 +205,7 @@ def main() -> None:
         "host": (measure_host, "what mpkc costs on the host"),
         "steps": (model_steps, "modelled decode steps"),
         "prompt": (model_prompt, "a modelled prompt"),
-        "network": (model_network, "a modelled network"),
+        "network": (model_network, "modelled networks"),
         "choices": (model_choices, "tuning choices against their defaults"),
         "quality": (measure_quality, "the perplexity of each weight format"),
     }

@@ -26,10 +26,13 @@ size_t countLinked(std::span<const Gpu> gpus) {
 
 /// A driver does not report a read rate, so a modelled GPU's comes from its target.
 nlohmann::json describeMachine(const std::string &modelled) {
+  // First, so that a wrong name is not reported as the driver's failure.
+  Target rated = modelled.empty() ? Target() : Gpu::makeTimed(findTarget(modelled)).target;
   std::vector<Gpu> gpus = Gpu::allCuda();
   const Gpu &first = gpus.front();
   first.target.check();
-  Target rated = modelled.empty() ? first.target : Gpu::makeTimed(findTarget(modelled)).target;
+  if (modelled.empty())
+    rated = first.target;
   int l2Bytes = 0;
   first.driver->check(
       first.driver->deviceGetAttribute(&l2Bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, first.handle),

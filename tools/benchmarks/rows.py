@@ -21,6 +21,8 @@ class Row:
     timing: str = ""
     # What is known of a modelled time's error.
     model_error: str = ""
+    borrowed_from: str | None = None
+    borrowed_figures: Sequence[str] = ()
     time_us: float | None = None
     floor_us: float | None = None
     host_us: Mapping[str, float] = field(default_factory=dict)
@@ -103,4 +105,6 @@ def describe(rows: Sequence[Row]) -> str:
             lines += ["", f"{status.capitalize()}: {len(untimed)}", *with_reasons(untimed)]
     for error in sorted({row.model_error for row in rows} - {""}):
         lines += ["", error]
+    for target, row in sorted({row.target: row for row in rows if row.borrowed_from}.items()):
+        lines += [f"{target} borrows from {row.borrowed_from}: {', '.join(row.borrowed_figures)}."]
     return "\n".join(lines)

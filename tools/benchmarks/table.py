@@ -91,6 +91,9 @@ def take_table(arguments: argparse.Namespace, scratch: Path) -> list[rows.Row]:
     build = Build(arguments.mpkc)
     if arguments.jobs < 1:
         raise WrongCall(f"--jobs is {arguments.jobs}; expected at least 1")
+    path = arguments.json or build.c_client.with_name("table.json")
+    if path.is_dir():
+        raise WrongCall(f"--json is the folder {path}; expected a file")
     machines = open_machines(build, arguments.targets, scratch)
     if "python" in arguments.interfaces:
         require(build.folder / "python/mpkc", build.python)
@@ -101,7 +104,6 @@ def take_table(arguments: argparse.Namespace, scratch: Path) -> list[rows.Row]:
     planned = sum(len(case.interfaces) for case in cases)
 
     taken: list[rows.Row] = []
-    path = arguments.json or build.c_client.with_name("table.json")
     about = {"seed": arguments.seed, "quick": arguments.quick, "planned_rows": planned}
     rows.save(taken, about, path)
     saving, stopped = threading.Lock(), threading.Event()

@@ -117,6 +117,8 @@ def time_row(subject: Subject, row: Row) -> Row:
         row,
         timing=facts["timing"],
         model_error=facts.get("model_error", ""),
+        borrowed_from=facts.get("borrowed_from"),
+        borrowed_figures=facts.get("borrowed_figures", ()),
         time_us=time_us,
         floor_us=facts["prefill_floor_us"] if is_prompt else cold_floor(facts, subject.machine),
         host_us=host_us,

@@ -97,6 +97,9 @@ def test_every_interface_times_the_same_step(take):
     assert distances == sorted(distances, reverse=True)
     assert timed.count("(modelled)") == len(distances) == 7
     assert rows["dense", "c"]["model_error"] in text.split("\n\n")[2]
+    borrowed = rows["dense", "c"]["borrowed_figures"]
+    assert "boost_clock_mhz" in borrowed and "l2_bytes" not in borrowed
+    assert f"borrows from h100: {', '.join(borrowed)}." in text
     assert "through engine: a network has no engine level" in skipped
 
 
@@ -162,7 +165,12 @@ def test_rows_are_saved_before_the_end(take, monkeypatch):
 
 @pytest.mark.parametrize(
     ("option", "message"),
-    [("--features=dens", "found 'dens'"), ("--targets=h101", "h101"), ("--jobs=0", "--jobs is 0")],
+    [
+        ("--features=dens", "found 'dens'"),
+        ("--targets=h101", "benchmark: there is no target 'h101'"),
+        ("--jobs=0", "--jobs is 0"),
+        ("--json=.", "--json is the folder"),
+    ],
 )
 def test_a_wrong_call(build_dir, option, message):
     command = [TOOLS / "benchmark.py", "table", "--mpkc", build_dir / "bin/mpkc", option]
