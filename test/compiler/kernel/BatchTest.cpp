@@ -26,9 +26,8 @@ struct Case {
 };
 
 int64_t attentionParameter(const Program &program, const std::string &name) {
-  return std::get<int64_t>(
-      std::ranges::find(program.mainPlan().operators, "attention", &Operator::kind)
-          ->parameters.at(name));
+  return std::ranges::find(program.mainPlan().operators, "attention", &Operator::kind)
+      ->integer(name);
 }
 
 CompileOptions optionsOf(const Case &given) {

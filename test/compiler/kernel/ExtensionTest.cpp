@@ -50,13 +50,12 @@ const Artifact &windows() {
 }
 
 /// Its first layer is dense.
-const Artifact &experts() {
-  static const Artifact shared = narrow("qwen3-30b-a3b", {{"num_local_experts", 16},
-                                                          {"num_experts_per_tok", 2},
-                                                          {"moe_intermediate_size", 128},
-                                                          {"mlp_only_layers", {0}}})
-                                     .build();
-  return shared;
+Artifact withExperts(int width) {
+  return narrow("qwen3-30b-a3b", {{"num_local_experts", 16},
+                                  {"num_experts_per_tok", 2},
+                                  {"moe_intermediate_size", width},
+                                  {"mlp_only_layers", {0}}})
+      .build();
 }
 
 /// A launch scatters by a microsecond with refreshes and cold code. So where times are compared, a
@@ -106,12 +105,7 @@ void expectStepOfWhole(const Artifact &artifact, Workload workload) {
 TEST(Extension, HoldsWhereWindowsAlternate) { expectStepOfWhole(wideWindows(), {.context = 1000}); }
 
 TEST(Extension, HoldsForExpertsAfterADenseLayer) {
-  expectStepOfWhole(narrow("qwen3-30b-a3b", {{"num_local_experts", 16},
-                                             {"num_experts_per_tok", 2},
-                                             {"moe_intermediate_size", kWide / 4},
-                                             {"mlp_only_layers", {0}}})
-                        .build(),
-                    {.batch = 3, .context = 20});
+  expectStepOfWhole(withExperts(kWide / 4), {.batch = 3, .context = 20});
 }
 
 TEST(Extension, HoldsForQuantisedShards) {
@@ -190,7 +184,8 @@ TEST(LayerStack, ACutRunsItsLayersOnRealWeights) {
 }
 
 TEST(ImposedRouting, ReadsTheExpertsOfTheFloorInALaunchAndInTheLoop) {
-  const Program &program = experts().program;
+  const Artifact experts = withExperts(128);
+  const Program &program = experts.program;
   Workload workload{.batch = 8, .context = 3};
   // 16 (1 - (14 / 16)^8)
   EXPECT_NEAR(ExpertUse(program, workload.batch).mean().value(), 10.5, 0.07);
@@ -198,8 +193,8 @@ TEST(ImposedRouting, ReadsTheExpertsOfTheFloorInALaunchAndInTheLoop) {
   std::vector<int64_t> scheduled = scheduledBytesByWorker(program, workload);
   expectWithin<uint64_t>(0.01, std::reduce(scheduled.begin(), scheduled.end()), floor);
 
-  std::vector<Gpu> gpus = gpusFor(experts());
-  Benchmark benchmark(Devices(gpus), experts(), nullptr, workload);
+  std::vector<Gpu> gpus = gpusFor(experts);
+  Benchmark benchmark(Devices(gpus), experts, nullptr, workload);
   benchmark.step();
   expectWithin(0.03, vgpu::takeCounts(gpus.front().handle).dramBytesRead, floor);
   benchmark.timeLoop(2);
