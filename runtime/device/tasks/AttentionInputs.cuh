@@ -1,6 +1,7 @@
 #ifndef MPK_RUNTIME_DEVICE_TASKS_ATTENTIONINPUTS_CUH
 #define MPK_RUNTIME_DEVICE_TASKS_ATTENTIONINPUTS_CUH
 
+#include "runtime/device/tasks/AttentionHead.cuh"
 #include "runtime/device/tasks/AttentionShape.cuh"
 
 namespace mpk::device {
@@ -12,6 +13,7 @@ template <typename Shape>
 class AttentionInputs {
   using Config = typename Shape::Config;
   using Cache = typename Config::Cache;
+  using Head = WarpHead<Config>;
 
   /// Half the warps copy the cache. The event warp is not one, as it is still signalling.
   static constexpr U32 kCopyWarps = kWarps / 2;
@@ -94,7 +96,7 @@ public:
         head = loadHead<F32>(context.row(Config::kValue, row), block.kvHead);
       stage(head, Shape::staged(context, Part), position - tilePosition);
       U64 slot = slotOf(Part, page, position);
-      forEachElement([&](U32 i, U32 half, U32 dimension) {
+      Head::forEachElement(context.lane(), [&](U32 i, U32 half, U32 dimension) {
         storeElement<Cache>(slot, dimension, head.pair[i][half]);
       });
     }
@@ -115,16 +117,6 @@ public:
   }
 
 private:
-  static constexpr U32 kHalf = Config::kHeadSize / 2;
-  /// The dimensions after these are paired too, and the table rotates them by nothing.
-  static constexpr U32 kRotatedPairs = Config::kRotatedDimensions / 2;
-  static constexpr U32 kPairs = divideUp(kHalf, kWarpSize);
-
-  /// One head across a warp. A lane holds the dimensions that rotary rotates into each other.
-  struct Head {
-    float pair[kPairs][2];
-  };
-
   /// The first `Count` of this lane's positions in each group, as indices into the tile.
   template <U32 Count, typename Visit>
   MPK_DEVICE void forEachCopied(Visit visit) const {
@@ -134,20 +126,6 @@ private:
 #pragma unroll
         for (U32 i = 0; i < Count; ++i)
           visit(group, i, (group * kCopyWarps + context.warp()) * 16 + i * 4 + context.lane() / 8);
-    }
-    ptx::syncWarp();
-  }
-
-  template <typename Visit>
-  MPK_DEVICE void forEachElement(Visit visit) const {
-#pragma unroll
-    for (U32 i = 0; i < kPairs; ++i) {
-      U32 pair = i * kWarpSize + context.lane();
-      bool rotates = kRotatedPairs == kHalf || pair < kRotatedPairs;
-      if (pair < kHalf) {
-        visit(i, 0, pair + (rotates ? 0 : kRotatedPairs));
-        visit(i, 1, pair + (rotates ? kRotatedPairs : kHalf));
-      }
     }
     ptx::syncWarp();
   }
@@ -179,12 +157,7 @@ private:
 
   template <typename T>
   MPK_DEVICE Head loadHead(U64 row, U32 index) const {
-    Head head = {};
-    if constexpr (kPresent<T>)
-      forEachElement([&](U32 i, U32 half, U32 dimension) {
-        head.pair[i][half] = loadElement<T>(row + index * Config::kHeadSize * T::kBytes, dimension);
-      });
-    return head;
+    return Head::template load<T>(row + index * Config::kHeadSize * T::kBytes, context.lane());
   }
 
   template <typename T>
@@ -200,39 +173,19 @@ private:
     Head head = loadHead<F32>(row, index);
     Head weight = loadHead<NormWeight>(normWeight, 0);
     Head angle = loadHead<typename Config::Rotary>(anglesOf(position), 0);
-
-    float scale = 1;
-    if constexpr (kPresent<NormWeight>) {
-      float squares = 0;
-#pragma unroll
-      for (const auto &pair : head.pair)
-        squares = ptx::fma(pair[0], pair[0], ptx::fma(pair[1], pair[1], squares));
-      scale = inverseRms(warpSum(squares), Config::kHeadSize, Config::kEpsilon);
-    }
-#pragma unroll
-    for (U32 i = 0; i < kPairs; ++i) {
-      float &x = head.pair[i][0];
-      float &y = head.pair[i][1];
-      if constexpr (kPresent<NormWeight>) {
-        x *= scale * weight.pair[i][0];
-        y *= scale * weight.pair[i][1];
-      }
-      if constexpr (kPresent<typename Config::Rotary>) {
-        float cosine = angle.pair[i][0];
-        float sine = angle.pair[i][1];
-        float rotated = ptx::fma(x, cosine, -y * sine);
-        y = ptx::fma(y, cosine, x * sine);
-        x = rotated;
-      }
-    }
+    if constexpr (kPresent<NormWeight>)
+      head.normalise(weight);
+    if constexpr (kPresent<typename Config::Rotary>)
+      head.rotate(angle);
     return head;
   }
 
   MPK_DEVICE void stage(const Head &head, SharedTile<Cache> tile, U32 row) const {
     if (Config::kHeadSize + context.lane() < Shape::kPaddedHead)
       tile.store(row, Config::kHeadSize + context.lane(), 0);
-    forEachElement(
-        [&](U32 i, U32 half, U32 dimension) { tile.store(row, dimension, head.pair[i][half]); });
+    Head::forEachElement(context.lane(), [&](U32 i, U32 half, U32 dimension) {
+      tile.store(row, dimension, head.pair[i][half]);
+    });
   }
 
   TaskContext context;
