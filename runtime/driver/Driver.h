@@ -50,6 +50,7 @@ namespace mpk {
   X(memcpyDtoHAsync, cuMemcpyDtoHAsync_v2)                                                         \
   X(memcpyDtoDAsync, cuMemcpyDtoDAsync_v2)                                                         \
   X(memsetD8Async, cuMemsetD8Async)                                                                \
+  X(tensorMapEncodeTiled, cuTensorMapEncodeTiled)                                                  \
   X(streamCreate, cuStreamCreate)                                                                  \
   X(streamDestroy, cuStreamDestroy_v2)                                                             \
   X(streamQuery, cuStreamQuery)                                                                    \

@@ -12,6 +12,7 @@ const Driver &virtualDriver() {
     addLaunchCalls(table);
     addMemoryCalls(table);
     addPeerCalls(table);
+    addTensorMapCalls(table);
     return table;
   }();
   return driver;

@@ -56,8 +56,8 @@ struct DeviceSpec {
   int l2Bytes = 50 << 20;
   int memoryMegahertz = 0;
   int busBits = 0;
-  /// In timed mode, every `mma` adds zero, which is quicker to run. Times stay the same unless an
-  /// address or a branch depends on a product.
+  /// In timed mode, every `mma` and `wgmma` adds zero, which is quicker to run. Times stay the same
+  /// unless an address or a branch depends on a product.
   bool omitsProducts = false;
 
   bool operator==(const DeviceSpec &) const = default;

@@ -12,6 +12,7 @@ void addEventCalls(Driver &driver);
 void addLaunchCalls(Driver &driver);
 void addMemoryCalls(Driver &driver);
 void addPeerCalls(Driver &driver);
+void addTensorMapCalls(Driver &driver);
 
 /// Keeps the description for the calling thread's next cuGetErrorString, and returns the code.
 CUresult report(const Fault &fault);

@@ -101,7 +101,8 @@ void Checker::check(const Use &use) {
   if (idleSweeps != 0 && use.reads && use.semantics.scope != Scope::None)
     polls.insert({numberOf(use.warp.block), use.warp.label, use.op, extent.space, extent.address});
 
-  Record record{.moment = state.order.now(use.warp.index, use.twins | Mask(1) << use.lane),
+  Record record{.moment = use.ending.value_or(
+                    state.order.now(use.warp.index, use.twins | Mask(1) << use.lane)),
                 .op = U32(use.op - launch.kernel.ops.data()),
                 .label = use.warp.label,
                 .bytes = 0,

@@ -173,4 +173,14 @@ Moment BlockOrder::completionOn(U32 offset) {
   return {~block, offset + 1, 1, time++};
 }
 
+Moment BlockOrder::endOfProducts(U32 warp, U32 group) const {
+  // As if on an mbarrier at an odd offset, where none can be.
+  U32 offset = 2 * (warp / kWarpgroupWarps) + 1;
+  return {~block, offset + 1, 1, group};
+}
+
+void BlockOrder::awaitProducts(U32 warp, U32 group) {
+  acquire(warp, kAllLanes, {Knowledge({endOfProducts(warp, group)})});
+}
+
 } // namespace mpk::vgpu

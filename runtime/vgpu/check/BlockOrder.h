@@ -97,6 +97,9 @@ public:
 
   /// A moment that only a wait on the mbarrier at `offset` makes known.
   Moment completionOn(U32 offset);
+  /// One that only a wait for that group of `wgmma` makes known, in any warp of the warpgroup.
+  Moment endOfProducts(U32 warp, U32 group) const;
+  void awaitProducts(U32 warp, U32 group);
 
   struct Mbarrier {
     LocalKnowledge arriving;

@@ -84,21 +84,25 @@ void Checker::proxyFence(Warp &warp, Mask lanes, Space space) {
   stateOf(warp.block).order.proxyFence(warp.index, lanes, space);
 }
 
-U32 Checker::beginCopy(Warp &warp, const Op *op, int lane, Extent from, Extent to, bool isBulk) {
+U32 Checker::beginCopy(Warp &warp, const Op *op, int lane, std::span<const Extent> from, Extent to,
+                       bool isBulk) {
   if (freeTickets.empty()) {
     freeTickets.push_back(copies.size());
     copies.emplace_back();
   }
   U32 ticket = freeTickets.back();
   freeTickets.pop_back();
-  copies[ticket] = {&warp.block, warp.index, lane, from, to};
-  check({.warp = warp,
-         .op = op,
-         .lane = lane,
-         .extent = from,
-         .reads = true,
-         .isBulk = isBulk,
-         .ticket = ticket});
+  Copy &copy = copies[ticket];
+  copy = {&warp.block, warp.index, lane, std::move(copy.from), to};
+  copy.from.assign(from.begin(), from.end());
+  for (const Extent &piece : from)
+    check({.warp = warp,
+           .op = op,
+           .lane = lane,
+           .extent = piece,
+           .reads = true,
+           .isBulk = isBulk,
+           .ticket = ticket});
   check({.warp = warp,
          .op = op,
          .lane = lane,
@@ -123,8 +127,9 @@ void Checker::stamp(U32 ticket, const Moment &moment, bool alsoWrites) {
                records);
     });
   };
-  if (!isConstant(copy.block->launch, copy.from))
-    forEach(copy.from, &Granule::reads);
+  for (const Extent &piece : copy.from)
+    if (!isConstant(copy.block->launch, piece))
+      forEach(piece, &Granule::reads);
   if (alsoWrites)
     forEach(copy.to, &Granule::writes);
 }
@@ -149,6 +154,20 @@ void Checker::endCopyOnMbarrier(U32 ticket, U32 mbarrier) {
   Moment completion = order.completionOn(mbarrier);
   order.mbarriers[mbarrier].arriving.add({Knowledge({completion})});
   land(ticket, completion);
+}
+
+void Checker::readForProduct(Warp &warp, const Op *op, Extent extent) {
+  check({.warp = warp,
+         .op = op,
+         .lane = 0,
+         .extent = extent,
+         .reads = true,
+         .isBulk = true,
+         .ending = stateOf(warp.block).order.endOfProducts(warp.index, warp.products.openGroup())});
+}
+
+void Checker::awaitProducts(Warp &warp) {
+  stateOf(warp.block).order.awaitProducts(warp.index, warp.products.awaited);
 }
 
 void Checker::resetMbarrier(Warp &warp, const Op *op, int lane, U32 mbarrier) {

@@ -45,13 +45,19 @@ public:
 
   /// When a copy is issued; a bulk copy works through the async proxy. Until its ticket is given
   /// back, any other access to its destination, and any write to its source, is a race.
-  U32 beginCopy(Warp &warp, const Op *op, int lane, Extent from, Extent to, bool isBulk);
+  U32 beginCopy(Warp &warp, const Op *op, int lane, std::span<const Extent> from, Extent to,
+                bool isBulk);
   /// The copy has landed because its own thread waited for it.
   void endCopy(U32 ticket);
   /// Its own thread has waited only for it to read its source. The ticket stays out.
   void endCopyRead(U32 ticket);
   /// It has landed and will be seen through this mbarrier. Call it before the phase completes.
   void endCopyOnMbarrier(U32 ticket, U32 mbarrier);
+
+  /// A `wgmma` reads shared memory through the async proxy, until its group has been waited for.
+  void readForProduct(Warp &warp, const Op *op, Extent extent);
+  /// The warp has waited for the groups up to Products::awaited.
+  void awaitProducts(Warp &warp);
 
   // An mbarrier is named by its offset in shared memory.
 
@@ -96,13 +102,15 @@ private:
     /// Lanes that do just the same, and know just the same.
     Mask twins = 0;
     std::optional<U32> ticket = {};
+    /// When it ends, if that is not now.
+    std::optional<Moment> ending = {};
   };
 
   struct Copy {
     const Block *block;
     U32 warp;
     int lane;
-    Extent from;
+    std::vector<Extent> from;
     Extent to;
   };
 

@@ -20,7 +20,9 @@ std::string Checker::describe(const Record &record) const {
   const Launch &launch = launches[record.gpu];
   const Moment &moment = record.moment;
   std::string who = launch.monitor ? launch.monitor->nameOfLabel(record.label) + ", " : "";
-  if (record.isBulk && moment.time < Record::kInFlight)
+  if (launch.kernel.info[record.op].opcode.starts_with("wgmma"))
+    who += "a wgmma, which lasts until a wgmma.wait_group for its group";
+  else if (record.isBulk && moment.time < Record::kInFlight)
     who += "a bulk copy";
   else
     who += fmt::format("{}, thread {}", nameOfBlock(moment.block),

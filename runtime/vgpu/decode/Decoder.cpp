@@ -2,6 +2,7 @@
 
 #include "runtime/vgpu/decode/Forms.h"
 #include "runtime/vgpu/decode/RegisterAllocator.h"
+#include "runtime/vgpu/decode/RegisterWatch.h"
 #include "runtime/vgpu/timed/MachineCode.h"
 #include "runtime/vgpu/timed/Omission.h"
 #include "runtime/vgpu/timed/Scheduler.h"
@@ -34,6 +35,10 @@ Draft emitOps(const ptx::Module &module, const ptx::Entry &entry, const Symbols 
       emitter.refuse("the virtual GPU does not know this instruction with these modifiers");
     if (module.arch < form->since)
       emitter.refuse("needs sm_{} or later, and the target is sm_{}", form->since, module.arch);
+    if ((form->reach != Form::AllTargets && !module.archSuffix) ||
+        (form->reach == Form::ThatTargetAlone && module.arch != form->since))
+      emitter.refuse("needs the target sm_{}a{}", form->since,
+                     form->reach == Form::SpecificTargets ? ", or a later one with a suffix" : "");
     form->decode(emitter);
     for (size_t op = firstOp.back(); op < draft.ops.size(); ++op)
       branchTargets += draft.ops[op].targets.size();
@@ -148,6 +153,10 @@ Kernel decodeKernel(const ptx::Module &module, const ptx::Entry &entry,
     if (timed->omitsProducts)
       omitProducts(draft, kernel.costs);
   }
+  if (!timed || !timed->omitsProducts)
+    watchProductRegisters(draft, kernel);
+  if (!kernel.registerUses.empty())
+    flow = ControlFlow(draft);
   assignRanks(draft, flow);
   RegisterAssignment registers = allocateRegisters(draft, flow);
   Assembler assembler(registers, kernel);

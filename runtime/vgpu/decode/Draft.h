@@ -34,6 +34,8 @@ struct DraftOp {
   bool isIndirect = false;
   /// Lanes that execute it do not reach the next op.
   bool endsPath = false;
+  /// It only holds more operands for the op before it, so it must stay there.
+  bool isAppendix = false;
 
   std::span<const Slot> results() const { return std::span(slots).first(resultCount); }
   std::span<const Slot> sources() const { return std::span(slots).subspan(resultCount); }

@@ -163,10 +163,13 @@ Values Emitter::resultAndPredicate(size_t index, Type type) {
   return {result(written.elements[0], type), result(written.elements[1], kPredicate)};
 }
 
-Emitter::Address Emitter::address(size_t index, Space space) {
+Emitter::Address Emitter::address(size_t index, Space space, size_t coordinates) {
   const ptx::Operand &written = operand(index);
   if (written.kind != ptx::Operand::Address)
     refuse("operand {} must be an address in brackets", index + 1);
+  if (written.elements.size() != coordinates)
+    refuse("operand {} must have {} coordinates, not {}", index + 1, coordinates,
+           written.elements.size());
   if (written.name.empty())
     return {Value::constant(written.value, kB64), 0};
 

@@ -70,7 +70,8 @@ public:
   Values results(size_t index, size_t count, Type type, Fit fit = Fit::Exact);
   /// `d|p`, of which the predicate is optional.
   Values resultAndPredicate(size_t index, Type type);
-  Address address(size_t index, Space space);
+  /// That of a tensor map is followed by coordinates, which are the operand's elements.
+  Address address(size_t index, Space space, size_t coordinates = 0);
   std::vector<size_t> branchTargets(size_t index, bool isIndirect) const;
 
   Value temporary(Type type);

@@ -44,8 +44,8 @@ bool Form::matches(std::string_view opcode) const {
   return true;
 }
 
-void Forms::add(std::string pattern, Decode decode, int since) {
-  forms.push_back({std::move(pattern), std::move(decode), since});
+void Forms::add(std::string pattern, Decode decode, int since, Form::Reach reach) {
+  forms.push_back({std::move(pattern), std::move(decode), since, reach});
 }
 
 const Form *Forms::find(std::string_view opcode) const {
@@ -72,6 +72,8 @@ const Forms &instructionForms() {
     addMatrixForms(forms);
     addMbarrierForms(forms);
     addMoveForms(forms);
+    addTensorCopyForms(forms);
+    addWarpgroupForms(forms);
     return forms;
   }();
   return all;

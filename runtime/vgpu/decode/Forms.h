@@ -12,17 +12,21 @@ using Decode = std::function<void(Emitter &)>;
 /// The pattern lists the name and the modifiers, with `|` between alternatives and `?` after what
 /// is optional: "add.rn|rz?.ftz?.f32". Modifiers may come in any order, except types and layouts.
 struct Form {
+  /// Specific targets have a suffix, as sm_90a has.
+  enum Reach { AllTargets, SpecificTargets, ThatTargetAlone };
+
   std::string pattern;
   Decode decode;
   /// The first architecture that has it.
   int since = 0;
+  Reach reach = AllTargets;
 
   bool matches(std::string_view opcode) const;
 };
 
 class Forms {
 public:
-  void add(std::string pattern, Decode decode, int since = 0);
+  void add(std::string pattern, Decode decode, int since = 0, Form::Reach reach = Form::AllTargets);
   /// The first form that matches.
   const Form *find(std::string_view opcode) const;
   const std::vector<Form> &all() const { return forms; }

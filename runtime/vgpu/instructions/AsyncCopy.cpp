@@ -33,7 +33,8 @@ const Op *issueCopy(Warp &warp, const Op *op, Mask lanes) {
     if (warp.checker)
       copy.ticket = warp.checker->beginCopy(
           warp, op, lane,
-          {Space::Global, wideSource(warp, op, 2, lane) + op->immediate, copy.sourceBytes},
+          std::array{Checker::Extent{Space::Global, wideSource(warp, op, 2, lane) + op->immediate,
+                                     copy.sourceBytes}},
           {Space::Shared, U64(copy.to - warp.shared.data), copy.bytes}, /*isBulk=*/false);
     if (copy.bytes == sizeof(Quad))
       storeAs(copy.to, Quad(kPoison));

@@ -30,7 +30,8 @@ BulkCopy issue(const Issuer &by, Space to, Space from) {
   auto [source, read] = locateEnd(from, kBulkFrom);
   BulkCopy copy(by, destination, source);
   if (Checker *checker = by.warp->checker)
-    copy.ticket = checker->beginCopy(*by.warp, by.op, by.lane, read, written, /*isBulk=*/true);
+    copy.ticket =
+        checker->beginCopy(*by.warp, by.op, by.lane, {&read, 1}, written, /*isBulk=*/true);
   return copy;
 }
 

@@ -60,7 +60,7 @@ void addControlForms(Forms &forms) {
   forms.add("brx.idx.uni?", decodeBranch);
   forms.add("ret.uni?", ending(runExit));
   forms.add("exit", ending(runExit));
-  forms.add("trap", ending(runTrap));
+  forms.add("trap|brkpt", ending(runTrap));
   forms.add("nanosleep.u32", [](Emitter &emitter) {
     emitter.expectOperands(1);
     emitter.emit(runSleep, {}, {emitter.source(0, kB32)});

@@ -22,6 +22,8 @@ void addLoadStoreForms(Forms &forms);
 void addMatrixForms(Forms &forms);
 void addMbarrierForms(Forms &forms);
 void addMoveForms(Forms &forms);
+void addTensorCopyForms(Forms &forms);
+void addWarpgroupForms(Forms &forms);
 
 // Steps that several instructions are made of.
 

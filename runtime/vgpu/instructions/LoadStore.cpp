@@ -231,6 +231,7 @@ void addLoadStoreForms(Forms &forms) {
   forms.add("st.volatile" + spaces + "|local?" + data, decodeStore);
   forms.add("st.relaxed|release.cta|gpu|sys" + spaces + "?" + hints + data, decodeStore);
   forms.add("prefetch.global|local?.L1|L2|L2::evict_last|L2::evict_normal", decodePrefetch);
+  forms.add("prefetch.const|param?.tensormap", decodePrefetch, 90);
   forms.add("cp.async.bulk.prefetch.L2.global.L2::cache_hint?", decodeBulkPrefetch, 90);
 }
 

@@ -74,6 +74,21 @@ void decodeAddressConversion(Emitter &emitter) {
                {source, Value::constant(emitter.has("to") ? -window : window, kB64)});
 }
 
+/// Every block is a cluster of its own.
+const Op *requireOwnBlock(Warp &warp, const Op *op, Mask lanes) {
+  for (int lane : SetBits(lanes))
+    if (U32 rank = warp.source(op->operands[0])[lane])
+      warp.fault(op, kLaneBit[lane], CUDA_ERROR_ILLEGAL_INSTRUCTION,
+                 fmt::format("a cluster of one block has no block {}", rank));
+  return op + 1;
+}
+
+void decodeClusterAddress(Emitter &emitter) {
+  emitter.expectOperands(3);
+  emitter.emit(requireOwnBlock, {}, {emitter.source(2, kB32)});
+  emitMove(emitter, emitter.result(0, emitter.type()), emitter.source(1, emitter.type()));
+}
+
 void decodeSpaceTest(Emitter &emitter) {
   emitter.expectOperands(2);
   emitter.emit(
@@ -96,6 +111,7 @@ void emitMove(Emitter &emitter, const Value &to, const Value &from) {
 void addMoveForms(Forms &forms) {
   forms.add("mov.pred|b16|b32|b64|u16|u32|u64|s16|s32|s64|f32|f64", decodeMove);
   forms.add("cvta.to?.global|const|shared|shared::cta|local|param.u64", decodeAddressConversion);
+  forms.add("mapa.shared::cluster?.u32|u64", decodeClusterAddress, 90);
   forms.add("isspacep.global|shared|shared::cta|local|param", decodeSpaceTest);
 }
 

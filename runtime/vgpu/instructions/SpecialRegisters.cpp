@@ -43,6 +43,8 @@ MPK_INLINE const Op *readThreadIndex(Warp &warp, const Op *op, Mask lanes) {
 U32 blockSize(const Warp &warp, int axis, int) { return warp.launch.blockSize[axis]; }
 U32 blockIndex(const Warp &warp, int axis, int) { return warp.block.index[axis]; }
 U32 gridSize(const Warp &warp, int axis, int) { return warp.launch.gridSize[axis]; }
+/// Every block is a cluster of its own.
+U32 placeInCluster(const Warp &, int, int) { return 0; }
 U32 laneIndex(const Warp &, int, int lane) { return lane; }
 U32 warpIndex(const Warp &warp, int, int) { return warp.index; }
 U32 smIndex(const Warp &warp, int, int) { return warp.block.sm; }
@@ -71,6 +73,8 @@ std::optional<Value> readSpecialRegister(Emitter &emitter, std::string_view name
       {"%ntid.", read<blockSize>},
       {"%ctaid.", read<blockIndex>},
       {"%nctaid.", read<gridSize>},
+      {"%cluster_ctaid.", read<placeInCluster>},
+      {"%cluster_ctarank", read<placeInCluster>},
       {"%laneid", read<laneIndex>},
       {"%warpid", read<warpIndex>},
       {"%smid", read<smIndex>},

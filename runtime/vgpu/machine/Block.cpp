@@ -84,6 +84,7 @@ U64 Block::runRound(U64 turn) {
 void Block::retire(const Warp &warp) {
   liveWarps &= ~(1u << warp.index);
   madeProgress = true;
+  requireWholeWarpgroup(warp.index / kWarpgroupWarps);
   for (Barrier &barrier : barriers)
     releaseIfComplete(barrier);
 }
@@ -127,6 +128,31 @@ void Block::arrive(Warp &warp, const Op *op, const Arrival &arrival) {
     checker->arriveWithoutWaiting(warp, arrival.barrier);
   }
   releaseIfComplete(barrier);
+}
+
+void Block::meetWarpgroup(Warp &warp, const Op *op, U64 digest) {
+  Meeting &meeting = meetings[warp.index / kWarpgroupWarps];
+  if (meeting.waiting && meeting.op != op)
+    Issuer{&warp, op, 0}.refuse("divergent warpgroup: another of its warps is at {}",
+                                launch.kernel.describe(meeting.op));
+  if (meeting.waiting && meeting.digest != digest)
+    Issuer{&warp, op, 0}.refuse(
+        "the warps of a warpgroup gave different wgmma instructions or matrix descriptors");
+  meeting = {meeting.waiting | 1u << warp.index, op, digest};
+  waitingWarps |= meeting.waiting;
+  warp.stopAtBarrier(op);
+  requireWholeWarpgroup(warp.index / kWarpgroupWarps);
+  if (std::popcount(meeting.waiting) == kWarpgroupWarps)
+    waitingWarps &= ~std::exchange(meeting.waiting, 0);
+}
+
+void Block::requireWholeWarpgroup(U32 number) const {
+  constexpr WarpSet kMembers = (1 << kWarpgroupWarps) - 1;
+  const Meeting &meeting = meetings[number];
+  if (meeting.waiting && (~liveWarps >> number * kWarpgroupWarps & kMembers))
+    warps[std::countr_zero(meeting.waiting)].fault(
+        meeting.op, kAllLanes, CUDA_ERROR_ILLEGAL_INSTRUCTION,
+        "divergent warpgroup: one of its warps has exited");
 }
 
 U32 Block::expectedWarps(const Barrier &barrier) const {

@@ -39,6 +39,9 @@ public:
   void checkProgress();
 
   void arrive(Warp &warp, const Op *op, const Arrival &arrival);
+  /// Holds the warp, as a barrier does, until its whole warpgroup has come to `op` with the same
+  /// digest. It orders no memory.
+  void meetWarpgroup(Warp &warp, const Op *op, U64 digest);
 
   const Launch &launch;
   const U64 linearIndex;
@@ -64,6 +67,13 @@ private:
     const Op *aligned = nullptr;
   };
 
+  struct Meeting {
+    WarpSet waiting = 0;
+    const Op *op = nullptr;
+    U64 digest = 0;
+  };
+
+  void requireWholeWarpgroup(U32 number) const;
   U64 runRound(U64 turn);
   U32 expectedWarps(const Barrier &barrier) const;
   void releaseIfComplete(Barrier &barrier);
@@ -76,6 +86,7 @@ private:
   std::vector<std::byte> local;
   std::vector<Warp> warps;
   std::array<Barrier, 16> barriers;
+  std::array<Meeting, 32 / kWarpgroupWarps> meetings;
   WarpSet liveWarps = 0;
   WarpSet waitingWarps = 0;
   bool madeProgress = false;

@@ -11,12 +11,51 @@ BulkCopy::BulkCopy(const Issuer &issuer, const Storage &to, const Storage &from)
   std::memset(to.data, U8(kPoison ^ to.flip), bytes);
 }
 
+BulkCopy::BulkCopy(const Issuer &issuer, const Storage &to, const Storage &allocation,
+                   const TensorBox &box)
+    : BulkCopy(issuer, to, allocation) {
+  this->box = std::make_unique<TensorBox>(box);
+}
+
 void BulkCopy::readSource() {
   if (!contents)
     contents.emplace(from.data, from.data + bytes);
 }
 
+/// The swizzle depends on the shared address, and keeps each chunk within its row.
+void BulkCopy::landBox() {
+  using Chunk __attribute__((ext_vector_type(kChunkBytes / sizeof(U32)))) = U32;
+  U32 start = U32(to.data - issuer.warp->shared.data) + kSharedBase;
+  U32 landed = 0;
+  auto placeOf = [&, span = box->map.swizzleSpan, data = to.data](U32 offset) {
+    return data + (swizzled(start + offset, span) - start);
+  };
+  auto zeroUntil = [&](U32 end) {
+    for (; landed < end; landed += kChunkBytes)
+      std::memset(placeOf(landed), 0, kChunkBytes);
+  };
+  box->forEachPiece([&, flip = from.flip](TensorBox::Piece piece) {
+    zeroUntil(piece.offset);
+    const std::byte *source = from.data + windowOffset(piece.address);
+    U32 whole = piece.bytes / kChunkBytes * kChunkBytes;
+    for (U32 done = 0; done < whole; done += kChunkBytes) {
+      Chunk chunk;
+      std::memcpy(&chunk, source + done, kChunkBytes);
+      chunk ^= flip;
+      std::memcpy(placeOf(piece.offset + done), &chunk, kChunkBytes);
+    }
+    landed = piece.offset + whole;
+    if (whole != piece.bytes) {
+      zeroUntil(landed + kChunkBytes);
+      copyFlipped(placeOf(piece.offset + whole), source + whole, piece.bytes - whole, flip);
+    }
+  });
+  zeroUntil(bytes);
+}
+
 void BulkCopy::land() {
+  if (box)
+    return landBox();
   copyFlipped(to.data, contents ? contents->data() : from.data, bytes, to.flip ^ from.flip);
 }
 

@@ -1,6 +1,7 @@
 #ifndef MPK_RUNTIME_VGPU_MACHINE_BULKCOPY_H
 #define MPK_RUNTIME_VGPU_MACHINE_BULKCOPY_H
 
+#include "runtime/vgpu/machine/TensorMap.h"
 #include "runtime/vgpu/machine/Warp.h"
 
 namespace mpk::vgpu {
@@ -24,6 +25,9 @@ class BulkCopy {
 public:
   /// `to` and `from` are the very bytes, of one size.
   BulkCopy(const Issuer &issuer, const Storage &to, const Storage &from);
+  /// A tensor copy into shared memory. `allocation` holds all of the box's pieces.
+  BulkCopy(const Issuer &issuer, const Storage &to, const Storage &allocation,
+           const TensorBox &box);
 
   bool hasReadSource() const { return contents.has_value(); }
   void readSource();
@@ -35,9 +39,12 @@ public:
   U32 ticket = 0;
 
 private:
+  void landBox();
+
   Storage to;
   Storage from;
   std::optional<std::vector<std::byte>> contents;
+  std::unique_ptr<TensorBox> box;
 };
 
 /// A block's copies to global memory, which each thread commits and awaits in groups.

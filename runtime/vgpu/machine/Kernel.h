@@ -1,6 +1,7 @@
 #ifndef MPK_RUNTIME_VGPU_MACHINE_KERNEL_H
 #define MPK_RUNTIME_VGPU_MACHINE_KERNEL_H
 
+#include "runtime/vgpu/machine/Products.h"
 #include "runtime/vgpu/ptx/Syntax.h"
 #include "runtime/vgpu/timed/Cost.h"
 
@@ -89,6 +90,9 @@ struct Kernel {
   std::vector<Row> constants;
   int rowCount = 0;
   int predicateCount = 0;
+  /// See watchProductRegisters().
+  std::vector<RegisterUse> registerUses;
+  U32 watchedRegisters = 0;
 
   std::vector<Parameter> parameters;
   U64 parameterBytes = 0;

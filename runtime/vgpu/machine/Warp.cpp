@@ -11,6 +11,7 @@ Warp::Warp(Block &block, U32 index, const WarpMemory &memory)
   U64 threads = volume(launch.blockSize) - U64(index) * kWarpSize;
   live = threads >= kWarpSize ? kAllLanes : (Mask(1) << threads) - 1;
   paths.push_back({launch.kernel.ops.data(), live});
+  products.registers.resize(launch.kernel.watchedRegisters);
 }
 
 U64 Warp::run(U64 budget) {

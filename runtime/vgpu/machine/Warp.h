@@ -171,6 +171,7 @@ public:
   std::vector<PendingCopy> pendingCopies;
   std::array<U32, kWarpSize> committedGroups = {};
   U32 copyArrivals = 0;
+  Products products;
   /// In timed mode, what the next read of a clock gives.
   U64 clockReading = 0;
 };

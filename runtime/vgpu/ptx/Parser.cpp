@@ -322,18 +322,29 @@ private:
     return operand;
   }
 
+  /// What follows an opening brace.
+  std::vector<Operand> parseElements() {
+    std::vector<Operand> elements;
+    do
+      elements.push_back(parseScalar());
+    while (accept(","));
+    expect("}");
+    return elements;
+  }
+
   Operand parseOperand() {
     Operand operand;
     if (accept("[")) {
       operand = parseScalar();
       operand.kind = Operand::Address;
+      if (accept(",")) {
+        expect("{");
+        operand.elements = parseElements();
+      }
       expect("]");
     } else if (accept("{")) {
       operand.kind = Operand::Vector;
-      do
-        operand.elements.push_back(parseScalar());
-      while (accept(","));
-      expect("}");
+      operand.elements = parseElements();
     } else if (Operand first = parseScalar(); accept("|")) {
       operand.kind = Operand::Pair;
       operand.elements = {first, parseScalar()};

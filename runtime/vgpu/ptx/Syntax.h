@@ -18,7 +18,7 @@ struct Operand {
   std::string_view name;
   /// A literal's bits, or what is added to the name.
   U64 value = 0;
-  /// Of `{a, b}` and `a|b`.
+  /// Of `{a, b}`, `a|b` and `[map, {a, b}]`.
   std::vector<Operand> elements;
 };
 

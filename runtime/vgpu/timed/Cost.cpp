@@ -48,11 +48,16 @@ Cost::Kind kindOf(const Opcode &opcode) {
     return Cost::Free;
   if (opcode.is("cp"))
     return kindOfCopy(opcode);
+  if (opcode.is("wgmma", "setmaxnreg"))
+    return opcode.has("mma_async")      ? Cost::Product
+           : opcode.has("commit_group") ? Cost::CommitProducts
+           : opcode.has("wait_group")   ? Cost::AwaitProducts
+                                        : Cost::Control;
   if (opcode.is("mbarrier"))
     return opcode.has("test_wait")  ? Cost::TestMbarrier
            : opcode.has("try_wait") ? Cost::TryMbarrier
                                     : Cost::UpdateMbarrier;
-  if (opcode.is("bra", "brx", "ret", "exit", "trap", "activemask") ||
+  if (opcode.is("bra", "brx", "ret", "exit", "trap", "brkpt", "activemask") ||
       opcode.has("warp", "proxy", "mbarrier_init"))
     return Cost::Control;
   constexpr std::pair<std::string_view, Cost::Kind> kByName[] = {
@@ -64,7 +69,8 @@ Cost::Kind kindOf(const Opcode &opcode) {
       {"match", Cost::Exchange},  {"redux", Cost::Exchange},
       {"elect", Cost::Exchange},  {"bar", Cost::Barrier},
       {"barrier", Cost::Barrier}, {"fence", Cost::Fence},
-      {"membar", Cost::Fence},    {"nanosleep", Cost::Sleep}};
+      {"membar", Cost::Fence},    {"nanosleep", Cost::Sleep},
+      {"stmatrix", Cost::Store}};
   for (auto [name, kind] : kByName)
     if (opcode.is(name))
       return kind;
@@ -125,6 +131,7 @@ Cost costOf(const DraftOp &op, const Timing &timing, int arch, bool hintsEvictFi
             .semantics = Semantics::of(op.statement->opcode),
             .caching = {}};
   cost.caching = cachingOf(opcode, cost.semantics, hintsEvictFirst);
+  cost.movesMatrices = opcode.is("ldmatrix", "stmatrix");
   // A constant at a fixed address is an operand of the instruction that uses it.
   if (opcode.has("const") && !op.sources().empty() && !op.sources().front().isVirtual())
     cost.kind = Cost::Free;
@@ -161,7 +168,10 @@ bool isPrincipal(const Draft &draft, size_t index) {
     return op.op.bytes != 0;
   if (opcode.is("bar", "barrier"))
     return op.resultCount == 0;
-  return index + 1 == draft.ops.size() || draft.ops[index + 1].statement != op.statement;
+  if (op.isAppendix)
+    return false;
+  return index + 1 == draft.ops.size() || draft.ops[index + 1].statement != op.statement ||
+         draft.ops[index + 1].isAppendix;
 }
 
 Cost::Kind kindOfAccessory(const DraftOp &op) {

@@ -47,6 +47,9 @@ struct alignas(64) Cost {
     BulkStore,
     BulkPrefetch,
     AwaitBulkStores,
+    Product,
+    CommitProducts,
+    AwaitProducts,
     UpdateMbarrier,
     TestMbarrier,
     TryMbarrier,
@@ -75,6 +78,8 @@ struct alignas(64) Cost {
   bool isCarriedLoad : 1 = false;
   bool isBranch : 1 = false;
   bool isGuarded : 1 = false;
+  /// `ldmatrix` or `stmatrix`.
+  bool movesMatrices : 1 = false;
   /// The line of the instruction caches that holds it.
   U32 codeLine = 0;
   Semantics semantics;

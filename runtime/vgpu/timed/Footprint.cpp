@@ -49,18 +49,16 @@ void Footprint::coalesce(const Addresses &addresses, Mask lanes, U32 width) {
   }
 }
 
-void Footprint::cover(U64 address, U32 size) {
-  lines.clear();
-  bytes = size;
-  if (size == 0)
-    return;
+void Footprint::add(U64 address, U32 size) {
+  bytes += size;
   U64 last = address + size - 1;
+  // If the range wraps around, its copy is about to fault.
+  if (size == 0 || last < address)
+    return;
+  size_t first = lines.size();
   for (U64 number = address / kLineBytes; number <= last / kLineBytes; ++number)
     lines.push_back({number, 0xf});
-  // The range wraps around, so its copy is about to fault.
-  if (lines.empty())
-    return;
-  lines.front().sectors &= 0xf << address / kSectorBytes % 4;
+  lines[first].sectors &= 0xf << address / kSectorBytes % 4;
   lines.back().sectors &= 0xf >> (3 - last / kSectorBytes % 4);
 }
 

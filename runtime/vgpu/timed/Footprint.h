@@ -34,7 +34,11 @@ public:
 
   /// `width` is a power of two up to a sector.
   void coalesce(const Addresses &addresses, Mask lanes, U32 width);
-  void cover(U64 address, U32 size);
+  void clear() {
+    lines.clear();
+    bytes = 0;
+  }
+  void add(U64 address, U32 size);
 
   std::vector<Line> lines;
   /// Distinct ones.

@@ -1,6 +1,6 @@
 #include "runtime/vgpu/timed/Omission.h"
 
-#include "runtime/vgpu/machine/Warp.h"
+#include "runtime/vgpu/instructions/WarpgroupOperands.h"
 
 #include <algorithm>
 
@@ -52,6 +52,8 @@ std::vector<bool> findNeeded(const Draft &draft, const std::vector<Cost> &costs)
       need(op.guard);
       if (costs[index].kind == Cost::Tensor)
         std::ranges::for_each(op.sources().last(kTensorSums), need);
+      else if (costs[index].kind == Cost::Product)
+        need(op.sources()[kProductAdds]);
       else if (!onlyComputes(op, costs[index]) || hasAny(op.results(), isNeeded))
         std::ranges::for_each(op.sources(), need);
     }
@@ -67,6 +69,8 @@ void omitProducts(Draft &draft, const std::vector<Cost> &costs) {
     const Cost &cost = costs[index];
     if (cost.kind == Cost::Tensor)
       op.op.run = op.sources().size() == kTensorSums + 6 ? passSums<6> : passSums<3>;
+    else if (cost.kind == Cost::Product)
+      op.op.run = omitWarpgroupProduct;
     else if ((onlyComputes(op, cost) || isWeakLoad(cost)) && !hasAny(op.results(), isNeeded))
       op.op.run = cost.kind == Cost::LoadMatrices ? gather : doNothing;
   }

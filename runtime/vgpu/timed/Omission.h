@@ -5,8 +5,8 @@
 
 namespace mpk::vgpu {
 
-/// Makes every `mma` add zero to its sums, and leaves out the loads and the arithmetic that serve
-/// only its factors. All keep their costs, and their addresses are still computed.
+/// Makes every `mma` and `wgmma` add zero to its sums, and leaves out the loads and the arithmetic
+/// that serve only its factors. All keep their costs, and their addresses are still computed.
 void omitProducts(Draft &draft, const std::vector<Cost> &costs);
 
 } // namespace mpk::vgpu

@@ -41,10 +41,13 @@ private:
       Page &page = pages[number % pages.size()];
       if (page.number != number)
         page = {number, 0};
-      for (U64 free = ~page.taken >> skipped << skipped; free != 0; free &= free - 1) {
-        page.taken |= free & -free;
-        if (--count == 0)
-          return 64 * number + std::countr_zero(free);
+      for (U64 free = ~page.taken >> skipped << skipped; free != 0; free &= ~page.taken) {
+        U32 first = std::countr_zero(free);
+        U32 run = std::min<U32>(std::countr_one(free >> first), count);
+        page.taken |= ~U64(0) >> (64 - run) << first;
+        count -= run;
+        if (count == 0)
+          return 64 * number + first + run - 1;
       }
     }
   }

@@ -204,7 +204,7 @@ void scheduleOps(Draft &draft, const ControlFlow &flow, std::vector<Cost> &costs
 
   for (const BasicBlock &block : flow.blocks) {
     for (size_t begin = block.begin, end = begin; begin < block.end; begin = ++end) {
-      while (end < block.end && isMovable(costs[end]))
+      while (end < block.end && isMovable(costs[end]) && !draft.ops[end].isAppendix)
         ++end;
       // The other half is taken to hold what is live across the region.
       Region(std::span(draft.ops).subspan(begin, end - begin),

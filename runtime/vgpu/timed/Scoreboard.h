@@ -36,12 +36,15 @@ public:
   }
 
   void setLoaded(const Cost &cost, Instant ready) {
+    loadsDone = std::max(loadsDone, ready);
     if (cost.isCarriedLoad) {
       carriedDone = std::max(carriedDone, ready);
       ready = Instant(kCarried + stretch);
     }
     setResults(cost, ready);
   }
+
+  bool hasLoadsAfter(Instant now) const { return loadsDone > now; }
 
   void noteBranch() {
     doneBeforeStretch = carriedDone;
@@ -82,6 +85,7 @@ private:
   /// The carried loads of earlier ones have been waited for, until `awaited`.
   U64 firstOpenStretch = 0;
   Instant awaited;
+  Instant loadsDone;
   Instant carriedDone;
   Instant doneBeforeStretch;
 };

@@ -75,6 +75,22 @@ bool WarpClock::admitSlow(const Op *op, Mask lanes, const Cost &cost) {
   case Cost::AwaitBulkStores:
     now = std::max(now, now.until(bulkStoresDone));
     break;
+  case Cost::Product:
+    multiply(op, cost);
+    break;
+  case Cost::CommitProducts:
+    if (!isDue())
+      return false;
+    issue(cost);
+    productGroups.push_back(productsDone);
+    // The warpgroup meets here, as at a barrier that takes no time.
+    lastBarrier = now;
+    due = 0;
+    break;
+  case Cost::AwaitProducts:
+    issue(cost);
+    awaitProducts(op->immediate);
+    break;
   case Cost::ArriveAfterCopies:
   case Cost::UpdateMbarrier:
     if (!isDue())

@@ -71,12 +71,17 @@ private:
   Instant poll(Instant result);
   void copy(const Op *op, Mask lanes, const Cost &cost);
   void copyInBulk(const Op *op, Mask lanes, const Cost &cost);
+  Cycle loadBox(const Op *op, int lane, Cost cost);
   void awaitCopies(U64 laterGroups);
   MemorySystem::Request requestFor(const Cost &cost);
 
   // WarpMbarrierTime.cpp
   MbarrierClock &noteUpdate(const Op *op, int lane, int slot);
   bool awaitMbarrier(const Op *op, Mask lanes, const Cost &cost);
+
+  // WarpProductTime.cpp
+  void multiply(const Op *op, const Cost &cost);
+  void awaitProducts(U64 sparedGroups);
 
   MPK_INLINE void issue(const Cost &cost) {
     Cycle cycle = units[Cost::NoUnit].reserve(now.cycle(), cost.issueSlots);
@@ -105,6 +110,11 @@ private:
   Instant copiesDone;
   std::deque<Instant> copyGroups;
   Cycle bulkStoresDone = 0;
+  /// Of the last `wgmma`: its work, and when a wait for it can end.
+  Cycle productBegan = 0;
+  Cycle productEnded = 0;
+  Cycle productsDone = 0;
+  std::deque<Cycle> productGroups;
   /// When the present run of strong loads began.
   std::optional<Instant> pollingSince;
   /// The mbarrier whose wait has just failed, and how long the present wait may last.

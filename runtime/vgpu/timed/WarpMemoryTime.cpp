@@ -57,8 +57,8 @@ bool WarpClock::access(const Op *op, Mask lanes, const Cost &cost) {
 
   Instant result;
   U32 width = std::max<U32>(op->bytes, 1);
-  if (cost.kind == Cost::LoadMatrices) {
-    Mask rows = kAllLanes >> (kWarpSize - 8 * cost.resultCount);
+  if (cost.movesMatrices) {
+    Mask rows = kAllLanes >> (kWarpSize - 8 * op->mode);
     result =
         accessShared(std::max<U32>(countWavefronts(addresses, rows, kMatrixRowBytes), op->mode));
   } else if (space == Space::Shared) {
@@ -173,18 +173,30 @@ void WarpClock::awaitCopies(U64 laterGroups) {
     now = std::max(now, copyGroups.front());
 }
 
+Cycle WarpClock::loadBox(const Op *op, int lane, Cost cost) {
+  TensorBox box = tensorBoxOf({&warp, op, lane});
+  cost.caching.sectorsPerFetch = box.map.sectorsPerFetch;
+  box.forEachPiece(
+      [&](const TensorBox::Piece &piece) { around.footprint.add(piece.address, piece.bytes); });
+  return around.memory.load(requestFor(cost)).cycle;
+}
+
 void WarpClock::copyInBulk(const Op *op, Mask lanes, const Cost &cost) {
   int slot = cost.kind == Cost::BulkLoad ? kBulkFrom : kBulkTo;
   int sizeSlot = cost.kind == Cost::BulkPrefetch ? kBulkFrom : kBulkSize;
   for (int lane : SetBits(lanes)) {
     auto source = [&](int index) { return warp.source(op->operands[index])[lane]; };
-    around.footprint.cover(Addresses(warp, op, slot, S32(source(slot + 2)))[lane],
+    bool hasMap = op->mode != 0;
+    around.footprint.clear();
+    if (!hasMap)
+      around.footprint.add(Addresses(warp, op, slot, S32(source(slot + 2)))[lane],
                            std::min(source(sizeSlot), kLargestBulk));
     Cycle extra = Cycle(around.timing.bulkCopyCycles);
     if (cost.kind == Cost::BulkStore) {
       around.memory.store(requestFor(cost));
       bulkStoresDone = around.memory.writesDone(warp.block.sm) + extra;
-    } else if (Cycle done = around.memory.load(requestFor(cost)).cycle;
+    } else if (Cycle done =
+                   hasMap ? loadBox(op, lane, cost) : around.memory.load(requestFor(cost)).cycle;
                cost.kind == Cost::BulkLoad) {
       MbarrierClock &clock = noteUpdate(op, lane, kBulkMbarrier);
       clock.landing = std::max(clock.landing, done + extra);

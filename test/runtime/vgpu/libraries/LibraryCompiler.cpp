@@ -10,7 +10,7 @@ namespace mpk::test {
 namespace {
 
 std::vector<std::string> compilerOptions() {
-  std::vector<std::string> options = {"-arch=compute_90", "-std=c++17", "-default-device",
+  std::vector<std::string> options = {"-arch=compute_90a", "-std=c++17", "-default-device",
                                       "-lineinfo"};
   for (const char *folder : {"test/runtime/vgpu/libraries", ".deps/libraries/nvidia/cu13/include",
                              ".deps/libraries/nvidia/cu13/include/cccl",

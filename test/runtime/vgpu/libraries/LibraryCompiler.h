@@ -5,7 +5,7 @@
 
 namespace mpk::test {
 
-/// The PTX, for sm_90, of source that may include this folder's files and NVIDIA's libraries.
+/// The PTX, for sm_90a, of source that may include this folder's files and NVIDIA's libraries.
 /// Throws Failure if those are not installed.
 std::string compileWithLibraries(const std::string &source);
 
