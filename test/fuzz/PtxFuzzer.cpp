@@ -75,6 +75,7 @@ void inventStatement(Tree &lines, Random &random) {
                                             "0f3F800000",
                                             "[%rd1]",
                                             "[%r1+8]",
+                                            "[%rd1,{%r1,%r2}]",
                                             "_",
                                             "%r1|%p1",
                                             "{%r1,%r2}",
@@ -85,10 +86,21 @@ void inventStatement(Tree &lines, Random &random) {
   std::string_view usual = opcode.ends_with("64")   ? "%rd2"
                            : opcode.ends_with("16") ? "%rs2"
                                                     : "%r2";
+  std::vector<std::string> operands(random.below(6), std::string(usual));
+  size_t odds = 3;
+  // Chance would never give a wgmma its target and its many operands.
+  if (size_t shape = opcode.find("m64n"); shape != opcode.npos) {
+    std::vector<std::string> sums(std::stoi(opcode.substr(shape + 4)) / 2, "%r1");
+    operands = {
+        fmt::format("{{{}}}", fmt::join(sums, ",")), "%rd1", "%rd2", "%p1", "1", "1", "0", "1"};
+    odds = operands.size();
+    for (Tree &words : lines)
+      std::replace(words.begin(), words.end(), Tree("sm_90"), Tree("sm_90a"));
+  }
   Tree line = {opcode};
-  for (size_t left = random.below(6); left > 0; --left)
-    line.push_back(fmt::format("{}{}", random.oneIn(3) ? random.among(kOperands) : usual,
-                               left > 1 ? "," : ""));
+  for (const std::string &operand : operands)
+    line.push_back(fmt::format("{}{}", random.oneIn(odds) ? random.among(kOperands) : operand,
+                               &operand != &operands.back() ? "," : ""));
   line.push_back(";");
   lines.at(lines.size() - 2) = line;
 }

@@ -11,7 +11,6 @@ namespace {
 constexpr U64 kMapAlignment = 64;
 constexpr U64 kLargestSize = U64(1) << 32;
 constexpr U64 kStrideLimit = U64(1) << 40;
-constexpr U32 kLargestBox = 256;
 constexpr U32 kLargestStep = 8;
 
 template <typename... Args>

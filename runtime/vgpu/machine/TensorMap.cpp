@@ -14,7 +14,14 @@ U64 TensorMap::digest() const {
   return mixed;
 }
 
-bool TensorMap::isIntact() const { return seal == digest(); }
+/// A kernel could forge the seal, so what keeps a copy within its destination is checked again.
+bool TensorMap::isIntact() const {
+  constexpr U32 kWidestSwizzle = 128;
+  return seal == digest() && rank <= kMostTensorAxes && strides[0] <= sizeof(U64) &&
+         std::ranges::max(box) <= kLargestBox && rowBytes() % kChunkBytes == 0 &&
+         (swizzleSpan == kChunkBytes || swizzleSpan == rowBytes()) &&
+         std::has_single_bit(swizzleSpan) && swizzleSpan <= kWidestSwizzle;
+}
 
 U64 TensorMap::rowCount() const {
   U64 rows = 1;

@@ -8,6 +8,7 @@
 namespace mpk::vgpu {
 
 constexpr int kMostTensorAxes = 5;
+constexpr U32 kLargestBox = 256;
 /// What a swizzle moves as one.
 constexpr U32 kChunkBytes = 16;
 

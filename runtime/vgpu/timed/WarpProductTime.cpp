@@ -15,7 +15,7 @@ constexpr U32 kElementBytes = 2;
 /// Between two `wgmma` of one warp. Another warp's can fill it.
 constexpr Cycle kGapCycles = 8;
 /// From the end of a `wgmma`'s work until a wait for it ends, besides a second pass over its sums.
-constexpr Cycle kDrainCycles = 64;
+constexpr Cycle kDrainCycles = 70;
 
 } // namespace
 
@@ -31,7 +31,7 @@ void WarpClock::multiply(const Op *op, const Cost &cost) {
   const Timing &timing = around.timing;
   U32 columns = U32(op->immediate);
   double flopsPerCycle = 1e6 * timing.tensorTeraflops / timing.clockMegahertz / warp.launch.smCount;
-  U32 tensorCycles = U32(std::max(2 * kRows * kDepth * columns / flopsPerCycle + 0.5, 1.0));
+  U32 tensorCycles = U32(std::ceil(2 * kRows * kDepth * columns / flopsPerCycle));
   U32 readCycles = (columns + (op->mode & kProductHasFragment ? 0 : kRows)) * kDepth *
                    kElementBytes / kLineBytes;
   Cycle start = std::max(now.cycle(), productEnded + kGapCycles);

@@ -103,6 +103,9 @@ Cases asyncCases() {
   Cases cases;
   addMbarriers(cases);
   addBulkCopies(cases);
+  cases.add("st.shared.u64 [cell], a64; mapa.shared::cluster.u32 r1, cell, 0; "
+            "ld.shared.u64 x64, [r1]",
+            [](const Thread &t) { return t.a; });
   cases.add("elect.sync _|xp, -1", [](const Thread &t) { return t.lane == 0; });
   cases.add("setp.lt.u32 p1, lane, 5; selp.b32 r1, 31, -32, p1; elect.sync x32|p2, r1",
             [](const Thread &t) { return t.lane < 5 ? 0 : 5; });

@@ -56,8 +56,10 @@ Cases memoryCases();
 Cases warpCases();
 Cases asyncCases();
 
-/// Those that MatrixTest runs.
+// Those that MatrixTest, TensorCopyTest and WarpgroupTest run.
 std::vector<std::string> matrixOpcodes();
+std::vector<std::string> tensorCopyOpcodes();
+std::vector<std::string> warpgroupOpcodes();
 
 /// An integer type, with arithmetic that cannot overflow.
 struct IntegerType {

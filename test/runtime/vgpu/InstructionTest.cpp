@@ -202,8 +202,9 @@ TEST(Instructions, Warp) { check(warpCases()); }
 TEST(Instructions, Async) { check(asyncCases()); }
 
 TEST(Instructions, EveryFormHasACase) {
-  std::vector<std::string> matrix = matrixOpcodes();
-  std::set<std::string> words(matrix.begin(), matrix.end());
+  std::set<std::string> words;
+  for (const auto &opcodes : {matrixOpcodes(), tensorCopyOpcodes(), warpgroupOpcodes()})
+    words.insert(opcodes.begin(), opcodes.end());
   for (const Cases &cases : {integerCases(), bitCases(), floatCases(), conversionCases(),
                              memoryCases(), warpCases(), asyncCases()}) {
     for (const Case &test : cases) {

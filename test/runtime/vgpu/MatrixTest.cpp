@@ -179,10 +179,32 @@ TEST(Matrix, LoadsWithTheSpecifiedLayout) {
         forEachIsa([&] { checkLoad(count, transposes, matrix); });
 }
 
+std::string storeOpcode(int count, bool transposes) {
+  return "st" + loadOpcode(count, transposes).substr(2);
+}
+
+TEST(Matrix, StoresWhatALoadGivesBack) {
+  for (int count : {1, 2, 4}) {
+    for (bool transposes : {false, true}) {
+      std::string body = fmt::format(R"(
+        .shared .align 16 .b16 tile[256];
+        mul.lo.u32 r9, lane, 5; and.b32 r9, r9, 31; mov.u32 r8, tile; mad.lo.u32 r9, r9, 16, r8;
+        setp.ge.u32 p0, lane, {}; @p0 mov.u32 r9, 3; mad.lo.u32 r0, lane, 0x20002, 0x10000;
+        add.u32 r1, r0, 64; add.u32 r2, r0, 128; add.u32 r3, r0, 192;
+        {} [r9], {}; bar.warp.sync -1; {} {}, [r9]; st.global.u32 [mine], r{};)",
+                                     8 * count, storeOpcode(count, transposes), registers(0, count),
+                                     loadOpcode(count, transposes), registers(4, count), 3 + count);
+      EXPECT_EQ(TestGpu({.checking = vgpu::Checking()}).run(kernelWith(body)),
+                tabulate(32, [&](U32 lane) { return lane * 0x20002 + 0x10000 + 64 * (count - 1); }))
+          << storeOpcode(count, transposes);
+    }
+  }
+}
+
 } // namespace
 
 std::vector<std::string> matrixOpcodes() {
-  std::vector<std::string> opcodes = {loadOpcode(4, true)};
+  std::vector<std::string> opcodes = {loadOpcode(4, true), storeOpcode(4, true)};
   for (const Shape &shape : kShapes)
     opcodes.push_back(shape.opcode());
   return opcodes;

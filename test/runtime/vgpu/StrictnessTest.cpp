@@ -170,6 +170,7 @@ TEST(Deadlock, IsReportedWithWhoWaits) {
 TEST(Faults, IllegalOperandsAreReported) {
   for (auto [body, message] :
        {std::pair("trap;", "trapped"),
+        std::pair("brkpt;", "trapped"),
         {"mov.u32 r1, 16; bar.sync r1;", "barrier 16"},
         {"mov.u32 r1, 40; bar.sync 0, r1;", "multiple of 32"},
         {"bar.arrive 1, 64; bar.sync 1, 32;", "disagree about the thread count"},

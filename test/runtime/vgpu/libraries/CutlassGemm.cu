@@ -2,7 +2,6 @@
 // copies through tensor maps, and two warpgroups multiply. The test defines kTile and kDepth.
 
 // Its assertions would need `call`.
-#define NDEBUG
 #undef assert
 #define assert(condition)
 
