@@ -6,6 +6,8 @@ namespace mpk::vgpu {
 namespace {
 
 constexpr U64 kLinesPerWindow = (U64(1) << kWindowBits) / kLineBytes;
+/// On an H100, tensor copies gave each SM 56 KB in a microsecond while all were copying.
+constexpr double kBoxShareOfL2 = 0.77;
 
 U32 bytesOf(U8 sectors) { return kSectorBytes * U32(0x4332'3221'3221'2110 >> 4 * sectors & 0xf); }
 
@@ -28,7 +30,8 @@ MemorySystem::MemorySystem(const Timing &timing, U32 smCount, Counts &counts)
       halves(timing.farCycles > 0 ? 2 : 1), farCycles(Cycle(timing.farCycles)),
       missCycles(Cycle(std::max(timing.dramCycles - timing.farCycles / 2 - timing.l2Cycles, 0.0))),
       strongCycles(Cycle(std::max(timing.atomicCycles - timing.farCycles / 2, 1.0))),
-      l2Pipe(pipeOf(timing.l2GigabytesPerSecond, timing)), dram(timing),
+      l2Pipe(pipeOf(timing.l2GigabytesPerSecond, timing)),
+      boxPipe(pipeOf(kBoxShareOfL2 * timing.l2GigabytesPerSecond, timing)), dram(timing),
       link(pipeOf(timing.linkGigabytesPerSecond, timing)), placesOfWindows(kWindowCount) {
   for (Cache &half : halves)
     half.resize(U64(timing.l2Bytes) / halves.size());
@@ -177,6 +180,10 @@ MemorySystem::Loaded MemorySystem::load(const Request &request) {
   if (cost.semantics.scope == Scope::None)
     counts.bytesReadBySm[request.sm] += moved;
   return {done, missedLines != 0};
+}
+
+Cycle MemorySystem::passBox(Cycle cycle, U32 bytes) {
+  return boxPipe.pass(cycle, bytes) + Cycle(timing.l2Cycles);
 }
 
 void MemorySystem::store(const Request &request) {

@@ -34,6 +34,8 @@ public:
   /// A load into registers waits in L1, so it cannot start while that is full of others.
   Cycle roomInL1(U32 sm, Cycle cycle);
   Loaded load(const Request &request);
+  /// When a tensor copy ends at the soonest, given those of all SMs before it.
+  Cycle passBox(Cycle cycle, U32 bytes);
   void store(const Request &request);
   /// `updates` is how many lanes there are.
   Cycle modify(const Request &request, U32 updates);
@@ -98,6 +100,7 @@ private:
   const Cycle missCycles;
   const Cycle strongCycles;
   Pipe l2Pipe;
+  Pipe boxPipe;
   Dram dram;
   Pipe link;
   /// For each window of addresses, where it lies for the caches. Zero until it is first used.

@@ -178,7 +178,8 @@ Cycle WarpClock::loadBox(const Op *op, int lane, Cost cost) {
   cost.caching.sectorsPerFetch = box.map.sectorsPerFetch;
   box.forEachPiece(
       [&](const TensorBox::Piece &piece) { around.footprint.add(piece.address, piece.bytes); });
-  return around.memory.load(requestFor(cost)).cycle;
+  return std::max(around.memory.load(requestFor(cost)).cycle,
+                  around.memory.passBox(now.cycle(), around.footprint.bytes));
 }
 
 void WarpClock::copyInBulk(const Op *op, Mask lanes, const Cost &cost) {

@@ -102,5 +102,29 @@ TEST(TensorCoreTime, AWgmmaWaitsForTheLoadOfAnAccumulator) {
             1e3 * kTiming.l2Cycles / kTiming.clockMegahertz);
 }
 
+TEST(TensorCoreTime, AllSmsFillSharedMemoryFromL2) {
+  constexpr U32 kRows = 256, kBoxBytes = 128 * kRows, kStages = kTileBytes / kBoxBytes;
+  TestGpu gpu({.timing = kTiming});
+  Tensor tensor{gpu.allocate(kSms * kBoxBytes), {64, kSms * kRows}, {128}, {64, kRows}};
+  // Each stage is waited for, but not before its first use, and is then filled again at once.
+  Loop loop{.threads = 1,
+            .blocks = kSms,
+            .before =
+                fmt::format(".shared .b64 landed[{}]; mul.lo.u32 r1, block, {};", kStages, kRows)};
+  for (U32 stage = 0; stage < kStages; ++stage) {
+    std::string mbarrier = fmt::format("[landed+{}]", 8 * stage);
+    std::string await = fmt::format(
+        "{{ not.b32 r2, r12; and.b32 r2, r2, 1; again: mbarrier.try_wait.parity.shared.b64 "
+        "p0, {}, r2; @!p0 bra again; }}",
+        mbarrier);
+    loop.before += fmt::format("mbarrier.init.shared.b64 {}, 1;", mbarrier);
+    loop.body += await + fmt::format("mbarrier.arrive.expect_tx.shared.b64 _, {0}, {1};"
+                                     "{2} [tile+{3}], [in, {{0, r1}}], {0};",
+                                     mbarrier, kBoxBytes, copyOpcode(2), stage * kBoxBytes);
+    loop.after += await;
+  }
+  EXPECT_THAT(kTileBytes / nanosecondsPerRound(gpu, loop, tensor.uploadMap(gpu)), isNear(56));
+}
+
 } // namespace
 } // namespace mpk::test
