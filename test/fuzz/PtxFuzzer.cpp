@@ -88,14 +88,12 @@ void inventStatement(Tree &lines, Random &random) {
                                                     : "%r2";
   std::vector<std::string> operands(random.below(6), std::string(usual));
   size_t odds = 3;
-  // Chance would never give a wgmma its target and its many operands.
+  // Chance would never give a wgmma its many operands.
   if (size_t shape = opcode.find("m64n"); shape != opcode.npos) {
     std::vector<std::string> sums(std::stoi(opcode.substr(shape + 4)) / 2, "%r1");
     operands = {
         fmt::format("{{{}}}", fmt::join(sums, ",")), "%rd1", "%rd2", "%p1", "1", "1", "0", "1"};
     odds = operands.size();
-    for (Tree &words : lines)
-      std::replace(words.begin(), words.end(), Tree("sm_90"), Tree("sm_90a"));
   }
   Tree line = {opcode};
   for (const std::string &operand : operands)
