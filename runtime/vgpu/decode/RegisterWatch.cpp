@@ -3,6 +3,7 @@
 #include "runtime/vgpu/instructions/WarpgroupOperands.h"
 #include "runtime/vgpu/machine/Warp.h"
 
+#include <algorithm>
 #include <numeric>
 
 namespace mpk::vgpu {

@@ -118,7 +118,8 @@ TEST(TensorCopy, FillsWhatLiesOutsideWithZeros) {
 }
 
 /// One thread runs `body`, with `in` at the map of a tensor in `out`.
-auto running(const std::string &body, Tensor tensor = {}, const vgpu::DeviceSpec &spec = {}) {
+auto running(const std::string &body, const Tensor &tensor = {},
+             const vgpu::DeviceSpec &spec = {}) {
   return [=] {
     TestGpu gpu(spec);
     Tensor placed = tensor;
@@ -210,7 +211,7 @@ TEST(TensorMap, TheDriverRefusesWhatCudaForbidsOrItLacks) {
                            {.fill = CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA}})
     EXPECT_THAT(outcome(tensor), mentions("NOT_SUPPORTED", "the virtual GPU lacks"));
   EXPECT_EQ(Tensor().encode(gpu, nullptr), CUDA_ERROR_INVALID_VALUE);
-  EXPECT_EQ(Tensor().encode(gpu, std::bit_cast<CUtensorMap *>(&maps[0].opaque[2])),
+  EXPECT_EQ(Tensor().encode(gpu, reinterpret_cast<CUtensorMap *>(&maps[0].opaque[2])),
             CUDA_ERROR_INVALID_VALUE);
   EXPECT_EQ(Tensor().encode(TestGpu({.arch = 89}), maps.data()), CUDA_ERROR_NOT_SUPPORTED);
 }

@@ -32,7 +32,7 @@ std::string outcomeOf(const std::string &body, const vgpu::DeviceSpec &spec = {}
 
 TEST(Warpgroup, GivesTheBitsOfMma) {
   for (const HalfType &type : {kBrain, kHalf}) {
-    std::mt19937 random(1);
+    std::mt19937 random(type.fractionBits);
     std::vector<U16> factors(128 * 16);
     for (U16 &factor : factors)
       factor = type.nearest(std::ldexp(int(random() % 255) - 127, -int(random() % 14)));

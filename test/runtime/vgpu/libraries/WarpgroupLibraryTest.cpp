@@ -6,6 +6,7 @@
 #include "test/runtime/vgpu/libraries/LibraryCompiler.h"
 
 #include <bit>
+#include <cstring>
 #include <fmt/core.h>
 #include <random>
 
