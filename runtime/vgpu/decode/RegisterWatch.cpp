@@ -55,8 +55,9 @@ const Op *watch(Warp &warp, const Op *op, Mask lanes) {
   return op + 1;
 }
 
+/// The instruction's other ops, such as the read of a special register, all have results.
 bool isProduct(const DraftOp &op) {
-  return !op.isAppendix && op.statement->opcode.starts_with("wgmma.mma_async");
+  return op.resultCount == 0 && op.statement->opcode.starts_with("wgmma.mma_async");
 }
 
 std::span<const Slot> factorsOf(const DraftOp &product) {

@@ -123,6 +123,9 @@ TEST(Warpgroup, AllFourWarpsMustDoTheSame) {
 
 TEST(Warpgroup, RefusesBadDescriptorsAndOperands) {
   EXPECT_EQ(outcomeOf(kFence + product(64)), "success");
+  // A special register is read into an ordinary one, just before the wgmma.
+  EXPECT_THAT(outcomeOf(kFence + product(8, "{r1, r2, r3, %tid.x}, matrix, 1, 1, 1, 0")),
+              mentions("no wgmma.fence"));
   EXPECT_THAT(outcomeOf(kFence + product(72)), mentions("ILLEGAL_ADDRESS", "shared"));
   EXPECT_THAT(outcomeOf(kFence + product(8, "0, matrix, 1, 1, 1, 0, 0")),
               mentions("ILLEGAL_ADDRESS", "shared address 0x0"));
