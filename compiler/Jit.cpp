@@ -170,8 +170,14 @@ void Jit::openArtifact(std::string_view bytes) {
     stored.options.workers = program->tiledFor.value_or(stored.options.workers);
   // The code is the same for any batch.
   stored.options.maxBatch = given.maxBatch.value_or(stored.options.maxBatch);
-  if (stored.runnable)
+  // A smaller chunk only leaves part of the prompt plan unused.
+  if (given.prefillChunk &&
+      (!stored.runnable || *given.prefillChunk <= stored.runnable->program.promptRows()))
+    stored.options.prefillChunk = *given.prefillChunk;
+  if (stored.runnable) {
     stored.runnable->program.options.maxBatch = stored.options.maxBatch;
+    stored.runnable->program.options.prefillChunk = stored.options.prefillChunk;
+  }
   storedOptions = stored.options;
   if (overridden(stored.options).resolved(stored.options.maxContext) != stored.options)
     surroundings.remark(
@@ -201,6 +207,9 @@ void Jit::openIr(std::string_view text) {
     return;
   if (schedule)
     given.workers.reset();
+  // The engine takes a smaller chunk by itself.
+  if (given.prefillChunk && *given.prefillChunk <= compilation->program().promptRows())
+    given.prefillChunk.reset();
   if (const CompileOptions &options = compilation->program().options;
       overridden(options) != options)
     throw BadInput("{}: it is already lowered, with other options; leave them out, or start from "

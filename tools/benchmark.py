@@ -39,11 +39,19 @@ WORKLOADS = [
     ("llama-3.2-1b", "--target l4 --context 128"),
     ("qwen3-8b", "--target h100 --context 1024"),
     *(("qwen3-8b", f"--target h100 --context 1024 --batch {batch}") for batch in (16, 32, 64)),
+    ("qwen3-8b", "--target h100 --context 1024 --rows 16"),
     ("qwen3-8b", "--target h100 --context 1024 --quantize int8"),
     ("qwen3-8b", "--target h100 --context 1024 --quantize int4"),
     ("qwen3-8b", "--target h100 --context 1024 --tensor-parallel 2"),
     ("qwen3-8b", "--target h100 --context 1024 --tensor-parallel 4"),
     ("qwen3-30b-a3b", "--target h100 --context 1024"),
+]
+# The model, the target and the tokens.
+PROMPTS = [
+    ("llama-3.2-1b", "h100", 2048),
+    *(("qwen3-8b", "h100", tokens) for tokens in (128, 512, 1000, 2048, 8192)),
+    ("qwen3-30b-a3b", "h100", 2048),
+    *(("qwen3-8b", target, 2048) for target in ("a100", "l4", "rtx5090")),
 ]
 # The model, its context and batch, a start, and the choice that is tried against it.
 CHOICES: list[tuple[str, int, int, dict[str, int], dict[str, int]]] = [
@@ -107,7 +115,12 @@ def write_tuning(choices: Mapping[str, int], folder: Path) -> Path:
 
 
 def model_prompt(mpkc: Path) -> None:
-    model_workload(mpkc, QWEN3_8B, "--target h100 --context 2048 --prefill")
+    for model, target, tokens in PROMPTS:
+        options = f"--target {target} --context {tokens} --prefill"
+        model_workload(mpkc, ROOT / f"models/shapes/{model}.json", options)
+    with tempfile.TemporaryDirectory() as folder:
+        tuning = write_tuning({"wgmma": 0}, Path(folder))
+        model_workload(mpkc, QWEN3_8B, f"--target h100 --context 2048 --prefill --tuning {tuning}")
 
 
 def model_network(mpkc: Path) -> None:
@@ -204,7 +217,7 @@ def main() -> None:
     parts = {
         "host": (measure_host, "what mpkc costs on the host"),
         "steps": (model_steps, "modelled decode steps"),
-        "prompt": (model_prompt, "a modelled prompt"),
+        "prompt": (model_prompt, "modelled prompts"),
         "network": (model_network, "modelled networks"),
         "choices": (model_choices, "tuning choices against their defaults"),
         "quality": (measure_quality, "the perplexity of each weight format"),

@@ -4,6 +4,7 @@
 #include "runtime/artifact/Artifact.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace mpk {
 namespace {
@@ -45,8 +46,10 @@ std::string_view parametersOf(const Program &program) {
 
 std::string planChoiceOf(const Program &program) {
   std::string choice = "0";
-  for (size_t index = 1; index < program.plans.size(); ++index)
-    choice = fmt::format("rows <= {} ? {} : {}", program.plans[index].rows, index, choice);
+  for (size_t index = 1; index < program.decodePlans().size(); ++index)
+    choice = fmt::format("step.rowCount <= {} ? {} : {}", program.plans[index].rows, index, choice);
+  if (program.promptPlan())
+    choice = fmt::format("step.isPrompt != 0 ? {} : {}", program.plans.size() - 1, choice);
   return choice;
 }
 
@@ -86,7 +89,7 @@ struct Kinds {
   std::string streams() const {
     std::string text;
     for (const auto &[plan, kinds] : streaming) {
-      text += fmt::format("    if (planFor(step.rowCount) == {}) {{\n", plan);
+      text += fmt::format("    if (planFor(step) == {}) {{\n", plan);
       for (size_t kind : kinds)
         text += fmt::format(
             "      if (task.kind == {0})\n        tiles = Kind{0}::stream(task, step);\n", kind);
@@ -102,11 +105,12 @@ namespace mpk::device {{
 {kinds}struct Tasks {{
   static constexpr bool kIsNetwork = {is_network};
   static constexpr U32 kPlans = {plans};
+  static constexpr bool kUsesWarpgroups = {uses_warpgroups};
   using Ring = {ring};
   static_assert(Ring::kSharedBytes == {ring_bytes});
   static constexpr U32 kMostSlotBytes = {slot_bytes};
 
-  static MPK_DEVICE U32 planFor([[maybe_unused]] U32 rows) {{ return {plan_for}; }}
+  static MPK_DEVICE U32 planFor([[maybe_unused]] const Step &step) {{ return {plan_for}; }}
 
   static MPK_DEVICE TileStream stream(const TaskDescriptor &task, const Step &step) {{
     TileStream tiles = {{}};
@@ -135,11 +139,15 @@ CudaSource generateCuda(const CheckedProgram &checked) {
   CudaSource source;
   source.kinds.resize(program.plans.size());
   Kinds kinds;
-  // The last plan has the shortest steps, so its kinds come first, and lie together.
-  for (size_t plan = program.plans.size(); plan-- > 0;)
+  // The last decode plan has the shortest steps, so its kinds come first, and lie together.
+  std::vector<size_t> order(program.plans.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::reverse(order.begin(), order.begin() + std::ssize(program.decodePlans()));
+  for (size_t plan : order)
     for (uint32_t index = 0; index < program.plans[plan].operators.size(); ++index)
       source.kinds[plan].push_back(kinds.add(checked.plans()[plan], index));
   source.customKinds = kinds.custom;
+  source.usesWarpgroups = checked.usesWarpgroups();
   std::string includes = "#include \"runtime/device/Worker.cuh\"\n";
   for (const std::string &header : kinds.headers)
     includes += fmt::format("#include \"runtime/device/tasks/{}\"\n", header);
@@ -154,8 +162,9 @@ CudaSource generateCuda(const CheckedProgram &checked) {
       fmt::arg("plans", program.plans.size()), fmt::arg("plan_for", planChoiceOf(program)),
       fmt::arg("ring", ringTypeName(ring)), fmt::arg("ring_bytes", ring ? ring->sharedBytes() : 0),
       fmt::arg("slot_bytes", mostSlotBytes(program, ring)),
-      fmt::arg("is_network", program.isNetwork), fmt::arg("parameters", parametersOf(program)),
-      fmt::arg("threads", checked.threads()), fmt::arg("entry", Kernel::kEntry));
+      fmt::arg("uses_warpgroups", source.usesWarpgroups), fmt::arg("is_network", program.isNetwork),
+      fmt::arg("parameters", parametersOf(program)), fmt::arg("threads", checked.threads()),
+      fmt::arg("entry", Kernel::kEntry));
   return source;
 }
 

@@ -11,6 +11,8 @@ struct CudaSource {
   /// As Kernel has them.
   std::vector<std::vector<uint32_t>> kinds;
   std::vector<CustomKind> customKinds;
+  /// It has `wgmma`, and so must be compiled for sm_90a.
+  bool usesWarpgroups = false;
 };
 
 /// One instance of a task template for each distinct kind, and the switch between them. Apart

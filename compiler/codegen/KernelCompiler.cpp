@@ -19,7 +19,7 @@ int64_t figureBefore(const std::string &log, std::string_view unit) {
   return std::stoll(log.substr(begin, end - begin));
 }
 
-DeviceCode compile(const CudaSource &source, int64_t arch) {
+DeviceCode compile(const CudaSource &source, const std::string &arch) {
   std::vector<NvvmModule> modules;
   for (const CustomKind &custom : source.customKinds)
     if (custom.function.language == CustomFunction::Language::Nvvm)
@@ -30,7 +30,7 @@ DeviceCode compile(const CudaSource &source, int64_t arch) {
 }
 
 /// Alone, a function is sure to be the cause of each error and of each instruction.
-void checkAlone(const CustomKind &custom, int64_t arch) {
+void checkAlone(const CustomKind &custom, const std::string &arch) {
   try {
     checkCustomPtx(compile({probeOf(custom), {}, {custom}}, arch).ptx);
   } catch (const SourceError &error) {
@@ -38,7 +38,7 @@ void checkAlone(const CustomKind &custom, int64_t arch) {
   }
 }
 
-DeviceCode compileWithCustomTasks(const CudaSource &source, int64_t arch) {
+DeviceCode compileWithCustomTasks(const CudaSource &source, const std::string &arch) {
   std::vector<CustomFunction> checked;
   for (const CustomKind &custom : source.customKinds) {
     if (std::ranges::find(checked, custom.function) != checked.end())
@@ -58,7 +58,8 @@ DeviceCode compileWithCustomTasks(const CudaSource &source, int64_t arch) {
 
 } // namespace
 
-Kernel compileKernel(const CudaSource &source, int64_t arch) {
+Kernel compileKernel(const CudaSource &source, int64_t targetArch) {
+  std::string arch = fmt::format("{}{}", targetArch, source.usesWarpgroups ? "a" : "");
   DeviceCode code =
       source.customKinds.empty() ? compile(source, arch) : compileWithCustomTasks(source, arch);
   return {source.kinds,

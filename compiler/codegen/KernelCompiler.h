@@ -19,7 +19,7 @@ public:
 
 /// PTX, and the cubin made from it. Throws Failure with the compiler's log, or BadInput if
 /// custom functions are at fault: BadCustomTask where it can tell which.
-Kernel compileKernel(const CudaSource &source, int64_t arch);
+Kernel compileKernel(const CudaSource &source, int64_t targetArch);
 
 /// What a user should know of a kernel that the NVRTC in use has compiled.
 std::vector<std::string> warningsOf(const Kernel &kernel);

@@ -29,7 +29,7 @@ public:
   NvrtcProgram(const NvrtcProgram &) = delete;
   NvrtcProgram &operator=(const NvrtcProgram &) = delete;
 
-  void compile(int64_t arch, bool isToBeLinked) const {
+  void compile(const std::string &arch, bool isToBeLinked) const {
     std::string architecture = fmt::format("-arch=sm_{}", arch);
     // Without contraction, the two bodies of a task round alike. A Config's members go unused in
     // some of them, which is warning 177.
@@ -76,13 +76,13 @@ private:
 
 } // namespace
 
-DeviceCode compileCuda(const std::string &source, int64_t arch) {
+DeviceCode compileCuda(const std::string &source, const std::string &arch) {
   NvrtcProgram program(source);
   program.compile(arch, /*isToBeLinked=*/false);
   return {program.ptx(), program.cubin(), program.log()};
 }
 
-std::string compileCudaForLinking(const std::string &source, int64_t arch) {
+std::string compileCudaForLinking(const std::string &source, const std::string &arch) {
   NvrtcProgram program(source);
   program.compile(arch, /*isToBeLinked=*/true);
   return program.ltoIr();

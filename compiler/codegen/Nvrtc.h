@@ -1,4 +1,5 @@
 // These compile CUDA C++ that may include the device headers. They throw SourceError with the log.
+// An architecture is what follows `sm_`, such as "90a".
 
 #ifndef MPK_COMPILER_CODEGEN_NVRTC_H
 #define MPK_COMPILER_CODEGEN_NVRTC_H
@@ -7,10 +8,10 @@
 
 namespace mpk {
 
-DeviceCode compileCuda(const std::string &source, int64_t arch);
+DeviceCode compileCuda(const std::string &source, const std::string &arch);
 
 /// LTO IR, for nvJitLink.
-std::string compileCudaForLinking(const std::string &source, int64_t arch);
+std::string compileCudaForLinking(const std::string &source, const std::string &arch);
 
 } // namespace mpk
 

@@ -23,7 +23,7 @@ public:
   NvvmProgram(const NvvmProgram &) = delete;
   NvvmProgram &operator=(const NvvmProgram &) = delete;
 
-  std::string compileForLinking(const NvvmModule &module, int64_t arch) const {
+  std::string compileForLinking(const NvvmModule &module, const std::string &arch) const {
     check(nvvm.addModule(program, module.text.data(), module.text.size(), module.name.c_str()));
     std::string libdevice;
     if (module.text.find("@__nv_") != std::string::npos) {
@@ -51,7 +51,7 @@ private:
 
 class Link {
 public:
-  Link(int64_t arch, std::vector<const char *> options) {
+  Link(const std::string &arch, std::vector<const char *> options) {
     std::string architecture = fmt::format("-arch=sm_{}", arch);
     // A hit in the driver's cache would leave out ptxas's report.
     options.insert(options.end(), {architecture.c_str(), "-lineinfo", "-no-cache"});
@@ -96,7 +96,7 @@ private:
 } // namespace
 
 DeviceCode linkWithNvvm(const std::string &kernel, const std::vector<NvvmModule> &modules,
-                        int64_t arch) {
+                        const std::string &arch) {
   std::string entry = fmt::format("-kernels-used={}", Kernel::kEntry);
   Link optimiser(arch, {"-lto", "-ptx", "-fma=0", entry.c_str()});
   optimiser.add(NVJITLINK_INPUT_LTOIR, kernel, "kernel");

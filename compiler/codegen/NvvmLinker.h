@@ -15,7 +15,7 @@ struct NvvmModule {
 
 /// Optimises a kernel's LTO IR and the modules as one program. Throws SourceError with the log.
 DeviceCode linkWithNvvm(const std::string &kernel, const std::vector<NvvmModule> &modules,
-                        int64_t arch);
+                        const std::string &arch);
 
 } // namespace mpk
 

@@ -7,7 +7,8 @@
 // - A task does not list the bytes it touches. They follow from its operator and its tile, so the
 //   IR cannot misstate them; `mpk-print-regions` shows them.
 // - A step runs one plan. The program's own operators, events and tasks are its main plan, and each
-//   `task.plan` is another, for steps with fewer rows. All plans use the program's buffers.
+//   `task.plan` is another, for steps with fewer rows or for prompts. All plans use the program's
+//   buffers.
 // - The tasks of a worker run in the order written. The last task of a plan ends the step.
 // - An event is a counter. Each task adds one to those it signals, once per step.
 // - An operator has the operands and parameters that its kind describes, in runtime/tasks/kinds.
@@ -136,11 +137,14 @@ def Task_PlanOp
     Each plan has fewer rows than the one before it, and a step takes the last that has room for it.
     A plan's tiles need cover only its own rows. It is proved apart from the others, and declares its own
     operators and events. Its operators must compute what those of the main plan do, under the same names.
+
+    The last plan may instead be the `prompt` plan, which takes every step of a prompt. It has at least
+    `max_rows` rows, and kinds of task and scratch buffers of its own.
   }];
-  let arguments = (ins Task_Size:$rows, UnitAttr:$idle_tasks_wait);
+  let arguments = (ins Task_Size:$rows, UnitAttr:$idle_tasks_wait, UnitAttr:$prompt);
   let regions = (region SizedRegion<1>:$step);
   let assemblyFormat = [{
-    `rows` $rows (`idle_tasks_wait` $idle_tasks_wait^)? attr-dict-with-keyword $step
+    (`prompt` $prompt^)? `rows` $rows (`idle_tasks_wait` $idle_tasks_wait^)? attr-dict-with-keyword $step
   }];
   let hasRegionVerifier = 1;
 }

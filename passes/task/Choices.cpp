@@ -49,13 +49,15 @@ std::string nameInPlan(llvm::StringRef name, int64_t rows) {
 }
 
 std::vector<int64_t> plansOf(mlir::Operation *graph, const CompileOptions &options) {
+  // Beside the main plan and the prompt plan.
+  constexpr int64_t kMostOthers = device::kMaxPlans - 2;
   std::vector<int64_t> plans = {options.maxRows};
   if (!graph->hasAttr(kPlans))
     return plans;
   auto others = graph->getAttrOfType<mlir::DenseI64ArrayAttr>(kPlans);
-  if (!others || others.size() >= device::kMaxPlans)
+  if (!others || others.size() > kMostOthers)
     throw BadInput("expected {} to be an array<i64> of up to {} plans' rows", kPlans.str(),
-                   device::kMaxPlans - 1);
+                   kMostOthers);
   for (int64_t rows : others.asArrayRef()) {
     if (rows < 1 || rows >= plans.back())
       throw BadInput("{} has a plan of {} rows; expected 1 to {}, fewer than the plan before it",

@@ -33,7 +33,7 @@ LinearChoice choiceOf(mlir::Operation *op, llvm::StringRef name, int64_t rows);
 /// That of a choice which serves only the plan with so many rows.
 std::string nameInPlan(llvm::StringRef name, int64_t rows);
 
-/// The rows of each plan, the main one first.
+/// The rows of each decode plan, the main one first.
 std::vector<int64_t> plansOf(mlir::Operation *graph, const CompileOptions &options);
 
 } // namespace mpk

@@ -42,9 +42,12 @@ private:
     std::vector<Access> accesses = checked.accesses(plan.tasks[task]);
     std::map<uint32_t, Tasks> byOperator;
     std::set<uint32_t> senders;
+    uint32_t own = plan.tasks[task].source;
+    bool isTeam = checked[own].isTeam();
     auto collect = [&](const Access &access, const Uses &uses) {
       for (const auto &[earlier, use] : uses)
-        if (use.rows.overlaps(access.rows) && use.columns.overlaps(access.columns)) {
+        if (!(isTeam && plan.tasks[earlier].source == own) && use.rows.overlaps(access.rows) &&
+            use.columns.overlaps(access.columns)) {
           byOperator[plan.tasks[earlier].source].push_back(earlier);
           if (program.buffers[access.buffer].kind == BufferKind::Inbox)
             senders.insert(plan.tasks[earlier].source);

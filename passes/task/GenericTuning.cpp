@@ -155,7 +155,8 @@ KernelChoice tuneStepRows(int64_t rows, int64_t columns, int64_t stepRows, int64
     return {"generic",
             {rows, columns},
             teamFor(std::max(terms, columns), columns, 1),
-            splitEvenly(stepRows, std::min<int64_t>(workers, device::kRowTile)),
+            splitEvenly(stepRows, std::min(workers, std::max<int64_t>(stepRows / device::kRowTile,
+                                                                      device::kRowTile))),
             {{0, columns}}};
   std::vector<Range> across =
       splitColumns(columns, std::min(workers, divideUp(columns, 4 * kWarp)));

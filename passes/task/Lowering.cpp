@@ -20,7 +20,7 @@ mlir::LogicalResult lower(mlir::Operation *op, ModelLowering &lowering,
   lowering.location = op->getLoc();
   if (graph::isGeneric(op))
     generics.lower(op, lowering.builder, lowering.buffers);
-  else if (const Lowerings::Lowering *ofKind = Lowerings::all().find(op))
+  else if (const Lowerings::Lowering *ofKind = Lowerings::all().find(op, lowering.isPrompt()))
     (*ofKind)(lowering, op);
   else if (!needsNoTask(op))
     return op->emitOpError("has no kind of task that computes it");
@@ -44,9 +44,11 @@ mlir::FailureOr<LocatedProgram> lowerGraph(graph::ModelOp model, const CompileOp
   if (options.hiddenStates && !model->hasAttr(kHeadless))
     throw BadInput("the graph still has its output head; mpk-select-outputs removes that");
   ModelLowering lowering(model, options);
-  DecoderGenerics generics(lowering.ops, options.maxRows);
-  for (int64_t rows : plansOf(model, options)) {
-    lowering.startPlan(rows);
+  std::vector<int64_t> plans = plansOf(model, options);
+  plans.push_back(std::max(options.prefillChunk, options.maxRows));
+  for (const int64_t &rows : plans) {
+    lowering.startPlan(rows, /*isPrompt=*/&rows == &plans.back());
+    DecoderGenerics generics(lowering.ops, lowering.bufferRows());
     for (mlir::Operation *op : lowering.ops)
       if (failed(lower(op, lowering, generics)))
         return mlir::failure();

@@ -1,6 +1,7 @@
 #include "passes/task/ModelLowering.h"
 
 #include "ir/graph/ElementTypes.h"
+#include "support/Arithmetic.h"
 
 using mlir::dyn_cast, mlir::Value;
 
@@ -28,9 +29,26 @@ ModelLowering::ModelLowering(graph::ModelOp model, const CompileOptions &options
       modelContext(model.getContextLengthAttr().getInt()), location(model.getLoc()),
       builder(options), weights(ops, options, builder, buffers) {}
 
-void ModelLowering::startPlan(int64_t rows) {
-  builder.startPlan(location, rows);
+void ModelLowering::startPlan(int64_t rows, bool isPrompt) {
+  builder.startPlan(location, rows, isPrompt);
   attentionCount = 0;
+}
+
+int64_t ModelLowering::teamFor(Value value) const {
+  constexpr int64_t kColumnsPerMember = 8;
+  return std::min({options.workers, rows(), divideUp(graph::widthOf(value), kColumnsPerMember)});
+}
+
+void ModelLowering::addMapping(Operator op, Value value, const std::vector<Range> &decodeColumns) {
+  if (isPrompt() && program().buffers[bufferOf(value)].kind != BufferKind::Output)
+    addOperator(std::move(op), {{0, graph::widthOf(value)}}, splitEvenly(rows(), teamFor(value)));
+  else
+    addOperator(std::move(op), decodeColumns);
+}
+
+void ModelLowering::addTeam(Operator op, int64_t members) {
+  op.parameters["members"] = members;
+  addOperator(std::move(op), splitEvenly(members, members));
 }
 
 MatrixFormat ModelLowering::formatOf(mlir::OpOperand &matrix) const {
@@ -102,10 +120,11 @@ bool ModelLowering::isHead(graph::LinearOp linear) const {
 }
 
 void ModelLowering::addResult(Operator &op, Value value, ElementType type) {
-  bool isOutput = isOnlyLogits(value) &&
-                  (op.kind == "linear" || op.kind == "pointwise" || gathersLogits(value));
+  bool isOutput = isOnlyLogits(value) && (op.kind == "linear" || op.kind == "tiled_linear" ||
+                                          op.kind == "pointwise" || gathersLogits(value));
+  bool areOutputs = isOutput || (op.kind == "tiled_linear" && isShareOfLogits(value));
   buffers[value] = addOperand(op, "output", isOutput ? BufferKind::Output : BufferKind::Scratch,
-                              type, {options.maxRows, graph::widthOf(value)});
+                              type, {bufferRows(areOutputs), graph::widthOf(value)});
 }
 
 void addReal(Operator &op, const char *name, mlir::FloatAttr value) {

@@ -17,9 +17,16 @@ public:
   ModelLowering(graph::ModelOp model, const CompileOptions &options);
 
   /// The ops are lowered once for each plan.
-  void startPlan(int64_t rows);
-  /// Those of the plan that is being lowered. Buffers have room for any plan's.
+  void startPlan(int64_t rows, bool isPrompt);
+  /// Of the plan that is being lowered.
   int64_t rows() const { return builder.plan().rows; }
+  bool isPrompt() const { return builder.plan().isPrompt; }
+  /// The buffers of decode have room for any decode plan's rows.
+  int64_t bufferRows(bool areOutputs = false) const {
+    return isPrompt() && !areOutputs ? rows() : options.maxRows;
+  }
+  /// The tasks that share a prompt's rows of a value.
+  int64_t teamFor(mlir::Value value) const;
 
   const Program &program() const { return builder.result().program; }
   uint32_t bufferOf(mlir::Value value) const { return buffers.at(value); }
@@ -35,6 +42,10 @@ public:
                    const std::vector<Range> &second = {{0, 1}}) {
     builder.addOperator(location, std::move(op), first, second);
   }
+
+  /// For a kind that only maps the columns of `value`. A prompt's tasks take rows instead.
+  void addMapping(Operator op, mlir::Value value, const std::vector<Range> &decodeColumns);
+  void addTeam(Operator op, int64_t members);
 
   MatrixFormat formatOf(mlir::OpOperand &matrix) const;
   /// For the activations that multiply a matrix.
@@ -61,6 +72,8 @@ public:
 
   llvm::DenseMap<std::pair<mlir::Attribute, int64_t>, uint32_t> rotaryTables;
   int attentionCount = 0;
+  /// The prompt plan's operators that stage rows, by what they were before they had results.
+  std::vector<std::pair<Operator, Operator>> stagings;
 
 private:
   /// Whether it is the logits and nothing else needs it, so that a step's outputs are enough of it.

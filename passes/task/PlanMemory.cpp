@@ -57,12 +57,19 @@ std::vector<Lifetime> lifetimesOfBuffers(const CheckedPlan &checked, const Order
 /// Those of all plans.
 using Forms = std::vector<std::vector<Lifetime>>;
 
-std::vector<uint32_t> buffersOfKind(const Program &program, BufferKind kind) {
+/// Those of the prompt plan alone, or else the others.
+std::vector<uint32_t> buffersOfKind(const Program &program, BufferKind kind, bool ofPrompts) {
+  std::vector<bool> isPrompts = program.promptBuffers();
   std::vector<uint32_t> found;
   for (uint32_t index = 0; index < program.buffers.size(); ++index)
-    if (program.buffers[index].kind == kind)
+    if (program.buffers[index].kind == kind && isPrompts[index] == ofPrompts)
       found.push_back(index);
   return found;
+}
+
+int64_t endOfOffsets(const Program &program) {
+  return roundUp(std::max(program.arenaBytes(), program.spanOf(BufferKind::Inbox).end),
+                 kScratchAlignment);
 }
 
 /// The buffers that have the same bytes. Layers repeat, so their number does not grow with depth.
@@ -94,7 +101,8 @@ void fitAll(Program &program, const Forms &forms, const std::vector<uint32_t> &b
   }
 }
 
-void planScratch(Program &program, const CheckedProgram &checked, const Forms &forms) {
+void planScratch(Program &program, const CheckedProgram &checked, const Forms &forms,
+                 bool ofPrompts) {
   std::vector<WorkStealing> byPlan(checked.plans().begin(), checked.plans().end());
   auto mayShare = [&](const Sharers &sharers, uint32_t buffer) {
     return llvm::all_of(byPlan,
@@ -109,7 +117,8 @@ void planScratch(Program &program, const CheckedProgram &checked, const Forms &f
                     });
            });
   };
-  fitAll(program, forms, buffersOfKind(program, BufferKind::Scratch), 0, mayShare);
+  fitAll(program, forms, buffersOfKind(program, BufferKind::Scratch, ofPrompts),
+         endOfOffsets(program), mayShare);
 }
 
 /// Numbers the exchanges of a step: all inboxes of one are done with before any of the next is
@@ -136,13 +145,13 @@ std::map<uint32_t, int> exchangesOf(const std::vector<uint32_t> &inboxes, const 
 
 /// A GPU knows that its peers have read an inbox only once a later exchange is over. So two inboxes
 /// share bytes if an exchange comes between them, both in the step and on the way into the next.
-void planInboxes(Program &program, const Forms &forms) {
-  std::vector<uint32_t> inboxes = buffersOfKind(program, BufferKind::Inbox);
+void planInboxes(Program &program, const Forms &forms, bool ofPrompts) {
+  std::vector<uint32_t> inboxes = buffersOfKind(program, BufferKind::Inbox, ofPrompts);
   if (inboxes.empty())
     return;
   std::map<uint32_t, int> exchanges = exchangesOf(inboxes, forms);
   int last = exchanges[inboxes.back()];
-  fitAll(program, forms, inboxes, roundUp(program.arenaBytes(), kScratchAlignment),
+  fitAll(program, forms, inboxes, endOfOffsets(program),
          [&](const Sharers &sharers, uint32_t inbox) {
            return exchanges[inbox] - exchanges[sharers.buffers.back()] > 1 &&
                   exchanges[inbox] - exchanges[sharers.buffers.front()] < last;
@@ -155,8 +164,13 @@ void planMemory(LocatedProgram &located, const CheckedProgram &checked) {
   for (const CheckedPlan &plan : checked.plans())
     for (const Ordering &ordering : Ordering::ofAllForms(plan))
       forms.push_back(lifetimesOfBuffers(plan, ordering));
-  planScratch(program, checked, forms);
-  planInboxes(program, forms);
+  for (Buffer &buffer : program.buffers)
+    buffer.offset.reset();
+  // The prompt plan's come last, so that decode's do not depend on them.
+  for (bool ofPrompts : {false, true}) {
+    planScratch(program, checked, forms, ofPrompts);
+    planInboxes(program, forms, ofPrompts);
+  }
 }
 
 struct PlanMemory : impl::PlanMemoryBase<PlanMemory> {

@@ -26,8 +26,8 @@ public:
   }
 
   /// The operators that follow are this plan's.
-  void startPlan(mlir::Location location, int64_t rows) {
-    located.program.plans.push_back({rows});
+  void startPlan(mlir::Location location, int64_t rows, bool isPrompt = false) {
+    located.program.plans.push_back({.rows = rows, .isPrompt = isPrompt});
     located.planOrigins.push_back({{location}});
     operatorNames.clear();
   }
@@ -41,9 +41,16 @@ public:
     return located.program.buffers.size() - 1;
   }
 
-  /// One that belongs to an operator. That operator has the same in each plan, if the shapes agree.
+  /// One that belongs to an operator. That operator has the same in each plan, if the shapes agree,
+  /// but the prompt plan has scratch and inboxes of its own.
   uint32_t addOperand(mlir::Location location, const std::string &name, BufferKind kind,
                       ElementType type, const std::vector<int64_t> &shape) {
+    bool isOwn = plan().isPrompt && (kind == BufferKind::Scratch || kind == BufferKind::Inbox);
+    return addCommonOperand(location, isOwn ? "prompt:" + name : name, kind, type, shape);
+  }
+  /// One that the prompt plan shares too.
+  uint32_t addCommonOperand(mlir::Location location, const std::string &name, BufferKind kind,
+                            ElementType type, const std::vector<int64_t> &shape) {
     auto [entry, isNew] = operands.try_emplace({name, shape});
     if (isNew)
       entry->second = addBuffer(location, {name, kind, type, shape, std::nullopt, {}});

@@ -67,7 +67,9 @@ LocatedProgram readProgram(task::ProgramOp op) {
            {op.getLoc()}, *op.getBody(), indices);
   for (task::PlanOp plan : op.getOps<task::PlanOp>())
     readPlan(located,
-             {.rows = plan.getRowsAttr().getInt(), .idleTasksWait = plan.getIdleTasksWait()},
+             {.rows = plan.getRowsAttr().getInt(),
+              .idleTasksWait = plan.getIdleTasksWait(),
+              .isPrompt = plan.getPrompt()},
              originOf(plan), *plan.getBody(), indices);
   return located;
 }

@@ -28,8 +28,8 @@ public:
       declareBuffer(i);
     for (size_t index = 1; index < program.plans.size(); ++index) {
       const Plan &other = program.plans[index];
-      auto op =
-          create<task::PlanOp>(located.planOrigins[index].self, other.rows, other.idleTasksWait);
+      auto op = create<task::PlanOp>(located.planOrigins[index].self, other.rows,
+                                     other.idleTasksWait, other.isPrompt);
       OpBuilder::InsertionGuard guard(builder);
       builder.createBlock(&op.getStep());
       writePlan(index);

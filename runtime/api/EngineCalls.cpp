@@ -103,9 +103,8 @@ mpk_status mpk_sampling_check(const mpk_sampling *sampling) {
 }
 
 mpk_status mpk_module_check_engine(const mpk_module *module, const mpk_engine_options *options) {
-  return guarded([&] {
-    engineOptionsOf(options).resolved(required(module, "module").state->decoder().options);
-  });
+  return guarded(
+      [&] { engineOptionsOf(options).resolved(required(module, "module").state->decoder()); });
 }
 
 mpk_status mpk_module_check_request(const mpk_module *module, const mpk_request *request) {

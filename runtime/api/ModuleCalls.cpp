@@ -117,7 +117,8 @@ mpk_status mpk_module_get_info(const mpk_module *module, mpk_module_info *info) 
               .peer_workspace_bytes = WorkspaceLayout(program).bytes,
               .max_batch = program.options.maxBatch,
               .statistics_json = module->state->statistics.c_str(),
-              .not_finite_causes = module->state->notFiniteCauses.c_str()},
+              .not_finite_causes = module->state->notFiniteCauses.c_str(),
+              .prompt_rows = program.promptRows()},
              "mpk_module_info", offsetof(mpk_module_info, max_batch));
   });
 }

@@ -49,11 +49,16 @@ extern "C" mpk_status mpk_model_score(mpk_model *model, const int32_t *tokens, s
     required(logprobs, "logprobs");
     for (Instance *instance : group.ranks())
       instance->limitSequence(std::ssize(text));
-    std::vector<float> logits = group.score(text.subspan(first, count), int64_t(first), count);
     size_t width = bound.program().logitsWidth();
+    // Every row is an output, and one step's logits are held at a time.
+    size_t chunk = bound.program().options.maxRows;
+    std::vector<float> logits;
     for (size_t row = 0; row < count; ++row) {
-      logprobs[row] =
-          logProbability(std::span(logits).subspan(row * width, width), text[first + row + 1]);
+      if (row % chunk == 0)
+        logits = group.score(text.subspan(first + row, std::min(chunk, count - row)),
+                             int64_t(first + row), chunk, StepKind::Prompt);
+      logprobs[row] = logProbability(std::span(logits).subspan(row % chunk * width, width),
+                                     text[first + row + 1]);
       if (!std::isfinite(logprobs[row]))
         throw Failure("{}", describeNotFinite(bound.program(), int64_t(first + row)));
     }

@@ -17,8 +17,10 @@ nlohmann::ordered_json statisticsOf(const Program &program, const Kernel *kernel
       {"shared_bytes", checked.sharedBytes() + sizeof(device::WorkerState)}};
   for (const Plan &plan : program.plans)
     if (!program.isNetwork)
-      statistics["plans"].push_back(
-          {{"rows", plan.rows}, {"tasks", plan.tasks.size()}, {"events", plan.events.size()}});
+      statistics["plans"].push_back({{"rows", plan.rows},
+                                     {"is_prompt", plan.isPrompt},
+                                     {"tasks", plan.tasks.size()},
+                                     {"events", plan.events.size()}});
   if (kernel) {
     statistics["registers"] = kernel->resources.registers;
     statistics["spill_bytes"] = kernel->resources.spillBytes;

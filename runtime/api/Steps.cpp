@@ -23,6 +23,8 @@ CallerLaunch::CallerLaunch(const BoundModel &model)
 CallerLaunch::CallerLaunch(const BoundModel &model, const mpk_step &step) : CallerLaunch(model) {
   if (!step.token_ids == !step.embeddings)
     throw BadInput("a step needs token_ids or embeddings, and not both");
+  if (step.is_prompt != 0)
+    markAsPrompt();
   if (step.token_ids)
     takeTokens(*step.token_ids, "token_ids");
   else
@@ -63,7 +65,10 @@ CallerLaunch::CallerLaunch(const BoundModel &model, std::span<const mpk_tensor> 
   }
   if (!byName.contains("tokens"))
     throw BadInput("the input 'tokens' is missing");
+  // Every row is an output, so there are no more than in a decode step.
   takeTokens(*byName["tokens"], "tokens");
+  markAsPrompt();
+  takeRowCount(caller.rows);
   if (caller.rows > caller.positionLimit)
     throw BadInput("there are {} tokens, and the cache holds {}", caller.rows,
                    caller.positionLimit);
@@ -99,14 +104,18 @@ device::List CallerLaunch::integers(const mpk_tensor *given, const char *name, i
 }
 
 void CallerLaunch::takeTokens(const mpk_tensor &given, const char *name) {
-  caller.tokens = integers(&given, name, 1, model.program().options.maxRows);
+  launch.promptTokens = caller.tokens = integers(&given, name, 1, mostRows());
   takeRowCount(given.shape[0]);
+}
+
+int64_t CallerLaunch::mostRows() const {
+  return caller.isPrompt != 0 ? model.program().promptRows() : model.program().options.maxRows;
 }
 
 void CallerLaunch::takeRowCount(int64_t rows) {
   caller.rows = rows;
   // The kernel chooses by the rows that are not padding.
-  launch.expectedPlan = model.program().planIndexFor(rows);
+  launch.expectedPlan = model.program().planIndexFor(rows, caller.isPrompt != 0);
 }
 
 void CallerLaunch::takeEmbeddings(const mpk_tensor &given) {
@@ -119,9 +128,9 @@ void CallerLaunch::takeEmbeddings(const mpk_tensor &given) {
   const Buffer &table = program.buffers[embedding.operand("table").value()];
   rows.expect(table.type, {Tensor::kAny, table.columns()});
   rows.expectDenseRows();
-  if (rows.extent(0) > program.options.maxRows)
-    rows.refuse(
-        fmt::format("has {} rows; expected 1 to {}", rows.extent(0), program.options.maxRows));
+  if (rows.extent(0) > mostRows())
+    rows.refuse(fmt::format("has {} rows; expected 1 to {}", rows.extent(0), mostRows()));
+  launch.promptTokens = {};
   caller.embeddings = addressOf(rows);
   caller.embeddingStride = rows.stride(0);
   takeRowCount(rows.extent(0));

@@ -25,6 +25,9 @@ private:
   /// Absent for null.
   device::List integers(const mpk_tensor *given, const char *name, int64_t least, int64_t most);
   void takeTokens(const mpk_tensor &given, const char *name);
+  /// A program without a prompt plan runs prompts as any other step.
+  void markAsPrompt() { caller.isPrompt = model.program().promptPlan() != nullptr; }
+  int64_t mostRows() const;
   void takeRowCount(int64_t rows);
   void takeEmbeddings(const mpk_tensor &given);
   void takeSequences(const mpk_step &step);

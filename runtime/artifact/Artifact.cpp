@@ -180,6 +180,7 @@ json encodeAll(const std::vector<T> &items) {
 json encode(const Plan &plan, const std::vector<uint32_t> &kinds) {
   return {{"rows", plan.rows},
           {"idle_tasks_wait", plan.idleTasksWait},
+          {"prompt", plan.isPrompt},
           {"operators", encodeAll(plan.operators)},
           {"kinds", kinds},
           {"events", plan.events},
@@ -204,6 +205,7 @@ Plan decodePlanOutline(const json &entry, int64_t rows) {
 void completePlan(Artifact &artifact, const json &entry) {
   Plan &plan = artifact.program.plans.back();
   plan.idleTasksWait = entry.at("idle_tasks_wait");
+  plan.isPrompt = entry.at("prompt");
   for (size_t i = 0; i < plan.operators.size(); ++i)
     completeOperator(plan.operators[i], entry.at("operators")[i], artifact.program);
   artifact.kernel.kinds.push_back(integersOf<uint32_t>(entry.at("kinds")));
@@ -244,6 +246,18 @@ Program decodeOutline(const json &payload, const CompileOptions &options) {
       throw BadInput("it has a buffer of an impossible shape");
   }
   program.plans.push_back(decodePlanOutline(payload, options.maxRows));
+  return program;
+}
+
+/// A schedule names none of the prompt plan's buffers.
+Program decodeOutdated(const json &payload, const CompileOptions &options) {
+  Program program = decodeOutline(payload, options);
+  std::vector<bool> isPrompts = payload.value("prompt_buffers", std::vector<bool>());
+  isPrompts.resize(program.buffers.size());
+  std::vector<Buffer> all = std::exchange(program.buffers, {});
+  for (size_t index = 0; index < all.size(); ++index)
+    if (!isPrompts[index])
+      program.buffers.push_back(std::move(all[index]));
   return program;
 }
 
@@ -297,6 +311,7 @@ std::string encodeArtifact(const Artifact &artifact) {
   payload["tiled_for"] = nullable(program.tiledFor);
   payload["network"] = program.isNetwork;
   payload["buffers"] = encodeAll(program.buffers);
+  payload["prompt_buffers"] = program.promptBuffers();
   payload.update(encode(program.mainPlan(), kernel.kinds.front()));
   payload["plans"] = json::array();
   for (size_t index = 1; index < program.plans.size(); ++index)
@@ -322,7 +337,7 @@ StoredArtifact decodeArtifact(std::string_view bytes, const std::string &origin)
     if (envelope.abi == abiHash())
       stored.runnable = decodeRunnable(payload, stored);
     else if (envelope.abi >= kOldestOutlineAbi)
-      stored.outdatedProgram = decodeOutline(payload, stored.options);
+      stored.outdatedProgram = decodeOutdated(payload, stored.options);
     return stored;
   } catch (const json::exception &error) {
     throw malformed(error);

@@ -14,8 +14,11 @@ constexpr U32 kWarps = 16;
 constexpr U32 kThreads = kWarps * kWarpSize;
 /// The further warps of a kernel with a ring. One alone issues a bulk copy only every 45 ns.
 constexpr U32 kLoaderWarps = 4;
-/// Of one step. Each plan has a limit on rows of its own, up to this.
+/// The most that each thread of a block with loaders can have.
+constexpr U32 kRegistersBesideLoaders = 96;
+/// Of a decode step, and of any step's outputs. Each plan has a limit of its own, up to this.
 constexpr U32 kMaxRows = 64;
+constexpr U32 kMaxPromptRows = 8192;
 constexpr U32 kMaxSequences = 64;
 /// The rows of one `mma`.
 constexpr U32 kRowTile = 8;
@@ -43,7 +46,11 @@ struct alignas(16) Step {
   U32 lastPosition;
   /// Whether any output's token is drawn at random.
   U32 samples;
-  U32 reserved[3];
+  /// Whether it takes the prompt plan.
+  U32 isPrompt;
+  U32 reserved[2];
+  /// For each row. A prompt has too many, so there each segment has the index of its first in
+  /// LaunchParams::promptTokens.
   U32 token[kMaxRows];
   /// The rows that go through the output head.
   U32 outputRow[kMaxRows];
@@ -74,6 +81,15 @@ struct Range {
   U32 end;
 };
 
+/// The tasks of a *team* deal out their operator's work as they run, by the rows of the step.
+struct TeamWork {
+  U32 member;
+  U32 members;
+  /// Of a product, so that those of all sizes run the same code.
+  U32 width;
+  U32 depth;
+};
+
 /// One entry of a worker's queue.
 struct alignas(16) TaskDescriptor {
   U32 kind;
@@ -85,7 +101,11 @@ struct alignas(16) TaskDescriptor {
   unsigned char signalCount;
   /// For experts: the task before it in the queue leaves their routing in shared memory.
   bool followsRouting;
-  Range tile[2];
+  union {
+    Range tile[2];
+    TeamWork team;
+  };
+  /// For an operand that tensor copies bring, that of its tensor maps.
   U64 address[kMaxOperands];
   /// Bytes from one row of a matrix, or one page of a cache, to the next.
   U32 stride[kMaxOperands];
@@ -112,7 +132,8 @@ constexpr U32 kPeersEvent = kStepEvent - 1;
 /// For the virtual GPU's checked mode, a warp labels itself with its task's id, plus this once the
 /// task has waited.
 constexpr U32 kHasWaited = 1U << 31;
-/// The bits from here to kHasWaited hold 1 + a row, while the warp may touch no other of scratch.
+/// The bits from here to kHasWaited hold 1 + a row modulo kMaxRows, while the warp may touch no
+/// other of scratch.
 constexpr U32 kLabelRowShift = 24;
 constexpr U32 kOutsideTasks = ~0U;
 
@@ -247,6 +268,7 @@ struct CallerStep {
   U32 tableEntries;
   U32 tokenLimit;
   U32 positionLimit;
+  U32 isPrompt;
 };
 
 constexpr U32 kMaxCacheGroups = 4;
@@ -307,11 +329,15 @@ struct LaunchParams {
   U32 cacheGroupCount;
   U32 pageSize;
   /// The worker whose last task follows all others, in every plan. It ends the step.
-  U32 closingWorker;
-  U32 rankCount;
+  unsigned short closingWorker;
+  unsigned short rankCount;
   StepSource source;
   /// The plan that the first step is likely to take. A wrong guess costs a round trip.
   U32 expectedPlan;
+  /// Those of the prompt plan, or zero.
+  U32 promptRows;
+  /// Without an address, a row's index stands for its token.
+  List promptTokens;
   U64 waitLimitNanoseconds;
   /// TaskTimes for each descriptor. Only a kernel compiled to trace writes them.
   U64 trace;

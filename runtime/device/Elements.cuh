@@ -96,6 +96,16 @@ MPK_DEVICE void storeElement(U64 base, U32 index, float value) {
     ptx::storeWord(address, encode<T>(value));
 }
 
+/// `index` is even, and `base` a multiple of 8 bytes.
+template <typename T>
+MPK_DEVICE void storeTwoElements(U64 base, U32 index, float first, float second) {
+  U64 address = base + U64(index) * T::kBytes;
+  if constexpr (T::kBytes == 2)
+    ptx::storeWord(address, T::pack(first, second));
+  else
+    ptx::storePair(address, ptx::asBits(first), ptx::asBits(second));
+}
+
 /// Consecutive elements of a row, as they lie in memory.
 template <typename T, U32 Count>
 struct Vector {
@@ -147,6 +157,13 @@ struct Vector {
     return vector;
   }
 
+  MPK_DEVICE void store(U64 address) const {
+    static_assert(kWords % 4 == 0, "stores are 16 bytes each");
+#pragma unroll
+    for (U32 i = 0; i < kWords; i += 4)
+      ptx::storeQuad(address + 4 * i, &bits.word[i]);
+  }
+
   /// Up to Count elements that lie `stride` bytes apart, then zeros.
   static MPK_DEVICE Vector gather(U64 address, U32 stride, int length) {
     Vector vector = {};
@@ -178,6 +195,18 @@ struct Vector {
       if (first < Width)
         return loadTail<Width % Count>(address);
     return {};
+  }
+
+  /// The same for a store.
+  template <U32 Width>
+  MPK_DEVICE void storeWithin(U64 row, U32 first) const {
+    if (first + Count <= Width)
+      return store(row + first * T::kBytes);
+    if constexpr (Width % Count != 0)
+      if (first < Width)
+#pragma unroll
+        for (U32 i = 0; i < Width % Count; ++i)
+          storeElement<T>(row, first + i, (*this)[i]);
   }
 };
 

@@ -85,6 +85,19 @@ struct FragmentA {
     return {{{upper.word[2 * which], lower.word[2 * which], upper.word[2 * which + 1],
               lower.word[2 * which + 1]}}};
   }
+
+  /// Of 16 bits, from two Accumulators that lie side by side.
+  template <typename Sums>
+  static MPK_DEVICE FragmentA ofSums(const Sums &left, const Sums &right) {
+    return {{{T::pack(left.value[0], left.value[1]), T::pack(left.value[2], left.value[3]),
+              T::pack(right.value[0], right.value[1]), T::pack(right.value[2], right.value[3])}}};
+  }
+  /// Of float32, from one. Its order of K is that of FragmentB::gatherForSums().
+  template <typename Sums>
+  static MPK_DEVICE FragmentA ofSums(const Sums &sums) {
+    return {{{ptx::asBits(sums.value[0]), ptx::asBits(sums.value[2]), ptx::asBits(sums.value[1]),
+              ptx::asBits(sums.value[3])}}};
+  }
 };
 
 /// 8 rows by kMmaDepth columns.
@@ -102,6 +115,12 @@ struct FragmentB {
   template <typename WordAt>
   static MPK_DEVICE FragmentB gather(WordAt wordAt) {
     return {{{wordAt(0), wordAt(4)}}};
+  }
+
+  /// `wordAt(k, row)` gives an element of float32.
+  template <typename WordAt>
+  static MPK_DEVICE FragmentB gatherForSums(U32 lane, WordAt wordAt) {
+    return {{{wordAt(2 * inQuad(lane), quadOf(lane)), wordAt(2 * inQuad(lane) + 1, quadOf(lane))}}};
   }
 
   static MPK_DEVICE FragmentB ofVector(const Words<4> &row, U32 which) {

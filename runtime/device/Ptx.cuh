@@ -83,6 +83,8 @@ MPK_DEVICE U32 sharedAddress(const void *pointer) {
 
 /// For the threads that run tasks.
 MPK_DEVICE void syncBlock() { asm volatile("bar.sync 0, %0;" ::"n"(kThreads) : "memory"); }
+/// The same, where warps arrive at different instructions.
+MPK_DEVICE void syncBlockApart() { asm volatile("barrier.sync 0, %0;" ::"n"(kThreads) : "memory"); }
 MPK_DEVICE void syncWarp() { asm volatile("bar.warp.sync 0xffffffff;" ::: "memory"); }
 
 /// A block barrier that also tells whether any thread passed true.
@@ -199,6 +201,11 @@ MPK_DEVICE void storePair(U64 address, U32 first, U32 second) {
   asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(address), "r"(first), "r"(second));
 }
 
+MPK_DEVICE void storeQuad(U64 address, const U32 *words) {
+  asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(words[0]),
+               "r"(words[1]), "r"(words[2]), "r"(words[3]));
+}
+
 /// For data that is read once, so that it does not push activations and tables out of L2.
 MPK_DEVICE U64 evictFirstPolicy() {
   U64 policy;
@@ -308,6 +315,21 @@ MPK_DEVICE void setSharedBitsRelaxedBlock(U32 *word, U32 bits) {
                : "memory");
 }
 
+/// Returns the old count.
+MPK_DEVICE U32 incrementSharedRelaxedBlock(U32 *word) {
+  U32 old;
+  asm volatile("atom.relaxed.cta.shared.add.u32 %0, [%1], 1;"
+               : "=r"(old)
+               : "r"(sharedAddress(word))
+               : "memory");
+  return old;
+}
+
+MPK_DEVICE void raiseSharedRelaxedBlock(U32 *word, U32 least) {
+  asm volatile("red.relaxed.cta.shared.max.u32 [%0], %1;" ::"r"(sharedAddress(word)), "r"(least)
+               : "memory");
+}
+
 MPK_DEVICE void fenceAcquireReleaseGpu() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 MPK_DEVICE void fenceAcquireReleaseSystem() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 
@@ -333,6 +355,11 @@ MPK_DEVICE void copyAsync(void *destination, U64 source, U32 bytes = 16) {
 MPK_DEVICE void commitCopies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 MPK_DEVICE void awaitAllCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 MPK_DEVICE void awaitAllButLastCopyGroup() { asm volatile("cp.async.wait_group 1;" ::: "memory"); }
+
+template <U32 Groups>
+MPK_DEVICE void awaitAllButLastCopyGroups() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Groups) : "memory");
+}
 
 // Tensor cores. Lane 8m + r gives the address of row r of matrix m, and a row is 16 bytes.
 

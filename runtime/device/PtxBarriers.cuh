@@ -20,6 +20,11 @@ MPK_DEVICE void initialiseBarrier(void *barrier, U32 arrivals) {
                : "memory");
 }
 
+/// Its bytes may then be used for something else.
+MPK_DEVICE void retireBarrier(void *barrier) {
+  asm volatile("mbarrier.inval.shared.b64 [%0];" ::"r"(sharedAddress(barrier)) : "memory");
+}
+
 /// Releases, within the block.
 MPK_DEVICE void arrive(void *barrier) {
   asm volatile(
@@ -66,6 +71,27 @@ MPK_DEVICE void copyBulk(void *destination, U64 source, U32 bytes, void *barrier
       : "memory");
 }
 #undef MPK_BULK_DESTINATION
+
+/// Copies the box whose first element is at a column and a row. What lies outside the matrix
+/// becomes zeros.
+MPK_DEVICE void copyBox(void *destination, U64 map, int column, int row, void *barrier) {
+  asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0],"
+               " [%1, {%2, %3}], [%4];" ::"r"(sharedAddress(destination)),
+               "l"(map), "r"(column), "r"(row), "r"(sharedAddress(barrier))
+               : "memory");
+}
+
+/// Acquires a tensor map that the host has written. PTX has this from 8.3 on.
+MPK_DEVICE void acquireTensorMapSystem([[maybe_unused]] U64 map) {
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1203
+  asm volatile("fence.proxy.tensormap::generic.acquire.sys [%0], 128;" ::"l"(map) : "memory");
+#endif
+}
+
+/// Orders the ordinary accesses to global memory that the caller knows of before its bulk copies.
+MPK_DEVICE void fenceGlobalForBulkCopies() {
+  asm volatile("fence.proxy.async.global;" ::: "memory");
+}
 
 /// Orders the caller's own ordinary accesses to shared memory before later bulk copies.
 MPK_DEVICE void fenceSharedForBulkCopies() {

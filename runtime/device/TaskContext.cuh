@@ -1,6 +1,7 @@
 #ifndef MPK_RUNTIME_DEVICE_TASKCONTEXT_CUH
 #define MPK_RUNTIME_DEVICE_TASKCONTEXT_CUH
 
+#include "runtime/device/Arithmetic.h"
 #include "runtime/device/Events.cuh"
 
 namespace mpk::device {
@@ -16,6 +17,15 @@ MPK_DEVICE const Segment &segmentOf(const Step &step, U32 row) {
 MPK_DEVICE U32 positionOfRow(const Step &step, U32 row) {
   const Segment &segment = segmentOf(step, row);
   return segment.firstPosition + row - segment.firstRow;
+}
+
+MPK_DEVICE U32 tokenOfRow(const LaunchParams &launch, const Step &step, U32 row) {
+  if (step.isPrompt == 0)
+    return step.token[row];
+  const Segment &segment = segmentOf(step, row);
+  U32 index = step.token[&segment - step.segment] + row - segment.firstRow;
+  const List &tokens = launch.promptTokens;
+  return tokens.address == 0 ? index : ptx::loadWord(tokens.address + index * tokens.entryBytes);
 }
 
 /// A task that writes an output works only on the rows that the step asks for.
@@ -71,6 +81,27 @@ struct TaskContext {
   template <typename Config>
   MPK_DEVICE U32 rowCount() const {
     return rowCountOf<Config>(step());
+  }
+
+  /// The step's rows that belong to an axis of the tile.
+  MPK_DEVICE Range rowsOfTile(U32 axis) const {
+    Range rows = task.tile[axis];
+    U32 count = step().rowCount;
+    if (step().isPrompt != 0)
+      return {rows.begin * count / launch.promptRows, rows.end * count / launch.promptRows};
+    return {rows.begin, smaller(rows.end, count)};
+  }
+  /// For a task that takes all rows, but in a prompt's step those of tile 1.
+  template <bool OnOutputRows>
+  MPK_DEVICE Range mappedRows() const {
+    if (!OnOutputRows && step().isPrompt != 0)
+      return rowsOfTile(1);
+    return {0, OnOutputRows ? step().outputCount : step().rowCount};
+  }
+  /// A team member's part of so many rows.
+  MPK_DEVICE Range ownRows(U32 count) const {
+    return {count * task.team.member / task.team.members,
+            count * (task.team.member + 1) / task.team.members};
   }
 
   /// Where a task finds the inputs for its row `index`.

@@ -1,11 +1,12 @@
 // The in-kernel runtime. Each block is a worker that walks one of its own queues in each step:
-// that of the plan for the step's rows. None is set aside to schedule: the worker whose last task
+// that of the step's plan. None is set aside to schedule: the worker whose last task
 // follows all others also ends the step.
 
 #ifndef MPK_RUNTIME_DEVICE_WORKER_CUH
 #define MPK_RUNTIME_DEVICE_WORKER_CUH
 
 #include "runtime/device/Loader.cuh"
+#include "runtime/device/SpareRegisters.cuh"
 #include "runtime/device/TaskContext.cuh"
 #include "runtime/device/steps/Steps.cuh"
 
@@ -45,13 +46,16 @@ private:
   MPK_DEVICE void runSteps(bool running) {
 #pragma unroll 1
     while (beginStep(running)) {
-      if (U32 plan = Tasks::planFor(state.step.rowCount); Tasks::kPlans > 1 && plan != state.plan)
+      if (U32 plan = Tasks::planFor(state.step); Tasks::kPlans > 1 && plan != state.plan)
         switchTo(plan);
       if (!runQueue()) {
         abandon();
         break;
       }
       ptx::label(kOutsideTasks);
+      // A prompt's tasks have used the ring's slots.
+      if (Ring::kExists && state.step.isPrompt != 0)
+        ptx::fenceSharedForBulkCopies();
       running = endStep();
       if (ptx::syncAllWarpsAny(!running || launch.source != StepSource::Engine))
         break;
@@ -63,8 +67,16 @@ private:
     Loader<Tasks> loader(launch, {shared}, ptx::anyThreadIndex() - kThreads);
 #pragma unroll 1
     while (!ptx::syncAllWarpsAny(false) && state.step.rowCount != 0) {
-      loader.loadStep(state.step, state.queues[Tasks::planFor(state.step.rowCount)]);
-      if (ptx::syncAllWarpsAny(false))
+      bool isLast = false;
+      if (state.step.isPrompt == 0) {
+        loader.loadStep(state.step, state.queues[Tasks::planFor(state.step)]);
+        isLast = ptx::syncAllWarpsAny(false);
+      } else {
+        SpareRegisters<Tasks::kUsesWarpgroups>::lend();
+        isLast = ptx::syncAllWarpsAny(false);
+        SpareRegisters<Tasks::kUsesWarpgroups>::reclaim();
+      }
+      if (isLast)
         break;
     }
     loader.drain();

@@ -68,11 +68,10 @@ void BoundBuffers::allocate(const WeightStore *weights) {
   std::vector<uint32_t> ports = program.ports();
   for (size_t number = 0; number < ports.size(); ++number)
     placed[ports[number]].address = number;
-  WorkspaceLayout shared(program);
   for (uint32_t index = 0; index < placed.size(); ++index) {
     const Buffer &buffer = program.buffers[index];
     if (buffer.kind == BufferKind::Inbox)
-      placed[index].address = shared.offsetOf(buffer);
+      placed[index].address = *buffer.offset;
     if (options.borrowed.contains(index) || buffer.isPort() || buffer.kind == BufferKind::Inbox)
       continue;
     if (buffer.kind == BufferKind::Weight)

@@ -18,8 +18,7 @@ public:
   BoundBuffers(const BoundBuffers &) = delete;
   BoundBuffers &operator=(const BoundBuffers &) = delete;
 
-  /// One for each buffer. A port has its number for an address, and an inbox its offset in a
-  /// workspace.
+  /// One for each buffer. A port has its number for an address, and an inbox its offset.
   const std::vector<Placement> &placements() const { return placed; }
   /// Where a step leaves them, unless its launch says otherwise.
   device::Results results() const;

@@ -31,7 +31,8 @@ EngineShape shapeOf(const Group &group) {
           .cacheGroups = std::ssize(group.leader().cacheGroups()),
           .tableEntries = divideUp(group.positions(), program.options.pageSize),
           .pageSize = program.options.pageSize,
-          .vocabulary = program.logitsWidth()};
+          .vocabulary = program.logitsWidth(),
+          .promptRows = group.leader().launchParams().promptRows};
 }
 
 /// With the pages that every rank has. The first requests get those of the instance's own
@@ -66,22 +67,26 @@ std::chrono::nanoseconds patienceOf(const Group &group) {
 
 } // namespace
 
-EngineOptions EngineOptions::resolved(const CompileOptions &compiled) const {
+EngineOptions EngineOptions::resolved(const Program &program) const {
+  const CompileOptions &compiled = program.options;
   if (compiled.hiddenStates)
     throw BadInput("the model was compiled for hidden states, so it chooses no tokens");
-  auto resolve = [&](std::string_view flag, int64_t value, int64_t most, std::string_view things) {
+  auto resolve = [&](std::string_view flag, int64_t value, int64_t usual, int64_t most,
+                     std::string_view things) {
     if (value < 0 || value > most)
       throw BadInput("{} is {}; expected 1 to {}, the most {} in a step", flag, value, most,
                      things);
-    return value == 0 ? std::min(compiled.maxRows, most) : value;
+    return value == 0 ? std::min(usual, most) : value;
   };
-  return {resolve("--max-batch", maxBatch, device::kMaxSequences, "sequences"),
-          resolve("--prefill-chunk", prefillChunk, compiled.maxRows, "rows"), slice, timer};
+  return {
+      resolve("--max-batch", maxBatch, compiled.maxRows, device::kMaxSequences, "sequences"),
+      resolve("--prefill-chunk", prefillChunk, compiled.prefillChunk, program.promptRows(), "rows"),
+      slice, timer};
 }
 
 Engine::Engine(Group ranks, const EngineOptions &given)
-    : group(std::move(ranks)), options(given.resolved(instance.program().options)),
-      shape(shapeOf(group)), memory(*instance.engineMemory(shape).leading),
+    : group(std::move(ranks)), options(given.resolved(instance.program())), shape(shapeOf(group)),
+      memory(*instance.engineMemory(shape).leading),
       pollInterval(instance.device().gpu().isVirtual() ? kVirtualPollInterval : kPollInterval) {
   requests.emplace(mailroom, schedulingOf(group, options), events);
   resetBatcher();
@@ -164,6 +169,7 @@ void Engine::launch() const {
     device::DecoderLaunchParams parameters = rank->launchParams();
     parameters.source = device::StepSource::Engine;
     parameters.serving = serving;
+    parameters.promptTokens.address = rank->engineMemory(shape).promptTokens();
     parameters.expectedPlan = instance.program().planIndexFor(1);
     for (int64_t index = 0; index < shape.cacheGroups; ++index)
       parameters.cacheGroups[index].blockTable = rank->engineMemory(shape).blockTable(index);

@@ -30,7 +30,7 @@ struct EngineOptions {
   const LaunchTimer *timer = nullptr;
 
   /// The same with no zeros. Throws BadInput if a value is out of range.
-  EngineOptions resolved(const CompileOptions &compiled) const;
+  EngineOptions resolved(const Program &program) const;
 };
 
 /// Serves requests from all pages of an instance's cache. Any threads may call it. The instances

@@ -16,7 +16,8 @@ struct EngineMemory {
   };
 
   EngineMemory(const Device &device, const EngineShape &shape, bool leads)
-      : shape(shape), blockTables(device, shape.allEntries() * int64_t(sizeof(uint32_t))) {
+      : shape(shape),
+        blockTables(device, (shape.allEntries() + shape.promptRows) * int64_t(sizeof(uint32_t))) {
     if (leads)
       leading = Leading{
           Mailroom(device, shape), DeviceMemory(device, sizeof(device::BatcherState)),
@@ -26,6 +27,9 @@ struct EngineMemory {
   uint64_t blockTable(int64_t group) const {
     return blockTables.address() + group * shape.groupEntries() * sizeof(uint32_t);
   }
+
+  /// The tokens of a prompt's step follow the block tables.
+  uint64_t promptTokens() const { return blockTable(shape.cacheGroups); }
 
   EngineShape shape;
   DeviceMemory blockTables;

@@ -68,13 +68,13 @@ int64_t Group::positions() const {
 }
 
 std::vector<float> Group::score(std::span<const int32_t> tokens, int64_t firstPosition,
-                                size_t chunk) const {
+                                size_t chunk, StepKind kind) const {
   size_t vocabulary = leader().program().logitsWidth();
   std::vector<float> logits(tokens.size() * vocabulary);
   for (size_t first = 0; first < tokens.size(); first += chunk) {
     size_t rows = std::min(chunk, tokens.size() - first);
     for (Instance *instance : all)
-      instance->writeStep(tokens.subspan(first, rows), firstPosition + first, rows);
+      instance->writeStep(tokens.subspan(first, rows), firstPosition + first, rows, kind);
     launch();
     finish();
     std::ranges::copy(leader().readLogits(rows), &logits[first * vocabulary]);

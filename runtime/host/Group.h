@@ -44,8 +44,8 @@ public:
 
   /// The logits of tokens that continue the sequence at `firstPosition`, from one launch of one
   /// step for each `chunk` of them.
-  std::vector<float> score(std::span<const int32_t> tokens, int64_t firstPosition,
-                           size_t chunk) const;
+  std::vector<float> score(std::span<const int32_t> tokens, int64_t firstPosition, size_t chunk,
+                           StepKind kind = StepKind::Decode) const;
 
   /// The step that was last written to each. Returns at once.
   void launch() const;

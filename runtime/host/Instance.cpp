@@ -40,7 +40,8 @@ Instance::Instance(const Device &device, const Artifact &artifact, const WeightS
     : host(device), artifact(artifact), options(given.resolved(program().options, device.gpu())),
       checked(options.isProved ? CheckedProgram(program()) : proveRunnable(program())),
       kernel(device, artifact, checked), buffers(device, program(), weights, options),
-      queues(linkQueues(artifact, checked, buffers.placements(), gpu())) {
+      tensorMaps(device, checked, buffers.placements()),
+      queues(linkQueues(artifact, checked, buffers.placements(), gpu(), tensorMaps.addresses())) {
   descriptors = DeviceMemory::holding(host, queues.descriptors);
   workers = DeviceMemory::holding(host, queues.workers);
   blockTable = DeviceMemory::holding(host, options.pages);
@@ -61,6 +62,11 @@ Instance::Instance(const Device &device, const Artifact &artifact, const WeightS
   common.rankCount = queues.rankCount;
   common.waitLimitNanoseconds = options.waitLimit.count();
   common.trace = times.address();
+  if (const Plan *plan = program().promptPlan()) {
+    promptTokens = DeviceMemory(host, plan->rows * int64_t(sizeof(int32_t)));
+    common.promptRows = plan->rows;
+    common.promptTokens = {promptTokens.address(), sizeof(int32_t)};
+  }
   common.results = buffers.results();
 }
 
@@ -128,11 +134,14 @@ Trace Instance::readTrace() const {
   return trace;
 }
 
-device::Step Instance::stepOf(std::span<const int32_t> tokens, Range positions,
-                              int64_t outputs) const {
-  if (tokens.empty() || std::ssize(tokens) > program().options.maxRows)
-    throw BadInput("a step has {} rows; expected 1 to {}", tokens.size(),
-                   program().options.maxRows);
+device::Step Instance::stepOf(std::span<const int32_t> tokens, Range positions, int64_t outputs,
+                              bool isPrompt) const {
+  int64_t maxRows = program().options.maxRows;
+  if (int64_t most = isPrompt ? program().promptRows() : maxRows;
+      tokens.empty() || std::ssize(tokens) > most)
+    throw BadInput("a step has {} rows; expected 1 to {}", tokens.size(), most);
+  if (outputs > maxRows)
+    throw BadInput("a step has {} outputs; expected at most {}", outputs, maxRows);
   checkTokenIds(program(), tokens);
   if (positions.begin < 0 || positions.end > options.positions)
     throw BadInput("positions {} to {} are outside the cache, which holds {}", positions.begin,
@@ -141,31 +150,41 @@ device::Step Instance::stepOf(std::span<const int32_t> tokens, Range positions,
   step.rowCount = tokens.size();
   step.outputCount = outputs;
   step.lastPosition = positions.end - 1;
-  std::ranges::copy(tokens, step.token);
+  step.isPrompt = isPrompt;
+  if (!isPrompt)
+    std::ranges::copy(tokens, step.token);
   std::ranges::fill(step.reach, reach);
   std::iota(step.outputRow, step.outputRow + outputs, step.rowCount - outputs);
   return step;
 }
 
 void Instance::write(const device::Step &step) {
-  common.expectedPlan = program().planIndexFor(step.rowCount);
+  common.expectedPlan = program().planIndexFor(step.rowCount, step.isPrompt != 0);
   currentStep.write(0, &step, sizeof step);
 }
 
-void Instance::writeStep(std::span<const int32_t> tokens, int64_t firstPosition, int64_t outputs) {
-  device::Step step = stepOf(tokens, {firstPosition, firstPosition + std::ssize(tokens)}, outputs);
+void Instance::writeStep(std::span<const int32_t> tokens, int64_t firstPosition, int64_t outputs,
+                         StepKind kind) {
+  bool isPrompt = kind == StepKind::Prompt && program().promptPlan();
+  device::Step step =
+      stepOf(tokens, {firstPosition, firstPosition + std::ssize(tokens)}, outputs, isPrompt);
+  if (isPrompt)
+    promptTokens.write(0, tokens.data(), tokens.size_bytes());
   step.segment[step.segmentCount++] = {0, step.rowCount, static_cast<uint32_t>(firstPosition), 0};
   wroteBatch = false;
   write(step);
 }
 
-void Instance::writeBatchStep(std::span<const int32_t> tokens, int64_t position) {
-  if (std::ssize(tokens) > options.sequences)
-    throw BadInput("a step has {} sequences; the cache holds {}", tokens.size(), options.sequences);
-  device::Step step = stepOf(tokens, {position, position + 1}, std::ssize(tokens));
-  for (uint32_t row = 0; row < step.rowCount; ++row)
-    step.segment[step.segmentCount++] = {row, 1, static_cast<uint32_t>(position),
-                                         static_cast<uint32_t>(row * pagesPerSequence())};
+void Instance::writeBatchStep(std::span<const int32_t> tokens, int64_t position,
+                              int64_t sequenceRows) {
+  int64_t sequences = std::ssize(tokens) / sequenceRows;
+  if (sequences > options.sequences)
+    throw BadInput("a step has {} sequences; the cache holds {}", sequences, options.sequences);
+  device::Step step =
+      stepOf(tokens, {position, position + sequenceRows}, std::ssize(tokens), /*isPrompt=*/false);
+  for (int64_t index = 0; index < sequences; ++index)
+    step.segment[step.segmentCount++] = {uint32_t(index * sequenceRows), uint32_t(sequenceRows),
+                                         uint32_t(position), uint32_t(index * pagesPerSequence())};
   wroteBatch = step.segmentCount > 1;
   if (wroteBatch)
     step.lastPosition = device::kEveryTask;

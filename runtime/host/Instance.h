@@ -5,10 +5,14 @@
 #include "runtime/host/EngineMemory.h"
 #include "runtime/host/LoadedKernel.h"
 #include "runtime/host/Queues.h"
+#include "runtime/host/TensorMaps.h"
 #include "runtime/host/Trace.h"
 #include "runtime/tasks/CheckedProgram.h"
 
 namespace mpk {
+
+/// What a step's rows are, which decides its plan.
+enum class StepKind { Decode, Prompt };
 
 /// An artifact bound to weights and to a KV cache, on one device. The device and the artifact must
 /// outlive it; weights that are not borrowed are copied. What takes no sequence acts on the first.
@@ -51,9 +55,10 @@ public:
   /// Says that the sequence of the steps to come will stay shorter than positions().
   void limitSequence(int64_t length) { reach = length; }
   /// The last `outputs` rows go through the output head.
-  void writeStep(std::span<const int32_t> tokens, int64_t firstPosition, int64_t outputs);
-  /// A row for each of the first sequences, all at one position and all with an output.
-  void writeBatchStep(std::span<const int32_t> tokens, int64_t position);
+  void writeStep(std::span<const int32_t> tokens, int64_t firstPosition, int64_t outputs,
+                 StepKind kind = StepKind::Decode);
+  /// So many rows for each of the first sequences, from one position on and all with an output.
+  void writeBatchStep(std::span<const int32_t> tokens, int64_t position, int64_t sequenceRows = 1);
   device::Step readStep() const;
   std::vector<float> readLogits(int64_t rows) const { return buffers.readLogits(rows); }
   /// Returns at once.
@@ -92,8 +97,9 @@ private:
   int64_t pagesPerSequence() const;
   void write(const device::Step &step);
   void watch(const device::DecoderLaunchParams &parameters) const;
-  /// With its tokens and outputs, and no segments yet.
-  device::Step stepOf(std::span<const int32_t> tokens, Range positions, int64_t outputs) const;
+  /// With its outputs and a decode step's tokens, and no segments yet.
+  device::Step stepOf(std::span<const int32_t> tokens, Range positions, int64_t outputs,
+                      bool isPrompt) const;
 
   const Device &host;
   const Artifact &artifact;
@@ -101,6 +107,7 @@ private:
   CheckedProgram checked;
   LoadedKernel kernel;
   BoundBuffers buffers;
+  TensorMaps tensorMaps;
   std::vector<uint32_t> portBuffers = program().ports();
   DeviceMemory workspace;
   Queues queues;
@@ -110,6 +117,7 @@ private:
   DeviceMemory counters;
   DeviceMemory control;
   DeviceMemory currentStep;
+  DeviceMemory promptTokens;
   std::optional<EngineMemory> forEngines;
   /// For each descriptor, if the kernel traces.
   DeviceMemory times;

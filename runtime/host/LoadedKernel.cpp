@@ -42,6 +42,10 @@ LoadedKernel::LoadedKernel(const Device &device, const Artifact &artifact,
   if (auto reason = misfit(gpu, artifact.program.options, sharedBytes))
     throw BadInput("{} ({}) cannot run this kernel: {}; compile for this GPU", gpu.label,
                    gpu.target.name, *reason);
+  if (checked.usesWarpgroups() && gpu.target.arch != artifact.program.options.target.arch)
+    throw BadInput("{} ({}) cannot run this kernel: it is sm_{}, and the kernel has `wgmma`, which "
+                   "only sm_90 has; compile for this GPU, or with the tuning choice wgmma at 0",
+                   gpu.label, gpu.target.name, gpu.target.arch);
   load(artifact.kernel);
   // Under lazy loading, these calls also finish loading the code before anything is launched.
   device.call("finding the kernel", &Driver::moduleGetFunction, &function, module.get(),

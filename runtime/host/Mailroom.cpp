@@ -89,12 +89,15 @@ void Mailroom::writeRequest(size_t index, const RequestSlot &slot, const Request
   device::Mailbox &box = mailbox(index);
   box.position = slot.position;
   box.isRecalled = 0;
-  box.request = {.promptLength = static_cast<uint32_t>(length),
-                 .positions = static_cast<uint32_t>(request.positions()),
-                 .arrival = static_cast<uint32_t>(slot.request),
-                 .hasStopTokens = !request.stopTokens.empty(),
-                 .keptLogits = request.keptLogits != 0 ? request.keptLogits + keptBytes : 0,
-                 .sampling = request.sampling};
+  box.request = {
+      .promptLength = static_cast<uint32_t>(length),
+      .promptPlanEnd = static_cast<uint32_t>(
+          shape.promptRows != 0 ? std::ssize(request.prompt) - request.generatedTokens : 0),
+      .positions = static_cast<uint32_t>(request.positions()),
+      .arrival = static_cast<uint32_t>(slot.request),
+      .hasStopTokens = !request.stopTokens.empty(),
+      .keptLogits = request.keptLogits != 0 ? request.keptLogits + keptBytes : 0,
+      .sampling = request.sampling};
   posted[index] = Posted{.promptLength = length, .ringEnd = slot.position};
 }
 

@@ -15,6 +15,8 @@ struct EngineShape {
   int64_t tableEntries;
   int64_t pageSize;
   int64_t vocabulary;
+  /// Of the prompt plan, or zero.
+  int64_t promptRows;
 
   int64_t groupEntries() const { return slots * tableEntries; }
   int64_t allEntries() const { return cacheGroups * groupEntries(); }

@@ -16,7 +16,8 @@ using Queue = std::vector<TaskDescriptor>;
 
 /// What all tasks of an operator share.
 TaskDescriptor describeOperator(const Program &program, const CheckedOperator &checked,
-                                std::span<const Placement> placements, int64_t inboxShift) {
+                                std::span<const Placement> placements,
+                                std::span<const uint64_t> tensorMaps, int64_t inboxShift) {
   TaskDescriptor descriptor{};
   size_t stridedWeights = 0;
   for (unsigned slot = 0; slot < device::kMaxOperands; ++slot) {
@@ -26,6 +27,8 @@ TaskDescriptor describeOperator(const Program &program, const CheckedOperator &c
     const Placement &placement = placements[*index];
     BufferKind kind = program.buffers[*index].kind;
     descriptor.address[slot] = placement.address + (kind == BufferKind::Inbox ? inboxShift : 0);
+    if (checked.takesTensorMaps(slot) && !tensorMaps.empty())
+      descriptor.address[slot] = tensorMaps[*index];
     descriptor.stride[slot] = placement.stride;
     if (kind == BufferKind::Cache)
       std::ranges::copy(placement.innerStride, descriptor.innerStride);
@@ -116,14 +119,15 @@ void enqueue(Queue &queue, TaskDescriptor work, const Links &links) {
 
 class QueueLinker {
 public:
-  QueueLinker(const Artifact &artifact, std::span<const Placement> placements, int64_t gpu)
-      : artifact(artifact), program(artifact.program), placements(placements), gpu(gpu),
-        numbering(program), hasTasks(program.options.workers) {
+  QueueLinker(const Artifact &artifact, std::span<const Placement> placements, int64_t gpu,
+              std::span<const uint64_t> tensorMaps)
+      : artifact(artifact), program(artifact.program), placements(placements),
+        tensorMaps(tensorMaps), gpu(gpu), numbering(program), hasTasks(program.options.workers) {
     for (const Plan &plan : program.plans)
       for (const Task &task : plan.tasks)
         hasTasks[*task.worker] = true;
     // The steps with the fewest rows are the shortest, so theirs need not be joined.
-    queues.closingWorker = *program.plans.back().tasks.back().worker;
+    queues.closingWorker = *program.decodePlans().back().tasks.back().worker;
     queues.signalsPerStep.resize(numbering.counterCount());
     queues.workers.resize(hasTasks.size());
     queues.rankCount = 1;
@@ -159,11 +163,12 @@ private:
   /// Without their waits and signals.
   std::vector<TaskDescriptor> describeTasks(const CheckedPlan &checked) {
     const Plan &plan = checked.plan;
-    int64_t inboxShift = checked.index * WorkspaceLayout(program).planBytes;
+    int64_t inboxShift = WorkspaceLayout(program).plans[checked.index].shift;
     std::vector<TaskDescriptor> byOperator;
     byOperator.reserve(plan.operators.size());
     for (uint32_t source = 0; source < plan.operators.size(); ++source)
-      byOperator.push_back(describeOperator(program, checked[source], placements, inboxShift));
+      byOperator.push_back(
+          describeOperator(program, checked[source], placements, tensorMaps, inboxShift));
 
     std::vector<std::optional<uint32_t>> stealing = WorkStealing(checked).counters();
     std::vector<bool> reusesRouting = findReusedRoutings(checked);
@@ -180,6 +185,8 @@ private:
       for (int axis : {0, 1})
         work.tile[axis] = {static_cast<uint32_t>(task.tile[axis].begin),
                            static_cast<uint32_t>(task.tile[axis].end)};
+      if (std::optional<device::TeamWork> team = checked[task.source].teamWork(task.tile))
+        work.team = *team;
     }
     return all;
   }
@@ -220,6 +227,7 @@ private:
   const Artifact &artifact;
   const Program &program;
   std::span<const Placement> placements;
+  std::span<const uint64_t> tensorMaps;
   int64_t gpu;
   Numbering numbering;
   /// In any plan.
@@ -229,8 +237,9 @@ private:
 } // namespace
 
 Queues linkQueues(const Artifact &artifact, const CheckedProgram &checked,
-                  std::span<const Placement> placements, int64_t gpu) {
-  QueueLinker linker(artifact, placements, gpu);
+                  std::span<const Placement> placements, int64_t gpu,
+                  std::span<const uint64_t> tensorMaps) {
+  QueueLinker linker(artifact, placements, gpu, tensorMaps);
   for (const CheckedPlan &plan : checked.plans())
     linker.link(plan);
   return std::move(linker.queues);

@@ -19,15 +19,17 @@ struct Queues {
   std::vector<uint32_t> signalsPerStep = {};
 };
 
-/// `placements` has one for each buffer. A task with more waits or signals than a descriptor holds
-/// gets relay entries before or after it. So do waits that must hold while their task is idle.
+/// `placements` and `tensorMaps` have one for each buffer. A task with more waits or signals than a
+/// descriptor holds gets relay entries before or after it. So do waits that must hold while their
+/// task is idle.
 ///
 /// Every worker that reads a step must precede its end, and one worker ends all steps. So a worker
 /// that has tasks only in other plans, or has a plan's last task but is not the closing worker,
 /// signals that plan's join counter, and the closing worker waits for that last of all. Relays that
 /// do so count as part of the plan's last task.
 Queues linkQueues(const Artifact &artifact, const CheckedProgram &checked,
-                  std::span<const Placement> placements, int64_t gpu = 0);
+                  std::span<const Placement> placements, int64_t gpu = 0,
+                  std::span<const uint64_t> tensorMaps = {});
 
 } // namespace mpk
 

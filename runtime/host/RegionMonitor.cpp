@@ -164,8 +164,9 @@ std::optional<RegionMonitor::PeerPlace> RegionMonitor::peerPlaceOf(uint64_t addr
     if (offset >= workspace.firstSlot) {
       place.slot = (offset - workspace.firstSlot) / workspace.slotBytes;
       place.offset -= *place.slot * workspace.slotBytes;
-      place.plan = (place.offset - workspace.firstSlot) / workspace.planBytes;
-      place.offset -= place.plan * workspace.planBytes;
+      while (place.offset >= workspace.plans[place.plan].bytes.end)
+        ++place.plan;
+      place.offset -= workspace.plans[place.plan].shift;
     } else if (offset >= WorkspaceLayout::kFirstCounter) {
       place.counter = (offset - WorkspaceLayout::kFirstCounter) / device::kCounterBytes;
     }
@@ -176,7 +177,8 @@ std::optional<RegionMonitor::PeerPlace> RegionMonitor::peerPlaceOf(uint64_t addr
 
 bool RegionMonitor::permitsInWorkspace(uint32_t label, const PeerPlace &place, uint32_t bytes,
                                        bool writes) const {
-  if (!writes && place.gpu != peers.gpu && place.offset != offsetof(device::PeerControl, identity))
+  if (!writes && place.gpu != peers.gpu &&
+      (place.slot || place.offset != offsetof(device::PeerControl, identity)))
     return false;
   if (label == device::kOutsideTasks)
     return !place.slot && !place.counter;
@@ -215,7 +217,7 @@ bool RegionMonitor::isDeclared(uint32_t label, uint64_t address, uint32_t bytes,
       continue;
     BufferKind kind = program.buffers[access.buffer].kind;
     if (kind == BufferKind::Scratch && rowOf(label) >= 0 &&
-        placeOf(access.buffer, address).row != rowOf(label))
+        placeOf(access.buffer, address).row % device::kMaxRows != rowOf(label))
       continue;
     bool mayRunAhead =
         !writes && !program.buffers[access.buffer].isPlanned() && kind != BufferKind::Output;
@@ -231,7 +233,10 @@ std::string RegionMonitor::nameOfLabel(uint32_t label) const {
     return "the code between steps" + rank;
   uint32_t task = taskOf(label);
   if (rowOf(label) >= 0)
-    return fmt::format("{}{} on row {}", nameOfTask(program, task), rank, rowOf(label));
+    return fmt::format("{}{} on row {}{}", nameOfTask(program, task), rank, rowOf(label),
+                       program.plans[numbering.placeOfTask(task).plan].isPrompt
+                           ? fmt::format(" (modulo {})", device::kMaxRows)
+                           : "");
   return fmt::format("{}{}{}", nameOfTask(program, task), rank,
                      label == task ? " before its wait ended" : "");
 }

@@ -52,7 +52,7 @@ private:
   /// A byte of some GPU's workspace.
   struct PeerPlace {
     uint32_t gpu;
-    /// For a byte of an inbox, that of the first slot and plan, which is what a placement has.
+    /// For a byte of an inbox, its offset in the program, which is what a placement has.
     int64_t offset;
     std::optional<uint32_t> slot = {};
     uint32_t plan = 0;

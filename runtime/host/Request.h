@@ -21,6 +21,8 @@ struct Request {
   BorrowedMemory borrowed = {};
   /// So many of the prompt's tokens are in the pages that it will first get. One must be left.
   int64_t cachedTokens = 0;
+  /// So many of the prompt's last tokens were generated, and take the decode plans.
+  int64_t generatedTokens = 0;
 
   /// The last token is chosen but never fed back, so it needs no slot.
   int64_t positions() const { return std::ssize(prompt) + maxTokens - 1; }

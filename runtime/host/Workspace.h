@@ -11,22 +11,31 @@ namespace mpk {
 struct WorkspaceLayout {
   static constexpr int64_t kFirstCounter = sizeof(device::PeerControl);
 
+  /// Each plan has its own copy of the inboxes that it uses, since a peer may still be in a step of
+  /// another.
+  struct PlanPart {
+    /// In the first slot.
+    Range bytes;
+    /// From an inbox's offset in the program to its place there.
+    int64_t shift;
+  };
+
   explicit WorkspaceLayout(const Program &program)
-      : inboxes(program.spanOf(BufferKind::Inbox)),
-        firstSlot(kFirstCounter +
-                  int64_t(Numbering(program).counterCount()) * device::kCounterBytes),
-        planBytes(roundUp(inboxes.size(), kScratchAlignment)),
-        slotBytes(std::ssize(program.plans) * planBytes),
-        bytes(program.options.gpus == 1 ? 0 : firstSlot + program.options.gpus * slotBytes) {}
+      : firstSlot(kFirstCounter +
+                  int64_t(Numbering(program).counterCount()) * device::kCounterBytes) {
+    int64_t end = firstSlot;
+    for (const Plan &plan : program.plans) {
+      Range inboxes = program.spanOf(BufferKind::Inbox, plan);
+      plans.push_back(
+          {{end, end + roundUp(inboxes.size(), kScratchAlignment)}, end - inboxes.begin});
+      end = plans.back().bytes.end;
+    }
+    slotBytes = end - firstSlot;
+    bytes = program.options.gpus == 1 ? 0 : firstSlot + program.options.gpus * slotBytes;
+  }
 
-  /// In the first slot, for the main plan.
-  int64_t offsetOf(const Buffer &inbox) const { return firstSlot + *inbox.offset - inboxes.begin; }
-
-  /// In the program's offsets.
-  Range inboxes;
   int64_t firstSlot;
-  /// Each plan has its own copy of the inboxes, since a peer may still be in a step of another.
-  int64_t planBytes;
+  std::vector<PlanPart> plans;
   int64_t slotBytes;
   int64_t bytes;
 };

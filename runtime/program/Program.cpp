@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 namespace mpk {
 namespace {
@@ -19,6 +20,16 @@ uint32_t onlyOutput(const Program &program, ElementType type, std::string_view m
     throw BadInput("a program needs one {} output, for {}; this one has {}", toString(type),
                    meaning, found.size());
   return found.front();
+}
+
+template <typename Buffers>
+Range spanOfAll(BufferKind kind, Buffers &&buffers) {
+  Range span{INT64_MAX, 0};
+  for (const Buffer &buffer : buffers)
+    if (buffer.offset && buffer.kind == kind)
+      span = {std::min(span.begin, *buffer.offset),
+              std::max(span.end, *buffer.offset + buffer.bytes())};
+  return {std::min(span.begin, span.end), span.end};
 }
 
 } // namespace
@@ -68,10 +79,19 @@ std::optional<uint32_t> Operator::operand(std::string_view role) const {
 }
 
 uint32_t Program::planIndexFor(int64_t rows) const {
-  uint32_t index = plans.size() - 1;
+  uint32_t index = decodePlans().size() - 1;
   while (index > 0 && plans[index].rows < rows)
     --index;
   return index;
+}
+
+std::vector<bool> Program::promptBuffers() const {
+  std::vector<bool> found(buffers.size());
+  for (const Plan &plan : plans | std::views::reverse)
+    for (const Operator &op : plan.operators)
+      for (const auto &[role, index] : op.operands)
+        found[index] = plan.isPrompt && buffers[index].isPlanned();
+  return found;
 }
 
 std::vector<uint32_t> Program::ports() const {
@@ -105,13 +125,12 @@ std::vector<std::string> Plan::taskNames() const {
   return names;
 }
 
-Range Program::spanOf(BufferKind kind) const {
-  Range span{INT64_MAX, 0};
-  for (const Buffer &buffer : buffers)
-    if (buffer.offset && buffer.kind == kind)
-      span = {std::min(span.begin, *buffer.offset),
-              std::max(span.end, *buffer.offset + buffer.bytes())};
-  return {std::min(span.begin, span.end), span.end};
+Range Program::spanOf(BufferKind kind) const { return spanOfAll(kind, buffers); }
+
+Range Program::spanOf(BufferKind kind, const Plan &plan) const {
+  auto bufferOf = [&](const auto &operand) -> const Buffer & { return buffers[operand.second]; };
+  return spanOfAll(kind, plan.operators | std::views::transform(&Operator::operands) |
+                             std::views::join | std::views::transform(bufferOf));
 }
 
 int64_t Program::bytesOfKind(BufferKind kind) const {

@@ -163,6 +163,8 @@ struct Plan {
   std::vector<Task> tasks = {};
   /// A task that has no work in a step keeps its waits, because the schedule relies on them.
   bool idleTasksWait = false;
+  /// It runs the steps of prompts, however few their rows. The others are *decode* plans.
+  bool isPrompt = false;
 
   /// The tasks that signal each event, in order.
   std::vector<std::vector<uint32_t>> signallers() const;
@@ -176,8 +178,8 @@ struct Plan {
 struct Program {
   CompileOptions options;
   std::vector<Buffer> buffers;
-  /// The first is the *main* plan, for `options.maxRows`. Each of the others has fewer rows than
-  /// the one before it.
+  /// The first is the *main* plan, for `options.maxRows`. Each further decode plan has fewer rows
+  /// than the one before it. The last may be a prompt plan.
   std::vector<Plan> plans;
   /// The workers that the tiles were cut for, if a schedule has since changed their number.
   std::optional<int64_t> tiledFor;
@@ -186,14 +188,28 @@ struct Program {
 
   const Plan &mainPlan() const { return plans.front(); }
   Plan &mainPlan() { return plans.front(); }
-  /// The index of the last plan that has room for a step of so many rows.
+  /// Null if prompts take the decode plans.
+  const Plan *promptPlan() const { return plans.back().isPrompt ? &plans.back() : nullptr; }
+  std::span<const Plan> decodePlans() const {
+    return std::span(plans).first(plans.size() - plans.back().isPrompt);
+  }
+  /// The most that a step of a prompt has.
+  int64_t promptRows() const { return promptPlan() ? promptPlan()->rows : options.maxRows; }
+  /// For each buffer, whether it is scratch or an inbox that only the prompt plan uses.
+  std::vector<bool> promptBuffers() const;
+  /// The index of the last decode plan that has room for a step of so many rows.
   uint32_t planIndexFor(int64_t rows) const;
+  uint32_t planIndexFor(int64_t rows, bool isPrompt) const {
+    return isPrompt && promptPlan() ? plans.size() - 1 : planIndexFor(rows);
+  }
   const Plan &planFor(int64_t rows) const { return plans[planIndexFor(rows)]; }
 
   /// The buffers that are ports, in the order of a launch's addresses.
   std::vector<uint32_t> ports() const;
   /// The offsets that the buffers of one kind cover.
   Range spanOf(BufferKind kind) const;
+  /// The same for those that one plan uses.
+  Range spanOf(BufferKind kind, const Plan &plan) const;
   int64_t arenaBytes() const { return spanOf(BufferKind::Scratch).end; }
   int64_t bytesOfKind(BufferKind kind) const;
 

@@ -26,7 +26,11 @@ std::span<const Choice> allChoices() {
       {"fewest_slices", {1, 2, 4, 8, 16}, "Warps that split K for one tile of weights, at least"},
       {"attention_tile_kib", {16, 32, 64}, "Keys and values that attention takes at once"},
       {"attention_run_tiles", {1, 2, 4}, "Tiles that one split takes before the next does"},
-      {"attention_splits", {1, 2, 4, 8, 16, 32}, "SMs that share a KV head, at most"}};
+      {"attention_splits", {1, 2, 4, 8, 16, 32}, "SMs that share a KV head, at most"},
+      {"wgmma",
+       {0, 1},
+       "On sm_90, 1 for prompts on `wgmma` and tensor copies; 0 for `mma.sync`",
+       true}};
   return choices;
 }
 

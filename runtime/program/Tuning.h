@@ -14,6 +14,8 @@ struct Choice {
   /// All that it may be, which is also what a search tries.
   std::vector<int64_t> values;
   std::string_view meaning;
+  /// It changes no decode step, so a search leaves it alone.
+  bool isForPrompts = false;
 };
 
 std::span<const Choice> allChoices();

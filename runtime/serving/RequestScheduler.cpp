@@ -9,8 +9,12 @@ namespace {
 
 /// Each grant costs the kernel a few trips across the bus, so small pages are granted together.
 constexpr int64_t kPositionsPerGrant = 16;
-/// In a group with a window, a prompt has pages for so many steps ahead.
-constexpr int64_t kPromptStepsAhead = 8;
+
+/// In a group with a window, a prompt has pages for so many positions ahead. A long step leaves the
+/// host more time to grant the next.
+int64_t promptLookahead(int64_t chunk) {
+  return std::max(2 * chunk, std::min<int64_t>(8 * chunk, 512));
+}
 
 } // namespace
 
@@ -90,8 +94,8 @@ int64_t RequestScheduler::wantedEntries(size_t group, const RequestSlot &slot,
   int64_t length = sequence.length;
   // It takes a whole window from the start, so that what admits it also sees its prompt through.
   if (int64_t window = options.groups[group].window; window != 0)
-    length = std::min(length,
-                      std::max(slot.position, window) + kPromptStepsAhead * options.prefillChunk);
+    length =
+        std::min(length, std::max(slot.position, window) + promptLookahead(options.prefillChunk));
   return divideUp(std::min(slot.end, roundUp(length + kLookahead, kPositionsPerGrant)),
                   options.pageSize);
 }

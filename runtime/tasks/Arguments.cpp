@@ -15,10 +15,6 @@ Operand Arguments::bind(std::string role, const OperandType &type, bool isRequir
     return operand;
   operand.index = *index;
   operand.buffer = &boundProgram->buffers[*index];
-  if (int64_t rows = boundProgram->options.maxRows;
-      type.hasStepRows && operand->shape != std::vector{rows, operand->columns()})
-    throw BadInput("'{}' must be {}x{}, found {}", operand.role, rows, operand->columns(),
-                   fmt::join(operand->shape, "x"));
   return operand;
 }
 

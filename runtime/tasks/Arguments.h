@@ -53,6 +53,9 @@ protected:
   static inline const OperandType kResultRows{
       {BufferKind::Scratch, BufferKind::Output}, Elements::Real, true};
   static inline const OperandType kWeight{{BufferKind::Weight}, Elements::Real};
+  static inline const OperandType kOrder{{BufferKind::Weight}, Elements::I32};
+  static inline const OperandType kRotaryTable{{BufferKind::Rotary}, Elements::F32};
+  static inline const OperandType kCache{{BufferKind::Cache}, Elements::Real};
   static inline const OperandType kMatrix{{BufferKind::Weight}, Elements::Real, false, true};
 
   static constexpr RealParameter kReal{};

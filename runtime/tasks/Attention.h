@@ -2,13 +2,17 @@
 #define MPK_RUNTIME_TASKS_ATTENTION_H
 
 #include "runtime/device/tasks/AttentionLayout.h"
-#include "runtime/program/Program.h"
+#include "runtime/tasks/Arguments.h"
 
 namespace mpk {
 
 constexpr int64_t kMaxSplits = 32;
 
 using device::AttentionLayout;
+
+// These throw BadInput.
+void checkCachePair(const Operand &keys, const Operand &values);
+void checkRotary(const Operand &table, int64_t headSize, int64_t positions);
 
 /// Those that the last row of a sequence of this length attends to.
 int64_t seenPositions(const Operator &attention, int64_t length);

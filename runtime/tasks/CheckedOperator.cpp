@@ -7,13 +7,36 @@
 #include <fmt/format.h>
 
 namespace mpk {
+namespace {
+
+/// In the prompt plan an operand may have a row for each output instead. Its kind's regions then
+/// lie outside it unless that is meant.
+void checkStepRows(CheckedOperator::Subject subject, const Signature &signature) {
+  int64_t outputs = subject.program.options.maxRows;
+  int64_t rows = subject.plan.isPrompt ? subject.plan.rows : outputs;
+  for (const auto &[role, type, isRequired] : signature.operands) {
+    std::optional<uint32_t> index = subject.op.operand(role);
+    if (!index || !type.hasStepRows)
+      continue;
+    const Buffer &buffer = subject.program.buffers[*index];
+    if (buffer.shape.size() != 2 || (buffer.rows() != rows && buffer.rows() != outputs))
+      throw BadInput("'{}' must be {}x{}, found {}", role, rows, buffer.columns(),
+                     fmt::join(buffer.shape, "x"));
+  }
+}
+
+} // namespace
 
 std::unique_ptr<CheckedOperator> CheckedOperator::create(Subject subject) {
   const Operator &op = subject.op;
   const TaskKind &kind = TaskKinds::all()[op.kind];
   if (subject.program.isNetwork && !kind.suitsNetworks)
     throw BadInput("a network cannot have a task of the kind '{}'", op.kind);
+  if (kind.planKinds == (subject.plan.isPrompt ? PlanKinds::Decode : PlanKinds::Prompt))
+    throw BadInput("{} can have a task of the kind '{}'",
+                   subject.plan.isPrompt ? "only a decode plan" : "only the prompt plan", op.kind);
   kind.signature.check(op, subject.program.buffers);
+  checkStepRows(subject, kind.signature);
   for (const auto &[role, buffer] : op.operands)
     if (subject.program.buffers[buffer].dimensions && !kind.suitsNetworks)
       throw BadInput("'{}' must not have dimensions, which make it dense", role);
@@ -40,6 +63,11 @@ void CheckedOperator::AccessList::read(const Operand &operand) {
 void CheckedOperator::AccessList::read(const Operand &operand, Range rows, Range columns) {
   if (operand)
     push_back({operand.index, rows, columns, false});
+}
+
+void CheckedOperator::AccessList::write(const Operand &operand) {
+  if (operand)
+    write(operand, {0, operand->rows()}, {0, operand->columns()});
 }
 
 void CheckedOperator::AccessList::write(const Operand &operand, Range rows, Range columns) {
@@ -83,6 +111,12 @@ void CheckedOperator::expectType(const Operand &operand, ElementType type) {
   if (operand && operand->type != type)
     throw BadInput("'{}' must hold {}, found {}", operand.role, toString(type),
                    toString(operand->type));
+}
+
+/// The loader makes such a vector a permutation, and checks no other.
+void CheckedOperator::checkOrder(const Operand &order) {
+  if (order && (!order->derivation || !order->derivation->format))
+    throw BadInput("'order' must be that of a quantised matrix's columns");
 }
 
 Specialisation::TypeName CheckedOperator::typeOf(ElementType type) { return {deviceTypeOf(type)}; }

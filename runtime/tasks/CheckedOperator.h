@@ -20,6 +20,12 @@ struct Access {
 /// before.
 enum class WeightLayout { Any, DenseRows, AlignedRows };
 
+/// The only one that has `wgmma`.
+constexpr int64_t kWarpgroupArch = 90;
+
+/// The plans that a kind of task can be in.
+enum class PlanKinds { All, Decode, Prompt };
+
 /// For each buffer, the operator of each of its uses in one plan.
 using BufferUsers = std::vector<std::vector<uint32_t>>;
 
@@ -36,6 +42,7 @@ public:
   };
 
   static constexpr bool kSuitsNetworks = false;
+  static constexpr PlanKinds kPlanKinds = PlanKinds::All;
 
   /// Throws BadInput for an unknown kind, and for operands or parameters that do not suit it.
   static std::unique_ptr<CheckedOperator> create(Subject subject);
@@ -45,8 +52,15 @@ public:
   virtual Tile extent() const = 0;
   /// Whether a task must take exactly one index along `axis`.
   virtual bool takesOneIndex(int /*axis*/) const { return false; }
-  /// The axis of its tiles that counts a step's rows, if one does. It then has an `output`.
+  /// The axis of its tiles that counts a step's rows, if one does. In a decode plan it then has an
+  /// `output`. In the prompt plan a tile takes the part of the step that it has of the plan's rows.
   virtual std::optional<int> rowAxis() const { return std::nullopt; }
+  /// What the descriptor has in place of the tile, if the tasks deal out the work as they run.
+  virtual std::optional<device::TeamWork> teamWork(const Tile & /*tile*/) const {
+    return std::nullopt;
+  }
+  /// Whether the step's rows decide which part of its operator's result a task writes.
+  bool isTeam() const { return plan.isPrompt && (rowAxis() || teamWork({})); }
   /// No less than a task touches, in any step.
   virtual std::vector<Access> accesses(const Tile &tile) const = 0;
   /// A task does nothing but signal in steps whose last position is below this.
@@ -61,7 +75,17 @@ public:
   virtual WeightLayout layoutOf(unsigned /*slot*/) const { return WeightLayout::DenseRows; }
   /// The ring that it takes its weights from, if it does.
   virtual std::optional<RingLayout> ring() const { return std::nullopt; }
+  /// Whether its shared memory starts in the ring's slots, which the prompt plan does not fill.
+  virtual bool liesOverRing() const { return false; }
+  /// Whether tensor copies bring the operand, so that it needs tensor maps.
+  virtual bool takesTensorMaps(unsigned /*slot*/) const { return false; }
+  /// Whether it is for `wgmma`, which only sm_90 has.
+  virtual bool usesWarpgroups() const { return false; }
   virtual Specialisation specialise() const = 0;
+
+  // These throw BadInput, unless the operand is absent.
+  static void expectShape(const Operand &operand, const std::vector<int64_t> &shape);
+  static void expectType(const Operand &operand, ElementType type);
 
   const Signature &signature() const { return *kindsSignature; }
   /// The buffer in each slot of the task's descriptor.
@@ -72,6 +96,7 @@ protected:
   struct AccessList : std::vector<Access> {
     void read(const Operand &operand);
     void read(const Operand &operand, Range rows, Range columns);
+    void write(const Operand &operand);
     void write(const Operand &operand, Range rows, Range columns);
   };
 
@@ -99,8 +124,7 @@ protected:
   Specialisation::TypeName typeOfActivation(std::optional<std::string_view> activation,
                                             const OptionalParameter<float> &cap,
                                             const OptionalParameter<float> &scale) const;
-  static void expectShape(const Operand &operand, const std::vector<int64_t> &shape);
-  static void expectType(const Operand &operand, ElementType type);
+  static void checkOrder(const Operand &order);
   static Specialisation::TypeName typeOf(ElementType type);
   static Specialisation::TypeName typeOf(const Operand &operand);
   static Specialisation::TypeName typeOfGain(const Operand &weight, bool hasUnitOffset);
@@ -109,7 +133,14 @@ protected:
     return {ringTypeName(ring)};
   }
 
-  Range allRows() const { return {0, program.options.maxRows}; }
+  /// Those of a step's buffers. A step never has more outputs than a decode step has rows.
+  Range allRows(bool areOutputs = false) const {
+    return {0, plan.isPrompt && !areOutputs ? plan.rows : program.options.maxRows};
+  }
+  /// For a kind whose tiles are columns of all rows, but in the prompt plan also some rows.
+  Tile extentOfColumns(int64_t columns) const {
+    return {{{0, columns}, rowAxis() ? allRows() : Range{0, 1}}};
+  }
 
   const Program &program;
   const Plan &plan;

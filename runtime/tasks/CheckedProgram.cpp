@@ -50,10 +50,16 @@ void checkPlanRows(const Program &program) {
   size_t most = program.isNetwork ? 1 : device::kMaxPlans;
   if (program.plans.empty() || program.plans.size() > most)
     throw BadInput("it has {} plans; expected 1 to {}", program.plans.size(), most);
+  if (program.mainPlan().isPrompt || std::ranges::any_of(program.decodePlans(), &Plan::isPrompt))
+    throw BadInput("only its last plan, after the main one, can be a prompt plan");
+  if (int64_t rows = program.promptRows();
+      rows < program.options.maxRows || rows > device::kMaxPromptRows)
+    throw BadInput("its prompt plan has {} rows; expected {} to {}", rows, program.options.maxRows,
+                   device::kMaxPromptRows);
   if (program.mainPlan().rows != program.options.maxRows)
     throw BadInput("its main plan has {} rows; expected max_rows, {}", program.mainPlan().rows,
                    program.options.maxRows);
-  for (size_t index = 1; index < program.plans.size(); ++index)
+  for (size_t index = 1; index < program.decodePlans().size(); ++index)
     if (int64_t rows = program.plans[index].rows, before = program.plans[index - 1].rows;
         rows < 1 || rows >= before)
       throw BadInput("a plan has {} rows; expected fewer than the {} of the plan before it", rows,
@@ -115,7 +121,7 @@ CheckedPlan::CheckedPlan(const Program &program, uint32_t index)
       blamed = task.source;
       checkTile(*operators[task.source], task.tile);
       thresholds.insert(activeFrom(task));
-      if (std::optional<int> axis = operators[task.source]->rowAxis()) {
+      if (std::optional<int> axis = operators[task.source]->rowAxis(); axis && !plan.isPrompt) {
         int64_t &limit = rowLimits[plan.operators[task.source].operand("output").value()];
         limit = std::max({limit, plan.rows, task.tile[*axis].end});
       }
@@ -124,10 +130,25 @@ CheckedPlan::CheckedPlan(const Program &program, uint32_t index)
     throw BadOperator(*this, blamed, error.what());
   }
   forms.assign(thresholds.begin(), thresholds.end());
+  checkTeams();
+}
+
+/// The verifier takes a team's members to write apart. Tiles that overlap and pass this leave a
+/// gap.
+void CheckedPlan::checkTeams() const {
+  auto areaOf = [](const Tile &tile) { return tile[0].size() * tile[1].size(); };
+  std::vector<int64_t> areas(operators.size());
+  for (const Task &task : plan.tasks)
+    if (const CheckedOperator &checked = *operators[task.source];
+        checked.isTeam() && (areas[task.source] += areaOf(task.tile)) > areaOf(checked.extent()))
+      throw BadOperator(*this, task.source, "the tiles of its tasks overlap");
 }
 
 std::vector<Access> CheckedPlan::accesses(const Task &task) const {
-  std::vector<Access> all = operators[task.source]->accesses(task.tile);
+  Tile tile = task.tile;
+  if (std::optional<int> axis = operators[task.source]->rowAxis(); axis && plan.isPrompt)
+    tile[*axis] = {0, plan.rows};
+  std::vector<Access> all = operators[task.source]->accesses(tile);
   for (Access &access : all)
     if (int64_t limit = rowLimits[access.buffer]; limit != 0)
       access.rows.end = std::min(access.rows.end, limit);
@@ -169,6 +190,8 @@ void CheckedPlan::requireWorkers() const {
 }
 
 std::string CheckedPlan::mention() const {
+  if (plan.isPrompt)
+    return " (in the prompt plan)";
   return index == 0 ? "" : fmt::format(" (in the plan for {} rows)", plan.rows);
 }
 
@@ -182,7 +205,16 @@ CheckedProgram::CheckedProgram(const Program &program) : program(program) {
   for (const CheckedPlan &checked : checkedPlans)
     findSharedBytes(checked);
   for (const CheckedPlan &checked : plans().subspan(1))
-    checkSameResults(program.mainPlan(), checked);
+    if (!checked.plan.isPrompt)
+      checkSameResults(program.mainPlan(), checked);
+}
+
+bool CheckedProgram::usesWarpgroups() const {
+  const CheckedPlan &last = checkedPlans.back();
+  for (uint32_t source = 0; source < last.plan.operators.size(); ++source)
+    if (last[source].usesWarpgroups())
+      return true;
+  return false;
 }
 
 void CheckedProgram::findRing(const CheckedPlan &checked) {
@@ -197,8 +229,11 @@ void CheckedProgram::findRing(const CheckedPlan &checked) {
 
 void CheckedProgram::findSharedBytes(const CheckedPlan &checked) {
   const Target &target = program.options.target;
-  int64_t limit = taskSharedLimit(target) - (sharedRing ? sharedRing->sharedBytes() : 0);
+  int64_t ringBytes = sharedRing ? sharedRing->sharedBytes() : 0;
+  dynamicBytes = std::max(dynamicBytes, ringBytes + device::kStepSharedBytes);
   for (uint32_t source = 0; source < checked.plan.operators.size(); ++source) {
+    int64_t start = checked[source].liesOverRing() ? sizeof(device::RingControl) : ringBytes;
+    int64_t limit = taskSharedLimit(target) - start;
     int64_t bytes = checked[source].sharedBytes();
     if (bytes > limit)
       throw BadOperator(
@@ -206,7 +241,7 @@ void CheckedProgram::findSharedBytes(const CheckedPlan &checked) {
           fmt::format("it needs {} bytes of shared memory, and {} has {} for a task{}", bytes,
                       target.name, std::max<int64_t>(limit, 0),
                       sharedRing ? " beside the ring" : ""));
-    taskBytes = std::max(taskBytes, bytes);
+    dynamicBytes = std::max(dynamicBytes, start + bytes);
   }
 }
 

@@ -24,7 +24,8 @@ public:
   CheckedPlan(const Program &program, uint32_t index);
 
   const CheckedOperator &operator[](uint32_t source) const { return *operators[source]; }
-  /// Without the rows that are past this plan's, and that none of its tasks writes.
+  /// Without the rows that are past this plan's, and that none of its tasks writes. A member of a
+  /// team has those of all rows.
   std::vector<Access> accesses(const Task &task) const;
   int64_t activeFrom(const Task &task) const {
     return operators[task.source]->activeFrom(task.tile);
@@ -46,6 +47,8 @@ public:
   BufferUsers users;
 
 private:
+  void checkTeams() const;
+
   std::vector<std::unique_ptr<CheckedOperator>> operators;
   std::vector<int64_t> forms;
   /// For each buffer that is written by rows of a step, the end of those, or of the plan's if that
@@ -61,8 +64,8 @@ public:
 
   std::span<const CheckedPlan> plans() const { return checkedPlans; }
   const CheckedPlan &mainPlan() const { return checkedPlans.front(); }
-  const CheckedPlan &planFor(int64_t rows) const {
-    return checkedPlans[program.planIndexFor(rows)];
+  const CheckedPlan &planFor(int64_t rows, bool isPrompt = false) const {
+    return checkedPlans[program.planIndexFor(rows, isPrompt)];
   }
 
   const std::optional<RingLayout> &ring() const { return sharedRing; }
@@ -71,7 +74,9 @@ public:
   }
   /// The dynamic shared memory of a block: the ring, and the most that a task or the code between
   /// steps needs.
-  int64_t sharedBytes() const { return taskBytes + (sharedRing ? sharedRing->sharedBytes() : 0); }
+  int64_t sharedBytes() const { return dynamicBytes; }
+  /// Whether its kernel has `wgmma`, and so is for sm_90 alone.
+  bool usesWarpgroups() const;
 
   const Program &program;
 
@@ -81,7 +86,7 @@ private:
 
   std::vector<CheckedPlan> checkedPlans;
   std::optional<RingLayout> sharedRing;
-  int64_t taskBytes = device::kStepSharedBytes;
+  int64_t dynamicBytes = 0;
 };
 
 /// The dynamic shared memory that a task may have on `target`.

@@ -10,6 +10,7 @@ struct TaskKind {
   std::unique_ptr<CheckedOperator> (*make)(CheckedOperator::Subject);
   /// The others need a step's rows, and the padding of its buffers.
   bool suitsNetworks;
+  PlanKinds planKinds;
 };
 
 /// Every kind of task, by its name in the IR.
@@ -27,7 +28,7 @@ public:
     auto make = [](CheckedOperator::Subject subject) -> std::unique_ptr<CheckedOperator> {
       return std::make_unique<Kind>(subject);
     };
-    add(name, {std::move(signature), make, Kind::kSuitsNetworks});
+    add(name, {std::move(signature), make, Kind::kSuitsNetworks, Kind::kPlanKinds});
   }
 
 private:

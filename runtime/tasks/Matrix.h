@@ -6,6 +6,9 @@
 
 namespace mpk {
 
+/// Keeps the scale finite where a row of zeros is scaled for f16.
+constexpr float kScalingEpsilon = 1e-30F;
+
 /// How a task multiplies by a matrix, which is either as it is stored or packed by a quant::Codec.
 struct MatrixFormat {
   ElementType weight;

@@ -29,6 +29,8 @@ void checkChoice(const Program &program, const Plan &plan) {
   if (parts.operand("input") != program.logitsBuffer() || last.kind != "argmax" ||
       last.operand("input") != parts.operand("output") || last.operand("output") != token)
     throw BadInput("the last task must be an argmax of the logits' candidates");
+  if (signatureOf(parts.kind).findDifference(parts, program.mainPlan().candidatesOperator()))
+    throw BadInput("all plans must leave the same candidates in the same buffer");
 }
 
 /// Each plan has inboxes of its own. A GPU can then run ahead into a step of another plan, and that
@@ -118,6 +120,8 @@ Schedule scheduleOf(const CheckedPlan &checked, int64_t lastPosition) {
   for (size_t i = 0; i < plan.tasks.size(); ++i) {
     const Task &task = plan.tasks[i];
     Schedule::Task &skeleton = schedule.tasks[i];
+    if (checked[task.source].isTeam())
+      skeleton.team = task.source;
     bool isActive = checked.activeFrom(task) <= lastPosition;
     if (!isActive && !plan.idleTasksWait)
       skeleton.waits.clear();

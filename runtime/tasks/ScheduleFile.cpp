@@ -5,6 +5,7 @@
 #include "runtime/tasks/StaticSchedule.h"
 #include "runtime/verify/Form.h"
 #include "runtime/verify/ScheduleJson.h"
+#include "support/Arithmetic.h"
 
 #include <nlohmann/json.hpp>
 
@@ -35,6 +36,26 @@ void follow(const Plan &main, Plan &plan) {
   plan.tasks = main.tasks;
   for (Task &task : plan.tasks)
     task.source = byName.at(main.operators[task.source].name);
+}
+
+/// A file has only decode's tasks and buffers. The prompt plan's buffers move to follow those, and
+/// queues that are joined in the order of its tasks keep every ordering.
+void keepPromptPlan(const Program &original, Program &edited) {
+  if (!edited.promptPlan())
+    return;
+  for (Task &task : edited.plans.back().tasks)
+    if (task.worker)
+      *task.worker %= edited.options.workers;
+  std::vector<bool> isMoved = original.promptBuffers();
+  int64_t first = INT64_MAX;
+  for (size_t index = 0; index < isMoved.size(); ++index)
+    if (isMoved[index])
+      first = std::min(first, original.buffers[index].offset.value_or(first));
+  int64_t start = roundUp(std::max(edited.arenaBytes(), edited.spanOf(BufferKind::Inbox).end),
+                          kScratchAlignment);
+  for (size_t index = 0; index < isMoved.size(); ++index)
+    if (std::optional<int64_t> offset = original.buffers[index].offset; offset && isMoved[index])
+      edited.buffers[index].offset = start + *offset - first;
 }
 
 } // namespace
@@ -87,9 +108,11 @@ Program ScheduleFile::applyTo(const Program &program) const {
   try {
     makeStatic(main, checked.mainPlan());
     appendToArena(edited);
+    keepPromptPlan(program, edited);
     if (writeScheduleOutline(edited) != writeScheduleOutline(program))
       for (Plan &plan : std::span(edited.plans).subspan(1))
-        follow(main, plan);
+        if (!plan.isPrompt)
+          follow(main, plan);
     proveRunnable(edited);
   } catch (const BadInput &error) {
     document.refuse(error.what());
@@ -101,9 +124,11 @@ Program ScheduleFile::applyTo(const Program &program) const {
 
 void ScheduleFile::takeOffsets(Program &program) const {
   std::map<std::string_view, Buffer *> byName;
+  std::vector<bool> isPrompts = program.promptBuffers();
   for (Buffer &buffer : program.buffers) {
     buffer.offset.reset();
-    byName[buffer.name] = &buffer;
+    if (!isPrompts[&buffer - program.buffers.data()])
+      byName[buffer.name] = &buffer;
   }
   std::vector<JsonValue> entries = document.at("buffers").elements();
   for (size_t i = 0; i < entries.size(); ++i) {

@@ -88,6 +88,13 @@ std::string write(const Program &program, const Schedule &schedule,
       work += fmt::format(R"(, "active_from": {})", position);
     tasks.push_back(describe(schedule, schedule.tasks[i], work));
   }
+  std::vector<Schedule::Buffer> buffers = schedule.buffers;
+  std::set<std::string_view> ofPrompts;
+  std::vector<bool> isPrompts = program.promptBuffers();
+  for (size_t index = 0; index < isPrompts.size(); ++index)
+    if (isPrompts[index])
+      ofPrompts.insert(program.buffers[index].name);
+  std::erase_if(buffers, [&](const auto &buffer) { return ofPrompts.contains(buffer.name); });
   constexpr std::string_view kNextLine = ",\n    ";
   return fmt::format(
       R"({{
@@ -104,7 +111,7 @@ std::string write(const Program &program, const Schedule &schedule,
 }}
 )",
       schedule.workers, program.tiledFor.value_or(schedule.workers), describeGpus(schedule),
-      joined(schedule.buffers, kNextLine, [](const auto &each) { return describe(each); }),
+      joined(buffers, kNextLine, [](const auto &each) { return describe(each); }),
       joined(schedule.events, kNextLine, quoteJson), fmt::join(tasks, kNextLine));
 }
 

@@ -70,8 +70,9 @@ void closeStep(Plan &plan, Replay replay) {
 
 void appendToArena(Program &program) {
   int64_t end = std::max(program.arenaBytes(), program.spanOf(BufferKind::Inbox).end);
+  std::vector<bool> isPrompts = program.promptBuffers();
   for (Buffer &buffer : program.buffers)
-    if (buffer.isPlanned() && !buffer.offset) {
+    if (buffer.isPlanned() && !buffer.offset && !isPrompts[&buffer - program.buffers.data()]) {
       buffer.offset = roundUp(end, kScratchAlignment);
       end = *buffer.offset + buffer.bytes();
     }

@@ -72,6 +72,8 @@ private:
       Schedule::Task &copy = joint.tasks.emplace_back();
       if (task.worker)
         copy.worker = role * form.workers + *task.worker;
+      if (task.team)
+        copy.team = 2 * *task.team + number;
       if (number == 0)
         copy.signals.push_back(stepEnded);
       else if (!task.worker || !hasBegun[*task.worker])

@@ -46,6 +46,8 @@ struct Schedule {
     std::vector<uint32_t> signals;
     std::vector<Region> reads;
     std::vector<Region> writes;
+    /// The tasks of a team that list the same write each make some part of it, and no two the same.
+    std::optional<uint32_t> team = {};
   };
 
   uint32_t workers = 0;

@@ -6,6 +6,8 @@ Beside the checkpoint:
   expected.json      `ids`, the 64 tokens at positions 4096 and on, and `bf16_error_by_row`, the
                      relative L2 error of transformers' bfloat16 run for each of them
   logits.npy         the float32 run, [64, vocabulary]; row i is the output for ids[i]
+  prompt.json        `ids`, a prompt of 4,097 tokens, and `bf16_error_by_row` for its `rows`
+  prompt.npy         the float32 logits of those rows
 """
 
 import argparse
@@ -21,6 +23,7 @@ LAYERS = 2
 VOCABULARY = 1000
 CACHED = 4096
 ROWS = 64
+PROMPT_LENGTHS = [1, 65, 1000, 4097]
 SHAPES = {
     "qwen3-8b": {
         "model_type": "qwen3",
@@ -86,6 +89,20 @@ def logits_after(cache, ids, model):
     return model(torch.tensor([ids]), cache=past).logits[0]
 
 
+def write_prompt(rng, folder):
+    ids = rng.integers(VOCABULARY, size=max(PROMPT_LENGTHS)).tolist()
+    rows = [length - 1 for length in PROMPT_LENGTHS]
+    logits, rounded = (
+        common.load(folder, dtype)(torch.tensor([ids])).logits[0, rows]
+        for dtype in (torch.float32, torch.bfloat16)
+    )
+    np.save(folder / "prompt.npy", logits.numpy())
+    errors = common.relative_error(rounded, logits, dim=1).tolist()
+    common.write_json(
+        folder / "prompt.json", {"ids": ids, "rows": rows, "bf16_error_by_row": errors}
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -112,6 +129,7 @@ def main():
         "transformers": transformers.__version__,
     }
     common.write_json(folder / "expected.json", expected)
+    write_prompt(rng, folder)
     print(f"{arguments.name}: rows in bfloat16 are {min(errors):.2%} to {max(errors):.2%} off")
 
 

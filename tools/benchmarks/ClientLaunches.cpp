@@ -28,7 +28,8 @@ public:
 
     if (ranks.module.info().vocabulary != 0) {
       for (const JsonValue &lists : job.at("launches").at("steps").elements())
-        steps.push_back(stepOf(lists, samplingOf(job)));
+        steps.emplace_back(stepOf(lists, samplingOf(job))).is_prompt =
+            job.at("launches").at("is_prompt").boolean();
       return;
     }
     for (mpk_tensor_role role : {MPK_INPUTS, MPK_OUTPUTS})

@@ -41,6 +41,7 @@ class Rank:
                 module, job["weights"], caches=self.caches or None, device=device, rank=rank
             ),
         )
+        self.is_prompt = launches["is_prompt"]
         self.name = "Model.step" if module.vocabulary else "Model.run"
         self.calls = [
             self.step_of(lists, job["sampling"]) if module.vocabulary else self.run_of(module)
@@ -57,7 +58,7 @@ class Rank:
             packed = mpkc.Sampling(**sampling).pack() * batch
             tensors["sampling"] = Tensor(self.gpu, "int64", [batch, 3], packed)
         step: Callable[..., None] = self.model.step
-        return functools.partial(step, stream=self.stream, **tensors)
+        return functools.partial(step, is_prompt=self.is_prompt, stream=self.stream, **tensors)
 
     def run_of(self, module: mpkc.Module) -> Callable[[], None]:
         inputs, outputs = (

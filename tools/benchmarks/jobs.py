@@ -66,14 +66,18 @@ def launches_of(work: Work, expected_us: float) -> Json:
     if work.module["form"] == "network":
         steps: list[Json] = [{}]
     elif feature.is_prompt:
-        chunk = work.module["max_rows"]
+        chunk = work.module["prefill_chunk"]
         steps = [
             step_of(work, min(chunk, feature.context - done), min(done + chunk, feature.context))
             for done in range(0, feature.context, chunk)
         ]
     else:
         steps = [step_of(work, 1, feature.context)]
-    job = {"steps": steps, "pages": len(steps[0].get("block_table", ()))}
+    job = {
+        "steps": steps,
+        "is_prompt": feature.is_prompt,
+        "pages": len(steps[0].get("block_table", ())),
+    }
     if work.is_modelled:
         return job | {"lead": 1, "passes": 1, "captured": CAPTURED}
     passes = max(1, min(math.ceil(WARM_UP_US / expected_us), MOST_QUEUED // len(steps)))

@@ -24,6 +24,7 @@ class Sequence:
     tokens: list[int]
     max_length: int
     cached: int = 0
+    is_in_prompt: bool = True
     pages: list[int] = field(default_factory=list)
 
 
@@ -51,14 +52,19 @@ class Engine:
         self.waiting.append(sequence)
 
     def run(self) -> Iterator[Sequence]:
+        is_prompt = False
         while self.waiting or self.running:
             self.admit()
-            batch = self.schedule()
-            for (sequence, rows), token in zip(batch, self.step(batch), strict=True):
+            # Prompts and decode take turns, so that a long prompt delays others by one step.
+            is_prompt = not is_prompt
+            if not (batch := self.schedule(is_prompt)):
+                continue
+            for (sequence, rows), token in zip(batch, self.step(batch, is_prompt), strict=True):
                 sequence.cached += rows
                 if sequence.cached < len(sequence.tokens):
                     continue
                 sequence.tokens.append(token)
+                sequence.is_in_prompt = False
                 if token in self.stops or len(sequence.tokens) == sequence.max_length:
                     self.running.remove(sequence)
                     self.free_pages += sequence.pages
@@ -74,16 +80,17 @@ class Engine:
             sequence.pages = [self.free_pages.pop() for _ in range(needed)]
             self.running.append(sequence)
 
-    def schedule(self) -> list[tuple[Sequence, int]]:
-        """Decoding goes first, and prompts take the rows that are left."""
-        batch, spare = [], self.module.max_rows
-        for sequence in sorted(self.running, key=lambda each: len(each.tokens) - each.cached):
-            if rows := min(len(sequence.tokens) - sequence.cached, spare):
+    def schedule(self, is_prompt: bool) -> list[tuple[Sequence, int]]:
+        """The sequences that are in their prompts, or else the others, each with its rows."""
+        batch, spare = [], self.module.prompt_rows if is_prompt else self.module.max_rows
+        for sequence in self.running:
+            rows = min(len(sequence.tokens) - sequence.cached, spare)
+            if rows and sequence.is_in_prompt == is_prompt:
                 batch.append((sequence, rows))
                 spare -= rows
         return batch
 
-    def step(self, batch: list[tuple[Sequence, int]]) -> list[int]:
+    def step(self, batch: list[tuple[Sequence, int]], is_prompt: bool) -> list[int]:
         """The token that follows each sequence's last row."""
 
         def tensor(values: object) -> torch.Tensor:
@@ -97,6 +104,7 @@ class Engine:
             sequence_lengths=tensor([each.cached + rows for each, rows in batch]),
             block_table=tensor([each.pages + [0] * (width - len(each.pages)) for each, _ in batch]),
             tokens=tokens,
+            is_prompt=is_prompt,
         )
         self.model.synchronize()
         return list(tokens.tolist())

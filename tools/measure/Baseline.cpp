@@ -6,7 +6,7 @@ namespace mpk {
 namespace {
 
 /// No block has this index, so none ends the step, and the instance's counters stay as they are.
-constexpr uint32_t kNoWorker = ~0U;
+constexpr uint16_t kNoWorker = UINT16_MAX;
 
 /// The workers of one kernel for each operator that has work, one kernel after another.
 Queues splitByOperator(const Program &program, const Queues &whole, const device::Step &step) {

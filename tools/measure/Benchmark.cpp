@@ -36,13 +36,17 @@ void Workload::check(const CompileOptions &options) const {
   if (context < 1 || context > options.maxContext)
     throw BadInput("--context is {}; expected 1 to {}, or a greater --max-context", context,
                    options.maxContext);
+  if (int64_t most = std::min(options.maxRows / batch, context);
+      sequenceRows < 1 || sequenceRows > most)
+    throw BadInput("--rows is {}; expected 1 to {}, for this batch and context", sequenceRows,
+                   most);
 }
 
 std::vector<int64_t> scheduledBytesByWorker(const Program &program, Workload workload) {
   std::vector<int64_t> totals(program.options.workers);
   CheckedProgram checked(program);
-  const CheckedPlan &plan = checked.planFor(workload.batch);
-  ExpertUse use(program, workload.batch);
+  const CheckedPlan &plan = checked.planFor(workload.rows());
+  ExpertUse use(program, workload.rows());
   for (const Task &task : plan.plan.tasks) {
     const Operator &op = plan.plan.operators[task.source];
     int64_t bytes = plan[task.source].streamedBytes(task.tile, workload.position());
@@ -59,7 +63,7 @@ Benchmark::Loop::Loop(Workload workload, const Program &program, bool isModelled
   if (options.hiddenStates)
     throw BadInput("the model was compiled for hidden states, so it has no decode step to time");
   // A generation needs room for its last token too.
-  int64_t room = std::max<int64_t>(options.maxContext - 2, 0);
+  int64_t room = workload.sequenceRows == 1 ? std::max<int64_t>(options.maxContext - 2, 0) : 0;
   timedSteps = std::min(room, isModelled ? 1 : kLoopSteps);
   start = std::clamp<int64_t>(workload.position() - timedSteps, 0, room - timedSteps);
   // Outgrowing a rotary variant would put a whole prompt among the timed steps.
@@ -88,19 +92,20 @@ bool Benchmark::hasLoop(Workload workload, const Program &program) {
   return Loop(workload, program, /*isModelled=*/true).timedSteps != 0;
 }
 
-void Benchmark::route(int64_t rows) {
-  if (std::exchange(routedRows, rows) == rows)
+void Benchmark::route(int64_t rows, StepKind kind) {
+  if (std::exchange(routed, {rows, kind}) == std::pair(rows, kind))
     return;
   ExpertUse use(whole, rows);
   routings.clear();
   for (Instance *rank : group.ranks())
-    routings.emplace_back(*rank, use);
+    routings.emplace_back(*rank, use, kind);
 }
 
 void Benchmark::writeStep() {
-  route(workload.batch);
+  route(workload.rows());
   for (Instance *rank : group.ranks())
-    rank->writeBatchStep(someTokens(instance.program(), workload.batch), workload.position());
+    rank->writeBatchStep(someTokens(instance.program(), workload.rows()),
+                         workload.context - workload.sequenceRows, workload.sequenceRows);
 }
 
 void Benchmark::writeStepWithoutHead() {
@@ -119,13 +124,13 @@ std::vector<float> Benchmark::step() {
 }
 
 std::vector<float> Benchmark::readLogits() const {
-  return requireFinite(instance.program(), instance.readLogits(workload.batch));
+  return requireFinite(instance.program(), instance.readLogits(workload.rows()));
 }
 
-std::vector<float> Benchmark::prefill(int64_t rows) {
-  route(rows);
+std::vector<float> Benchmark::stepOfRows(int64_t rows, StepKind kind) {
+  route(rows, kind);
   return requireFinite(instance.program(), group.score(someTokens(instance.program(), rows),
-                                                       workload.context - rows, rows));
+                                                       workload.context - rows, rows, kind));
 }
 
 double Benchmark::timeRequests(Request request, int64_t count) {
@@ -145,12 +150,13 @@ double Benchmark::timeLoop(int64_t steps) {
   route(workload.batch);
   return timeRequests({.prompt = someTokens(instance.program(), loop.start + 1),
                        .maxTokens = steps,
-                       .cachedTokens = loop.start},
+                       .cachedTokens = loop.start,
+                       .generatedTokens = 1},
                       workload.batch);
 }
 
 double Benchmark::timePrompt() {
-  route(std::min(workload.context, whole.options.maxRows));
+  route(chunkRows(), StepKind::Prompt);
   return typical([&] {
     return timeRequests(
         {.prompt = someTokens(instance.program(), workload.context), .maxTokens = 1}, 1);
@@ -158,9 +164,10 @@ double Benchmark::timePrompt() {
 }
 
 double Benchmark::timeChunk(Range positions, int64_t outputs) {
-  route(std::min(workload.context, whole.options.maxRows));
+  route(chunkRows(), StepKind::Prompt);
   for (Instance *rank : group.ranks())
-    rank->writeStep(someTokens(instance.program(), positions.size()), positions.begin, outputs);
+    rank->writeStep(someTokens(instance.program(), positions.size()), positions.begin, outputs,
+                    StepKind::Prompt);
   return timeQueued([&] { group.launch(); });
 }
 
@@ -204,7 +211,7 @@ Benchmark::BaselineTime Benchmark::timeBaseline(const std::vector<float> &logits
   // Timing has written to the cache.
   fillCachesAtRandom(instance);
   BaselineTime time = timeWrittenAsBaseline();
-  if (instance.readLogits(workload.batch) != logits)
+  if (instance.readLogits(workload.rows()) != logits)
     throw Failure("one kernel for each operator gives other logits than the persistent kernel");
   return time;
 }
@@ -226,6 +233,12 @@ std::vector<Trace> Benchmark::trace() {
 
 std::vector<Trace> Benchmark::traceFirstLaunch() {
   step();
+  return group.readTraces();
+}
+
+std::vector<Trace> Benchmark::tracePrompt() {
+  int64_t first = (workload.context - 1) / chunkRows() * chunkRows();
+  typical([&] { return timeChunk({first, workload.context}, 1); });
   return group.readTraces();
 }
 

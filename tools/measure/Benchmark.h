@@ -37,8 +37,9 @@ public:
 
   /// The step's logits, from a launch of its own. Throws Failure unless they are finite.
   std::vector<float> step();
-  /// Those of a prompt's last `rows` tokens, which end at the same position. It changes the cache.
-  std::vector<float> prefill(int64_t rows);
+  /// Those of one sequence's last `rows` tokens, which end at the same position. It changes the
+  /// cache.
+  std::vector<float> stepOfRows(int64_t rows, StepKind kind);
   Times time();
   /// From the launch to the first token of a prompt that fills the context. It changes the cache.
   double timePrompt();
@@ -67,6 +68,8 @@ public:
   std::vector<Trace> trace();
   /// Of a single launch, which finds the GPU's caches empty.
   std::vector<Trace> traceFirstLaunch();
+  /// The same for the last step of a prompt that fills the context.
+  std::vector<Trace> tracePrompt();
 
 private:
   /// The timed steps end with the workload's, since one position more can cost attention another
@@ -78,8 +81,9 @@ private:
     Loop(Workload workload, const Program &program, bool isModelled);
   };
 
-  /// Unless the routing is for so many rows already.
-  void route(int64_t rows);
+  /// Unless the routing is for such steps already.
+  void route(int64_t rows, StepKind kind = StepKind::Decode);
+  int64_t chunkRows() const { return std::min(workload.context, whole.options.prefillChunk); }
   void writeStep();
   void writeStepWithoutHead();
   BaselineTime timeWrittenAsBaseline();
@@ -97,9 +101,9 @@ private:
   Instance &instance = group.leader();
   Stopwatch stopwatch;
   const Program &whole;
-  /// One for each rank, for steps of `routedRows`.
+  /// One for each rank, for steps of those rows and that kind.
   std::vector<ImposedRouting> routings;
-  int64_t routedRows = 0;
+  std::pair<int64_t, StepKind> routed = {};
 };
 
 } // namespace mpk

@@ -9,13 +9,11 @@ namespace mpk {
 struct Chunk {
   Range positions;
   double weight;
-  /// It stands for few, and differs from the next chunk in attention alone.
-  bool isMinor = false;
 };
 
-/// So many pairs of a prompt's chunks, each for a range of its neighbours. The first chunks, in
-/// which attention is not split, and a short last one get their own. They are in order.
-std::vector<Chunk> sampleChunks(const Program &program, int64_t tokens, int64_t pairs);
+/// At most `count` steps for a prompt's full chunks of `rows`, and one for a short last chunk. They
+/// are in order.
+std::vector<Chunk> sampleChunks(int64_t tokens, int64_t rows, int64_t count);
 
 } // namespace mpk
 

@@ -18,8 +18,8 @@ using enum TimedRuns::Products;
 
 /// A whole run takes about so many steps.
 constexpr double kStepsOfWholeRun = 5;
-/// Of pairs of a prompt's chunks.
-constexpr int64_t kMostPairs = 4;
+/// That stand for a prompt's full chunks.
+constexpr int64_t kMostChunks = 8;
 /// The smallest sample has so many layers in all its terms.
 constexpr double kFewestLayers = 3;
 /// An empty L2 costs a launch some microseconds, which show in one that reads less than this many
@@ -155,9 +155,9 @@ std::optional<StepFigures> Extension::timeStep(Workload workload, bool addsBasel
 
 std::optional<PromptFigures> Extension::timePrompt(int64_t tokens) {
   const Program &program = whole.program;
-  int64_t rows = std::min(tokens, program.options.maxRows);
+  int64_t rows = std::min(tokens, program.options.prefillChunk);
   int64_t allChunks = divideUp(tokens, rows);
-  StepShape typical{1, {(tokens - rows) / 2, (tokens + rows) / 2}, 1};
+  StepShape typical{1, {(tokens - rows) / 2, (tokens + rows) / 2}, 1, /*isPrompt=*/true};
   Work work = sumOf(workByOperator(program, program.mainPlan(), typical));
   double effort = effortOf(typical);
   // Sampled chunks start from an empty L2, where those of so small a model would find weights.
@@ -171,7 +171,7 @@ std::optional<PromptFigures> Extension::timePrompt(int64_t tokens) {
   auto affordable =
       static_cast<int64_t>(limits.prompt / (effort * std::min(kFewestLayers / layers, 1.0)));
   std::vector<Chunk> chunks =
-      sampleChunks(program, tokens, std::clamp<int64_t>(affordable / 2, 1, kMostPairs));
+      sampleChunks(tokens, rows, std::clamp<int64_t>(affordable, 1, kMostChunks));
   std::optional<LayerSample> sample =
       sampleLayers(typical, limits.prompt / static_cast<double>(2 * chunks.size()), 0);
   if (!sample && std::ssize(chunks) >= allChunks)
@@ -183,7 +183,7 @@ std::optional<PromptFigures> Extension::timePrompt(int64_t tokens) {
   std::deque<double> parts;
   auto add = [&](const Artifact &cut, double cutEffort, Range positions, int64_t outputs,
                  double weight) {
-    runs.add(cutEffort, outputs == 0 ? Omitted : Computed,
+    runs.add(cutEffort, Omitted,
              [&, positions, outputs, weight, &part = parts.emplace_back()](const Devices &devices) {
                Benchmark benchmark(devices, cut, nullptr, {.context = tokens}, &program);
                part = weight * benchmark.timeChunk(positions, outputs);
@@ -192,18 +192,8 @@ std::optional<PromptFigures> Extension::timePrompt(int64_t tokens) {
   // One chunk of the base is timed with the output head, as the prompt's last has it.
   const Artifact &base = sample ? sample->base : whole;
   add(base, sample ? sample->baseEffort : effort, chunks.back().positions, 1, 1);
-  // The last layer alone shows how every layer of a minor chunk differs from the next chunk's.
-  double ofDifference = 0;
-  if (sample && chunks.front().isMinor) {
-    ofDifference = chunks.front().weight * layers;
-    const LayerSample::Term &last = sample->terms.front();
-    add(last.cut, last.effort, chunks.front().positions, 0, ofDifference);
-    chunks[1].weight += chunks.front().weight;
-    chunks.erase(chunks.begin());
-  }
   for (const Chunk &chunk : chunks) {
-    double ofBase =
-        chunk.weight - (&chunk == &chunks.back() ? 1 : 0) - std::exchange(ofDifference, 0);
+    double ofBase = chunk.weight - (&chunk == &chunks.back() ? 1 : 0);
     if (!sample && ofBase != 0)
       add(whole, effort, chunk.positions, 0, ofBase);
     // The base has the last layer alone, as the first term has.

@@ -33,7 +33,7 @@ int64_t flopsOf(const Program &program, const Operator &op, const StepShape &sha
 }
 
 std::vector<Work> withoutCaches(const Program &program, const Plan &plan, const StepShape &shape) {
-  ExpertUse use(program, std::min(shape.rows(), program.options.maxRows));
+  ExpertUse use(program, shape.rows());
   std::set<uint32_t> counted;
   std::vector<Work> all;
   for (const Operator &op : plan.operators) {

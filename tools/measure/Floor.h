@@ -24,14 +24,17 @@ struct StepShape {
   Range positions;
   /// The rows that go through the output head.
   int64_t outputs = 0;
+  bool isPrompt = false;
 
   static StepShape of(Workload workload) {
-    return {workload.batch, {workload.position(), workload.context}, workload.batch};
+    return {workload.batch,
+            {workload.context - workload.sequenceRows, workload.context},
+            workload.rows()};
   }
   int64_t rows() const { return sequences * positions.size(); }
 };
 
-/// For each operator of a decoder's plan. A weight that several read counts for the first.
+/// For each operator of a decode plan. A weight that several read counts for the first.
 std::vector<Work> workByOperator(const Program &program, const Plan &plan, const StepShape &shape);
 
 /// The weights that a step of one row reads whole. Of an embedding's table it reads one row.

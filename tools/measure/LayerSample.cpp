@@ -35,6 +35,8 @@ std::vector<double> effortByOperator(const Program &program, const StepShape &sh
   for (Work work : workByOperator(program, plan, shape))
     efforts.push_back(static_cast<double>(work.bytes) +
                       static_cast<double>(work.flops) / kFlopsPerByte);
+  if (shape.isPrompt)
+    return efforts;
   // Every linear task stages all the activations.
   for (const Task &task : plan.tasks)
     if (const Operator &op = plan.operators[task.source]; op.kind == "linear")

@@ -11,10 +11,10 @@ namespace {
 /// With fewer, what reaches all layers cannot be told from the first one's input.
 constexpr size_t kFewestLayers = 3;
 
-/// For each buffer, the operators of the main plan from its first user to its last.
-std::vector<Range> usesOf(const Program &program) {
+/// For each buffer, the operators of a plan from its first user to its last.
+std::vector<Range> usesOf(const Program &program, const Plan &plan) {
   std::vector<Range> uses(program.buffers.size());
-  const std::vector<Operator> &operators = program.mainPlan().operators;
+  const std::vector<Operator> &operators = plan.operators;
   for (int64_t index = 0; index < std::ssize(operators); ++index)
     for (const auto &[role, buffer] : operators[index].operands)
       uses[buffer] = {uses[buffer].size() == 0 ? index : uses[buffer].begin, index + 1};
@@ -28,11 +28,11 @@ std::map<std::string, uint32_t> indicesByName(const Plan &plan) {
   return indices;
 }
 
-Plan without(const Plan &plan, const std::set<std::string> &dropped) {
-  Plan rest{.rows = plan.rows};
+Plan without(const Plan &plan, const std::set<uint32_t> &dropped) {
+  Plan rest{.rows = plan.rows, .isPrompt = plan.isPrompt};
   std::map<uint32_t, uint32_t> moved;
   for (uint32_t index = 0; index < plan.operators.size(); ++index)
-    if (!dropped.contains(plan.operators[index].name)) {
+    if (!dropped.contains(index)) {
       moved[index] = rest.operators.size();
       rest.operators.push_back(plan.operators[index]);
     }
@@ -59,16 +59,16 @@ void restoreCacheGroups(Program &cut, const Program &whole) {
 
 /// A layer starts at the last place before its attention that only one tensor crosses, apart from
 /// those that reach all layers, such as positions.
-std::vector<LayerStack::Edge> LayerStack::findEdges(const Program &program) {
-  const std::vector<Operator> &operators = program.mainPlan().operators;
+std::vector<LayerStack::Edge> LayerStack::findEdges(const Program &program, const Plan &plan) {
+  const std::vector<Operator> &operators = plan.operators;
   std::vector<int64_t> attentions;
   for (int64_t index = 0; index < std::ssize(operators); ++index)
-    if (operators[index].operand("key_cache"))
+    if (operators[index].operand("key"))
       attentions.push_back(index);
   if (attentions.size() < kFewestLayers)
     return {};
   int64_t lastButOne = attentions[attentions.size() - 2];
-  std::vector<Range> uses = usesOf(program);
+  std::vector<Range> uses = usesOf(program, plan);
   std::vector<std::vector<uint32_t>> crossing(operators.size());
   for (uint32_t index = 0; index < uses.size(); ++index) {
     const Buffer &buffer = program.buffers[index];
@@ -91,39 +91,51 @@ std::vector<LayerStack::Edge> LayerStack::findEdges(const Program &program) {
   return edges;
 }
 
+LayerStack::LayerStack(const Artifact &whole) : whole(&whole) {
+  for (const Plan &plan : whole.program.plans)
+    edges.push_back(findEdges(whole.program, plan));
+}
+
 std::optional<LayerStack> LayerStack::of(const Artifact &whole) {
-  const Program &program = whole.program;
   LayerStack stack(whole);
-  if (stack.edges.empty())
-    return std::nullopt;
-  std::vector<Range> uses = usesOf(program);
-  const Buffer &passed = program.buffers[stack.edges.back().input];
-  for (size_t layer = 0; layer + 1 < stack.size(); ++layer) {
-    const Buffer &input = program.buffers[stack.edges[layer].input];
-    if (input.kind != BufferKind::Scratch || input.type != passed.type ||
-        input.shape != passed.shape || !stack.isSelfContained(layer, uses))
+  for (size_t plan = 0; plan < stack.edges.size(); ++plan)
+    if (!stack.hasSeparateLayers(plan))
       return std::nullopt;
-  }
   stack.describeWork();
   return stack;
 }
 
-Range LayerStack::operatorsOf(size_t layer) const {
-  return {edges[layer].firstOperator, layer + 1 < size()
-                                          ? edges[layer + 1].firstOperator
-                                          : std::ssize(whole->program.mainPlan().operators)};
+bool LayerStack::hasSeparateLayers(size_t plan) const {
+  const Program &program = whole->program;
+  if (edges[plan].empty() || edges[plan].size() != size())
+    return false;
+  std::vector<Range> uses = usesOf(program, program.plans[plan]);
+  const Buffer &passed = program.buffers[edges[plan].back().input];
+  for (size_t layer = 0; layer + 1 < size(); ++layer) {
+    const Buffer &input = program.buffers[edges[plan][layer].input];
+    if (input.kind != BufferKind::Scratch || input.type != passed.type ||
+        input.shape != passed.shape || !isSelfContained(layer, plan, uses))
+      return false;
+  }
+  return true;
+}
+
+Range LayerStack::operatorsOf(size_t layer, size_t plan) const {
+  return {edges[plan][layer].firstOperator, layer + 1 < size()
+                                                ? edges[plan][layer + 1].firstOperator
+                                                : std::ssize(whole->program.plans[plan].operators)};
 }
 
 /// A matrix that layers share may stay in L2 between them, and a named output cannot be left out.
-bool LayerStack::isSelfContained(size_t layer, std::span<const Range> uses) const {
+bool LayerStack::isSelfContained(size_t layer, size_t plan, std::span<const Range> uses) const {
   const Program &program = whole->program;
-  Range own = operatorsOf(layer);
+  Range own = operatorsOf(layer, plan);
   for (int64_t index = own.begin; index < own.end; ++index)
-    for (const auto &[role, used] : program.mainPlan().operators[index].operands) {
+    for (const auto &[role, used] : program.plans[plan].operators[index].operands) {
       const Buffer &buffer = program.buffers[used];
       bool isShared = uses[used].begin < own.begin || uses[used].end > own.end;
       bool outlasts = buffer.isPlanned() && uses[used].begin >= own.begin && isShared;
-      if (buffer.kind == BufferKind::Output || (outlasts && used != edges[layer + 1].input) ||
+      if (buffer.kind == BufferKind::Output || (outlasts && used != edges[plan][layer + 1].input) ||
           (buffer.kind == BufferKind::Weight && buffer.rows() > 1 && isShared))
         return false;
     }
@@ -133,16 +145,15 @@ bool LayerStack::isSelfContained(size_t layer, std::span<const Range> uses) cons
 /// A case of the kernel's switch stands for an operator's types, depths, window and layout.
 void LayerStack::describeWork() {
   const Program &program = whole->program;
+  works.resize(size());
   for (size_t planIndex = 0; planIndex < program.plans.size(); ++planIndex) {
     const Plan &plan = program.plans[planIndex];
-    std::map<std::string, uint32_t> indices = indicesByName(plan);
     std::vector<std::vector<int64_t>> tiles(plan.operators.size());
     for (const auto &[source, tile, worker, waits, signals] : plan.tasks)
       tiles[source].insert(tiles[source].end(),
                            {tile[0].begin, tile[0].end, tile[1].begin, tile[1].end});
     for (size_t layer = 0; layer + 1 < size(); ++layer)
-      for (auto [index, end] = operatorsOf(layer); index < end; ++index) {
-        uint32_t source = indices.at(program.mainPlan().operators[index].name);
+      for (auto [source, end] = operatorsOf(layer, planIndex); source < end; ++source) {
         std::vector<int64_t> &work = works[layer];
         work.push_back(whole->kernel.kinds[planIndex][source]);
         work.insert(work.end(), tiles[source].begin(), tiles[source].end());
@@ -153,21 +164,24 @@ void LayerStack::describeWork() {
 /// It has no schedule, and all its caches are in one group.
 Program LayerStack::withOnly(const std::set<size_t> &kept) const {
   const Program &program = whole->program;
-  std::set<std::string> dropped;
+  std::vector<std::set<uint32_t>> dropped(program.plans.size());
   std::vector<uint32_t> standIns(program.buffers.size());
   std::iota(standIns.begin(), standIns.end(), 0);
   for (size_t layer = 0; layer + 1 < size(); ++layer) {
     if (kept.contains(layer))
       continue;
-    for (auto [index, end] = operatorsOf(layer); index < end; ++index)
-      dropped.insert(program.mainPlan().operators[index].name);
-    standIns[edges[layer + 1].input] = standIns[edges[layer].input];
+    for (size_t plan = 0; plan < edges.size(); ++plan) {
+      for (auto [index, end] = operatorsOf(layer, plan); index < end; ++index)
+        dropped[plan].insert(index);
+      standIns[edges[plan][layer + 1].input] = standIns[edges[plan][layer].input];
+    }
   }
 
   Program cut{.options = program.options, .buffers = {}, .plans = {}, .tiledFor = program.tiledFor};
   std::map<uint32_t, uint32_t> moved;
-  for (const Plan &plan : program.plans)
-    for (Operator &op : cut.plans.emplace_back(without(plan, dropped)).operators)
+  for (size_t plan = 0; plan < program.plans.size(); ++plan)
+    for (Operator &op :
+         cut.plans.emplace_back(without(program.plans[plan], dropped[plan])).operators)
       for (auto &[role, buffer] : op.operands) {
         auto [place, isNew] = moved.try_emplace(standIns[buffer], cut.buffers.size());
         if (isNew)

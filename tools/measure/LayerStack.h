@@ -14,9 +14,9 @@ public:
   /// another. The artifact must outlive it.
   static std::optional<LayerStack> of(const Artifact &whole);
 
-  size_t size() const { return edges.size(); }
-  /// Among those of the main plan. The last layer's reach to the end of the step.
-  Range operatorsOf(size_t layer) const;
+  size_t size() const { return edges.front().size(); }
+  /// Among those of a plan. The last layer's reach to the end of the step.
+  Range operatorsOf(size_t layer, size_t plan = 0) const;
   /// Whether two layers before the last run the same code on the same tiles.
   bool areAlike(size_t first, size_t second) const { return works[first] == works[second]; }
 
@@ -30,16 +30,17 @@ private:
     uint32_t input;
   };
 
-  explicit LayerStack(const Artifact &whole)
-      : whole(&whole), edges(findEdges(whole.program)), works(edges.size()) {}
+  explicit LayerStack(const Artifact &whole);
 
-  static std::vector<Edge> findEdges(const Program &program);
-  bool isSelfContained(size_t layer, std::span<const Range> uses) const;
+  static std::vector<Edge> findEdges(const Program &program, const Plan &plan);
+  bool hasSeparateLayers(size_t plan) const;
+  bool isSelfContained(size_t layer, size_t plan, std::span<const Range> uses) const;
   void describeWork();
   Program withOnly(const std::set<size_t> &kept) const;
 
   const Artifact *whole;
-  std::vector<Edge> edges;
+  /// For each plan and layer.
+  std::vector<std::vector<Edge>> edges;
   /// For each layer, the kernel's cases and the tiles that it runs.
   std::vector<std::vector<int64_t>> works;
 };

@@ -34,10 +34,16 @@ std::vector<float> drawLogits(const Buffer &router, int64_t topK, int64_t rows, 
 } // namespace
 
 ExpertUse::ExpertUse(const Program &program, int64_t rows) : rowCount(rows) {
+  addLayersOf(program.mainPlan());
+  if (const Plan *plan = program.promptPlan())
+    addLayersOf(*plan);
+}
+
+void ExpertUse::addLayersOf(const Plan &plan) {
   std::map<uint32_t, int64_t> byRouter;
   double expected = 0;
   int64_t total = 0;
-  for (const Operator &op : program.mainPlan().operators) {
+  for (const Operator &op : plan.operators) {
     std::optional<uint32_t> router = op.operand("router");
     if (!router)
       continue;
@@ -45,7 +51,7 @@ ExpertUse::ExpertUse(const Program &program, int64_t rows) : rowCount(rows) {
     if (isNew) {
       auto experts = static_cast<double>(op.integer("experts"));
       double missed = 1 - static_cast<double>(op.integer("top_k")) / experts;
-      double own = experts * (1 - std::pow(missed, rows));
+      double own = experts * (1 - std::pow(missed, rowCount));
       expected += own;
       count->second = std::llround(
           std::clamp(expected - static_cast<double>(total), std::floor(own), std::ceil(own)));
@@ -60,7 +66,7 @@ int64_t ExpertUse::of(const Operator &op) const {
   return op.operand("router") ? byOperator.at(op.name) : 0;
 }
 
-ImposedRouting::ImposedRouting(const Instance &instance, const ExpertUse &use)
+ImposedRouting::ImposedRouting(const Instance &instance, const ExpertUse &use, StepKind kind)
     : redirected(instance.linkedQueues()) {
   const Device &device = instance.device();
   if (!use.mean() || device.gpu().isChecked)
@@ -68,13 +74,14 @@ ImposedRouting::ImposedRouting(const Instance &instance, const ExpertUse &use)
   const Program &program = instance.program();
   CheckedProgram checked(program);
   Numbering numbering(program);
+  bool isPrompt = kind == StepKind::Prompt && program.promptPlan();
   for (device::TaskDescriptor &entry : redirected.descriptors) {
     auto [planIndex, task] = numbering.placeOfTask(entry.id);
     const CheckedPlan &plan = checked.plans()[planIndex];
     uint32_t source = plan.plan.tasks[task].source;
     const Operator &op = plan.plan.operators[source];
     std::optional<uint32_t> router = op.operand("router");
-    if (!router || entry.kind == device::kRelayKind)
+    if (!router || entry.kind == device::kRelayKind || plan.plan.isPrompt != isPrompt)
       continue;
     int64_t topK = op.integer("top_k");
     auto [table, isNew] = tables.try_emplace({op.integer("experts"), topK, use.of(op)});

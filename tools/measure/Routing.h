@@ -21,6 +21,8 @@ public:
   std::optional<double> mean() const { return meanCount; }
 
 private:
+  void addLayersOf(const Plan &plan);
+
   int64_t rowCount;
   std::map<std::string, int64_t> byOperator;
   std::optional<double> meanCount;
@@ -32,7 +34,8 @@ private:
 class ImposedRouting {
 public:
   /// The instance must not be launched once this is gone, unless it has been given another.
-  ImposedRouting(const Instance &instance, const ExpertUse &use);
+  /// Only the plans for that kind of step are changed.
+  ImposedRouting(const Instance &instance, const ExpertUse &use, StepKind kind = StepKind::Decode);
 
   /// The instance's, as they now are on the device.
   const Queues &queues() const { return redirected; }

@@ -16,7 +16,7 @@ public:
   /// Each run gets as many GPUs as these, of the same kind.
   explicit TimedRuns(std::span<const Gpu> gpus) : like(gpus.front()), ranks(std::ssize(gpus)) {}
 
-  /// Products can be left out of a run that has no output head. Routing is imposed, so only the
+  /// Products can be left out of a run that samples no token. Routing is imposed, so only the
   /// sampler's path depends on them.
   enum class Products { Computed, Omitted };
 

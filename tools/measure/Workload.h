@@ -6,14 +6,18 @@
 
 namespace mpk {
 
-/// One decode step: a new token for each of `batch` sequences.
+/// One decode step: new tokens for each of `batch` sequences.
 struct Workload {
   int64_t batch = 1;
-  /// The positions that a token attends to, its own included.
+  /// The positions that the last token attends to, its own included.
   int64_t context = 1;
   /// How the engine chooses the tokens. A step that the host prepares is always greedy.
   device::Sampling sampling = {};
 
+  /// The tokens of each sequence, as in the check of a draft. The token loop takes only one.
+  int64_t sequenceRows = 1;
+
+  int64_t rows() const { return batch * sequenceRows; }
   int64_t position() const { return context - 1; }
   /// As the step gives it to the tasks that may be idle.
   int64_t lastPosition() const { return batch > 1 ? device::kEveryTask : position(); }

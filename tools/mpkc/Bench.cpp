@@ -7,6 +7,7 @@
 #include "support/Sizes.h"
 #include "tools/measure/CriticalPath.h"
 #include "tools/measure/Extension.h"
+#include "tools/measure/TimedRuns.h"
 #include "tools/mpkc/Console.h"
 #include "tools/mpkc/Progress.h"
 
@@ -71,7 +72,7 @@ void checkDecoder(const BenchSetup &setup, const Arguments &arguments) {
     if (arguments.addsPrefill && workload.context == program.options.maxContext)
       throw BadInput("--prefill needs room for a new token; lower --context");
     if (!Benchmark::hasLoop(workload, program) && workload.sampling.temperature != 0)
-      throw BadInput("only the token loop samples, and --max-context leaves no room for one");
+      throw BadInput("only the token loop samples, and --rows or --max-context rules one out");
   }
   for (Workload workload : setup.workloads)
     requireRoom(setup, workload);
@@ -129,7 +130,8 @@ Json describe(const BenchSetup &setup, Workload workload, const Figures &figures
   const Artifact &artifact = setup.model->artifact();
   const Program &program = artifact.program;
   const auto &[step, prompt] = figures;
-  DependencyPoints points = countDependencyPoints(program, workload.batch, workload.lastPosition());
+  DependencyPoints points =
+      countDependencyPoints(program, workload.rows(), workload.lastPosition());
   Json facts = {{"timing", kindOfTiming(setup.gpu)},
                 {"device", labelOf(setup.gpus)},
                 {"gpu", setup.gpu.target.name},
@@ -139,8 +141,10 @@ Json describe(const BenchSetup &setup, Workload workload, const Figures &figures
                 {"step_us", step.times.stepMicroseconds},
                 {"step_from", step.times.isFromLoop ? "token loop" : "launch"},
                 {"launch_us", step.times.launchMicroseconds}};
+  if (workload.sequenceRows != 1)
+    facts["rows"] = workload.sequenceRows;
   facts.update(floorFacts(workOfStep(program, workload), setup.card));
-  if (std::optional<double> used = ExpertUse(program, workload.batch).mean())
+  if (std::optional<double> used = ExpertUse(program, workload.rows()).mean())
     facts["experts_used"] = *used;
   if (const device::Sampling &sampling = workload.sampling; sampling.temperature != 0)
     facts["sampling"] = {{"temperature", shortest(sampling.temperature)},
@@ -176,10 +180,29 @@ Json describe(const BenchSetup &setup, Workload workload, const Figures &figures
   return facts;
 }
 
+/// Returns its critical path.
+Json tracePrompt(const BenchSetup &setup, const Artifact &tracing, const std::string &file) {
+  Progress progress("tracing a prompt");
+  std::vector<Trace> traces;
+  auto trace = [&](const Devices &devices) {
+    traces = Benchmark(devices, tracing, setup.weights(), {.context = setup.workload().context})
+                 .tracePrompt();
+  };
+  if (setup.gpu.isTimed) {
+    TimedRuns runs(setup.gpus);
+    runs.add(1, TimedRuns::Products::Omitted, trace);
+    runs.finish();
+  } else {
+    trace(Devices(setup.gpus));
+  }
+  return writeTrace(file, tracing.program, traces, kindOfTiming(setup.gpu));
+}
+
 } // namespace
 
 int bench(const Arguments &arguments) {
-  if (arguments.trace && (arguments.batches.size() > 1 || arguments.contexts.size() > 1))
+  if ((arguments.trace || arguments.prefillTrace) &&
+      (arguments.batches.size() > 1 || arguments.contexts.size() > 1))
     throw BadInput("--trace writes one step; give one --batch and one --context");
   BenchSetup setup(arguments);
   if (setup.model->program().isNetwork)
@@ -187,7 +210,7 @@ int bench(const Arguments &arguments) {
   checkDecoder(setup, arguments);
   const Artifact &artifact = setup.model->artifact();
   std::optional<Artifact> tracing;
-  if (arguments.trace)
+  if (arguments.trace || arguments.prefillTrace)
     tracing = withTracing(artifact);
 
   setup.sanitize(artifact);
@@ -197,7 +220,7 @@ int bench(const Arguments &arguments) {
   for (const Workload &workload : setup.workloads) {
     Figures figures = measure(setup, workload, extends ? &extension : nullptr, prompts, arguments);
     Json facts = describe(setup, workload, figures, arguments);
-    if (tracing) {
+    if (arguments.trace) {
       Progress progress("tracing a step");
       // A new context, so that a modelled trace does not depend on what was timed before it.
       Devices devices(setup.gpus);
@@ -205,6 +228,8 @@ int bench(const Arguments &arguments) {
           *arguments.trace, artifact.program,
           Benchmark(devices, *tracing, setup.weights(), workload).trace(), kindOfTiming(setup.gpu));
     }
+    if (arguments.prefillTrace)
+      facts["prefill_critical_path"] = tracePrompt(setup, *tracing, *arguments.prefillTrace);
     if (arguments.json)
       printJsonLine(facts);
     else

@@ -16,6 +16,8 @@ std::vector<Workload> workloadsOf(const Arguments &arguments, const Program &pro
 /// What `bench`, `tune` and `inspect --html` all take from their arguments.
 struct BenchSetup {
   DeviceChoice devices;
+  /// Whether prompts are timed too.
+  bool hasPrompts;
   Model model;
   /// Only `bench` has more than one.
   std::vector<Workload> workloads;
@@ -31,7 +33,8 @@ struct BenchSetup {
   Workload workload() const { return workloads.front(); }
   /// Null where random ones must do.
   const WeightStore *weights() const { return model.weights(); }
-  /// With `--sanitize`, runs each workload's step in checked mode. Throws Failure at a finding.
+  /// With `--sanitize`, runs each workload's step, and the end of its prompt, in checked mode.
+  /// Throws Failure at a finding.
   void sanitize(const Artifact &artifact) const;
 };
 

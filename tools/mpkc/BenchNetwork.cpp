@@ -9,8 +9,9 @@
 namespace mpk::cli {
 
 int benchNetwork(BenchSetup &setup, const Arguments &arguments) {
-  if (arguments.addsBaseline || arguments.addsPrefill)
-    throw BadInput("--baseline and --prefill are for decoders, and this is a network");
+  if (arguments.addsBaseline || arguments.addsPrefill || arguments.prefillTrace ||
+      arguments.sequenceRows != 1)
+    throw BadInput("--baseline, --rows and --prefill are for decoders, and this is a network");
   const Artifact &artifact = setup.model->artifact();
   setup.sanitize(artifact);
   std::optional<Progress> progress("timing a launch");

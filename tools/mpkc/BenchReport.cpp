@@ -40,9 +40,12 @@ std::string reportExtension(const Json &facts) {
 }
 
 std::string reportCriticalPath(const Json &facts) {
-  return facts.contains("critical_path")
-             ? "\n" + describeCriticalPath(facts.at("critical_path")) + "\n"
-             : "";
+  std::string text;
+  if (facts.contains("critical_path"))
+    text += "\n" + describeCriticalPath(facts.at("critical_path")) + "\n";
+  if (facts.contains("prefill_critical_path"))
+    text += "\nfor the prompt, " + describeCriticalPath(facts.at("prefill_critical_path")) + "\n";
+  return text;
 }
 
 } // namespace
@@ -68,7 +71,10 @@ std::string reportDecoder(const Json &facts) {
   if (number("tensor_parallel") > 1)
     line("GPUs", fmt::format("{}; bytes and counts are those of one", number("tensor_parallel")));
   if (word("step_from") == "launch") {
-    line("step", time("step_us") + " in a launch of its own; the context has no room for a loop");
+    line("step", time("step_us") + " in a launch of its own" +
+                     (facts.contains("rows")
+                          ? fmt::format(", with {} rows of each sequence", number("rows"))
+                          : "; the context has no room for a loop"));
   } else {
     line("step", time("step_us") + " inside the token loop" +
                      (facts.contains("sampling") ? ", with sampling" : ""));

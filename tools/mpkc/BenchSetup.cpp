@@ -30,15 +30,19 @@ std::vector<Workload> workloadsOf(const Arguments &arguments, const Program &pro
   for (int64_t batch : orDefault(arguments.batches, 1))
     for (int64_t context :
          orDefault(arguments.contexts, std::min(kDefaultContext, program.options.maxContext))) {
-      workloads.push_back(
-          {batch, context, {sampling.temperature, sampling.top_p, sampling.top_k, sampling.seed}});
+      workloads.push_back({batch,
+                           context,
+                           {sampling.temperature, sampling.top_p, sampling.top_k, sampling.seed},
+                           arguments.sequenceRows});
       workloads.back().check(program.options);
     }
   return workloads;
 }
 
 BenchSetup::BenchSetup(const Arguments &arguments)
-    : devices(deviceChoiceOf(arguments)), model(arguments.model, {.device = arguments.device}) {
+    : devices(deviceChoiceOf(arguments)),
+      hasPrompts(arguments.addsPrefill || arguments.prefillTrace),
+      model(arguments.model, {.device = arguments.device}) {
   const Program &program = model->program();
   workloads = workloadsOf(arguments, program);
   if (weights())
@@ -59,8 +63,12 @@ void BenchSetup::sanitize(const Artifact &artifact) const {
   if (artifact.program.isNetwork)
     NetworkBenchmark(*checked.ranks().front(), artifact, weights()).run();
   else
-    for (Workload workload : workloads)
-      Benchmark(checked, artifact, weights(), workload).step();
+    for (Workload workload : workloads) {
+      Benchmark benchmark(checked, artifact, weights(), workload);
+      benchmark.step();
+      if (hasPrompts)
+        benchmark.stepOfRows(std::min(workload.context, options.maxRows), StepKind::Prompt);
+    }
 }
 
 } // namespace mpk::cli

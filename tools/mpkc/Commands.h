@@ -50,12 +50,12 @@ struct Arguments {
   std::optional<std::string> tokenizer;
   std::optional<std::string> logits;
   std::optional<int64_t> maxTokens;
-  std::optional<int64_t> prefillChunk;
   std::optional<int64_t> kvMemory;
   GivenSampling givenSampling;
   bool ignoresEos = false;
   bool scores = false;
   std::optional<std::string> trace;
+  std::optional<std::string> prefillTrace;
   /// Files, by the name of the input.
   std::map<std::string, std::string> inputs;
   std::optional<std::string> outputFolder;
@@ -66,6 +66,7 @@ struct Arguments {
   bool timesInFull = false;
   bool addsBaseline = false;
   bool addsPrefill = false;
+  int64_t sequenceRows = 1;
   std::optional<int64_t> budget;
   std::optional<std::string> html;
 

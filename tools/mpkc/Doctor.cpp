@@ -37,8 +37,11 @@ Artifact findPrebuilt(const Gpu &gpu, const fs::path &folder, bool precise) {
     if (path.extension() != ".mpk")
       continue;
     std::optional<Artifact> artifact = decodeArtifact(readFile(path), path.string()).runnable;
-    if (artifact && artifact->program.options.precise == precise &&
-        !misfit(gpu, artifact->program.options, CheckedProgram(artifact->program).sharedBytes()) &&
+    if (!artifact || artifact->program.options.precise != precise)
+      continue;
+    CheckedProgram checked(artifact->program);
+    if (!misfit(gpu, artifact->program.options, checked.sharedBytes()) &&
+        (!checked.usesWarpgroups() || gpu.target.arch == kWarpgroupArch) &&
         (!best || merit(*artifact) > merit(*best)))
       best = std::move(artifact);
   }
@@ -47,11 +50,15 @@ Artifact findPrebuilt(const Gpu &gpu, const fs::path &folder, bool precise) {
   return std::move(*best);
 }
 
-Artifact compileFor(std::span<const Gpu> gpus, const fs::path &folder, bool precise) {
+Artifact compileFor(std::span<const Gpu> gpus, const fs::path &folder, bool precise,
+                    const Tuning &tuning) {
   WeightStore weights = WeightStore::open(folder);
   Compilation compilation =
       Compilation::fromJson(JsonValue::load(folder / "config.json"), &weights);
-  compilation.lower({.target = gpus.front().target, .precise = precise, .gpus = std::ssize(gpus)});
+  CompileOptions options{
+      .target = gpus.front().target, .precise = precise, .gpus = std::ssize(gpus)};
+  options.tuning = tuning;
+  compilation.lower(options);
   return compilation.build();
 }
 
@@ -73,8 +80,12 @@ public:
       choice.gpus.push_back(makeVirtual(choice, builtInTargets().front()));
     bool passed = true;
     for (const Gpu &gpu : choice.gpus)
-      for (const auto &[folder, precise] : cases())
+      for (const auto &[folder, precise] : cases()) {
         passed &= test({&gpu, 1}, folder, precise);
+        // Only there do prompts have two forms, and float32 takes `mma.sync` anyway.
+        if (canCompile && !precise && gpu.target.arch == kWarpgroupArch)
+          passed &= test({&gpu, 1}, folder, precise, /*forcesMmaSync=*/true);
+      }
     if (choice.gpus.size() > 1)
       passed &= testTogether(choice.gpus);
     return passed ? 0 : 1;
@@ -148,12 +159,16 @@ private:
   }
 
   /// An NVRTC that is older than the GPU cannot compile for it.
-  Artifact kernelFor(std::span<const Gpu> gpus, const fs::path &folder, bool precise) const {
+  Artifact kernelFor(std::span<const Gpu> gpus, const fs::path &folder, bool precise,
+                     bool forcesMmaSync) const {
+    Tuning tuning;
+    if (forcesMmaSync)
+      tuning.set("wgmma", 0);
     try {
       if (canCompile)
-        return compileFor(gpus, folder, precise);
+        return compileFor(gpus, folder, precise, tuning);
     } catch (const Error &error) {
-      if (gpus.size() > 1)
+      if (gpus.size() > 1 || forcesMmaSync)
         throw;
       say(fmt::format("looking for a prebuilt kernel: {}", error.what()));
     }
@@ -173,17 +188,18 @@ private:
     return gpus.size() == 1 || !canCompile || test(gpus, folder, precise);
   }
 
-  bool test(std::span<const Gpu> gpus, const fs::path &folder, bool precise) const {
+  bool test(std::span<const Gpu> gpus, const fs::path &folder, bool precise,
+            bool forcesMmaSync = false) const {
     SelfTestResult result;
     try {
       Progress progress("testing " + folder.filename().string());
-      Artifact artifact = kernelFor(gpus, folder, precise);
+      Artifact artifact = kernelFor(gpus, folder, precise, forcesMmaSync);
       result = selfTest(Devices(gpus), artifact, folder);
     } catch (const Error &error) {
       result = {NAN, NAN, error.what()};
     }
     bool passed = result.problem.empty();
-    std::string name = folder.filename();
+    std::string name = folder.filename().string() + (forcesMmaSync ? " on mma.sync" : "");
     if (arguments.json)
       printJsonLine({{"topic", "self-test"},
                      {"device", labelOf(gpus)},

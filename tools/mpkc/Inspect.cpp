@@ -61,6 +61,9 @@ Json describe(const Artifact &artifact) {
   if (!program.isNetwork) {
     facts["max_batch"] = options.maxBatch;
     facts["max_rows"] = options.maxRows;
+    facts["prefill_chunk"] = options.prefillChunk;
+    facts["prompt_scratch_bytes"] =
+        program.arenaBytes() - program.spanOf(BufferKind::Scratch, plan).end;
     facts["max_context"] = options.maxContext;
     facts["page_size"] = options.pageSize;
     facts["kv_bytes_per_position"] = program.bytesOfKind(BufferKind::Cache);
@@ -138,12 +141,17 @@ std::string forPeople(const Json &facts, const Program &program) {
        fmt::format("{} tasks of {} operators and {} kinds, {} events; proved safe", count("tasks"),
                    count("operators"), count("kinds"), count("events")));
   for (const Plan &plan : std::span(program.plans).subspan(1))
-    line("plan", fmt::format("for up to {} rows: {} tasks, {} events; proved safe", plan.rows,
-                             plan.tasks.size(), plan.events.size()));
+    line("plan", fmt::format("for {}up to {} rows: {} tasks, {} events; proved safe",
+                             plan.isPrompt ? "prompts, " : "", plan.rows, plan.tasks.size(),
+                             plan.events.size()));
   line("memory", fmt::format("{} of weights, {} of scratch{}", size("weight_bytes"),
                              size("scratch_bytes"), ofDecoder(" and outputs")) +
                      ofDecoder(fmt::format(", {} of KV cache a position",
                                            formatBytes(program.bytesOfKind(BufferKind::Cache)))));
+  if (program.promptPlan())
+    line("prompts",
+         fmt::format("{} of that scratch is for steps of {} rows; it shrinks with --prefill-chunk",
+                     size("prompt_scratch_bytes"), program.promptRows()));
   line("kernel", fmt::format("{} registers, {} of shared memory, {} of spills, {} of stack",
                              count("registers"), size("shared_bytes"), size("spill_bytes"),
                              size("stack_bytes")));

@@ -86,7 +86,8 @@ std::string describeExtra(const CLI::App &command, const std::vector<std::string
 void reserveOutputs(const Arguments &arguments) {
   for (const auto &[option, file] :
        {std::pair("--logits", arguments.logits), std::pair("--trace", arguments.trace),
-        std::pair("--html", arguments.html), std::pair("--probe", arguments.probeFile)})
+        std::pair("--prefill-trace", arguments.prefillTrace), std::pair("--html", arguments.html),
+        std::pair("--probe", arguments.probeFile)})
     if (file) {
       requireFile(option, *file);
       reserveOutput(*file);

@@ -213,6 +213,12 @@ void addBenchOptions(CLI::App &command, Arguments &arguments) {
   command.add_flag("--baseline", arguments.addsBaseline,
                    "Also time the same tasks as one kernel for each operator, in a CUDA graph");
   command.add_flag("--prefill", arguments.addsPrefill, "Also time a prompt of --context tokens");
+  addText(command, "--prefill-trace", "FILE", arguments.prefillTrace,
+          "As --trace, for the last step of a prompt of --context tokens");
+  command
+      .add_option("--rows", arguments.sequenceRows,
+                  "Time a step with so many tokens of each sequence")
+      ->type_name("N");
   command.add_flag("--all-layers", arguments.timesInFull,
                    "Without a GPU: time every layer and prompt chunk, and not a few of them");
   addSamplingOptions(command, arguments.givenSampling);
@@ -258,8 +264,6 @@ void addRunOptions(CLI::App &command, Arguments &arguments) {
           "A tokenizer.json or its folder (default: beside the weights)");
   addDeviceOption(command, arguments);
   addTraceOption(command, arguments);
-  addCount(command, "--prefill-chunk", arguments.prefillChunk,
-           "Prompt tokens in a step (default: --max-rows)");
   command
       .add_option_function<std::string>(
           "--kv-memory",
@@ -280,9 +284,9 @@ void addRunOptions(CLI::App &command, Arguments &arguments) {
                });
   CLI::Option *folder = addText(command, "--output-dir", "DIR", arguments.outputFolder,
                                 "Gets NAME.npy for each output");
-  for (const char *name : {"--prompt", "--ids", "--requests", "--max-tokens", "--temperature",
-                           "--top-k", "--top-p", "--seed", "--ignore-eos", "--logits",
-                           "--tokenizer", "--prefill-chunk", "--kv-memory", "--score"})
+  for (const char *name :
+       {"--prompt", "--ids", "--requests", "--max-tokens", "--temperature", "--top-k", "--top-p",
+        "--seed", "--ignore-eos", "--logits", "--tokenizer", "--kv-memory", "--score"})
     command.get_option(name)->excludes(inputs, folder);
   addModelOptions(command, arguments.model);
 }

@@ -107,7 +107,10 @@ int generate(const Arguments &arguments) {
   Decoder decoder(arguments, asked.hasText(), !arguments.ignoresEos);
   mpk_engine_options serving{};
   serving.max_batch = std::min<int64_t>(decoder.info.max_batch, std::ssize(asked));
-  serving.prefill_chunk = arguments.prefillChunk.value_or(0);
+  // Lowered IR keeps the option that it has.
+  if (auto chunk = arguments.model.options.find("prefill_chunk");
+      chunk != arguments.model.options.end())
+    serving.prefill_chunk = std::stoll(chunk->second);
   // The command owns its process, so the kernel need not leave the GPU at intervals.
   serving.slice_ms = INT64_MAX;
   decoder.scheduled.checkEngine(serving);

@@ -44,16 +44,14 @@ int score(const Arguments &arguments) {
   checkDeviceOptions(arguments);
   Decoder decoder(arguments, asked.hasText(), /*needsStopTokens=*/false);
   std::vector<std::vector<int32_t>> texts = asked.resolveTexts(decoder);
-  mpk_engine_options limits{};
-  limits.prefill_chunk = arguments.prefillChunk.value_or(decoder.info.max_rows);
-  decoder.scheduled.checkEngine(limits);
+  decoder.scheduled.checkEngine({});
   decoder.source.checkWeights();
 
   std::vector<mpkc::Device> devices = openDevices(arguments, decoder.scheduled);
   int64_t longest = std::ssize(std::ranges::max(texts, {}, &std::vector<int32_t>::size));
   std::vector<mpkc::Model> ranks = loadRanks(decoder.source, devices, longest, /*traces=*/false);
   for (const std::vector<int32_t> &tokens : texts) {
-    std::vector<double> values = logProbabilities(ranks.front(), tokens, limits.prefill_chunk);
+    std::vector<double> values = logProbabilities(ranks.front(), tokens, decoder.info.max_rows);
     double total = std::accumulate(values.begin(), values.end(), 0.0);
     double perplexity = std::exp(-total / double(values.size()));
     if (arguments.json) {

@@ -1,6 +1,8 @@
 #include "tools/mpkc/Search.h"
 
 #include <algorithm>
+#include <functional>
+#include <ranges>
 
 namespace mpk::cli {
 namespace {
@@ -14,7 +16,7 @@ struct Neighbour {
 std::vector<Neighbour> neighboursOf(const std::vector<Neighbour> &origins,
                                     const std::vector<Tuning> &taken) {
   std::vector<Neighbour> found;
-  for (const Choice &choice : allChoices())
+  for (const Choice &choice : allChoices() | std::views::filter(std::not_fn(&Choice::isForPrompts)))
     for (int64_t value : choice.values) {
       int64_t uses = std::ranges::count_if(
           taken, [&](const Tuning &tuning) { return tuning.find(choice.name) == value; });

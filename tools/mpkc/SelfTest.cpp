@@ -132,8 +132,12 @@ SelfTestResult selfTest(const Devices &devices, const Artifact &artifact,
   // An instance each, so that neither run can lean on the other's cache.
   WeightStore weights = WeightStore::open(folder);
   Group stepping(devices, artifact, &weights, {.positions = request.positions()});
-  std::vector<float> stepped = stepping.score(sequence, 0, artifact.program.options.maxRows);
-  stepped.erase(stepped.begin(), stepped.end() - tokens.size() * artifact.program.logitsWidth());
+  size_t chunk = artifact.program.options.maxRows;
+  std::vector<float> stepped = stepping.score(request.prompt, 0, chunk, StepKind::Prompt);
+  stepped.erase(stepped.begin(), stepped.end() - artifact.program.logitsWidth());
+  std::vector<float> decoded = stepping.score(std::span(sequence).subspan(request.prompt.size()),
+                                              std::ssize(request.prompt), chunk);
+  stepped.insert(stepped.end(), decoded.begin(), decoded.end());
   Group generating(devices, artifact, &weights, {.positions = request.positions()});
   GenerationResult generated = generate(generating, request);
 
@@ -145,7 +149,7 @@ SelfTestResult selfTest(const Devices &devices, const Artifact &artifact,
   result.problem = result.error <= result.bound ? compareRuns(generated, stepped, tokens, isPrecise)
                                                 : "the logits are too far from the reference";
   if (result.problem.empty())
-    compareReplays(stepping, sequence, stepped, result);
+    compareReplays(stepping, sequence, decoded, result);
   return result;
 }
 

@@ -130,7 +130,7 @@ private:
   Logits logitsOf(Benchmark &benchmark) const {
     int64_t rows =
         std::min<int64_t>({device::kRowTile + 1, options.maxRows, setup.workload().context});
-    return {benchmark.step(), benchmark.prefill(rows)};
+    return {benchmark.step(), benchmark.stepOfRows(rows, StepKind::Decode)};
   }
 
   /// The file does not keep the start's logits.

@@ -14,6 +14,7 @@ LONG_PROMPT = "test/data/checkpoints/qwen3-long"
 NETWORK_TO_CHECK = "test/data/onnx/bert-eager-legacy14/model.onnx"
 NETWORK_TO_TIME = "models/mlp.json"
 
+MMA_SYNC = Path(__file__).with_name("mma-sync.json")
 SAMPLING = ("--temperature", "0.8", "--top-k", "40", "--top-p", "0.95")
 # Eight layers fit a card of 24 GB.
 FEW_LAYERS = {"num_hidden_layers": 8}
@@ -60,20 +61,21 @@ def stored(name: str, checkpoint: str, **changes: Any) -> Sample:
     return Sample(name, "reference", f"test/data/{checkpoint}", "llama-3.2-1b", changes)
 
 
+def prompt(name: str, checkpoint: str, model: str, **more: Any) -> Sample:
+    return Sample(
+        name, "reference", checkpoint, model, context=2048, bench_options=("--prefill",), **more
+    )
+
+
 DECODERS = [
     Sample("experts", "reference", EXPERTS, "qwen3-30b-a3b", FEW_LAYERS),
     rounded("int4"),
     rounded("int8"),
     rounded("fp8"),
     Sample("batch", "batch", LLAMA, "qwen3-8b", batch=32),
-    Sample(
-        "prompt",
-        "reference",
-        LONG_PROMPT,
-        "llama-3.2-1b",
-        context=2048,
-        bench_options=("--prefill",),
-    ),
+    prompt("prompt", LONG_PROMPT, "llama-3.2-1b"),
+    prompt("prompt-mma-sync", LONG_PROMPT, "llama-3.2-1b", options=("--tuning", str(MMA_SYNC))),
+    prompt("prompt-experts", EXPERTS, "qwen3-30b-a3b", changes=FEW_LAYERS),
     Sample("long-context", "long", LLAMA, "qwen3-0.6b", context=32768),
     Sample("sampling", "sampling", LLAMA, "qwen3-0.6b", bench_options=SAMPLING),
     Sample("experts-batch", "batch", EXPERTS, "qwen3-30b-a3b", FEW_LAYERS, batch=8),

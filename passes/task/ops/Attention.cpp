@@ -1,8 +1,10 @@
 #include "runtime/tasks/Attention.h"
 #include "ir/graph/ElementTypes.h"
 #include "passes/task/Choices.h"
+#include "passes/task/PromptTuning.h"
 #include "passes/task/Rotary.h"
 #include "passes/task/ops/Ops.h"
+#include "runtime/device/tasks/PromptAttentionLayout.h"
 #include "support/Arithmetic.h"
 
 namespace mpk {
@@ -37,10 +39,60 @@ std::vector<Range> splitMergedRows(const ModelLowering &lowering, int64_t mostPa
   return parts;
 }
 
+/// An operator that takes the op's queries, keys and values through their norms and rotary.
+Operator startWithHeads(ModelLowering &lowering, graph::AttentionOp attention,
+                        const std::string &name, const char *kind) {
+  Operator op = lowering.start(name, kind,
+                               {{"query", attention.getQuery()},
+                                {"key", attention.getKey()},
+                                {"value", attention.getValue()},
+                                {"query_norm", attention.getQueryNorm()},
+                                {"key_norm", attention.getKeyNorm()}});
+  addReal(op, "epsilon", attention.getEpsilonAttr());
+  addFlag(op, "unit_offset", attention.getUnitOffset());
+  if (attention.getRotary())
+    op.operands.emplace_back("rotary", rotaryTable(lowering, *attention.getRotary(),
+                                                   attention.getHeadSizeAttr().getInt()));
+  op.operands.emplace_back("key_cache", lowering.bufferOf(attention.getKeyCache()));
+  op.operands.emplace_back("value_cache", lowering.bufferOf(attention.getValueCache()));
+  return op;
+}
+
+void addScoring(const ModelLowering &lowering, Operator &op, graph::AttentionOp attention) {
+  addReal(op, "scale", attention.getScaleAttr());
+  addReal(op, "cap", attention.getSoftCapAttr());
+  if (int64_t window = lowering.windowOf(attention); window < lowering.options.maxContext)
+    op.parameters["window"] = window;
+}
+
+std::string nextName(ModelLowering &lowering) {
+  return fmt::format("attention.{}", lowering.attentionCount++);
+}
+
+void lowerPromptAttention(ModelLowering &lowering, graph::AttentionOp attention) {
+  int64_t headSize = attention.getHeadSize();
+  ElementType cache = cacheTypeOf(attention);
+  std::string name = nextName(lowering);
+  Operator append = startWithHeads(lowering, attention, name + ".append", "append");
+  uint32_t queries = lowering.addOperand(
+      append, "output", BufferKind::Scratch, cache,
+      {lowering.rows(),
+       graph::widthOf(attention) / headSize * device::PromptAttentionLayout::queryPitch(headSize)});
+  lowering.addTeam(std::move(append), lowering.teamFor(attention));
+
+  Operator op = lowering.start(
+      name, "prompt_attention",
+      {{"key_cache", attention.getKeyCache()}, {"value_cache", attention.getValueCache()}});
+  op.operands.emplace_back("query", queries);
+  op.parameters = tunePromptAttention(cache, headSize, lowering.options);
+  addScoring(lowering, op, attention);
+  lowering.addResult(op, attention, lowering.narrowestTypeFor(attention));
+  lowering.addTeam(std::move(op), lowering.teamFor(attention));
+}
+
 void lowerAttention(ModelLowering &lowering, graph::AttentionOp attention) {
   int64_t headSize = attention.getHeadSize();
   int64_t heads = graph::widthOf(attention.getKey()) / headSize;
-  int64_t window = lowering.windowOf(attention);
   LinearChoice choice = choiceOf(attention, kChoice, lowering.rows());
   AttentionLayout layout{};
   layout.cacheBytes = bytesOf(cacheTypeOf(attention));
@@ -51,24 +103,10 @@ void lowerAttention(ModelLowering &lowering, graph::AttentionOp attention) {
     throw BadInput(
         "an attention must have 1 to {} tasks for each of its {} KV heads, found {} in all",
         kMaxSplits, heads, choice.tasks);
-  Operator op = lowering.start(fmt::format("attention.{}", lowering.attentionCount++), "attention",
-                               {{"query", attention.getQuery()},
-                                {"key", attention.getKey()},
-                                {"value", attention.getValue()},
-                                {"query_norm", attention.getQueryNorm()},
-                                {"key_norm", attention.getKeyNorm()}});
-  op.parameters = choice.parameters;
+  Operator op = startWithHeads(lowering, attention, nextName(lowering), "attention");
+  op.parameters.merge(choice.parameters);
   op.parameters["splits"] = layout.splits;
-  addReal(op, "scale", attention.getScaleAttr());
-  addReal(op, "epsilon", attention.getEpsilonAttr());
-  addFlag(op, "unit_offset", attention.getUnitOffset());
-  addReal(op, "cap", attention.getSoftCapAttr());
-  if (window < lowering.options.maxContext)
-    op.parameters["window"] = window;
-  if (attention.getRotary())
-    op.operands.emplace_back("rotary", rotaryTable(lowering, *attention.getRotary(), headSize));
-  op.operands.emplace_back("key_cache", lowering.bufferOf(attention.getKeyCache()));
-  op.operands.emplace_back("value_cache", lowering.bufferOf(attention.getValueCache()));
+  addScoring(lowering, op, attention);
   if (layout.splits > 1)
     lowering.addOperand(op, "partials", BufferKind::Scratch, ElementType::F32,
                         {lowering.options.maxRows, heads * layout.splits * layout.partialWidth()});
@@ -88,6 +126,7 @@ void lowerAttention(ModelLowering &lowering, graph::AttentionOp attention) {
 void addAttentionLowerings(Lowerings &lowerings) {
   lowerings.add(lowerState);
   lowerings.add(lowerAttention);
+  lowerings.addForPrompts(lowerPromptAttention);
 }
 
 } // namespace mpk

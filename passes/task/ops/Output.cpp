@@ -38,8 +38,11 @@ void lowerOutput(ModelLowering &lowering, graph::OutputOp output) {
   int64_t parts = divideUp(graph::widthOf(lowering.logits), partWidth);
   Operator part = lowering.start("candidates", "argmax_part", {{"input", lowering.logits}});
   part.parameters["part_width"] = partWidth;
-  uint32_t candidates = lowering.addOperand(part, "output", BufferKind::Scratch, ElementType::I32,
-                                            {lowering.options.maxRows, 2 * parts});
+  // The sampler reads them after a step of any plan.
+  uint32_t candidates = lowering.builder.addCommonOperand(lowering.location, part.name + ".output",
+                                                          BufferKind::Scratch, ElementType::I32,
+                                                          {lowering.options.maxRows, 2 * parts});
+  part.operands.emplace_back("output", candidates);
   lowering.addOperator(std::move(part), splitEvenly(parts, lowering.options.workers));
 
   Operator choice = lowering.start("token", "argmax", {});

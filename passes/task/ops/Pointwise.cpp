@@ -13,7 +13,7 @@ constexpr int64_t kColumnsPerTrip = 128;
 
 void addPointwise(ModelLowering &lowering, Operator op, Value result) {
   lowering.addResult(op, result);
-  lowering.addOperator(std::move(op), splitByTrips(lowering, result));
+  lowering.addMapping(std::move(op), result, splitByTrips(lowering, result));
 }
 
 void lowerEmbedding(ModelLowering &lowering, graph::EmbeddingOp embedding) {
@@ -21,8 +21,7 @@ void lowerEmbedding(ModelLowering &lowering, graph::EmbeddingOp embedding) {
       lowering.start("embedding", "embedding",
                      {{"table", embedding.getTable()}, {"positions", embedding.getPositions()}});
   addReal(op, "scale", embedding.getScaleAttr());
-  lowering.addResult(op, embedding);
-  lowering.addOperator(std::move(op), splitByTrips(lowering, embedding));
+  addPointwise(lowering, std::move(op), embedding);
 }
 
 void lowerPositions(ModelLowering &lowering, graph::PositionsOp positions) {

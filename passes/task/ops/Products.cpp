@@ -30,20 +30,14 @@ void lowerLinear(ModelLowering &lowering, graph::LinearOp linear) {
                       {"bias", linear.getBias()},
                       {"gate_bias", linear.getGateBias()},
                       {"residual", linear.getResidual()}});
-  op.operands.emplace_back("weight", lowering.weights.matrixOf(linear.getWeightMutable()));
-  for (mlir::OpOperand &gate : linear.getGateMutable())
-    op.operands.emplace_back("gate", lowering.weights.matrixOf(gate));
-  if (std::optional<uint32_t> order = lowering.weights.orderOf(linear.getWeight()))
-    op.operands.emplace_back("order", *order);
   LinearChoice choice = choiceOf(linear, kChoice, lowering.rows());
   op.parameters = choice.parameters;
+  addMatricesAndActivation(lowering, op, linear);
+  if (std::optional<uint32_t> order = lowering.weights.orderOf(linear.getWeight()))
+    op.operands.emplace_back("order", *order);
   addReal(op, "epsilon", linear.getEpsilonAttr());
   addFlag(op, "unit_offset", linear.getUnitOffset());
   addFlag(op, "on_output_rows", lowering.isShareOfLogits(linear));
-  if (linear.getActivation())
-    op.parameters["activation"] = stringifyActivation(*linear.getActivation()).str();
-  addReal(op, "cap", linear.getCapAttr());
-  addReal(op, "scale", linear.getFactorAttr());
   lowering.addResult(op, linear, lowering.narrowestTypeFor(linear));
   lowering.addOperator(std::move(op), splitEvenly(graph::widthOf(linear), choice.tasks));
 }
@@ -70,6 +64,16 @@ void lowerExperts(ModelLowering &lowering, graph::ExpertsOp experts) {
 }
 
 } // namespace
+
+void addMatricesAndActivation(const ModelLowering &lowering, Operator &op, graph::LinearOp linear) {
+  op.operands.emplace_back("weight", lowering.weights.matrixOf(linear.getWeightMutable()));
+  for (mlir::OpOperand &gate : linear.getGateMutable())
+    op.operands.emplace_back("gate", lowering.weights.matrixOf(gate));
+  if (linear.getActivation())
+    op.parameters["activation"] = stringifyActivation(*linear.getActivation()).str();
+  addReal(op, "cap", linear.getCapAttr());
+  addReal(op, "scale", linear.getFactorAttr());
+}
 
 void addProductsLowerings(Lowerings &lowerings) {
   lowerings.add(lowerLinear);

@@ -78,6 +78,18 @@ struct DenseRow {
     return result;
   }
 
+  /// Eight consecutive weights of a row, as floats by operator[].
+  using Octet = Vector<Weight, 8>;
+
+  /// Those from `column` on, which is a multiple of 8. The stride counts only with `IsStrided`.
+  template <bool IsStrided>
+  static MPK_DEVICE Octet loadOctet(U64 row, U32 stride, U32 column) {
+    if constexpr (IsStrided)
+      return Octet::gather(row + U64(column) * stride, stride, int(Depth - column));
+    else
+      return Octet::template loadWithin<Depth>(row, column);
+  }
+
 private:
   using Loaded = Vector<Weight, kLaneDepth>;
   Loaded loaded;

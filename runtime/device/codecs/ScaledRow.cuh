@@ -104,29 +104,55 @@ struct ScaledRow {
 
   /// Each call moves the next codes to the front.
   MPK_DEVICE Decoded decode(U32 index, U32 lane) {
-    constexpr U32 kZeroMask = HasZeros ? (1U << Code::kBits) - 1 : 0;
-    constexpr U32 kPairsPerWord = 16 / Code::kBits;
-    constexpr U32 kWordsTaken = 4 / kPairsPerWord;
     U32 word = scale;
     if constexpr (kScales > 1)
       word = valueInQuad(word, lane, index * kScales / kPairsPerWord);
-    U32 addend = Code::addendFor(HasZeros ? word & kZeroMask : 1U << (Code::kBits - 1));
     Decoded result = {{}, ptx::asFloat(word & ~kZeroMask)};
 #pragma unroll
     for (U32 i = 0; i < 4; ++i)
-      result.operands.word[i] =
-          Code::template pair<HasZeros>(codes.word[i / kPairsPerWord], i % kPairsPerWord, addend);
+      result.operands.word[i] = pairOf(codes.word, i, word);
 #pragma unroll
     for (U32 i = kWordsTaken; i < 4; ++i)
       codes.word[i - kWordsTaken] = codes.word[i];
     return result;
   }
 
+  struct Octet {
+    U32 codes[2];
+    U32 scale;
+
+    MPK_DEVICE float operator[](U32 i) const {
+      return BF16::unpack(pairOf(codes, i / 2, scale), i % 2) * ptx::asFloat(scale & ~kZeroMask);
+    }
+  };
+
+  template <bool IsStrided>
+  static MPK_DEVICE Octet loadOctet(U64 row, U32 /*stride*/, U32 column) {
+    U32 step = column / layout().stepDepth;
+    U32 inStep = column % layout().stepDepth;
+    U64 codes =
+        row + (layout().dataOf(step) + inStep % 32 / 8 * 16 + inStep / 32 * 4 * kWordsTaken);
+    Words<2> words = kWordsTaken == 2 ? ptx::loadPair(codes) : Words<2>{{ptx::loadWord(codes)}};
+    U32 scale = kHasRowScale ? layout().streamBytes(Depth)
+                             : scaleOffset(step, inStep * kScales / layout().stepDepth);
+    return {{words.word[0], words.word[1]}, ptx::loadWord(row + scale)};
+  }
+
 private:
   static constexpr U32 kScales = layout().scaleBytes / 4;
+  static constexpr U32 kZeroMask = HasZeros ? (1U << Code::kBits) - 1 : 0;
+  static constexpr U32 kPairsPerWord = 16 / Code::kBits;
+  /// For eight columns.
+  static constexpr U32 kWordsTaken = 4 / kPairsPerWord;
+
+  static MPK_DEVICE U32 pairOf(const U32 *words, U32 index, U32 scaleBits) {
+    U32 addend = Code::addendFor(HasZeros ? scaleBits & kZeroMask : 1U << (Code::kBits - 1));
+    return Code::template pair<HasZeros>(words[index / kPairsPerWord], index % kPairsPerWord,
+                                         addend);
+  }
 
   static MPK_DEVICE U32 scaleOffset(U32 step, U32 place) {
-    return layout().scalesOf(step) + place % kScales * 4;
+    return layout().scalesOf(step) + place % larger(kScales, 1) * 4;
   }
 
   Words<4> codes;

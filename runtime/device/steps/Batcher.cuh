@@ -257,20 +257,31 @@ private:
   static MPK_DEVICE bool isInPrompt(const RequestSlot &slot) {
     return slot.position < slot.request.promptLength;
   }
-  /// None if it is waiting for pages.
+  static MPK_DEVICE bool takesPromptPlan(const RequestSlot &slot) {
+    return slot.position < slot.request.promptPlanEnd;
+  }
+  /// Whether it has pages for its next position.
+  static MPK_DEVICE bool canRun(const RequestSlot &slot) {
+    return slot.status != SlotStatus::Unused && slot.position != slot.limit;
+  }
+  /// Those that it could run in steps of the same plan, with no new token.
+  static MPK_DEVICE U32 knownRows(const RequestSlot &slot) {
+    if (takesPromptPlan(slot))
+      return slot.request.promptPlanEnd - slot.position;
+    return isInPrompt(slot) ? slot.request.promptLength - slot.position : 1;
+  }
   MPK_DEVICE U32 wantedRows(const RequestSlot &slot) const {
-    U32 rows = isInPrompt(slot)
-                   ? smaller(slot.request.promptLength - slot.position, serving.chunkRows)
-                   : 1;
-    return smaller(rows, slot.limit - slot.position);
+    return smaller(smaller(knownRows(slot), serving.chunkRows), slot.limit - slot.position);
   }
   static MPK_DEVICE bool hasOutputAfter(const RequestSlot &slot, U32 rows) {
     return slot.position + rows >= slot.request.promptLength;
   }
-  /// Decode goes first, so that no stream stalls, and then prompts in order of arrival.
-  static MPK_DEVICE bool precedes(const RequestSlot &a, const RequestSlot &b) {
-    return isInPrompt(a) != isInPrompt(b) ? isInPrompt(b)
-                                          : int(a.request.arrival - b.request.arrival) < 0;
+  static MPK_DEVICE bool isOlder(const RequestSlot &a, const RequestSlot &b) {
+    return int(a.request.arrival - b.request.arrival) < 0;
+  }
+  /// The fewest rows go first, so that no stream and no short prompt waits for a long one.
+  static MPK_DEVICE bool precedes(const RequestSlot &a, const RequestSlot &b, bool byAge) {
+    return byAge || knownRows(a) == knownRows(b) ? isOlder(a, b) : knownRows(a) < knownRows(b);
   }
 
   /// A slot's place in the next step.
@@ -280,66 +291,88 @@ private:
     U32 output;
     U32 rows;
     bool isLast;
+    bool isOldest;
   };
 
-  MPK_DEVICE Place placeOf(const RequestSlot &slot) const {
-    Place place{0, 0, 0, 0, true};
+  MPK_DEVICE Place placeOf(const RequestSlot &slot, bool isPrompt) const {
+    bool byAge = isPrompt && state.favoursOldest;
+    Place place{0, 0, 0, 0, true, true};
 #pragma unroll 1
     for (U32 index = 0; index < serving.slots; ++index) {
       const RequestSlot &other = state.slots[index];
-      if (other.status == SlotStatus::Unused || other.position == other.limit)
+      if (!canRun(other) || takesPromptPlan(other) != isPrompt)
         continue;
-      place.isLast &= !precedes(slot, other);
-      if (precedes(other, slot)) {
+      place.isOldest &= !isOlder(other, slot);
+      place.isLast &= !precedes(slot, other, byAge);
+      if (precedes(other, slot, byAge)) {
         place.segment += 1;
         place.firstRow += wantedRows(other);
         place.output += hasOutputAfter(other, wantedRows(other));
       }
     }
-    place.rows =
-        smaller(wantedRows(slot), serving.maxRows - smaller(place.firstRow, serving.maxRows));
-    place.isLast |= place.firstRow + place.rows == serving.maxRows;
+    U32 room = isPrompt ? serving.chunkRows : serving.maxRows;
+    // Each segment may have an output.
+    if (place.segment < serving.maxRows)
+      place.rows = smaller(wantedRows(slot), room - smaller(place.firstRow, room));
+    place.isLast |= place.firstRow + place.rows == room || place.segment + 1 == serving.maxRows;
     return place;
   }
 
-  /// Writes the next step, or returns false if there are no rows for one.
+  /// Writes the next step, or returns false if there are no rows for one. While both prompts and
+  /// decode have rows, their steps alternate.
   MPK_DEVICE bool layOut() const {
     RequestSlot &slot = ownSlot();
     bool hasSlot = isTaken(ownIndex());
-    Place place = hasSlot && !scratch.mustLeave ? placeOf(slot) : Place{};
+    bool runs = hasSlot && canRun(slot) && !scratch.mustLeave;
+    bool isPrompt = context.meet(runs && takesPromptPlan(slot)) &&
+                    !context.meet(runs && !takesPromptPlan(slot) && state.wasPrompt);
+    Place place = runs && takesPromptPlan(slot) == isPrompt ? placeOf(slot, isPrompt) : Place{};
     bool hasOutput = place.rows != 0 && hasOutputAfter(slot, place.rows);
     if (place.rows != 0)
-      writeTokens(slot, place);
+      writeTokens(slot, place, isPrompt);
     bool samples = context.meet(hasOutput && slot.request.sampling.temperature != 0);
     bool hasRows = context.meet(place.rows != 0);
     if (hasSlot && helper() == 0) {
       slot.output = hasOutput ? place.output : kNoOutput;
+      if (isPrompt && place.isOldest)
+        state.favoursOldest = 2 * place.rows < wantedRows(slot);
       if (place.rows != 0)
-        writeSegment(slot, place, samples);
+        writeSegment(slot, place, samples, isPrompt);
     }
     return hasRows;
   }
 
-  MPK_DEVICE void writeTokens(const RequestSlot &slot, const Place &place) const {
-    U64 first = MPK_MEMBER_ADDRESS(launch.step, Step, token[place.firstRow]);
-    if (!isInPrompt(slot)) {
-      if (helper() == 0)
-        ptx::storeWord(first, slot.token);
+  /// A prompt's go to each GPU's own list.
+  MPK_DEVICE void writeTokens(const RequestSlot &slot, const Place &place, bool isPrompt) const {
+    U64 inStep =
+        MPK_MEMBER_ADDRESS(launch.step, Step, token[isPrompt ? place.segment : place.firstRow]);
+    if (helper() == 0 && (isPrompt || !isInPrompt(slot)))
+      ptx::storeWord(inStep, isPrompt ? place.firstRow : slot.token);
+    if (!isInPrompt(slot))
       return;
+#pragma unroll 1
+    for (U32 first = helper(); first < place.rows; first += kWordsPerTrip * kHelpers) {
+      U32 tokens[kWordsPerTrip];
+#pragma unroll
+      for (U32 i = 0; i < kWordsPerTrip; ++i)
+        tokens[i] = ptx::loadRelaxedSystem(
+            tokenWord(slot.position + smaller(first + i * kHelpers, place.rows - 1)));
+#pragma unroll 1
+      for (U32 gpu = 0; gpu < (isPrompt ? kGpus : 1); ++gpu) {
+        U64 list = isPrompt ? state.tables[gpu] + (launch.promptTokens.address - state.tables[0]) +
+                                  place.firstRow * sizeof(U32)
+                            : inStep;
+#pragma unroll
+        for (U32 i = 0; i < kWordsPerTrip; ++i)
+          if (U32 row = first + i * kHelpers; row < place.rows)
+            ptx::storeWord(list + row * sizeof(U32), tokens[i] - 1);
+      }
     }
-    U32 tokens[kWordsPerTrip];
-#pragma unroll
-    for (U32 i = 0; i < kWordsPerTrip; ++i)
-      tokens[i] = ptx::loadRelaxedSystem(
-          tokenWord(slot.position + smaller(i * kHelpers + helper(), place.rows - 1)));
-#pragma unroll
-    for (U32 i = 0; i < kWordsPerTrip; ++i)
-      if (U32 row = i * kHelpers + helper(); row < place.rows)
-        ptx::storeWord(first + row * sizeof(U32), tokens[i] - 1);
   }
 
   /// The last segment's clerk also writes the step's counts.
-  MPK_DEVICE void writeSegment(RequestSlot &slot, const Place &place, bool samples) const {
+  MPK_DEVICE void writeSegment(RequestSlot &slot, const Place &place, bool samples,
+                               bool isPrompt) const {
     U64 segment = MPK_MEMBER_ADDRESS(launch.step, Step, segment[place.segment]);
     ptx::storePair(segment, place.firstRow, place.rows);
     ptx::storePair(segment + 8, slot.position, firstEntry());
@@ -357,7 +390,8 @@ private:
       ptx::storePair(MPK_MEMBER_ADDRESS(launch.step, Step, rowCount), endRow, place.segment + 1);
       ptx::storePair(MPK_MEMBER_ADDRESS(launch.step, Step, outputCount), place.output + hasOutput,
                      place.segment != 0 ? kEveryTask : slot.position - 1);
-      ptx::storeWord(MPK_MEMBER_ADDRESS(launch.step, Step, samples), samples);
+      ptx::storePair(MPK_MEMBER_ADDRESS(launch.step, Step, samples), samples, isPrompt);
+      state.wasPrompt = isPrompt;
     }
   }
 

@@ -1,27 +1,21 @@
 #ifndef MPK_RUNTIME_DEVICE_STEPS_CALLERSTEP_CUH
 #define MPK_RUNTIME_DEVICE_STEPS_CALLERSTEP_CUH
 
-#include "runtime/device/steps/StepContext.cuh"
+#include "runtime/device/steps/CallerLists.cuh"
 
 namespace mpk::device {
 
-/// Makes the step from a caller's lists, without its padding rows, and checks all that the proof
-/// and the tasks assume of it. Every worker does so for itself, but they share out the block
-/// tables.
-class CallerStepReader {
+/// Reads a decode step, in which a thread can look after each row.
+class CallerStepReader : CallerLists {
 public:
   explicit MPK_DEVICE CallerStepReader(const StepContext &context)
-      : context(context), launch(context.launch), caller(launch.caller),
-        seen(context.scratch<Scratch>()), step(context.worker.step), own(context.thread) {}
+      : CallerLists(context), seen(context.scratch<Scratch>()) {}
 
   /// Returns false, in every worker, if the step is wrong. A barrier must follow.
   MPK_DEVICE bool read() const {
     // All of these loads share one round trip.
     bool isRow = own < caller.rows;
-    bool isSequence = own < caller.sequences;
-    Integer start = entryOr(0, caller.queryStarts, own <= caller.sequences);
-    Integer length = entryOr(0, caller.lengths, isSequence);
-    Integer pages = entryOr(Integer(own) * caller.tableStride, caller.tableStarts, isSequence);
+    Sequence sequence = loadSequence();
     Row row{entryOr(own, caller.tokens, isRow), entryOr(0, caller.positions, isRow),
             entryOr(0, caller.slots, isRow)};
     Integer outputRow = entryOr(0, caller.outputRows, own < caller.outputs);
@@ -29,7 +23,7 @@ public:
     bool isWrong = checkSampling(samples);
 
     if (own <= caller.sequences)
-      seen.sequence[own] = {start, length, pages};
+      seen.sequence[own] = sequence;
     samples = context.meet(samples);
     isWrong |= checkQueryStart();
     if (isRow)
@@ -37,15 +31,17 @@ public:
     if (context.meet(isWrong))
       return false;
 
-    if (own == 0)
+    if (own == 0) {
       step.samples = samples;
+      step.isPrompt = 0;
+    }
     if (context.meet((own < caller.outputs && addOutput(outputRow)) | (isRow && addRow(row))))
       return false;
-    return step.rowCount == 0 || allAgree(context.meet(checkBlockTables()));
+    return step.rowCount == 0 || allAgree(context.meet(checkBlockTables(
+                                     [&](const UsedPage &used) { return checkSlots(used); })));
   }
 
 private:
-  using Integer = long long;
   static constexpr U32 kPadding = ~0U;
 
   struct Row {
@@ -54,55 +50,15 @@ private:
     Integer slot;
   };
 
-  struct Scratch {
-    struct {
-      Integer start;
-      Integer length;
-      Integer pages;
-    } sequence[kMaxSequences + 1];
+  struct Scratch : Sequences {
     struct {
       U32 sequence;
       U32 position;
       U32 page[kMaxCacheGroups];
     } row[kMaxRows];
-    U32 sequenceOfSegment[kMaxSequences];
-    U32 longest;
   };
 
-  MPK_DEVICE Integer entryOr(Integer otherwise, const List &list, bool isWanted) const {
-    if (!isWanted || list.address == 0)
-      return otherwise;
-    if (list.entryBytes == sizeof(int))
-      return int(ptx::loadWord(list.address + own * sizeof(int)));
-    Words<2> words = ptx::loadPair(list.address + own * sizeof(Integer));
-    return Integer(U64(words.word[1]) << 32 | words.word[0]);
-  }
-
-  static MPK_DEVICE bool isBelow(Integer value, U32 limit) { return U64(value) < limit; }
-  MPK_DEVICE U32 pageAt(U32 group, U32 entry) const {
-    return ptx::loadWord(launch.cacheGroups[group].blockTable + U64(entry) * sizeof(U32));
-  }
-
   // These return whether they found something wrong.
-
-  MPK_DEVICE bool checkSampling(bool &samples) const {
-    if (launch.results.samplings == 0 || own >= caller.outputs)
-      return false;
-    Sampling given = loadSampling(launch.results, own);
-    samples = given.temperature != 0;
-    bool isSound = given.temperature >= 0 && isFinite(ptx::asBits(given.temperature)) &&
-                   given.topP >= 0 && given.topP <= 1 && given.topK >= 0;
-    return !isSound && refuse(launch, RefusalCode::Sampling, own, 0);
-  }
-
-  MPK_DEVICE bool checkQueryStart() const {
-    if (own > caller.sequences)
-      return false;
-    Integer start = seen.sequence[own].start;
-    return (!isBelow(start, caller.rows + 1) ||
-            (own != 0 && start < seen.sequence[own - 1].start)) &&
-           refuse(launch, RefusalCode::QueryStart, own, start);
-  }
 
   MPK_DEVICE bool placeRow(Row row) const {
     U32 index = kPadding;
@@ -136,10 +92,6 @@ private:
     return caller.slots.address != 0 &&
            row.slot != Integer(page[0]) * launch.pageSize + position % launch.pageSize &&
            refuse(launch, RefusalCode::Slot, own, row.slot);
-  }
-
-  MPK_DEVICE bool refusePage(U32 group, U32 sequence, U32 page) const {
-    return refuse(launch, RefusalCode::Page, group * kMaxSequences + sequence, int(page));
   }
 
   MPK_DEVICE bool addRow(const Row &row) const {
@@ -200,63 +152,21 @@ private:
     return false;
   }
 
-  MPK_DEVICE bool checkBlockTables() const {
-    bool isWrong = false;
-    U32 tables = step.segmentCount * launch.cacheGroupCount;
-    U32 items = tables * (seen.longest / launch.pageSize / kWarpSize + 1);
-#pragma unroll 1
-    for (U32 item = context.warp() * launch.rankCount + context.worker.rank;
-         item < items && !isWrong; item += launch.rankCount * kWarps)
-      isWrong = checkEntry(item % tables / step.segmentCount, item % step.segmentCount,
-                           item / tables * kWarpSize + context.lane());
-    return isWrong;
-  }
-
-  /// Every page that the step reads must be in the cache, and a slot that it writes must be no
-  /// other position's. A page that lies before the group's window is not read.
-  MPK_DEVICE bool checkEntry(U32 group, U32 segmentIndex, U32 entry) const {
-    const Segment &segment = step.segment[segmentIndex];
-    U32 sequence = seen.sequenceOfSegment[segmentIndex];
-    U32 first = entry * launch.pageSize;
-    U32 end = segment.firstPosition + segment.rowCount;
-    U32 window = launch.cacheGroups[group].window;
-    if (first >= end ||
-        (window != 0 && first + launch.pageSize - 1 + window <= segment.firstPosition))
-      return false;
-    U32 page = pageAt(group, segment.pages + entry);
-    if (page >= launch.cacheGroups[group].pages)
-      return refusePage(group, sequence, page);
+  MPK_DEVICE bool checkSlots(const UsedPage &used) const {
 #pragma unroll 1
     for (U32 index = 0; index < caller.rows; ++index) {
       const auto &row = seen.row[index];
-      if (row.page[group] != page || row.sequence == kPadding)
+      if (row.page[used.group] != used.page || row.sequence == kPadding)
         continue;
-      U32 position = first + row.position % launch.pageSize;
-      if (position < end && (row.sequence != sequence || row.position != position))
-        return refuse(launch, RefusalCode::SharedSlot, index, sequence);
+      U32 position = used.positions.begin + row.position % launch.pageSize;
+      if (position < used.positions.end &&
+          (row.sequence != used.sequence || row.position != position))
+        return refuse(launch, RefusalCode::SharedSlot, index, used.sequence);
     }
     return false;
   }
 
-  /// Returns whether no worker found anything wrong.
-  MPK_DEVICE bool allAgree(bool isWrong) const {
-    if (own == 0) {
-      U64 refused = MPK_CONTROL(launch, refusedRound);
-      if (isWrong)
-        ptx::storeRelaxedGpu(refused, context.comingRound());
-      U32 round = context.gather(isWrong);
-      isWrong = round == 0 || ptx::loadRelaxedGpu(refused) == round;
-    }
-    return !context.meet(isWrong);
-  }
-
-  const StepContext &context;
-  const LaunchParams &launch;
-  const CallerStep &caller;
   Scratch &seen;
-  Step &step;
-  /// The row, the sequence and the output that this thread looks after.
-  U32 own;
 };
 
 /// For the closing worker, once the tokens are drawn.

@@ -27,6 +27,9 @@ struct Board {
 struct Request {
   /// With the tokens that it chose before it was put aside.
   U32 promptLength;
+  /// The positions below this take the prompt plan. Tokens that it chose are taken again as they
+  /// first were, by a decode plan.
+  U32 promptPlanEnd;
   /// It ends when it has run so many.
   U32 positions;
   U32 arrival;
@@ -38,7 +41,7 @@ struct Request {
 
 enum class SlotStatus : U32 { Unused, Running, Stopped, Length, LogitsNotFinite, Recalled };
 
-constexpr U32 kTokenRingLength = 8192;
+constexpr U32 kTokenRingLength = 2 * kMaxPromptRows;
 
 struct alignas(kCounterBytes) Mailbox {
   /// The host releases Running to start a request. The kernel's last access releases why it ended.
@@ -85,6 +88,10 @@ struct alignas(16) BatcherState {
   U32 changes;
   U32 dueEndings;
   U32 endings;
+  /// Whether the last step was a prompt's.
+  bool wasPrompt;
+  /// The last such step passed over the oldest prompt, so the next starts with it.
+  bool favoursOldest;
   RequestSlot slots[kMaxSequences];
 };
 

@@ -4,6 +4,7 @@
 #ifndef MPK_RUNTIME_DEVICE_STEPS_STEPS_CUH
 #define MPK_RUNTIME_DEVICE_STEPS_STEPS_CUH
 
+#include "runtime/device/steps/CallerPrompt.cuh"
 #include "runtime/device/steps/CallerStep.cuh"
 #include "runtime/device/steps/Sampler.cuh"
 #include "runtime/device/steps/SharedStep.cuh"
@@ -15,7 +16,8 @@ namespace mpk::device {
 MPK_DEVICE bool prepareStep(const StepContext &context) {
   const LaunchParams &launch = context.launch;
   if (launch.source == StepSource::Caller) {
-    bool isSound = CallerStepReader(context).read();
+    bool isSound = launch.caller.isPrompt != 0 ? CallerPromptReader(context).read()
+                                               : CallerStepReader(context).read();
     // A peer that has not refused the step would take this GPU's next one for it.
     if (kGpus > 1 && !isSound && context.thread == 0 && !hasFault(launch))
       failAllGpus(launch);
@@ -90,6 +92,7 @@ MPK_DEVICE bool finishStep(const StepContext &context) {
 MPK_DEVICE void prepareNetworkStep(const StepContext &context) {
   if (context.thread == 0) {
     context.worker.step.rowCount = 1;
+    context.worker.step.isPrompt = 0;
     context.worker.step.lastPosition = kEveryTask;
   }
 }

@@ -16,10 +16,10 @@ struct CustomTask {
   static MPK_DEVICE bool run(const TaskContext &context) {
     if (!context.awaitInputs())
       return false;
-    Range rows = context.task.tile[1];
+    Range rows = context.rowsOfTile(1);
 #pragma unroll 1
-    for (U32 row = rows.begin; row < smaller(rows.end, context.step().rowCount); ++row) {
-      ptx::label(context.task.id | kHasWaited | (row + 1) << kLabelRowShift);
+    for (U32 row = rows.begin; row < rows.end; ++row) {
+      ptx::label(context.task.id | kHasWaited | (row % kMaxRows + 1) << kLabelRowShift);
       const CustomCall call = {task(context, row),
                                {weight<typename Config::Weight0>(context, 0),
                                 weight<typename Config::Weight1>(context, 1),

@@ -17,10 +17,11 @@ struct EmbeddingTask {
     if (!context.awaitInputs())
       return false;
     Range columns = context.task.tile[0];
+    Range rows = context.mappedRows<false>();
 #pragma unroll 1
-    for (U32 row = context.warp(); row < context.step().rowCount; row += kWarps) {
+    for (U32 row = rows.begin + context.warp(); row < rows.end; row += kWarps) {
       const CallerStep &caller = context.launch.caller;
-      U32 token = context.step().token[row];
+      U32 token = tokenOfRow(context.launch, context.step(), row);
       bool isFirstGpu = Config::kShare == 0 || context.launch.peers.gpu == 0;
       bool hasRow = isFirstGpu;
       if (Config::kShare != 0 && caller.embeddings == 0) {

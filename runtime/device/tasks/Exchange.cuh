@@ -9,7 +9,7 @@
 
 namespace mpk::device {
 
-/// The columns of tile 0 in each of a step's rows, dealt to the threads in turn.
+/// The columns of tile 0 in each of a task's rows, dealt to the threads in turn.
 template <typename Config>
 class ExchangedTile {
 public:
@@ -19,11 +19,12 @@ public:
   };
 
   explicit MPK_DEVICE ExchangedTile(const TaskContext &context)
-      : context(context), width(context.task.tile[0].end - context.task.tile[0].begin) {}
+      : context(context), width(context.task.tile[0].end - context.task.tile[0].begin),
+        rows(context.mappedRows<Config::kOnOutputRows>()) {}
 
-  MPK_DEVICE U32 size() const { return width * context.rowCount<Config>(); }
+  MPK_DEVICE U32 size() const { return width * (rows.end - rows.begin); }
   MPK_DEVICE Element operator[](U32 index) const {
-    return {index / width, context.task.tile[0].begin + index % width};
+    return {rows.begin + index / width, context.task.tile[0].begin + index % width};
   }
 
   /// An inbox's descriptor has the offset of its first slot in a workspace.
@@ -58,6 +59,7 @@ public:
 private:
   const TaskContext &context;
   U32 width;
+  Range rows;
 };
 
 template <typename Config>

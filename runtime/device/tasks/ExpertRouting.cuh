@@ -1,8 +1,7 @@
 #ifndef MPK_RUNTIME_DEVICE_TASKS_EXPERTROUTING_CUH
 #define MPK_RUNTIME_DEVICE_TASKS_EXPERTROUTING_CUH
 
-#include "runtime/device/Elements.cuh"
-#include "runtime/device/TaskContext.cuh"
+#include "runtime/device/tasks/ExpertChoice.cuh"
 #include "runtime/device/tasks/ExpertsLayout.h"
 
 namespace mpk::device {
@@ -97,73 +96,24 @@ public:
   }
 
 private:
-  /// Below the key of any logit, NaNs too, so that the choices are distinct experts whatever the
-  /// data.
-  static constexpr int kOutOfTheRunning = -0x7fffffff - 1;
+  using Choice = ExpertChoice<Config>;
 
-  static MPK_DEVICE int greater(int a, int b) { return a > b ? a : b; }
-
-  /// Lane r ends up with the expert of rank r. The lowest wins a tie.
   MPK_DEVICE void chooseFor(U32 row) const {
-    float logits[kWords];
-    int keys[kWords];
-#pragma unroll
-    for (U32 word = 0; word < kWords; ++word)
-      logits[word] = loadLogit(row, word);
-#pragma unroll
-    for (U32 word = 0; word < kWords; ++word)
-      keys[word] = ownExpert(word) < Config::kExperts
-                       ? greater(int(flipOrder(ptx::asBits(logits[word]))), kOutOfTheRunning + 1)
-                       : kOutOfTheRunning;
-
-    U32 chosen = 0;
-    float logit = 0;
-#pragma unroll 1
-    for (U32 rank = 0; rank < kTopK; ++rank) {
-      int key = keys[0];
-      U32 candidate = ownExpert(0);
-#pragma unroll
-      for (U32 word = 1; word < kWords; ++word) {
-        candidate = keys[word] > key ? ownExpert(word) : candidate;
-        key = greater(key, keys[word]);
-      }
-      int best = ptx::greatestOfLanes(key);
-      U32 expert = ~ptx::greatestOfLanes(key == best ? ~int(candidate) : kOutOfTheRunning);
-#pragma unroll
-      for (U32 word = 0; word < kWords; ++word)
-        keys[word] = ownExpert(word) == expert ? kOutOfTheRunning : keys[word];
-      chosen = context.lane() == rank ? expert : chosen;
-      logit = context.lane() == rank ? ptx::asFloat(flipOrder(best)) : logit;
-    }
-
+    auto [expert, logit] = Choice(context, row).choose();
     if (context.lane() < kTopK) {
-      expertOf(row * kTopK + context.lane()) = static_cast<unsigned short>(chosen);
+      expertOf(row * kTopK + context.lane()) = static_cast<unsigned short>(expert);
       weightOf(row * kTopK + context.lane()) = logit;
-      ptx::setSharedBitsRelaxedBlock(&used()[chosen / kWarpSize], 1U << chosen % kWarpSize);
+      ptx::setSharedBitsRelaxedBlock(&used()[expert / kWarpSize], 1U << expert % kWarpSize);
     }
     ptx::syncWarp();
   }
 
   MPK_DEVICE void weighRow(U32 row) const {
     bool hasRank = context.lane() < kTopK;
-    float logit = hasRank ? weightOf(row * kTopK + context.lane()) : 0;
-    float top = ptx::asFloat(ptx::valueOfLane(ptx::asBits(logit), 0));
-    auto share = [&](bool counts, float x) { return counts ? ptx::exp2((x - top) * kLog2E) : 0; };
-    float own = share(hasRank, logit);
-    float total = Config::kNormalises ? own : 0;
-    if constexpr (!Config::kNormalises)
-#pragma unroll
-      for (U32 word = 0; word < kWords; ++word)
-        total += share(ownExpert(word) < Config::kExperts, loadLogit(row, word));
-    float weight = own * ptx::reciprocal(warpSum(total));
+    float weight = Choice(context, row).weigh(hasRank ? weightOf(row * kTopK + context.lane()) : 0);
     if (hasRank)
       weightOf(row * kTopK + context.lane()) = weight;
     ptx::syncWarp();
-  }
-
-  MPK_DEVICE float loadLogit(U32 row, U32 word) const {
-    return loadElement<F32>(context.row(Config::kRouter, row),
-                            smaller(ownExpert(word), Config::kExperts - 1));
   }
 
   MPK_DEVICE U32 ownExpert(U32 word) const { return word * kWarpSize + context.lane(); }

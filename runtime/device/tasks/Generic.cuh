@@ -65,9 +65,7 @@ struct GenericTask {
     if (!context.awaitInputs())
       return false;
     Team<Config::kTeam> team{context};
-    Range rows = context.task.tile[0];
-    if constexpr (Config::kOnStepRows)
-      rows.end = smaller(rows.end, context.step().rowCount);
+    Range rows = Config::kOnStepRows ? context.rowsOfTile(0) : context.task.tile[0];
     constexpr bool kBlockMeets = Config::kReduces && Config::kTeam > kWarpSize;
 #pragma unroll 1
     for (U32 first = rows.begin; first < rows.end; first += kThreads / Config::kTeam) {

@@ -22,10 +22,9 @@ struct NormTask {
     if (!context.awaitInputs())
       return false;
     Range groups = context.task.tile[0];
-    Range rows = context.task.tile[1];
-    U32 endRow = smaller(rows.end, context.step().rowCount);
+    Range rows = context.rowsOfTile(1);
 #pragma unroll 1
-    for (U32 row = rows.begin + context.thread / kTeam; row < endRow; row += kThreads / kTeam)
+    for (U32 row = rows.begin + context.thread / kTeam; row < rows.end; row += kThreads / kTeam)
 #pragma unroll 1
       for (U32 group = groups.begin; group < groups.end; ++group)
         normalise(context, row, group * Config::kGroupWidth);

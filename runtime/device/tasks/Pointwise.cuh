@@ -28,8 +28,9 @@ private:
   template <typename Store>
   static MPK_DEVICE void forEachValue(const TaskContext &context, Store store) {
     Range columns = context.task.tile[0];
+    Range rows = context.mappedRows<Config::kOnOutputRows>();
 #pragma unroll 1
-    for (U32 row = context.warp(); row < context.rowCount<Config>(); row += kWarps) {
+    for (U32 row = rows.begin + context.warp(); row < rows.end; row += kWarps) {
       U32 source = context.inputRow<Config>(row);
 #pragma unroll 2
       for (U32 column = columns.begin + context.lane(); column < columns.end; column += kWarpSize) {

@@ -14,7 +14,8 @@ struct PositionsTask {
   static MPK_DEVICE bool run(const TaskContext &context) {
     if (!context.awaitInputs())
       return false;
-    if (U32 row = context.thread; row < context.step().rowCount)
+#pragma unroll 1
+    for (U32 row = context.thread; row < context.step().rowCount; row += kThreads)
       storeElement<F32>(context.row(Config::kOutput, row), 0,
                         float(positionOfRow(context.step(), row)));
     return true;

@@ -24,7 +24,7 @@ public:
     if (partWidth % device::kThreads != 0)
       throw BadInput("'part_width' must be a multiple of {}, found {}", device::kThreads,
                      partWidth);
-    expectShape(output, {allRows().end, parts * kCandidateWords});
+    expectShape(output, {allRows(/*areOutputs=*/true).end, parts * kCandidateWords});
   }
 
   Tile extent() const override { return {{{0, parts}, {0, 1}}}; }
@@ -32,8 +32,9 @@ public:
   std::vector<Access> accesses(const Tile &tile) const override {
     Range logits = tile[0] * partWidth;
     AccessList list;
-    list.read(input, allRows(), {logits.begin, std::min(logits.end, input->columns())});
-    list.write(output, allRows(), tile[0] * kCandidateWords);
+    list.read(input, allRows(/*areOutputs=*/true),
+              {logits.begin, std::min(logits.end, input->columns())});
+    list.write(output, allRows(/*areOutputs=*/true), tile[0] * kCandidateWords);
     return list;
   }
 
@@ -57,8 +58,8 @@ struct ArgmaxArguments : Arguments {
 class Argmax : public CheckedOperatorOf<ArgmaxArguments> {
 public:
   explicit Argmax(Subject subject) : CheckedOperatorOf(subject) {
-    expectShape(input, {allRows().end, parts * kCandidateWords});
-    expectShape(output, {allRows().end, kCandidateWords});
+    expectShape(input, {allRows(/*areOutputs=*/true).end, parts * kCandidateWords});
+    expectShape(output, {allRows(/*areOutputs=*/true).end, kCandidateWords});
   }
 
   Tile extent() const override { return {{{0, 1}, {0, 1}}}; }
@@ -66,7 +67,7 @@ public:
   std::vector<Access> accesses(const Tile & /*tile*/) const override {
     AccessList list;
     list.read(input);
-    list.write(output, allRows(), {0, kCandidateWords});
+    list.write(output, allRows(/*areOutputs=*/true), {0, kCandidateWords});
     return list;
   }
 

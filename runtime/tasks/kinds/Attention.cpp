@@ -8,8 +8,6 @@
 namespace mpk {
 namespace {
 
-constexpr int64_t kLargestHead = 256;
-
 /// The one operator of `kind` that has `buffer` as its partials.
 const Operator &partnerOf(CheckedOperator::Subject subject, uint32_t buffer,
                           std::string_view kind) {
@@ -22,9 +20,6 @@ const Operator &partnerOf(CheckedOperator::Subject subject, uint32_t buffer,
     throw BadInput("its partials must belong to one {} operator, found {}", kind, partners.size());
   return **partners.begin();
 }
-
-const OperandType kRotaryTable{{BufferKind::Rotary}, OperandType::Elements::F32};
-const OperandType kCache{{BufferKind::Cache}, OperandType::Elements::Real};
 
 struct AttentionArguments : Arguments {
   using Arguments::Arguments;
@@ -51,14 +46,13 @@ struct AttentionArguments : Arguments {
 
 class Attention : public CheckedOperatorOf<AttentionArguments> {
 public:
+  static constexpr PlanKinds kPlanKinds = PlanKinds::Decode;
+
   explicit Attention(Subject subject) : CheckedOperatorOf(subject) {
     if (splits == 1)
       refuse(partials);
     else if (!partials)
       throw BadInput("the operand 'partials' is missing");
-    if (layout.headSize % 2 != 0 || layout.headSize > kLargestHead)
-      throw BadInput("the head size must be even and at most {}, found {}", kLargestHead,
-                     layout.headSize);
     if (layout.runPositions % layout.tilePositions != 0)
       throw BadInput("'run' must be a multiple of 'tile', found {}", layout.runPositions);
     checkCaches(subject.users);
@@ -71,8 +65,7 @@ public:
     if (window != 0 && layout.splits > divideUp(window, layout.runPositions))
       throw BadInput("'splits' must be at most {}, the runs in a window, found {}",
                      divideUp(window, layout.runPositions), layout.splits);
-    if (rotary)
-      checkRotary();
+    checkRotary(rotary, layout.headSize, program.options.maxContext);
     expectShape(partials, {allRows().end, heads * layout.splits * layout.partialWidth()});
     if (partials &&
         partnerOf(subject, partials.index, "attention_merge").operand("output") != output.index)
@@ -149,13 +142,6 @@ public:
   const AttentionLayout &getLayout() const { return layout; }
 
 private:
-  void checkRotary() const {
-    expectShape(rotary, {rotary->rotary.rowsFor(program.options.maxContext), layout.headSize});
-    if (rotary->rotary.pairs() < 1 || rotary->rotary.pairs() > layout.headSize / 2)
-      throw BadInput("'rotary' must have 1 to {} frequencies, found {}", layout.headSize / 2,
-                     rotary->rotary.pairs());
-  }
-
   /// Those of a split that lie before `end`.
   int64_t positionsBefore(int64_t end, int64_t split) const {
     int64_t cycle = layout.splits * layout.runPositions;
@@ -165,15 +151,10 @@ private:
 
   /// Regions name a cache's positions by split, which holds only within one operator.
   void checkCaches(const BufferUsers &users) const {
-    for (const Operand &cache : {keyCache, valueCache}) {
-      expectType(cache, keyCache->type);
-      expectShape(cache, {heads, layout.headSize});
+    checkCachePair(keyCache, valueCache);
+    for (const Operand &cache : {keyCache, valueCache})
       if (size_t uses = users[cache.index].size(); uses != 1)
         throw BadInput("'{}' must be a cache of its own, found one with {} uses", cache.role, uses);
-    }
-    if (valueCache->cacheGroup != keyCache->cacheGroup)
-      throw BadInput("'value_cache' must be in group {}, as 'key_cache' is, found {}",
-                     keyCache->cacheGroup, valueCache->cacheGroup);
   }
 
   int64_t heads = keyCache->rows();
@@ -196,6 +177,8 @@ struct AttentionMergeArguments : Arguments {
 
 class AttentionMerge : public CheckedOperatorOf<AttentionMergeArguments> {
 public:
+  static constexpr PlanKinds kPlanKinds = PlanKinds::Decode;
+
   explicit AttentionMerge(Subject subject) : CheckedOperatorOf(subject) {
     auto attention =
         create({program, plan, partnerOf(subject, partials.index, "attention"), subject.users});
@@ -233,6 +216,29 @@ private:
 
 } // namespace
 
+void checkCachePair(const Operand &keys, const Operand &values) {
+  constexpr int64_t kLargestHead = 256;
+  if (keys->columns() % 2 != 0 || keys->columns() > kLargestHead)
+    throw BadInput("the head size must be even and at most {}, found {}", kLargestHead,
+                   keys->columns());
+  for (const Operand &cache : {keys, values}) {
+    CheckedOperator::expectType(cache, keys->type);
+    CheckedOperator::expectShape(cache, {keys->rows(), keys->columns()});
+  }
+  if (values->cacheGroup != keys->cacheGroup)
+    throw BadInput("'value_cache' must be in group {}, as 'key_cache' is, found {}",
+                   keys->cacheGroup, values->cacheGroup);
+}
+
+void checkRotary(const Operand &table, int64_t headSize, int64_t positions) {
+  if (!table)
+    return;
+  CheckedOperator::expectShape(table, {table->rotary.rowsFor(positions), headSize});
+  if (table->rotary.pairs() < 1 || table->rotary.pairs() > headSize / 2)
+    throw BadInput("'rotary' must have 1 to {} frequencies, found {}", headSize / 2,
+                   table->rotary.pairs());
+}
+
 int64_t seenPositions(const Operator &attention, int64_t length) {
   auto window = attention.parameters.find("window");
   return window == attention.parameters.end() ? length
@@ -247,7 +253,8 @@ std::vector<int64_t> cacheWindowsOf(const Program &program) {
   for (const Plan &plan : program.plans)
     for (const Operator &op : plan.operators)
       for (const auto &[role, index] : op.operands)
-        if (const Buffer &buffer = program.buffers[index]; buffer.kind == BufferKind::Cache)
+        if (const Buffer &buffer = program.buffers[index];
+            buffer.kind == BufferKind::Cache && op.kind != "append")
           windows[buffer.cacheGroup] =
               std::max(windows[buffer.cacheGroup], seenPositions(op, INT64_MAX));
   std::ranges::replace(windows, INT64_MAX, 0);

@@ -34,7 +34,10 @@ public:
                        table->whole().rows(), logits.columns(), logits.name);
   }
 
-  Tile extent() const override { return {{{0, output->columns()}, {0, 1}}}; }
+  Tile extent() const override { return extentOfColumns(output->columns()); }
+  std::optional<int> rowAxis() const override {
+    return plan.isPrompt ? std::optional(1) : std::nullopt;
+  }
 
   std::vector<Access> accesses(const Tile &tile) const override {
     AccessList list;

@@ -15,8 +15,16 @@ class Exchange : public CheckedOperatorOf<KindsArguments> {
 public:
   using CheckedOperatorOf<KindsArguments>::CheckedOperatorOf;
 
-  Tile extent() const override { return {{{0, this->inbox->columns()}, {0, 1}}}; }
-  bool staysWithInput() const override { return true; }
+  Tile extent() const override { return this->extentOfColumns(this->inbox->columns()); }
+  std::optional<int> rowAxis() const override {
+    return this->plan.isPrompt && !isOnOutputs() ? std::optional(1) : std::nullopt;
+  }
+  /// A team makes its input together.
+  bool staysWithInput() const override { return !this->plan.isPrompt; }
+
+protected:
+  virtual bool isOnOutputs() const { return false; }
+  Range rows() const { return this->allRows(isOnOutputs()); }
 };
 
 struct SendArguments : Arguments {
@@ -41,14 +49,17 @@ public:
 
   std::vector<Access> accesses(const Tile &tile) const override {
     AccessList list;
-    list.read(input, allRows(), tile[0]);
-    list.write(inbox, allRows(), tile[0]);
+    list.read(input, rows(), tile[0]);
+    list.write(inbox, rows(), tile[0]);
     return list;
   }
 
   Specialisation specialise() const override {
     return {"Exchange.cuh", "SendTask", {{"kOnOutputRows", isOnOutputRows}}};
   }
+
+private:
+  bool isOnOutputs() const override { return isOnOutputRows; }
 };
 
 struct ReduceArguments : Arguments {
@@ -104,13 +115,13 @@ public:
 
   std::vector<Access> accesses(const Tile &tile) const override {
     AccessList list;
-    list.read(inbox, allRows(), tile[0]);
+    list.read(inbox, rows(), tile[0]);
     for (int64_t first = 0; first + tile[0].begin < output->columns() &&
                             first < program.options.gpus * inbox->columns();
          first += inbox->columns()) {
       Range columns{first + tile[0].begin, std::min(first + tile[0].end, output->columns())};
-      list.read(residual, allRows(), columns);
-      list.write(output, allRows(), columns);
+      list.read(residual, rows(), columns);
+      list.write(output, rows(), columns);
     }
     return list;
   }
@@ -126,6 +137,8 @@ public:
   }
 
 private:
+  bool isOnOutputs() const override { return writesResults; }
+
   bool writesResults = output->kind == BufferKind::Output;
 };
 

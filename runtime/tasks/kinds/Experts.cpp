@@ -9,8 +9,6 @@
 namespace mpk {
 namespace {
 
-constexpr int64_t kMostTopK = 16;
-
 struct ExpertsArguments : WithRing<Arguments> {
   using WithRing::WithRing;
   Operand input = required("input", kRealRows);
@@ -33,6 +31,8 @@ struct ExpertsArguments : WithRing<Arguments> {
 /// one proof covers every routing.
 class Experts : public CheckedOperatorOf<ExpertsArguments> {
 public:
+  static constexpr PlanKinds kPlanKinds = PlanKinds::Decode;
+
   Experts(Subject subject, bool combines) : CheckedOperatorOf(subject), combines(combines) {
     if (combines) {
       refuse(activation);

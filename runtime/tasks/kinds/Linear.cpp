@@ -7,10 +7,6 @@
 namespace mpk {
 namespace {
 
-/// Keeps the scale finite where a row of zeros is scaled for f16.
-constexpr float kScalingEpsilon = 1e-30F;
-
-const OperandType kOrder{{BufferKind::Weight}, OperandType::Elements::I32};
 constexpr IntegerParameter kChunk{LinearLayout::kSpanDepth, kMaxChunkDepth};
 
 struct LinearArguments : WithRing<Arguments> {
@@ -44,6 +40,8 @@ struct LinearArguments : WithRing<Arguments> {
 
 class Linear : public CheckedOperatorOf<LinearArguments> {
 public:
+  static constexpr PlanKinds kPlanKinds = PlanKinds::Decode;
+
   explicit Linear(Subject subject) : CheckedOperatorOf(subject) {
     if (!gate)
       refuse(gateBias);
@@ -69,9 +67,7 @@ public:
     expectType(gate, weight->type);
     if (gate && gate->packing != weight->packing)
       throw BadInput("'gate' must be packed as 'weight' is");
-    // The loader makes such a vector a permutation, and checks no other.
-    if (order && (!order->derivation || !order->derivation->format))
-      throw BadInput("'order' must be that of a quantised matrix's columns");
+    checkOrder(order);
   }
 
   Tile extent() const override { return {{{0, output->columns()}, {0, 1}}}; }
@@ -156,7 +152,7 @@ private:
   /// A step with fewer takes the next plan.
   int64_t fewestRows() const {
     size_t next = program.planIndexFor(plan.rows) + 1;
-    return next < program.plans.size() ? program.plans[next].rows + 1 : 1;
+    return next < program.decodePlans().size() ? program.plans[next].rows + 1 : 1;
   }
 
   LinearLayout narrowLayout() const {

@@ -22,18 +22,22 @@ struct PointwiseArguments : Arguments {
 class Pointwise : public CheckedOperatorOf<PointwiseArguments> {
 public:
   explicit Pointwise(Subject subject) : CheckedOperatorOf(subject) {
-    for (const Operand &operand : {factor, addend, output})
+    for (const Operand &operand : {factor, addend})
       expectShape(operand, input->shape);
+    expectShape(output, {allRows(isOnOutputs).end, input->columns()});
     expectType(output, ElementType::F32);
   }
 
-  Tile extent() const override { return {{{0, output->columns()}, {0, 1}}}; }
+  Tile extent() const override { return extentOfColumns(output->columns()); }
+  std::optional<int> rowAxis() const override {
+    return plan.isPrompt && !isOnOutputs ? std::optional(1) : std::nullopt;
+  }
 
   std::vector<Access> accesses(const Tile &tile) const override {
     AccessList list;
     for (const Operand &operand : {input, factor, addend})
       list.read(operand, allRows(), tile[0]);
-    list.write(output, allRows(), tile[0]);
+    list.write(output, allRows(isOnOutputs), tile[0]);
     return list;
   }
 
@@ -43,12 +47,13 @@ public:
             {{"Activation", activationType},
              {"kHasFactor", bool(factor)},
              {"kHasAddend", bool(addend)},
-             {"kOnOutputRows", output->kind == BufferKind::Output},
-             {"kWritesResults", output->kind == BufferKind::Output},
+             {"kOnOutputRows", isOnOutputs},
+             {"kWritesResults", isOnOutputs},
              {"kWritesNamedOutput", output->isPort()}}};
   }
 
 private:
+  bool isOnOutputs = output->kind == BufferKind::Output;
   Specialisation::TypeName activationType = typeOfActivation(activation, cap, scale);
 };
 

@@ -68,6 +68,7 @@ mpk_step Batch::step() {
   chosen.assign(outputRows.size(), -1);
   mpk_step step{};
   step.size = sizeof step;
+  step.is_prompt = isPrompt;
   step.token_ids = keep(tensorOf(tokenIds));
   step.query_starts = keep(tensorOf(queryStarts));
   step.sequence_lengths = keep(tensorOf(lengths));

@@ -65,6 +65,7 @@ struct Batch {
   int64_t pageSize;
   int64_t tableWidth;
   int64_t resultWidth;
+  bool isPrompt = false;
   std::vector<int32_t> tokenIds;
   std::vector<int64_t> positions;
   std::vector<int64_t> slots;

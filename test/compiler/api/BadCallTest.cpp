@@ -29,8 +29,9 @@ protected:
   }
 
   /// Its first sequence reads a page that it does not write.
-  static Batch soundBatch() {
+  static Batch soundBatch(bool isPrompt = false) {
     Batch batch(16, 2, 256);
+    batch.isPrompt = isPrompt;
     batch.add(std::vector{5, 6}, 16, std::vector{0, 1});
     batch.add(std::vector{7, 8, 9}, 0, std::vector{2});
     return batch;
@@ -42,9 +43,12 @@ protected:
   std::vector<uint16_t> memory = std::vector<uint16_t>(caches.size() * kPages * 16 * 2 * 32);
 };
 
-TEST_F(BadCall, WrongDataIsRefusedOnTheDeviceAndWritesNothing) {
+/// Whether the steps are of prompts, whose lists other code reads.
+class BadData : public BadCall, public testing::WithParamInterface<bool> {};
+
+TEST_P(BadData, IsRefusedOnTheDeviceAndWritesNothing) {
   mpkc::Model model = bind();
-  std::vector<float> expected = soundBatch().runOn(model);
+  std::vector<float> expected = soundBatch(GetParam()).runOn(model);
   std::pair<std::function<void(Batch &)>, const char *> cases[] = {
       {[](Batch &b) { b.tokenIds[1] = 256; }, "token_ids[1] is 256; expected 0 to 255"},
       {[](Batch &b) { b.tokenIds[4] = -1; }, "token_ids[4] is -1"},
@@ -67,20 +71,22 @@ TEST_F(BadCall, WrongDataIsRefusedOnTheDeviceAndWritesNothing) {
   for (const auto &[spoil, message] : cases) {
     SCOPED_TRACE(message);
     std::ranges::fill(memory, 0);
-    Batch batch = soundBatch();
+    Batch batch = soundBatch(GetParam());
     spoil(batch);
     model.step(batch.step());
     EXPECT_EQ(std::ranges::count(memory, 0), std::ssize(memory));
     EXPECT_TRUE(std::ranges::all_of(batch.logits, [](float logit) { return std::isnan(logit); }));
 
     // A later step runs, and the refusal is still reported, once.
-    Batch later = soundBatch();
+    Batch later = soundBatch(GetParam());
     model.step(later.step());
     EXPECT_TRUE(later.logits == expected);
     EXPECT_THAT(badInput([&] { model.wait(); }), HasSubstr(message));
     model.wait();
   }
 }
+
+INSTANTIATE_TEST_SUITE_P(Both, BadData, testing::Bool());
 
 TEST_F(BadCall, WrongSamplingAndLogitsThatAreNotFiniteAreReported) {
   mpkc::Model model = bind();
@@ -119,6 +125,8 @@ TEST_F(BadCall, WrongDescriptionsAreRefusedBeforeALaunch) {
       {[&](mpk_step &s) { own(s.token_ids).dtype = 99; }, "no mpk_dtype"},
       {[&](mpk_step &s) { own(s.token_ids).rank = 9; }, "rank 9"},
       {[&](mpk_step &s) { own(s.token_ids).shape[0] = 65; }, "65 entries; expected 1 to 64"},
+      {[&](mpk_step &s) { own(s.token_ids).shape[0] = 2049, s.is_prompt = 1; },
+       "expected 1 to 2048"},
       {[&](mpk_step &s) { own(s.token_ids).shape[0] = 0; }, "extent of 0"},
       {[&](mpk_step &s) { own(s.token_ids).strides[0] = 2; }, "last stride of 2"},
       {[&](mpk_step &s) { own(s.positions).shape[0] = 4; }, "4 entries; expected 5"},

@@ -159,7 +159,7 @@ TEST(Engine, LogitsDependNeitherOnTheBatchNorOnThePrefillChunk) {
   Ask ask{qwen().prompt, std::ssize(qwen().tokens)};
   std::mt19937_64 random(ask.maxTokens);
   std::vector<std::vector<float>> runs;
-  for (auto [others, chunk] : {std::pair(0, 0), {2, 3}, {9, 17}, {80, 64}}) {
+  for (auto [others, chunk] : {std::pair(0, 0), {2, 3}, {9, 17}, {80, 64}, {5, 200}}) {
     mpkc::Engine engine(model, {0, 0, chunk, INT64_MAX});
     for (int other = 0; other < others; ++other)
       randomAsk(random).submitTo(engine);
@@ -171,6 +171,20 @@ TEST(Engine, LogitsDependNeitherOnTheBatchNorOnThePrefillChunk) {
     EXPECT_TRUE(runs.back() == runs.front()) << others;
   }
   EXPECT_TRUE(qwen().matches(runs.front()));
+}
+
+TEST(Engine, ALongPromptDelaysOtherRequestsByOneChunkAtMost) {
+  constexpr int64_t kChunk = 70;
+  constexpr size_t kChunks = 4;
+  // One launch serves all, so the events that a poll finds keep the order of their steps.
+  mpkc::Engine engine(modelWith(300, /*isChecked=*/false), {0, 0, kChunk, INT64_MAX});
+  int64_t longOne = Ask{std::vector<int32_t>(kChunks * kChunk - 2, 5), 1}.submitTo(engine);
+  int64_t stream = Ask{{1, 2}, kChunks - 1}.submitTo(engine);
+  Answers answers;
+  while (answers[longOne].ending == MPK_TOKEN)
+    take(engine.poll(), answers);
+  EXPECT_EQ(answers[stream].tokens.size(), kChunks - 1);
+  drain(engine, answers);
 }
 
 TEST(Engine, RequestsJoinAndLeaveARunningKernelWhichLeavesWhenIdle) {

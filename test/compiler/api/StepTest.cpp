@@ -199,6 +199,60 @@ INSTANTIATE_TEST_SUITE_P(Engines, Layouts,
                                          Layout{"sglang", "VPTH", 1, false}),
                          testing::PrintToStringParamName());
 
+/// The logits of each sequence's last row, from steps of prompts with up to `chunk` rows of each.
+std::vector<float> lastLogits(const mpkc::Model &model, const Layout &layout,
+                              const std::vector<Sequence> &sequences, size_t chunk) {
+  std::vector<float> logits(sequences.size() * kVocabulary);
+  for (size_t done = 0;; done += chunk) {
+    Batch batch(layout.pageSize, 300 / layout.pageSize + 1, kVocabulary);
+    batch.isPrompt = true;
+    std::vector<size_t> running;
+    std::vector<int64_t> lastRows;
+    for (size_t i = 0; i < sequences.size(); ++i) {
+      std::span<const int32_t> tokens = sequences[i].tokens;
+      if (done >= tokens.size())
+        continue;
+      batch.add(tokens.subspan(done, std::min(chunk, tokens.size() - done)), int64_t(done),
+                sequences[i].pages);
+      running.push_back(i);
+      lastRows.push_back(batch.outputRows.back());
+      batch.pad();
+    }
+    if (running.empty())
+      return logits;
+    batch.outputRows = lastRows;
+    batch.runOn(model);
+    for (size_t output = 0; output < running.size(); ++output)
+      std::copy_n(&batch.logits[output * kVocabulary], kVocabulary,
+                  &logits[running[output] * kVocabulary]);
+  }
+}
+
+TEST_P(Layouts, TakeLongPromptsTogetherWithTheBitsOfEachAlone) {
+  const Layout &layout = GetParam();
+  int64_t pages = 300 / layout.pageSize + 5;
+  std::vector<Sequence> sequences = someSequences(layout.pageSize, pages, layout.pageSize);
+  Cache cache(layout, pages);
+  mpkc::Model model = llama().bind(withPages(layout.pageSize), cache.options());
+  std::vector<float> together = lastLogits(model, layout, sequences, 300);
+
+  Cache otherCache(layout, pages);
+  mpkc::Model other = llama().bind(withPages(layout.pageSize), otherCache.options(), false);
+  std::vector<float> alone;
+  int64_t rows = 0;
+  for (const Sequence &sequence : sequences) {
+    std::ranges::copy(lastLogits(other, layout, {sequence}, 100), std::back_inserter(alone));
+    rows += std::ssize(sequence.tokens);
+  }
+  EXPECT_TRUE(together == alone);
+  EXPECT_EQ(cache.writtenSlots(), rows);
+  std::vector<float> graph =
+      logitsOf(llama().bind(withPages(layout.pageSize), {}, false), llama().sequence, kVocabulary);
+  EXPECT_TRUE(llama().matches(graph));
+  EXPECT_TRUE(std::ranges::equal(std::span(together).first(kVocabulary),
+                                 std::span(graph).last(kVocabulary)));
+}
+
 TEST(Step, TakesAPageMoreThan4GiBIntoTheCache) {
   constexpr int64_t kPageBytes = 16 * kHeads * kHeadSize * 2;
   constexpr int32_t kPages = (int64_t(5) << 30) / kPageBytes;

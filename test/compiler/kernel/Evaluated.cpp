@@ -45,14 +45,19 @@ float expectRight(graph::ModelOp model, const CompileOptions &options, int64_t l
   for (const Row &row : evaluate(model, rig.weights, tokens, options.quantize))
     expected.insert(expected.end(), row.begin(), row.end());
 
-  std::vector<float> logits = rig.group({.positions = length}).score(tokens, 0, options.maxRows);
-  EXPECT_LT(cli::relativeError(logits, expected), options.precise ? kPreciseBound : kDefaultBound);
-
   std::vector<uint32_t> pages((length + options.pageSize - 1) / options.pageSize);
   std::iota(pages.begin(), pages.end(), 0);
   std::ranges::shuffle(pages, std::mt19937(length));
-  EXPECT_TRUE(rig.group({.positions = length, .pages = pages}).score(tokens, 0, otherChunk) ==
-              logits);
+  std::vector<float> logits;
+  for (StepKind kind : {StepKind::Prompt, StepKind::Decode}) {
+    SCOPED_TRACE(kind == StepKind::Prompt ? "as a prompt" : "as decode");
+    logits = rig.group({.positions = length}).score(tokens, 0, options.maxRows, kind);
+    EXPECT_LT(cli::relativeError(logits, expected),
+              options.precise ? kPreciseBound : kDefaultBound);
+    EXPECT_TRUE(
+        rig.group({.positions = length, .pages = pages}).score(tokens, 0, otherChunk, kind) ==
+        logits);
+  }
   return std::ranges::max(logits);
 }
 

@@ -12,7 +12,7 @@ JsonValue jsonOf(graph::ModelOp model);
 CompileOptions randomOptions(uint64_t seed);
 
 /// Accuracy at the most rows a step, and the same bits in steps of `otherChunk` on shuffled pages.
-/// Returns the largest logit.
+/// Both hold for prompts and for decode. Returns the largest logit.
 float expectRight(graph::ModelOp model, const CompileOptions &options, int64_t length,
                   size_t otherChunk);
 /// The same for the text of a config.json.

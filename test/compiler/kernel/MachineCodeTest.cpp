@@ -54,7 +54,7 @@ MPK_DEVICE void copyWithPolicy(void *destination, U64 source, U32 bytes = 16) {
 )";
 
 std::vector<std::string> faultsOf(const std::string &source) {
-  return findUnsetUniformReads(disassemble(compileCuda(source, 90).cubin));
+  return findUnsetUniformReads(disassemble(compileCuda(source, "90a").cubin));
 }
 
 auto areCopies() { return AllOf(Not(IsEmpty()), Each(HasSubstr("LDGSTS"))); }

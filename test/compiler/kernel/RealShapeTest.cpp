@@ -58,6 +58,10 @@ TEST(Schedule, HasFiveDependencyPointsALayerAndEvenBytes) {
 
   int64_t unshared = program.bytesOfKind(BufferKind::Scratch);
   EXPECT_LT(program.arenaBytes(), 2 * unshared / kLayers);
+  EXPECT_LT(test::lowered(test::realConfig("llama-3.2-1b"), nullptr, {.prefillChunk = 256})
+                .program()
+                .arenaBytes(),
+            program.arenaBytes() / 4);
 }
 
 void expectNoSpillsStackOrCalls(const Kernel &kernel) {
@@ -211,6 +215,38 @@ TEST_P(WideCuts, MatchTransformersWithTheSameBitsAtEveryRowCount) {
         << "row " << row;
   for (auto [rows, chunk] : {std::pair(3, 1), {16, 8}, {20, 17}})
     EXPECT_TRUE(std::ranges::equal(score(rows, chunk), std::span(logits).first(rows * width)))
+        << chunk;
+}
+
+TEST_P(WideCuts, MatchTransformersOnPromptsWithTheSameBitsForEveryChunk) {
+  const char *python = std::getenv("MPK_REFERENCE_PYTHON");
+  if (!python)
+    GTEST_SKIP() << "MPK_REFERENCE_PYTHON does not name a Python with transformers";
+  auto [model, target, loads] = GetParam();
+  const std::filesystem::path &folder = wideCut(model, python);
+  JsonValue expected = JsonValue::load(folder / "prompt.json");
+  std::vector<int32_t> ids = cli::idsOf(expected.at("ids"));
+  std::vector<int32_t> rows = cli::idsOf(expected.at("rows"));
+  // The longest prompt takes the virtual GPU minutes, and far more with `mma.sync`.
+  if (target != "h100")
+    rows.pop_back();
+  test::Rig rig(folder, with(loads, {.target = findTarget(target)}), std::nullopt);
+  auto logitsOf = [&](size_t count, int64_t chunk) {
+    int64_t length = rows[count - 1] + 1;
+    return test::promptLogits(rig.group({.positions = length}), std::span(ids).first(length), chunk,
+                              std::vector<int64_t>(rows.begin(), rows.begin() + count));
+  };
+  std::vector<float> logits = logitsOf(rows.size(), 2048);
+  std::vector<float> reference = readNpy(folder / "prompt.npy").values;
+  std::vector<JsonValue> bounds = expected.at("bf16_error_by_row").elements();
+  size_t width = rig.artifact.program.logitsWidth();
+  for (size_t index = 0; index < rows.size(); ++index)
+    EXPECT_LE(cli::relativeError(std::span(logits).subspan(index * width, width),
+                                 std::span(reference).subspan(index * width, width)),
+              bounds[index].number())
+        << "row " << rows[index];
+  for (auto [count, chunk] : {std::pair(1, 1), {2, 65}, {3, 777}})
+    EXPECT_TRUE(std::ranges::equal(logitsOf(count, chunk), std::span(logits).first(count * width)))
         << chunk;
 }
 

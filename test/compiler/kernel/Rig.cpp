@@ -37,6 +37,29 @@ Rig::Rig(const JsonValue &model, const std::filesystem::path &weightPath,
     : weights(WeightStore::open(weightPath)), artifact(lowered(model, &weights, options).build()),
       device(Gpu::makeVirtual(options.target, checking)) {}
 
+std::vector<float> promptLogits(const Group &group, std::span<const int32_t> tokens, int64_t chunk,
+                                std::span<const int64_t> outputs) {
+  std::vector<float> logits;
+  for (int64_t first = 0; first < std::ssize(tokens); first += chunk) {
+    int64_t rows = std::min(chunk, std::ssize(tokens) - first);
+    std::vector<uint32_t> own;
+    for (int64_t output : outputs)
+      if (output >= first && output < first + rows)
+        own.push_back(output - first);
+    for (Instance *rank : group.ranks()) {
+      rank->writeStep(tokens.subspan(first, rows), first, std::ssize(own), StepKind::Prompt);
+      if (!own.empty())
+        rank->device().write(rank->launchParams().step + offsetof(device::Step, outputRow),
+                             own.data(), own.size() * sizeof(uint32_t));
+    }
+    group.launch();
+    group.finish();
+    if (!own.empty())
+      std::ranges::copy(group.leader().readLogits(std::ssize(own)), std::back_inserter(logits));
+  }
+  return logits;
+}
+
 JsonValue realConfig(const std::string &name) {
   return JsonValue::load(sourcePath("models/shapes") / (name + ".json"));
 }

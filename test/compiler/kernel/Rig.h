@@ -47,6 +47,11 @@ struct Rig {
   }
 };
 
+/// The logits of some rows of one sequence, which takes steps of `chunk` rows in the prompt plan.
+/// `outputs` are in order, and no step may have more of them than a decode step has rows.
+std::vector<float> promptLogits(const Group &group, std::span<const int32_t> tokens, int64_t chunk,
+                                std::span<const int64_t> outputs);
+
 /// A model's config.json, at the widths of its public one.
 JsonValue realConfig(const std::string &name);
 

@@ -55,6 +55,23 @@ def test_the_graph_level_takes_numpy(model, wanted):
         model.run({tokens.name: ids, logits.name: found}, {})
 
 
+def test_a_step_of_a_prompt_has_more_rows_than_decode(module, weights, reference):
+    ids = [(7 * index) % 256 for index in range(45)]
+    assert module.max_rows < len(ids) <= module.prompt_rows
+    model = mpkc.Model(module, weights, cache_positions=48)
+    tensors = {
+        "token_ids": ints(*ids),
+        "query_starts": ints(0, len(ids)),
+        "sequence_lengths": ints(len(ids)),
+        "block_table": ints([2, 0, 1]),
+    }
+    with pytest.raises(mpkc.BadInput, match="expected 1 to 8"):
+        model.check_step(**tensors, tokens=ints(0))
+    model.check_step(**tensors, tokens=ints(0), is_prompt=True)
+    found = last_logits(model, **tensors, is_prompt=True)
+    assert_precise(found, reference(torch.tensor([ids])).logits[0, -1])
+
+
 def test_steps_fill_and_read_a_borrowed_cache(module, weights, reference):
     caches = [torch.full((3, 2, 16, 32), torch.nan).transpose(1, 2) for _ in module.caches]
     model = mpkc.Model(module, weights, caches=caches)

@@ -64,9 +64,10 @@ class Engine:
     """Batches and samples requests inside the kernel, and grants them pages as they grow.
 
     It has the model and its whole cache to itself until it is closed. Up to `max_batch` requests
-    run at once, and a prompt takes up to `prefill_chunk` rows a step; both default to the module's
-    `max_rows`. The kernel leaves the GPU to other work every `slice_ms`, by default 100, and goes
-    on when a request is next read. Any number of threads may submit and iterate.
+    run at once, by default the module's `max_rows`. A step of prompts takes up to `prefill_chunk`
+    rows, by default as many as the module was compiled for. The kernel leaves the GPU to other work
+    every `slice_ms`, by default 100, and goes on when a request is next read. Any number of threads
+    may submit and iterate.
     """
 
     def __init__(

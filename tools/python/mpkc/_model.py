@@ -183,18 +183,21 @@ class Model:
         read = self._borrow(inputs, on, is_written=False)
         self._handle.run(self._kept(read + self._borrow(outputs, on, is_written=True)), on)
 
-    def step(self, *, stream: int | None = None, **tensors: Unpack[StepTensors]) -> None:
+    def step(
+        self, *, is_prompt: bool = False, stream: int | None = None, **tensors: Unpack[StepTensors]
+    ) -> None:
         """The step level: one launch, which a CUDA graph can capture.
 
+        With `is_prompt` all rows are of prompts, and there may be `module.prompt_rows` of them.
         The data is checked on the device, so a fault in it is raised by `synchronize`.
         """
         on = _device.resolve_stream(self._device, stream)
-        self._handle.step(self._kept(self._borrow_step(tensors, on)), on)
+        self._handle.step(self._kept(self._borrow_step(tensors, on)), bool(is_prompt), on)
 
-    def check_step(self, **tensors: Unpack[StepTensors]) -> None:
+    def check_step(self, *, is_prompt: bool = False, **tensors: Unpack[StepTensors]) -> None:
         """Raises BadInput, with the reason, if `step` would not take these types and shapes."""
         on = _device.resolve_stream(self._device, None)
-        self._handle.check_step(self._borrow_step(tensors, on))
+        self._handle.check_step(self._borrow_step(tensors, on), bool(is_prompt))
 
     def synchronize(self, *, stream: int | None = None) -> None:
         """Waits for the stream, and raises the first fault of any launch since the last call."""

@@ -42,6 +42,7 @@ class Module:
     _handle: _native.Module
     workers: int
     max_rows: int
+    prompt_rows: int
     max_context: int
     page_size: int
     vocabulary: int

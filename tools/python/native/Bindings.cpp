@@ -89,8 +89,8 @@ void bindModel(nb::module_ &scope) {
       .def("connect", &Model::connect, "workspaces"_a, Unlocked())
       .def_static("join", &Model::join, "ranks"_a, Unlocked())
       .def("run", &Model::run, "tensors"_a, "stream"_a, Unlocked())
-      .def("step", &Model::step, "tensors"_a, "stream"_a, Unlocked())
-      .def("check_step", &Model::checkStep, "tensors"_a, Unlocked())
+      .def("step", &Model::step, "tensors"_a, "is_prompt"_a, "stream"_a, Unlocked())
+      .def("check_step", &Model::checkStep, "tensors"_a, "is_prompt"_a, Unlocked())
       .def("status", &Model::status, "stream"_a, Unlocked());
 }
 

@@ -17,7 +17,8 @@ struct Step {
   /// It comes before the name of each of `named_outputs`.
   static constexpr std::string_view kNamedOutput = "named_outputs.";
 
-  explicit Step(const std::vector<Tensor> &tensors) : views(viewsOf(tensors)) {
+  Step(const std::vector<Tensor> &tensors, bool isPrompt) : views(viewsOf(tensors)) {
+    step.is_prompt = isPrompt;
     step.token_ids = find("token_ids");
     step.embeddings = find("embeddings");
     step.query_starts = find("query_starts");
@@ -135,13 +136,13 @@ public:
            [&](void *on) { return mpk_model_run(model.handle, views.data(), views.size(), on); });
   }
 
-  void step(const std::vector<Tensor> &tensors, uintptr_t stream) {
-    Step step(tensors);
+  void step(const std::vector<Tensor> &tensors, bool isPrompt, uintptr_t stream) {
+    Step step(tensors, isPrompt);
     launch(stream, [&](void *on) { return mpk_model_step(model.handle, &step.step, on); });
   }
 
-  void checkStep(const std::vector<Tensor> &tensors) {
-    Step step(tensors);
+  void checkStep(const std::vector<Tensor> &tensors, bool isPrompt) {
+    Step step(tensors, isPrompt);
     std::lock_guard lock(mutex);
     check(mpk_model_check_step(model.handle, &step.step));
   }

@@ -86,6 +86,7 @@ struct Module : Handle<mpk_module, mpk_module_destroy> {
     check(mpk_module_get_info(handle, &info));
     return {{"workers", info.workers},
             {"max_rows", info.max_rows},
+            {"prompt_rows", info.prompt_rows},
             {"max_context", info.max_context},
             {"page_size", info.page_size},
             {"vocabulary", info.vocabulary},

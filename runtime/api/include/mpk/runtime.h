@@ -148,6 +148,8 @@ typedef struct mpk_module_info {
   const char *statistics_json;
   /* What may make this module's results NaN or infinite, in words for a user. */
   const char *not_finite_causes;
+  /* The most rows in a step of prompts: the option prefill_chunk, but at least max_rows. */
+  int64_t prompt_rows;
 } mpk_module_info;
 
 /* Set `info->size` first. */
@@ -274,7 +276,7 @@ typedef struct mpk_sampling {
 } mpk_sampling;
 
 /* The step level. All data is read on the device. Lists of integers are dense, and int32 or int64.
- * Sequences and rows are at most 64 and max_rows, padding included. */
+ * Sequences and rows are at most 64 and max_rows, padding included, unless is_prompt is set. */
 typedef struct mpk_step {
   size_t size;
   /* [rows] */
@@ -319,6 +321,10 @@ typedef struct mpk_step {
    * [outputs, width]. */
   const mpk_tensor *named_outputs;
   size_t named_output_count;
+
+  /* Not 0 if all rows are of prompts. There may then be up to prompt_rows of them, and a sequence's
+   * padding must lie before or after its other rows. Outputs are still at most max_rows. */
+  int64_t is_prompt;
 } mpk_step;
 
 /* Whether mpk_model_step would take these types and shapes. It calls no driver function. */
@@ -343,7 +349,7 @@ typedef struct mpk_engine_options {
   size_t size;
   /* Requests that run at once, up to 64. Default: max_rows. Those that find no row wait. */
   int64_t max_batch;
-  /* Rows that one prompt may take in a step. Default and most: max_rows. */
+  /* Rows in a step of prompts, up to prompt_rows. Default: the module's option of this name. */
   int64_t prefill_chunk;
   /* The kernel leaves the GPU with the first step after this long, and the next poll launches it
    * again. That bounds what other kernels, frees and device-wide waits wait for. Default: 100.

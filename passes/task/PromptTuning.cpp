@@ -1,0 +1,73 @@
+#include "passes/task/PromptTuning.h"
+
+#include "passes/task/SharedMemory.h"
+#include "runtime/device/tasks/PromptAttentionLayout.h"
+#include "runtime/tasks/CheckedProgram.h"
+#include "support/Arithmetic.h"
+
+namespace mpk {
+namespace {
+
+/// That of the largest tiles.
+constexpr int64_t kStageBytes = 48 << 10;
+
+bool usesWarpgroups(ElementType operand, const CompileOptions &options) {
+  return options.target.arch == kWarpgroupArch && bytesOf(operand) == 2 &&
+         options.tuning.find("wgmma") != 0;
+}
+
+/// A prompt's tasks also have the ring's slots.
+int64_t sharedBudget(const CompileOptions &options) {
+  return taskSharedLimit(options.target) - (tuneRing(options) ? sizeof(device::RingControl) : 0);
+}
+
+std::map<std::string, Parameter> withFlags(std::map<std::string, Parameter> parameters,
+                                           ElementType operand, const CompileOptions &options) {
+  if (tuneRing(options))
+    parameters["over_ring"] = 1;
+  if (usesWarpgroups(operand, options))
+    parameters["wgmma"] = 1;
+  return parameters;
+}
+
+} // namespace
+
+std::map<std::string, Parameter> tuneTiledLinear(ElementType operand,
+                                                 const CompileOptions &options) {
+  device::TiledLayout withoutStages = {};
+  withoutStages.usesWarpgroups = usesWarpgroups(operand, options);
+  int64_t room = sharedBudget(options) - withoutStages.sharedBytes();
+  // Without a ring, more would come out of L1, which holds decode's loads in flight.
+  int64_t wanted = (tuneRing(options) ? 4 : 3) * kStageBytes;
+  return withFlags({{"stage_bytes", std::min(wanted, room - room % device::kSwizzleBytes)}},
+                   operand, options);
+}
+
+std::map<std::string, Parameter> tunePromptAttention(ElementType cache, int64_t headSize,
+                                                     const CompileOptions &options) {
+  device::PromptAttentionLayout layout{.cacheBytes = uint32_t(bytesOf(cache)),
+                                       .headSize = uint32_t(headSize),
+                                       .valueDimensions = 0,
+                                       .tilePositions = 128,
+                                       .blockQueries = device::kWarps *
+                                                       device::PromptAttentionLayout::kWarpQueries,
+                                       .usesWarpgroups = usesWarpgroups(cache, options)};
+  // Beside the loaders, or with split operands, a warp has too few registers for a whole head.
+  bool hasRegisters = bytesOf(cache) == 2 && (layout.usesWarpgroups || !tuneRing(options));
+  layout.valueDimensions = std::clamp<int64_t>(powerOfTwoAbove(headSize), layout.panelDimensions(),
+                                               hasRegisters ? 128 : 64);
+  int64_t budget = std::get<int64_t>(tuneTiledLinear(cache, options).at("stage_bytes")) +
+                   sizeof(device::TiledControl) +
+                   (layout.usesWarpgroups ? device::kSwizzleBytes : 0);
+  while (layout.sharedBytes() > budget && layout.tilePositions > layout.runPositions())
+    layout.tilePositions /= 2;
+  while (layout.sharedBytes() > budget &&
+         layout.blockQueries > (layout.usesWarpgroups ? device::kGroupRows : 16))
+    layout.blockQueries /= 2;
+  return withFlags({{"tile", layout.tilePositions},
+                    {"queries", layout.blockQueries},
+                    {"dimensions", layout.valueDimensions}},
+                   cache, options);
+}
+
+} // namespace mpk

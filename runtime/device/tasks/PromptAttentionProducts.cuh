@@ -1,0 +1,134 @@
+// The two products of a prompt's attention, for one warp's queries and one run of positions, by
+// `mma.sync` or by `wgmma`. Either leaves a lane the same elements.
+
+#ifndef MPK_RUNTIME_DEVICE_TASKS_PROMPTATTENTIONPRODUCTS_CUH
+#define MPK_RUNTIME_DEVICE_TASKS_PROMPTATTENTIONPRODUCTS_CUH
+
+#include "runtime/device/tasks/PromptAttentionInputs.cuh"
+
+namespace mpk::device {
+
+template <typename Inputs>
+struct PromptAttentionProducts {
+  using Config = typename Inputs::Config;
+  using Cache = typename Inputs::Cache;
+  using Lines = typename Inputs::Lines;
+
+  static constexpr U32 kRun = Inputs::layout().runPositions();
+  using Scores = Accumulator[kRun / 8];
+  using Outputs = Accumulator[Config::kValueDimensions / 8];
+
+  /// `queries` starts at the first of those that multiply together.
+  static MPK_DEVICE void score(Scores &scores, Lines queries, Lines keys, U32 lane) {
+    constexpr U32 kSteps = divideUp(Config::kHeadSize, kMmaDepth<Cache>);
+    if constexpr (Config::kUsesWarpgroups) {
+      U64 a = queries.descriptor();
+      U64 b = keys.descriptor();
+      ptx::fenceForProducts();
+      ptx::multiplyShared<kIsF16, false>(scores, a, b);
+#pragma unroll
+      for (U32 step = 1; step < kSteps; ++step)
+        ptx::multiplyShared<kIsF16>(scores,
+                                    Lines::advanced(a, bytesTo(step, Config::kBlockQueries)),
+                                    Lines::advanced(b, bytesTo(step, Config::kTilePositions)));
+      finish(scores);
+    } else {
+#pragma unroll
+      for (Accumulator &tile : scores)
+        tile = {};
+      constexpr U32 kUnrolled = Cache::kBytes == 2 ? 2 : 1;
+#pragma unroll kUnrolled
+      for (U32 step = 0; step < kSteps; ++step) {
+        U32 panel = step / Lines::kSteps;
+        auto rows = queries.from(panel * Config::kBlockQueries).loadA(step % Lines::kSteps, lane);
+#pragma unroll
+        for (U32 tile = 0; tile < kRun / 8; tile += 2) {
+          auto [first, second] = keys.from(panel * Config::kTilePositions + tile * 8)
+                                     .loadTwoB(step % Lines::kSteps, 8, lane);
+          mmaUnrounded<Config::kPrecise>(scores[tile], rows, first);
+          mmaUnrounded<Config::kPrecise>(scores[tile + 1], rows, second);
+        }
+      }
+    }
+  }
+
+  static MPK_DEVICE void accumulate(Outputs &outputs, const Scores &weights, Lines keys, U32 lane) {
+    Lines values = keys.from(Inputs::layout().keyPanels() * Config::kTilePositions);
+    if constexpr (Cache::kBytes == 4) {
+      accumulateFloat32(outputs, weights, values, lane);
+    } else {
+      FragmentA<Cache> rows[kRun / 16];
+#pragma unroll
+      for (U32 i = 0; i < kRun / 16; ++i)
+        rows[i] = FragmentA<Cache>::ofSums(weights[2 * i], weights[2 * i + 1]);
+      if constexpr (Config::kUsesWarpgroups)
+        accumulateAsGroup(outputs, rows, values);
+      else
+        accumulateAsWarp(outputs, rows, values, lane);
+    }
+  }
+
+private:
+  static constexpr bool kIsF16 = kSame<Cache, F16>;
+  static constexpr U32 kDimensions =
+      smaller(Config::kValueDimensions, roundUp(Config::kHeadSize, 16));
+
+  static MPK_DEVICE constexpr U32 bytesTo(U32 step, U32 panelLines) {
+    return step / Lines::kSteps * panelLines * kLineBytes + step % Lines::kSteps * 32;
+  }
+
+  template <U32 Tiles>
+  static MPK_DEVICE void finish(Accumulator (&sums)[Tiles]) {
+    ptx::commitProducts();
+    ptx::awaitAllButLastProductGroups<0>();
+    ptx::pin(sums);
+  }
+
+  static MPK_DEVICE void accumulateAsGroup(Outputs &outputs, FragmentA<Cache> (&rows)[kRun / 16],
+                                           Lines values) {
+    U64 b = values.descriptor(Config::kTilePositions * kLineBytes);
+#pragma unroll
+    for (FragmentA<Cache> &fragment : rows)
+      ptx::disguise(fragment.bits);
+    ptx::pin(outputs);
+    ptx::fenceForProducts();
+#pragma unroll
+    for (U32 i = 0; i < kRun / 16; ++i)
+      ptx::multiplyByTransposed<kIsF16>(outputs, rows[i].bits,
+                                        Lines::advanced(b, 16 * i * kLineBytes));
+    finish(outputs);
+  }
+
+  static MPK_DEVICE void accumulateAsWarp(Outputs &outputs,
+                                          const FragmentA<Cache> (&rows)[kRun / 16], Lines values,
+                                          U32 lane) {
+#pragma unroll
+    for (U32 i = 0; i < kRun / 16; ++i)
+#pragma unroll
+      for (U32 step = 0; step < kDimensions / 16; ++step) {
+        auto [first, second] = values.from(step / Lines::kSteps * Config::kTilePositions + 16 * i)
+                                   .loadTwoBTransposed(step % Lines::kSteps, lane);
+        mma(outputs[2 * step], rows[i], first);
+        mma(outputs[2 * step + 1], rows[i], second);
+      }
+  }
+
+  static MPK_DEVICE void accumulateFloat32(Outputs &outputs, const Scores &weights, Lines values,
+                                           U32 lane) {
+#pragma unroll
+    for (U32 i = 0; i < kRun / 8; ++i)
+#pragma unroll
+      for (U32 first = 0; first < kDimensions; first += 8) {
+        Lines panel = values.from(first / Lines::kLineDepth * Config::kTilePositions + 8 * i);
+        auto columns = FragmentB<F32>::gatherForSums(lane, [&](U32 line, U32 column) {
+          return panel.word(line, first % Lines::kLineDepth + column);
+        });
+        mmaUnrounded<Config::kPrecise>(outputs[first / 8], FragmentA<F32>::ofSums(weights[i]),
+                                       columns);
+      }
+  }
+};
+
+} // namespace mpk::device
+
+#endif

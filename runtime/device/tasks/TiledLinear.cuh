@@ -1,0 +1,92 @@
+// The product for prompts, whose input is already what the tensor cores take:
+//   output = activation(factor input weight^T + bias) + residual, or with a gate,
+//   output = activation(factor input gate^T + gateBias) * (factor input weight^T + bias) +
+//   residual.
+// For experts the rows are grouped, and each block of them has its own matrix.
+//
+// TiledLayout.h defines the words used here.
+
+#ifndef MPK_RUNTIME_DEVICE_TASKS_TILEDLINEAR_CUH
+#define MPK_RUNTIME_DEVICE_TASKS_TILEDLINEAR_CUH
+
+#include "runtime/device/SpareRegisters.cuh"
+#include "runtime/device/tasks/TiledResults.cuh"
+
+namespace mpk::device {
+
+template <typename Config>
+struct TiledLinearTask {
+  using Work = TiledWork<Config>;
+  using Sums = typename Either<Config::kUsesWarpgroups, WarpgroupSums<Work>, WarpSums<Work>>::Type;
+  static constexpr U32 kSharedBytes = Work::layout().sharedBytes();
+
+  static MPK_DEVICE bool run(const TaskContext &context) {
+    if (Config::kOnOutputRows && context.rowCount<Config>() == 0)
+      return context.awaitInputs();
+    if (Config::kIsGrouped && !context.awaitInputs())
+      return false;
+    if (context.warp() == 0) {
+      Work::chooseShape(context);
+      TiledStages<Work>::initialise(context);
+    }
+    // Earlier tasks have used this memory.
+    if constexpr (Config::kUsesWarpgroups)
+      ptx::fenceSharedForBulkCopies();
+    ptx::syncBlock();
+
+    using Registers = SpareRegisters<Config::kUsesWarpgroups && Config::kLiesOverRing>;
+    Registers::borrow();
+    bool hasInputs = computeAll(context.afresh());
+    Registers::giveBack();
+    return hasInputs;
+  }
+
+private:
+  using Results = TiledResults<Work, Sums>;
+  static constexpr U32 kOnly = Config::kOnlyHalfRows;
+
+  static MPK_DEVICE bool computeAll(const TaskContext &context) {
+    TiledStages<Work> stages(context);
+#pragma unroll 1
+    for (U32 first = 0, tiles = kWarpSize; tiles == kWarpSize; first += kWarpSize) {
+      if (first != 0)
+        ptx::syncBlock();
+      tiles = Work::listTiles(context.afresh(), first);
+      ptx::syncBlock();
+      if (!stages.start(tiles, !Config::kIsGrouped && first == 0))
+        return false;
+      context.mark(Mark::Streaming);
+#pragma unroll 1
+      for (U32 tile = 0; tile < tiles; ++tile)
+        compute(context, stages, tile, Results(context.afresh(), tile).part());
+    }
+    context.mark(Mark::Streamed);
+    stages.finish();
+    return true;
+  }
+
+  /// By the body for halves of `HalfRows`, or else by a narrower one.
+  template <U32 HalfRows = kOnly != 0 ? kOnly : kBoxHeights * kBoxUnit>
+  static MPK_DEVICE void compute(const TaskContext &context, TiledStages<Work> &stages, U32 tile,
+                                 GroupPart part) {
+    if constexpr (HalfRows == 0) {
+#pragma unroll 1
+      for (U32 left = stages.steps(); left > 0; --left) {
+        stages.await();
+        stages.advance();
+      }
+    } else if (Sums::kHasFixedWidth ? part.halfRows == HalfRows : part.halfRows != 0) {
+      Accumulator sums[HalfRows / 4];
+      Results(context.afresh(), tile).start(sums);
+      Sums::multiply(context.afresh(), stages, part, sums);
+      Results(context.afresh(), tile).store(sums);
+    } else {
+      compute<Sums::kHasFixedWidth && kOnly == 0 ? HalfRows - kBoxUnit : 0>(context, stages, tile,
+                                                                            part);
+    }
+  }
+};
+
+} // namespace mpk::device
+
+#endif

@@ -1,0 +1,126 @@
+#ifndef MPK_RUNTIME_DEVICE_TASKS_TILEDWORK_CUH
+#define MPK_RUNTIME_DEVICE_TASKS_TILEDWORK_CUH
+
+#include "runtime/device/SwizzledTile.cuh"
+
+namespace mpk::device {
+
+/// The tiled product's sizes and shared memory, and the tiles that are one member's.
+template <typename TaskConfig>
+struct TiledWork {
+  using Config = TaskConfig;
+  using Operand = typename Config::Operand;
+  using Stage = SwizzledTile<Operand>;
+
+  static MPK_DEVICE constexpr TiledLayout layout() {
+    return {.stageBytes = Config::kStageBytes,
+            .lineCycles = Config::kLineCycles,
+            .isGated = Config::kHasGate,
+            .isConverted = Config::kIsConverted,
+            .onlyHalfRows = Config::kOnlyHalfRows,
+            .usesWarpgroups = Config::kUsesWarpgroups};
+  }
+
+  /// Each line of K takes a stage for each of these: every term of the activations with the
+  /// weights' first, and then their first with the weights' second, if they have one.
+  static constexpr U32 kTermPairs = Config::kTerms + Config::kWeightTerms - 1;
+
+  static MPK_DEVICE char *stages(const TaskContext &context) {
+    return swizzledMemory<Config>(context);
+  }
+  static MPK_DEVICE TiledControl &control(const TaskContext &context) {
+    return *reinterpret_cast<TiledControl *>(stages(context) + Config::kStageBytes);
+  }
+
+  static MPK_DEVICE U32 linesOf(const TaskContext &context) {
+    return divideUp(context.task.team.depth, Stage::kLineDepth);
+  }
+  static MPK_DEVICE U32 weightColumn(U32 step) { return step / kTermPairs * Stage::kLineDepth; }
+  static MPK_DEVICE U32 activationColumn(const TaskContext &context, U32 step) {
+    U32 term = step % kTermPairs < Config::kTerms ? step % kTermPairs : 0;
+    return term * linesOf(context) * Stage::kLineDepth + weightColumn(step);
+  }
+
+  /// The output column of a half's first row. `half` counts through the tile.
+  static MPK_DEVICE U32 columnOf(const RowSpan &tile, TileShape shape, U32 half) {
+    return tile.column + (Config::kHasGate ? half / 2 : half) * shape.halfRows;
+  }
+  /// Whether the warpgroups of that half have any column.
+  static MPK_DEVICE bool isUsed(const TaskContext &context, const RowSpan &tile, TileShape shape,
+                                U32 half) {
+    return half < 2 * shape.across && columnOf(tile, shape, half & ~1U) < context.task.team.width;
+  }
+  static MPK_DEVICE bool isGate(U32 half) { return Config::kHasGate && half % 2 == 0; }
+  /// An expert has its gate's rows and then its up projection's in one matrix.
+  static MPK_DEVICE U32 operandOf(U32 half) {
+    return isGate(half) && !Config::kIsGrouped ? Config::kGate : Config::kWeight;
+  }
+  static MPK_DEVICE U32 weightRowOf(const TaskContext &context, const RowSpan &tile, U32 half,
+                                    U32 column) {
+    if constexpr (!Config::kIsGrouped)
+      return column;
+    return (Config::kHasGate ? 2 * tile.matrix + half % 2 : tile.matrix) * context.task.team.width +
+           column;
+  }
+
+  /// For one warp, in which a lane weighs each shape.
+  static MPK_DEVICE void chooseShape(const TaskContext &context) {
+    const TeamWork &team = context.task.team;
+    TileShape shape = TiledLayout::shapeOf(context.lane() % TiledLayout::kShapes);
+    U32 rows = context.rowCount<Config>();
+    bool suits = layout().suits(shape);
+    if constexpr (Config::kIsGrouped) {
+      rows *= Config::kTopK;
+      suits &= shape.rows() == TiledLayout::blockRowsFor(rows, Config::kExperts);
+    }
+    U32 cycles = ptx::asBits(
+        layout().cyclesFor(shape, rows, blocksOf(context, shape), team.width, team.members));
+    int merit = suits ? -int(cycles / kWarpSize * kWarpSize + context.lane()) : -0x7fffffff;
+    if (ptx::greatestOfLanes(merit) == merit)
+      control(context).shape = shape;
+    ptx::syncWarp();
+  }
+
+  /// Lists the member's tiles from its `first` on, and returns how many of them there was room for.
+  /// Barriers must come before and after.
+  static MPK_DEVICE U32 listTiles(const TaskContext &context, U32 first) {
+    const TeamWork &team = context.task.team;
+    TileShape shape = control(context).shape;
+    U32 blocks = blocksOf(context, shape);
+    U32 columnBlocks = divideUp(team.width, shape.columns(Config::kHasGate));
+    U32 index = (first + context.lane()) * team.members + team.member;
+    bool exists = index < blocks * columnBlocks;
+    if (exists && context.warp() == 0) {
+      // Members that run side by side share the larger operand's lines in L2.
+      U32 block = Config::kIsGrouped ? index / columnBlocks : index % blocks;
+      RowSpan tile = rowsOf(context, shape, block);
+      tile.column = (Config::kIsGrouped ? index % columnBlocks : index / blocks) *
+                    shape.columns(Config::kHasGate);
+      control(context).tiles[context.lane()] = tile;
+    }
+    ptx::syncWarp();
+    return ptx::countBits(ptx::ballot(exists));
+  }
+
+private:
+  // Experts have a table of blocks, whose first row has their number.
+
+  static MPK_DEVICE U32 blocksOf(const TaskContext &context, TileShape shape) {
+    if constexpr (Config::kIsGrouped)
+      return ptx::loadWord(context.address(Config::kBlocks));
+    return divideUp(context.rowCount<Config>(), shape.rows());
+  }
+
+  static MPK_DEVICE RowSpan rowsOf(const TaskContext &context, TileShape shape, U32 block) {
+    if constexpr (Config::kIsGrouped) {
+      Words<4> entry = ptx::loadQuad(context.row(Config::kBlocks, 1 + block));
+      return {entry.word[0], entry.word[1], entry.word[2], 0};
+    }
+    U32 end = smaller((block + 1) * shape.rows(), context.rowCount<Config>());
+    return {end, end - block * shape.rows(), 0, 0};
+  }
+};
+
+} // namespace mpk::device
+
+#endif
