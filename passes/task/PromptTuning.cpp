@@ -30,17 +30,26 @@ std::map<std::string, Parameter> withFlags(std::map<std::string, Parameter> para
   return parameters;
 }
 
-} // namespace
-
-std::map<std::string, Parameter> tuneTiledLinear(ElementType operand,
-                                                 const CompileOptions &options) {
+int64_t stageBytes(ElementType operand, const CompileOptions &options) {
   device::TiledLayout withoutStages = {};
   withoutStages.usesWarpgroups = usesWarpgroups(operand, options);
   int64_t room = sharedBudget(options) - withoutStages.sharedBytes();
   // Without a ring, more would come out of L1, which holds decode's loads in flight.
   int64_t wanted = (tuneRing(options) ? 4 : 3) * kStageBytes;
-  return withFlags({{"stage_bytes", std::min(wanted, room - room % device::kSwizzleBytes)}},
-                   operand, options);
+  return std::min(wanted, room - room % device::kSwizzleBytes);
+}
+
+} // namespace
+
+std::map<std::string, Parameter> tuneTiledLinear(const TiledFormat &format, bool isOnOutputRows,
+                                                 const CompileOptions &options) {
+  // A unit is 16 sums for each thread. `mma.sync` also needs registers for its operands.
+  int64_t units = device::kBoxHeights;
+  if (!usesWarpgroups(format.operand, options))
+    units -= int(tuneRing(options).has_value()) + int(format.isConverted);
+  return withFlags({{"stage_bytes", stageBytes(format.operand, options)},
+                    {"half_units", isOnOutputRows ? 2 : units}},
+                   format.operand, options);
 }
 
 std::map<std::string, Parameter> tunePromptAttention(ElementType cache, int64_t headSize,
@@ -56,8 +65,7 @@ std::map<std::string, Parameter> tunePromptAttention(ElementType cache, int64_t 
   bool hasRegisters = bytesOf(cache) == 2 && (layout.usesWarpgroups || !tuneRing(options));
   layout.valueDimensions = std::clamp<int64_t>(powerOfTwoAbove(headSize), layout.panelDimensions(),
                                                hasRegisters ? 128 : 64);
-  int64_t budget = std::get<int64_t>(tuneTiledLinear(cache, options).at("stage_bytes")) +
-                   sizeof(device::TiledControl) +
+  int64_t budget = stageBytes(cache, options) + sizeof(device::TiledControl) +
                    (layout.usesWarpgroups ? device::kSwizzleBytes : 0);
   while (layout.sharedBytes() > budget && layout.tilePositions > layout.runPositions())
     layout.tilePositions /= 2;

@@ -3,11 +3,11 @@
 #ifndef MPK_PASSES_TASK_PROMPTTUNING_H
 #define MPK_PASSES_TASK_PROMPTTUNING_H
 
-#include "runtime/program/Program.h"
+#include "runtime/tasks/TiledLinear.h"
 
 namespace mpk {
 
-std::map<std::string, Parameter> tuneTiledLinear(ElementType operand,
+std::map<std::string, Parameter> tuneTiledLinear(const TiledFormat &format, bool isOnOutputRows,
                                                  const CompileOptions &options);
 
 std::map<std::string, Parameter> tunePromptAttention(ElementType cache, int64_t headSize,

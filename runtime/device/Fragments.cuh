@@ -57,14 +57,15 @@ struct FragmentA {
   Words<4> bits;
 
   static MPK_DEVICE FragmentA load(SharedTile<T> tile, U32 lane) {
-    return {ptx::loadFourMatrices(tile.address(lane % 16, lane / 16 * (kMmaDepth<T> / 2)))};
+    return {ptx::loadFourMatrices(
+        ptx::sharedAddress(tile.address(lane % 16, lane / 16 * (kMmaDepth<T> / 2))))};
   }
 
   /// From a tile whose rows run along K.
   static MPK_DEVICE FragmentA loadTransposed(SharedTile<T> tile, U32 lane) {
     if constexpr (T::kBytes == 2)
       return {ptx::loadFourMatricesTransposed(
-          tile.address(lane / 16 * 8 + lane % 8, lane / 8 % 2 * 8))};
+          ptx::sharedAddress(tile.address(lane / 16 * 8 + lane % 8, lane / 8 % 2 * 8)))};
     else
       return gather([&](U32 row, U32 word) {
         return ptx::asBits(tile.from(inQuad(lane), quadOf(lane))(word, row));

@@ -372,20 +372,20 @@ MPK_DEVICE Words<2> loadTwoMatrices(const void *row) {
   return v;
 }
 
-MPK_DEVICE Words<4> loadFourMatrices(const void *row) {
+MPK_DEVICE Words<4> loadFourMatrices(U32 row) {
   Words<4> v;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(v.word[0]), "=r"(v.word[1]), "=r"(v.word[2]), "=r"(v.word[3])
-               : "r"(sharedAddress(row))
+               : "r"(row)
                : "memory");
   return v;
 }
 
-MPK_DEVICE Words<4> loadFourMatricesTransposed(const void *row) {
+MPK_DEVICE Words<4> loadFourMatricesTransposed(U32 row) {
   Words<4> v;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(v.word[0]), "=r"(v.word[1]), "=r"(v.word[2]), "=r"(v.word[3])
-               : "r"(sharedAddress(row))
+               : "r"(row)
                : "memory");
   return v;
 }

@@ -27,6 +27,13 @@ MPK_DEVICE void lowerRegisters() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Count) : "memory");
 }
 
+/// The compiler would otherwise carry from the low word into the high one.
+MPK_DEVICE U64 join(U32 low, U32 high) {
+  U64 both;
+  asm("mov.b64 %0, {%1, %2};" : "=l"(both) : "r"(low), "r"(high));
+  return both;
+}
+
 /// Keeps the compiler from moving a use of these across a fence or a wait.
 template <typename Tile, U32 Tiles>
 MPK_DEVICE void pin(Tile (&sums)[Tiles]) {
@@ -65,15 +72,15 @@ MPK_DEVICE void pin(Tile (&sums)[Tiles]) {
   MPK_WGMMA_OF("bf16", columns, rest, __VA_ARGS__)
 // NOLINTEND(bugprone-macro-parentheses)
 
-/// sums[64][8 Tiles] += A B^T, or with `Adds` false, = A B^T, for 16 columns of K. Both operands
+/// sums[64][8 Tiles] += A B^T, for 16 columns of K. Both operands
 /// are descriptors of shared memory.
-template <bool IsF16, bool Adds = true, typename Tile, U32 Tiles>
+template <bool IsF16, typename Tile, U32 Tiles>
 MPK_DEVICE void multiplyShared(Tile (&sums)[Tiles], U64 a, U64 b) {
   static_assert(Tiles % 4 == 0 && Tiles <= 16);
-  MPK_WGMMA(32, "%16, %17, %18, 1, 1, 0, 0", "l"(a), "l"(b), "n"(int(Adds)));
-  MPK_WGMMA(64, "%32, %33, %34, 1, 1, 0, 0", "l"(a), "l"(b), "n"(int(Adds)));
-  MPK_WGMMA(96, "%48, %49, %50, 1, 1, 0, 0", "l"(a), "l"(b), "n"(int(Adds)));
-  MPK_WGMMA(128, "%64, %65, %66, 1, 1, 0, 0", "l"(a), "l"(b), "n"(int(Adds)));
+  MPK_WGMMA(32, "%16, %17, 1, 1, 1, 0, 0", "l"(a), "l"(b));
+  MPK_WGMMA(64, "%32, %33, 1, 1, 1, 0, 0", "l"(a), "l"(b));
+  MPK_WGMMA(96, "%48, %49, 1, 1, 1, 0, 0", "l"(a), "l"(b));
+  MPK_WGMMA(128, "%64, %65, 1, 1, 1, 0, 0", "l"(a), "l"(b));
 }
 
 /// sums += A B, where each warp has its 16 rows of A in registers, and the rows of B run along K.

@@ -8,6 +8,25 @@
 
 namespace mpk::device {
 
+/// How `wgmma` finds a SwizzledTile. Only the low word varies.
+struct MatrixDescriptor {
+  U32 low;
+
+  /// That of what lies so many bytes further on.
+  MPK_DEVICE MatrixDescriptor after(U32 bytes) const { return {low + bytes / 16}; }
+  MPK_DEVICE U64 bits() const { return ptx::join(low, 1U << 30 | kSwizzleBytes / 16); }
+};
+
+/// A lane's piece of a fragment in a SwizzledTile, which one instruction takes to another step.
+struct LaneAddress {
+  U32 shared;
+
+  /// `bytes` is a multiple of kSwizzleBytes.
+  MPK_DEVICE LaneAddress after(U32 bytes) const { return {shared + bytes}; }
+  /// The steps that it is taken through must have no bit in common.
+  MPK_DEVICE LaneAddress atStep(U32 step) const { return {shared ^ 32 * step}; }
+};
+
 /// Lines of shared memory, in which each 16-byte *piece* has its number XORed with its line's. So
 /// eight lines that are read together fall in different banks. Tensor copies write this layout and
 /// `wgmma` reads it, if it starts at a multiple of kSwizzleBytes.
@@ -34,27 +53,28 @@ struct SwizzledTile {
     return reinterpret_cast<const U32 *>(piece(line, index / 4))[index % 4];
   }
 
-  MPK_DEVICE FragmentA<T> loadA(U32 step, U32 lane) const {
-    return {ptx::loadFourMatrices(piece(lane % 16, 2 * step + lane / 16))};
+  /// For the first 16 lines. Where the lines run along K, it also serves loadTwoBTransposed().
+  MPK_DEVICE LaneAddress addressOfA(U32 lane) const {
+    return {ptx::sharedAddress(piece(lane % 16, lane / 16))};
   }
-  /// The first eight lines, and the eight that start `distance` later.
-  MPK_DEVICE TwoB loadTwoB(U32 step, U32 distance, U32 lane) const {
-    return split(ptx::loadFourMatrices(piece(lane % 8, 2 * step + lane / 8 % 2) +
-                                       lane / 16 * distance * kLineBytes));
+  /// For the first eight lines, and the eight that start `distance` later.
+  MPK_DEVICE LaneAddress addressOfTwoB(U32 distance, U32 lane) const {
+    return {ptx::sharedAddress(piece(lane % 8, lane / 8 % 2)) + lane / 16 * distance * kLineBytes};
   }
-  /// Where the lines run along K: 16 of them, by the 16 columns of `step`.
-  MPK_DEVICE TwoB loadTwoBTransposed(U32 step, U32 lane) const {
-    return split(ptx::loadFourMatricesTransposed(piece(lane % 16, 2 * step + lane / 16)));
+
+  static MPK_DEVICE FragmentA<T> loadA(LaneAddress at) {
+    return {ptx::loadFourMatrices(at.shared)};
+  }
+  static MPK_DEVICE TwoB loadTwoB(LaneAddress at) {
+    return split(ptx::loadFourMatrices(at.shared));
+  }
+  static MPK_DEVICE TwoB loadTwoBTransposed(LaneAddress at) {
+    return split(ptx::loadFourMatricesTransposed(at.shared));
   }
 
   /// For `wgmma`. Where the lines run along K, the next kLineDepth columns are `panelBytes` on.
-  MPK_DEVICE U64 descriptor(U32 panelBytes = 16) const {
-    constexpr U64 kLayout = U64(1) << 62 | U64(kSwizzleBytes / 16) << 32;
-    return kLayout | (panelBytes / 16 << 16 | ptx::sharedAddress(base) / 16 % (1 << 14));
-  }
-  /// The descriptor of what lies so many bytes further on.
-  static MPK_DEVICE U64 advanced(U64 descriptor, U32 bytes) {
-    return descriptor >> 32 << 32 | (U32(descriptor) + bytes / 16);
+  MPK_DEVICE MatrixDescriptor descriptor(U32 panelBytes = 16) const {
+    return {panelBytes / 16 << 16 | ptx::sharedAddress(base) / 16 % (1 << 14)};
   }
 
 private:

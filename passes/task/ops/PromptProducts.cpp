@@ -53,7 +53,7 @@ void lowerLinear(ModelLowering &lowering, graph::LinearOp linear) {
                                {{"bias", linear.getBias()},
                                 {"gate_bias", linear.getGateBias()},
                                 {"residual", linear.getResidual()}});
-  op.parameters = tuneTiledLinear(format.operand, lowering.options);
+  op.parameters = tuneTiledLinear(format, isHead, lowering.options);
   addFlag(op, "on_output_rows", isHead);
   addMatricesAndActivation(lowering, op, linear);
 
@@ -133,7 +133,8 @@ private:
   Operator startProduct(mlir::OpOperand &matrix, uint32_t blocks) {
     Operator op = lowering.start(nameAfter(matrix.get()), "tiled_linear", {});
     op.operands = {{"weight", lowering.weights.matrixOf(matrix)}, {"blocks", blocks}};
-    op.parameters = tuneTiledLinear(formatOf(lowering, matrix).operand, lowering.options);
+    op.parameters =
+        tuneTiledLinear(formatOf(lowering, matrix), /*isOnOutputRows=*/false, lowering.options);
     return withRouting(std::move(op));
   }
 

@@ -78,8 +78,14 @@ struct DenseRow {
     return result;
   }
 
-  /// Eight consecutive weights of a row, as floats by operator[].
+  /// Eight consecutive weights of a row.
   using Octet = Vector<Weight, 8>;
+
+  static MPK_DEVICE void decode(const Octet &octet, float (&values)[8]) {
+#pragma unroll
+    for (U32 i = 0; i < 8; ++i)
+      values[i] = octet[i];
+  }
 
   /// Those from `column` on, which is a multiple of 8. The stride counts only with `IsStrided`.
   template <bool IsStrided>

@@ -120,11 +120,17 @@ struct ScaledRow {
   struct Octet {
     U32 codes[2];
     U32 scale;
-
-    MPK_DEVICE float operator[](U32 i) const {
-      return BF16::unpack(pairOf(codes, i / 2, scale), i % 2) * ptx::asFloat(scale & ~kZeroMask);
-    }
   };
+
+  static MPK_DEVICE void decode(const Octet &octet, float (&values)[8]) {
+#pragma unroll
+    for (U32 i = 0; i < 8; i += 2) {
+      U32 pair = pairOf(octet.codes, i / 2, octet.scale);
+#pragma unroll
+      for (U32 half = 0; half < 2; ++half)
+        values[i + half] = BF16::unpack(pair, half) * ptx::asFloat(octet.scale & ~kZeroMask);
+    }
+  }
 
   template <bool IsStrided>
   static MPK_DEVICE Octet loadOctet(U64 row, U32 /*stride*/, U32 column) {

@@ -18,8 +18,13 @@ struct EmbeddingTask {
       return false;
     Range columns = context.task.tile[0];
     Range rows = context.mappedRows<false>();
+    // A table row is cold, so a warp has all its loads of one part in flight together.
+    constexpr U32 kBatch = 4;
+    U32 parts = divideUp(columns.end - columns.begin, kBatch * kWarpSize);
 #pragma unroll 1
-    for (U32 row = rows.begin + context.warp(); row < rows.end; row += kWarps) {
+    for (U32 item = rows.begin * parts + context.warp(); item < rows.end * parts; item += kWarps) {
+      U32 row = item / parts;
+      U32 first = columns.begin + (item - row * parts) * kBatch * kWarpSize + context.lane();
       const CallerStep &caller = context.launch.caller;
       U32 token = tokenOfRow(context.launch, context.step(), row);
       bool isFirstGpu = Config::kShare == 0 || context.launch.peers.gpu == 0;
@@ -34,29 +39,23 @@ struct EmbeddingTask {
       U32 stride = caller.embeddings != 0 ? Config::Table::kBytes : context.task.innerStride[0];
       float scale = caller.embeddings != 0 ? 1 : Config::kScale;
       U64 destination = context.row(Config::kOutput, row);
-      // A table row is cold, so its loads are all issued before the first store needs one.
-      constexpr U32 kBatch = 4;
-#pragma unroll 1
-      for (U32 first = columns.begin + context.lane(); first < columns.end;
-           first += kBatch * kWarpSize) {
-        float values[kBatch];
+      float values[kBatch];
 #pragma unroll
-        for (U32 i = 0; i < kBatch; ++i) {
-          U32 column = smaller(first + i * kWarpSize, columns.end - 1);
-          values[i] = loadElement<typename Config::Table>(source + U64(column) * stride, 0);
-          if constexpr (Config::kScale != 1)
-            values[i] *= scale;
-          values[i] = hasRow ? values[i] : 0;
-          if constexpr (kPresent<typename Config::Positions>)
-            if (isFirstGpu)
-              values[i] += loadElement<typename Config::Positions>(
-                  context.row(Config::kPositions, positionOfRow(context.step(), row)), column);
-        }
-#pragma unroll
-        for (U32 i = 0; i < kBatch; ++i)
-          if (first + i * kWarpSize < columns.end)
-            storeElement<F32>(destination, first + i * kWarpSize, values[i]);
+      for (U32 i = 0; i < kBatch; ++i) {
+        U32 column = smaller(first + i * kWarpSize, columns.end - 1);
+        values[i] = loadElement<typename Config::Table>(source + U64(column) * stride, 0);
+        if constexpr (Config::kScale != 1)
+          values[i] *= scale;
+        values[i] = hasRow ? values[i] : 0;
+        if constexpr (kPresent<typename Config::Positions>)
+          if (isFirstGpu)
+            values[i] += loadElement<typename Config::Positions>(
+                context.row(Config::kPositions, positionOfRow(context.step(), row)), column);
       }
+#pragma unroll
+      for (U32 i = 0; i < kBatch; ++i)
+        if (first + i * kWarpSize < columns.end)
+          storeElement<F32>(destination, first + i * kWarpSize, values[i]);
     }
     return true;
   }

@@ -21,30 +21,34 @@ struct PromptAttentionProducts {
   /// `queries` starts at the first of those that multiply together.
   static MPK_DEVICE void score(Scores &scores, Lines queries, Lines keys, U32 lane) {
     constexpr U32 kSteps = divideUp(Config::kHeadSize, kMmaDepth<Cache>);
-    if constexpr (Config::kUsesWarpgroups) {
-      U64 a = queries.descriptor();
-      U64 b = keys.descriptor();
-      ptx::fenceForProducts();
-      ptx::multiplyShared<kIsF16, false>(scores, a, b);
+    // `wgmma` could ignore these, but ptxas would then keep their registers through other tasks.
 #pragma unroll
-      for (U32 step = 1; step < kSteps; ++step)
-        ptx::multiplyShared<kIsF16>(scores,
-                                    Lines::advanced(a, bytesTo(step, Config::kBlockQueries)),
-                                    Lines::advanced(b, bytesTo(step, Config::kTilePositions)));
+    for (Accumulator &tile : scores)
+      tile = {};
+    if constexpr (Config::kUsesWarpgroups) {
+      MatrixDescriptor a = queries.descriptor();
+      MatrixDescriptor b = keys.descriptor();
+      ptx::pin(scores);
+      ptx::fenceForProducts();
+#pragma unroll
+      for (U32 step = 0; step < kSteps; ++step)
+        ptx::multiplyShared<kIsF16>(scores, a.after(bytesTo(step, Config::kBlockQueries)).bits(),
+                                    b.after(bytesTo(step, Config::kTilePositions)).bits());
       finish(scores);
     } else {
-#pragma unroll
-      for (Accumulator &tile : scores)
-        tile = {};
+      LaneAddress a = queries.addressOfA(lane);
+      LaneAddress b = keys.addressOfTwoB(8, lane);
       constexpr U32 kUnrolled = Cache::kBytes == 2 ? 2 : 1;
 #pragma unroll kUnrolled
       for (U32 step = 0; step < kSteps; ++step) {
         U32 panel = step / Lines::kSteps;
-        auto rows = queries.from(panel * Config::kBlockQueries).loadA(step % Lines::kSteps, lane);
+        auto rows = Lines::loadA(
+            a.atStep(step % Lines::kSteps).after(panel * Config::kBlockQueries * kLineBytes));
 #pragma unroll
         for (U32 tile = 0; tile < kRun / 8; tile += 2) {
-          auto [first, second] = keys.from(panel * Config::kTilePositions + tile * 8)
-                                     .loadTwoB(step % Lines::kSteps, 8, lane);
+          auto [first, second] =
+              Lines::loadTwoB(b.atStep(step % Lines::kSteps)
+                                  .after((panel * Config::kTilePositions + tile * 8) * kLineBytes));
           mmaUnrounded<Config::kPrecise>(scores[tile], rows, first);
           mmaUnrounded<Config::kPrecise>(scores[tile + 1], rows, second);
         }
@@ -86,7 +90,7 @@ private:
 
   static MPK_DEVICE void accumulateAsGroup(Outputs &outputs, FragmentA<Cache> (&rows)[kRun / 16],
                                            Lines values) {
-    U64 b = values.descriptor(Config::kTilePositions * kLineBytes);
+    MatrixDescriptor b = values.descriptor(Config::kTilePositions * kLineBytes);
 #pragma unroll
     for (FragmentA<Cache> &fragment : rows)
       ptx::disguise(fragment.bits);
@@ -94,8 +98,7 @@ private:
     ptx::fenceForProducts();
 #pragma unroll
     for (U32 i = 0; i < kRun / 16; ++i)
-      ptx::multiplyByTransposed<kIsF16>(outputs, rows[i].bits,
-                                        Lines::advanced(b, 16 * i * kLineBytes));
+      ptx::multiplyByTransposed<kIsF16>(outputs, rows[i].bits, b.after(16 * i * kLineBytes).bits());
     finish(outputs);
   }
 
@@ -106,8 +109,13 @@ private:
     for (U32 i = 0; i < kRun / 16; ++i)
 #pragma unroll
       for (U32 step = 0; step < kDimensions / 16; ++step) {
-        auto [first, second] = values.from(step / Lines::kSteps * Config::kTilePositions + 16 * i)
-                                   .loadTwoBTransposed(step % Lines::kSteps, lane);
+        // Else ptxas loads so far ahead that it spills.
+        if (step % 4 == 0)
+          ptx::syncWarp();
+        auto [first, second] = Lines::loadTwoBTransposed(
+            values.addressOfA(lane)
+                .atStep(step % Lines::kSteps)
+                .after((step / Lines::kSteps * Config::kTilePositions + 16 * i) * kLineBytes));
         mma(outputs[2 * step], rows[i], first);
         mma(outputs[2 * step + 1], rows[i], second);
       }
@@ -119,6 +127,8 @@ private:
     for (U32 i = 0; i < kRun / 8; ++i)
 #pragma unroll
       for (U32 first = 0; first < kDimensions; first += 8) {
+        if (first % 32 == 0)
+          ptx::syncWarp();
         Lines panel = values.from(first / Lines::kLineDepth * Config::kTilePositions + 8 * i);
         auto columns = FragmentB<F32>::gatherForSums(lane, [&](U32 line, U32 column) {
           return panel.word(line, first % Lines::kLineDepth + column);

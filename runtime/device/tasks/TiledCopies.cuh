@@ -20,62 +20,69 @@ struct StageOfTile {
   MPK_DEVICE typename Work::Stage weights() const { return lines.from(shape.rows()); }
 };
 
-/// By tensor copies. In warpgroup g, the first warp brings the tile's group g of rows, and the next
-/// two bring halves 2g and 2g + 1. Every warp arrives at the stage's barrier.
+/// By tensor copies. In warpgroup g from the last, the first warp brings the tile's group g of
+/// rows, and the next two bring halves 2g and 2g + 1. So a small tile is copied by warps that have
+/// no products. Each lane works out its warp's box for one listed tile beforehand.
 template <typename Work>
-struct BoxCopies {
+class BoxCopies {
   using Config = typename Work::Config;
 
+public:
   static MPK_DEVICE bool bringsActivations(const TaskContext &context) {
     return context.warp() % kGroupWarps == 0;
   }
 
-  /// The task's first use of its warp's tensor map must follow this.
-  static MPK_DEVICE void acquireMap(const TaskContext &context, TileShape shape) {
-    if (context.lane() == 0 && (bringsActivations(context) || bringsWeights(context)))
-      ptx::acquireTensorMapSystem(mapOf(context, shape));
+  /// The warps that fill a stage, and arrive at its barrier.
+  static MPK_DEVICE U32 fillers(TileShape shape) {
+    return Config::kIsConverted ? kWarps : shape.down + 2 * shape.across;
+  }
+
+  /// Returns whether this warp is a filler.
+  MPK_DEVICE bool prepare(const TaskContext &context, U32 tiles) {
+    TileShape shape = Work::control(context).shape;
+    bool isInput = bringsActivations(context);
+    U32 group = (kWarps - 1 - context.warp()) / kGroupWarps;
+    bool copies =
+        isInput ? group < shape.down
+                : !Config::kIsConverted && context.warp() % kGroupWarps < 3 && group < shape.across;
+    U32 half = group * 2 + (context.warp() + 1) % 2;
+    U32 lines = isInput ? kGroupRows : shape.halfRows;
+    U32 line = isInput ? group * lines : shape.rows() + half * lines;
+    offset = line * kLineBytes;
+    map = context.address(isInput ? Config::kInput : Work::operandOf(half)) +
+          (lines / kBoxUnit - 1) * kTensorMapBytes;
+    bytes = 0;
+    if (copies && context.lane() < tiles) {
+      RowSpan tile = Work::control(context).tiles[context.lane()];
+      row = isInput ? tile.end - kGroupRows - line
+                    : Work::weightRowOf(context, tile, half, Work::columnOf(tile, shape, half));
+      if (isInput ? line < tile.count : Work::isUsed(context, tile, shape, half))
+        bytes = lines * kLineBytes;
+      ptx::acquireTensorMapSystem(map);
+    }
     ptx::syncWarp();
+    return copies || Config::kIsConverted;
   }
 
   /// Without `copies` it only arrives.
-  static MPK_DEVICE void fill(const TaskContext &context, const StageOfTile<Work> &stage,
-                              U64 *barrier, bool copies) {
-    const RowSpan &tile = stage.tile;
-    U32 half = halfOf(context);
-    U32 line = context.warp() / kGroupWarps * kGroupRows;
-    U32 lines = kGroupRows;
-    U32 row = tile.end - kGroupRows - line;
-    U32 column = Work::activationColumn(context, stage.step);
-    if (bringsActivations(context)) {
-      copies &= line < tile.count;
-    } else {
-      copies &= bringsWeights(context) && Work::isUsed(context, tile, stage.shape, half);
-      lines = stage.shape.halfRows;
-      line = stage.shape.rows() + half * lines;
-      row = Work::weightRowOf(context, tile, half, Work::columnOf(tile, stage.shape, half));
-      column = Work::weightColumn(stage.step);
-    }
-    if (context.lane() == 0) {
-      ptx::arriveExpectingBytes(barrier, copies ? lines * kLineBytes : 0);
-      if (copies)
-        ptx::copyBox(stage.lines.from(line).base, mapOf(context, stage.shape), int(column),
-                     int(row), barrier);
+  MPK_DEVICE void fill(const TaskContext &context, U32 tile, U32 step, char *stage, U64 *barrier,
+                       bool copies) const {
+    if (context.lane() == tile) {
+      U32 column = bringsActivations(context) ? Work::activationColumn(context, step)
+                                              : Work::weightColumn(step);
+      ptx::arriveExpectingBytes(barrier, copies ? bytes : 0);
+      if (copies && bytes != 0)
+        ptx::copyBox(stage + offset, map, int(column), int(row), barrier);
     }
     ptx::syncWarp();
   }
 
 private:
-  static MPK_DEVICE bool bringsWeights(const TaskContext &context) {
-    return !Config::kIsConverted && context.warp() % kGroupWarps - 1 < 2;
-  }
-  static MPK_DEVICE U32 halfOf(const TaskContext &context) {
-    return context.warp() / kGroupWarps * 2 + (context.warp() + 1) % 2;
-  }
-  static MPK_DEVICE U64 mapOf(const TaskContext &context, TileShape shape) {
-    bool isInput = bringsActivations(context);
-    return context.address(isInput ? Config::kInput : Work::operandOf(halfOf(context))) +
-           ((isInput ? kGroupRows : shape.halfRows) / kBoxUnit - 1) * kTensorMapBytes;
-  }
+  U64 map = 0;
+  /// Within a stage.
+  U32 offset = 0;
+  U32 bytes = 0;
+  U32 row = 0;
 };
 
 /// By `cp.async`, with a piece of a line for each thread. Zeros stand for what the tile lacks.
@@ -94,37 +101,49 @@ struct PieceCopies {
       return bytes == 0 ? 0 : column * Work::Operand::kBytes + context.thread % kPieces * 16;
     };
 
+    // The descriptor is read before the loops, since a copy counts as a write to any memory.
     U64 input =
         context.address(Config::kInput) + offsetOf(Work::activationColumn(context, stage.step));
-#pragma unroll 1
-    for (U32 done = 0; done < tile.count; done += kGroupRows) {
+    U32 inputStride = context.task.stride[Config::kInput];
+#pragma unroll
+    for (U32 done = 0; done < kGroups * kGroupRows; done += kGroupRows) {
+      if (done != 0 && done >= tile.count)
+        break;
       U32 back = done + kGroupRows - line;
       ptx::copyAsync(first + done * kLineBytes,
-                     input + U64(tile.end - smaller(back, tile.count)) *
-                                 context.task.stride[Config::kInput],
+                     input + U64(tile.end - smaller(back, tile.count)) * inputStride,
                      back <= tile.count ? bytes : 0);
     }
 
     if (!Config::kIsConverted && line < stage.shape.halfRows) {
       U32 offset = offsetOf(Work::weightColumn(stage.step));
+      U32 lastColumn = context.task.team.width - 1;
+      U64 matrices[2];
+      U32 strides[2];
+#pragma unroll
+      for (U32 which = 0; which < 2; ++which) {
+        matrices[which] =
+            context.row(Work::operandOf(which), Work::weightRowOf(context, tile, which, 0)) +
+            offset;
+        strides[which] = context.task.stride[Work::operandOf(which)];
+      }
+      first += stage.shape.rows() * kLineBytes;
 #pragma unroll 1
       for (U32 group = 0; group < stage.shape.across; ++group)
 #pragma unroll
         for (U32 which = 0; which < 2; ++which) {
-          U32 half = 2 * group + which;
-          U32 column =
-              smaller(Work::columnOf(tile, stage.shape, half) + line, context.task.team.width - 1);
-          ptx::copyAsync(
-              first + (stage.shape.rows() + half * stage.shape.halfRows) * kLineBytes,
-              context.row(Work::operandOf(which), Work::weightRowOf(context, tile, which, column)) +
-                  offset,
-              bytes);
+          U32 column = Work::columnOf(tile, stage.shape, 2 * group + which) + line;
+          ptx::copyAsync(first, matrices[which] + U64(smaller(column, lastColumn)) * strides[which],
+                         bytes);
+          first += stage.shape.halfRows * kLineBytes;
         }
     }
     ptx::syncWarp();
   }
 
 private:
+  static constexpr U32 kGroups = kWarps / kGroupWarps;
+
   /// Of this thread's piece, in the line that starts at `column`.
   static MPK_DEVICE U32 bytesFrom(const TaskContext &context, U32 column) {
     U32 left = (context.task.team.depth - column) * Work::Operand::kBytes;
@@ -162,9 +181,7 @@ public:
 #pragma unroll
       for (U32 i = 0; i < kOctets; ++i) {
         float values[8];
-#pragma unroll
-        for (U32 j = 0; j < 8; ++j)
-          values[j] = octets[i][j];
+        Row::decode(octets[i], values);
         Term term = Term::takeTerm(values);
         if (Config::kWeightTerms > 1 && stage.step % Work::kTermPairs >= Config::kTerms)
           term = Term::takeTerm(values);

@@ -69,8 +69,9 @@ struct TiledLayout {
   bool isGated;
   /// Weights pass through registers, where four threads share a line.
   bool isConverted;
-  /// The one `halfRows` that there is code for, or 0 for all.
-  U32 onlyHalfRows;
+  /// The values of `halfRows` that there is code for.
+  U32 fewestHalfRows;
+  U32 mostHalfRows;
   bool usesWarpgroups;
 
   static MPK_ANYWHERE TileShape shapeOf(U32 index) {
@@ -96,7 +97,7 @@ struct TiledLayout {
 
   MPK_ANYWHERE bool suits(TileShape shape) const {
     return slotsFor(shape) >= 2 && shape.weightRows() <= (isConverted ? kThreads / 4 : 256) &&
-           (onlyHalfRows == 0 || shape.halfRows == onlyHalfRows);
+           shape.halfRows >= fewestHalfRows && shape.halfRows <= mostHalfRows;
   }
 
   /// An estimate for one line of K of the whole product, whose `rows` make so many `blocks`.

@@ -43,7 +43,6 @@ struct TiledLinearTask {
 
 private:
   using Results = TiledResults<Work, Sums>;
-  static constexpr U32 kOnly = Config::kOnlyHalfRows;
 
   static MPK_DEVICE bool computeAll(const TaskContext &context) {
     TiledStages<Work> stages(context);
@@ -66,13 +65,14 @@ private:
   }
 
   /// By the body for halves of `HalfRows`, or else by a narrower one.
-  template <U32 HalfRows = kOnly != 0 ? kOnly : kBoxHeights * kBoxUnit>
+  template <U32 HalfRows = Config::kMostHalfRows>
   static MPK_DEVICE void compute(const TaskContext &context, TiledStages<Work> &stages, U32 tile,
                                  GroupPart part) {
     if constexpr (HalfRows == 0) {
 #pragma unroll 1
       for (U32 left = stages.steps(); left > 0; --left) {
         stages.await();
+        stages.meet();
         stages.advance();
       }
     } else if (Sums::kHasFixedWidth ? part.halfRows == HalfRows : part.halfRows != 0) {
@@ -81,8 +81,9 @@ private:
       Sums::multiply(context.afresh(), stages, part, sums);
       Results(context.afresh(), tile).store(sums);
     } else {
-      compute<Sums::kHasFixedWidth && kOnly == 0 ? HalfRows - kBoxUnit : 0>(context, stages, tile,
-                                                                            part);
+      compute<Sums::kHasFixedWidth && HalfRows != Config::kFewestHalfRows ? HalfRows - kBoxUnit
+                                                                          : 0>(context, stages,
+                                                                               tile, part);
     }
   }
 };

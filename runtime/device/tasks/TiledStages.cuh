@@ -18,21 +18,20 @@ public:
   /// For one warp. A barrier must follow, and come before the constructor.
   static MPK_DEVICE void initialise(const TaskContext &context) {
     if (kCopiesBoxes && context.lane() < TiledControl::kMostSlots)
-      ptx::initialiseBarrier(&Work::control(context).filled[context.lane()], kWarps);
+      ptx::initialiseBarrier(&Work::control(context).filled[context.lane()],
+                             Boxes::fillers(Work::control(context).shape));
     ptx::syncWarp();
   }
 
   explicit MPK_DEVICE TiledStages(const TaskContext &context)
-      : context(context), slots(Work::layout().slotsFor(Work::control(context).shape)) {
-    if constexpr (kCopiesBoxes)
-      Boxes::acquireMap(context, Work::control(context).shape);
-  }
+      : context(context), slots(Work::layout().slotsFor(Work::control(context).shape)),
+        stageBytes(Work::control(context).shape.stageBytes()),
+        stepCount(Work::linesOf(context) * Work::kTermPairs) {}
 
   MPK_DEVICE U32 steps() const {
-    U32 count = Work::linesOf(context) * Work::kTermPairs;
     // A way around the loop would make ptxas copy the sums, and so wait for each `wgmma`.
-    __builtin_assume(count != 0);
-    return count;
+    __builtin_assume(stepCount != 0);
+    return stepCount;
   }
 
   /// Starts on the tiles that have been listed. With `mustWait` it waits for the task's inputs, and
@@ -41,6 +40,8 @@ public:
     nextTile = 0;
     endTile = tiles;
     nextStep = 0;
+    if constexpr (kCopiesBoxes)
+      endTile = boxes.prepare(context.afresh(), tiles) ? tiles : 0;
     // Weights are on their way during the wait.
     bool isEarly = kCopiesBoxes && !Boxes::bringsActivations(context);
     bool hasInputs = true;
@@ -50,7 +51,7 @@ public:
         hasInputs = context.awaitInputs();
       if (isEarly != (round == 0))
         continue;
-      if (kCopiesBoxes && round == 1 && context.lane() == 0)
+      if (kCopiesBoxes && round == 1)
         ptx::fenceGlobalForBulkCopies();
       ptx::syncWarp();
       loadWeights();
@@ -65,8 +66,8 @@ public:
     return hasInputs;
   }
 
-  /// Without tensor copies, the stage is whole only once advance() has been called.
-  MPK_DEVICE Stage await() const {
+  /// Returns the next stage's offset. Without tensor copies, it is whole only after meet().
+  MPK_DEVICE U32 await() const {
     if constexpr (kCopiesBoxes) {
       while (!ptx::hasPhaseEnded(&Work::control(context).filled[slot], parity)) {
       }
@@ -80,12 +81,14 @@ public:
     } else {
       ptx::awaitAllButLastCopyGroups<4>();
     }
-    return stageAt(slot);
+    return slot * stageBytes;
   }
 
   /// For when this warp has done with the stage before the one that it last awaited.
+  static MPK_DEVICE void meet() { ptx::syncBlockApart(); }
+
+  /// Refills that stage's slot, at any time between meet() and the next await().
   MPK_DEVICE void advance() {
-    ptx::syncBlockApart();
     fill((slot == 0 ? slots : slot) - 1, true);
     if (++slot == slots) {
       slot = 0;
@@ -103,9 +106,7 @@ public:
   }
 
 private:
-  MPK_DEVICE Stage stageAt(U32 index) const {
-    return {Work::stages(context) + index * Work::control(context).shape.stageBytes()};
-  }
+  MPK_DEVICE Stage stageAt(U32 index) const { return {Work::stages(context) + index * stageBytes}; }
 
   MPK_DEVICE StageOfTile<Work> next(U32 intoSlot) const {
     const TiledControl &control = Work::control(context);
@@ -121,13 +122,13 @@ private:
   MPK_DEVICE void fill(U32 intoSlot, bool hasInputs) {
     if (nextTile < endTile) {
       TaskContext now = context.afresh();
-      StageOfTile<Work> stage = next(intoSlot);
       if constexpr (Config::kIsConverted)
-        converted.store(now, stage);
+        converted.store(now, next(intoSlot));
       if constexpr (kCopiesBoxes)
-        Boxes::fill(now, stage, &Work::control(context).filled[intoSlot], hasInputs);
+        boxes.fill(now, nextTile, nextStep, stageAt(intoSlot).base,
+                   &Work::control(context).filled[intoSlot], hasInputs);
       else if (hasInputs)
-        PieceCopies<Work>::fill(now, stage);
+        PieceCopies<Work>::fill(now, next(intoSlot));
       if (++nextStep == steps()) {
         nextStep = 0;
         ++nextTile;
@@ -140,6 +141,8 @@ private:
 
   const TaskContext &context;
   U32 slots;
+  U32 stageBytes;
+  U32 stepCount;
   /// Of the stage that is awaited next.
   U32 slot = 0;
   U32 parity = 0;
@@ -147,6 +150,7 @@ private:
   U32 nextTile = 0;
   U32 nextStep = 0;
   U32 endTile = 0;
+  typename Either<kCopiesBoxes, Boxes, Absent>::Type boxes;
   typename Either<Config::kIsConverted, ConvertedWeights<Work>, Absent>::Type converted;
 };
 

@@ -36,30 +36,52 @@ struct WarpSums {
   template <U32 Tiles>
   static MPK_DEVICE void multiply(const TaskContext &context, TiledStages<Work> &stages,
                                   GroupPart part, Accumulator (&sums)[Tiles]) {
-    using Stage = typename Work::Stage;
-    U32 activationLine = part.activationLine + firstRow(context.warp());
-    U32 weightLine = part.weightLine + firstColumn(context.warp(), part.halfRows);
+    Stage first{Work::stages(context)};
+    LaneAddress activations =
+        first.from(part.activationLine + firstRow(context.warp())).addressOfA(context.lane());
+    LaneAddress weights = first.from(part.weightLine + firstColumn(context.warp(), part.halfRows))
+                              .addressOfTwoB(part.halfRows, context.lane());
 #pragma unroll 1
     for (U32 left = stages.steps(); left > 0; --left) {
-      Stage stage = stages.await();
-      stages.advance();
-      Stage activations = stage.from(activationLine);
-      Stage weights = stage.from(weightLine);
-      U32 lane = context.afresh().lane();
+      U32 offset = stages.await();
+      stages.meet();
 #pragma unroll 1
-      for (U32 step = 0; step < Stage::kSteps; ++step) {
-        FragmentA<typename Work::Operand> rows[] = {activations.loadA(step, lane),
-                                                    activations.from(16).loadA(step, lane)};
+      for (U32 turn = 0; turn < kTurns; ++turn) {
+        // A scheduler's warps refill in turn, so that the others keep its tensor core busy.
+        if (turn == context.afresh().warp() / kGroupWarps % kTurns)
+          stages.advance();
+        addSteps<Tiles / 4>(sums, part.halfRows,
+                            activations.after(offset).atStep(turn * kTurnSteps),
+                            weights.after(offset).atStep(turn * kTurnSteps));
+      }
+    }
+  }
+
+private:
+  using Stage = typename Work::Stage;
+  using Operand = typename Work::Operand;
+  static constexpr U32 kTurns = 2;
+  static constexpr U32 kTurnSteps = Stage::kSteps / kTurns;
+
+  /// By the code for so many `Units` in a half, or else for fewer. Loads can then run ahead of the
+  /// products, with no branch between them.
+  template <U32 Units, U32 Tiles>
+  static MPK_DEVICE void addSteps(Accumulator (&sums)[Tiles], U32 halfRows, LaneAddress activations,
+                                  LaneAddress weights) {
+    if constexpr (Units * kBoxUnit > Work::Config::kFewestHalfRows)
+      if (halfRows < Units * kBoxUnit)
+        return addSteps<Units - 1>(sums, halfRows, activations, weights);
 #pragma unroll
-        for (U32 index = 0; index < Tiles / 2; index += 2) {
-          if (index != 0 && index / 2 * 8 >= columns(part.halfRows))
-            break;
-          auto [first, second] = weights.from(index / 2 * 8).loadTwoB(step, part.halfRows, lane);
+    for (U32 step = 0; step < kTurnSteps; ++step) {
+      FragmentA<Operand> rows[] = {Stage::loadA(activations.atStep(step)),
+                                   Stage::loadA(activations.atStep(step).after(16 * kLineBytes))};
 #pragma unroll
-          for (U32 which = 0; which < 2; ++which) {
-            mma(sums[index + which], rows[which], first);
-            mma(sums[Tiles / 2 + index + which], rows[which], second);
-          }
+      for (U32 unit = 0; unit < Units; ++unit) {
+        auto [first, second] = Stage::loadTwoB(weights.atStep(step).after(8 * unit * kLineBytes));
+#pragma unroll
+        for (U32 which = 0; which < kRowTiles; ++which) {
+          mma(sums[kRowTiles * unit + which], rows[which], first);
+          mma(sums[Tiles / 2 + kRowTiles * unit + which], rows[which], second);
         }
       }
     }
@@ -78,22 +100,26 @@ struct WarpgroupSums {
   static MPK_DEVICE U32 columns(U32 halfRows) { return halfRows; }
 
   template <U32 Tiles>
-  static MPK_DEVICE void multiply(const TaskContext & /*context*/, TiledStages<Work> &stages,
+  static MPK_DEVICE void multiply(const TaskContext &context, TiledStages<Work> &stages,
                                   GroupPart part, Accumulator (&sums)[Tiles]) {
     using Stage = typename Work::Stage;
+    MatrixDescriptor firstActivations =
+        Stage{Work::stages(context)}.from(part.activationLine).descriptor();
+    MatrixDescriptor firstWeights = Stage{Work::stages(context)}.from(part.weightLine).descriptor();
     ptx::pin(sums);
 #pragma unroll 1
     for (U32 left = stages.steps(); left > 0; --left) {
-      Stage stage = stages.await();
-      U64 activations = stage.from(part.activationLine).descriptor();
-      U64 weights = stage.from(part.weightLine).descriptor();
+      U32 offset = stages.await();
+      MatrixDescriptor activations = firstActivations.after(offset);
+      MatrixDescriptor weights = firstWeights.after(offset);
       ptx::fenceForProducts();
 #pragma unroll
       for (U32 bytes = 0; bytes < kLineBytes; bytes += kLineBytes / Stage::kSteps)
         ptx::multiplyShared<kSame<typename Work::Operand, F16>>(
-            sums, Stage::advanced(activations, bytes), Stage::advanced(weights, bytes));
+            sums, activations.after(bytes).bits(), weights.after(bytes).bits());
       ptx::commitProducts();
       ptx::awaitAllButLastProductGroups<1>();
+      stages.meet();
       stages.advance();
     }
     ptx::awaitAllButLastProductGroups<0>();

@@ -17,7 +17,8 @@ struct TiledWork {
             .lineCycles = Config::kLineCycles,
             .isGated = Config::kHasGate,
             .isConverted = Config::kIsConverted,
-            .onlyHalfRows = Config::kOnlyHalfRows,
+            .fewestHalfRows = Config::kFewestHalfRows,
+            .mostHalfRows = Config::kMostHalfRows,
             .usesWarpgroups = Config::kUsesWarpgroups};
   }
 

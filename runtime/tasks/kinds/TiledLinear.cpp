@@ -108,6 +108,7 @@ struct TiledLinearArguments : SwizzlingArguments {
   OptionalParameter<float> scale = optional("scale", kReal);
   bool isOnOutputRows = flag("on_output_rows");
   int64_t stageBytes = required("stage_bytes", between(32 << 10, 1 << 20));
+  int64_t halfUnits = required("half_units", between(1, device::kBoxHeights));
   // With `blocks`. An activation then means that each expert's matrix starts with a gate.
   OptionalParameter<int64_t> experts = optional("experts", between(1, device::kMaxStackedMatrices));
   OptionalParameter<int64_t> topK = optional("top_k", between(1, kMostTopK));
@@ -189,7 +190,8 @@ public:
          {"kWeightTerms", format.weightTerms},
          {"kStageBytes", stageBytes},
          {"kLineCycles", layout.lineCycles},
-         {"kOnlyHalfRows", layout.onlyHalfRows},
+         {"kFewestHalfRows", layout.fewestHalfRows},
+         {"kMostHalfRows", layout.mostHalfRows},
          {"kLiesOverRing", liesOverRing()},
          {"kUsesWarpgroups", usesWarpgroups()}}};
   }
@@ -225,13 +227,15 @@ private:
   int64_t matrices = neededIf<int64_t>(bool(blocks), experts, 1);
   int64_t copies = neededIf<int64_t>(bool(blocks), topK, 1);
   TiledFormat format = TiledFormat::of(*weight.buffer, program.options, bool(blocks));
+  int64_t mostHalfRows = halfUnits * device::kBoxUnit;
   Specialisation::TypeName activationType = typeOfActivation(activation, cap, scale);
   // Outputs are few, so one width of tile serves them, with less code.
   TiledLayout layout{.stageBytes = uint32_t(stageBytes),
                      .lineCycles = lineCycles(),
                      .isGated = isGated,
                      .isConverted = format.isConverted,
-                     .onlyHalfRows = isOnOutputRows ? 2 * device::kBoxUnit : 0,
+                     .fewestHalfRows = uint32_t(isOnOutputRows ? mostHalfRows : device::kBoxUnit),
+                     .mostHalfRows = uint32_t(mostHalfRows),
                      .usesWarpgroups = isForWarpgroups};
 };
 

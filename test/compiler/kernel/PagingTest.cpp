@@ -184,7 +184,7 @@ TEST(Engine, AKernelThatTheHostKeepsWaitingLeavesWithoutAFault) {
   Instance &instance = group.leader();
   device::DecoderLaunchParams parameters = instance.launchParams();
   EngineMemory::Leading &memory =
-      *instance.engineMemory({8, 1, 4, kPageSize, instance.program().logitsWidth()}).leading;
+      *instance.engineMemory({8, 1, 4, kPageSize, instance.program().logitsWidth(), 0}).leading;
   // This gives the kernel its state. A request is then announced, and never comes.
   Engine engine(group, {.maxBatch = 1});
   memory.mailroom.announce(1);
