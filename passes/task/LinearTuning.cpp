@@ -22,6 +22,8 @@ constexpr int64_t kRingStepsAhead = 4;
 constexpr int64_t kPackedStepsAhead = 2;
 /// The wide body keeps most of its registers for sums.
 constexpr int64_t kMostWideStepsAhead = 2;
+/// For each warp. They hold the activations of a round trip to L2 behind the stream of weights.
+constexpr int64_t kPipelineBuffers = 2;
 
 /// Each further worker goes to the operator whose tasks are then the largest.
 std::vector<int64_t> shareWorkers(std::span<const LinearProblem> wave, int64_t workers) {
@@ -60,6 +62,17 @@ LinearLayout fitBody(LinearLayout body, int64_t fewestRows, int64_t fewestSteps,
         break;
     }
     if (body.rows == fewestRows)
+      return body;
+  }
+}
+
+/// The most rows, then the most buffers that fit.
+LinearLayout fitPipeline(LinearLayout body, int64_t budget) {
+  for (;; body.rows /= 2) {
+    body.stepsAhead = kPipelineBuffers;
+    while (body.stepsAhead > 1 && body.sharedBytes() > budget)
+      --body.stepsAhead;
+    if (body.sharedBytes() <= budget || body.rows == 2 * device::kRowTile)
       return body;
   }
 }
@@ -112,8 +125,11 @@ std::map<std::string, Parameter> parametersFor(const LinearProblem &problem, int
     ring.reset();
   while (!ring && body.slices > 1 && !canStage(body, format, 1, options))
     body.slices /= 2;
+  body.isPipelined = ring && suitsPipeline(format, problem.isCentred, problem.isReordered);
   std::map<std::string, Parameter> parameters = parametersOf(ring);
   parameters["slices"] = body.slices;
+  if (body.isPipelined)
+    parameters["pipelined"] = 1;
 
   int64_t fewestSteps = ring ? format.stepsInSlot(*ring) / body.slices : 1;
   auto addBody = [&](const std::string &prefix, int64_t fewestRows) {
@@ -126,8 +142,14 @@ std::map<std::string, Parameter> parametersFor(const LinearProblem &problem, int
     rows = options.maxRows;
   if (problem.worksOnOutputs || rows <= device::kRowTile)
     addBody("", body.rows);
-  if (rows > device::kRowTile) {
-    body.rows = powerOfTwoAbove(rows);
+  if (rows <= device::kRowTile)
+    return parameters;
+  body.rows = powerOfTwoAbove(rows);
+  if (body.isPipelined) {
+    LinearLayout fitted = fitPipeline(body, taskSharedBudget(options));
+    parameters["wide_rows"] = fitted.rows;
+    parameters["wide_steps_ahead"] = fitted.stepsAhead;
+  } else {
     body.stepsAhead = ring ? fewestSteps : std::min<int64_t>(body.stepsAhead, kMostWideStepsAhead);
     parameters["wide_rows"] = addBody("wide_", 2 * int64_t(device::kRowTile)).rows;
   }

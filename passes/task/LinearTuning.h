@@ -15,6 +15,7 @@ struct LinearProblem {
   bool isNormed = false;
   bool isCentred = false;
   bool worksOnOutputs = false;
+  bool isReordered = false;
 };
 
 struct LinearChoice {

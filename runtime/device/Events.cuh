@@ -8,7 +8,9 @@
 
 /// The device address of a member of the `Type` at `base`.
 #define MPK_MEMBER_ADDRESS(base, Type, member) reinterpret_cast<U64>(&((Type *)(base))->member)
-#define MPK_CONTROL(launch, member) MPK_MEMBER_ADDRESS((launch).control, Control, member)
+/// Without the zero, ptxas keeps one of these addresses in registers through every task.
+#define MPK_CONTROL(launch, member)                                                                \
+  MPK_MEMBER_ADDRESS((launch).control + ptx::hiddenZero(), Control, member)
 #define MPK_PEER_CONTROL(workspace, member) MPK_MEMBER_ADDRESS(workspace, PeerControl, member)
 
 #ifndef MPK_GPUS

@@ -71,6 +71,18 @@ MPK_DEVICE void disguise(Words<Count> &words) {
     asm volatile("" : "+r"(word));
 }
 
+MPK_DEVICE U32 disguised(U32 value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+/// Not even ptxas knows it, since it does not know that the grid has one dimension.
+MPK_DEVICE U32 hiddenZero() {
+  U32 zero = 0;
+  asm volatile("mov.u32 %0, %%ctaid.y;" : "=r"(zero));
+  return zero;
+}
+
 MPK_DEVICE U32 sharedAddress(const void *pointer) {
 #ifdef __CUDACC_RTC__
   return static_cast<U32>(__cvta_generic_to_shared(pointer));
@@ -85,6 +97,10 @@ MPK_DEVICE U32 sharedAddress(const void *pointer) {
 MPK_DEVICE void syncBlock() { asm volatile("bar.sync 0, %0;" ::"n"(kThreads) : "memory"); }
 /// The same, where warps arrive at different instructions.
 MPK_DEVICE void syncBlockApart() { asm volatile("barrier.sync 0, %0;" ::"n"(kThreads) : "memory"); }
+/// For all of those but the last warp.
+MPK_DEVICE void syncAllButLastWarp() {
+  asm volatile("bar.sync 2, %0;" ::"n"(kThreads - kWarpSize) : "memory");
+}
 MPK_DEVICE void syncWarp() { asm volatile("bar.warp.sync 0xffffffff;" ::: "memory"); }
 
 /// A block barrier that also tells whether any thread passed true.

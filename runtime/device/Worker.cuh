@@ -44,14 +44,23 @@ private:
   }
 
   MPK_DEVICE void runSteps(bool running) {
-#pragma unroll 1
+    // A bool would be half a register, which ptxas never takes for dead.
+    U32 hasWorkToRelease = 1;
+    // NVVM takes time in the square of a loop's size, and hoists values that then burden every
+    // task. With a second way in it sees no loops here. ptxas knows that this way is never taken.
+    if (ptx::disguised(0) != 0)
+      goto nextTask;
     while (beginStep(running)) {
       if (U32 plan = Tasks::planFor(state.step); Tasks::kPlans > 1 && plan != state.plan)
         switchTo(plan);
-      if (!runQueue()) {
-        abandon();
-        break;
-      }
+      // The reading of the step counts as work: its end overwrites it.
+      hasWorkToRelease = 1;
+      do {
+        if (!runTask(hasWorkToRelease))
+          return abandon();
+      nextTask:
+        slot = otherSlot();
+      } while (placeAt(slot) != state.queue.begin);
       ptx::label(kOutsideTasks);
       // A prompt's tasks have used the ring's slots.
       if (Ring::kExists && state.step.isPrompt != 0)
@@ -167,48 +176,43 @@ private:
     return !ptx::syncBlockAny(faulted);
   }
 
-  MPK_DEVICE bool runQueue() {
-    // The reading of the step counts as work: its end overwrites it.
-    bool hasWorkToRelease = true;
-#pragma unroll 1
-    do {
-      const TaskDescriptor &task = descriptorAt(slot);
-      TaskContext context{launch, state, task, shared + Ring::kSharedBytes, ptx::threadIndex()};
-      ptx::label(task.id);
-      context.mark(Mark::Begun);
-      if (context.warp() == kEventWarp) {
-        U32 next = placeAt(slot) + 1;
-        requestDescriptor(next < state.queue.end ? next : state.queue.begin, otherSlot(),
-                          context.lane());
-      }
-      if (state.step.lastPosition >= task.activeFrom) {
-        if (!Tasks::run(context))
-          return false;
-        hasWorkToRelease = true;
-      }
-      TaskContext late = context.afresh();
-      bool handlesEvents = late.warp() == kEventWarp;
-      ptx::awaitAllCopies();
-      ptx::syncWarp();
-      ptx::syncBlock();
-      late.mark(Mark::Ended);
-      if (handlesEvents && hasSystemScope(task.signals[0]))
-        signalAllGpus(late);
-      else if (handlesEvents)
-        signal(task, late.lane(), hasWorkToRelease);
-      slot = otherSlot();
-    } while (placeAt(slot) != state.queue.begin);
+  MPK_DEVICE bool runTask(U32 &hasWorkToRelease) {
+    const TaskDescriptor &task = descriptorAt(slot);
+    TaskContext context{launch, state, task, shared + Ring::kSharedBytes, ptx::threadIndex()};
+    ptx::label(task.id);
+    context.mark(Mark::Begun);
+    if (context.warp() == kEventWarp) {
+      U32 next = placeAt(slot) + 1;
+      requestDescriptor(next < state.queue.end ? next : state.queue.begin, otherSlot(),
+                        context.lane());
+    }
+    if (state.step.lastPosition >= task.activeFrom) {
+      if (!Tasks::run(context))
+        return false;
+      // A plain constant would be set before the task, and take a register from it.
+      hasWorkToRelease = ptx::disguised(1);
+    }
+    TaskContext late = context.afresh();
+    bool handlesEvents = late.warp() == kEventWarp;
+    ptx::awaitAllCopies();
+    ptx::syncWarp();
+    ptx::syncBlock();
+    late.mark(Mark::Ended);
+    if (handlesEvents && hasSystemScope(task.signals[0]))
+      signalAllGpus(late);
+    else if (handlesEvents)
+      signal(task, late.lane(), hasWorkToRelease);
     return true;
   }
 
   /// A fence waits for all that the SM has in flight, so an idle task shares the one before it.
-  MPK_DEVICE void signal(const TaskDescriptor &task, U32 lane, bool &hasWorkToRelease) const {
+  MPK_DEVICE void signal(const TaskDescriptor &task, U32 lane, U32 &hasWorkToRelease) const {
     U32 count = task.signalCount;
     U64 counter = counterAddress(launch, task.signals[lane % kMaxSignals]);
-    if (count != 0 && hasWorkToRelease) {
+    if (count != 0 && hasWorkToRelease != 0) {
       if (lane < kMaxSignals)
         ptx::fenceAcquireReleaseGpu();
-      hasWorkToRelease = false;
+      hasWorkToRelease = 0;
     }
     if (lane < count)
       ptx::incrementRelaxedGpu(counter);

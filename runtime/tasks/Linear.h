@@ -27,6 +27,10 @@ struct WeightedSum {
 /// For kRowTile rows, with one slice, one k-step ahead, and no chunk yet.
 LinearLayout linearLayoutFor(const MatrixFormat &format, bool isNormed, bool isCentred);
 
+/// Whether a linear task with a ring can be pipelined. It can if activations go to `mma` as
+/// one bf16 term, in their own order, and need no statistics before that.
+bool suitsPipeline(const MatrixFormat &format, bool isCentred, bool isReordered);
+
 /// A chunk is a multiple of this.
 uint32_t chunkUnitOf(const LinearLayout &layout);
 

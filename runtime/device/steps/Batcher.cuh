@@ -15,33 +15,26 @@ public:
         scratch(context.scratch<Scratch>()), state(scratch.state) {}
 
   MPK_DEVICE void run() const {
-    auto *quads = reinterpret_cast<Words<4> *>(&state);
-    bool copies = 16 * context.thread <
-                  sizeof(BatcherState) - (kMaxSequences - serving.slots) * sizeof(RequestSlot);
-    if (copies)
-      quads[context.thread] = ptx::loadQuad(serving.state + 16 * context.thread);
+    if (copiesState())
+      ownQuad() = ptx::loadQuad(serving.state + 16 * context.thread);
     context.meet();
 
-    if (context.meet(commit()))
-      settle();
+    if (context.meet(afresh().commit()))
+      afresh().settle();
 #pragma unroll 1
     for (;;) {
       if (scratch.hasChanges)
-        takeChanges();
-      if (layOut())
+        afresh().takeChanges();
+      if (afresh().layOut())
         break;
-      if (!awaitHost()) {
-        leave();
+      if (!afresh().awaitHost()) {
+        afresh().leave();
         break;
       }
     }
 
     context.meet();
-    if (copies) {
-      Words<4> quad = quads[context.thread];
-      ptx::storePair(serving.state + 16 * context.thread, quad.word[0], quad.word[1]);
-      ptx::storePair(serving.state + 16 * context.thread + 8, quad.word[2], quad.word[3]);
-    }
+    afresh().storeState();
     context.meet();
   }
 
@@ -57,6 +50,26 @@ private:
     bool hasChanges;
     bool mustLeave;
   };
+
+  /// Else ptxas runs out of predicates, and packs them in a register that every task then lacks.
+  MPK_DEVICE Batcher afresh() const {
+    return Batcher({launch, context.worker, context.shared, ptx::threadIndex()});
+  }
+
+  MPK_DEVICE bool copiesState() const {
+    return 16 * context.thread <
+           sizeof(BatcherState) - (kMaxSequences - serving.slots) * sizeof(RequestSlot);
+  }
+  MPK_DEVICE Words<4> &ownQuad() const {
+    return reinterpret_cast<Words<4> *>(&state)[context.thread];
+  }
+  MPK_DEVICE void storeState() const {
+    if (copiesState()) {
+      Words<4> quad = ownQuad();
+      ptx::storePair(serving.state + 16 * context.thread, quad.word[0], quad.word[1]);
+      ptx::storePair(serving.state + 16 * context.thread + 8, quad.word[2], quad.word[3]);
+    }
+  }
 
   MPK_DEVICE U32 ownIndex() const { return context.thread / kHelpers; }
   MPK_DEVICE U32 helper() const { return context.thread % kHelpers; }
@@ -217,11 +230,11 @@ private:
           launch.cacheGroups[group].blockTable - state.tables[0] + U64(firstEntry()) * sizeof(U32);
 #pragma unroll 1
       for (U32 first = begin + helper(); first < end; first += kWordsPerTrip * kHelpers) {
-        U32 pages[kWordsPerTrip] = {};
+        U32 pages[kWordsPerTrip];
 #pragma unroll
         for (U32 i = 0; i < kWordsPerTrip; ++i)
-          if (U32 entry = first + i * kHelpers; entry < end)
-            pages[i] = ptx::loadRelaxedSystem(state.hostTables + table + entry * sizeof(U32));
+          pages[i] = ptx::loadRelaxedSystem(state.hostTables + table +
+                                            smaller(first + i * kHelpers, end - 1) * sizeof(U32));
 #pragma unroll 1
         for (U32 gpu = 0; gpu < kGpus; ++gpu)
 #pragma unroll
@@ -403,7 +416,7 @@ private:
                      words[i], words[i + 1]);
   }
 
-  const StepContext &context;
+  StepContext context;
   const LaunchParams &launch;
   const Serving &serving;
   Scratch &scratch;

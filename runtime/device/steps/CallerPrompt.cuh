@@ -109,8 +109,12 @@ private:
     Integer limit = length < caller.positionLimit ? length : caller.positionLimit;
     if (first < 0 || first >= limit)
       return refuse(launch, RefusalCode::Position, begin, first);
-    if (first + rows > limit)
-      return refuse(launch, RefusalCode::Position, begin + U32(limit - first), limit);
+    if (first + rows > limit) {
+      U32 past = begin + U32(limit - first);
+      Integer stated = caller.positions.address != 0 ? entryOf(caller.positions, past) : limit;
+      return refuse(launch, stated < limit ? RefusalCode::PositionOrder : RefusalCode::Position,
+                    past, stated);
+    }
     U32 last = U32(first) + rows - 1;
     U32 entry = last / launch.pageSize;
     if (entry >= caller.tableWidth || pages < 0 || !isBelow(pages + entry, caller.tableEntries))

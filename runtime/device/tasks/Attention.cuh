@@ -13,95 +13,19 @@ class AttentionBody {
   using Config = typename Shape::Config;
   using Cache = typename Config::Cache;
 
-public:
-  MPK_DEVICE AttentionBody(const TaskContext &context, const QueryBlock &block)
-      : context(context), block(block) {}
-
-  /// With `isStaged`, the block before had one tile, which is still in shared memory.
-  MPK_DEVICE bool run(bool mustWait, bool isStaged) const {
-    if (!mustWait)
-      ptx::syncBlock();
-    // Earlier steps wrote these positions, so they are requested before the wait.
-    typename AttentionInputs<Shape>::Pages pages = {};
-    U32 tile = Shape::firstTile(block.segment, block.split);
-    if (!isStaged) {
-      pages = inputs().findPages(tile);
-      inputs().requestCached(CachePart::Keys, tile, pages);
-      inputs().requestCached(CachePart::Values, tile, pages);
-      inputs().prefetchConstants();
-    }
-    if (mustWait && !context.awaitInputs())
-      return false;
-    inputs().prepareQueries();
-    context.mark(Mark::Streaming);
-
-    Outputs outputs = {};
-    // The next keys arrive while these values are used, and the next values with the next keys.
-#pragma unroll 1
-    for (;; ++tile) {
-      U32 firstPosition = Shape::tilePosition(block.split, tile);
-      U32 positions = smaller(Shape::kTile, roundUp(block.endPosition - firstPosition, 16));
-      bool isLast = Shape::tilePosition(block.split, tile + 1) >= block.endPosition;
-      if (!isLast)
-        pages = inputs().findPages(tile + 1);
-      inputs().template appendNew<CachePart::Keys>(tile);
-      inputs().template appendNew<CachePart::Values>(tile);
-      ptx::awaitAllButLastCopyGroup();
-      ptx::syncBlock();
-      afresh().score(positions);
-      ptx::syncBlock();
-      if (isLast)
-        ptx::commitCopies();
-      else
-        inputs().requestCached(CachePart::Keys, tile + 1, pages);
-      afresh().weigh(firstPosition);
-      ptx::awaitAllButLastCopyGroup();
-      ptx::syncBlock();
-      afresh().accumulate(outputs, positions);
-      if (isLast)
-        break;
-      ptx::syncBlock();
-      inputs().requestCached(CachePart::Values, tile + 1, pages);
-    }
-    context.mark(Mark::Streamed);
-    afresh().finish(outputs);
-    return true;
-  }
-
-private:
   static constexpr U32 kPositionTiles = Shape::kTile / 16;
   static constexpr U32 kHeadTiles = Shape::kPaddedHead / 16;
   /// Outputs of 16 dimensions by 8 queries that one warp keeps.
   static constexpr U32 kOutputTiles = divideUp(kHeadTiles * Shape::kQueries / 8, kWarps);
+
+public:
   using Outputs = Accumulator[kOutputTiles];
 
-  MPK_DEVICE AttentionInputs<Shape> inputs() const { return {context.afresh(), block}; }
+  MPK_DEVICE AttentionBody(const TaskContext &context, const QueryBlock &block)
+      : context(context), block(block) {}
 
-  MPK_DEVICE AttentionBody afresh() const { return {context.afresh(), block}; }
-
-  MPK_DEVICE U32 positionOf(U32 query) const {
-    return block.segment.firstPosition + (block.first + query) / Config::kGroup;
-  }
-
-  /// Lanes past the last query repeat it, into sums that are never stored.
-  MPK_DEVICE FragmentB<Cache> loadQueries(SharedTile<Cache> tile, U32 first, U32 column) const {
-    return FragmentB<Cache>::load(tile.from(0, column), first, block.count - 1, context.lane());
-  }
-
-  /// In powers of two.
-  static MPK_DEVICE float scoreOf(float product) {
-    if constexpr (kSame<typename Config::Cap, Identity>)
-      return product * (Config::kScale * kLog2E);
-    else
-      return Config::Cap::apply(product * Config::kScale) * kLog2E;
-  }
-
-  MPK_DEVICE bool sees(U32 query, U32 position) const {
-    return position <= positionOf(query) &&
-           (Config::kWindow == 0 || position + Config::kWindow > positionOf(query));
-  }
-
-  MPK_DEVICE void score(U32 positions) const {
+  MPK_DEVICE void score(U32 firstPosition) const {
+    U32 positions = positionsFrom(firstPosition);
     auto keys = Shape::staged(context, CachePart::Keys);
 #pragma unroll 1
     for (U32 item = context.warp(); item / kPositionTiles * 8 < block.count; item += kWarps) {
@@ -162,19 +86,8 @@ private:
     }
   }
 
-  template <typename Visit>
-  MPK_DEVICE void forEachOutputTile(Outputs &outputs, Visit visit) const {
-#pragma unroll
-    for (U32 i = 0; i < kOutputTiles; ++i) {
-      U32 item = i * kWarps + context.warp();
-      U32 firstQuery = item / kHeadTiles * 8;
-      if (firstQuery >= block.count)
-        break;
-      visit(outputs[i], firstQuery, item % kHeadTiles * 16);
-    }
-  }
-
-  MPK_DEVICE void accumulate(Outputs &outputs, U32 positions) const {
+  MPK_DEVICE void accumulate(Outputs &outputs, U32 firstPosition) const {
+    U32 positions = positionsFrom(firstPosition);
     auto values = Shape::staged(context, CachePart::Values);
     forEachOutputTile(outputs, [&](Accumulator &sum, U32 firstQuery, U32 firstDimension) {
       sum.forEach(context.lane(), [&](U32 /*dimension*/, U32 query, float &output) {
@@ -189,14 +102,56 @@ private:
     });
   }
 
+  /// Stores the outputs, and clears them for the next block.
   MPK_DEVICE void finish(Outputs &outputs) const {
     forEachOutputTile(outputs, [&](Accumulator &sum, U32 firstQuery, U32 firstDimension) {
       sum.forEachColumn(context.lane(), [&](U32 dimension, U32 query, float upper, float lower) {
         if (firstQuery + query < block.count)
           store(firstQuery + query, firstDimension + dimension, upper, lower);
       });
+      sum = {};
     });
     ptx::syncWarp();
+  }
+
+private:
+  /// Those of a tile that `mma` must take.
+  MPK_DEVICE U32 positionsFrom(U32 first) const {
+    return smaller(Shape::kTile, roundUp(block.endPosition - first, 16));
+  }
+
+  MPK_DEVICE U32 positionOf(U32 query) const {
+    return block.segment.firstPosition + (block.first + query) / Config::kGroup;
+  }
+
+  /// Lanes past the last query repeat it, into sums that are never stored.
+  MPK_DEVICE FragmentB<Cache> loadQueries(SharedTile<Cache> tile, U32 first, U32 column) const {
+    return FragmentB<Cache>::load(tile.from(0, column), first, block.count - 1, context.lane());
+  }
+
+  /// In powers of two.
+  static MPK_DEVICE float scoreOf(float product) {
+    if constexpr (kSame<typename Config::Cap, Identity>)
+      return product * (Config::kScale * kLog2E);
+    else
+      return Config::Cap::apply(product * Config::kScale) * kLog2E;
+  }
+
+  MPK_DEVICE bool sees(U32 query, U32 position) const {
+    return position <= positionOf(query) &&
+           (Config::kWindow == 0 || position + Config::kWindow > positionOf(query));
+  }
+
+  template <typename Visit>
+  MPK_DEVICE void forEachOutputTile(Outputs &outputs, Visit visit) const {
+#pragma unroll
+    for (U32 i = 0; i < kOutputTiles; ++i) {
+      U32 item = i * kWarps + context.warp();
+      U32 firstQuery = item / kHeadTiles * 8;
+      if (firstQuery >= block.count)
+        break;
+      visit(outputs[i], firstQuery, item % kHeadTiles * 16);
+    }
   }
 
   /// Stores two dimensions, eight apart.
@@ -207,14 +162,14 @@ private:
     if (!skipsMerge<Config>(context.step(), positionOf(query))) {
       using Layout = PartialLayout<Config>;
       U64 partial = context.row(Config::kPartials, row) +
-                    Layout::offset(block.kvHead, block.split, headInGroup);
+                    Layout::offset(Shape::kvHead(context), block.split, headInGroup);
       storePair<F32>(partial, dimension, first, second);
       if (dimension == 0)
         ptx::storePair(partial + Layout::kStatisticsOffset, ptx::asBits(state.maximum),
                        ptx::asBits(state.sum));
     } else if (block.split == 0) {
       using Output = typename Config::Output;
-      U32 head = block.kvHead * Config::kGroup + headInGroup;
+      U32 head = Shape::kvHead(context) * Config::kGroup + headInGroup;
       float scale = ptx::reciprocal(state.sum);
       storePair<Output>(context.row(Config::kOutput, row) +
                             head * Config::kHeadSize * Output::kBytes,
@@ -232,7 +187,7 @@ private:
   }
 
   TaskContext context;
-  const QueryBlock &block;
+  QueryBlock block;
 };
 
 /// Causal attention over the paged cache for one KV head (tile 0) in one split (tile 1), or in
@@ -242,42 +197,109 @@ struct AttentionTask {
   using Shape = AttentionShape<Config>;
   static constexpr U32 kSharedBytes = Shape::layout().sharedBytes();
 
+  /// The next keys arrive while these values are used, and the next values with the next keys, also
+  /// from one item to the next. Earlier steps wrote the cache, so the first come before the wait.
+  ///
+  /// In decode, different warps plan, copy and compute, so that between two barriers these overlap.
   static MPK_DEVICE bool run(const TaskContext &context) {
-    U32 kvHead = context.task.tile[0].begin;
-    bool mustWait = true;
+    AttentionWork<Shape> work(context);
+    Pages pages = {};
+    // The event warp is still signalling, and looks at no turn before the wait.
+    static_assert(kEventWarp == kWarps - 1);
+    if (context.warp() != kEventWarp) {
 #pragma unroll 1
-    for (U32 ticket = context.task.tile[1].begin;;
-         ticket = AttentionWork<Config>::next(context, ticket)) {
-      auto [index, split] = AttentionWork<Config>::begin(context.afresh(), ticket);
-      if (index >= context.step().segmentCount)
-        break;
-      const Segment &segment = context.step().segment[index];
-      U32 cachedEnd = segment.firstPosition;
-      U32 firstTile = Shape::firstTile(segment, split);
-      // The last queries go first: they pass every new position, and append them for the others.
-#pragma unroll 1
-      for (U32 end = segment.rowCount * Config::kGroup; end > 0;) {
-        U32 first = end - smaller(end, Shape::kQueries);
-        U32 endPosition = segment.firstPosition + divideUp(end, Config::kGroup);
-        if (Shape::tilePosition(split, firstTile) >= endPosition)
-          break;
-        QueryBlock block{segment,
-                         kvHead,
-                         split,
-                         first,
-                         end - first,
-                         endPosition,
-                         smaller(cachedEnd, endPosition)};
-        bool isStaged = cachedEnd != segment.firstPosition &&
-                        Shape::tilePosition(split, firstTile + 1) >= cachedEnd;
-        if (!AttentionBody<Shape>(context, block).run(mustWait, isStaged))
-          return false;
-        mustWait = false;
-        cachedEnd = endPosition;
-        end = first;
+      for (U32 number = 0; number < 2; ++number) {
+        if (context.warp() == kPlanningWarp) {
+          work.steal(context);
+          work.plan(context, number);
+        }
+        ptx::syncAllButLastWarp();
+        if (number == 0) {
+          pages = findPages(context, 0);
+          request(context, CachePart::Keys, 0, pages);
+        }
       }
+      if (exists(context, 0))
+        inputs(context, 0).prefetchConstants();
     }
-    return !mustWait || context.awaitInputs();
+
+    typename Body::Outputs outputs = {};
+#pragma unroll 1
+    for (U32 number = 0;; ++number) {
+      // An SM's loads return in order, so those of the pages go before the values.
+      Pages nextPages = findPages(context, number + 1);
+      request(context, CachePart::Values, number, pages);
+      pages = nextPages;
+      if (number == 0) {
+        if (!context.awaitInputs())
+          return false;
+        if (!exists(context, 0))
+          return true;
+      }
+      const AttentionTurn &turn = Shape::turn(context, number);
+      auto body = [&] { return Body(context.afresh(), turn.block); };
+      if (turn.startsBlock)
+        inputs(context, number).prepareQueries();
+      if (number == 0)
+        context.mark(Mark::Streaming);
+      inputs(context, number).template appendNew<CachePart::Keys>(turn.position);
+      inputs(context, number).template appendNew<CachePart::Values>(turn.position);
+      if (context.warp() == kPlanningWarp)
+        work.steal(context);
+
+      ptx::awaitAllButLastCopyGroup();
+      ptx::syncBlock();
+      body().score(turn.position);
+      ptx::syncBlock();
+      request(context, CachePart::Keys, number + 1, pages);
+      body().weigh(turn.position);
+      ptx::awaitAllButLastCopyGroup();
+      ptx::syncBlock();
+      body().accumulate(outputs, turn.position);
+      bool isLast = !exists(context, number + 1);
+      if (isLast)
+        context.mark(Mark::Streamed);
+      if (isLast || Shape::turn(context, number + 1).startsBlock)
+        body().finish(outputs);
+      if (isLast)
+        return true;
+      if (context.warp() == kPlanningWarp)
+        work.plan(context.afresh(), number + 2);
+      ptx::syncBlock();
+    }
+  }
+
+private:
+  using Inputs = AttentionInputs<Shape>;
+  using Body = AttentionBody<Shape>;
+  using Pages = typename Inputs::Pages;
+
+  static constexpr U32 kPlanningWarp = kWarps - 2;
+
+  static MPK_DEVICE bool exists(const TaskContext &context, U32 number) {
+    return Shape::turn(context, number).block.count != 0;
+  }
+
+  static MPK_DEVICE Inputs inputs(const TaskContext &context, U32 number) {
+    return {context.afresh(), Shape::turn(context, number).block};
+  }
+
+  static MPK_DEVICE bool copies(const TaskContext &context, U32 number) {
+    return Inputs::copies(context) && Shape::turn(context, number).isCopied;
+  }
+
+  static MPK_DEVICE Pages findPages(const TaskContext &context, U32 number) {
+    if (!copies(context, number))
+      return {};
+    return inputs(context, number).findPages(Shape::turn(context, number).position);
+  }
+
+  /// It is one group of copies, even if there is nothing to copy.
+  static MPK_DEVICE void request(const TaskContext &context, CachePart part, U32 number,
+                                 const Pages &pages) {
+    if (copies(context, number))
+      inputs(context, number).requestCached(part, Shape::turn(context, number).position, pages);
+    ptx::commitCopies();
   }
 };
 

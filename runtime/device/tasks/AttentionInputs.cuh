@@ -15,8 +15,10 @@ class AttentionInputs {
   using Cache = typename Config::Cache;
   using Head = WarpHead<Config>;
 
-  /// Half the warps copy the cache. The event warp is not one, as it is still signalling.
+  /// Half the warps copy the cache, while the first few work on the queries of a decode step. The
+  /// event warp is not one, as it is still signalling.
   static constexpr U32 kCopyWarps = kWarps / 2;
+  static constexpr U32 kFirstCopyWarp = 5;
   /// A warp copies a *group* of 16 positions at a time, with eight lanes to a position.
   static constexpr U32 kGroups = divideUp(Shape::kTile / 16, kCopyWarps);
   static constexpr U32 kPositionsPerLane = 4;
@@ -31,28 +33,34 @@ public:
   MPK_DEVICE AttentionInputs(const TaskContext &context, const QueryBlock &block)
       : context(context), block(block) {}
 
-  MPK_DEVICE Pages findPages(U32 tile) const {
+  static MPK_DEVICE bool copies(const TaskContext &context) {
+    return context.warp() - kFirstCopyWarp < smaller(kCopyWarps, Shape::kTile / 16);
+  }
+
+  /// This and requestCached() are for the warps that copy.
+  MPK_DEVICE Pages findPages(U32 tilePosition) const {
     Pages pages = {};
     forEachCopied<kPagesPerGroup>([&](U32 group, U32 i, U32 index) {
-      U32 position = Shape::tilePosition(block.split, tile) + index;
+      U32 position = tilePosition + index;
       if (isNeeded(position, kPagesPerGroup == 1 ? position | 15 : position))
         pages.page[group][i] = pageOf(position);
     });
     return pages;
   }
 
-  /// Starts copying a tile's cached positions, as one group of copies. Positions before the window,
+  /// Starts copying a tile's cached positions. Positions before the window,
   /// and past the end as far as an `mma` reaches, are zeroed, so NaNs in unused slots cannot leak.
-  MPK_DEVICE void requestCached(CachePart part, U32 tile, const Pages &pages) const {
+  MPK_DEVICE void requestCached(CachePart part, U32 tilePosition, const Pages &pages) const {
     constexpr U32 kRealBytes = Config::kHeadSize * Cache::kBytes;
     constexpr U32 kPaddedBytes = Shape::kPaddedHead * Cache::kBytes;
+    Slots slots = slotsOf(part);
     forEachCopied<kPositionsPerLane>([&](U32 group, U32 i, U32 index) {
-      U32 position = Shape::tilePosition(block.split, tile) + index;
+      U32 position = tilePosition + index;
       bool isCached = isNeeded(position, position);
       if (position >= block.cachedEnd &&
           (position < block.endPosition || position >= roundUp(block.endPosition, 16)))
         return;
-      U64 slot = slotOf(part, pages.page[group][i % kPagesPerGroup], position);
+      U64 slot = slots.at(pages.page[group][i % kPagesPerGroup], position);
       char *staged = Shape::staged(context, part).address(index);
 #pragma unroll
       for (U32 first = 0; first < kPaddedBytes; first += 128) {
@@ -63,12 +71,11 @@ public:
         ptx::copyAsync(staged + offset, slot + (offset < kRealBytes ? offset : 0), bytes);
       }
     });
-    ptx::commitCopies();
   }
 
   /// The stream of weights has pushed these out of L2 since the last step.
   MPK_DEVICE void prefetchConstants() const {
-    if (context.warp() != kCopyWarps)
+    if (context.warp() != 0)
       return;
     prefetchHead<typename Config::QueryNorm>(context.address(Config::kQueryNorm));
     prefetchHead<typename Config::KeyNorm>(context.address(Config::kKeyNorm));
@@ -78,9 +85,8 @@ public:
 
   /// In decode, keys, values and queries fall to different warps.
   template <CachePart Part>
-  MPK_DEVICE void appendNew(U32 tile) const {
+  MPK_DEVICE void appendNew(U32 tilePosition) const {
     constexpr U32 kFirstWarp = Part == CachePart::Keys ? kWarps - 3 : kWarps - 2;
-    U32 tilePosition = Shape::tilePosition(block.split, tile);
     U32 end = smaller(tilePosition + Shape::kTile, block.endPosition);
 #pragma unroll 1
     for (U32 position =
@@ -90,12 +96,13 @@ public:
       U32 page = pageOf(position);
       Head head;
       if constexpr (Part == CachePart::Keys)
-        head = transform<typename Config::KeyNorm>(context.row(Config::kKey, row), block.kvHead,
+        head = transform<typename Config::KeyNorm>(context.row(Config::kKey, row),
+                                                   Shape::kvHead(context),
                                                    context.address(Config::kKeyNorm), position);
       else
-        head = loadHead<F32>(context.row(Config::kValue, row), block.kvHead);
+        head = loadHead<F32>(context.row(Config::kValue, row), Shape::kvHead(context));
       stage(head, Shape::staged(context, Part), position - tilePosition);
-      U64 slot = slotOf(Part, page, position);
+      U64 slot = slotsOf(Part).at(page, position);
       Head::forEachElement(context.lane(), [&](U32 i, U32 half, U32 dimension) {
         storeElement<Cache>(slot, dimension, head.pair[i][half]);
       });
@@ -106,7 +113,7 @@ public:
 #pragma unroll 1
     for (U32 index = context.warp(); index < block.count; index += kWarps) {
       U32 offset = (block.first + index) / Config::kGroup;
-      U32 head = block.kvHead * Config::kGroup + (block.first + index) % Config::kGroup;
+      U32 head = Shape::kvHead(context) * Config::kGroup + (block.first + index) % Config::kGroup;
       Head query = transform<typename Config::QueryNorm>(
           context.row(Config::kQuery, block.segment.firstRow + offset), head,
           context.address(Config::kQueryNorm), block.segment.firstPosition + offset);
@@ -120,13 +127,12 @@ private:
   /// The first `Count` of this lane's positions in each group, as indices into the tile.
   template <U32 Count, typename Visit>
   MPK_DEVICE void forEachCopied(Visit visit) const {
-    if (context.warp() < smaller(kCopyWarps, Shape::kTile / 16)) {
+    U32 warp = context.warp() - kFirstCopyWarp;
 #pragma unroll
-      for (U32 group = 0; group < kGroups; ++group)
+    for (U32 group = 0; group < kGroups; ++group)
 #pragma unroll
-        for (U32 i = 0; i < Count; ++i)
-          visit(group, i, (group * kCopyWarps + context.warp()) * 16 + i * 4 + context.lane() / 8);
-    }
+      for (U32 i = 0; i < Count; ++i)
+        visit(group, i, (group * kCopyWarps + warp) * 16 + i * 4 + context.lane() / 8);
     ptx::syncWarp();
   }
 
@@ -139,8 +145,8 @@ private:
   /// A table may start with rows for the sequences that stay short.
   MPK_DEVICE U64 anglesOf(U32 position) const {
     const Step &step = context.step();
-    bool isLong = Config::kShortPositions != 0 &&
-                  step.reach[&block.segment - step.segment] > Config::kShortPositions;
+    bool isLong =
+        Config::kShortPositions != 0 && step.reach[block.segmentIndex] > Config::kShortPositions;
     return context.row(Config::kRotary, position + (isLong ? Config::kShortPositions : 0));
   }
 
@@ -149,10 +155,22 @@ private:
                          U64(block.segment.pages + position / Config::kPageSize) * sizeof(U32));
   }
 
-  MPK_DEVICE U64 slotOf(CachePart part, U32 page, U32 position) const {
-    return context.row(part == CachePart::Keys ? Config::kKeyCache : Config::kValueCache, page) +
-           U64(position % Config::kPageSize) * context.task.innerStride[0] +
-           U64(block.kvHead) * context.task.innerStride[1];
+  /// The task's head in a cache. Each copy would otherwise read the descriptor again.
+  struct Slots {
+    U64 head;
+    U32 pageStride;
+    U32 positionStride;
+
+    MPK_DEVICE U64 at(U32 page, U32 position) const {
+      return head + U64(page) * pageStride + U64(position % Config::kPageSize) * positionStride;
+    }
+  };
+
+  MPK_DEVICE Slots slotsOf(CachePart part) const {
+    const TaskDescriptor &task = context.task;
+    U32 operand = part == CachePart::Keys ? Config::kKeyCache : Config::kValueCache;
+    return {task.address[operand] + U64(Shape::kvHead(context)) * task.innerStride[1],
+            task.stride[operand], task.innerStride[0]};
   }
 
   template <typename T>
@@ -189,7 +207,7 @@ private:
   }
 
   TaskContext context;
-  const QueryBlock &block;
+  QueryBlock block;
 };
 
 } // namespace mpk::device

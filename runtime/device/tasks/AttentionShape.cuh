@@ -31,20 +31,6 @@ MPK_DEVICE bool skipsMerge(const Step &step, U32 position) {
   return Config::kSplits == 1 || (step.segmentCount == 1 && position < Config::kRunPositions);
 }
 
-/// Some rows of one sequence, with all the query heads of one KV head, in one split. A *query* is
-/// one head of one row; they are numbered row by row from the start of the segment.
-struct QueryBlock {
-  const Segment &segment;
-  U32 kvHead;
-  U32 split;
-  U32 first;
-  U32 count;
-  /// One past the last position that any of these queries sees.
-  U32 endPosition;
-  /// Positions from here on are not in the cache yet.
-  U32 cachedEnd;
-};
-
 /// Positions and shared memory, in the words of AttentionLayout.
 template <typename TaskConfig>
 struct AttentionShape {
@@ -90,8 +76,14 @@ struct AttentionShape {
            (split == owner ? tile % kTilesPerRun : 0);
   }
 
+  static MPK_DEVICE U32 kvHead(const TaskContext &context) { return context.task.tile[0].begin; }
+
+  static MPK_DEVICE AttentionTurn &turn(const TaskContext &context, U32 number) {
+    return reinterpret_cast<AttentionTurn *>(context.shared)[number % AttentionLayout::kTurns];
+  }
   static MPK_DEVICE SharedTile<Cache> staged(const TaskContext &context, CachePart part) {
-    return {context.shared + (part == CachePart::Values ? layout().valuesOffset() : 0),
+    return {context.shared +
+                (part == CachePart::Values ? layout().valuesOffset() : layout().keysOffset()),
             layout().headPitch()};
   }
   static MPK_DEVICE SharedTile<Cache> queries(const TaskContext &context) {

@@ -75,6 +75,7 @@ class FormulaLinearTask {
     static constexpr U32 kTerms = 1;
     static constexpr bool kHasGate = false;
     static constexpr bool kIsStrided = false;
+    static constexpr bool kIsPipelined = false;
   };
 
   /// A borrowed matrix is read where it lies, and so it may be transposed or start anywhere. Its

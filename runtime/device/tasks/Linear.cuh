@@ -9,6 +9,7 @@
 
 #include "runtime/device/tasks/LinearActivations.cuh"
 #include "runtime/device/tasks/LinearEpilogue.cuh"
+#include "runtime/device/tasks/LinearPipeline.cuh"
 #include "runtime/device/tasks/LinearSums.cuh"
 #include "runtime/device/tasks/LinearWeights.cuh"
 
@@ -34,10 +35,12 @@ struct LinearShape {
             .stepsAhead = Config::kStepsAhead,
             .chunkDepth = Config::kChunkDepth,
             .isScaled = kIsNormed || kSame<Operand, F16>,
-            .isCentred = kPresent<typename Config::NormBias>};
+            .isCentred = kPresent<typename Config::NormBias>,
+            .isPipelined = Config::kIsPipelined};
   }
 
   static constexpr bool kIsWide = layout().isWide();
+  static constexpr bool kHasPipeline = layout().hasPipeline();
   static constexpr U32 kPassTiles = layout().passTiles();
   static constexpr U32 kPassColumns = kPassTiles * Tile::kColumns;
   static constexpr U32 kIterationDepth = layout().iterationDepth();
@@ -82,8 +85,10 @@ class LinearBody {
   using Config = typename Shape::Config;
   using Tile = typename Shape::Tile;
   using Row = typename Config::Row;
-  using Weights =
-      typename Either<Config::Ring::kExists, RingWeights<Shape>, DirectWeights<Shape>>::Type;
+  /// PipelinedSums reads the ring itself.
+  using Weights = typename Either<
+      Shape::kHasPipeline, TaskContext,
+      typename Either<Config::Ring::kExists, RingWeights<Shape>, DirectWeights<Shape>>::Type>::Type;
   using EpilogueInputs = typename Epilogue::Inputs;
 
 public:
@@ -105,8 +110,12 @@ public:
     if constexpr (Activations::kScalesFirst)
       activations.measure();
 #pragma unroll 1
-    for (U32 column = columns.begin; column < columns.end; column += Shape::kPassColumns)
-      runPass(column, column == columns.begin);
+    for (U32 column = columns.begin; column < columns.end; column += Shape::kPassColumns) {
+      if constexpr (Shape::kHasPipeline)
+        runPipelinedPass(column);
+      else
+        runPass(column, column == columns.begin);
+    }
     return true;
   }
 
@@ -150,13 +159,61 @@ private:
                  late.lane(), rows.count);
     ptx::syncBlock();
     late.mark(Mark::Streamed);
+    EpilogueInputs ahead[] = {inputs};
+    finishAll(late, passColumn, ahead);
+  }
 
-    // Each thread finishes whole outputs.
+  MPK_DEVICE void runPipelinedPass(U32 passColumn) {
+    // The buffers take the place of the last pass's sums.
+    if (passColumn == context.task.tile[0].begin)
+      context.mark(Mark::Streaming);
+    else
+      ptx::syncBlock();
+    // Fewer rows are spread over more warps, which then hold each slot for less long.
+    if (Config::kRows > kRowTile * Shape::kPassTiles && rows.count <= Config::kRows / 2)
+      sumThroughPipelines<Config::kRows / 2>(passColumn);
+    else
+      sumThroughPipelines<Config::kRows>(passColumn);
+
+    // Nothing that follows may be worked out early, and so take registers from the products.
+    TaskContext late = context.afresh();
+    rows.count = ptx::disguised(rows.count);
+    EpilogueInputs ahead[smaller(divideUp(Config::kRows * Shape::kPassColumns, kThreads), 4)];
+    U32 output = late.thread;
+#pragma unroll
+    for (EpilogueInputs &inputs : ahead) {
+      inputs = loadEpilogueInputs(late, passColumn, output);
+      output += kThreads;
+    }
+    ptx::syncWarp();
+    if constexpr (Activations::kScalesLast)
+      if (passColumn == late.task.tile[0].begin)
+        Activations(late, rows).findScales();
+    ptx::syncBlock();
+    late.mark(Mark::Streamed);
+    finishAll(late, passColumn, ahead);
+  }
+
+  template <U32 Rows>
+  MPK_DEVICE void sumThroughPipelines(U32 passColumn) const {
+    PipelinedSums<Shape, Rows> sums(context, passColumn);
+    sums.multiply(context.afresh(), rows, passColumn == context.task.tile[0].begin);
+    ptx::syncBlock();
+    sums.store(context.afresh(), rows.count);
+  }
+
+  /// Each thread finishes whole outputs. `ahead` has the inputs of its first few.
+  template <U32 Count>
+  MPK_DEVICE void finishAll(const TaskContext &late, U32 passColumn,
+                            EpilogueInputs (&ahead)[Count]) const {
 #pragma unroll 1
     for (U32 output = late.thread; output < rows.count * Shape::kPassColumns; output += kThreads) {
-      EpilogueInputs next = loadEpilogueInputs(late, passColumn, output + kThreads);
-      finish(late, passColumn, output, inputs);
-      inputs = next;
+      EpilogueInputs next = loadEpilogueInputs(late, passColumn, output + Count * kThreads);
+      finish(late, passColumn, output, ahead[0]);
+#pragma unroll
+      for (U32 i = 1; i < Count; ++i)
+        ahead[i - 1] = ahead[i];
+      ahead[Count - 1] = next;
     }
     ptx::syncWarp();
   }

@@ -95,9 +95,32 @@ public:
 
   /// Needs every span recorded and a barrier since. Another barrier must follow.
   MPK_DEVICE void findScales() const {
-    if (context.thread < rows.count)
-      scale(context.thread) = inverseRms(totalOfSpans(), Config::kDepth, Config::kEpsilon);
-    ptx::syncWarp();
+    if constexpr (Config::kIsPipelined) {
+      constexpr U32 kSlices = Config::kSlices;
+#pragma unroll 1
+      for (U32 first = context.warp() * kWarpSize; first < rows.count * kSlices;
+           first += kThreads) {
+        U32 row = (first + context.lane()) / kSlices;
+        U32 slice = context.lane() % kSlices;
+        float total = warpSum<kSlices>(squaresOfSlice(smaller(row, rows.count - 1), slice));
+        if (slice == 0 && row < rows.count)
+          scale(row) = inverseRms(total, Config::kDepth, Config::kEpsilon);
+        ptx::syncWarp();
+      }
+    } else {
+      if (context.thread < rows.count)
+        scale(context.thread) = inverseRms(totalOfSpans(), Config::kDepth, Config::kEpsilon);
+      ptx::syncWarp();
+    }
+  }
+
+  /// Over the quad's piece.
+  static MPK_DEVICE float squaresOfPiece(const Input &input) {
+    float total = 0;
+#pragma unroll
+    for (U32 i = 0; i < 8; ++i)
+      total = ptx::fma(input[i], input[i], total);
+    return warpSum<4>(total);
   }
 
   /// Gives a row's product the factor that staging left out.
@@ -113,6 +136,8 @@ private:
     Vector<typename Config::NormBias, 8> bias;
   };
 
+  static constexpr U32 kPartials = Shape::layout().partialSquares();
+
   /// Spans in flight per warp.
   static constexpr U32 kBatch =
       smaller(Config::kIsReordered || kIsCentred ? 1 : 8 / Config::Input::kBytes,
@@ -123,8 +148,8 @@ private:
   MPK_DEVICE float &recorded(U32 row, U32 span) const {
     return Shape::statistics(context)(span, row);
   }
-  MPK_DEVICE float &scale(U32 row) const { return recorded(row, kSpans); }
-  MPK_DEVICE float &mean(U32 row) const { return recorded(row, kSpans + 1); }
+  MPK_DEVICE float &scale(U32 row) const { return recorded(row, kPartials); }
+  MPK_DEVICE float &mean(U32 row) const { return recorded(row, kPartials + 1); }
 
   /// For the row of this thread's number.
   MPK_DEVICE float totalOfSpans() const {
@@ -132,6 +157,23 @@ private:
 #pragma unroll
     for (U32 span = 0; span < kSpans; ++span)
       total += recorded(context.thread, span);
+    return total;
+  }
+
+  /// A pipeline's warp sees only its slice, and adds its pieces in order. So must a narrow body.
+  MPK_DEVICE float squaresOfSlice(U32 row, U32 slice) const {
+    if constexpr (Shape::kIsWide)
+      return recorded(row, slice);
+    constexpr U32 kStepPieces = Shape::Tile::kFragments;
+    constexpr U32 kStride = Config::kSlices * kStepPieces;
+    float total = 0;
+#pragma unroll 32 / kStepPieces
+    for (U32 first = 0; first < kPartials; first += kStride)
+#pragma unroll
+      for (U32 i = 0; i < kStepPieces; ++i)
+        if (U32 piece = first + slice * kStepPieces + i;
+            kPartials % kStride == 0 || piece < kPartials)
+          total += recorded(row, piece);
     return total;
   }
 
@@ -212,12 +254,19 @@ private:
   }
 
   MPK_DEVICE void recordSquares(const Input &input, U32 row, U32 span) const {
-    record(row, span, [&](U32 i, float total) {
-      float value = input[i];
-      if constexpr (kIsCentred)
-        value = depthOf(span) + i < Config::kDepth ? value - mean(row) : 0;
-      return ptx::fma(value, value, total);
-    });
+    if constexpr (Config::kIsPipelined) {
+      float total = squaresOfPiece(input);
+      if (inQuad(context.lane()) == 0)
+        recorded(row, depthOf(span) / LinearLayout::kPieceDepth) = total;
+      ptx::syncWarp();
+    } else {
+      record(row, span, [&](U32 i, float total) {
+        float value = input[i];
+        if constexpr (kIsCentred)
+          value = depthOf(span) + i < Config::kDepth ? value - mean(row) : 0;
+        return ptx::fma(value, value, total);
+      });
+    }
   }
 
   MPK_DEVICE void store(const Input &input, const Norm &norm, U32 row, U32 stagedRow,

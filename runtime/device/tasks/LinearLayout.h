@@ -16,10 +16,18 @@ namespace mpk::device {
 ///
 ///   activations  [terms][rows][chunkDepth], as `mma` takes them
 ///   sums         [slices][rows][a pass's weight rows]
-///   statistics   [each span's sum of squares, scale, mean][rows]
+///   statistics   [partial sums of squares, scale, mean][rows]
+///
+/// A wide layout that is pipelined has `stepsAhead` buffers for each warp in place of the
+/// activations, and no chunks.
 struct LinearLayout {
   /// A *span* is the activations that a warp stages at once, eight in each lane.
   static constexpr U32 kSpanDepth = 8 * kWarpSize;
+  /// A *piece* is the part of a span that a quad holds.
+  static constexpr U32 kPieceDepth = 32;
+  /// A pipeline's buffer holds a piece of several rows, and of the norm's weight.
+  static constexpr U32 kBufferRowsBytes = 2048;
+  static constexpr U32 kBufferBytes = kBufferRowsBytes + kPieceDepth * sizeof(float);
 
   U32 rows;
   U32 depth;
@@ -34,30 +42,42 @@ struct LinearLayout {
   /// Whether rows are divided by their rms, and whether their mean is subtracted first.
   bool isScaled;
   bool isCentred;
+  /// Whether more than 8 rows go through LinearPipeline.cuh. That decides how a norm's squares are
+  /// summed, so the narrow layout must know too.
+  bool isPipelined;
 
   /// With more rows than one `mma` takes, registers and shared memory are both short.
   MPK_ANYWHERE bool isWide() const { return rows > kRowTile; }
+  MPK_ANYWHERE bool hasPipeline() const { return isWide() && isPipelined; }
   MPK_ANYWHERE U32 passTiles() const { return kWarps / slices; }
   MPK_ANYWHERE U32 iterationDepth() const { return stepsAhead * slices * stepDepth; }
   MPK_ANYWHERE U32 spans() const { return divideUp(depth, kSpanDepth); }
+  MPK_ANYWHERE U32 pieces() const { return spans() * (kSpanDepth / kPieceDepth); }
+  MPK_ANYWHERE U32 partialSquares() const {
+    return !isPipelined ? spans() : isWide() ? slices : pieces();
+  }
 
   /// With the padding, two rows that are read together fall in different banks.
   MPK_ANYWHERE U32 activationPitch(U32 columns) const {
     return columns * operandBytes + kQuadBytes;
   }
   MPK_ANYWHERE U32 termBytes() const { return rows * activationPitch(chunkDepth); }
+  MPK_ANYWHERE U32 activationBytes() const {
+    return hasPipeline() ? kWarps * stepsAhead * kBufferBytes : terms * termBytes();
+  }
 
   /// Where it is wide, the sums take the place of the activations.
-  MPK_ANYWHERE U32 sumsOffset() const { return isWide() ? 0 : terms * termBytes(); }
+  MPK_ANYWHERE U32 sumsOffset() const { return isWide() ? 0 : activationBytes(); }
   MPK_ANYWHERE U32 sumsPitch() const { return (passTiles() * kTileRows + 4) * sizeof(float); }
 
   MPK_ANYWHERE U32 statisticsOffset() const {
-    return larger(terms * termBytes(), sumsOffset() + slices * rows * sumsPitch());
+    return larger(activationBytes(), sumsOffset() + slices * rows * sumsPitch());
   }
   MPK_ANYWHERE U32 statisticsPitch() const { return rows * sizeof(float); }
 
   MPK_ANYWHERE U32 sharedBytes() const {
-    return statisticsOffset() + (isScaled ? (spans() + 1 + isCentred) * statisticsPitch() : 0);
+    return statisticsOffset() +
+           (isScaled ? (partialSquares() + 1 + isCentred) * statisticsPitch() : 0);
   }
 };
 

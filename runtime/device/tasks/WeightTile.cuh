@@ -29,6 +29,26 @@ struct WeightFragments {
     }
   }
 
+  /// The same sums as multiply() gives, for several tiles of rows with one term each. Each A
+  /// fragment is put together only once.
+  template <U32 Count>
+  MPK_DEVICE void multiplyEach(Accumulator *sums, const Activations (&activations)[Count]) const {
+    static_assert(Config::kTerms == 1 && !Config::Row::kNeedsRounding);
+    if constexpr (Config::Row::kHasGroupScales) {
+#pragma unroll
+      for (U32 i = 0; i < Count; ++i)
+        multiply(sums[i], [&](U32 /*term*/) { return activations[i]; });
+    } else {
+#pragma unroll
+      for (U32 which = 0; which < 2; ++which) {
+        auto a = FragmentA<Operand>::ofVectors(upper.operands, lower.operands, which);
+#pragma unroll
+        for (U32 i = 0; i < Count; ++i)
+          mma(sums[i], a, FragmentB<Operand>::ofVector(activations[i].bits, which));
+      }
+    }
+  }
+
 private:
   /// Float32 weights are rounded, or split if the activations are.
   template <typename TermOf>
@@ -90,6 +110,17 @@ struct WeightTile {
       U32 row = smaller(columnOf(lane, which), lastColumn) + (IsGated ? 8 * which : 0);
       half[which].read(slot + row * pitch, step, lane);
     }
+  }
+
+  /// Those of one index alone, which must be a constant.
+  MPK_DEVICE Fragments fragmentsAt(U32 index, U32 lane) const {
+    Row upper = half[0];
+    Row lower = half[1];
+    Fragments result;
+#pragma unroll
+    for (U32 i = 0; i <= index; ++i)
+      result = {upper.decode(i, lane), lower.decode(i, lane)};
+    return result;
   }
 
   /// Calls `visit(fragments, index)` along the k-step. In a long run of them, ptxas decodes so far

@@ -29,6 +29,8 @@ struct LinearArguments : WithRing<Arguments> {
   /// For a GPU's share of the results.
   bool isOnOutputRows = flag("on_output_rows");
   int64_t slices = required("slices", powerOfTwo(1, device::kWarps));
+  /// Like `slices` it decides the order of sums, so it is the same in every plan.
+  bool isPipelined = flag("pipelined");
   // A layout for up to 8 rows, one for more, or on output rows both.
   OptionalParameter<int64_t> stepsAhead = optional("steps_ahead", perPlan(between(1, 8)));
   OptionalParameter<int64_t> chunk = optional("chunk", perPlan(kChunk));
@@ -118,6 +120,7 @@ public:
                               {"kHasResidual", bool(residual)},
                               {"kIsStrided", program.options.stridedWeights},
                               {"kIsReordered", bool(order)},
+                              {"kIsPipelined", isPipelined},
                               {"kOnOutputRows", worksOnOutputs()},
                               {"kWritesResults", writesResults},
                               {"kEpsilon", epsilon},
@@ -143,6 +146,11 @@ private:
     layout.slices = slices;
     layout.stepsAhead = steps;
     layout.chunkDepth = chunkDepth;
+    layout.isPipelined = isPipelined;
+    if (isPipelined && !(source && suitsPipeline(format, bool(normBias), bool(order))))
+      throw BadInput("'pipelined' needs a ring, one bf16 term of activations, a depth that is a "
+                     "multiple of {}, and neither 'norm_bias' nor 'order'",
+                     LinearLayout::kPieceDepth);
     checkLinearLayout(layout, format, source, prefix);
     return layout;
   }
@@ -163,7 +171,7 @@ private:
     bool isWide = mostRows > device::kRowTile;
     int64_t rows = neededIf(isWide, wideRows);
     int64_t steps = neededIf(isWide, wideStepsAhead);
-    int64_t chunkDepth = neededIf(isWide, wideChunk);
+    int64_t chunkDepth = neededIf(isWide && !isPipelined, wideChunk);
     return isWide ? layoutFor("wide_", rows, steps, chunkDepth) : narrowLayout();
   }
 
@@ -190,7 +198,13 @@ LinearLayout linearLayoutFor(const MatrixFormat &format, bool isNormed, bool isC
           .stepsAhead = 1,
           .chunkDepth = 0,
           .isScaled = isNormed || format.activation() == ElementType::F16,
-          .isCentred = isCentred};
+          .isCentred = isCentred,
+          .isPipelined = false};
+}
+
+bool suitsPipeline(const MatrixFormat &format, bool isCentred, bool isReordered) {
+  return format.activation() == ElementType::BF16 && format.terms == 1 && !isCentred &&
+         !isReordered && format.depth % LinearLayout::kPieceDepth == 0;
 }
 
 uint32_t chunkUnitOf(const LinearLayout &layout) {
@@ -201,10 +215,12 @@ void checkLinearLayout(const LinearLayout &layout, const MatrixFormat &format,
                        const std::optional<RingLayout> &ring, std::string_view prefix) {
   if (ring) {
     int64_t steps = format.stepsInSlot(*ring) / layout.slices;
-    if (layout.stepsAhead % steps != 0)
+    // A pipeline takes one slot of each tile at a time, however far ahead its activations are.
+    int64_t iteration = layout.hasPipeline() ? steps : layout.stepsAhead;
+    if (iteration % steps != 0)
       throw BadInput("'{}steps_ahead' must be a multiple of {}, the steps in a slot, found {}",
                      prefix, steps, layout.stepsAhead);
-    if (int64_t needed = layout.stepsAhead / steps * layout.passTiles() + ring->inFlight;
+    if (int64_t needed = iteration / steps * layout.passTiles() + ring->inFlight;
         needed > ring->slots)
       throw BadInput(
           "'ring_slots' must be at least {}, for an iteration and those in flight, found {}",

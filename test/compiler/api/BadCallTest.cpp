@@ -59,7 +59,8 @@ TEST_P(BadData, IsRefusedOnTheDeviceAndWritesNothing) {
          std::swap(b.positions[0], b.positions[1]), std::swap(b.slots[0], b.slots[1]);
        },
        "does not follow"},
-      {[](Batch &b) { b.positions[1] = 32, b.lengths[0] = 33; }, "no entry for position 32"},
+      {[](Batch &b) { b.positions[0] = b.slots[0] = 31, b.positions[1] = 32, b.lengths[0] = 33; },
+       "no entry for position 32"},
       {[](Batch &b) { b.queryStarts[2] = 6; }, "query_starts[2] is 6"},
       {[](Batch &b) { b.queryStarts[0] = 3; }, "query_starts[1] is 2"},
       {[](Batch &b) { b.blockTable[2] = kPages; }, "page 4 to sequence 1"},

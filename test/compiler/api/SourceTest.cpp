@@ -64,8 +64,8 @@ TEST_F(Source, AModuleWithoutAKernelAnswersButDoesNotRun) {
   scheduled.checkRequest(request);
   ++request.max_tokens;
   EXPECT_THAT(badInput([&] { scheduled.checkRequest(request); }), HasSubstr("do not fit"));
-  EXPECT_THAT(badInput([&] { scheduled.checkEngine({0, 0, 65, 0}); }),
-              HasSubstr("prefill_chunk is 65"));
+  EXPECT_THAT(badInput([&] { scheduled.checkEngine({0, 0, 2049, 0}); }),
+              HasSubstr("prefill_chunk is 2049"));
 }
 
 TEST_F(Source, DevicesAreChosenForEachRank) {

@@ -47,7 +47,7 @@ TEST(Generate, ResumesAfterCachedTokens) {
   GenerationResult expected = generate(whole, request);
 
   Instance resumed = rig().instance({.positions = request.positions()});
-  Group(resumed).score(std::span(request.prompt).first(3), 0, 3);
+  generate(resumed, {.prompt = {5, 6, 7}, .maxTokens = 1});
   request.cachedTokens = 3;
   request.prompt[0] = 99;
   EXPECT_TRUE(generate(resumed, request).logits.values == expected.logits.values);

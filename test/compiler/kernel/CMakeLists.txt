@@ -17,6 +17,7 @@ mpk_test(MachineCodeTest ASSEMBLES SOURCES MachineCodeTest.cpp
 mpk_test(MutantTest HAS_FULL SOURCES MutantTest.cpp PtxMutants.cpp StepMutantTest.cpp
          LINKS MpkApiRig MpkEvaluator MpkKernelRig)
 mpk_test(NetworkKernelTest HAS_FULL SOURCES NetworkKernelTest.cpp LINKS MpkEvaluator MpkKernelRig)
+mpk_test(PipelineTest HAS_FULL SOURCES PipelineTest.cpp LINKS MpkEvaluated)
 mpk_test(PromptTest HAS_FULL SOURCES PromptTest.cpp PtxMutants.cpp LINKS MpkEvaluated)
 mpk_test(QuantisedTest HAS_FULL SOURCES QuantisedTest.cpp LINKS MpkEvaluated)
 mpk_test(RealShapeTest HAS_FULL ASSEMBLES SOURCES RealShapeTest.cpp LINKS MpkKernelRig MpkMachineCode)

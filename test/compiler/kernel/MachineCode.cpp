@@ -1,11 +1,13 @@
 #include "test/compiler/kernel/MachineCode.h"
 
+#include "runtime/device/Abi.h"
 #include "support/Error.h"
 #include "support/Files.h"
 #include "test/support/TestSupport.h"
 
 #include <algorithm>
 #include <bitset>
+#include <gmock/gmock.h>
 #include <map>
 #include <sstream>
 #include <utility>
@@ -104,6 +106,13 @@ Instruction parseInstruction(const std::string &line) {
   return instruction;
 }
 
+size_t countOf(std::string_view word, std::string_view text) {
+  size_t count = 0;
+  for (size_t at = text.find(word); at != std::string_view::npos; at = text.find(word, at + 1))
+    ++count;
+  return count;
+}
+
 } // namespace
 
 std::string disassemble(std::string_view cubin) {
@@ -155,6 +164,18 @@ std::vector<std::string> findUnsetUniformReads(const std::string &listing) {
     if ((code[index].reads & mayBeUnset[index]).any())
       found.push_back(code[index].text);
   return found;
+}
+
+void expectSoundMachineCode(const Kernel &kernel) {
+  std::string listing = disassemble(kernel.cubin);
+  EXPECT_THAT(findUnsetUniformReads(listing), testing::IsEmpty());
+  // Where ptxas serialises them, it waits after each.
+  EXPECT_LE(2 * countOf("WARPGROUP.DEPBAR", listing), countOf("HGMMA", listing));
+  // With fewer, a task would wait for ever for those that it borrows.
+  if (countOf("setmaxnreg", kernel.ptx) != 0) {
+    EXPECT_EQ(kernel.resources.registers, device::kRegistersBesideLoaders);
+    EXPECT_GT(countOf("USETMAXREG", listing), 0U);
+  }
 }
 
 } // namespace mpk::test

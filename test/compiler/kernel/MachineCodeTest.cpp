@@ -82,8 +82,24 @@ TEST(MachineCode, OfANetworkIsSound) {
     "outputs": ["y"]})",
                                        "graph");
   Kernel kernel = lowered(network, nullptr, {}).build().kernel;
-  EXPECT_THAT(findUnsetUniformReads(disassemble(kernel.cubin)), IsEmpty());
+  expectSoundMachineCode(kernel);
   EXPECT_EQ(kernel.resources.spillBytes, 0);
+}
+
+/// It needs fewer registers than it must have to lend.
+TEST(MachineCode, OfATinyDecoderIsSound) {
+  JsonValue decoder = JsonValue::parse(R"({
+    "format": "mpk.graph", "version": 1, "context_length": 16,
+    "weights": [{"name": "table", "dtype": "bf16", "shape": [512, 512]}],
+    "nodes": [
+      {"name": "ids", "op": "tokens"},
+      {"name": "x", "op": "embedding", "tokens": "ids", "table": "table"},
+      {"name": "y", "op": "linear", "input": "x", "weight": "table"}],
+    "outputs": {"logits": "y"}})",
+                                       "graph");
+  Kernel kernel = lowered(decoder, nullptr, {.maxRows = 8}).build().kernel;
+  ASSERT_THAT(kernel.ptx, HasSubstr("setmaxnreg"));
+  expectSoundMachineCode(kernel);
 }
 
 } // namespace

@@ -149,22 +149,20 @@ TEST_P(PromptMutants, AreCaught) {
   for (uint64_t seed = 0; seed < 2; ++seed)
     EXPECT_EQ(reportOf(prompted, sound, seed), "");
 
-  std::vector<std::string> sites = {"TiledStages.cuh advance: drop bar.sync",
-                                    "PromptAttentionInputs.cuh await: drop cp.async wait",
-                                    "PromptAttentionInputs.cuh await: drop bar.sync",
-                                    "Stage.cuh total: drop bar.sync"};
+  std::vector<std::string> sites = {
+      "TiledStages.cuh meet: drop bar.sync", "PromptAttentionInputs.cuh await: drop cp.async wait",
+      "PromptAttentionInputs.cuh await: drop bar.sync", "Stage.cuh total: drop bar.sync"};
   if (forcesMmaSync)
     sites.insert(sites.end(), {"TiledStages.cuh fill: drop commit_group"});
   else
-    sites.insert(sites.end(),
-                 {"TiledStages.cuh await: skip mbarrier wait", "TiledStages.cuh start: drop fence",
-                  "TiledSums.cuh multiplyHalves: drop wgmma fence",
-                  "TiledSums.cuh multiplyHalves: drop wgmma commit",
-                  "TiledSums.cuh multiplyHalves: drop wgmma wait",
-                  "TiledSums.cuh multiplyHalves #2: drop wgmma wait",
-                  "PromptAttentionInputs.cuh await: drop fence",
-                  "PromptAttentionProducts.cuh finish: drop wgmma commit",
-                  "PromptAttentionProducts.cuh finish: drop wgmma wait"});
+    sites.insert(
+        sites.end(),
+        {"TiledStages.cuh await: skip mbarrier wait", "TiledStages.cuh start: drop fence",
+         "TiledSums.cuh multiply: drop wgmma fence", "TiledSums.cuh multiply: drop wgmma commit",
+         "TiledSums.cuh multiply: drop wgmma wait", "TiledSums.cuh multiply #2: drop wgmma wait",
+         "PromptAttentionInputs.cuh await: drop fence",
+         "PromptAttentionProducts.cuh finish: drop wgmma commit",
+         "PromptAttentionProducts.cuh finish: drop wgmma wait"});
   std::vector<test::Mutant> mutants = test::findMutants(sound.kernel.ptx);
   for (const std::string &site : sites) {
     // All copies of the statement go, as they would if it were missing from the source.

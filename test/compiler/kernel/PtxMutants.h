@@ -8,7 +8,7 @@ namespace mpk::test {
 
 /// One instruction of a kernel, dropped or weakened.
 struct Mutant {
-  /// The place in runtime/device and the change, such as `Worker.cuh runQueue: drop bar.sync`. All
+  /// The place in runtime/device and the change, such as `Worker.cuh runTask: drop bar.sync`. All
   /// inlined copies of one statement have the same.
   std::string site;
   int line;

@@ -70,7 +70,7 @@ void expectNoSpillsStackOrCalls(const Kernel &kernel) {
   EXPECT_GT(kernel.resources.registers, 32);
   for (const char *unwanted : {"\tcall", ".func", ".local"})
     EXPECT_EQ(kernel.ptx.find(unwanted), std::string::npos) << unwanted;
-  EXPECT_THAT(test::findUnsetUniformReads(test::disassemble(kernel.cubin)), testing::IsEmpty());
+  test::expectSoundMachineCode(kernel);
   EXPECT_EQ(kernel.ptx.find(".entry"), kernel.ptx.rfind(".entry"));
   EXPECT_NE(kernel.ptx.find("mma.sync.aligned.m16n8k"), std::string::npos);
 }

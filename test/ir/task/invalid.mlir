@@ -136,7 +136,7 @@ task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
 #gpu = {name = "t", arch = 90, sm_count = 4, shared_bytes = 101376, memory_bytes = 1, gb_per_s = 0}
 task.program target #gpu workers 2 max_rows 8 max_context 64 page_size 16 {
   %x = task.buffer "x" scratch : memref<8x16xf32>
-  // expected-error @+1 {{operator 'op': there is no kind 'nonsense'; expected one of argmax,}}
+  // expected-error @+1 {{operator 'op': there is no kind 'nonsense'; expected one of append,}}
   %op = task.operator "op" nonsense(banana = %x)
 }
 

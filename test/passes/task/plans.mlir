@@ -1,7 +1,7 @@
 // RUN: mpk-opt %s --mpk-start-program='workers=4' --mpk-choose-tiles -o %t.chosen
 // RUN: FileCheck %s --check-prefix=CHOSEN < %t.chosen
 // CHOSEN: graph.model context 64 attributes {task.plans = array<i64: 8>}
-// CHOSEN: task.choice = {ring{{.*}} wide_rows = 64 {{.*}} task.choice.8 = {chunk =
+// CHOSEN: task.choice = {pipelined{{.*}} wide_rows = 64 {{.*}} task.choice.8 = {chunk =
 
 // Each plan has its own tiles and events, over the program's buffers.
 // RUN: sed -E 's/(choice.8 = [^}]*tasks = )4/\12/' %t.chosen \

@@ -78,6 +78,32 @@ TEST_F(VerifierTest, AcceptsAPartialCountThatOnlyOneSetCanReach) {
   EXPECT_THAT(judge(), HasSubstr("race"));
 }
 
+TEST_F(VerifierTest, LetsOnlyOneTeamShareAWrite) {
+  tasks[Even].writes = tasks[Odd].writes = {{H, 0, 64}};
+  tasks[Even].team = 0;
+  EXPECT_THAT(judge(), HasSubstr("race"));
+  tasks[Odd].team = 1;
+  EXPECT_THAT(judge(), HasSubstr("race"));
+  tasks[Odd].team = 0;
+  EXPECT_EQ(judge(), "safe");
+  tasks[Odd].writes = {{H, 0, 32}};
+  EXPECT_THAT(judge(), HasSubstr("race"));
+}
+
+TEST_F(VerifierTest, OrdersAReadAfterEveryMemberOfATeam) {
+  for (uint32_t member : {Even, Odd}) {
+    tasks[member].writes = {{H, 0, 64}};
+    tasks[member].team = 0;
+  }
+  tasks[Sum].waits[0].count = 1;
+  for (uint32_t silent : {Even, Odd}) {
+    tasks[silent].signals.clear();
+    EXPECT_THAT(judge(), HasSubstr("race")) << silent;
+    EXPECT_THAT(noted, testing::UnorderedElementsAre(Sum, silent));
+    tasks[silent].signals = {Ready};
+  }
+}
+
 TEST_F(VerifierTest, NamesTheRegionThatLeavesItsBuffer) {
   tasks[Odd].writes[0].offset = 5;
   EXPECT_EQ(judge(),
