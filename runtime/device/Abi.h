@@ -391,6 +391,8 @@ struct WorkerState {
   U32 rank;
   /// The work that the current task takes next.
   U32 ticket;
+  /// Whether a task has run since the last fence. Only the event warp uses it.
+  U32 hasWorkToRelease;
 };
 
 } // namespace mpk::device

@@ -6,30 +6,39 @@
 
 namespace mpk::device {
 
-/// The ring's loaders are idle in a prompt's step, so on sm_90 they lend their registers to any of
-/// its tasks that wants them. A barrier must come between any two of these calls in one warp.
+/// On sm_90, the ring's loaders give the registers that they never need to the tasks. They are idle
+/// in a prompt's step, and then lend more to any of its tasks that wants them. A barrier must come
+/// between any two of these calls in one warp.
 template <bool Exist>
 struct SpareRegisters {
-  static MPK_DEVICE void lend() {
-    if constexpr (Exist)
-      ptx::lowerRegisters<kKept>();
-  }
-  static MPK_DEVICE void reclaim() {
-    if constexpr (Exist)
-      ptx::raiseRegisters<kRegistersBesideLoaders>();
-  }
-  static MPK_DEVICE void borrow() {
-    if constexpr (Exist)
-      ptx::raiseRegisters<kRegistersBesideLoaders + kBorrowed>();
-  }
-  static MPK_DEVICE void giveBack() {
-    if constexpr (Exist)
-      ptx::lowerRegisters<kRegistersBesideLoaders>();
-  }
+  // For the loaders.
+  static MPK_DEVICE void give() { lowerTo<kLoading>(); }
+  static MPK_DEVICE void lend() { lowerTo<kIdle>(); }
+  static MPK_DEVICE void reclaim() { raiseTo<kLoading>(); }
+
+  // For the other warps.
+  static MPK_DEVICE void take() { raiseTo<besideLoaders(kLoading)>(); }
+  static MPK_DEVICE void borrow() { raiseTo<besideLoaders(kIdle)>(); }
+  static MPK_DEVICE void giveBack() { lowerTo<besideLoaders(kLoading)>(); }
 
 private:
-  static constexpr U32 kKept = 32;
-  static constexpr U32 kBorrowed = (kRegistersBesideLoaders - kKept) * kLoaderWarps / kWarps;
+  static constexpr U32 kLoading = 64;
+  static constexpr U32 kIdle = 32;
+
+  static MPK_DEVICE constexpr U32 besideLoaders(U32 theirs) {
+    return kRegistersBesideLoaders + (kRegistersBesideLoaders - theirs) * kLoaderWarps / kWarps;
+  }
+
+  template <U32 Count>
+  static MPK_DEVICE void lowerTo() {
+    if constexpr (Exist)
+      ptx::lowerRegisters<Count>();
+  }
+  template <U32 Count>
+  static MPK_DEVICE void raiseTo() {
+    if constexpr (Exist)
+      ptx::raiseRegisters<Count>();
+  }
 };
 
 } // namespace mpk::device

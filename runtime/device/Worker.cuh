@@ -16,6 +16,7 @@ namespace mpk::device {
 template <typename Tasks>
 class Worker {
   using Ring = typename Tasks::Ring;
+  using Registers = SpareRegisters<Ring::kExists && Tasks::kUsesWarpgroups>;
 
 public:
   MPK_DEVICE Worker(const LaunchParams &launch, WorkerState &state, char *shared)
@@ -29,6 +30,7 @@ public:
     if constexpr (Ring::kExists)
       if (ptx::anyThreadIndex() >= kThreads)
         return runLoader();
+    Registers::take();
     runSteps(start(queue));
     ptx::awaitAllCopies();
   }
@@ -44,8 +46,6 @@ private:
   }
 
   MPK_DEVICE void runSteps(bool running) {
-    // A bool would be half a register, which ptxas never takes for dead.
-    U32 hasWorkToRelease = 1;
     // NVVM takes time in the square of a loop's size, and hoists values that then burden every
     // task. With a second way in it sees no loops here. ptxas knows that this way is never taken.
     if (ptx::disguised(0) != 0)
@@ -53,10 +53,8 @@ private:
     while (beginStep(running)) {
       if (U32 plan = Tasks::planFor(state.step); Tasks::kPlans > 1 && plan != state.plan)
         switchTo(plan);
-      // The reading of the step counts as work: its end overwrites it.
-      hasWorkToRelease = 1;
       do {
-        if (!runTask(hasWorkToRelease))
+        if (!runTask())
           return abandon();
       nextTask:
         slot = otherSlot();
@@ -73,6 +71,7 @@ private:
 
   /// It meets the other warps at each syncAllWarpsAny() in this class.
   MPK_DEVICE void runLoader() const {
+    Registers::give();
     Loader<Tasks> loader(launch, {shared}, ptx::anyThreadIndex() - kThreads);
 #pragma unroll 1
     while (!ptx::syncAllWarpsAny(false) && state.step.rowCount != 0) {
@@ -81,9 +80,9 @@ private:
         loader.loadStep(state.step, state.queues[Tasks::planFor(state.step)]);
         isLast = ptx::syncAllWarpsAny(false);
       } else {
-        SpareRegisters<Tasks::kUsesWarpgroups>::lend();
+        Registers::lend();
         isLast = ptx::syncAllWarpsAny(false);
-        SpareRegisters<Tasks::kUsesWarpgroups>::reclaim();
+        Registers::reclaim();
       }
       if (isLast)
         break;
@@ -165,6 +164,7 @@ private:
       state.plan = expectedPlan();
       state.epoch = state.epochs[expectedPlan()];
       state.step.rowCount = 0;
+      state.hasWorkToRelease = 0;
       state.queue = queue;
       state.startTime = ptx::nanoseconds();
       faulted |= kGpus > 1 && anySteps == 0 && hasWrongPeer(launch);
@@ -176,7 +176,7 @@ private:
     return !ptx::syncBlockAny(faulted);
   }
 
-  MPK_DEVICE bool runTask(U32 &hasWorkToRelease) {
+  MPK_DEVICE bool runTask() {
     const TaskDescriptor &task = descriptorAt(slot);
     TaskContext context{launch, state, task, shared + Ring::kSharedBytes, ptx::threadIndex()};
     ptx::label(task.id);
@@ -186,12 +186,8 @@ private:
       requestDescriptor(next < state.queue.end ? next : state.queue.begin, otherSlot(),
                         context.lane());
     }
-    if (state.step.lastPosition >= task.activeFrom) {
-      if (!Tasks::run(context))
-        return false;
-      // A plain constant would be set before the task, and take a register from it.
-      hasWorkToRelease = ptx::disguised(1);
-    }
+    if (isActive(task) && !Tasks::run(context))
+      return false;
     TaskContext late = context.afresh();
     bool handlesEvents = late.warp() == kEventWarp;
     ptx::awaitAllCopies();
@@ -201,23 +197,29 @@ private:
     if (handlesEvents && hasSystemScope(task.signals[0]))
       signalAllGpus(late);
     else if (handlesEvents)
-      signal(task, late.lane(), hasWorkToRelease);
+      signal(task, late.lane());
     return true;
   }
 
+  MPK_DEVICE bool isActive(const TaskDescriptor &task) const {
+    return state.step.lastPosition >= task.activeFrom;
+  }
+
   /// A fence waits for all that the SM has in flight, so an idle task shares the one before it.
-  MPK_DEVICE void signal(const TaskDescriptor &task, U32 lane, U32 &hasWorkToRelease) const {
+  MPK_DEVICE void signal(const TaskDescriptor &task, U32 lane) const {
     U32 count = task.signalCount;
     U64 counter = counterAddress(launch, task.signals[lane % kMaxSignals]);
-    if (count != 0 && hasWorkToRelease != 0) {
-      if (lane < kMaxSignals)
-        ptx::fenceAcquireReleaseGpu();
-      hasWorkToRelease = 0;
-    }
+    // The reading of the step counts as work: its end overwrites it.
+    bool hasWork =
+        isActive(task) | (placeAt(slot) == state.queue.begin) | (state.hasWorkToRelease != 0);
+    if (count != 0 && hasWork && lane < kMaxSignals)
+      ptx::fenceAcquireReleaseGpu();
     if (lane < count)
       ptx::incrementRelaxedGpu(counter);
     // The next request overwrites this descriptor.
     ptx::syncWarp();
+    if (lane == 0)
+      state.hasWorkToRelease = hasWork && count == 0;
   }
 
   /// One fence serves all its signals, to whichever GPU.

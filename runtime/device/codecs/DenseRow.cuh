@@ -60,6 +60,13 @@ struct DenseRow {
   }
 
   /// Keeps a loop's conversions inside it, since their results would take too many registers.
+  /// What read() and then decode() give.
+  static MPK_DEVICE Decoded readDecoded(const char *row, U32 step, U32 index, U32 lane) {
+    DenseRow whole;
+    whole.read(row, step, lane);
+    return whole.decode(index, lane);
+  }
+
   MPK_DEVICE void renew() {
     if constexpr (kNeedsRounding || !kSame<Weight, Operand>)
       ptx::disguise(loaded.bits);

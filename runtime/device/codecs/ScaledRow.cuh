@@ -100,6 +100,17 @@ struct ScaledRow {
       scale = *reinterpret_cast<const U32 *>(row + scaleOffset(step, inQuad(lane)));
   }
 
+  /// What read() and then decode() give for one index.
+  static MPK_DEVICE Decoded readDecoded(const char *row, U32 step, U32 index, U32 lane) {
+    auto codes = *reinterpret_cast<const Words<kWordsTaken> *>(
+        row + layout().dataOf(step) + inQuad(lane) * 16 + index * 4 * kWordsTaken);
+    U32 scale = 0;
+    if constexpr (kHasGroupScales)
+      scale =
+          *reinterpret_cast<const U32 *>(row + scaleOffset(step, index * kScales / kPairsPerWord));
+    return decodedOf(codes.word, scale);
+  }
+
   MPK_DEVICE void renew() { ptx::disguise(codes); }
 
   /// Each call moves the next codes to the front.
@@ -107,10 +118,7 @@ struct ScaledRow {
     U32 word = scale;
     if constexpr (kScales > 1)
       word = valueInQuad(word, lane, index * kScales / kPairsPerWord);
-    Decoded result = {{}, ptx::asFloat(word & ~kZeroMask)};
-#pragma unroll
-    for (U32 i = 0; i < 4; ++i)
-      result.operands.word[i] = pairOf(codes.word, i, word);
+    Decoded result = decodedOf(codes.word, word);
 #pragma unroll
     for (U32 i = kWordsTaken; i < 4; ++i)
       codes.word[i - kWordsTaken] = codes.word[i];
@@ -155,6 +163,14 @@ private:
     U32 addend = Code::addendFor(HasZeros ? scaleBits & kZeroMask : 1U << (Code::kBits - 1));
     return Code::template pair<HasZeros>(words[index / kPairsPerWord], index % kPairsPerWord,
                                          addend);
+  }
+
+  static MPK_DEVICE Decoded decodedOf(const U32 *words, U32 scaleBits) {
+    Decoded result = {{}, ptx::asFloat(scaleBits & ~kZeroMask)};
+#pragma unroll
+    for (U32 i = 0; i < 4; ++i)
+      result.operands.word[i] = pairOf(words, i, scaleBits);
+    return result;
   }
 
   static MPK_DEVICE U32 scaleOffset(U32 step, U32 place) {

@@ -66,10 +66,11 @@ public:
     if constexpr (Shape::kIsNormed)
       weight = *reinterpret_cast<const NormWeight *>(buffer(places.norm));
     if (Shape::kIsNormed && isFirstPass) {
+      U32 keeper = inQuad(context.afresh().lane());
 #pragma unroll
       for (U32 i = 0; i < kStageTiles; ++i) {
         float total = LinearActivations<Shape>::squaresOfPiece(inputs[i]);
-        squares[(first + i) / 4] += inQuad(context.lane()) == (first + i) % 4 ? total : 0;
+        squares[(first + i) / 4] += keeper == (first + i) % 4 ? total : 0;
       }
     }
 #pragma unroll
@@ -137,7 +138,7 @@ private:
       if constexpr (Config::kOnOutputRows)
         source =
             columns +
-            U64(context.inputRow<Config>(rows.first + smaller(row + i, rows.count - 1))) * stride;
+            U64(int(i) < rowsLeft ? context.inputRow<Config>(rows.first + row + i) : 0) * stride;
       ptx::copyAsync(buffer(places.destination) + i * kPieceBytes, source,
                      int(i) < rowsLeft ? 16 : 0);
     }
@@ -213,6 +214,7 @@ class PipelinedSums {
 
   static constexpr U32 kTiles = Shape::kPassTiles;
   static constexpr U32 kRowTiles = Pipeline::kRowTiles;
+  static constexpr U32 kStepPieces = Tile::kFragments;
   static constexpr U32 kSlotSteps = Ring::layout().stepsInSlot(Config::Row::layout());
   static constexpr U32 kSlotDepth = kSlotSteps * Tile::kDepth;
   // A warp looks at a slot of every tile at once, which Ring::awaitFilled() must allow.
@@ -226,10 +228,10 @@ public:
     Pipeline pipeline(context, rows, isFirstPass);
     // A slot needs the arrival of every warp, also of one without rows.
     if (!pipeline.hasRowTile(0))
-      return forEachStep(context, [](U32 /*slot*/, U32 /*step*/, U32 /*lane*/) {});
+      return forEachPiece(context, [](U32 /*slot*/, U32 /*piece*/, U32 /*lane*/) {});
     pipeline.start();
-    forEachStep(context, [&](U32 lastSlot, U32 step, U32 lane) {
-      multiplyStep(context, pipeline, lastSlot, step, lane);
+    forEachPiece(context, [&](U32 lastSlot, U32 piece, U32 lane) {
+      multiplyPiece(context, pipeline, lastSlot, piece, lane);
     });
     pipeline.finish();
   }
@@ -254,10 +256,10 @@ public:
 private:
   MPK_DEVICE U32 lastTile() const { return lastColumn / Tile::kColumns; }
 
-  /// Calls `visit(lastSlot, step, lane)` for each k-step of the warp's slice. The tiles' segments
+  /// Calls `visit(lastSlot, piece, lane)` for each piece of the warp's slice. The tiles' segments
   /// lie in consecutive slots, which end with that one.
   template <typename Visit>
-  MPK_DEVICE void forEachStep(const TaskContext &context, Visit visit) const {
+  MPK_DEVICE void forEachPiece(const TaskContext &context, Visit visit) const {
     Ring ring = Ring::below(context.shared);
     U32 tiles = lastTile() + 1;
     U32 position =
@@ -271,8 +273,9 @@ private:
                       ? kSlotSteps
                       : smaller(divideUp(Config::kDepth - depth, Tile::kDepth), kSlotSteps);
 #pragma unroll 1
-      for (U32 step = Shape::sliceOf(now); step < steps; step += Config::kSlices)
-        visit(Ring::index(Ring::shortlyAfter(position, tiles - 1)), step, now.lane());
+      for (U32 piece = Shape::sliceOf(now) * kStepPieces; piece < steps * kStepPieces;
+           piece += (piece + 1) % kStepPieces == 0 ? (Config::kSlices - 1) * kStepPieces + 1 : 1)
+        visit(Ring::index(Ring::shortlyAfter(position, tiles - 1)), piece, now.lane());
       U32 lane = context.afresh().lane();
       ring.release(Ring::shortlyAfter(position, lane), lane < tiles);
       position = Ring::shortlyAfter(position, tiles);
@@ -280,28 +283,26 @@ private:
   }
 
   /// There are no registers to keep weights in, so each stage reads its part of them again.
-  MPK_DEVICE void multiplyStep(const TaskContext &context, Pipeline &pipeline, U32 lastSlot,
-                               U32 step, U32 lane) {
+  MPK_DEVICE void multiplyPiece(const TaskContext &context, Pipeline &pipeline, U32 lastSlot,
+                                U32 piece, U32 lane) {
 #pragma unroll
-    for (U32 piece = 0; piece < Tile::kFragments; ++piece)
+    for (U32 first = 0; first < kRowTiles; first += Pipeline::kStageTiles) {
+      if (first != 0 && !pipeline.hasRowTile(first))
+        break;
+      typename Pipeline::Operands operands[Pipeline::kStageTiles];
+      pipeline.take(operands, first);
+      U32 slot = ptx::disguised(lastSlot);
 #pragma unroll
-      for (U32 first = 0; first < kRowTiles; first += Pipeline::kStageTiles) {
-        if (first != 0 && !pipeline.hasRowTile(first))
+      for (U32 back = 0; back < kTiles; ++back) {
+        if (back > lastTile())
           break;
-        typename Pipeline::Operands operands[Pipeline::kStageTiles];
-        pipeline.take(operands, first);
-        U32 slot = ptx::disguised(lastSlot);
-#pragma unroll
-        for (U32 back = 0; back < kTiles; ++back) {
-          if (back > lastTile())
-            break;
-          Tile tile;
-          tile.read(Ring::below(context.shared).slot(slot + (back == 0 ? 0 : Ring::kSlots - back)),
-                    Ring::kPitch, step,
-                    back == 0 ? lastColumn % Tile::kColumns : Tile::kColumns - 1, lane);
-          tile.fragmentsAt(piece, lane).multiplyEach(sums[back] + first, operands);
-        }
+        Tile::readFragments(
+            Ring::below(context.shared).slot(slot + (back == 0 ? 0 : Ring::kSlots - back)),
+            Ring::kPitch, piece / kStepPieces, piece % kStepPieces,
+            back == 0 ? lastColumn % Tile::kColumns : Tile::kColumns - 1, lane)
+            .multiplyEach(sums[back] + first, operands);
       }
+    }
   }
 
   /// Counted from the pass's first.

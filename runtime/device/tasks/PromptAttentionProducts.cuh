@@ -38,8 +38,7 @@ struct PromptAttentionProducts {
     } else {
       LaneAddress a = queries.addressOfA(lane);
       LaneAddress b = keys.addressOfTwoB(8, lane);
-      constexpr U32 kUnrolled = Cache::kBytes == 2 ? 2 : 1;
-#pragma unroll kUnrolled
+#pragma unroll 1
       for (U32 step = 0; step < kSteps; ++step) {
         U32 panel = step / Lines::kSteps;
         auto rows = Lines::loadA(

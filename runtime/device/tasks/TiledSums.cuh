@@ -60,7 +60,8 @@ struct WarpSums {
 private:
   using Stage = typename Work::Stage;
   using Operand = typename Work::Operand;
-  static constexpr U32 kTurns = 2;
+  /// Tiles are narrower where registers are short, and then too few are left to load a step ahead.
+  static constexpr U32 kTurns = Work::Config::kMostHalfRows == kBoxHeights * kBoxUnit ? 2 : 4;
   static constexpr U32 kTurnSteps = Stage::kSteps / kTurns;
 
   /// By the code for so many `Units` in a half, or else for fewer. Loads can then run ahead of the

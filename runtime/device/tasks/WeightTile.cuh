@@ -106,21 +106,15 @@ struct WeightTile {
   /// repeat that one, into sums that are never stored.
   MPK_DEVICE void read(const char *slot, U32 pitch, U32 step, U32 lastColumn, U32 lane) {
 #pragma unroll
-    for (U32 which = 0; which < 2; ++which) {
-      U32 row = smaller(columnOf(lane, which), lastColumn) + (IsGated ? 8 * which : 0);
-      half[which].read(slot + row * pitch, step, lane);
-    }
+    for (U32 which = 0; which < 2; ++which)
+      half[which].read(slot + rowInSlot(lane, which, lastColumn) * pitch, step, lane);
   }
 
-  /// Those of one index alone, which must be a constant.
-  MPK_DEVICE Fragments fragmentsAt(U32 index, U32 lane) const {
-    Row upper = half[0];
-    Row lower = half[1];
-    Fragments result;
-#pragma unroll
-    for (U32 i = 0; i <= index; ++i)
-      result = {upper.decode(i, lane), lower.decode(i, lane)};
-    return result;
+  /// The same for the Fragments of one index.
+  static MPK_DEVICE Fragments readFragments(const char *slot, U32 pitch, U32 step, U32 index,
+                                            U32 lastColumn, U32 lane) {
+    return {Row::readDecoded(slot + rowInSlot(lane, 0, lastColumn) * pitch, step, index, lane),
+            Row::readDecoded(slot + rowInSlot(lane, 1, lastColumn) * pitch, step, index, lane)};
   }
 
   /// Calls `visit(fragments, index)` along the k-step. In a long run of them, ptxas decodes so far
@@ -133,6 +127,11 @@ struct WeightTile {
 #pragma unroll kUnrolled
     for (U32 index = 0; index < kFragments; ++index)
       visit(Fragments{upper.decode(index, lane), lower.decode(index, lane)}, index);
+  }
+
+private:
+  static MPK_DEVICE U32 rowInSlot(U32 lane, U32 which, U32 lastColumn) {
+    return smaller(columnOf(lane, which), lastColumn) + (IsGated ? 8 * which : 0);
   }
 };
 
