@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 namespace mpk {
@@ -67,13 +68,14 @@ std::optional<LayerSample> LayerSample::of(const LayerStack &stack, const Progra
     return std::nullopt;
 
   double share = std::min(kLargestShare, effort / effortOf(0, left - 1));
-  std::vector<std::pair<std::set<size_t>, double>> chosen;
+  // Kinds of one weight share a cut, where their code competes for the caches as in the whole.
+  std::map<double, std::set<size_t>> chosen;
   size_t timed = inBase.size() + 1;
   for (const std::vector<size_t> &kind : kindsOf(stack, works, left)) {
     auto all = static_cast<double>(kind.size());
     double some = std::max(1.0, std::floor(share * all));
-    chosen.emplace_back(std::set(kind.begin(), kind.begin() + std::lround(some)), all / some);
-    timed += chosen.back().first.size();
+    chosen[all / some].insert(kind.begin(), kind.begin() + std::lround(some));
+    timed += std::lround(some);
   }
   if (static_cast<double>(timed) > kWorthwhileShare * static_cast<double>(stack.size()))
     return std::nullopt;
@@ -84,8 +86,10 @@ std::optional<LayerSample> LayerSample::of(const LayerStack &stack, const Progra
                      effortOf(left, stack.size() - 1),
                      {{stack.cut({}), 0, lastEffort}},
                      static_cast<int64_t>(timed)};
-  for (const auto &[layers, weight] : chosen) {
-    double added = static_cast<double>(layers.size()) * effortOf(*layers.begin(), *layers.begin());
+  for (const auto &[weight, layers] : chosen) {
+    double added = 0;
+    for (size_t layer : layers)
+      added += effortOf(layer, layer);
     sample.terms.push_back({stack.cut(layers), weight, lastEffort + added});
     sample.terms.front().weight -= weight;
   }

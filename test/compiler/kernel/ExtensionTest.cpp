@@ -10,6 +10,7 @@
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 #include <numeric>
+#include <source_location>
 
 namespace mpk {
 namespace {
@@ -39,7 +40,7 @@ Compilation narrow(const std::string &model, const Json &changes, CompileOptions
                  {"vocab_size", 512}});
   config.update(changes);
   options.target = smallCard();
-  options.maxRows = 8;
+  options.maxRows = options.prefillChunk = 8;
   options.maxContext = 1024;
   return test::lowered(JsonValue::parse(config.dump(), model), nullptr, options);
 }
@@ -75,8 +76,10 @@ std::vector<Gpu> gpusFor(const Artifact &artifact) {
 constexpr Extension::Limits kAlways{.quick = 0, .step = 3e7, .prompt = 2.5e8};
 
 template <typename Number>
-void expectWithin(double share, Number found, Number expected) {
-  EXPECT_NEAR(static_cast<double>(found) / static_cast<double>(expected), 1, share);
+void expectWithin(double share, Number found, Number expected,
+                  std::source_location caller = std::source_location::current()) {
+  EXPECT_NEAR(static_cast<double>(found) / static_cast<double>(expected), 1, share)
+      << "line " << caller.line() << ": " << found << " for " << expected;
 }
 
 void expectStepOfWhole(const Artifact &artifact, Workload workload) {
