@@ -62,10 +62,17 @@ Kernel compileKernel(const CudaSource &source, int64_t targetArch) {
   std::string arch = fmt::format("{}{}", targetArch, source.usesWarpgroups ? "a" : "");
   DeviceCode code =
       source.customKinds.empty() ? compile(source, arch) : compileWithCustomTasks(source, arch);
+  int64_t registers = figureBefore(code.log, " registers");
+  // With any other number, a warp could wait for ever for those that it takes over.
+  if (registers != 0 && registers != device::kRegistersBesideLoaders &&
+      code.ptx.find("setmaxnreg") != std::string::npos)
+    throw Failure("ptxas gave the kernel {} registers, and its warps share out {}; give --tuning a "
+                  "file with `wgmma` at 0",
+                  registers, device::kRegistersBesideLoaders);
   return {source.kinds,
           std::move(code.ptx),
           std::move(code.cubin),
-          {.registers = figureBefore(code.log, " registers"),
+          {.registers = registers,
            .spillBytes = figureBefore(code.log, " bytes spill stores"),
            .stackBytes = figureBefore(code.log, " bytes stack frame")}};
 }

@@ -27,6 +27,16 @@ mlir::LogicalResult lower(mlir::Operation *op, ModelLowering &lowering,
   return mlir::success();
 }
 
+/// The tuning allows a ring, but the kernel has one only if some matrix suits it.
+void forgetUnusedRing(Program &program) {
+  for (const Plan &plan : program.plans)
+    for (const Operator &op : plan.operators)
+      if (op.parameters.contains("ring_slots"))
+        return;
+  for (Operator &op : program.plans.back().operators)
+    op.parameters.erase("over_ring");
+}
+
 } // namespace
 
 const Lowerings &Lowerings::all() {
@@ -53,7 +63,9 @@ mlir::FailureOr<LocatedProgram> lowerGraph(graph::ModelOp model, const CompileOp
       if (failed(lower(op, lowering, generics)))
         return mlir::failure();
   }
-  return LocatedProgram(lowering.builder.result());
+  LocatedProgram located(lowering.builder.result());
+  forgetUnusedRing(located.program);
+  return located;
 }
 
 } // namespace mpk

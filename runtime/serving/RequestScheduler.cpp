@@ -11,9 +11,9 @@ namespace {
 constexpr int64_t kPositionsPerGrant = 16;
 
 /// In a group with a window, a prompt has pages for so many positions ahead. A long step leaves the
-/// host more time to grant the next.
-int64_t promptLookahead(int64_t chunk) {
-  return std::max(2 * chunk, std::min<int64_t>(8 * chunk, 512));
+/// host more time to grant the next. Most of a small pool is left to other requests.
+int64_t promptLookahead(int64_t chunk, int64_t poolPositions) {
+  return std::max(std::min(2 * chunk, poolPositions / 4), std::min<int64_t>(8 * chunk, 512));
 }
 
 } // namespace
@@ -94,8 +94,9 @@ int64_t RequestScheduler::wantedEntries(size_t group, const RequestSlot &slot,
   int64_t length = sequence.length;
   // It takes a whole window from the start, so that what admits it also sees its prompt through.
   if (int64_t window = options.groups[group].window; window != 0)
-    length =
-        std::min(length, std::max(slot.position, window) + promptLookahead(options.prefillChunk));
+    length = std::min(length, std::max(slot.position, window) +
+                                  promptLookahead(options.prefillChunk,
+                                                  groupPools[group].size() * options.pageSize));
   return divideUp(std::min(slot.end, roundUp(length + kLookahead, kPositionsPerGrant)),
                   options.pageSize);
 }

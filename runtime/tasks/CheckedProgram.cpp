@@ -232,6 +232,9 @@ void CheckedProgram::findSharedBytes(const CheckedPlan &checked) {
   int64_t ringBytes = sharedRing ? sharedRing->sharedBytes() : 0;
   dynamicBytes = std::max(dynamicBytes, ringBytes + device::kStepSharedBytes);
   for (uint32_t source = 0; source < checked.plan.operators.size(); ++source) {
+    // It would also borrow registers from loaders that do not exist.
+    if (checked[source].liesOverRing() && !sharedRing)
+      throw BadOperator(checked, source, "it has 'over_ring', and no operator has a ring");
     int64_t start = checked[source].liesOverRing() ? sizeof(device::RingControl) : ringBytes;
     int64_t limit = taskSharedLimit(target) - start;
     int64_t bytes = checked[source].sharedBytes();

@@ -150,8 +150,12 @@ std::string forPeople(const Json &facts, const Program &program) {
                                            formatBytes(program.bytesOfKind(BufferKind::Cache)))));
   if (program.promptPlan())
     line("prompts",
-         fmt::format("{} of that scratch is for steps of {} rows; it shrinks with --prefill-chunk",
-                     size("prompt_scratch_bytes"), program.promptRows()));
+         fmt::format(
+             "{} of that scratch is for steps of {} rows; it shrinks with --prefill-chunk{}",
+             size("prompt_scratch_bytes"), program.promptRows(),
+             std::max(program.options.prefillChunk, program.options.maxRows) < program.promptRows()
+                 ? ", but only in a compile of the original model"
+                 : ""));
   line("kernel", fmt::format("{} registers, {} of shared memory, {} of spills, {} of stack",
                              count("registers"), size("shared_bytes"), size("spill_bytes"),
                              size("stack_bytes")));

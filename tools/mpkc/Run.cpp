@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <csignal>
 #include <numeric>
 
@@ -110,7 +111,8 @@ int generate(const Arguments &arguments) {
   // Lowered IR keeps the option that it has.
   if (auto chunk = arguments.model.options.find("prefill_chunk");
       chunk != arguments.model.options.end())
-    serving.prefill_chunk = std::stoll(chunk->second);
+    // It has been checked, and may be written as 2e3.
+    serving.prefill_chunk = std::llround(std::stod(chunk->second));
   // The command owns its process, so the kernel need not leave the GPU at intervals.
   serving.slice_ms = INT64_MAX;
   decoder.scheduled.checkEngine(serving);

@@ -81,6 +81,9 @@ TEST_P(Prompts, MatchTheEvaluatorWithTheSameBitsForEveryChunk) {
 
   bool hasWgmma = prompted.rig->artifact.kernel.ptx.find("wgmma.mma_async") != std::string::npos;
   EXPECT_EQ(hasWgmma, findTarget(given.target).arch == 90 && !given.forcesMmaSync);
+  // Only loaders have registers to give.
+  EXPECT_EQ(prompted.rig->artifact.kernel.ptx.find("setmaxnreg") != std::string::npos,
+            hasWgmma && test::loadsOf(prompted.rig->artifact.program) == test::Loads::Ring);
 }
 
 constexpr const char *kExperts = R"({"model_type": "qwen3_moe", "num_experts": 5,

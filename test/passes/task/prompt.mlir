@@ -21,6 +21,9 @@
 // RUN: sed 's/pipelined = 1 : i64, ring[^}]*slices/pipelined = 1 : i64, slices/' %t.placed \
 // RUN:   | not mpk-opt --mpk-verify 2>&1 | FileCheck %s --check-prefix=RING
 // RING: 'pipelined' needs a ring
+// RUN: sed 's/pipelined = 1 : i64, ring[^}]*slices/wide_chunk = 256 : i64, slices/' %t.placed \
+// RUN:   | not mpk-opt --mpk-verify 2>&1 | FileCheck %s --check-prefix=OVER
+// OVER: it has 'over_ring', and no operator has a ring
 
 graph.model context 1024 {
   %tokens = graph.tokens : tensor<?xi32>

@@ -313,5 +313,15 @@ TEST(RequestScheduler, AGroupWithAWindowHoldsNoMorePagesAsTheSequenceGrows) {
   EXPECT_EQ(scheduler.pools()[0].freePages(), 4);
 }
 
+TEST(RequestScheduler, ALongPromptLeavesRoomInASmallPoolWithAWindow) {
+  RequestScheduler scheduler({3, 16, 2048, {}, {groupOf(200), groupOf(60, 150)}});
+  scheduler.add(0, 3, 203);
+  scheduler.add(1, 1000, 1001);
+  scheduler.add(2, 4, 5);
+  scheduler.plan();
+  for (const auto &slot : scheduler.slots())
+    EXPECT_TRUE(slot.has_value());
+}
+
 } // namespace
 } // namespace mpk

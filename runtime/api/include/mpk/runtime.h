@@ -256,8 +256,8 @@ MPK_API mpk_status mpk_model_join(mpk_model *const *models, size_t count);
 MPK_API mpk_status mpk_model_run(mpk_model *model, const mpk_tensor *tensors, size_t count,
                                  void *stream);
 
-/* The log-probabilities of the `count` tokens after position `first` of a text, from one step,
- * which it waits for. `count` is at most max_rows. A text's calls must go in order from position 0,
+/* The log-probabilities of the `count` tokens after position `first` of a text. It waits for a step
+ * for each max_rows of them. A text's calls must go in order from position 0,
  * since the model's own cache holds what came before. Both lists are in host memory. It drives all
  * ranks of joined models. If it fails, `logprobs` may have been written in part. */
 MPK_API mpk_status mpk_model_score(mpk_model *model, const int32_t *tokens, size_t length,
