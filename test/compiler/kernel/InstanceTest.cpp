@@ -116,7 +116,7 @@ TEST_P(TokenLoop, ResumesAfterLeavingForAWatchdog) {
   Request sliced = request(70, 4);
   Instance instance(device, rig().artifact, rig().weights, {.positions = sliced.positions()});
   EXPECT_TRUE(generate(instance, sliced, {.slice = {}}).logits.values == run(sliced).logits.values);
-  EXPECT_EQ(instance.launches(), 5);
+  EXPECT_EQ(instance.launches(), 4);
 }
 
 TEST_P(NeverHang, AnyLostSignalEndsInAnErrorThatStaysUntilReset) {

@@ -150,7 +150,7 @@ TEST(Experts, AreRightForSeveralRowsWithSomeUnusedOrAllRowsOnOne) {
           << rows;
 }
 
-TEST(Prefill, Of2048TokensReadsTheWeightsOnceAChunk) {
+TEST(Prefill, Of2048TokensReadsTheWeightsOnceATile) {
   // With a window, each row reads as much of the cache as any other.
   std::string config = configWith({{"model_type", "mistral"},
                                    {"hidden_size", 256},
@@ -169,9 +169,9 @@ TEST(Prefill, Of2048TokensReadsTheWeightsOnceAChunk) {
     return static_cast<double>(vgpu::takeCounts(device.gpu().handle).requestedBytes);
   };
   // As many rows in 128 steps read the same activations, and the weights at least 128 times. The
-  // prompt's 32 steps can save 96 of those only if each reads them once.
+  // prompt's 16 tiles of 128 rows can save 112 of those only if each reads them once.
   double saved = 32 * bytesOf(64, 16) - bytesOf(2048, 0);
-  EXPECT_NEAR(saved / static_cast<double>(streamedWeightBytes(artifact.program)), 96, 8);
+  EXPECT_NEAR(saved / static_cast<double>(streamedWeightBytes(artifact.program)), 112, 8);
 }
 
 } // namespace

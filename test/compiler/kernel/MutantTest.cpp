@@ -102,7 +102,26 @@ Caught expectationFor(const std::string &site) {
       // It is a vote on whether an earlier launch has left a fault, and another barrier follows.
       {"Worker.cuh start: drop bar.red", Caught::None},
       // The count of steps cannot change until this worker has signalled.
-      {"Worker.cuh start: weaken load", Caught::None}};
+      {"Worker.cuh start: weaken load", Caught::None},
+      // Only a task with more than 32 tiles reaches it.
+      {"TiledLinear.cuh computeAll: drop bar.sync", Caught::None},
+      // The last stage's barrier has done the same.
+      {"TiledStages.cuh finish: drop bar.sync", Caught::None},
+      // The checker tracks neither the host's writes of tensor maps, nor the zeroing of registers
+      // that an earlier fence has covered.
+      {"TiledCopies.cuh prepare: drop fence", Caught::None},
+      {"PromptAttentionProducts.cuh score: drop wgmma fence", Caught::None},
+      // The head's task has one row, so no later row overwrites its totals.
+      {"Stage.cuh total #2: drop bar.sync", Caught::Some},
+      // It matters where the task before has written that memory.
+      {"TiledLinear.cuh run: drop fence", Caught::Some},
+      // These have a copy for each width of tile, and a run takes only some widths.
+      {"TiledStages.cuh await: skip mbarrier wait", Caught::Some},
+      {"TiledStages.cuh meet: drop bar.sync", Caught::Some},
+      {"TiledSums.cuh multiply: drop wgmma fence", Caught::Some},
+      {"TiledSums.cuh multiply: drop wgmma commit", Caught::Some},
+      {"TiledSums.cuh multiply: drop wgmma wait", Caught::Some},
+      {"TiledSums.cuh multiply #2: drop wgmma wait", Caught::Some}};
   if (exceptions.contains(site))
     return exceptions.at(site);
   // It makes lanes converge, which the virtual GPU does unasked. A later block barrier orders
@@ -195,6 +214,8 @@ TEST_P(RingMutants, AreCaught) {
 
   std::map<std::string, bool> caught = {{"Ring.cuh awaitFilled: skip mbarrier wait", false},
                                         {"Loader.cuh hasRoom: skip mbarrier wait", false},
+                                        {"LinearPipeline.cuh take: drop cp.async wait", false},
+                                        {"Linear.cuh sumThroughPipelines: drop bar.sync", false},
                                         {"Worker.cuh beginStep: drop bar.red", false},
                                         {"Worker.cuh runSteps: drop bar.red", false}};
   if (GetParam() >= 90)
@@ -345,11 +366,12 @@ TEST(Reports, ARaceNamesBothTasksTheBufferAndTheSourceLines) {
   std::vector<test::Mutant> mutants = test::findMutants(rig().artifact.kernel.ptx);
   std::string report =
       reportOf(*std::ranges::find(mutants, "Worker.cuh signal: drop fence", &test::Mutant::site));
-  EXPECT_THAT(report, AllOf(HasSubstr("race: a read of"),
-                            testing::ContainsRegex("'embedding.output', row [0-9]+, column 0"),
-                            HasSubstr("task 'embedding#0'"), HasSubstr("Embedding.cuh:"),
-                            HasSubstr("made by task '"), HasSubstr("LinearActivations.cuh:"),
-                            HasSubstr("interleaving 0")));
+  EXPECT_THAT(report,
+              AllOf(HasSubstr("race: a read of"),
+                    testing::ContainsRegex("'prompt:spread.stage.output', row [0-9]+, column 0"),
+                    HasSubstr("task 'spread.stage#"), HasSubstr("Stage.cuh:"),
+                    HasSubstr("made by task '"), HasSubstr("TiledCopies.cuh:"),
+                    HasSubstr("interleaving 0")));
 }
 
 TEST(Reports, ADeadlockNamesTasksAndEvents) {

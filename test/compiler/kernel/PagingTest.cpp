@@ -114,7 +114,7 @@ Artifact withWindows(const std::vector<int> &windows) {
                                  "value": "x{0}", "head_size": 16, "window": {2}}})",
                           layer, layer + 1, windows[layer]);
   std::string graph = fmt::format(R"({{
-    "format": "mpk.graph", "version": 2, "context_length": 16384,
+    "format": "mpk.graph", "version": 2, "context_length": 32768,
     "weights": [{{"name": "table", "dtype": "f32", "shape": [16, 16]}}],
     "nodes": [{{"name": "ids", "op": "tokens"}},
               {{"name": "x0", "op": "embedding", "tokens": "ids", "table": "table"}}{}],
@@ -147,9 +147,9 @@ TEST(Engine, WindowsBeyondTheLastCacheGroupShareItAndTheWidestCounts) {
   Group group(device, artifact, nullptr, {.positions = 200, .makeWeight = makeRandomWeight});
   Request request{.prompt = {1, 2, 3}, .maxTokens = 120, .sampling = {5, 0, 0, 1}};
   GenerationResult generated = generate(group, request);
-  std::vector<int32_t> sequence = request.prompt;
-  sequence.insert(sequence.end(), generated.tokens.begin(), generated.tokens.end() - 1);
-  std::vector<float> scored = group.score(sequence, 0, device::kMaxRows);
+  std::vector<float> scored = group.score(request.prompt, 0, device::kMaxRows, StepKind::Prompt);
+  std::ranges::copy(group.score(std::span(generated.tokens).first(119), 3, device::kMaxRows),
+                    std::back_inserter(scored));
   EXPECT_TRUE(std::ranges::equal(generated.logits.values,
                                  std::span(scored).last(generated.logits.values.size())));
 }
@@ -175,7 +175,7 @@ TEST(Engine, APromptLongerThanTheRingOfTokensArrivesWhole) {
   Device device(Gpu::makeVirtual(artifact.program.options.target));
   Group group(device, artifact, nullptr,
               {.positions = request.positions(), .makeWeight = makeRandomWeight});
-  std::vector<float> scored = group.score(request.prompt, 0, device::kMaxRows);
+  std::vector<float> scored = group.score(request.prompt, 0, device::kMaxRows, StepKind::Prompt);
   EXPECT_EQ(generate(group, request).logits.values, std::vector(scored.end() - 16, scored.end()));
 }
 

@@ -24,18 +24,18 @@ const test::Rig &rig() {
   return shared;
 }
 
-/// With chunks of 9, its steps have 9, 9 and 2 rows, and then one each.
 Request request() {
   Request request{.prompt = std::vector<int32_t>(20), .maxTokens = 3};
   std::iota(request.prompt.begin(), request.prompt.end(), 5);
   return request;
 }
 
-/// It also runs two requests one after the other, so that the plan changes both ways within a
-/// launch.
+/// Of a generation, and of decode steps with `chunk` rows. It also runs two requests one after the
+/// other, so that the plan changes both ways within a launch.
 std::vector<float> logitsOf(const Artifact &artifact, int64_t chunk) {
   Instance instance(rig().device, artifact, rig().weights, {.positions = request().positions()});
   std::vector<float> first = generate(instance, request(), {.prefillChunk = chunk}).logits.values;
+  std::ranges::copy(Group(instance).score(request().prompt, 0, chunk), std::back_inserter(first));
   Engine engine(instance, {.maxBatch = 1, .prefillChunk = chunk});
   engine.submit(request());
   engine.submit(request());
@@ -67,12 +67,12 @@ TEST(Plans, GiveTheSameBitsWhicheverWorkersTheyUse) {
   EXPECT_TRUE(logitsOf(rig().artifact, 9) == expected);
 
   Artifact mainAlone = rig().artifact;
-  mainAlone.program.plans.pop_back();
+  mainAlone.program.plans.erase(mainAlone.program.plans.begin() + 1);
   mainAlone.kernel = compileKernel(generateCuda(proveRunnable(mainAlone.program)), 90);
   EXPECT_TRUE(logitsOf(mainAlone, 9) == expected);
 
-  // The others have tasks only in the other plan, and the two plans may end on different workers.
-  for (size_t index : {0, 1})
+  // The others have tasks only in other plans, and the plans may end on different workers.
+  for (size_t index : {0, 1, 2})
     for (uint32_t worker : {0, 3}) {
       Artifact gathered = rig().artifact;
       gather(gathered.program.plans[index], worker);
@@ -99,7 +99,7 @@ TEST(Plans, KeepTheirOwnTilesUnlessAScheduleIsEdited) {
 
 TEST(Plans, MustFallInRows) {
   Program program = rig().artifact.program;
-  program.plans.push_back(program.plans.back());
+  program.plans.insert(program.plans.begin() + 1, Plan(program.plans[1]));
   EXPECT_THAT(test::refusal([&] { proveRunnable(program); }),
               HasSubstr("expected fewer than the 8 of the plan before it"));
 }

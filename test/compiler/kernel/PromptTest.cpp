@@ -149,7 +149,8 @@ TEST_P(PromptMutants, AreCaught) {
                      {.maxRows = 16},
                      forcesMmaSync});
   const Artifact &sound = prompted.rig->artifact;
-  for (uint64_t seed = 0; seed < 2; ++seed)
+  // A finding ends its context, and the rig holds on to that of seed 0.
+  for (uint64_t seed : {1, 2})
     EXPECT_EQ(reportOf(prompted, sound, seed), "");
 
   std::vector<std::string> sites = {
@@ -173,9 +174,9 @@ TEST_P(PromptMutants, AreCaught) {
     for (const test::Mutant &mutant : mutants)
       if (mutant.site == site)
         mutated.kernel.ptx = mutant.applyTo(mutated.kernel.ptx);
-    EXPECT_NE(mutated.kernel.ptx, sound.kernel.ptx) << site;
-    std::string report = reportOf(prompted, mutated, 0);
-    EXPECT_THAT(report.empty() ? reportOf(prompted, mutated, 1) : report,
+    EXPECT_TRUE(mutated.kernel.ptx != sound.kernel.ptx) << site;
+    std::string report = reportOf(prompted, mutated, 1);
+    EXPECT_THAT(report.empty() ? reportOf(prompted, mutated, 2) : report,
                 testing::HasSubstr("interleaving"))
         << site;
   }

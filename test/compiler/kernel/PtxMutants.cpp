@@ -24,6 +24,7 @@ struct Change {
 
 constexpr Change kChanges[] = {
     {"bar.sync", "drop bar.sync", "bar.sync[^;]*;", ""},
+    {"barrier.sync", "drop bar.sync", "barrier.sync[^;]*;", ""},
     {"bar.red", "drop bar.red", "bar.red[^;]*;", ""},
     {"barrier.red", "drop bar.red", "barrier.red[^;]*;", ""},
     {"mbarrier.try_wait", "skip mbarrier wait", "mbarrier[^;]*;", "setp.eq.u32 p, 0, 0;"},
@@ -97,7 +98,9 @@ std::vector<Mutant> findMutants(const std::string &ptx) {
   std::vector<Mutant> mutants;
   for (const vgpu::ptx::Statement &statement : module.entries.front().statements) {
     for (const Change &change : kChanges) {
-      if (!statement.opcode.starts_with(change.opcode))
+      // A reduction in shared memory is no signal.
+      if (!statement.opcode.starts_with(change.opcode) ||
+          statement.opcode.starts_with("red.relaxed.cta"))
         continue;
       // The statement itself is in the wrapper.
       SourceLine call = statement.inlinedAt.at(0);

@@ -30,13 +30,13 @@ const Artifact &sound() {
 /// Requests that share steps, wait for a slot and for pages, and are greedy, sampled or cancelled.
 void serve(const mpkc::Model &model) {
   std::vector<int32_t> prompt = {1, 2, 3};
-  std::vector<float> kept(2 * kWidth);
-  mpk_tensor logits = tensorOf(kept, {2, kWidth});
+  std::vector<float> kept(4 * kWidth);
+  mpk_tensor logits = tensorOf(kept, {4, kWidth});
   int32_t stop = 99;
   mpkc::Engine engine(model, {0, 6, 2, 0});
   for (size_t i = 0; i < 8; ++i)
-    engine.submit({0, prompt.data(), 1 + i % 3, 2, &stop, 1,
-                   i % 3 == 0 ? mpk_sampling{1, 0.5F, int64_t(i / 2), i} : mpk_sampling{},
+    engine.submit({0, prompt.data(), 1 + i % 3, 4, &stop, 1,
+                   i % 2 == 0 ? mpk_sampling{1, 0.5F, int64_t(i / 2), i} : mpk_sampling{},
                    i == 1 ? &logits : nullptr});
   engine.cancel(7);
   while (engine.info().open_requests != 0)
@@ -44,8 +44,9 @@ void serve(const mpkc::Model &model) {
 }
 
 /// One step that runs, and one that only the second worker finds wrong.
-void stepTwice(const mpkc::Model &model) {
+void stepTwice(const mpkc::Model &model, bool isPrompt) {
   Batch batch(16, 2, kWidth);
+  batch.isPrompt = isPrompt;
   batch.add(std::vector{1, 2}, 0, std::vector{0});
   batch.add(std::vector{3}, 0, std::vector{1});
   std::vector<mpk_sampling> samplings = {{}, {1, 0, 0, 1}, {}};
@@ -72,7 +73,8 @@ std::string reportOf(Artifact artifact, uint64_t seed) {
   mpkc::Module module(new mpk_module{std::make_shared<api::Module>(std::move(artifact))});
   try {
     mpkc::Model model(device, module, {0, &weight, 1, nullptr, nullptr, 0, 80, 0, 0});
-    stepTwice(model);
+    for (bool isPrompt : {false, true})
+      stepTwice(model, isPrompt);
     serve(model);
     model.wait();
   } catch (const std::runtime_error &error) {
@@ -89,7 +91,7 @@ TEST(StepMutants, AreCaught) {
   // fault, which this run never contests.
   const std::regex exempt(
       "bar.warp.sync|skip wait|hasFault|raiseFault|refuse:|Batcher.cuh.* acquire|"
-      "(settle #2|run #4|drawTokens #3|layOut|layOut #2|awaitHost|read|read #2|read #4): drop|"
+      "(settle #2|run #4|drawTokens #3|layOut( #[23])?|awaitHost|read( #[245])?): drop|"
       "allAgree");
   std::map<std::string, bool> caught;
   for (const Mutant &mutant : findMutants(sound().kernel.ptx)) {

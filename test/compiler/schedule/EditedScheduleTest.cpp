@@ -162,7 +162,7 @@ TEST(Mutants, GiveTheSameBitsInShortAndLongSteps) {
   }
   for (int64_t workers : {1, 7}) {
     Program program = throughFile(chained(original, workers), original);
-    for (const Plan &plan : program.plans) {
+    for (const Plan &plan : program.decodePlans()) {
       EXPECT_EQ(plan.idleTasksWait, workers > 1);
       EXPECT_EQ(plan.events.front(), "link0");
     }

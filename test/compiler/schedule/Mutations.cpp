@@ -66,10 +66,18 @@ void swapQueuePlaces(Program &program, Random &random) {
     std::iter_swap(first, next);
 }
 
+/// The prompt plan's buffers are not in the file, and would take most of the draws.
 void shiftOffset(Program &program, Random &random) {
-  editOne(
-      program.buffers, random, [](const Buffer &buffer) { return buffer.offset.has_value(); },
-      [&](Buffer &buffer) { buffer.offset = random() % (program.arenaBytes() / 16 + 8) * 16; });
+  std::vector<bool> isPrompts = program.promptBuffers();
+  auto isMovable = [&](const Buffer &buffer) {
+    return buffer.offset.has_value() && !isPrompts[&buffer - program.buffers.data()];
+  };
+  int64_t end = 0;
+  for (const Buffer &buffer : program.buffers)
+    if (isMovable(buffer))
+      end = std::max(end, buffer.offset.value() + buffer.bytes());
+  editOne(program.buffers, random, isMovable,
+          [&](Buffer &buffer) { buffer.offset = random() % (end / 16 + 8) * 16; });
 }
 
 constexpr Mutation kMutations[] = {

@@ -33,7 +33,7 @@
 // ROWS: task.plans has a plan of 64 rows; expected 1 to 63
 
 // RUN: mpk-opt %s --mpk-tile='workers=4 max-rows=8' | FileCheck %s --check-prefix=ONE
-// ONE-NOT: task.plan
+// ONE-NOT: task.plan rows
 
 graph.model context 64 {
   %tokens = graph.tokens : tensor<?xi32>

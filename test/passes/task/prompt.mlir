@@ -21,7 +21,7 @@
 // RUN: sed 's/pipelined = 1 : i64, ring[^}]*slices/pipelined = 1 : i64, slices/' %t.placed \
 // RUN:   | not mpk-opt --mpk-verify 2>&1 | FileCheck %s --check-prefix=RING
 // RING: 'pipelined' needs a ring
-// RUN: sed 's/pipelined = 1 : i64, ring[^}]*slices/wide_chunk = 256 : i64, slices/' %t.placed \
+// RUN: mpk-opt %s --mpk-tile='target=a100 workers=2' | sed '/tiled_linear/s/stage_bytes/over_ring = 1, &/' \
 // RUN:   | not mpk-opt --mpk-verify 2>&1 | FileCheck %s --check-prefix=OVER
 // OVER: it has 'over_ring', and no operator has a ring
 
