@@ -43,8 +43,8 @@ int resultWidth(std::string_view opcode) {
   return contains(opcode, ".64") || contains(opcode, ".WIDE") || opcode == "CS2UR" ? 2 : 1;
 }
 
-void addRegisters(Registers &registers, const char *number, int width) {
-  for (int offset = 0; offset < width; ++offset)
+void addRegisters(Registers &registers, const char *number, int width, int first = 0) {
+  for (int offset = first; offset < width; ++offset)
     registers.set(std::stoi(number) + offset);
 }
 
@@ -80,7 +80,8 @@ Instruction parseInstruction(const std::string &line) {
   instruction.text += " " + opcode;
 
   bool awaitsResult = writesUniform(opcode);
-  for (std::string operand; words >> operand;) {
+  int place = 0;
+  for (std::string operand; words >> operand; ++place) {
     instruction.text += " " + operand;
     addLabels(instruction.targets, operand);
     std::string_view bare = std::string_view(operand).substr(operand.starts_with('!'));
@@ -90,6 +91,9 @@ Instruction parseInstruction(const std::string &line) {
     }
     if (awaitsResult && operand.starts_with("UR") && operand[2] != 'Z')
       addRegisters(instruction.writes, &operand[2], resultWidth(opcode));
+    // A `wgmma`'s descriptors of A and B, or that of B alone after the registers of A.
+    else if (operand.starts_with("gdesc[UR"))
+      addRegisters(instruction.reads, &operand[8], 4, place == 1 ? 0 : 2);
     else
       addReads(instruction.reads, operand);
     awaitsResult = false;

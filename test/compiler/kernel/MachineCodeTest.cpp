@@ -28,6 +28,9 @@ TEST(UniformReads, NeedAWriteOnEveryPath) {
   EXPECT_EQ(countIn({set, use}), 0U);
   EXPECT_EQ(countIn({use, set}), 1U);
   EXPECT_EQ(countIn({"ULDC UR4, c[0x0][0x208]", use}), 1U);
+  EXPECT_EQ(countIn({set, "HGMMA R24, R88, gdesc[UR2], R24"}), 0U);
+  EXPECT_EQ(countIn({set, "HGMMA R24, gdesc[UR2], R24"}), 1U);
+  EXPECT_EQ(countIn({set, "HGMMA R24, gdesc[UR4], R24"}), 1U);
   EXPECT_EQ(countIn({"UIADD3 UR4, UR4, 0x1, URZ"}), 1U);
   EXPECT_EQ(countIn({"UISETP.NE.AND UP0, UPT, UR4, URZ, UPT", "MOV R0, UR4"}), 2U);
   EXPECT_EQ(countIn({"@P0 BRA `(.L_x_0)", set, ".L_x_0:", use}), 1U);
