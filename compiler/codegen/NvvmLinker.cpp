@@ -98,19 +98,20 @@ private:
 DeviceCode linkWithNvvm(const std::string &kernel, const std::vector<NvvmModule> &modules,
                         const std::string &arch) {
   std::string entry = fmt::format("-kernels-used={}", Kernel::kEntry);
-  Link optimiser(arch, {"-lto", "-ptx", "-fma=0", entry.c_str()});
-  optimiser.add(NVJITLINK_INPUT_LTOIR, kernel, "kernel");
-  for (const NvvmModule &module : modules)
-    optimiser.add(NVJITLINK_INPUT_LTOIR, NvvmProgram().compileForLinking(module, arch),
-                  module.name);
-  optimiser.complete();
-  std::string ptx = optimiser.ptx();
-
-  // One link gives PTX or a cubin, not both.
-  Link assembler(arch, {"-Xptxas=-v", "-Xptxas=--fmad=false"});
-  assembler.add(NVJITLINK_INPUT_PTX, ptx + '\0', "kernel");
-  assembler.complete();
-  return {std::move(ptx), assembler.cubin(), assembler.log()};
+  // One link gives PTX or a cubin, not both. A link of that PTX would take it for part of a
+  // program, and ignore its `setmaxnreg`.
+  Link forPtx(arch, {"-lto", "-ptx", "-fma=0", entry.c_str()});
+  Link forCubin(arch, {"-lto", "-fma=0", entry.c_str(), "-Xptxas=-v", "-Xptxas=--fmad=false"});
+  for (const Link *link : {&forPtx, &forCubin})
+    link->add(NVJITLINK_INPUT_LTOIR, kernel, "kernel");
+  for (const NvvmModule &module : modules) {
+    std::string code = NvvmProgram().compileForLinking(module, arch);
+    for (const Link *link : {&forPtx, &forCubin})
+      link->add(NVJITLINK_INPUT_LTOIR, code, module.name);
+  }
+  forPtx.complete();
+  forCubin.complete();
+  return {forPtx.ptx(), forCubin.cubin(), forCubin.log()};
 }
 
 } // namespace mpk

@@ -34,8 +34,8 @@ void chooseForLinears(const ModelLowering &lowering, int64_t rows) {
     for (graph::LinearOp op : linears)
       problems.push_back({lowering.formatOf(op.getWeightMutable()), graph::widthOf(op),
                           bool(op.getGate()), bool(op.getNorm()), bool(op.getNormBias()),
-                          lowering.isHead(op),
-                          lowering.weights.orderOf(op.getWeight()).has_value()});
+                          lowering.isHead(op), lowering.weights.orderOf(op.getWeight()).has_value(),
+                          /*isOfDecoder=*/true});
     for (auto [op, choice] : llvm::zip(linears, tuneLinears(problems, rows, options)))
       setChoice(op, name, choice);
   }

@@ -125,7 +125,8 @@ std::map<std::string, Parameter> parametersFor(const LinearProblem &problem, int
     ring.reset();
   while (!ring && body.slices > 1 && !canStage(body, format, 1, options))
     body.slices /= 2;
-  body.isPipelined = ring && suitsPipeline(format, problem.isCentred, problem.isReordered);
+  body.isPipelined =
+      ring && problem.isOfDecoder && suitsPipeline(format, problem.isCentred, problem.isReordered);
   std::map<std::string, Parameter> parameters = parametersOf(ring);
   parameters["slices"] = body.slices;
   if (body.isPipelined)

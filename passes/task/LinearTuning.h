@@ -16,6 +16,8 @@ struct LinearProblem {
   bool isCentred = false;
   bool worksOnOutputs = false;
   bool isReordered = false;
+  /// A network's linear task has no pipeline.
+  bool isOfDecoder = false;
 };
 
 struct LinearChoice {

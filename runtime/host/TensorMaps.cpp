@@ -2,6 +2,8 @@
 
 #include "runtime/device/tasks/TiledLayout.h"
 
+#include <utility>
+
 namespace mpk {
 namespace {
 

@@ -87,8 +87,8 @@ def launches_of(work: Work, expected_us: float) -> Json:
 def engine_of(work: Work) -> Json:
     """Each sample is a warm-up and one or two timed runs, of `batch` requests each."""
     feature = work.feature
-    # With equal chunks all prompts end in the same step, so every later step has the whole batch.
-    chunk = max(1, work.module["max_rows"] // feature.batch)
+    # Prompts that fit one chunk end in the same step, so every later step has the whole batch.
+    chunk = work.module["prefill_chunk"]
     if feature.is_prompt:
         runs = [(feature.context, 1)]
     else:

@@ -32,7 +32,8 @@ Launch recordLoop(const Artifact &artifact, int64_t batch, int64_t context, int6
     for (int64_t sequence = 0; sequence < batch; ++sequence)
       engine.submit({.prompt = std::vector<int32_t>(context - 1),
                      .maxTokens = steps,
-                     .cachedTokens = context - 2});
+                     .cachedTokens = context - 2,
+                     .generatedTokens = 1});
     engine.drain();
   };
   return recordLaunch(artifact.program.options.target, sizeof(device::DecoderLaunchParams), run);

@@ -40,7 +40,15 @@ struct Case {
   test::Loads loads;
 };
 
-/// Of cases in which any two settings meet, one for each checkpoint, or the others. Every SM
+/// The external cases count as one, and so do the checkpoints of one way of quantising.
+std::string familyOf(const std::string &checkpoint) {
+  if (checkpoint.starts_with(kExternal))
+    return std::string(kExternal);
+  size_t dash = checkpoint.find('-');
+  return dash == std::string::npos ? checkpoint : checkpoint.substr(0, dash + 1);
+}
+
+/// Of cases in which any two settings meet, one for each family, or the others. Every SM
 /// takes long in checked mode, so only one checkpoint has them in the first set.
 std::vector<Case> cases(bool others) {
   constexpr int64_t kEverySm = 0;
@@ -49,8 +57,8 @@ std::vector<Case> cases(bool others) {
   for (const auto &[checkpoint, target, workers, precise, loads] : test::pairwise(
            checkpoints(), std::vector{"h100", "a100"}, std::vector<int64_t>{1, 7, kEverySm},
            std::vector{false, true}, std::vector{test::Loads::Direct, test::Loads::Ring}))
-    if (others !=
-        ((workers == kEverySm) == (checkpoint == "llama") && seen.insert(checkpoint).second))
+    if (others != ((workers == kEverySm) == (checkpoint == "llama") &&
+                   seen.insert(familyOf(checkpoint)).second))
       list.push_back({checkpoint, target,
                       workers == kEverySm ? findTarget(target).smCount : workers, precise, loads});
   return list;

@@ -41,8 +41,8 @@ TEST_P(RandomGraph, MatchesTheEvaluator) {
               std::min<int64_t>(options.maxRows, 3 + seed % 15));
 }
 
-INSTANTIATE_TEST_SUITE_P(Some, RandomGraph, testing::Range(0, 8));
-INSTANTIATE_TEST_SUITE_P(Full, RandomGraph, testing::Range(8, 60));
+INSTANTIATE_TEST_SUITE_P(Some, RandomGraph, testing::Range(0, 4));
+INSTANTIATE_TEST_SUITE_P(Full, RandomGraph, testing::Range(4, 60));
 
 TEST(HalfPrecision, ActivationsBeyondItsRangeSurvive) {
   // Each product of a value with itself squares it, and the last linear has no norm before it.

@@ -48,12 +48,13 @@ TEST_P(Sharded, GeneratesAsTransformersDoes) {
   EXPECT_LT(cli::relativeError(result.logits.values, logits), 1e-4);
 }
 
-INSTANTIATE_TEST_SUITE_P(
-    Some, Sharded,
-    testing::Values(Case{"checkpoints/qwen3-odd", 2}, Case{"checkpoints/gpt2-bare-v4", 8},
-                    Case{"checkpoints/gpt-neox-parallel-v4", 3}, Case{"checkpoints/granite-odd", 2},
-                    Case{"checkpoints/mixtral-5-v4", 4}, Case{"checkpoints/qwen3-moe-37-v4", 8},
-                    Case{"quantized/awq-qwen3-moe", 2}, Case{"quantized/gptq-act-order-qwen2", 4}));
+INSTANTIATE_TEST_SUITE_P(Some, Sharded,
+                         testing::Values(Case{"checkpoints/qwen3-odd", 2},
+                                         Case{"checkpoints/gpt2-bare-v4", 8},
+                                         Case{"checkpoints/gpt-neox-parallel-v4", 3},
+                                         Case{"checkpoints/qwen3-moe-37-v4", 8},
+                                         Case{"quantized/awq-qwen3-moe", 2},
+                                         Case{"quantized/gptq-act-order-qwen2", 4}));
 
 /// The counts of GPUs take turns, so that each family's checkpoints have several.
 std::vector<Case> everyCheckpoint() {

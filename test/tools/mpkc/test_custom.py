@@ -311,12 +311,12 @@ def test_a_decoder_matches_its_built_in_ops_with_the_same_bits_at_any_row_count(
     [
         (
             cuda("f", "t->output[i] = t->inputs[0][i == t->begin ? 0 : i];"),
-            "'embedding.output', row 0, column 0",
+            "embedding.output', row 0, column 0",
         ),
-        (cuda("f", "t->output[i == t->begin ? 0 : i] = 1;"), "'f.output', row 0, column 0"),
+        (cuda("f", "t->output[i == t->begin ? 0 : i] = 1;"), "f.output', row 0, column 0"),
         (
             cuda("f", "t->output[i] = const_cast<float *>(t->inputs[0])[i] = 1;"),
-            "'embedding.output', row 0",
+            "embedding.output', row 0",
         ),
         (
             cuda("f", "t->output[i] = mpk_weight(t, 0, 0, i);", weights=["tile"]),
@@ -340,7 +340,7 @@ def test_the_sanitizer_finds_a_read_of_another_row_of_the_same_task(mpkc, save):
     function = cuda("f", "t->output[i] = t->inputs[0][i + 1];", ["all"])
     model = save([function], table=random(1, 64, 64))
     report = mpkc("run", *model, "--ids", "1,2", "-n", 1, "--sanitize", status=1).stderr
-    assert "'embedding.output', row 1, column 0" in report
+    assert "embedding.output', row 1, column 0" in report
     assert "on row 0" in report
 
 

@@ -250,6 +250,7 @@ def test_a_browser_draws_the_page(render, decoder):
     assert "Times are modelled" in "".join(element["text"] for element in drawn.all("b"))
     assert drawn.text("timeline-range").endswith("modelled")
     scratch = [buffer for buffer in decoder.data["buffers"] if buffer["kind"] == "scratch"]
+    scratch = [buffer for buffer in scratch if not buffer["name"].startswith("prompt:")]
     assert sum(rect.get("class") == "buffer" for rect in drawn.all("rect")) == len(scratch)
 
 

@@ -112,7 +112,7 @@ def test_ctrl_c_ends_a_run_cleanly(mpkc, run, tmp_path):
         (["--ids", "-1"], "item 1"),
         (["--ids", 256], "token id 256 is outside"),
         (["--ids", 1, "-n", 1024], "do not fit the context of 1024"),
-        (["--ids", 1, "--prefill-chunk", 65], "--prefill-chunk is 65"),
+        (["--ids", 1, "--prefill-chunk", 8193], "--prefill-chunk is 8193"),
         (["--ids", 1, "--device", "tpu"], "--device is 'tpu'"),
         (["--ids", 1, "--logits", "/nowhere/a.npy"], "/nowhere"),
         (["--ids", 1, "--logits", "-"], "--logits needs a file"),

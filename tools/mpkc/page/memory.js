@@ -35,6 +35,11 @@ function layersInArena() {
   return byId("arena-whole").checked ? layers : layers.slice(Math.max(place - 1, 0), place + 2);
 }
 
+// The prompt plan's buffers lie after those of a decode step.
+function endOf(planned) {
+  return planned.reduce((end, { offset, bytes }) => Math.max(end, offset + bytes), 0);
+}
+
 function drawArena(planned) {
   const shown = layersInArena();
   const [begin, end] = [shown[0].operators[0].index, shown.at(-1).operators.at(-1).index + 1];
@@ -43,7 +48,8 @@ function drawArena(planned) {
   const width = Math.max(byId("arena-drawing").clientWidth, 400);
   const [left, top, height] = [72, 12, 280];
   const x = (index) => left + (width - left - 12) * clamp((index - begin) / (end - begin), 0, 1);
-  const y = (offset) => top + height * (1 - offset / data.memory.arena);
+  const span = endOf(planned);
+  const y = (offset) => top + height * (1 - offset / span);
   const rectangles = planned.map((buffer) => {
     const [first, last] = lifeOf(buffer);
     if (last.index < begin || first.index >= end) return null;
@@ -60,10 +66,10 @@ function drawArena(planned) {
     });
   });
   const offsets = [0, 0.25, 0.5, 0.75, 1].map((share) => {
-    const level = y(share * data.memory.arena);
+    const level = y(share * span);
     return [
       svg("path", { class: "rule", d: `M${left} ${level}H${x(end)}` }),
-      svg("text", { class: "quiet", x: 6, y: level + 4 }, size(share * data.memory.arena)),
+      svg("text", { class: "quiet", x: 6, y: level + 4 }, size(share * span)),
     ];
   });
   let free = 0;
@@ -86,7 +92,7 @@ function showArena() {
   if (planned.length === 0) return;
   fill(
     "arena-summary",
-    `The arena of ${size(data.memory.arena)} holds ${counted(planned.length, "buffer")} of ` +
+    `This step's arena of ${size(endOf(planned))} holds ${counted(planned.length, "buffer")} of ` +
       `${size(sum(planned, ({ bytes }) => bytes))} in all. Each rectangle is one: across, the ` +
       "operators from its first use to its last; up, its place in the arena. It has the colour " +
       "of the operator that writes it." +
