@@ -72,8 +72,9 @@ MPK_DEVICE void pin(Tile (&sums)[Tiles]) {
   MPK_WGMMA_OF("bf16", columns, rest, __VA_ARGS__)
 // NOLINTEND(bugprone-macro-parentheses)
 
-/// sums[64][8 Tiles] += A B^T, for 16 columns of K. Both operands
-/// are descriptors of shared memory.
+// NOLINTBEGIN(bugprone-branch-clone): the branches differ in their assembly's text.
+
+/// sums[64][8 Tiles] += A B^T, for 16 columns of K. Both operands are descriptors of shared memory.
 template <bool IsF16, typename Tile, U32 Tiles>
 MPK_DEVICE void multiplyShared(Tile (&sums)[Tiles], U64 a, U64 b) {
   static_assert(Tiles % 4 == 0 && Tiles <= 16);
@@ -92,6 +93,8 @@ MPK_DEVICE void multiplyByTransposed(Tile (&sums)[Tiles], const Words<4> &a, U64
   MPK_WGMMA(128, "{%64, %65, %66, %67}, %68, 1, 1, 1, 1", "r"(a.word[0]), "r"(a.word[1]),
             "r"(a.word[2]), "r"(a.word[3]), "l"(b));
 }
+
+// NOLINTEND(bugprone-branch-clone)
 
 } // namespace mpk::device::ptx
 

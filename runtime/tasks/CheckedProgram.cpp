@@ -138,10 +138,14 @@ CheckedPlan::CheckedPlan(const Program &program, uint32_t index)
 void CheckedPlan::checkTeams() const {
   auto areaOf = [](const Tile &tile) { return tile[0].size() * tile[1].size(); };
   std::vector<int64_t> areas(operators.size());
-  for (const Task &task : plan.tasks)
-    if (const CheckedOperator &checked = *operators[task.source];
-        checked.isTeam() && (areas[task.source] += areaOf(task.tile)) > areaOf(checked.extent()))
+  for (const Task &task : plan.tasks) {
+    const CheckedOperator &checked = *operators[task.source];
+    if (!checked.isTeam())
+      continue;
+    areas[task.source] += areaOf(task.tile);
+    if (areas[task.source] > areaOf(checked.extent()))
       throw BadOperator(*this, task.source, "the tiles of its tasks overlap");
+  }
 }
 
 std::vector<Access> CheckedPlan::accesses(const Task &task) const {

@@ -129,7 +129,9 @@ def _decode(
         shape = (steps, module.vocabulary)
         logits = [torch.zeros(shape, dtype=torch.float32, device=model.device) for _ in prompts]
 
-    chunk = min(config.prefill_chunk_size, module.prompt_rows) if config.prefill_chunk_size else None
+    chunk = (
+        min(config.prefill_chunk_size, module.prompt_rows) if config.prefill_chunk_size else None
+    )
     with Engine(bound, prefill_chunk=chunk) as engine:
         requests = [
             engine.submit(
