@@ -44,7 +44,7 @@ WORKLOADS = [
     ("qwen3-8b", "--target h100 --context 1024 --quantize int4"),
     ("qwen3-8b", "--target h100 --context 1024 --tensor-parallel 2"),
     ("qwen3-8b", "--target h100 --context 1024 --tensor-parallel 4"),
-    ("qwen3-30b-a3b", "--target h100 --context 1024"),
+    ("qwen3-30b-a3b", "--target h100 --context 2048"),
 ]
 # The model, the target and the tokens.
 PROMPTS = [
