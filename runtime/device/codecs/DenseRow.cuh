@@ -59,7 +59,6 @@ struct DenseRow {
                                                inQuad(lane) * U32(sizeof(Loaded)));
   }
 
-  /// Keeps a loop's conversions inside it, since their results would take too many registers.
   /// What read() and then decode() give.
   static MPK_DEVICE Decoded readDecoded(const char *row, U32 step, U32 index, U32 lane) {
     DenseRow whole;
@@ -67,6 +66,7 @@ struct DenseRow {
     return whole.decode(index, lane);
   }
 
+  /// Keeps a loop's conversions inside it, since their results would take too many registers.
   MPK_DEVICE void renew() {
     if constexpr (kNeedsRounding || !kSame<Weight, Operand>)
       ptx::disguise(loaded.bits);
