@@ -83,8 +83,10 @@ void Warp::park(const Path &path) {
 
 void Warp::divert(const Op *op, const Op *target, Mask lanes) {
   bool polls = closesPollingLoop(op, target);
-  if (polls)
+  if (polls) {
     pollRank = kNoRank;
+    hasPolledAgain = false;
+  }
   park({target, lanes, polls ? Path::Polling : Path::Ready});
   active &= ~lanes;
 }

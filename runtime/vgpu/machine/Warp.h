@@ -118,7 +118,10 @@ public:
   }
 
   /// Marks an op that looks for another thread's doing. A loop around it yields.
-  void notePoll(const Op *op) { pollRank = op->rank; }
+  void notePoll(const Op *op) {
+    hasPolledAgain = pollRank == op->rank;
+    pollRank = op->rank;
+  }
 
   /// Throws Fault, naming the first of `lanes`.
   [[noreturn]] void fault(const Op *op, Mask lanes, CUresult code, const std::string &what) const;
@@ -136,7 +139,7 @@ private:
   static constexpr U32 kNoRank = ~U32(0);
 
   bool closesPollingLoop(const Op *op, const Op *target) const {
-    return pollRank <= op->rank && pollRank >= target->rank;
+    return (pollRank <= op->rank && pollRank >= target->rank) || hasPolledAgain;
   }
   bool wakePollingPaths();
   const Op *resume();
@@ -150,6 +153,8 @@ private:
   /// The active path gives way on reaching this rank.
   U32 rankLimit = kNoRank;
   U32 pollRank = kNoRank;
+  /// A loop can also be closed by falling through to its head. Its next branch then yields.
+  bool hasPolledAgain = false;
   const Op *barrier = nullptr;
   /// The op that a pooled copy stands for, while that runs.
   const Op *pooledOriginal = nullptr;

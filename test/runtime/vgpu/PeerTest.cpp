@@ -140,6 +140,21 @@ TEST(Peers, AnOddSeedStarvesOneGpu) {
   EXPECT_GT(counts[1][0], counts[1][1]);
 }
 
+TEST(Peers, ALoopThatFallsThroughToItsHeadLetsAStarvedGpuRun) {
+  for (U64 seed : {1, 3}) {
+    Pair pair({.checking = vgpu::Checking{seed}});
+    pair.openBoth();
+    EXPECT_EQ(pair.run(kRelease,
+                       "mov.u32 r1, 0; mov.u32 r2, 0; bra HEAD;"
+                       "TAIL: add.u32 r2, r2, 1;"
+                       "HEAD: ld.acquire.sys.u32 r1, [in]; setp.lt.u32 p1, r2, 1000000;"
+                       "setp.eq.and.u32 p0, r1, 0, p1; @p0 bra TAIL; st.u32 [in+8], r1;",
+                       threads(1)),
+              "");
+    EXPECT_NE(pair.second.download(pair.memory + 8, 1)[0], 0) << seed;
+  }
+}
+
 /// From the kernels' start until the second has the signal.
 double nanosecondsOf(const vgpu::Timing &timing, const std::string &work, Geometry geometry) {
   Pair pair({.timing = timing});
