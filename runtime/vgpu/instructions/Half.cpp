@@ -44,12 +44,14 @@ const Op *runHalves(Warp &warp, const Op *op, Mask lanes) {
   return op + 1;
 }
 
-/// Unpacking quantised weights is mostly this, and exact. A product of two bf16 is exact in
-/// float64, so a sum that also gives it back when the addend is taken away is too.
+/// Unpacking quantised weights is mostly this. A product of two bf16 is exact in float64, so a sum
+/// that also gives it back when the addend is taken away is too, and needs only one rounding.
 MPK_INLINE const Op *runBfloatFma(Warp &warp, const Op *op, Mask lanes) {
   const Row &a = warp.source(op->operands[1]);
   const Row &b = warp.source(op->operands[2]);
   const Row &c = warp.source(op->operands[3]);
+  // The bits of a float64's fraction that bf16 lacks.
+  constexpr int kDropped = 45;
   U32 packed[kWarpSize];
   U32 inexact = 0;
 #pragma clang loop vectorize(assume_safety)
@@ -58,9 +60,13 @@ MPK_INLINE const Op *runBfloatFma(Warp &warp, const Op *op, Mask lanes) {
       auto widened = [&](U32 bits) { return double(std::bit_cast<float>(bits >> shift << 16)); };
       double product = widened(a[lane]) * widened(b[lane]);
       double addend = widened(c[lane]);
-      U32 bits = std::bit_cast<U32>(float(product + addend)) >> 16 << 16;
-      double result = std::bit_cast<float>(bits);
-      inexact |= U32(result - addend != product) | U32(result - product != addend);
+      double total = product + addend;
+      U64 wide = std::bit_cast<U64>(total);
+      wide += (U64(1) << (kDropped - 1)) - 1 + (wide >> kDropped & 1);
+      double rounded = std::bit_cast<double>(wide >> kDropped << kDropped);
+      U32 bits = std::bit_cast<U32>(float(rounded)) >> 16 << 16;
+      inexact |= U32(total - addend != product) | U32(total - product != addend) |
+                 U32(std::bit_cast<float>(bits) != rounded);
       return bits >> 16 << shift;
     };
     packed[lane] = half(0) | half(16);
