@@ -25,10 +25,14 @@ CallerLaunch::CallerLaunch(const BoundModel &model, const mpk_step &step) : Call
     throw BadInput("a step needs token_ids or embeddings, and not both");
   if (step.is_prompt != 0)
     markAsPrompt();
-  if (step.token_ids)
+  if (step.token_ids) {
+    Tensor tokens(*step.token_ids, "token_ids");
+    tokens.expectIntegers(1, INT64_MAX);
+    checkRowCount(tokens, "entries");
     takeTokens(*step.token_ids, "token_ids");
-  else
+  } else {
     takeEmbeddings(*step.embeddings);
+  }
   caller.positions = integers(step.positions, "positions", caller.rows, caller.rows);
   caller.slots = integers(step.slot_mapping, "slot_mapping", caller.rows, caller.rows);
   takeSequences(step);
@@ -112,6 +116,14 @@ int64_t CallerLaunch::mostRows() const {
   return caller.isPrompt != 0 ? model.program().promptRows() : model.program().options.maxRows;
 }
 
+void CallerLaunch::checkRowCount(const Tensor &rows, const char *unit) const {
+  int64_t promptRows = model.program().promptRows();
+  if (rows.extent(0) > mostRows())
+    rows.refuse(fmt::format(
+        "has {} {}; expected 1 to {}{}", rows.extent(0), unit, mostRows(),
+        promptRows > mostRows() ? fmt::format(", or up to {} with is_prompt", promptRows) : ""));
+}
+
 void CallerLaunch::takeRowCount(int64_t rows) {
   caller.rows = rows;
   // The kernel chooses by the rows that are not padding.
@@ -128,8 +140,7 @@ void CallerLaunch::takeEmbeddings(const mpk_tensor &given) {
   const Buffer &table = program.buffers[embedding.operand("table").value()];
   rows.expect(table.type, {Tensor::kAny, table.columns()});
   rows.expectDenseRows();
-  if (rows.extent(0) > mostRows())
-    rows.refuse(fmt::format("has {} rows; expected 1 to {}", rows.extent(0), mostRows()));
+  checkRowCount(rows, "rows");
   launch.promptTokens = {};
   caller.embeddings = addressOf(rows);
   caller.embeddingStride = rows.stride(0);

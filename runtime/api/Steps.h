@@ -28,6 +28,7 @@ private:
   /// A program without a prompt plan runs prompts as any other step.
   void markAsPrompt() { caller.isPrompt = model.program().promptPlan() != nullptr; }
   int64_t mostRows() const;
+  void checkRowCount(const Tensor &rows, const char *unit) const;
   void takeRowCount(int64_t rows);
   void takeEmbeddings(const mpk_tensor &given);
   void takeSequences(const mpk_step &step);

@@ -80,6 +80,10 @@ std::string describe(const device::Refusal &refusal, const Program &program, int
         index % device::kMaxSequences, cacheGroups[group].pages - 1);
   }
   case Slot:
+    if (value == -1)
+      return fmt::format("slot_mapping[{}] is -1 between two rows of one sequence; in a prompt's "
+                         "step, padding must come before or after them",
+                         index);
     return fmt::format("slot_mapping[{}] is {}, which is not where the block table puts that row",
                        index, value);
   case SharedSlot:
