@@ -9,9 +9,9 @@ namespace {
 
 /// These decide how an operator's work is cut up. Its other parameters decide what it computes.
 constexpr std::string_view kKeys[] = {
-    "chunk", "pipelined",  "queries",   "ring_in_flight",  "ring_segment", "ring_slots",
-    "run",   "slices",     "steps",     "steps_ahead",     "tasks",        "tile",
-    "tiles", "wide_chunk", "wide_rows", "wide_steps_ahead"};
+    "chunk", "pipelined",  "queries",   "ring_in_flight",   "ring_segment", "ring_slots",
+    "run",   "slices",     "steps",     "steps_ahead",      "tasks",        "tile",
+    "tiles", "wide_chunk", "wide_rows", "wide_steps_ahead", "wide_tiles"};
 
 } // namespace
 

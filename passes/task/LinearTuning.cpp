@@ -24,6 +24,7 @@ constexpr int64_t kPackedStepsAhead = 2;
 constexpr int64_t kMostWideStepsAhead = 2;
 /// For each warp. They hold the activations of a round trip to L2 behind the stream of weights.
 constexpr int64_t kPipelineBuffers = 2;
+constexpr int64_t kMostPipelineTiles = 4;
 
 /// Each further worker goes to the operator whose tasks are then the largest.
 std::vector<int64_t> shareWorkers(std::span<const LinearProblem> wave, int64_t workers) {
@@ -66,8 +67,16 @@ LinearLayout fitBody(LinearLayout body, int64_t fewestRows, int64_t fewestSteps,
   }
 }
 
-/// The most rows, then the most buffers that fit.
-LinearLayout fitPipeline(LinearLayout body, int64_t budget) {
+/// The most rows, then the most buffers that fit. Each pass reads all activations again, which
+/// costs more than to read a small enough matrix twice, so that one gets fewer rows and more tiles.
+LinearLayout fitPipeline(LinearLayout body, const MatrixFormat &format, int64_t taskTiles,
+                         const RingLayout &ring, int64_t budget) {
+  body.pipelineTiles = body.warpsInSlice();
+  while (format.packing && body.pipelineTiles < std::min(taskTiles, kMostPipelineTiles) &&
+         2 * body.pipelineTiles + ring.inFlight <= ring.slots) {
+    body.pipelineTiles *= 2;
+    body.rows = std::min(body.rows, device::kMaxRows * body.warpsInSlice() / body.pipelineTiles);
+  }
   for (;; body.rows /= 2) {
     body.stepsAhead = kPipelineBuffers;
     while (body.stepsAhead > 1 && body.sharedBytes() > budget)
@@ -113,7 +122,8 @@ bool fitIterationsToRing(LinearLayout &fitted, const MatrixFormat &format, const
 }
 
 std::map<std::string, Parameter> parametersFor(const LinearProblem &problem, int64_t rows,
-                                               int64_t slices, const CompileOptions &options) {
+                                               int64_t slices, int64_t taskTiles,
+                                               const CompileOptions &options) {
   const MatrixFormat &format = problem.format;
   std::optional<int64_t> stepsAhead = options.tuning.find("steps_ahead");
   LinearLayout body = linearLayoutFor(format, problem.isNormed, problem.isCentred);
@@ -147,8 +157,9 @@ std::map<std::string, Parameter> parametersFor(const LinearProblem &problem, int
     return parameters;
   body.rows = powerOfTwoAbove(rows);
   if (body.isPipelined) {
-    LinearLayout fitted = fitPipeline(body, taskSharedBudget(options));
+    LinearLayout fitted = fitPipeline(body, format, taskTiles, *ring, taskSharedBudget(options));
     parameters["wide_rows"] = fitted.rows;
+    parameters["wide_tiles"] = fitted.pipelineTiles;
     parameters["wide_steps_ahead"] = fitted.stepsAhead;
   } else {
     body.stepsAhead = ring ? fewestSteps : std::min<int64_t>(body.stepsAhead, kMostWideStepsAhead);
@@ -173,7 +184,7 @@ std::vector<LinearChoice> tuneLinears(std::span<const LinearProblem> wave, int64
   std::vector<LinearChoice> choices;
   choices.reserve(wave.size());
   for (size_t i = 0; i < wave.size(); ++i)
-    choices.push_back({tasks[i], parametersFor(wave[i], rows, slices, options)});
+    choices.push_back({tasks[i], parametersFor(wave[i], rows, slices, tiles, options)});
   return choices;
 }
 

@@ -8,9 +8,6 @@
 namespace mpk {
 namespace {
 
-/// That of the largest tiles.
-constexpr int64_t kStageBytes = 48 << 10;
-
 bool usesWarpgroups(ElementType operand, const CompileOptions &options) {
   return options.target.arch == kWarpgroupArch && bytesOf(operand) == 2 &&
          options.tuning.find("wgmma") != 0;
@@ -35,7 +32,7 @@ int64_t stageBytes(ElementType operand, const CompileOptions &options) {
   withoutStages.usesWarpgroups = usesWarpgroups(operand, options);
   int64_t room = sharedBudget(options) - withoutStages.sharedBytes();
   // Without a ring, more would come out of L1, which holds decode's loads in flight.
-  int64_t wanted = (tuneRing(options) ? 4 : 3) * kStageBytes;
+  int64_t wanted = (tuneRing(options) ? 4 : 3) * int64_t(device::TiledLayout::kMostStageBytes);
   return std::min(wanted, room - room % device::kSwizzleBytes);
 }
 

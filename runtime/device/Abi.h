@@ -72,7 +72,8 @@ constexpr U32 kEventGpuShift = 28;
 /// Counters are never reset, so in step `epoch` this waits for `epoch * signallers + count`.
 struct Wait {
   U32 event;
-  U32 count;
+  /// In a worker's copy, the wait leaves here the signals that it still missed.
+  mutable int count;
   U32 signallers;
 };
 

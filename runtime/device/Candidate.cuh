@@ -29,9 +29,8 @@ struct Candidate {
   MPK_DEVICE void consider(Candidate other) { key = other.key > key ? other.key : key; }
 
   MPK_DEVICE void considerWarp() {
-#pragma unroll
-    for (U32 mask = kWarpSize / 2; mask > 0; mask /= 2)
-      consider(fromWords(ptx::exchangeXor(low(), mask), ptx::exchangeXor(high(), mask)));
+    U32 greatest = ptx::greatestOfLanes(high());
+    *this = fromWords(ptx::greatestOfLanes(high() == greatest ? low() : 0), greatest);
   }
 };
 

@@ -80,9 +80,9 @@ MPK_DEVICE bool refuse(const LaunchParams &launch, RefusalCode code, U32 index, 
   return true;
 }
 
-/// Returns false if the launch has a fault or the wait outlasts its limit.
-MPK_DEVICE bool awaitCounter(const LaunchParams &launch, U64 counter, U32 target, U32 task,
-                             U32 event) {
+/// Returns the signals that are still missing when the launch has a fault or the wait outlasts its
+/// limit, and else at most zero. Every task has a copy of this, so reportWait() stands apart.
+MPK_DEVICE int awaitSignals(const LaunchParams &launch, U64 counter, U32 target) {
   constexpr U32 kPollsPerCheck = 64;
   U64 start = 0;
 #pragma unroll 1
@@ -91,18 +91,28 @@ MPK_DEVICE bool awaitCounter(const LaunchParams &launch, U64 counter, U32 target
     int missing =
         int(target - (kGpus > 1 ? ptx::loadAcquireSystem(counter) : ptx::loadAcquireGpu(counter)));
     if (missing <= 0)
-      return true;
+      return missing;
     if (polls % kPollsPerCheck != 0)
       continue;
-    if (hasFault(launch))
-      return false;
-    if (start == 0)
-      start = ptx::nanoseconds();
-    if (ptx::nanoseconds() - start > launch.waitLimitNanoseconds) {
-      raiseFault(launch, {FaultCode::TimedOut, task, event, U32(missing)});
-      return false;
-    }
+    U64 now = ptx::nanoseconds();
+    start = start == 0 ? now : start;
+    if (hasFault(launch) | (now - start > launch.waitLimitNanoseconds))
+      return missing;
   }
+}
+
+/// Raises a fault for a wait that was the first to fail.
+MPK_DEVICE void reportWait(const LaunchParams &launch, int missing, U32 task, U32 event) {
+  if (missing > 0 && !hasFault(launch))
+    raiseFault(launch, {FaultCode::TimedOut, task, event, U32(missing)});
+}
+
+/// Returns whether the signals came.
+MPK_DEVICE bool awaitCounter(const LaunchParams &launch, U64 counter, U32 target, U32 task,
+                             U32 event) {
+  int missing = awaitSignals(launch, counter, target);
+  reportWait(launch, missing, task, event);
+  return missing <= 0;
 }
 
 } // namespace mpk::device

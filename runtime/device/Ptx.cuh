@@ -63,17 +63,23 @@ MPK_DEVICE void label(U32 value) {
   asm volatile("{ .reg .b32 vgpu_label; mov.b32 vgpu_label, %0; }" ::"r"(value));
 }
 
-/// The compiler must take these for new values.
+/// The compiler must take it for a new value.
+MPK_DEVICE U32 disguised(U32 value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 template <U32 Count>
 MPK_DEVICE void disguise(Words<Count> &words) {
 #pragma unroll
   for (U32 &word : words.word)
-    asm volatile("" : "+r"(word));
+    word = disguised(word);
 }
 
-MPK_DEVICE U32 disguised(U32 value) {
-  asm volatile("" : "+r"(value));
-  return value;
+/// Branches that begin or end with different keys share no code.
+template <U32 Key>
+MPK_DEVICE void keepApart() {
+  asm volatile("// %0" ::"n"(Key));
 }
 
 /// Not even ptxas knows it, since it does not know that the grid has one dimension.
@@ -142,6 +148,11 @@ MPK_DEVICE U32 valueOfLane(U32 value, U32 lane) {
 
 MPK_DEVICE int greatestOfLanes(int value) {
   asm volatile("redux.sync.max.s32 %0, %0, 0xffffffff;" : "+r"(value));
+  return value;
+}
+
+MPK_DEVICE U32 greatestOfLanes(U32 value) {
+  asm volatile("redux.sync.max.u32 %0, %0, 0xffffffff;" : "+r"(value));
   return value;
 }
 
@@ -366,6 +377,15 @@ MPK_DEVICE void copyAsync(void *destination, U64 source, U32 bytes = 16) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(sharedAddress(destination)),
                "l"(source), "r"(bytes)
                : "memory");
+}
+
+/// The same for 4 or 8 bytes that nothing writes during the launch, since they pass through L1.
+template <U32 Bytes>
+MPK_DEVICE void copyConstantAsync(void *destination, U64 source) {
+  asm volatile(
+      "cp.async.ca.shared.global.L2::128B [%0], [%1], %2;" ::"r"(sharedAddress(destination)),
+      "l"(source), "n"(Bytes)
+      : "memory");
 }
 
 MPK_DEVICE void commitCopies() { asm volatile("cp.async.commit_group;" ::: "memory"); }

@@ -32,6 +32,14 @@ MPK_DEVICE void arrive(void *barrier) {
       : "memory");
 }
 
+/// The same without a branch, after which the lanes would have to meet again.
+MPK_DEVICE void arriveIf(bool wanted, void *barrier) {
+  asm volatile("{ .reg .pred p; .reg .b64 state; setp.ne.u32 p, %1, 0;"
+               " @p mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(sharedAddress(barrier)),
+               "r"(U32(wanted))
+               : "memory");
+}
+
 /// Acquires, within the block. From sm_90 it may sleep for a while first.
 MPK_DEVICE bool hasPhaseEnded(void *barrier, U32 parity) {
   U32 ended;

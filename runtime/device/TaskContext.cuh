@@ -130,8 +130,10 @@ struct TaskContext {
     if (warp() == kEventWarp) {
       if (lane() < task.waitCount) {
         const Wait &wait = task.waits[lane()];
-        failed = !awaitCounter(launch, counterAddress(launch, wait.event),
-                               worker.epoch * wait.signallers + wait.count, task.id, wait.event);
+        int missing = awaitSignals(launch, counterAddress(launch, wait.event),
+                                   worker.epoch * wait.signallers + wait.count);
+        failed = missing > 0;
+        wait.count = missing;
       }
       ptx::syncWarp();
     }

@@ -129,6 +129,10 @@ private:
   }
 
   MPK_DEVICE void abandon() const {
+    const TaskDescriptor &task = descriptorAt(slot);
+    if (U32 lane = ptx::threadIndex() - kEventWarp * kWarpSize; lane < task.waitCount)
+      reportWait(launch, task.waits[lane].count, task.id, task.waits[lane].event);
+    ptx::syncWarp();
     if constexpr (Ring::kExists) {
       if (ptx::threadIndex() == 0)
         ptx::storeSharedReleaseBlock(&Ring{shared}.control().abandoned, 1);
@@ -176,28 +180,38 @@ private:
     return !ptx::syncBlockAny(faulted);
   }
 
+  MPK_DEVICE TaskContext currentTask() const {
+    return {launch, state, descriptorAt(slot), shared + Ring::kSharedBytes, ptx::threadIndex()};
+  }
+
   MPK_DEVICE bool runTask() {
-    const TaskDescriptor &task = descriptorAt(slot);
-    TaskContext context{launch, state, task, shared + Ring::kSharedBytes, ptx::threadIndex()};
-    ptx::label(task.id);
+    TaskContext context = currentTask();
+    ptx::label(context.task.id);
     context.mark(Mark::Begun);
     if (context.warp() == kEventWarp) {
       U32 next = placeAt(slot) + 1;
       requestDescriptor(next < state.queue.end ? next : state.queue.begin, otherSlot(),
                         context.lane());
     }
-    if (isActive(task) && !Tasks::run(context))
+    bool hasRun = !isActive(context.task) || Tasks::run(context);
+    // Else the descriptor's address would stay in a register of its own through the task.
+    slot = ptx::disguised(slot);
+    if (!hasRun)
       return false;
-    TaskContext late = context.afresh();
+    TaskContext late = currentTask();
     bool handlesEvents = late.warp() == kEventWarp;
+    // The event warp has least to do, so this is off the critical path here.
+    Signal own = {};
+    if (handlesEvents)
+      own = signalOf(late.task, late.lane());
     ptx::awaitAllCopies();
     ptx::syncWarp();
     ptx::syncBlock();
     late.mark(Mark::Ended);
-    if (handlesEvents && hasSystemScope(task.signals[0]))
+    if (handlesEvents && hasSystemScope(late.task.signals[0]))
       signalAllGpus(late);
     else if (handlesEvents)
-      signal(task, late.lane());
+      signal(own, late.lane());
     return true;
   }
 
@@ -205,21 +219,32 @@ private:
     return state.step.lastPosition >= task.activeFrom;
   }
 
+  /// What a lane of the event warp does when a task has ended.
+  struct Signal {
+    U64 counter;
+    bool fences;
+    bool increments;
+    bool leavesWork;
+  };
+
   /// A fence waits for all that the SM has in flight, so an idle task shares the one before it.
-  MPK_DEVICE void signal(const TaskDescriptor &task, U32 lane) const {
+  MPK_DEVICE Signal signalOf(const TaskDescriptor &task, U32 lane) const {
     U32 count = task.signalCount;
-    U64 counter = counterAddress(launch, task.signals[lane % kMaxSignals]);
     // The reading of the step counts as work: its end overwrites it.
     bool hasWork =
         isActive(task) | (placeAt(slot) == state.queue.begin) | (state.hasWorkToRelease != 0);
-    if (count != 0 && hasWork && lane < kMaxSignals)
+    return {counterAddress(launch, task.signals[lane % kMaxSignals]),
+            count != 0 && hasWork && lane < kMaxSignals, lane < count, hasWork && count == 0};
+  }
+
+  MPK_DEVICE void signal(const Signal &own, U32 lane) const {
+    if (own.fences)
       ptx::fenceAcquireReleaseGpu();
-    if (lane < count)
-      ptx::incrementRelaxedGpu(counter);
-    // The next request overwrites this descriptor.
-    ptx::syncWarp();
+    if (own.increments)
+      ptx::incrementRelaxedGpu(own.counter);
     if (lane == 0)
-      state.hasWorkToRelease = hasWork && count == 0;
+      state.hasWorkToRelease = own.leavesWork;
+    ptx::syncWarp();
   }
 
   /// One fence serves all its signals, to whichever GPU.

@@ -70,8 +70,8 @@ private:
   device::Wait waitOf(Schedule::Wait wait) const {
     auto all = static_cast<uint32_t>(signallers[wait.event].size());
     if (!plan.systemEvents.contains(wait.event))
-      return {first + wait.event, wait.count, all};
-    return {on(gpu, wait.event), gpus * wait.count, gpus * all};
+      return {first + wait.event, int(wait.count), all};
+    return {on(gpu, wait.event), int(gpus * wait.count), gpus * all};
   }
 
   uint32_t on(uint32_t owner, uint32_t event) const {
@@ -213,7 +213,7 @@ private:
       }
     bool endsElsewhere = lastWorker != queues.closingWorker;
     joining += endsElsewhere;
-    device::Wait wait{counter, joining, joining};
+    device::Wait wait{counter, int(joining), joining};
     if (endsElsewhere) {
       links.signals.push_back(counter);
       enqueue(byWorker[queues.closingWorker], relayOf(last.id), {.waits = {wait}});

@@ -12,6 +12,28 @@ namespace mpk::device {
 struct Decoded {
   Words<4> operands;
   float scale;
+
+  // For codes.
+
+  MPK_DEVICE float operator[](U32 i) const { return Vector<BF16, 8>{operands}[i] * scale; }
+
+  /// The scale is split into two terms, so that its own rounding adds next to nothing.
+  MPK_DEVICE Words<4> scaledAsBf16() const {
+    U32 high = BF16::pack(scale, scale);
+    float rest = scale - BF16::unpack(high, 1);
+    U32 low = BF16::pack(rest, rest);
+    Words<4> scaled;
+#pragma unroll
+    for (U32 i = 0; i < 4; ++i)
+      scaled.word[i] =
+          ptx::fmaBf16Pair(operands.word[i], high, ptx::fmaBf16Pair(operands.word[i], low, 0));
+    return scaled;
+  }
+};
+
+/// A lane's 32 bytes of shared memory, where a prompt's weights wait to be converted.
+struct TwoPieces {
+  Words<4> *piece[2];
 };
 
 /// One lane's share of one k-step of a weight row, from memory to `mma`'s operands.
@@ -85,22 +107,32 @@ struct DenseRow {
     return result;
   }
 
-  /// Eight consecutive weights of a row.
-  using Octet = Vector<Weight, 8>;
-
-  static MPK_DEVICE void decode(const Octet &octet, float (&values)[8]) {
+  /// An *octet* is eight consecutive weights. This starts copying a lane's octet of each of `Count`
+  /// runs of 32 columns, from `column` on. The stride counts only with `IsStrided`.
+  template <U32 Count, bool IsStrided>
+  static MPK_DEVICE void copyOctets(TwoPieces to, U64 row, U32 stride, U32 column, U32 lane) {
+    constexpr U32 kPieceDepth = 16 / Weight::kBytes;
 #pragma unroll
-    for (U32 i = 0; i < 8; ++i)
-      values[i] = octet[i];
+    for (U32 i = 0; i < 8 * Count / kPieceDepth; ++i) {
+      U32 first = column + 8 * inQuad(lane) + i * (Count == 1 ? kPieceDepth : 32);
+      if constexpr (IsStrided)
+        *to.piece[i] = Vector<Weight, kPieceDepth>::gather(row + U64(first) * stride, stride,
+                                                           int(Depth - first))
+                           .bits;
+      else
+        ptx::copyAsync(to.piece[i], row + (first < Depth ? first * Weight::kBytes : 0),
+                       smaller(Depth - smaller(first, Depth), kPieceDepth) * Weight::kBytes);
+    }
   }
 
-  /// Those from `column` on, which is a multiple of 8. The stride counts only with `IsStrided`.
-  template <bool IsStrided>
-  static MPK_DEVICE Octet loadOctet(U64 row, U32 stride, U32 column) {
-    if constexpr (IsStrided)
-      return Octet::gather(row + U64(column) * stride, stride, int(Depth - column));
-    else
-      return Octet::template loadWithin<Depth>(row, column);
+  /// One of those that copyOctets() has brought.
+  template <U32 Count>
+  static MPK_DEVICE Vector<Weight, 8> readOctet(TwoPieces from, U32 index) {
+    Vector<Weight, 8> octet;
+#pragma unroll
+    for (U32 word = 0; word < octet.kWords; ++word)
+      octet.bits.word[word] = from.piece[index + word / 4]->word[word % 4];
+    return octet;
   }
 
 private:

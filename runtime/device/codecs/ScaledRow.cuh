@@ -125,31 +125,26 @@ struct ScaledRow {
     return result;
   }
 
-  struct Octet {
-    U32 codes[2];
-    U32 scale;
-  };
-
-  static MPK_DEVICE void decode(const Octet &octet, float (&values)[8]) {
-#pragma unroll
-    for (U32 i = 0; i < 8; i += 2) {
-      U32 pair = pairOf(octet.codes, i / 2, octet.scale);
-#pragma unroll
-      for (U32 half = 0; half < 2; ++half)
-        values[i + half] = BF16::unpack(pair, half) * ptx::asFloat(octet.scale & ~kZeroMask);
-    }
+  /// The codes go to the first piece, and their scales to the second.
+  template <U32 Count, bool IsStrided>
+  static MPK_DEVICE void copyOctets(TwoPieces to, U64 row, U32 /*stride*/, U32 column, U32 lane) {
+    U32 step = column / layout().stepDepth;
+    U32 index = column % layout().stepDepth / 32;
+    U64 codes = row + (layout().dataOf(step) + inQuad(lane) * 16 + index * 4 * kWordsTaken);
+    if constexpr (Count * kWordsTaken == 4)
+      ptx::copyAsync(to.piece[0], codes);
+    else
+      ptx::copyConstantAsync<4 * Count * kWordsTaken>(to.piece[0], codes);
+    ptx::copyConstantAsync<4 * scalesOfOctets(Count)>(
+        to.piece[1], row + (kHasRowScale ? layout().streamBytes(Depth)
+                                         : scaleOffset(step, index * kScales / kPairsPerWord)));
   }
 
-  template <bool IsStrided>
-  static MPK_DEVICE Octet loadOctet(U64 row, U32 /*stride*/, U32 column) {
-    U32 step = column / layout().stepDepth;
-    U32 inStep = column % layout().stepDepth;
-    U64 codes =
-        row + (layout().dataOf(step) + inStep % 32 / 8 * 16 + inStep / 32 * 4 * kWordsTaken);
-    Words<2> words = kWordsTaken == 2 ? ptx::loadPair(codes) : Words<2>{{ptx::loadWord(codes)}};
-    U32 scale = kHasRowScale ? layout().streamBytes(Depth)
-                             : scaleOffset(step, inStep * kScales / layout().stepDepth);
-    return {{words.word[0], words.word[1]}, ptx::loadWord(row + scale)};
+  template <U32 Count>
+  static MPK_DEVICE Decoded readOctet(TwoPieces from, U32 index) {
+    auto codes = *reinterpret_cast<const Words<Count * kWordsTaken> *>(from.piece[0]);
+    auto scales = *reinterpret_cast<const Words<scalesOfOctets(Count)> *>(from.piece[1]);
+    return decodedOf(&codes.word[index * kWordsTaken], scales.word[index % scalesOfOctets(Count)]);
   }
 
 private:
@@ -158,6 +153,8 @@ private:
   static constexpr U32 kPairsPerWord = 16 / Code::kBits;
   /// For eight columns.
   static constexpr U32 kWordsTaken = 4 / kPairsPerWord;
+
+  static MPK_DEVICE constexpr U32 scalesOfOctets(U32 count) { return ScaleDepth == 32 ? count : 1; }
 
   static MPK_DEVICE U32 pairOf(const U32 *words, U32 index, U32 scaleBits) {
     U32 addend = Code::addendFor(HasZeros ? scaleBits & kZeroMask : 1U << (Code::kBits - 1));

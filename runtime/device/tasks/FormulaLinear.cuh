@@ -76,6 +76,7 @@ class FormulaLinearTask {
     static constexpr bool kHasGate = false;
     static constexpr bool kIsStrided = false;
     static constexpr bool kIsPipelined = false;
+    static constexpr U32 kPipelineTiles = 0;
   };
 
   /// A borrowed matrix is read where it lies, and so it may be transposed or start anywhere. Its

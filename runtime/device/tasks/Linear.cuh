@@ -36,7 +36,8 @@ struct LinearShape {
             .chunkDepth = Config::kChunkDepth,
             .isScaled = kIsNormed || kSame<Operand, F16>,
             .isCentred = kPresent<typename Config::NormBias>,
-            .isPipelined = Config::kIsPipelined};
+            .isPipelined = Config::kIsPipelined,
+            .pipelineTiles = Config::kPipelineTiles};
   }
 
   static constexpr bool kIsWide = layout().isWide();
@@ -170,7 +171,8 @@ private:
     else
       ptx::syncBlock();
     // Fewer rows are spread over more warps, which then hold each slot for less long.
-    if (Config::kRows > kRowTile * Shape::kPassTiles && rows.count <= Config::kRows / 2)
+    if (Config::kRows > kRowTile * Shape::layout().warpsInSlice() &&
+        rows.count <= Config::kRows / 2)
       sumThroughPipelines<Config::kRows / 2>(passColumn);
     else
       sumThroughPipelines<Config::kRows>(passColumn);
@@ -344,9 +346,11 @@ struct OutputLinearTask {
   static constexpr U32 kSharedBytes =
       larger(LinearTask<Narrow>::kSharedBytes, LinearTask<Config>::kSharedBytes);
 
-  /// Both take their tiles in the same order.
   static MPK_DEVICE TileStream stream(const TaskDescriptor &task, const Step &step) {
-    return LinearTask<Config>::stream(task, step);
+    TileStream tiles = LinearTask<Config>::stream(task, step);
+    if (rowCountOf<Config>(step) <= kRowTile)
+      tiles.order.passColumns = LinearShape<Narrow>::kPassColumns;
+    return tiles;
   }
 
   static MPK_DEVICE bool run(const TaskContext &context) {

@@ -45,11 +45,14 @@ struct LinearLayout {
   /// Whether more than 8 rows go through LinearPipeline.cuh. That decides how a norm's squares are
   /// summed, so the narrow layout must know too.
   bool isPipelined;
+  /// A pipeline's warps divide the rows and not the tiles, so its passes can have any number.
+  U32 pipelineTiles;
 
   /// With more rows than one `mma` takes, registers and shared memory are both short.
   MPK_ANYWHERE bool isWide() const { return rows > kRowTile; }
   MPK_ANYWHERE bool hasPipeline() const { return isWide() && isPipelined; }
-  MPK_ANYWHERE U32 passTiles() const { return kWarps / slices; }
+  MPK_ANYWHERE U32 warpsInSlice() const { return kWarps / slices; }
+  MPK_ANYWHERE U32 passTiles() const { return hasPipeline() ? pipelineTiles : warpsInSlice(); }
   MPK_ANYWHERE U32 iterationDepth() const { return stepsAhead * slices * stepDepth; }
   MPK_ANYWHERE U32 spans() const { return divideUp(depth, kSpanDepth); }
   MPK_ANYWHERE U32 pieces() const { return spans() * (kSpanDepth / kPieceDepth); }

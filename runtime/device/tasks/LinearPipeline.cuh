@@ -25,9 +25,10 @@ public:
   using Operands = Vector<typename Shape::Operand, 8>;
   static constexpr U32 kPieceDepth = LinearLayout::kPieceDepth;
   static constexpr U32 kPieceBytes = kPieceDepth * Config::Input::kBytes;
-  /// The tiles of 8 rows that a warp has, and that a stage has. Registers hold no more than two.
-  static constexpr U32 kRowTiles = divideUp(Rows / kRowTile, Shape::kPassTiles);
-  static constexpr U32 kStageTiles = smaller(kRowTiles, 2);
+  /// The tiles of 8 rows that a warp has, and that a stage has.
+  static constexpr U32 kRowTiles = divideUp(Rows / kRowTile, Shape::layout().warpsInSlice());
+  static constexpr U32 kStageTiles =
+      smaller(kRowTiles, LinearLayout::kBufferRowsBytes / (kRowTile * kPieceBytes));
 
   static MPK_DEVICE U32 firstRowOf(const TaskContext &context) {
     return Shape::tileOf(context) * kRowTiles * kRowTile;

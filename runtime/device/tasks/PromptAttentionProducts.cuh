@@ -101,22 +101,20 @@ private:
     finish(outputs);
   }
 
-  static MPK_DEVICE void accumulateAsWarp(Outputs &outputs,
-                                          const FragmentA<Cache> (&rows)[kRun / 16], Lines values,
-                                          U32 lane) {
-#pragma unroll
-    for (U32 i = 0; i < kRun / 16; ++i)
+  static MPK_DEVICE void accumulateAsWarp(Outputs &outputs, const FragmentA<Cache> (&rows)[2],
+                                          Lines values, U32 lane) {
+    FragmentA<Cache> weights = rows[0];
+    // Unrolled, ptxas mixes the exponentials with the products, and spills.
+#pragma unroll 1
+    for (U32 line = 0; line < kRun; line += 16, weights = rows[1])
 #pragma unroll
       for (U32 step = 0; step < kDimensions / 16; ++step) {
-        // Else ptxas loads so far ahead that it spills.
-        if (step % 4 == 0)
-          ptx::syncWarp();
         auto [first, second] = Lines::loadTwoBTransposed(
             values.addressOfA(lane)
                 .atStep(step % Lines::kSteps)
-                .after((step / Lines::kSteps * Config::kTilePositions + 16 * i) * kLineBytes));
-        mma(outputs[2 * step], rows[i], first);
-        mma(outputs[2 * step + 1], rows[i], second);
+                .after((step / Lines::kSteps * Config::kTilePositions + line) * kLineBytes));
+        mma(outputs[2 * step], weights, first);
+        mma(outputs[2 * step + 1], weights, second);
       }
   }
 

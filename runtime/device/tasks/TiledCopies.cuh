@@ -4,7 +4,6 @@
 #define MPK_RUNTIME_DEVICE_TASKS_TILEDCOPIES_CUH
 
 #include "runtime/device/PtxBarriers.cuh"
-#include "runtime/device/codecs/ScaledRow.cuh"
 #include "runtime/device/tasks/TiledWork.cuh"
 
 namespace mpk::device {
@@ -12,7 +11,7 @@ namespace mpk::device {
 /// A step along K of one tile, and where its lines go.
 template <typename Work>
 struct StageOfTile {
-  RowSpan tile;
+  ListedTile tile;
   TileShape shape;
   U32 step;
   typename Work::Stage lines;
@@ -32,12 +31,12 @@ public:
     return context.warp() % kGroupWarps == 0;
   }
 
-  /// The warps that fill a stage, and arrive at its barrier.
+  /// The warps that bring a box, and arrive at the stage's barrier.
   static MPK_DEVICE U32 fillers(TileShape shape) {
-    return Config::kIsConverted ? kWarps : shape.down + 2 * shape.across;
+    return shape.down + (Config::kIsConverted ? 0 : 2 * shape.across);
   }
 
-  /// Returns whether this warp is a filler.
+  /// Returns whether this warp brings a box.
   MPK_DEVICE bool prepare(const TaskContext &context, U32 tiles) {
     TileShape shape = Work::control(context).shape;
     bool isInput = bringsActivations(context);
@@ -46,22 +45,22 @@ public:
         isInput ? group < shape.down
                 : !Config::kIsConverted && context.warp() % kGroupWarps < 3 && group < shape.across;
     U32 half = group * 2 + (context.warp() + 1) % 2;
-    U32 lines = isInput ? kGroupRows : shape.halfRows;
-    U32 line = isInput ? group * lines : shape.rows() + half * lines;
-    offset = line * kLineBytes;
-    map = context.address(isInput ? Config::kInput : Work::operandOf(half)) +
-          (lines / kBoxUnit - 1) * kTensorMapBytes;
     bytes = 0;
     if (copies && context.lane() < tiles) {
-      RowSpan tile = Work::control(context).tiles[context.lane()];
-      row = isInput ? tile.end - kGroupRows - line
-                    : Work::weightRowOf(context, tile, half, Work::columnOf(tile, shape, half));
-      if (isInput ? line < tile.count : Work::isUsed(context, tile, shape, half))
+      ListedTile tile = Work::control(context).tiles[context.lane()];
+      U32 lines = isInput ? kGroupRows : tile.halfRows;
+      U32 line = isInput ? group * lines : shape.rows() + half * lines;
+      offset = line * kLineBytes;
+      map = context.address(isInput ? Config::kInput : Work::operandOf(half)) +
+            (lines / kBoxUnit - 1) * kTensorMapBytes;
+      row = isInput ? tile.endRow - kGroupRows - line
+                    : Work::weightRowOf(context, tile, half, Work::columnOf(tile, half));
+      if (isInput ? line < tile.rows : Work::isUsed(context, tile, shape, half))
         bytes = lines * kLineBytes;
       ptx::acquireTensorMapSystem(map);
     }
     ptx::syncWarp();
-    return copies || Config::kIsConverted;
+    return copies;
   }
 
   /// Without `copies` it only arrives.
@@ -93,7 +92,7 @@ struct PieceCopies {
   static_assert(kThreads / kPieces == kGroupRows);
 
   static MPK_DEVICE void fill(const TaskContext &context, const StageOfTile<Work> &stage) {
-    const RowSpan &tile = stage.tile;
+    const ListedTile &tile = stage.tile;
     U32 line = context.thread / kPieces;
     char *first = stage.lines.piece(line, context.thread % kPieces);
     U32 bytes = bytesFrom(context, Work::weightColumn(stage.step));
@@ -107,15 +106,15 @@ struct PieceCopies {
     U32 inputStride = context.task.stride[Config::kInput];
 #pragma unroll
     for (U32 done = 0; done < kGroups * kGroupRows; done += kGroupRows) {
-      if (done != 0 && done >= tile.count)
+      if (done != 0 && done >= tile.rows)
         break;
       U32 back = done + kGroupRows - line;
       ptx::copyAsync(first + done * kLineBytes,
-                     input + U64(tile.end - smaller(back, tile.count)) * inputStride,
-                     back <= tile.count ? bytes : 0);
+                     input + U64(tile.endRow - smaller(back, tile.rows)) * inputStride,
+                     back <= tile.rows ? bytes : 0);
     }
 
-    if (!Config::kIsConverted && line < stage.shape.halfRows) {
+    if (!Config::kIsConverted && line < tile.halfRows) {
       U32 offset = offsetOf(Work::weightColumn(stage.step));
       U32 lastColumn = context.task.team.width - 1;
       U64 matrices[2];
@@ -132,10 +131,10 @@ struct PieceCopies {
       for (U32 group = 0; group < stage.shape.across; ++group)
 #pragma unroll
         for (U32 which = 0; which < 2; ++which) {
-          U32 column = Work::columnOf(tile, stage.shape, 2 * group + which) + line;
+          U32 column = Work::columnOf(tile, 2 * group + which) + line;
           ptx::copyAsync(first, matrices[which] + U64(smaller(column, lastColumn)) * strides[which],
                          bytes);
-          first += stage.shape.halfRows * kLineBytes;
+          first += tile.halfRows * kLineBytes;
         }
     }
     ptx::syncWarp();
@@ -149,63 +148,6 @@ private:
     U32 left = (context.task.team.depth - column) * Work::Operand::kBytes;
     return smaller(left - smaller(context.thread % kPieces * 16, left), 16);
   }
-};
-
-/// Weights that are not yet what the tensor cores take. They are loaded a stage before they are
-/// converted, and a quad has one line.
-template <typename Work>
-class ConvertedWeights {
-  using Config = typename Work::Config;
-  using Row = typename Config::Row;
-  using Term = Vector<typename Work::Operand, 8>;
-  static constexpr U32 kOctets = Work::Stage::kLineDepth / 32;
-
-public:
-  MPK_DEVICE void load(const TaskContext &context, const StageOfTile<Work> &stage) {
-    U32 line = smaller(quadOf(context.thread), stage.shape.weightRows() - 1);
-    U32 half = line / stage.shape.halfRows;
-    U32 column = Work::columnOf(stage.tile, stage.shape, half) + line - half * stage.shape.halfRows;
-    U64 row = context.row(
-        Work::operandOf(half),
-        Work::weightRowOf(context, stage.tile, half, smaller(column, context.task.team.width - 1)));
-#pragma unroll
-    for (U32 i = 0; i < kOctets; ++i)
-      octets[i] = Row::template loadOctet<Config::kIsStrided>(
-          row, context.task.innerStride[Work::isGate(half)],
-          Work::weightColumn(stage.step) + 8 * indexOf(context, i));
-    ptx::syncWarp();
-  }
-
-  MPK_DEVICE void store(const TaskContext &context, const StageOfTile<Work> &stage) const {
-    if (U32 line = quadOf(context.thread); line < stage.shape.weightRows()) {
-#pragma unroll
-      for (U32 i = 0; i < kOctets; ++i) {
-        float values[8];
-        Row::decode(octets[i], values);
-        Term term = Term::takeTerm(values);
-        if (Config::kWeightTerms > 1 && stage.step % Work::kTermPairs >= Config::kTerms)
-          term = Term::takeTerm(values);
-        constexpr U32 kPieces = Term::kWords / 4;
-#pragma unroll
-        for (U32 piece = 0; piece < kPieces; ++piece) {
-          const U32 *words = &term.bits.word[4 * piece];
-          *reinterpret_cast<Words<4> *>(
-              stage.weights().piece(line, indexOf(context, i) * kPieces + piece)) = {
-              {words[0], words[1], words[2], words[3]}};
-        }
-      }
-    }
-    if constexpr (Config::kUsesWarpgroups)
-      ptx::fenceSharedForBulkCopies();
-    ptx::syncWarp();
-  }
-
-private:
-  static MPK_DEVICE U32 indexOf(const TaskContext &context, U32 i) {
-    return inQuad(context.thread) * kOctets + i;
-  }
-
-  typename Row::Octet octets[kOctets] = {};
 };
 
 } // namespace mpk::device

@@ -35,14 +35,24 @@ struct TileShape {
   MPK_ANYWHERE U32 stageBytes() const { return (rows() + weightRows()) * kLineBytes; }
 };
 
-/// The rows of one tile, and for experts the one that they have chosen. Warpgroups count their rows
-/// back from the end, so that a copy of whole groups reads only rows that the step has.
-struct alignas(16) RowSpan {
-  U32 end;
-  U32 count;
-  U32 matrix;
-  /// The tile's first.
-  U32 column;
+/// One tile. Warpgroups count their rows back from the end, so that a copy of whole groups reads
+/// only rows that the step has.
+struct alignas(16) ListedTile {
+  U32 endRow;
+  unsigned short rows;
+  /// For experts, the one that the rows have chosen.
+  unsigned short matrix;
+  U32 firstColumn;
+  /// Its shape's, or a unit fewer.
+  U32 halfRows;
+};
+
+/// How a product's columns are cut. The members take its tiles in *rounds*. Narrower tiles in the
+/// last rounds keep all members busy to the end.
+struct ColumnCut {
+  /// The first so many blocks of columns are as wide as the shape.
+  U32 wideBlocks;
+  U32 blocks;
 };
 
 /// It follows the stages in shared memory.
@@ -50,24 +60,26 @@ struct TiledControl {
   static constexpr U32 kMostSlots = 8;
 
   /// The task's next tiles.
-  RowSpan tiles[kWarpSize];
-  U64 filled[kMostSlots];
+  ListedTile tiles[kWarpSize];
+  U64 barriers[kMostSlots];
   TileShape shape;
+  ColumnCut cut;
 };
 
 /// A step's rows decide the shape of the tiles, which the team's members then take in turn. Every
 /// shape sums K in the same order, so the choice changes no bit.
 struct TiledLayout {
   static constexpr U32 kShapes = 28;
-  /// So that any block of an expert's rows has a shape.
-  static constexpr U32 kFewestBytes = 2 * (4 * kGroupRows + 2 * kBoxUnit) * kLineBytes;
+  /// Of one stage of the largest shapes.
+  static constexpr U32 kMostStageBytes = 384 * kLineBytes;
+  static constexpr U32 kStaggeredSlots = 4;
 
   /// For all stages.
   U32 stageBytes;
   /// What the tensor cores take for one warpgroup's lines and one line of weights.
   U32 lineCycles;
   bool isGated;
-  /// Weights pass through registers, where four threads share a line.
+  /// Weights are converted in shared memory, where four threads share a line.
   bool isConverted;
   /// The values of `halfRows` that there is code for.
   U32 fewestHalfRows;
@@ -95,27 +107,59 @@ struct TiledLayout {
     return fitting > 4 ? fitting / 2 * 2 : fitting;
   }
 
+  /// As TiledStages.cuh describes.
+  MPK_ANYWHERE bool staggers() const { return usesWarpgroups && isConverted; }
+  MPK_ANYWHERE U32 fewestSlots() const { return staggers() ? kStaggeredSlots : 2; }
+
   MPK_ANYWHERE bool suits(TileShape shape) const {
-    return slotsFor(shape) >= 2 && shape.weightRows() <= (isConverted ? kThreads / 4 : 256) &&
+    return slotsFor(shape) >= fewestSlots() &&
+           shape.weightRows() <= (isConverted ? kThreads / 4 : 256) &&
            shape.halfRows >= fewestHalfRows && shape.halfRows <= mostHalfRows;
   }
 
-  /// An estimate for one line of K of the whole product, whose `rows` make so many `blocks`.
-  MPK_ANYWHERE float cyclesFor(TileShape shape, U32 rows, U32 blocks, U32 width,
+  /// With these, some shape suits. For experts, one must for any size of their blocks.
+  MPK_ANYWHERE U32 fewestStageBytes(bool isGrouped) const {
+    return fewestSlots() * TileShape{isGrouped ? 4U : 1U, 1, fewestHalfRows}.stageBytes();
+  }
+
+  /// For a product of so many blocks of rows, with as many rounds as the shape needs.
+  MPK_ANYWHERE ColumnCut cutFor(TileShape shape, U32 rowBlocks, U32 width, U32 members) const {
+    U32 wideUnits = shape.halfRows / kBoxUnit;
+    U32 units = divideUp(width, TileShape{1, shape.across, kBoxUnit}.columns(isGated));
+    U32 fewest = divideUp(units, wideUnits);
+    if (shape.halfRows == fewestHalfRows)
+      return {fewest, fewest};
+    U32 most = divideUp(rowBlocks * fewest, members) * members / rowBlocks;
+    U32 wide = units - smaller(most * (wideUnits - 1), units);
+    return {wide, wide + divideUp(units - smaller(wide * wideUnits, units), wideUnits - 1)};
+  }
+
+  /// An estimate for one line of K of the whole product, whose `rows` make so many `rowBlocks`.
+  MPK_ANYWHERE float cyclesFor(TileShape shape, ColumnCut cut, U32 rows, U32 rowBlocks,
                                U32 members) const {
-    // In cycles: a stage's barrier and waits, and a line when one SM loads, and when all do.
+    // In cycles, a line when all SMs load.
+    constexpr float kLineTogether = 4.5F;
+    TileShape narrow{shape.down, shape.across, shape.halfRows - kBoxUnit};
+    U32 wideRounds = divideUp(rowBlocks * cut.wideBlocks, members);
+    U32 narrowRounds = divideUp(rowBlocks * cut.blocks, members) - wideRounds;
+    // Both are times `members`, which spares a division.
+    float alone = float(wideRounds * stageCycles(shape) + narrowRounds * stageCycles(narrow)) *
+                  float(members);
+    U32 weightRows =
+        cut.wideBlocks * shape.weightRows() + (cut.blocks - cut.wideBlocks) * narrow.weightRows();
+    float together =
+        (float(cut.blocks) * float(rows) + float(rowBlocks) * float(weightRows)) * kLineTogether;
+    return (alone > together ? alone : together) + 0.125F * together;
+  }
+
+  MPK_ANYWHERE U32 stageCycles(TileShape shape) const {
+    // A stage's barrier and waits, a line when one SM loads, and one that is converted.
     constexpr U32 kLeast = 450;
     constexpr U32 kLineAlone = 2;
-    constexpr float kLineTogether = 4.5F;
-    U32 columnBlocks = divideUp(width, shape.columns(isGated));
+    constexpr U32 kLineConverted = 5;
     U32 products = shape.down * shape.across * (2 * shape.halfRows + kBoxUnit) * lineCycles;
-    U32 stage = larger(larger(products, kLeast), (shape.rows() + shape.weightRows()) * kLineAlone);
-    float alone = float(divideUp(blocks * columnBlocks, members)) * float(stage);
-    float together =
-        float(columnBlocks) * float(rows + blocks * shape.weightRows()) * kLineTogether;
-    // Both are times `members`, which spares a division.
-    alone *= float(members);
-    return (alone > together ? alone : together) + 0.125F * together;
+    U32 least = kLeast + (isConverted ? shape.weightRows() * kLineConverted : 0);
+    return larger(larger(products, least), (shape.rows() + shape.weightRows()) * kLineAlone);
   }
 
   MPK_ANYWHERE U32 sharedBytes() const {

@@ -52,7 +52,7 @@ private:
         ptx::syncBlock();
       tiles = Work::listTiles(context.afresh(), first);
       ptx::syncBlock();
-      if (!stages.start(tiles, !Config::kIsGrouped && first == 0))
+      if (!stages.start(tiles, first == 0))
         return false;
       context.mark(Mark::Streaming);
 #pragma unroll 1
@@ -64,27 +64,20 @@ private:
     return true;
   }
 
-  /// By the body for halves of `HalfRows`, or else by a narrower one.
-  template <U32 HalfRows = Config::kMostHalfRows>
   static MPK_DEVICE void compute(const TaskContext &context, TiledStages<Work> &stages, U32 tile,
                                  GroupPart part) {
-    if constexpr (HalfRows == 0) {
+    if (part.halfRows == 0) {
 #pragma unroll 1
       for (U32 left = stages.steps(); left > 0; --left) {
         stages.await();
-        stages.meet();
-        stages.advance();
+        stages.pass();
       }
-    } else if (Sums::kHasFixedWidth ? part.halfRows == HalfRows : part.halfRows != 0) {
-      Accumulator sums[HalfRows / 4];
-      Results(context.afresh(), tile).start(sums);
-      Sums::multiply(context.afresh(), stages, part, sums);
-      Results(context.afresh(), tile).store(sums);
-    } else {
-      compute<Sums::kHasFixedWidth && HalfRows != Config::kFewestHalfRows ? HalfRows - kBoxUnit
-                                                                          : 0>(context, stages,
-                                                                               tile, part);
+      return;
     }
+    Accumulator sums[Config::kMostHalfRows / 4];
+    Results(context.afresh(), tile).start(sums);
+    Sums::multiply(context.afresh(), stages, part, sums);
+    Results(context.afresh(), tile).store(sums);
   }
 };
 

@@ -20,9 +20,9 @@ public:
   }
 
   MPK_DEVICE GroupPart part() const {
-    bool hasPart = rowsAfter < tile.count && Work::isUsed(context, tile, shape, firstHalf);
-    return {rowsAfter, shape.rows() + firstHalf * shape.halfRows,
-            ptx::valueOfLane(hasPart ? shape.halfRows : 0, 0)};
+    bool hasPart = rowsAfter < tile.rows && Work::isUsed(context, tile, shape, firstHalf);
+    return {rowsAfter, shape.rows() + firstHalf * tile.halfRows,
+            ptx::valueOfLane(hasPart ? tile.halfRows : 0, 0)};
   }
 
   /// Sums that start as the residual have all its loads in flight at once, with no further
@@ -111,17 +111,17 @@ private:
     U32 lastBack = rowsAfter + kGroupRows - Sums::firstRow(context.warp()) -
                    Accumulator::row(context.lane(), 0);
     U32 inLane = Accumulator::column(context.lane(), 0);
-    U32 first = Work::columnOf(tile, shape, firstHalf) +
-                Sums::firstColumn(context.warp(), shape.halfRows) + inLane;
+    U32 first =
+        Work::columnOf(tile, firstHalf) + Sums::firstColumn(context.warp(), tile.halfRows) + inLane;
 #pragma unroll
     for (U32 index = 0; index < 2 * Sums::kRowTiles; ++index) {
-      if (U32 back = lastBack - 8 * index; back <= tile.count) {
+      if (U32 back = lastBack - 8 * index; back <= tile.rows) {
 #pragma unroll
         for (U32 half = 0; half < (Config::kHasGate ? 1 : 2); ++half) {
-          U32 column = first + half * shape.halfRows;
-          int own = int(Sums::columns(shape.halfRows) - inLane);
+          U32 column = first + half * tile.halfRows;
+          int own = int(Sums::columns(tile.halfRows) - inLane);
           int left = int(context.task.team.width - column);
-          visit(Strip{half, index, tile.end - back, column, left < own ? left : own});
+          visit(Strip{half, index, tile.endRow - back, column, left < own ? left : own});
         }
       }
       ptx::syncWarp();
@@ -158,7 +158,7 @@ private:
   }
 
   TaskContext context;
-  RowSpan tile;
+  ListedTile tile;
   TileShape shape;
   U32 firstHalf;
   /// The tile's rows that follow this warpgroup's.

@@ -23,8 +23,6 @@ struct GroupPart {
 template <typename Work>
 struct WarpSums {
   static constexpr U32 kRowTiles = 2;
-  /// One body serves every width.
-  static constexpr bool kHasFixedWidth = false;
 
   /// Of a warp, within its warpgroup's rows and within a half.
   static MPK_DEVICE U32 firstRow(U32 warp) { return warp % 2 * 32; }
@@ -44,46 +42,45 @@ struct WarpSums {
 #pragma unroll 1
     for (U32 left = stages.steps(); left > 0; --left) {
       U32 offset = stages.await();
-      stages.meet();
 #pragma unroll 1
-      for (U32 turn = 0; turn < kTurns; ++turn) {
-        // A scheduler's warps refill in turn, so that the others keep its tensor core busy.
-        if (turn == context.afresh().warp() / kGroupWarps % kTurns)
-          stages.advance();
-        addSteps<Tiles / 4>(sums, part.halfRows,
-                            activations.after(offset).atStep(turn * kTurnSteps),
-                            weights.after(offset).atStep(turn * kTurnSteps));
+      for (U32 step = 0;; ++step) {
+        // The middle of a stage leaves the most time between a warp's arrival and its wait. Where
+        // copies cannot wait for that, half of the warps go first, and the rest keep `mma` busy.
+        if (step ==
+            (stages.hasTwoSlots() ? context.afresh().warp() / kGroupWarps % 2 : Stage::kSteps / 2))
+          stages.refill();
+        if (step == (stages.hasTwoSlots() ? Stage::kSteps : Stage::kSteps / 2))
+          stages.land();
+        if (step == Stage::kSteps)
+          break;
+        addStep<Tiles / 4>(sums, part.halfRows, activations.after(offset).atStep(step),
+                           weights.after(offset).atStep(step));
       }
+      stages.release();
     }
   }
 
 private:
   using Stage = typename Work::Stage;
   using Operand = typename Work::Operand;
-  /// Tiles are narrower where registers are short, and then too few are left to load a step ahead.
-  static constexpr U32 kTurns = Work::Config::kMostHalfRows == kBoxHeights * kBoxUnit ? 2 : 4;
-  static constexpr U32 kTurnSteps = Stage::kSteps / kTurns;
 
   /// By the code for so many `Units` in a half, or else for fewer. Loads can then run ahead of the
   /// products, with no branch between them.
   template <U32 Units, U32 Tiles>
-  static MPK_DEVICE void addSteps(Accumulator (&sums)[Tiles], U32 halfRows, LaneAddress activations,
-                                  LaneAddress weights) {
+  static MPK_DEVICE void addStep(Accumulator (&sums)[Tiles], U32 halfRows, LaneAddress activations,
+                                 LaneAddress weights) {
     if constexpr (Units * kBoxUnit > Work::Config::kFewestHalfRows)
       if (halfRows < Units * kBoxUnit)
-        return addSteps<Units - 1>(sums, halfRows, activations, weights);
+        return addStep<Units - 1>(sums, halfRows, activations, weights);
+    FragmentA<Operand> rows[] = {Stage::loadA(activations),
+                                 Stage::loadA(activations.after(16 * kLineBytes))};
 #pragma unroll
-    for (U32 step = 0; step < kTurnSteps; ++step) {
-      FragmentA<Operand> rows[] = {Stage::loadA(activations.atStep(step)),
-                                   Stage::loadA(activations.atStep(step).after(16 * kLineBytes))};
+    for (U32 unit = 0; unit < Units; ++unit) {
+      auto [first, second] = Stage::loadTwoB(weights.after(8 * unit * kLineBytes));
 #pragma unroll
-      for (U32 unit = 0; unit < Units; ++unit) {
-        auto [first, second] = Stage::loadTwoB(weights.atStep(step).after(8 * unit * kLineBytes));
-#pragma unroll
-        for (U32 which = 0; which < kRowTiles; ++which) {
-          mma(sums[kRowTiles * unit + which], rows[which], first);
-          mma(sums[Tiles / 2 + kRowTiles * unit + which], rows[which], second);
-        }
+      for (U32 which = 0; which < kRowTiles; ++which) {
+        mma(sums[kRowTiles * unit + which], rows[which], first);
+        mma(sums[Tiles / 2 + kRowTiles * unit + which], rows[which], second);
       }
     }
   }
@@ -93,16 +90,45 @@ private:
 template <typename Work>
 struct WarpgroupSums {
   static constexpr U32 kRowTiles = 1;
-  /// The width is part of the instruction.
-  static constexpr bool kHasFixedWidth = true;
 
   static MPK_DEVICE U32 firstRow(U32 warp) { return warp % kGroupWarps * 16; }
   static MPK_DEVICE U32 firstColumn(U32 /*warp*/, U32 /*halfRows*/) { return 0; }
   static MPK_DEVICE U32 columns(U32 halfRows) { return halfRows; }
 
-  template <U32 Tiles>
+  /// The width is part of the instruction, so this takes the loop for halves of `HalfRows`, or else
+  /// a narrower one.
+  template <U32 HalfRows = Work::Config::kMostHalfRows, U32 Tiles>
   static MPK_DEVICE void multiply(const TaskContext &context, TiledStages<Work> &stages,
                                   GroupPart part, Accumulator (&sums)[Tiles]) {
+    if constexpr (HalfRows > Work::Config::kFewestHalfRows)
+      if (part.halfRows < HalfRows)
+        return multiply<HalfRows - kBoxUnit>(context, stages, part, sums);
+    constexpr U32 kHalfTiles = HalfRows / 8;
+    // ptxas waits for each `wgmma` if loops of two widths share their sums. Adding to zero makes a
+    // copy that it cannot leave out.
+    ptx::keepApart<HalfRows>();
+    Accumulator joined[2 * kHalfTiles];
+#pragma unroll
+    for (U32 i = 0; i < 2 * kHalfTiles; ++i) {
+      joined[i] = {};
+      if (Work::Config::kStartsAsResidual)
+        joined[i].add(sums[i / kHalfTiles * (Tiles / 2) + i % kHalfTiles]);
+    }
+    addStages(context, stages, part, joined);
+#pragma unroll
+    for (U32 i = 0; i < Tiles; ++i) {
+      sums[i] = {};
+      if (i % (Tiles / 2) < kHalfTiles)
+        sums[i].add(joined[i / (Tiles / 2) * kHalfTiles + i % (Tiles / 2)]);
+    }
+    ptx::pin(sums);
+    ptx::keepApart<HalfRows>();
+  }
+
+private:
+  template <U32 Tiles>
+  static MPK_DEVICE void addStages(const TaskContext &context, TiledStages<Work> &stages,
+                                   GroupPart part, Accumulator (&sums)[Tiles]) {
     using Stage = typename Work::Stage;
     MatrixDescriptor firstActivations =
         Stage{Work::stages(context)}.from(part.activationLine).descriptor();
@@ -120,8 +146,7 @@ struct WarpgroupSums {
             sums, activations.after(bytes).bits(), weights.after(bytes).bits());
       ptx::commitProducts();
       ptx::awaitAllButLastProductGroups<1>();
-      stages.meet();
-      stages.advance();
+      stages.pass();
     }
     ptx::awaitAllButLastProductGroups<0>();
     ptx::pin(sums);

@@ -43,20 +43,20 @@ struct TiledWork {
   }
 
   /// The output column of a half's first row. `half` counts through the tile.
-  static MPK_DEVICE U32 columnOf(const RowSpan &tile, TileShape shape, U32 half) {
-    return tile.column + (Config::kHasGate ? half / 2 : half) * shape.halfRows;
+  static MPK_DEVICE U32 columnOf(const ListedTile &tile, U32 half) {
+    return tile.firstColumn + (Config::kHasGate ? half / 2 : half) * tile.halfRows;
   }
   /// Whether the warpgroups of that half have any column.
-  static MPK_DEVICE bool isUsed(const TaskContext &context, const RowSpan &tile, TileShape shape,
+  static MPK_DEVICE bool isUsed(const TaskContext &context, const ListedTile &tile, TileShape shape,
                                 U32 half) {
-    return half < 2 * shape.across && columnOf(tile, shape, half & ~1U) < context.task.team.width;
+    return half < 2 * shape.across && columnOf(tile, half & ~1U) < context.task.team.width;
   }
   static MPK_DEVICE bool isGate(U32 half) { return Config::kHasGate && half % 2 == 0; }
   /// An expert has its gate's rows and then its up projection's in one matrix.
   static MPK_DEVICE U32 operandOf(U32 half) {
     return isGate(half) && !Config::kIsGrouped ? Config::kGate : Config::kWeight;
   }
-  static MPK_DEVICE U32 weightRowOf(const TaskContext &context, const RowSpan &tile, U32 half,
+  static MPK_DEVICE U32 weightRowOf(const TaskContext &context, const ListedTile &tile, U32 half,
                                     U32 column) {
     if constexpr (!Config::kIsGrouped)
       return column;
@@ -74,11 +74,17 @@ struct TiledWork {
       rows *= Config::kTopK;
       suits &= shape.rows() == TiledLayout::blockRowsFor(rows, Config::kExperts);
     }
-    U32 cycles = ptx::asBits(
-        layout().cyclesFor(shape, rows, blocksOf(context, shape), team.width, team.members));
+    U32 blocks = blocksOf(context, shape);
+    ColumnCut cut = layout().cutFor(shape, blocks, team.width, team.members);
+    // Experts' tiles are dealt row by row, so no round would be narrower.
+    if constexpr (Config::kIsGrouped)
+      cut.wideBlocks = cut.blocks = divideUp(team.width, shape.columns(Config::kHasGate));
+    U32 cycles = ptx::asBits(layout().cyclesFor(shape, cut, rows, blocks, team.members));
     int merit = suits ? -int(cycles / kWarpSize * kWarpSize + context.lane()) : -0x7fffffff;
-    if (ptx::greatestOfLanes(merit) == merit)
+    if (ptx::greatestOfLanes(merit) == merit) {
       control(context).shape = shape;
+      control(context).cut = cut;
+    }
     ptx::syncWarp();
   }
 
@@ -88,15 +94,18 @@ struct TiledWork {
     const TeamWork &team = context.task.team;
     TileShape shape = control(context).shape;
     U32 blocks = blocksOf(context, shape);
-    U32 columnBlocks = divideUp(team.width, shape.columns(Config::kHasGate));
+    auto [wideBlocks, columnBlocks] = control(context).cut;
     U32 index = (first + context.lane()) * team.members + team.member;
     bool exists = index < blocks * columnBlocks;
     if (exists && context.warp() == 0) {
       // Members that run side by side share the larger operand's lines in L2.
       U32 block = Config::kIsGrouped ? index / columnBlocks : index % blocks;
-      RowSpan tile = rowsOf(context, shape, block);
-      tile.column = (Config::kIsGrouped ? index % columnBlocks : index / blocks) *
-                    shape.columns(Config::kHasGate);
+      U32 place = Config::kIsGrouped ? index % columnBlocks : index / blocks;
+      ListedTile tile = rowsOf(context, shape, block);
+      tile.firstColumn = place * shape.columns(Config::kHasGate) -
+                         (place - smaller(wideBlocks, place)) *
+                             TileShape{1, shape.across, kBoxUnit}.columns(Config::kHasGate);
+      tile.halfRows = shape.halfRows - (place < wideBlocks ? 0 : kBoxUnit);
       control(context).tiles[context.lane()] = tile;
     }
     ptx::syncWarp();
@@ -112,13 +121,14 @@ private:
     return divideUp(context.rowCount<Config>(), shape.rows());
   }
 
-  static MPK_DEVICE RowSpan rowsOf(const TaskContext &context, TileShape shape, U32 block) {
+  static MPK_DEVICE ListedTile rowsOf(const TaskContext &context, TileShape shape, U32 block) {
+    using Short = unsigned short;
     if constexpr (Config::kIsGrouped) {
       Words<4> entry = ptx::loadQuad(context.row(Config::kBlocks, 1 + block));
-      return {entry.word[0], entry.word[1], entry.word[2], 0};
+      return {entry.word[0], Short(entry.word[1]), Short(entry.word[2]), 0, 0};
     }
     U32 end = smaller((block + 1) * shape.rows(), context.rowCount<Config>());
-    return {end, end - block * shape.rows(), 0, 0};
+    return {end, Short(end - block * shape.rows()), 0, 0, 0};
   }
 };
 

@@ -37,6 +37,8 @@ struct LinearArguments : WithRing<Arguments> {
   OptionalParameter<int64_t> wideRows =
       optional("wide_rows", perPlan(powerOfTwo(2 * device::kRowTile, device::kMaxRows)));
   OptionalParameter<int64_t> wideStepsAhead = optional("wide_steps_ahead", perPlan(between(1, 8)));
+  OptionalParameter<int64_t> wideTiles =
+      optional("wide_tiles", perPlan(between(1, device::kWarps)));
   OptionalParameter<int64_t> wideChunk = optional("wide_chunk", perPlan(kChunk));
 };
 
@@ -121,6 +123,7 @@ public:
                               {"kIsStrided", program.options.stridedWeights},
                               {"kIsReordered", bool(order)},
                               {"kIsPipelined", isPipelined},
+                              {"kPipelineTiles", body.pipelineTiles},
                               {"kOnOutputRows", worksOnOutputs()},
                               {"kWritesResults", writesResults},
                               {"kEpsilon", epsilon},
@@ -147,6 +150,7 @@ private:
     layout.stepsAhead = steps;
     layout.chunkDepth = chunkDepth;
     layout.isPipelined = isPipelined;
+    layout.pipelineTiles = neededIf(isPipelined && mostRows > device::kRowTile, wideTiles);
     if (isPipelined && !(source && suitsPipeline(format, bool(normBias), bool(order))))
       throw BadInput("'pipelined' needs a ring, one bf16 term of activations, a depth that is a "
                      "multiple of {}, and neither 'norm_bias' nor 'order'",
@@ -199,7 +203,8 @@ LinearLayout linearLayoutFor(const MatrixFormat &format, bool isNormed, bool isC
           .chunkDepth = 0,
           .isScaled = isNormed || format.activation() == ElementType::F16,
           .isCentred = isCentred,
-          .isPipelined = false};
+          .isPipelined = false,
+          .pipelineTiles = 0};
 }
 
 bool suitsPipeline(const MatrixFormat &format, bool isCentred, bool isReordered) {

@@ -124,9 +124,10 @@ public:
       expectType(output, ElementType::F32);
     if (writesResults && !isOnOutputRows)
       throw BadInput("it needs 'on_output_rows' to write an output");
-    if (stageBytes % device::kSwizzleBytes != 0)
-      throw BadInput("'stage_bytes' must be a multiple of {}, found {}", device::kSwizzleBytes,
-                     stageBytes);
+    if (int64_t fewest = layout.fewestStageBytes(bool(blocks));
+        stageBytes % device::kSwizzleBytes != 0 || stageBytes < fewest)
+      throw BadInput("'stage_bytes' must be a multiple of {} and at least {}, found {}",
+                     device::kSwizzleBytes, fewest, stageBytes);
     int64_t rows = allRows(isOnOutputRows).end * copies;
     expectShape(output, {rows, width});
     expectType(input, format.operand);
@@ -208,9 +209,8 @@ private:
   void checkGroups(const BufferUsers &users) const {
     for (const Operand &operand : {gate, bias, factors, residual})
       refuse(operand);
-    if (isOnOutputRows || stageBytes < TiledLayout::kFewestBytes)
-      throw BadInput("experts need all rows, and a 'stage_bytes' of at least {}",
-                     TiledLayout::kFewestBytes);
+    if (isOnOutputRows)
+      throw BadInput("experts work on all rows, and cannot have 'on_output_rows'");
     requireRoutingFrom("group", blocks, plan, users, matrices, copies);
   }
 

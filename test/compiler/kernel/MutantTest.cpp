@@ -90,9 +90,8 @@ enum class Caught { None, Some, All };
 /// Which of a site's inlined copies safety needs.
 Caught expectationFor(const std::string &site) {
   static const std::map<std::string, Caught> exceptions = {
-      // These two order shared memory, unlike the other warp barriers.
+      // It orders shared memory, unlike the other warp barriers.
       {"Attention.cuh weigh: drop bar.warp.sync", Caught::All},
-      {"Worker.cuh signal: drop bar.warp.sync", Caught::All},
       // It is in every body of every task, and some have nothing to wait for or to touch.
       {"TaskContext.cuh awaitInputs: drop bar.red", Caught::Some},
       // It meets the loader warps, so only RingMutants can catch it.
@@ -116,12 +115,12 @@ Caught expectationFor(const std::string &site) {
       // It matters where the task before has written that memory.
       {"TiledLinear.cuh run: drop fence", Caught::Some},
       // These have a copy for each width of tile, and a run takes only some widths.
-      {"TiledStages.cuh await: skip mbarrier wait", Caught::Some},
-      {"TiledStages.cuh meet: drop bar.sync", Caught::Some},
-      {"TiledSums.cuh multiply: drop wgmma fence", Caught::Some},
-      {"TiledSums.cuh multiply: drop wgmma commit", Caught::Some},
-      {"TiledSums.cuh multiply: drop wgmma wait", Caught::Some},
-      {"TiledSums.cuh multiply #2: drop wgmma wait", Caught::Some}};
+      {"TiledStages.cuh awaitPhase: skip mbarrier wait", Caught::Some},
+      {"TiledStages.cuh pass: drop bar.sync", Caught::Some},
+      {"TiledSums.cuh addStages: drop wgmma fence", Caught::Some},
+      {"TiledSums.cuh addStages: drop wgmma commit", Caught::Some},
+      {"TiledSums.cuh addStages: drop wgmma wait", Caught::Some},
+      {"TiledSums.cuh addStages #2: drop wgmma wait", Caught::Some}};
   if (exceptions.contains(site))
     return exceptions.at(site);
   // It makes lanes converge, which the virtual GPU does unasked. A later block barrier orders

@@ -1,6 +1,7 @@
 // Steps of the prompt plan with many rows, on the checked virtual GPU.
 
 #include "models/Models.h"
+#include "runtime/device/tasks/TiledLayout.h"
 #include "test/compiler/kernel/Evaluated.h"
 #include "test/compiler/kernel/PtxMutants.h"
 #include "test/evaluator/RandomGraph.h"
@@ -8,6 +9,7 @@
 
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
+#include <random>
 
 namespace mpk {
 namespace {
@@ -109,6 +111,15 @@ INSTANTIATE_TEST_SUITE_P(
     Full, Prompts,
     testing::Values(
         Case{"many_tiles", R"({"intermediate_size": 2200})", "h100", 1, 1000},
+        Case{"many_tiles_mma_sync", R"({"intermediate_size": 2200})", "a100", 1, 600},
+        Case{"many_tiles_int8",
+             R"({"intermediate_size": 2200})",
+             "h100",
+             1,
+             600,
+             {.quantize = quant::Code::Int8}},
+        Case{
+            "precise_int4", "{}", "a100", 3, 260, {.precise = true, .quantize = quant::Code::Int4}},
         Case{"every_sm", "{}", "h100", 132, 700}, Case{"window", kWindow, "h100", 5, 515},
         Case{"wide_heads", kWideHeads, "h100", 3, 300},
         Case{"wide_heads_l4", kWideHeads, "l4", 3, 300, {.precise = true}},
@@ -135,40 +146,40 @@ std::string reportOf(const Prompted &prompted, const Artifact &artifact, uint64_
   return "";
 }
 
-using PromptMutants = testing::TestWithParam<bool>;
+enum class Products { Wgmma, MmaSync, Converted };
+using PromptMutants = testing::TestWithParam<Products>;
 
 TEST_P(PromptMutants, AreCaught) {
-  bool forcesMmaSync = GetParam();
+  CompileOptions options{.maxRows = 16};
+  if (GetParam() == Products::Converted)
+    options.quantize = quant::Code::Int4;
   // The products go round their slots more than once, and attention takes two tiles.
   Prompted prompted({"",
                      R"({"hidden_size": 64, "intermediate_size": 704, "num_hidden_layers": 1,
                              "num_attention_heads": 1, "num_key_value_heads": 1})",
-                     "h100",
-                     2,
-                     140,
-                     {.maxRows = 16},
-                     forcesMmaSync});
+                     "h100", 2, 140, options, GetParam() == Products::MmaSync});
   const Artifact &sound = prompted.rig->artifact;
   // A finding ends its context, and the rig holds on to that of seed 0.
   for (uint64_t seed : {1, 2})
     EXPECT_EQ(reportOf(prompted, sound, seed), "");
 
-  std::vector<std::string> sites = {
-      "TiledStages.cuh meet: drop bar.sync", "PromptAttentionInputs.cuh await: drop cp.async wait",
-      "PromptAttentionInputs.cuh await: drop bar.sync", "Stage.cuh total: drop bar.sync"};
-  if (forcesMmaSync)
-    sites.insert(sites.end(), {"TiledStages.cuh fill: drop commit_group"});
-  else
-    sites.insert(
-        sites.end(),
-        {"TiledStages.cuh await: skip mbarrier wait", "TiledStages.cuh start: drop fence",
-         "TiledSums.cuh multiply: drop wgmma fence", "TiledSums.cuh multiply: drop wgmma commit",
-         "TiledSums.cuh multiply: drop wgmma wait", "TiledSums.cuh multiply #2: drop wgmma wait",
-         "PromptAttentionInputs.cuh await: drop fence",
-         "PromptAttentionProducts.cuh finish: drop wgmma commit",
-         "PromptAttentionProducts.cuh finish: drop wgmma wait"});
+  const std::map<Products, std::vector<std::string>> sites = {
+      {Products::Wgmma,
+       {"TiledStages.cuh pass: drop bar.sync", "TiledStages.cuh awaitPhase: skip mbarrier wait",
+        "TiledStages.cuh start: drop fence", "TiledSums.cuh addStages: drop wgmma fence",
+        "TiledSums.cuh addStages: drop wgmma commit", "TiledSums.cuh addStages: drop wgmma wait",
+        "TiledSums.cuh addStages #2: drop wgmma wait", "Stage.cuh total: drop bar.sync",
+        "PromptAttentionInputs.cuh await: drop fence",
+        "PromptAttentionProducts.cuh finish: drop wgmma commit",
+        "PromptAttentionProducts.cuh finish: drop wgmma wait"}},
+      {Products::MmaSync,
+       {"TiledStages.cuh awaitPhase: skip mbarrier wait", "TiledStages.cuh fill: drop commit_group",
+        "PromptAttentionInputs.cuh await: drop cp.async wait",
+        "PromptAttentionInputs.cuh await: drop bar.sync"}},
+      {Products::Converted,
+       {"TiledStages.cuh fill: drop commit_group", "TiledStages.cuh convert: drop fence"}}};
   std::vector<test::Mutant> mutants = test::findMutants(sound.kernel.ptx);
-  for (const std::string &site : sites) {
+  for (const std::string &site : sites.at(GetParam())) {
     // All copies of the statement go, as they would if it were missing from the source.
     Artifact mutated = sound;
     for (const test::Mutant &mutant : mutants)
@@ -182,7 +193,36 @@ TEST_P(PromptMutants, AreCaught) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Both, PromptMutants, testing::Bool());
+INSTANTIATE_TEST_SUITE_P(All, PromptMutants,
+                         testing::Values(Products::Wgmma, Products::MmaSync, Products::Converted));
+
+TEST(ColumnCuts, CoverEachColumnOnceInNoMoreRoundsThanWholeTiles) {
+  std::mt19937 random(7);
+  int narrowed = 0;
+  for (int trial = 0; trial < 20000; ++trial) {
+    device::TiledLayout layout = {};
+    layout.isGated = random() % 2 != 0;
+    layout.fewestHalfRows = device::kBoxUnit;
+    device::TileShape shape = device::TiledLayout::shapeOf(random() % device::TiledLayout::kShapes);
+    device::TileShape narrow{shape.down, shape.across, shape.halfRows - device::kBoxUnit};
+    uint32_t rowBlocks = 1 + random() % 32;
+    uint32_t width = 1 + random() % 15000;
+    uint32_t members = 1 + random() % 148;
+    auto [wide, blocks] = layout.cutFor(shape, rowBlocks, width, members);
+    auto columnsOf = [&](uint32_t count) {
+      return std::min(count, wide) * shape.columns(layout.isGated) +
+             (count - std::min(count, wide)) * narrow.columns(layout.isGated);
+    };
+    ASSERT_GE(columnsOf(blocks), width) << trial;
+    ASSERT_LT(columnsOf(blocks - 1), width) << trial;
+    ASSERT_LE(device::divideUp(rowBlocks * blocks, members),
+              device::divideUp(rowBlocks * device::divideUp(width, shape.columns(layout.isGated)),
+                               members))
+        << trial;
+    narrowed += wide != 0 && wide < blocks;
+  }
+  EXPECT_GT(narrowed, 1000);
+}
 
 } // namespace
 } // namespace mpk

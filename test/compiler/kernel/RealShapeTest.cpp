@@ -90,7 +90,7 @@ TEST_P(Kernels, HaveNoSpillsStackOrCalls) {
 // Every model, and every architecture.
 INSTANTIATE_TEST_SUITE_P(Some, Kernels,
                          Values(Build("qwen3-8b", "h100", Loads::Ring),
-                                Build("qwen3-8b", "a100", Loads::Ring),
+                                Build("qwen3-8b", "a100", Loads::Direct),
                                 Build("qwen3-0.6b", "b200", Loads::Ring),
                                 Build("llama-3.2-1b", "h100", Loads::Ring),
                                 Build("llama-3.2-1b", "rtx5090", Loads::Direct),
