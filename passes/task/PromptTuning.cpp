@@ -19,17 +19,17 @@ int64_t sharedBudget(const CompileOptions &options) {
 }
 
 std::map<std::string, Parameter> withFlags(std::map<std::string, Parameter> parameters,
-                                           ElementType operand, const CompileOptions &options) {
+                                           bool isForWarpgroups, const CompileOptions &options) {
   if (tuneRing(options))
     parameters["over_ring"] = 1;
-  if (usesWarpgroups(operand, options))
+  if (isForWarpgroups)
     parameters["wgmma"] = 1;
   return parameters;
 }
 
-int64_t stageBytes(ElementType operand, const CompileOptions &options) {
+int64_t stageBytes(bool isForWarpgroups, const CompileOptions &options) {
   device::TiledLayout withoutStages = {};
-  withoutStages.usesWarpgroups = usesWarpgroups(operand, options);
+  withoutStages.usesWarpgroups = isForWarpgroups;
   int64_t room = sharedBudget(options) - withoutStages.sharedBytes();
   // Without a ring, more would come out of L1, which holds decode's loads in flight.
   int64_t wanted = (tuneRing(options) ? 4 : 3) * int64_t(device::TiledLayout::kMostStageBytes);
@@ -40,13 +40,25 @@ int64_t stageBytes(ElementType operand, const CompileOptions &options) {
 
 std::map<std::string, Parameter> tuneTiledLinear(const TiledFormat &format, bool isOnOutputRows,
                                                  const CompileOptions &options) {
+  device::TiledLayout layout = {};
+  layout.isConverted = format.isConverted;
+  layout.usesWarpgroups = true;
+  layout.fewestHalfRows = device::kBoxUnit;
+  // Converted weights need more slots with `wgmma`, which a small target may not have.
+  bool isForWarpgroups =
+      usesWarpgroups(format.operand, options) &&
+      (!format.isConverted || stageBytes(true, options) >= layout.fewestStageBytes(true));
+
   // A unit is 16 sums for each thread. `mma.sync` also needs registers for its operands.
   int64_t units = device::kBoxHeights;
-  if (!usesWarpgroups(format.operand, options))
-    units -= int(tuneRing(options).has_value()) + int(format.isConverted);
-  return withFlags({{"stage_bytes", stageBytes(format.operand, options)},
-                    {"half_units", isOnOutputRows ? 2 : units}},
-                   format.operand, options);
+  if (!isForWarpgroups) {
+    // The loaders take some, and before sm_90 ptxas needs more for the waits at barriers.
+    int64_t ringUnits = options.target.arch < kWarpgroupArch ? 2 : 1;
+    units -= (tuneRing(options) ? ringUnits : 0) + int(format.isConverted);
+  }
+  return withFlags({{"stage_bytes", stageBytes(isForWarpgroups, options)},
+                    {"half_units", isOnOutputRows ? std::min<int64_t>(units, 2) : units}},
+                   isForWarpgroups, options);
 }
 
 std::map<std::string, Parameter> tunePromptAttention(ElementType cache, int64_t headSize,
@@ -62,7 +74,7 @@ std::map<std::string, Parameter> tunePromptAttention(ElementType cache, int64_t 
   bool hasRegisters = bytesOf(cache) == 2 && (layout.usesWarpgroups || !tuneRing(options));
   layout.valueDimensions = std::clamp<int64_t>(powerOfTwoAbove(headSize), layout.panelDimensions(),
                                                hasRegisters ? 128 : 64);
-  int64_t budget = stageBytes(cache, options) + sizeof(device::TiledControl) +
+  int64_t budget = stageBytes(layout.usesWarpgroups, options) + sizeof(device::TiledControl) +
                    (layout.usesWarpgroups ? device::kSwizzleBytes : 0);
   while (layout.sharedBytes() > budget && layout.tilePositions > layout.runPositions())
     layout.tilePositions /= 2;
@@ -72,7 +84,7 @@ std::map<std::string, Parameter> tunePromptAttention(ElementType cache, int64_t 
   return withFlags({{"tile", layout.tilePositions},
                     {"queries", layout.blockQueries},
                     {"dimensions", layout.valueDimensions}},
-                   cache, options);
+                   layout.usesWarpgroups, options);
 }
 
 } // namespace mpk

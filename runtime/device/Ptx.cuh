@@ -270,6 +270,10 @@ MPK_DEVICE void prefetchToL2(U64 address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+MPK_DEVICE void prefetchToL1(U64 address) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+}
+
 // Strong accesses, named by ordering and scope.
 
 MPK_DEVICE U32 loadAcquireGpu(U64 address) {

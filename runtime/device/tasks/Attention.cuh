@@ -251,6 +251,8 @@ struct AttentionTask {
       ptx::syncBlock();
       body().score(turn.position);
       ptx::syncBlock();
+      if (Shape::turn(context, number + 1).startsBlock)
+        inputs(context, number + 1).prefetchQueries();
       request(context, CachePart::Keys, number + 1, pages);
       body().weigh(turn.position);
       ptx::awaitAllButLastCopyGroup();

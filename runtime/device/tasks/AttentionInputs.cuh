@@ -109,6 +109,21 @@ public:
     }
   }
 
+  /// An SM's loads return in order, so without this they would wait for the tile's values.
+  MPK_DEVICE void prefetchQueries() const {
+    if (context.warp() >= block.count)
+      return;
+    U32 query = block.first + context.warp();
+    U32 offset = query / Config::kGroup;
+    U32 head = Shape::kvHead(context) * Config::kGroup + query % Config::kGroup;
+    U32 dimension = smaller(context.lane() * 8, Config::kHeadSize - 1);
+    ptx::prefetchToL1(context.row(Config::kQuery, block.segment.firstRow + offset) +
+                      (head * Config::kHeadSize + dimension) * F32::kBytes);
+    if constexpr (kPresent<typename Config::Rotary>)
+      ptx::prefetchToL1(anglesOf(block.segment.firstPosition + offset) +
+                        dimension * Config::Rotary::kBytes);
+  }
+
   MPK_DEVICE void prepareQueries() const {
 #pragma unroll 1
     for (U32 index = context.warp(); index < block.count; index += kWarps) {

@@ -2,6 +2,7 @@
 #define MPK_RUNTIME_DEVICE_TASKS_LINEARACTIVATIONS_CUH
 
 #include "runtime/device/Fragments.cuh"
+#include "runtime/device/PtxBarriers.cuh"
 #include "runtime/device/TaskContext.cuh"
 #include "runtime/device/tasks/LinearLayout.h"
 
@@ -138,9 +139,11 @@ private:
 
   static constexpr U32 kPartials = Shape::layout().partialSquares();
 
+  /// Of each of a lane's eight columns. Before sm_90, the loaders leave too few registers for more.
+  static constexpr U32 kBytesInFlight = Config::Ring::kExists && !ptx::kHasBulkCopies ? 4 : 8;
   /// Spans in flight per warp.
   static constexpr U32 kBatch =
-      smaller(Config::kIsReordered || kIsCentred ? 1 : 8 / Config::Input::kBytes,
+      smaller(Config::kIsReordered || kIsCentred ? 1 : kBytesInFlight / Config::Input::kBytes,
               divideUp(Config::kRows *kSpans, kWarps));
 
   MPK_DEVICE U32 depthOf(U32 span) const { return span * kSpanDepth + context.lane() * 8; }

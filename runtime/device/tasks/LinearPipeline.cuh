@@ -36,13 +36,14 @@ public:
 
   MPK_DEVICE ActivationPipeline(const TaskContext &context, RowBlock rows, bool isFirstPass)
       : context(context), rows(rows), isFirstPass(isFirstPass),
-        ownRows(int(rows.count - firstRowOf(context))), depth(Shape::sliceDepth(context)) {
+        ownRows(int(rows.count - firstRowOf(context))) {
     U32 lane = context.lane();
     U32 own = context.warp() * kWarpBytes;
     U32 copy = lane % kCopiesPerRow;
+    source = Shape::sliceDepth(context) * kInputBytes + copy * 16;
     places = {own + offsetOf(quadOf(lane), inQuad(lane) * kLaneCopies),
               own + kRowsBytes + inQuad(lane) * kNormBytes / 4,
-              own + offsetOf(lane / kCopiesPerRow, copy), copy * 16,
+              own + offsetOf(lane / kCopiesPerRow, copy),
               firstRowOf(context) + lane / kCopiesPerRow};
   }
 
@@ -97,6 +98,7 @@ public:
   }
 
 private:
+  static constexpr U32 kInputBytes = Config::Input::kBytes;
   static constexpr U32 kStepPieces = Shape::Tile::kFragments;
   /// Each is 16 bytes.
   static constexpr U32 kCopiesPerRow = kPieceBytes / 16;
@@ -114,8 +116,6 @@ private:
     U32 input;
     U32 norm;
     U32 destination;
-    /// In bytes from the start of a piece.
-    U32 source;
     U32 row;
   };
 
@@ -128,26 +128,25 @@ private:
 
   /// Refills the oldest buffer. Rows and columns past the end are zeros.
   MPK_DEVICE void request() {
-    bool exists = depth < Config::kDepth;
+    bool exists = source < Config::kDepth * kInputBytes;
     U32 row = places.row + rowTile * kRowTile;
     int rowsLeft = exists ? int(rows.count - row) : 0;
     U32 stride = context.task.stride[Config::kInput];
-    U64 columns = context.address(Config::kInput) + (depth * Config::Input::kBytes + places.source);
+    U64 columns = context.address(Config::kInput) + source;
 #pragma unroll
     for (U32 i = 0; i < kStageRows; i += kWarpSize / kCopiesPerRow) {
-      U64 source = columns + U64(rows.first + row) * stride + U64(i) * stride;
+      U64 from = columns + U64(rows.first + row) * stride + U64(i) * stride;
       if constexpr (Config::kOnOutputRows)
-        source =
-            columns +
-            U64(int(i) < rowsLeft ? context.inputRow<Config>(rows.first + row + i) : 0) * stride;
-      ptx::copyAsync(buffer(places.destination) + i * kPieceBytes, source,
+        from = columns +
+               U64(int(i) < rowsLeft ? context.inputRow<Config>(rows.first + row + i) : 0) * stride;
+      ptx::copyAsync(buffer(places.destination) + i * kPieceBytes, from,
                      int(i) < rowsLeft ? 16 : 0);
     }
     if constexpr (Shape::kIsNormed)
       if (U32 offset = context.lane() * 16; offset < kNormBytes)
         ptx::copyAsync(buffer(places.destination) + kRowsBytes,
                        context.address(Config::kNorm) +
-                           (depth * Config::NormWeight::kBytes + offset),
+                           (source / kPieceBytes * kNormBytes + offset),
                        exists ? 16 : 0);
     ptx::commitCopies();
 
@@ -155,9 +154,9 @@ private:
     rowTile += kStageTiles;
     if (kStageTiles == kRowTiles || rowTile == kRowTiles || !hasRowTile(rowTile)) {
       rowTile = 0;
-      depth += kPieceDepth;
-      if (kStepPieces == 1 || depth % Shape::Tile::kDepth == 0)
-        depth += Shape::kStepStride - Shape::Tile::kDepth;
+      source += kPieceBytes;
+      if (source / kPieceBytes % kStepPieces == 0)
+        source += (Shape::kStepStride - Shape::Tile::kDepth) * kInputBytes;
     }
   }
 
@@ -198,8 +197,8 @@ private:
   Places places;
   /// The offset of the buffer that take() reads next.
   U32 oldest = 0;
-  /// Where the next stage to request starts.
-  U32 depth;
+  /// Where in a row this lane's copies of the next stage to request start, in bytes.
+  U32 source;
   U32 rowTile = 0;
   /// The lanes of a quad take turns to keep those of its rows.
   float squares[divideUp(kRowTiles, 4)] = {};

@@ -64,6 +64,9 @@ struct TiledControl {
   U64 barriers[kMostSlots];
   TileShape shape;
   ColumnCut cut;
+  /// Of the tiles that are listed, and of those before them.
+  U32 count;
+  U32 earlier;
 };
 
 /// A step's rows decide the shape of the tiles, which the team's members then take in turn. Every
@@ -127,7 +130,7 @@ struct TiledLayout {
     U32 wideUnits = shape.halfRows / kBoxUnit;
     U32 units = divideUp(width, TileShape{1, shape.across, kBoxUnit}.columns(isGated));
     U32 fewest = divideUp(units, wideUnits);
-    if (shape.halfRows == fewestHalfRows)
+    if (shape.halfRows <= fewestHalfRows)
       return {fewest, fewest};
     U32 most = divideUp(rowBlocks * fewest, members) * members / rowBlocks;
     U32 wide = units - smaller(most * (wideUnits - 1), units);

@@ -32,7 +32,10 @@ struct TiledLinearTask {
     // Earlier tasks have used this memory.
     if constexpr (Config::kUsesWarpgroups)
       ptx::fenceSharedForBulkCopies();
-    ptx::syncBlock();
+    if constexpr (Config::kIsGrouped || TiledStages<Work>::kWaits)
+      ptx::syncBlock();
+    else if (!context.awaitInputs())
+      return false;
 
     using Registers = SpareRegisters<Config::kUsesWarpgroups && Config::kLiesOverRing>;
     Registers::borrow();
@@ -46,18 +49,22 @@ private:
 
   static MPK_DEVICE bool computeAll(const TaskContext &context) {
     TiledStages<Work> stages(context);
+    const TiledControl &control = Work::control(context);
 #pragma unroll 1
-    for (U32 first = 0, tiles = kWarpSize; tiles == kWarpSize; first += kWarpSize) {
-      if (first != 0)
-        ptx::syncBlock();
-      tiles = Work::listTiles(context.afresh(), first);
+    for (;;) {
+      if (TaskContext now = context.afresh(); now.warp() == 0)
+        Work::listTiles(now);
       ptx::syncBlock();
-      if (!stages.start(tiles, first == 0))
+      if (!stages.start())
         return false;
       context.mark(Mark::Streaming);
 #pragma unroll 1
-      for (U32 tile = 0; tile < tiles; ++tile)
+      for (U32 tile = 0; tile < control.count; ++tile)
         compute(context, stages, tile, Results(context.afresh(), tile).part());
+      bool isLast = control.count < kWarpSize;
+      ptx::syncBlock();
+      if (isLast)
+        break;
     }
     context.mark(Mark::Streamed);
     stages.finish();

@@ -26,6 +26,9 @@ class TiledStages {
   static constexpr bool kStaggers = Work::layout().staggers();
 
 public:
+  /// Whether start() waits for the task's inputs, so that weights are on their way meanwhile.
+  static constexpr bool kWaits = kCopiesBoxes && !Config::kIsGrouped;
+
   /// For one warp. A barrier must follow, and come before the constructor.
   static MPK_DEVICE void initialise(const TaskContext &context) {
     if (context.lane() < TiledControl::kMostSlots)
@@ -48,9 +51,10 @@ public:
     return count;
   }
 
-  /// Starts on the tiles that have been listed. For the first list it waits for the task's
-  /// inputs, unless the tiles depend on those, and returns false if that fails.
-  MPK_DEVICE bool start(U32 tiles, bool isFirst) {
+  /// Starts on the tiles that have been listed. Returns false if its wait fails.
+  MPK_DEVICE bool start() {
+    U32 tiles = Work::control(context).count;
+    auto isFirst = [&] { return Work::control(context).earlier == 0; };
     endTile = tiles;
     unconverted = tiles * steps();
     if constexpr (kCopiesBoxes)
@@ -60,12 +64,11 @@ public:
     if constexpr (kConverts)
       converted.start(context.afresh());
 
-    // Weights are on their way during the wait.
     bool hasInputs = true;
 #pragma unroll 1
     for (U32 round = kCopiesBoxes ? 0 : 1; round < 2; ++round) {
-      if (round == 1 && isFirst && !Config::kIsGrouped)
-        hasInputs = context.awaitInputs();
+      if (kWaits && round == 1 && isFirst())
+        hasInputs = context.afresh().awaitInputs();
       if (kCopiesPieces && !hasInputs)
         return false;
       Parts parts{kCopiesBoxes && Boxes::bringsActivations(context) == (round == 1),
@@ -92,7 +95,7 @@ public:
     if constexpr (!kCopiesBoxes) {
       convert(slot);
       // The last stage of an earlier list has ended a phase of both barriers already.
-      if (isFirst) {
+      if (isFirst()) {
         arrive(kLanded);
         arrive(kReleased);
       }
@@ -152,10 +155,10 @@ public:
 
   MPK_DEVICE void release() const { arrive(kReleased); }
 
+  /// A barrier must come before.
   MPK_DEVICE void finish() const {
-    ptx::syncBlock();
-    if (context.thread < TiledControl::kMostSlots)
-      ptx::retireBarrier(barrier(context, context.thread));
+    if (U32 thread = context.afresh().thread; thread < TiledControl::kMostSlots)
+      ptx::retireBarrier(barrier(context, thread));
     ptx::syncWarp();
   }
 

@@ -84,20 +84,21 @@ struct TiledWork {
     if (ptx::greatestOfLanes(merit) == merit) {
       control(context).shape = shape;
       control(context).cut = cut;
+      control(context).count = control(context).earlier = 0;
     }
     ptx::syncWarp();
   }
 
-  /// Lists the member's tiles from its `first` on, and returns how many of them there was room for.
-  /// Barriers must come before and after.
-  static MPK_DEVICE U32 listTiles(const TaskContext &context, U32 first) {
+  /// For one warp. Lists as many of the member's next tiles as there is room for.
+  static MPK_DEVICE void listTiles(const TaskContext &context) {
+    U32 first = control(context).earlier + control(context).count;
     const TeamWork &team = context.task.team;
     TileShape shape = control(context).shape;
     U32 blocks = blocksOf(context, shape);
     auto [wideBlocks, columnBlocks] = control(context).cut;
     U32 index = (first + context.lane()) * team.members + team.member;
     bool exists = index < blocks * columnBlocks;
-    if (exists && context.warp() == 0) {
+    if (exists) {
       // Members that run side by side share the larger operand's lines in L2.
       U32 block = Config::kIsGrouped ? index / columnBlocks : index % blocks;
       U32 place = Config::kIsGrouped ? index % columnBlocks : index / blocks;
@@ -109,7 +110,12 @@ struct TiledWork {
       control(context).tiles[context.lane()] = tile;
     }
     ptx::syncWarp();
-    return ptx::countBits(ptx::ballot(exists));
+    U32 count = ptx::countBits(ptx::ballot(exists));
+    if (context.lane() == 0) {
+      control(context).count = count;
+      control(context).earlier = first;
+    }
+    ptx::syncWarp();
   }
 
 private:

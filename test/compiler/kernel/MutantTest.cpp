@@ -102,10 +102,8 @@ Caught expectationFor(const std::string &site) {
       {"Worker.cuh start: drop bar.red", Caught::None},
       // The count of steps cannot change until this worker has signalled.
       {"Worker.cuh start: weaken load", Caught::None},
-      // Only a task with more than 32 tiles reaches it.
-      {"TiledLinear.cuh computeAll: drop bar.sync", Caught::None},
-      // The last stage's barrier has done the same.
-      {"TiledStages.cuh finish: drop bar.sync", Caught::None},
+      // Unless a task has more than 32 tiles, the last stage's barrier has done the same.
+      {"TiledLinear.cuh computeAll #2: drop bar.sync", Caught::None},
       // The checker tracks neither the host's writes of tensor maps, nor the zeroing of registers
       // that an earlier fence has covered.
       {"TiledCopies.cuh prepare: drop fence", Caught::None},

@@ -29,16 +29,20 @@ struct Case {
 
 std::ostream &operator<<(std::ostream &stream, const Case &given) { return stream << given.name; }
 
+JsonValue configOf(const char *changes) {
+  Json config = Json::parse(R"({"model_type": "qwen3", "dtype": "bfloat16", "hidden_size": 136,
+      "intermediate_size": 200, "num_attention_heads": 4, "num_key_value_heads": 2,
+      "head_dim": 32, "num_hidden_layers": 2, "vocab_size": 99})");
+  config.update(Json::parse(changes));
+  return JsonValue::parse(config.dump(), "config");
+}
+
 /// A model with random weights, and what float64 makes of some rows of a random prompt.
 class Prompted {
 public:
   explicit Prompted(const Case &given) {
-    Json config = Json::parse(R"({"model_type": "qwen3", "dtype": "bfloat16", "hidden_size": 136,
-        "intermediate_size": 200, "num_attention_heads": 4, "num_key_value_heads": 2,
-        "head_dim": 32, "num_hidden_layers": 2, "vocab_size": 99})");
-    config.update(Json::parse(given.config));
     mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-    auto module = importCheckpoint(context, JsonValue::parse(config.dump(), "config"), nullptr);
+    auto module = importCheckpoint(context, configOf(given.config), nullptr);
     graph::ModelOp model = test::modelOf(*module);
     test::writeRandomWeights(model, 1, folder / "model.safetensors");
 
@@ -196,13 +200,23 @@ TEST_P(PromptMutants, AreCaught) {
 INSTANTIATE_TEST_SUITE_P(All, PromptMutants,
                          testing::Values(Products::Wgmma, Products::MmaSync, Products::Converted));
 
+TEST(SmallTargets, TakeConvertedWeightsWithoutWgmma) {
+  CompileOptions options{.target = {"small", 90, 2, 101376, 1 << 30},
+                         .quantize = quant::Code::Int4};
+  Program program = test::lowered(configOf(kExperts), nullptr, options).program();
+  for (const Operator &op : program.plans.back().operators)
+    if (op.parameters.contains("stage_bytes") && op.operand("blocks"))
+      EXPECT_FALSE(op.parameters.contains("wgmma")) << op.name;
+  EXPECT_TRUE(CheckedProgram(program).usesWarpgroups());
+}
+
 TEST(ColumnCuts, CoverEachColumnOnceInNoMoreRoundsThanWholeTiles) {
   std::mt19937 random(7);
   int narrowed = 0;
   for (int trial = 0; trial < 20000; ++trial) {
     device::TiledLayout layout = {};
     layout.isGated = random() % 2 != 0;
-    layout.fewestHalfRows = device::kBoxUnit;
+    layout.fewestHalfRows = (1 + random() % 2) * device::kBoxUnit;
     device::TileShape shape = device::TiledLayout::shapeOf(random() % device::TiledLayout::kShapes);
     device::TileShape narrow{shape.down, shape.across, shape.halfRows - device::kBoxUnit};
     uint32_t rowBlocks = 1 + random() % 32;
