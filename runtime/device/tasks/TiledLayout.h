@@ -132,8 +132,11 @@ struct TiledLayout {
     U32 fewest = divideUp(units, wideUnits);
     if (shape.halfRows <= fewestHalfRows)
       return {fewest, fewest};
-    U32 most = divideUp(rowBlocks * fewest, members) * members / rowBlocks;
-    U32 wide = units - smaller(most * (wideUnits - 1), units);
+    U32 rounds = divideUp(rowBlocks * fewest, members);
+    U32 wide = units - smaller(rounds * members / rowBlocks * (wideUnits - 1), units);
+    // With a wide tile in every round, narrow ones would only read the rows more often.
+    if (rowBlocks * wide > (rounds - 1) * members)
+      return {fewest, fewest};
     return {wide, wide + divideUp(units - smaller(wide * wideUnits, units), wideUnits - 1)};
   }
 
