@@ -13,7 +13,7 @@ struct TiledFormat {
   /// In how many terms the tensor cores get an activation, and a weight.
   int64_t terms;
   int64_t weightTerms;
-  /// Whether the weights must pass through registers.
+  /// Whether the weights must be converted in shared memory.
   bool isConverted;
 
   static TiledFormat of(const Buffer &matrix, const CompileOptions &options, bool isExperts);
