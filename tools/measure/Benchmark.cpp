@@ -203,7 +203,11 @@ Benchmark::Times Benchmark::time() {
 
 Benchmark::BaselineTime Benchmark::timeWrittenAsBaseline() {
   Baseline baseline(instance, routings.front().queues());
-  return {typical([&] { return timeQueued([&] { baseline.launch(); }); }), baseline.kernels()};
+  auto time = [&] { return timeQueued([&] { baseline.launch(); }); };
+  // The first run depends on what the caches held before, by up to 2%.
+  if (isModelled)
+    time();
+  return {typical(time), baseline.kernels()};
 }
 
 Benchmark::BaselineTime Benchmark::timeBaseline(const std::vector<float> &logits) {

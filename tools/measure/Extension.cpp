@@ -102,7 +102,7 @@ std::optional<StepFigures> Extension::timeStep(Workload workload, bool addsBasel
     });
   };
   bool warms = work.bytes < kShortLaunch * coldBytesOf(gpus.front().target);
-  onBase(1 + warms + addsBaseline, [&](Benchmark &benchmark, const Devices &devices) {
+  onBase(1 + warms + 2 * addsBaseline, [&](Benchmark &benchmark, const Devices &devices) {
     figures.times.launchMicroseconds = benchmark.timeLaunch();
     figures.counts = takeCounts(devices);
     std::vector<float> logits = benchmark.readLogits();
@@ -126,7 +126,7 @@ std::optional<StepFigures> Extension::timeStep(Workload workload, bool addsBasel
       own.counts = takeCounts(devices);
     });
     if (addsBaseline)
-      runs.add(term.effort, Omitted, [&, &own = terms[index]](const Devices &devices) {
+      runs.add(2 * term.effort, Omitted, [&, &own = terms[index]](const Devices &devices) {
         own.baseline =
             Benchmark(devices, term.cut, nullptr, workload, &program).timeLayersAsBaseline();
       });
