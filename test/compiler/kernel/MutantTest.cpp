@@ -237,7 +237,7 @@ TEST_P(RingMutants, ALoaderThatLagsLeavesWithTheOthersAfterAFault) {
                   "@lags bra again; }}",
                   *artifact.program.planFor(1).tasks[1].worker));
   ptx =
-      std::regex_replace(ptx, std::regex("mbarrier.arrive.shared"),
+      std::regex_replace(ptx, std::regex("(@p )?mbarrier.arrive.shared"),
                          ".reg .pred naps; .reg .u32 left; mov.u32 left, 20; nap: nanosleep.u32 1;"
                          "sub.u32 left, left, 1; setp.ne.u32 naps, left, 0; @naps bra nap; $&");
   auto reportsOfAFault = [&] {

@@ -211,9 +211,9 @@ TEST(SmallTargets, TakeConvertedWeightsWithoutWgmma) {
 }
 
 TEST(ColumnCuts, CoverEachColumnOnceInNoMoreRoundsThanWholeTiles) {
-  std::mt19937 random(7);
   int narrowed = 0;
-  for (int trial = 0; trial < 20000; ++trial) {
+  for (uint32_t trial = 0; trial < 20000; ++trial) {
+    std::mt19937 random(trial);
     device::TiledLayout layout = {};
     layout.isGated = random() % 2 != 0;
     layout.fewestHalfRows = (1 + random() % 2) * device::kBoxUnit;
