@@ -9,7 +9,8 @@ import pytest
 
 ROOT = Path(__file__).parents[3]
 TARGET = {"arch": "sm_90", "sm_count": 8, "max_dynamic_smem_per_block_bytes": 232448}
-SMALL = {"num_hidden_layers": 2, "hidden_size": 256, "intermediate_size": 512, "vocab_size": 512}
+# A launch scatters by a microsecond or two, so the step must be long enough for a comparison.
+SMALL = {"num_hidden_layers": 2, "hidden_size": 256, "intermediate_size": 4096, "vocab_size": 512}
 SMALL |= {"num_attention_heads": 4, "num_key_value_heads": 2, "tie_word_embeddings": True}
 SMALL |= {"bos_token_id": 1, "eos_token_id": 2}
 STEP = {"name": "small", "model": "llama-3.2-1b", "changes": SMALL, "options": ["--max-rows", "8"]}
